@@ -40,7 +40,7 @@ OWN_TROUBLE = {"too_long": TooLong, "bad_request": StepFailure}
 
 class Plan(NamedTuple):
     model: ModelSpec
-    key: str | None
+    headers: dict[str, str]
     request: Request
     call: ModelCall
     worst: Usage
@@ -92,7 +92,7 @@ def _try(walk: Walk, entry: Entry, request: Request, last_answer: bool) -> Entry
         _reserve(walk, entry, plan)
     release_connection()
     try:
-        reply = client.complete(plan.model, plan.key, plan.request, walk.lease.interrupted)
+        reply = client.complete(plan.model, plan.headers, plan.request, walk.lease.interrupted)
     except Abandoned:
         with holding(walk.lease) as family:
             return walk.journal.lose_model(family, entry, "The call was cancelled before its reply came.")
@@ -110,9 +110,10 @@ def _plan(walk: Walk, entry: Entry, request: Request, last_answer: bool, rulings
     try:
         model = walk.setting.models.get(entry.name) or store.named(ModelSpec, entry.name)
         # The rulings count as new bytes every time, since they may have changed since the provider last counted.
-        worst = Usage(input=most_input_tokens(request) + len(instructions.encode()), output=model.max_output_tokens)
+        reading = most_input_tokens(request) + len(instructions.encode())
+        worst = Usage(input=reading, output=model.output_allowances[-1])
         worst_usd = prices.worst_case(model, worst.input)
-        key = client.api_key(model)
+        headers = client.request_headers(model)
     except prices.Unpriced as unpriced:
         raise Halt(Reason.UNPRICED_MODEL, str(unpriced), cause=f"model:{entry.name}") from None
     except (Refused, ModelError) as error:
@@ -120,7 +121,7 @@ def _plan(walk: Walk, entry: Entry, request: Request, last_answer: bool, rulings
     if advice:
         request = request.model_copy(update={"system": f"{request.system}\n\n{instructions}".lstrip()})
     call = ModelCall(entry.path, law.address_of(model), Amount(worst_usd, worst.total), last_answer)
-    return Plan(model, key, request, call, worst, [ruling.number for ruling in advice])
+    return Plan(model, headers, request, call, worst, [ruling.number for ruling in advice])
 
 
 def _start_at_once(walk: Walk, entry: Entry, request: Request, last_answer: bool) -> Plan | None:

@@ -77,12 +77,13 @@ def ask_for_model(by: User, run: Run, call_id: str, request: ModelRequest) -> An
             return _ended(run)
         model, advice = store.named(ModelSpec, request.model), law.advice_for(run, book.current())
         instructions = safe_text(law.as_instructions(advice))
-        terms: dict[str, Any] = {"instructions": instructions, "max_output_tokens": model.max_output_tokens}
+        allowance = model.output_allowances[-1]
+        terms: dict[str, Any] = {"instructions": instructions, "max_output_tokens": allowance}
         if entry := _find(run, call_id):
             if (entry.kind, entry.name) != (Kind.MODEL, model.name):
                 raise _taken(call_id)
             return _as_it_stands(entry, **terms)
-        worst = Usage(input=request.input_tokens + len(instructions.encode()), output=model.max_output_tokens)
+        worst = Usage(input=request.input_tokens + len(instructions.encode()), output=allowance)
         try:
             usd = prices.worst_case(model, worst.input)
         except prices.Unpriced as unpriced:

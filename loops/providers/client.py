@@ -6,38 +6,48 @@ from loops.providers.errors import ModelError
 from loops.providers.messages import Reply, Request
 from loops.providers.portal import Abandoned
 from loops.providers.registry import in_process, register_provider
-from loops.providers.spec import ModelSpec
+from loops.providers.spec import ModelSpec, fits_in_a_header
 from rulings.errors import Refused
 from rulings.workspace import secrets
 
-__all__ = ["api_key", "complete", "register_provider"]
+__all__ = ["complete", "register_provider", "request_headers"]
 
 
-def api_key(spec: ModelSpec) -> str | None:
-    """The model's key, or None if it needs none. This may query the database."""
-    if spec.key_name is None:
-        return None
+def request_headers(spec: ModelSpec) -> dict[str, str]:
+    """The model's key and its extra headers, by lower-case name. This may query the database."""
+    headers = {}
+    if spec.key_name and spec.provider == "anthropic":
+        headers["x-api-key"] = _secret(spec, spec.key_name, "key")
+    elif spec.key_name:
+        headers["authorization"] = f"Bearer {_secret(spec, spec.key_name, 'key')}"
+    headers |= {header.lower(): value for header, value in spec.headers.items()}
+    for header, name in spec.headers_env.items():
+        headers[header.lower()] = _secret(spec, name, f"value for its header {header}")
+    return headers
+
+
+def _secret(spec: ModelSpec, name: str, what: str) -> str:
     try:
-        key = secrets.read(spec.key_name)
+        value = secrets.read(name)
     except Refused as refusal:
         raise ModelError(str(refusal)) from None
-    if key is None:
+    if value is None:
         raise ModelError(
-            f"The model '{spec.name}' has no key. "
-            f"Paste one in Settings as {spec.key_name}, or set the environment variable of that name."
+            f"The model '{spec.name}' has no {what}. "
+            f"Paste one in Settings as {name}, or set the environment variable of that name."
         )
-    return key
+    if not fits_in_a_header(value):
+        raise ModelError(f"The secret {name} holds characters that no key has. Paste it again in Settings.")
+    return value
 
 
-def complete(spec: ModelSpec, key: str | None, request: Request, abandoned: threading.Event) -> Reply:
+def complete(spec: ModelSpec, headers: dict[str, str], request: Request, abandoned: threading.Event) -> Reply:
     """Ask once, without touching the database. Raises Abandoned, Outage, ContextOverflow or ModelError."""
     if abandoned.is_set():
         raise Abandoned
     if answer := in_process.get(spec.provider):
         return answer(spec, request)
-    if key and not (key.isascii() and key.isprintable()):
-        raise ModelError(f"The key in {spec.key_name} holds characters that no key has. Paste it again in Settings.")
 
     from loops.providers import remote  # Takes seconds, so it is left until a remote model is called.
 
-    return remote.complete(spec, key, request, abandoned)
+    return remote.complete(spec, headers, request, abandoned)

@@ -16,7 +16,7 @@ from loops.providers.errors import BadRequest, ContextOverflow, ModelError, Outa
 from loops.providers.spec import ModelSpec
 from rulings.formats import duration
 from rulings.text import storable
-from rulings.workspace.secrets import REDACTED, SHORTEST
+from rulings.workspace.secrets import redact
 
 LONGEST_QUOTE = 500
 # pydantic-ai knows a wording only under its maker's protocol, and a proxy passes on any.
@@ -29,26 +29,26 @@ OVERFLOW = re.compile(
 )
 
 
-def explain(error: Exception, spec: ModelSpec, key: str | None) -> ModelError:
+def explain(error: Exception, spec: ModelSpec) -> ModelError:
     model = f"The model '{spec.name}'"
     if isinstance(error, ModelHTTPError):
-        return _refusal(error, spec, f"HTTP {error.status_code}: {_quote(_message(error.body), key)}")
+        return _refusal(error, spec, f"HTTP {error.status_code}: {_quote(_message(error.body))}")
     if isinstance(error, TimeoutError) or (isinstance(error, ModelTimeoutError) and error.phase == "read"):
         return Outage(
             f"{model} did not answer within {duration(spec.timeout_seconds)}. If it is slow, raise timeout_seconds.",
             maybe_billed=True,
         )
     if isinstance(error, ModelConnectionError) and _was_sent(error):
-        return Outage(f"{model} dropped the connection before it answered. ({_quote(error, key)})", maybe_billed=True)
+        return Outage(f"{model} dropped the connection before it answered. ({_quote(error)})", maybe_billed=True)
     if isinstance(error, ModelConnectionError):
-        return Outage(f"{model} could not be reached. Check {spec.base_url or 'the network'}. ({_quote(error, key)})")
+        return Outage(f"{model} could not be reached. Check {spec.base_url or 'the network'}. ({_quote(error)})")
     if 300 <= getattr(error.__cause__, "status_code", 0) < 400:
         return ModelError(f"{model} redirected the call, which is never followed. Write the final address as base_url.")
     if isinstance(error, UserError):
-        return ModelError(f"{model} cannot take this request. Change the step or the model. ({_quote(error, key)})")
+        return ModelError(f"{model} cannot take this request. Change the step or the model. ({_quote(error)})")
     return ModelError(
         f"{model} sent an answer that could not be read. Check that its base_url is the address of the API itself, "
-        f"which usually ends in /v1. ({_quote(error, key)})",
+        f"which usually ends in /v1. ({_quote(error)})",
         maybe_billed=True,
     )
 
@@ -95,8 +95,6 @@ def _message(body: object) -> object:
     return body or "no reason given"
 
 
-def _quote(said: object, key: str | None) -> str:
-    text = str(said)
-    if key and len(key) >= SHORTEST:  # Some servers repeat the key that they refuse.
-        text = text.replace(key, REDACTED)
-    return storable(" ".join(text.split())[:LONGEST_QUOTE])
+def _quote(said: object) -> str:
+    """Some servers repeat the key that they refuse, so it is blanked before the text is cut."""
+    return storable(" ".join(redact(str(said)).split())[:LONGEST_QUOTE])

@@ -40,11 +40,12 @@ def cost(spec: ModelSpec, usage: Usage) -> int:
     return to_nano((reading + usage.output * rates.output) / MILLION)
 
 
-def worst_case(spec: ModelSpec, input_tokens: int) -> int:
-    """That much input and the longest reply, at the dearest rates that they can reach."""
+def worst_case(spec: ModelSpec, input_tokens: int, output_tokens: int | None = None) -> int:
+    """That much input and output, at the dearest rates they can reach. The default output is the least allowance."""
+    output_tokens = output_tokens or spec.output_allowances[-1]
     input_tokens = max(input_tokens, 0)
     dearest = max(
-        input_tokens * max(rates.input, rates.cached, rates.cache_write) + spec.max_output_tokens * rates.output
+        input_tokens * max(rates.input, rates.cached, rates.cache_write) + output_tokens * rates.output
         for rates in _reachable(spec, input_tokens)
     )
     return to_nano(dearest / MILLION)

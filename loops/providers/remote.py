@@ -22,8 +22,8 @@ from loops.providers.spec import ModelSpec
 CONNECT_SECONDS = 10
 
 
-def complete(spec: ModelSpec, key: str | None, request: Request, abandoned: threading.Event) -> Reply:
-    model = model_for(spec, key)
+def complete(spec: ModelSpec, headers: dict[str, str], request: Request, abandoned: threading.Event) -> Reply:
+    model = model_for(spec, headers)
     history = to_wire(request, model.system)
     tools = _tools(spec, request)
     output = _native_output(spec, model, request.output_schema)
@@ -44,7 +44,7 @@ def complete(spec: ModelSpec, key: str | None, request: Request, abandoned: thre
         except ModelEmptyResponseError:
             return Reply()
         except Exception as error:  # The SDKs do not validate replies, so an odd one can raise anything.
-            raise explain(error, spec, key) from None  # The cause may quote the key.
+            raise explain(error, spec) from None  # The cause may quote the key.
 
     return wait(ask, abandoned)
 
@@ -52,9 +52,13 @@ def complete(spec: ModelSpec, key: str | None, request: Request, abandoned: thre
 def _settings(spec: ModelSpec, model: Model) -> Any:
     # Connecting gives up first, so that a server never reached is not taken for one that may have billed us.
     timeout = httpx2.Timeout(spec.timeout_seconds, connect=min(CONNECT_SECONDS, spec.timeout_seconds / 2))
-    settings: dict[str, Any] = {"max_tokens": spec.max_output_tokens, "timeout": timeout}
+    settings: dict[str, Any] = {"max_tokens": spec.output_allowances[-1], "timeout": timeout}
     if spec.temperature is not None:
         settings["temperature"] = spec.temperature
+    if spec.reasoning_effort and spec.provider == "anthropic":
+        settings["thinking"] = spec.reasoning_effort != "none" and spec.reasoning_effort
+    elif spec.reasoning_effort:
+        settings["openai_reasoning_effort"] = spec.reasoning_effort
     if spec.provider == "anthropic":
         settings["anthropic_cache_messages"] = True
         if spec.temperature is not None:  # Later versions of the API have no temperature.

@@ -2,18 +2,48 @@
 
 import re
 from decimal import Decimal
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, Field, HttpUrl, ValidationError, field_validator
+from pydantic import AfterValidator, ConfigDict, Field, HttpUrl, ValidationError, field_validator, model_validator
 
 from loops.providers.registry import USUAL_KEYS, in_process
 from rulings.errors import suggest
-from rulings.specs import NamedSpec, Spec
+from rulings.specs import NamedSpec, Spec, invalid
 
 Rate = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 
 # Keys have dashes, or a long run without an underscore; the names that people give variables have neither.
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9]{0,23}(_[A-Za-z0-9]{0,23})*")
+HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
+SECRET_HEADER = re.compile(r"auth|cookie|(key|token|secret|password)$", re.IGNORECASE)
+HTTP_HEADERS = {
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "content-type",
+    "host",
+    "transfer-encoding",
+}
+
+# OpenAI advises 25,000 tokens or more for a model that reasons. The smaller ones are for when money is short.
+OUTPUT_ALLOWANCES = (32_000, 16_000, 8_000, 4_096)
+
+
+def _name_and_not_a_key(name: str) -> str:
+    if len(name) > 64 or not VARIABLE.fullmatch(name):
+        raise ValueError(
+            "This looks like a key, or at least not like the name of a variable. "
+            "Write a name such as OPENAI_API_KEY here, and paste the key in Settings."
+        )
+    return name
+
+
+SecretName = Annotated[str, AfterValidator(_name_and_not_a_key)]
+
+
+def fits_in_a_header(value: str) -> bool:
+    return value.isascii() and value.isprintable() and value == value.strip()
 
 
 class Price(Spec):
@@ -35,13 +65,21 @@ class ModelSpec(NamedSpec):
     model_config = ConfigDict(hide_input_in_errors=True)  # The input may be a key, pasted in the wrong place.
 
     model: str = Field(max_length=200)
-    """Written as provider:name, such as openai:gpt-4.1-mini."""
+    """Written as provider:name, such as openai:gpt-6-luna."""
     base_url: str | None = None
     """Another server that speaks the provider's protocol."""
-    api_key_env: str | None = None
+    protocol: Literal["chat_completions", "responses"] | None = None
+    """Which of OpenAI's two APIs to speak. By default Chat Completions, unless the model needs Responses."""
+    api_key_env: SecretName | None = None
     """The name of the environment variable, or of the secret in Settings, that holds the key."""
-    max_output_tokens: int = Field(default=4096, ge=1, le=1_000_000)
-    """The longest reply. Its full cost is reserved before each call."""
+    headers: dict[str, str] = Field(default={}, max_length=20)
+    """Extra HTTP headers whose values are not secret, such as a workspace id."""
+    headers_env: dict[str, SecretName] = Field(default={}, max_length=20)
+    """Extra HTTP headers, each with the name of the environment variable or secret that holds its value."""
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    """How hard the model thinks before it answers. By default, the provider's own."""
+    max_output_tokens: int | None = Field(default=None, ge=1, le=1_000_000)
+    """The longest reply, reasoning included. By default 32,000, or less where the model or the money left needs it."""
     output_limit_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     """What Chat Completions calls that limit. By default max_tokens with a base_url, else max_completion_tokens."""
     price: Price | None = None
@@ -56,7 +94,7 @@ class ModelSpec(NamedSpec):
     def _names_a_provider(cls, model: str) -> str:
         provider, _, name = model.partition(":")
         if not re.fullmatch(r"\S+", name) or not name.isprintable():
-            raise ValueError(f"{model!r} is not a provider and a model. Write it like 'openai:gpt-4.1-mini'.")
+            raise ValueError(f"{model!r} is not a provider and a model. Write it like 'openai:gpt-6-luna'.")
         if provider not in (known := [*USUAL_KEYS, *in_process]):
             raise ValueError(
                 f"There is no provider '{provider}'. {suggest(provider, known)} "
@@ -77,15 +115,31 @@ class ModelSpec(NamedSpec):
             raise ValueError("A base_url cannot hold a password, '?' or '#'. Name the key with api_key_env.")
         return str(url).rstrip("/")
 
-    @field_validator("api_key_env")
-    @classmethod
-    def _is_a_name_and_not_a_key(cls, name: str | None) -> str | None:
-        if name is not None and (len(name) > 64 or not VARIABLE.fullmatch(name)):
-            raise ValueError(
-                "This looks like a key, or at least not like the name of a variable. "
-                "Write a name such as OPENAI_API_KEY here, and paste the key in Settings."
-            )
-        return name
+    @model_validator(mode="after")
+    def _has_a_protocol_of_its_provider(self) -> Self:
+        if self.protocol and self.provider == "anthropic":
+            raise invalid({("protocol",): "An 'anthropic:' model always speaks Messages. Remove 'protocol'."})
+        return self
+
+    @model_validator(mode="after")
+    def _has_headers_that_can_be_sent(self) -> Self:
+        names = [name.lower() for name in (*self.headers, *self.headers_env)]
+        for field, headers in ("headers", self.headers), ("headers_env", self.headers_env):
+            for name, value in headers.items():
+                if not HEADER_NAME.fullmatch(name):
+                    why = "A header's name has only letters, digits, '-' and '_'. Write each as 'Name: value'."
+                elif name.lower() in HTTP_HEADERS:
+                    why = f"Loopcourt sets the header '{name}' itself. Remove it."
+                elif names.count(name.lower()) > 1:
+                    why = f"The header '{name}' is given twice. Remove one."
+                elif field == "headers" and SECRET_HEADER.search(name):
+                    why = f"Everyone can read a definition. Move '{name}' to headers_env, and name a secret there."
+                elif not fits_in_a_header(value):
+                    why = f"The value of '{name}' cannot be sent. Use one line of ASCII, with no space at either end."
+                else:
+                    continue
+                raise invalid({(field,): why})
+        return self
 
     @property
     def provider(self) -> str:
@@ -99,3 +153,13 @@ class ModelSpec(NamedSpec):
     def key_name(self) -> str | None:
         """Where the key is kept. The provider's usual key goes to a base_url only if it is asked for by name."""
         return self.api_key_env or (None if self.base_url else USUAL_KEYS.get(self.provider))
+
+    @property
+    def secret_names(self) -> list[str]:
+        """The names of all the secrets that a call needs."""
+        return [name for name in (self.key_name, *self.headers_env.values()) if name]
+
+    @property
+    def output_allowances(self) -> tuple[int, ...]:
+        """The output limits that a call may be given, the largest first."""
+        return (self.max_output_tokens,) if self.max_output_tokens else OUTPUT_ALLOWANCES

@@ -114,6 +114,6 @@ def models_for(candidate: Candidate) -> list[str]:
     others = [
         spec.name
         for spec in specs
-        if spec.model not in wrote and is_priced(spec) and (not spec.key_name or secrets.read(spec.key_name))
+        if spec.model not in wrote and is_priced(spec) and all(map(secrets.read, spec.secret_names))
     ]
     return sorted(others, key=lambda name: (not name.startswith("reviewer"), name)) or ["default"]

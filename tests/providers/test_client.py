@@ -8,7 +8,7 @@ from email.utils import format_datetime
 
 import pytest
 
-from loops.providers.client import api_key, complete
+from loops.providers.client import complete, request_headers
 from loops.providers.errors import ContextOverflow, ModelError, Outage
 from loops.providers.messages import Prompt, Reply, Request, ToolCall, ToolOffer, ToolResult, Usage
 from loops.providers.portal import Abandoned
@@ -36,11 +36,15 @@ def model():
 
 
 @pytest.fixture
-def ask(server, model):
+def ask(server, model, monkeypatch):
     def ask(reply, *history, key=None, spec=(), abandoned=None, **request):
         server.script = [reply]
         spec = ModelSpec(**{"name": "m", "model": model, "base_url": server.url, **dict(spec)})
-        return complete(spec, key, Request(messages=[HELLO, *history], **request), abandoned or threading.Event())
+        if key:
+            monkeypatch.setenv("MY_KEY", key)
+            spec = spec.model_copy(update={"api_key_env": "MY_KEY"})
+        asked = Request(messages=[HELLO, *history], **request)
+        return complete(spec, request_headers(spec), asked, abandoned or threading.Event())
 
     return ask
 
@@ -127,10 +131,10 @@ def test_a_missing_key_is_named_and_can_be_pasted(db, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     spec = ModelSpec(name="m", model="openai:gpt-4.1")
     with pytest.raises(ModelError, match="Settings as OPENAI_API_KEY"):
-        api_key(spec)
+        request_headers(spec)
     secrets.store("OPENAI_API_KEY", "pasted-in-settings")
-    assert api_key(spec) == "pasted-in-settings"
-    assert api_key(ModelSpec(name="m", model="openai:gpt-4.1", base_url="http://127.0.0.1/v1")) is None
+    assert request_headers(spec) == {"authorization": "Bearer pasted-in-settings"}
+    assert request_headers(ModelSpec(name="m", model="openai:gpt-4.1", base_url="http://127.0.0.1/v1")) == {}
 
 
 @both
@@ -367,7 +371,7 @@ from loops.providers.spec import ModelSpec
 
 register_provider("echo", lambda spec, request: Reply(text=spec.model_name))
 spec = ModelSpec(name="m", model="echo:hello")
-print(complete(spec, api_key(spec), Request(messages=[]), threading.Event()).text, "pydantic_ai" in sys.modules)
+print(complete(spec, request_headers(spec), Request(messages=[]), threading.Event()).text, "pydantic_ai" in sys.modules)
 portal().start_task_soon(anyio.sleep_forever)
 """
 

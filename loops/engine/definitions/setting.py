@@ -28,8 +28,8 @@ class Setting:
 
     def learn_secrets(self) -> None:
         """Call this before storing anything from outside, so that every key a definition names is redacted from it."""
-        model_keys = [model.key_name for model in self.models.values() if model.key_name]
-        secrets.learn_variables([*model_keys, *(name for server in self.servers for name in server.secret_names)])
+        specs: list[ModelSpec | McpSpec] = [*self.models.values(), *self.servers]
+        secrets.learn_variables(name for spec in specs for name in spec.secret_names)
 
 
 _last_read: Setting | None = None

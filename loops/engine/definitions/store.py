@@ -45,5 +45,5 @@ def catalog() -> Catalog:
 
 def learn_secrets() -> None:
     """Call this before storing anything from outside, so that every key a definition names is redacted from it."""
-    model_keys = [model.key_name for model in all_of(ModelSpec) if model.key_name]
-    secrets.learn([*model_keys, *(name for server in all_of(McpSpec) for name in server.secret_names)])
+    specs: list[ModelSpec | McpSpec] = [*all_of(ModelSpec), *all_of(McpSpec)]
+    secrets.learn(name for spec in specs for name in spec.secret_names)
