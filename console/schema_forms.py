@@ -17,6 +17,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from loops.engine import values
+from rulings.json_text import DuplicateKey
 
 Schema = dict[str, Any]
 Path = tuple[str, ...]
@@ -63,13 +64,16 @@ class Anything(Text):
 
     def clean(self, value: Any) -> Any:
         text = super().clean(value)
-        with suppress(ValueError):
+        try:
             return values.parse(text)
-        return text
+        except DuplicateKey as error:
+            raise forms.ValidationError(str(error)) from None
+        except ValueError:
+            return text
 
     def show(self, value: Any) -> str:
-        with suppress(ValueError):
-            values.parse(values.as_text(value))
+        with suppress(ValueError, RecursionError):
+            json.loads(values.as_text(value))
             return json.dumps(value, ensure_ascii=False)
         return super().show(value)
 

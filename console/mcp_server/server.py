@@ -1,18 +1,24 @@
 """The protocol, for one caller. A token's scopes decide which tools it is shown."""
 
+import json
 import logging
+import sys
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from importlib.metadata import version
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 
 import anyio
 from asgiref.sync import sync_to_async
 from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.message import SessionMessage
 
 from console.mcp_server.tools import OFFERS, Offer, acting
 from loops.engine.values import as_text, plain
 from loops.tools import Call, ToolError
+from rulings import json_text
 from rulings.connections import release_connection
 from rulings.errors import Refused, suggest
 from rulings.people import tokens
@@ -63,7 +69,29 @@ def _call(by: User, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
         release_connection()
 
 
+def duplicate_key_error(message: str | bytes) -> types.JSONRPCError | None:
+    """The answer to a message with a key in it twice, of which the library would silently keep the last."""
+    with suppress(ValueError, RecursionError):  # The library answers whatever else is wrong with it.
+        try:
+            json_text.loads(message)
+        except json_text.DuplicateKey as error:
+            cause = types.ErrorData(code=types.INVALID_REQUEST, message=str(error))
+            match json.loads(message):
+                case {"id": int() | str() as request} if not isinstance(request, bool):
+                    return types.JSONRPCError(jsonrpc="2.0", id=request, error=cause)
+            return types.JSONRPCError(jsonrpc="2.0", id=None, error=cause)
+    return None
+
+
 async def over_stdio(by: User, out: TextIO) -> None:
-    server = server_for(by)
-    async with stdio_server(stdout=anyio.wrap_file(out)) as (incoming, outgoing):
+    async def unambiguous_lines() -> AsyncIterator[str]:
+        async for raw in anyio.wrap_file(sys.stdin.buffer):
+            line = raw.decode(errors="replace")
+            if error := duplicate_key_error(line):
+                await outgoing.send(SessionMessage(error))
+            else:
+                yield line
+
+    server, lines = server_for(by), cast(anyio.AsyncFile[str], unambiguous_lines())  # The library only iterates.
+    async with stdio_server(lines, anyio.wrap_file(out)) as (incoming, outgoing):
         await server.run(incoming, outgoing, server.create_initialization_options())

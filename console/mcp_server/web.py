@@ -36,8 +36,10 @@ def mcp(request: HttpRequest) -> HttpResponse:
 
     from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-    from console.mcp_server.server import server_for
+    from console.mcp_server.server import duplicate_key_error, server_for
 
+    if duplicate := duplicate_key_error(request.body):
+        return HttpResponse(duplicate.model_dump_json(exclude_unset=True), "application/json", status=400)
     manager = StreamableHTTPSessionManager(server_for(token.actor), stateless=True, json_response=True)
     headers = [(name.lower().encode(), value.encode("latin-1", "replace")) for name, value in request.headers.items()]
     scope = {"type": "http", "method": "POST", "path": request.path, "query_string": b"", "headers": headers}

@@ -5,6 +5,7 @@ import json
 import math
 from typing import Any
 
+from rulings import json_text
 from rulings.text import storable
 from rulings.workspace.secrets import redact
 
@@ -23,7 +24,8 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     if depth < DEEPEST and isinstance(value, dict):
-        return {safe_text(str(key)): plain(item, lenient=lenient, depth=depth + 1) for key, item in value.items()}
+        pairs = ((safe_text(str(key)), plain(item, lenient=lenient, depth=depth + 1)) for key, item in value.items())
+        return dict(pairs) if lenient else json_text.without_duplicates(pairs)  # Two keys can become the same text.
     if depth < DEEPEST and isinstance(value, list | tuple):
         return [plain(item, lenient=lenient, depth=depth + 1) for item in value]
     if depth >= DEEPEST:
@@ -38,7 +40,7 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
 def parse(text: str) -> Any:
     """JSON text as a plain value, or a ValueError that says what is wrong with it."""
     try:
-        return plain(json.loads(text))
+        return plain(json_text.loads(text))
     except json.JSONDecodeError as error:
         raise ValueError(f"It is not valid JSON: {error}.") from None
     except RecursionError:

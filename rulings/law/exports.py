@@ -1,12 +1,11 @@
 """Case law as files: JSON that can be verified and restored from, and Markdown to read."""
 
-import json
 import re
 from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from rulings import formats
+from rulings import formats, json_text
 from rulings.errors import Refused
 from rulings.law import book
 from rulings.law.book import Book, Status
@@ -31,7 +30,9 @@ def verdict(fault: Fault | None) -> dict[str, Any]:
 def read_file(text: str | bytes) -> tuple[list[Entry], Entry | None]:
     """An export's entries and head, not yet verified."""
     try:
-        export = json.loads(text)
+        export = json_text.loads(text)
+    except json_text.DuplicateKey as error:
+        raise Refused(f"This export has been altered. {error}") from None
     except (ValueError, RecursionError):
         export = None
     match export:
