@@ -8,6 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from rulings.errors import Refused
+
 
 def find_home() -> Path:
     home = Path(os.environ.get("LOOPCOURT_HOME") or user_data_path("loopcourt")).expanduser().resolve()
@@ -25,3 +27,10 @@ def secret_key(home: Path) -> str:
             draft.flush()
             os.link(draft.name, path)
     return path.read_text().strip()
+
+
+def unusable_home(error: OSError) -> Refused:
+    return Refused(
+        f"The data folder cannot be used: {error.strerror}: {error.filename}. "
+        "Set LOOPCOURT_HOME to a folder that you can write to."
+    )

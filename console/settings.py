@@ -30,6 +30,7 @@ INSTALLED_APPS = [
     "console",
     "loops.engine",
     "loops.schedules",  # Features come after the engine, whose kinds they extend.
+    "loops.packs",
     "loops.watchers",
     "loops.evals",
     "loops.goals",

@@ -1,18 +1,8 @@
 import pytest
-from django.apps import apps
 from django.core.management import call_command
-from django.db.migrations.loader import MigrationLoader
 
 from loops.engine.definitions import applying, store
 from rulings.law import guards
-
-
-def test_each_app_has_only_its_initial_migration():
-    ours = [app for app in apps.get_app_configs() if app.name.startswith(("loops.", "rulings.", "console"))]
-    with_tables = {app.label for app in ours if list(app.get_models())}
-    found = {(app, name) for app, name in MigrationLoader(None).disk_migrations if app in with_tables}
-
-    assert found == {(app, "0001_initial") for app in with_tables}
 
 
 @pytest.mark.django_db(transaction=True)

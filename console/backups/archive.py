@@ -5,23 +5,40 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
+from django.apps.registry import Apps
 from django.conf import settings
 from django.db import ProgrammingError, connection, transaction
 from django.utils import timezone
 from pydantic import AwareDatetime, BaseModel
 
 from console.backups import tables
+from console.processes.migrating import migrations_on_disk
 from rulings import progress
 from rulings.errors import Refused
 from rulings.law import book
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
-VERSION = 1
+VERSION = 2
+# A manifest of version 1 names no migrations, since only one release wrote it. These are that release's.
+MIGRATIONS_OF_FORMAT_1 = {
+    "auth": "0012_alter_user_first_name_max_length",
+    "axes": "0010_accessattemptexpiration",
+    "contenttypes": "0002_remove_content_type_name",
+} | dict.fromkeys(
+    [
+        *("alerts", "brain", "briefings", "budgets", "calibration", "delivery", "engine", "evals", "feedback"),
+        *("github", "goals", "hunting", "keeping", "law", "onboarding", "people", "proposals", "prospecting"),
+        *("repos", "research", "schedules", "sessions", "staff", "tools", "upkeep", "watchers", "workspace"),
+    ],
+    "0001_initial",
+)
+LONGEST_ROW = 256_000_000  # Bytes.
 MANIFEST, LARGEST_MANIFEST = "manifest.json", 10_000_000
 # What reading a member raises if it is absent, altered, encrypted or not what it should be.
 DAMAGE = BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, ValueError
@@ -34,6 +51,8 @@ class Header(BaseModel):
 
 class Manifest(Header):
     made_at: AwareDatetime
+    migrations: dict[str, str] = MIGRATIONS_OF_FORMAT_1
+    """The last migration of each app, which says what tables the rows belong in."""
     columns: dict[str, list[str]]
     rows: dict[str, int]
     tools: list[str]
@@ -81,21 +100,47 @@ def member_of(table: tables.Table) -> str:
     return f"tables/{table._meta.label}.jsonl"
 
 
-def _fill(archive: ZipFile) -> Manifest:
-    made_at, rows, folder = timezone.now(), dict.fromkeys(tables.layout(), 0), tools_folder()
+def latest_migrations() -> dict[str, str]:
+    return dict(sorted(migrations_on_disk()))
+
+
+def save_tables(archive: ZipFile) -> dict[str, Any]:
+    """Write every table of the database into the zip, and give the fields of the manifest that describe them."""
+    rows = dict.fromkeys(tables.layout(), 0)
     with _snapshot():
         for table in progress.counting("saving tables", tables.every_table()):
             with archive.open(member_of(table), "w", force_zip64=True) as member:
                 for line in tables.lines_of(table):
                     member.write(line)
                     rows[table._meta.label] += 1
+    return {"migrations": latest_migrations(), "columns": tables.layout(), "rows": rows}
+
+
+def load_tables(archive: ZipFile, manifest: Manifest, registry: Apps) -> None:
+    """Replace the rows of every table with the zip's. Call it in a transaction that may write case law."""
+    found = tables.every_table(registry)
+    if strangers := manifest.columns.keys() ^ {table._meta.label for table in found}:
+        raise ValueError(f"its tables and its migrations disagree about {min(strangers)}")
+    # In any order, since foreign keys are checked at the end.
+    for table in progress.counting("filling tables", found):
+        label = table._meta.label
+        tables.empty(table)
+        with archive.open(member_of(table)) as member:
+            count = tables.fill(table, manifest.columns[label], iter(partial(member.readline, LONGEST_ROW), b""))
+        if count != manifest.rows[label]:
+            raise ValueError(f"{label} has {count} rows, not {manifest.rows[label]}")
+    progress.tell("checking")
+    connection.check_constraints()
+
+
+def _fill(archive: ZipFile) -> Manifest:
+    made_at, folder = timezone.now(), tools_folder()
+    contents = save_tables(archive)
     files = (file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file())
     tools = [file.as_posix() for file in files if not any(part.startswith((".", "__pycache__")) for part in file.parts)]
     for name in tools:
         archive.write(folder / name, f"tools/{name}")
-    manifest = Manifest(
-        format="loopcourt-backup", version=VERSION, made_at=made_at, columns=tables.layout(), rows=rows, tools=tools
-    )
+    manifest = Manifest(format="loopcourt-backup", version=VERSION, made_at=made_at, tools=tools, **contents)
     archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
     return manifest
 
@@ -129,8 +174,11 @@ def opened(path: Path) -> Iterator[tuple[ZipFile, Manifest]]:
         try:
             with archive.open(MANIFEST) as member:
                 text = member.read(LARGEST_MANIFEST)
-            if (version := Header.model_validate_json(text).version) != VERSION:
-                raise Refused(f"{path} has format {version}, not {VERSION}. Use the version of Loopcourt that made it.")
+            if (version := Header.model_validate_json(text).version) > VERSION:
+                raise Refused(
+                    f"{path} was written by a newer version of Loopcourt, in backup format {version}. "
+                    "Nothing was changed. Install that version."
+                )
             manifest = Manifest.model_validate_json(text)
         except Refused:
             raise

@@ -7,21 +7,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
+from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db import DatabaseError, connection
+from django.db import DatabaseError
 from django.utils import timezone
 
-from console.backups import archive, tables
+from console.backups import archive
 from console.backups.archive import Manifest
+from console.backups.upgrading import upgraded
 from console.processes.lifetime import PULSE_EVERY
+from console.processes.migrating import refuse_newer_data
 from loops.engine.models import Pause, Pulse, Run
 from loops.keeping.holding import hold_unfinished_work
-from rulings import progress
 from rulings.errors import NotAllowed, Refused
 from rulings.law import book, guards
 from rulings.law.models import Ruling
@@ -29,7 +30,7 @@ from rulings.people.access import log, require
 from rulings.people.models import Activity, Role, User
 from rulings.workspace import secrets
 
-LONGEST_ROW = LARGEST_TOOL = 256_000_000  # Bytes.
+LARGEST_TOOL = 256_000_000  # Bytes.
 SILENCE = timedelta(seconds=PULSE_EVERY + 10)
 
 
@@ -52,10 +53,7 @@ def restore(
         raise NotAllowed("A loop or a tool cannot restore a backup. Ask an owner.")
     require(by, Role.OWNER, "restore a backup")
     with archive.opened(path) as (file, manifest), tempfile.TemporaryDirectory(dir=settings.LOOPCOURT_HOME) as staged:
-        if manifest.columns != tables.layout():
-            raise Refused(
-                f"{path} has other tables than this version. Restore with the one that made it, then upgrade."
-            )
+        refuse_newer_data(str(path), manifest.migrations.items())
         if Pulse.objects.filter(at__gt=timezone.now() - SILENCE).exists():
             raise Refused(
                 f"This console is running. Stop its processes, wait {SILENCE.seconds} seconds, and try again."
@@ -68,8 +66,8 @@ def restore(
         if aside:
             archive.write(aside)
         try:
-            with _refusing_damage(path), guards.lifted():
-                rulings = _load(file, manifest, accept_loss)
+            with _refusing_damage(path), upgraded(file, manifest) as current, guards.lifted():
+                rulings = _load(*current, accept_loss)
                 halted = [] if nothing_ran_since else hold_unfinished_work(manifest.made_at)
                 log(by, f"restored the backup {path.name}, made at {manifest.made_at:%Y-%m-%d %H:%M} UTC")
         except Refused:
@@ -117,15 +115,7 @@ def _stage_tools(file: ZipFile, manifest: Manifest, folder: Path) -> None:
 def _load(file: ZipFile, manifest: Manifest, accept_loss: bool) -> int:
     """Gives how many rulings there are."""
     before = dict(Ruling.objects.values_list("hash", "number"))
-    # In any order, since foreign keys are checked at the end.
-    for table in progress.counting("filling tables", tables.every_table()):
-        tables.empty(table)
-        with file.open(archive.member_of(table)) as member:
-            count = tables.fill(table, iter(partial(member.readline, LONGEST_ROW), b""))
-        if count != manifest.rows[table._meta.label]:
-            raise ValueError(f"{table._meta.label} has {count} rows, not {manifest.rows[table._meta.label]}")
-    progress.tell("checking")
-    connection.check_constraints()
+    archive.load_tables(file, manifest, apps)
     law = book.read()
     if law.fault:
         raise Refused(f"The backup's case law fails verification. {law.fault} Nothing was changed. Use another backup.")

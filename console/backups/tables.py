@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any
 
 from django.apps import apps
+from django.apps.registry import Apps
 from django.db import DEFAULT_DB_ALIAS, connection, connections, models
 from django.db.models.functions import Cast
 from django.utils.duration import duration_iso_string
@@ -24,8 +25,10 @@ LEFT_EMPTY = {"sessions.Session", "engine.Pulse"}
 Table = type[models.Model]
 
 
-def every_table() -> list[Table]:
-    return [each for each in apps.get_models(include_auto_created=True) if each._meta.managed and not each._meta.proxy]
+def every_table(registry: Apps = apps) -> list[Table]:
+    """List this version's tables or, given the registry of a migration, those of an earlier one."""
+    found = registry.get_models(include_auto_created=True)
+    return [each for each in found if each._meta.managed and not each._meta.proxy]
 
 
 def columns(table: Table) -> list[Any]:
@@ -63,9 +66,12 @@ def empty(table: Table) -> None:
         cursor.execute(f"DELETE FROM {connection.ops.quote_name(table._meta.db_table)}")
 
 
-def fill(table: Table, lines: Iterable[bytes]) -> int:
-    """Not by `bulk_create`, which would stamp `auto_now` fields afresh."""
-    database, fields, count = connections[DEFAULT_DB_ALIAS], columns(table), 0
+def fill(table: Table, headings: list[str], lines: Iterable[bytes]) -> int:
+    """Insert rows whose cells are in the order of `headings`. `bulk_create` would stamp `auto_now` fields afresh."""
+    known = {field.attname: field for field in columns(table)}
+    if sorted(headings) != sorted(known):
+        raise ValueError(f"{table._meta.label} has other columns than its migrations make")
+    database, fields, count = connections[DEFAULT_DB_ALIAS], [known[name] for name in headings], 0
     quoted = database.ops.quote_name
     names, places = ", ".join(quoted(field.column) for field in fields), ", ".join(["%s"] * len(fields))
 

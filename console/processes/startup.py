@@ -2,23 +2,16 @@
 
 import atexit
 import os
-import pkgutil
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import count
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import django
 from django.apps import apps
 from django.conf import settings
-from django.core.files import locks
-from django.db import DatabaseError, connection
+from django.db import connection
 
+from console.home import unusable_home
+from console.processes.migrating import migrate
 from console.processes.variables import check_environment
-from rulings import progress
-from rulings.errors import Refused
 
 
 def set_up_django() -> None:
@@ -29,7 +22,7 @@ def set_up_django() -> None:
     try:
         django.setup()
     except OSError as error:
-        raise _unusable_home(error) from None
+        raise unusable_home(error) from None
     atexit.register(_close_pool)
 
 
@@ -58,79 +51,3 @@ def send(run_id: int) -> None:
     from console.processes import broker  # Celery is slow to import, and most commands never send.
 
     broker.send(run_id)
-
-
-def migrate() -> None:
-    """Create or update the tables. Of many commands that start together, one does it while the others wait."""
-    with _postgresql_lock() if connection.vendor == "postgresql" else _file_lock():
-        try:
-            behind = _migrations_on_disk() - _migrations_applied()
-        except DatabaseError as error:
-            name = connection.settings_dict["NAME"]
-            raise Refused(
-                f"The database {name} cannot be read: {error}. Check its permissions, or restore it."
-            ) from None
-        if behind:
-            _apply_migrations(len(behind))
-
-
-def _apply_migrations(total: int) -> None:
-    from django.core.management import call_command
-    from django.core.management.commands.migrate import Command
-
-    applied = count(1)
-
-    class Counting(Command):
-        def migration_progress_callback(self, action: str, migration: object = None, fake: bool = False) -> None:
-            if action == "apply_success":
-                progress.tell("migrations", next(applied), total)
-
-    progress.tell("migrations", 0, total)
-    call_command(Counting(), verbosity=0, interactive=False, skip_checks=True)
-
-
-def _migrations_on_disk() -> set[tuple[str, str]]:
-    """By file name: Django's own loader imports every migration, which each command would pay for."""
-    return {
-        (app.label, module.name)
-        for app in apps.get_app_configs()
-        for module in pkgutil.iter_modules([str(Path(app.path, "migrations"))])
-    }
-
-
-def _migrations_applied() -> set[tuple[str, str]]:
-    if "django_migrations" not in connection.introspection.table_names():
-        return set()
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT app, name FROM django_migrations")
-        return set(cursor.fetchall())
-
-
-@contextmanager
-def _file_lock() -> Iterator[None]:
-    try:
-        file = (settings.LOOPCOURT_HOME / "migrate.lock").open("w")
-    except OSError as error:
-        raise _unusable_home(error) from None
-    with file:
-        locks.lock(file, locks.LOCK_EX)
-        yield
-
-
-@contextmanager
-def _postgresql_lock() -> Iterator[None]:
-    import psycopg
-
-    # Outside the pool, which would spend half a minute on a server that is down and then not say why.
-    with connection.wrap_database_errors:
-        own = psycopg.connect(**{"connect_timeout": 5, **connection.get_connection_params()}, autocommit=True)
-    with own:
-        own.execute("SELECT pg_advisory_lock(%s)", [zlib.crc32(b"migrate")])
-        yield
-
-
-def _unusable_home(error: OSError) -> Refused:
-    return Refused(
-        f"The data folder cannot be used: {error.strerror}: {error.filename}. "
-        "Set LOOPCOURT_HOME to a folder that you can write to."
-    )

@@ -90,7 +90,9 @@ def test_a_restore_that_is_refused_changes_nothing(engine, owner, operator, tmp_
     for member, change, why in [
         ("tables/law.Ruling.jsonl", lambda rows: rows.replace(b"Sundays", b"Fridays"), "fails verification"),
         ("tables/people.User.jsonl", lambda rows: b"", "has 0 rows"),
-        ("manifest.json", lambda text: text.replace(b'"version": 1', b'"version": 2'), "format 2"),
+        ("manifest.json", lambda text: text.replace(b'"version": 2', b'"version": 3'), "newer version"),
+        ("manifest.json", lambda text: text.replace(b'"law": "0', b'"law": "9'), "newer version"),
+        ("manifest.json", lambda text: text.replace(b'"sealed"', b'"opened"'), "other columns"),
         ("manifest.json", lambda text: text.replace(b'"shop.py"', b'"../shop.py"'), "outside the tools folder"),
     ]:
         refused(altered(file, member, change), why, **anyhow)
