@@ -31,6 +31,9 @@ class Version(models.Model):
     number = models.PositiveIntegerField()
     source = models.TextField(help_text="The YAML as it was written, comments included.")
     data = JSONText(help_text="What the YAML says, less its kind.")
+    built_in_tools = JSONText(
+        default=list, help_text="Names from a ready-made loop, which mean the built-in tool even if the owner has one."
+    )
     candidate = models.BooleanField(default=False, help_text="It has never been the current one.")
     author = models.CharField(max_length=150)
     created_at = models.DateTimeField(default=timezone.now)
