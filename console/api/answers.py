@@ -34,6 +34,7 @@ class Pause(Shape):
     kind: models.Pause.Kind
     tool: str
     args: Any = Field(description="The arguments that the call would be made with, or the question.")
+    args_before_edit: Any = Field(description="What the loop asked for, if the person who approved it changed that.")
     digest: str = Field(description="Send it with a decision, which then holds only for the call that you saw.")
     why: str = Field(description="Why a person is needed.")
     outcome: models.Pause.Outcome | None = Field(description="Null while it is open.")

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from loops.engine import transitions
 from loops.engine.definitions import store
-from loops.engine.models import Pause
+from loops.engine.models import Body, Entry, Pause
 from loops.engine.values import digest, plain, safe_text
 from loops.tools.base import ToolError
 from rulings.errors import Refused
@@ -119,6 +119,9 @@ def _decide(
     store.learn_secrets()
     decision = {"outcome": outcome, "decided_by": by.username, "decided_at": now, "words": safe_text(words)}
     Pause.objects.filter(pk=pause.pk).update(**decision, **more)
+    if "edited_args" in more:  # No worker may take the run up for a long time, and the journal is what everyone reads.
+        Entry.objects.filter(pk=pause.entry_id).update(edited=True)
+        Body.objects.filter(pk=pause.entry_id).update(arguments=more["edited_args"])
     log(by, f"{did} {pause.tool} in {run}", run.subject)
     transitions.nudge(run)
     pause_decided.send(Pause, pause_id=pause.pk)

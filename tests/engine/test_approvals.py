@@ -3,6 +3,7 @@ import pytest
 from loops.engine import pauses, runs
 from loops.engine.models import Pause
 from rulings.errors import NotAllowed, Refused
+from rulings.people import tokens
 from rulings.people.models import Activity
 from tests.harness import REFUNDS
 from tests.standins.models import calls, says
@@ -156,3 +157,30 @@ def test_a_denied_tool_step_fails_the_run_and_a_resume_asks_again(engine):
     run = engine.settle(run)
     assert (run.state, run.detail) == ("failed", "Step say failed. A person denied this call, so it was not made. No.")
     assert engine.approve(engine.resume(run)).output == "x"
+
+
+def test_an_edit_that_is_approved_during_a_stop_is_what_everyone_is_shown(engine, paused, client):
+    pause, edit = paused.pauses.get(), {"order": "A1", "amount": 12.75, "currency": "USD"}
+    runs.stop_everything(engine.owner, "Checking.")
+    pauses.approve(engine.owner, pause, pause.digest, edit)
+    assert (engine.settle(paused).reason, engine.effects) == ("stopped", [])
+
+    client.force_login(engine.owner)
+    page = client.get(paused.get_absolute_url()).text
+    assert ("12.75" in page, "40.0" in page, ">Edited<" in page) == (True, False, True)
+    bearer = {"Authorization": f"Bearer {tokens.make(engine.owner, 'reader', ['read'])[1]}"}
+    shown = client.get(f"/api/v1/pauses/{pause.pk}", headers=bearer).json()
+    assert (shown["args"], shown["args_before_edit"], shown["digest"]) == (edit, pause.args, pause.digest)
+
+    runs.resume_everything(engine.owner)
+    assert (engine.settle(paused).state, engine.effects) == ("succeeded", [("refund", "A1", 12.75)])
+
+
+def test_an_edited_call_that_then_cannot_be_made_keeps_its_edit_and_is_not_said_to_be_made(engine, paused):
+    pause = paused.pauses.get()
+    pauses.approve(engine.owner, pause, pause.digest, {"order": "A1", "amount": 12.75})
+    engine.tools("@tool\ndef refund(order: int): ...")
+    engine.settle(paused)
+    entry = paused.entries.get(name="refund")
+    assert (entry.state, entry.edited, entry.body.arguments["amount"]) == ("error", True, 12.75)
+    assert "12.75" in engine.last_told() and "was made" not in engine.last_told()

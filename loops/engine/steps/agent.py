@@ -167,7 +167,8 @@ class Conversation:
         text = values.shorten(values.as_text(entry.body.result), self.agent.result_chars)
         if entry.edited:
             changed = values.as_text(entry.body.arguments)
-            text = f"A person edited the arguments before approving, so the call was made with {changed}.\n{text}"
+            so = "so the call was made with" if entry.started_at else "but the call could not be made with"
+            text = f"A person edited the arguments before approving, {so} {changed}.\n{text}"
         return ToolResult(call=call, text=text, is_error=entry.state != Entry.State.DONE)
 
     def _move(self, turn: Place, entry: Entry) -> Move:
