@@ -13,6 +13,8 @@ from rulings.people.access import require_person
 from rulings.people.models import Role, User
 
 MOST_PAUSES = 100
+CODE_CHANGES = pauses.MERGE, "publish_candidate", "github_open_pull"
+"""The tools whose approval sends a code change to its repository."""
 
 
 @dataclass
@@ -37,7 +39,7 @@ def reviewed_alone(waiting: Collection[Pause]) -> dict[int, str]:
             return "It is a question."
         if pause.kind == Pause.Kind.UNCERTAIN:
             return "It may already have happened."
-        if pause.tool == pauses.MERGE:
+        if pause.tool in CODE_CHANGES:
             return "It is a code change."
         number = rulings.get((pause.run_id, pause.entry.path))
         return f"Ruling {number} asks for this approval." if number else ""

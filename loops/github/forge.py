@@ -1,5 +1,7 @@
 """GitHub as the place where candidates are published and merged."""
 
+import re
+
 from loops.engine.law import check_host
 from loops.github import syncing, updates
 from loops.github.client import GitHub, GitHubError
@@ -8,6 +10,10 @@ from loops.repos import forges
 from loops.repos.models import Candidate, Item
 from loops.repos.spec import RepoSpec
 from loops.tools import Call
+
+# As in 'Required status check "test" is expected.' and '2 of 2 required status checks are in progress.'
+CHECKS_PENDING = re.compile(r"required status check.*\b(expected|in progress|queued|pending)\b", re.IGNORECASE)
+CHECKS_FAILED = re.compile(r"\b(is|are|\d+) (failing|errored|cancelled)\b")
 
 
 def find(repo: RepoSpec, call: Call) -> forges.Forge | None:
@@ -45,8 +51,13 @@ class GitHubForge:
             return pull.merge_commit_sha
         about = self.github.about
         method = "squash" if about.allow_squash_merge else "merge" if about.allow_merge_commit else "rebase"
-        # With `sha`, GitHub itself refuses a push that comes after the look above.
-        return self.github.write("PUT", f"pulls/{number}/merge", {"sha": head, "merge_method": method})["sha"]
+        try:
+            # With `sha`, GitHub itself refuses a push that comes after the look above.
+            return self.github.write("PUT", f"pulls/{number}/merge", {"sha": head, "merge_method": method})["sha"]
+        except GitHubError as error:
+            if error.status == 405 and CHECKS_PENDING.search(str(error)) and not CHECKS_FAILED.search(str(error)):
+                raise forges.ChecksPending(str(error)) from None
+            raise
 
     def close_pull(self, number: int, why: str) -> None:
         if self._pull(number).state == "open":

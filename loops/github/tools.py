@@ -11,7 +11,7 @@ from loops.engine.values import shorten
 from loops.github import ci
 from loops.github.client import GitHub
 from loops.github.payloads import Comment, Issue, Number, Pull
-from loops.repos import autonomy, candidates, merging
+from loops.repos import autonomy, candidates, merging, publishing
 from loops.repos.git import SECONDS
 from loops.tools import Call, ToolError, tool
 from loops.tools.catalog import register
@@ -114,7 +114,7 @@ def github_label(
 
 
 @register
-@tool(effect="idempotent", timeout=3 * SECONDS)
+@tool(effect="idempotent", timeout=3 * SECONDS, asks=publishing.asks)
 def github_open_pull(candidate: str, call: Call) -> str:
     """Open a pull request for a candidate that has passed its checks, and give its address. This does not merge it.
 

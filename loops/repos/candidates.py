@@ -9,6 +9,7 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.engine import pauses, transitions
+from loops.engine.bulk import CODE_CHANGES
 from loops.engine.models import Pause
 from loops.repos.git import Mirror
 from loops.repos.models import Candidate, Finding, Item
@@ -55,11 +56,11 @@ def unanswered(candidate: Candidate) -> QuerySet[Finding]:
 
 
 def asked_about(pause: Pause) -> Candidate | None:
-    return find(pause.args.get("candidate")) if pause.tool == MERGE else None
+    return find(pause.args.get("candidate")) if pause.tool in CODE_CHANGES else None
 
 
 def open_approvals(candidate: Candidate) -> list[Pause]:
-    asking = Pause.objects.open().filter(tool=MERGE, kind=Pause.Kind.APPROVAL)
+    asking = Pause.objects.open().filter(tool__in=CODE_CHANGES, kind=Pause.Kind.APPROVAL)
     return [pause for pause in asking if pause.args.get("candidate") == candidate.name]
 
 

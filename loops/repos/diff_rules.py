@@ -29,16 +29,16 @@ class Judgement:
     findings: list[Finding] = field(default_factory=list)
 
 
-def judge(candidate: Candidate, loops: tuple[str, ...]) -> Judgement:
+def judge(candidate: Candidate, loops: tuple[str, ...], actions: Sequence[str] = ()) -> Judgement:
     """For a run that will act on the answer: the rulings that bear on it are cited, once for each candidate."""
-    judgement = look_at(candidate, loops)
+    judgement = look_at(candidate, loops, actions)
     if candidate.state == Candidate.State.OPEN:
         attempt = Attempt(timezone.now(), loops, (candidate.run_id,), str(candidate))
         cite(judgement.findings, attempt, f"{candidate.path}/.candidate-{candidate.pk}", resumes=0)
     return judgement
 
 
-def look_at(candidate: Candidate, loops: tuple[str, ...]) -> Judgement:
+def look_at(candidate: Candidate, loops: tuple[str, ...], actions: Sequence[str] = ()) -> Judgement:
     """For a page. It writes nothing."""
     law, item = book.current(), candidate.item
     if law.fault:
@@ -46,7 +46,7 @@ def look_at(candidate: Candidate, loops: tuple[str, ...]) -> Judgement:
     moves = [("", candidate.branch)]
     if item.kind == Item.Kind.PULL and item.facts.get("base"):
         moves.append((str(item.facts.get("branch", "")), str(item.facts["base"])))
-    diff = Diff([Change(**change) for change in candidate.changes], moves)
+    diff = Diff([Change(**change) for change in candidate.changes], moves, actions)
     return weigh(diff, law.in_force(timezone.now()).rulings, loops, item.repo, autonomy.level(loops, item.repo))
 
 
@@ -77,6 +77,8 @@ def _by_default(diff: Diff) -> Iterator[str]:
     for name, gate in gates.DEFAULTS.items():
         if why := " ".join(gates.reasons(gate, diff)):
             yield f"The default gate on {name} asks for a person. {why}"
+    if inside := gates.in_local_actions(diff):
+        yield f"The default gate on local actions asks for a person. It touches {gates.named(inside)}."
 
 
 def _by_level(diff: Diff, allowlists: list[tuple[Ruling, AutoMerge]], level: autonomy.Level) -> Judgement:

@@ -5,12 +5,16 @@ from typing import NamedTuple, Protocol
 
 from loops.repos.models import Item
 from loops.repos.spec import RepoSpec
-from loops.tools import Call
+from loops.tools import Call, ToolError
 
 
 class Pull(NamedTuple):
     number: int
     link: str
+
+
+class ChecksPending(ToolError):
+    """The service will not merge until checks that it requires have ended."""
 
 
 class Forge(Protocol):

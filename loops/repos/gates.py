@@ -1,7 +1,7 @@
 """What in a change a rule catches, and the gates that hold with no ruling. Pure functions."""
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -31,7 +31,17 @@ DEPENDENCIES = """
     composer.json pom.xml *.gradle *.gradle.kts libs.versions.toml build.sbt *.csproj packages.config
     Directory.Packages.props Package.swift Package.resolved Podfile pubspec.yaml mix.exs conanfile.* vcpkg.json
 """
+CI = """
+    .github/ !**/.github/ISSUE_TEMPLATE/ !**/.github/*.md .gitea/ .forgejo/ action.yml action.yaml
+    .gitlab-ci*.y*ml *.gitlab-ci.y*ml .gitlab/ .gitlab-ci/ .circleci/ .buildkite/ buildkite.y*ml
+    Jenkinsfile* *.jenkinsfile .jenkins/ .teamcity/ bamboo-specs/ .travis.y*ml appveyor.y*ml .appveyor.y*ml
+    *azure-pipelines*.y*ml .azure-pipelines/ azure-pipelines/ .azuredevops/ .pipelines/ bitbucket-pipelines.y*ml
+    .drone.* .woodpecker.y*ml .woodpecker/ .cirrus.* .semaphore/ .harness/ .tekton/ .build.yml .builds/
+    .zuul.yaml zuul.yaml .zuul.d/ zuul.d/ cloudbuild*.y*ml cloudbuild*.json buildspec*.y*ml codefresh.y*ml
+    bitrise.y*ml codemagic.y*ml ci_scripts/ netlify.toml vercel.json .readthedocs.y*ml .ci/ /ci/
+"""
 DEFAULTS = {
+    "CI and workflow files": HumanGate(paths=CI.split()),
     "secrets": HumanGate(paths=SECRETS.split()),
     "auth": HumanGate(paths=[*AUTH.split(), *_words("auth", "sso", "saml", "jwt")]),
     "payments": HumanGate(paths=PAYMENTS.split()),
@@ -47,6 +57,19 @@ class Diff:
     changes: Sequence[Change]
     moves: Sequence[tuple[str, str]] = ()
     """From which branch to which it would travel. A new change comes from none."""
+    actions: Sequence[str] = ()
+    """The folders of the base that hold a local action."""
+
+
+def action_folders(paths: Iterable[str]) -> list[str]:
+    """A workflow can run any folder that has an action file. The top one is left out, since it holds everything."""
+    split = (path.rpartition("/") for path in paths)
+    return [f"{folder}/" for folder, _, name in split if folder and name.lower() in ("action.yml", "action.yaml")]
+
+
+def in_local_actions(diff: Diff) -> list[Change]:
+    folders = tuple(folder.casefold() for folder in diff.actions)
+    return [change for change in diff.changes if change.path.casefold().startswith(folders)]
 
 
 def touched(lines: Sequence[str], changes: Sequence[Change]) -> str:

@@ -13,11 +13,11 @@ NAME, ADDRESS = "Loopcourt", "loopcourt@localhost"
 
 
 def title(candidate: Candidate) -> str:
-    return " ".join(candidate.item.title.split())[:72] or f"Repair {candidate.item.key}"
+    return " ".join(candidate.title.split())[:72] or f"Repair {candidate.item.key}"
 
 
 def commit_of(candidate: Candidate, mirror: Mirror) -> str:
-    """Dated by the freezing, so that every worker makes the same commit."""
+    """Made only of what was frozen, so that every worker makes the very commit that was approved."""
     person = {"NAME": NAME, "EMAIL": ADDRESS, "DATE": f"{int(candidate.frozen_at.timestamp())} +0000"}
     env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
     message = f"{title(candidate)}\n\nItem: {candidate.item.key}\nCandidate: {candidate.name}\n"

@@ -1,5 +1,6 @@
 """Whether a candidate may land, who must agree, and landing it."""
 
+import time
 from contextlib import suppress
 from typing import Any
 
@@ -8,14 +9,18 @@ from django.utils import timezone
 
 from loops.engine.definitions import store
 from loops.engine.models import Pause, Run
-from loops.repos import autonomy, candidates, diff_rules, forges, items, landing, verifying
+from loops.repos import autonomy, candidates, diff_rules, forges, gates, items, landing, verifying
 from loops.repos.git import Mirror
 from loops.repos.models import Candidate, Item
 from loops.repos.reviewing import LONGEST_DIFF
 from loops.repos.spec import RepoSpec
 from loops.tools import Call, ToolError
 from loops.tools.base import NothingHappened
+from rulings.connections import release_connection
 from rulings.errors import Refused
+
+WAIT_FOR_CHECKS = 3600  # Seconds.
+LOOK_AGAIN = 30
 
 
 def refusal(candidate: Candidate, repo: RepoSpec, loops: tuple[str, ...]) -> str | None:
@@ -38,7 +43,7 @@ def refusal(candidate: Candidate, repo: RepoSpec, loops: tuple[str, ...]) -> str
 
 
 def needs_a_person(candidate: Candidate, repo: RepoSpec, loops: tuple[str, ...]) -> list[str]:
-    judgement = diff_rules.judge(candidate, loops)
+    judgement = diff_rules.judge(candidate, loops, _local_actions(candidate, repo))
     reasons = [*judgement.gates, *verifying.blind_spots(candidate, repo)]
     if finding := candidates.unanswered(candidate).first():
         reasons.append(f"Nothing in it has changed since a reviewer's finding stood: {finding.claim}")
@@ -60,13 +65,13 @@ def asks(args: dict[str, Any], run_id: int) -> str | None:
 
 def publish(candidate: Candidate, call: Call) -> str | None:
     """As a pull request, if there is a forge. A repair of a pull request lands on that one's own branch instead."""
-    repo, item = repo_of(candidate), candidate.item
-    on_its_own_branch = item.kind == Item.Kind.PULL and candidate.branch == item.facts.get("branch")
-    if on_its_own_branch or not (forge := forges.of(repo, call)):
+    repo = repo_of(candidate)
+    if candidate.is_on_its_pulls_branch or not (forge := forges.of(repo, call)):
         return None
     _refuse_if_barred(candidate, repo, call)
     close_pulls(candidate.item, repo, call)
     if not candidate.pull:
+        _refuse_unless_allowed(candidate, repo, call)
         candidates.confirm_unchanged(candidate, mirror := Mirror(repo))
         head, branch = landing.commit_of(candidate, mirror), f"loopcourt/{candidate.pk}-{candidate.tree[:7]}"
         mirror.remote("push", "--quiet", "--", repo.git, f"+{head}:refs/heads/{branch}")
@@ -88,17 +93,35 @@ def close_pulls(item: Item, repo: RepoSpec, call: Call) -> None:
 
 
 def merge(candidate: Candidate, call: Call) -> str | None:
-    """The commit that landed, or None if the base has moved. After a crash it finds what it had done."""
+    """The commit that landed, or None if the base has moved.
+
+    A forge's CI first sees the change once it is approved, so this waits for the checks that the forge requires.
+    Every try looks at the law, the item and the base afresh.
+    """
+    deadline = time.monotonic() + WAIT_FOR_CHECKS
+    while True:
+        try:
+            return _try_to_merge(candidate, call)
+        except forges.ChecksPending as pending:
+            if time.monotonic() >= deadline:
+                raise ToolError(f"{pending} Resume the run once those checks have passed.") from None
+        release_connection()
+        if call.abandoned.wait(LOOK_AGAIN):
+            raise NothingHappened
+        candidate = candidates.get(candidate.name)
+
+
+def _try_to_merge(candidate: Candidate, call: Call) -> str | None:
+    """After a crash it finds what it had done."""
     if candidate.state == Candidate.State.MERGED:
         return candidate.landed_as
-    repo, run = repo_of(candidate), run_of(call)
-    mirror, approver = Mirror(repo), _approver(candidate, call)
+    repo = repo_of(candidate)
+    mirror, approver = Mirror(repo), approver_of(candidate, call)
     _, tip = mirror.fetch(candidate.branch)
     candidates.confirm_unchanged(candidate, mirror)
     if not (commit := landing.landed_as(candidate, mirror, tip)):
         _refuse_if_barred(candidate, repo, call)
-        if not approver and (reasons := needs_a_person(candidate, repo, run.loops)):
-            raise ToolError(f"Nobody was asked to approve the {candidate}, so it is not merged. {' '.join(reasons)}")
+        _refuse_unless_allowed(candidate, repo, call)
         if tip != candidate.base:
             return None
         if call.abandoned.is_set():
@@ -135,7 +158,7 @@ def rebase(item: Item, run: Run) -> Candidate | None:
     change = {"tree": tree, "patch": mirror.patch(tip, tree), "changes": [each._asdict() for each in changes]}
     with transaction.atomic():
         candidates.cancel(item, f"{old.branch} moved on, so it was rebased.")
-        same = {name: getattr(old, name) for name in ["item", "branch", "summary", "run_id", "path"]}
+        same = {name: getattr(old, name) for name in ["item", "branch", "title", "summary", "run_id", "path"]}
         return Candidate.objects.create(base=tip, **same, **change)
 
 
@@ -184,7 +207,19 @@ def _refuse_if_barred(candidate: Candidate, repo: RepoSpec, call: Call) -> None:
     hold(candidate.item, run)
 
 
-def _approver(candidate: Candidate, call: Call) -> str:
+def _refuse_unless_allowed(candidate: Candidate, repo: RepoSpec, call: Call) -> None:
+    """Every push is preceded by this, whatever the loop's steps are."""
+    if not approver_of(candidate, call) and (reasons := needs_a_person(candidate, repo, run_of(call).loops)):
+        raise ToolError(f"Nobody was asked to approve the {candidate}, so it goes nowhere. {' '.join(reasons)}")
+
+
+def _local_actions(candidate: Candidate, repo: RepoSpec) -> list[str]:
+    mirror = Mirror(repo)
+    mirror.need(candidate.branch, candidate.base)
+    return gates.action_folders(mirror.text("ls-tree", "-r", "-z", "--name-only", candidate.base).split("\0"))
+
+
+def approver_of(candidate: Candidate, call: Call) -> str:
     """Only of the candidate that the page showed: one that an edit swapped in was approved by nobody."""
     decided = Pause.objects.filter(run=call.run_id, entry__path=call.path, entry__set_aside=False)
     pause = decided.filter(kind=Pause.Kind.APPROVAL, outcome=Pause.Outcome.APPROVED).last()

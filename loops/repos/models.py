@@ -57,6 +57,7 @@ class Candidate(models.Model):
     tree = models.CharField(max_length=64)
     patch = models.BinaryField()
     changes = JSONText(help_text="Each a `git.Change`.")
+    title = models.TextField(blank=True, help_text="Its item's title at the freezing, for the commit's message.")
     summary = models.TextField(blank=True, help_text="What its implementer said of it.")
     run = models.ForeignKey(Run, models.PROTECT, related_name="candidates")
     path = models.TextField(help_text="Of the step that made it.")
@@ -90,6 +91,11 @@ class Candidate(models.Model):
     def name(self) -> str:
         """The id tells apart the same change made twice. The second has none of the first one's checks or approvals."""
         return f"{self.pk}:{self.base}-{self.tree}"
+
+    @property
+    def is_on_its_pulls_branch(self) -> bool:
+        """Whether it repairs a pull request on that one's own branch, and so needs no other pull request."""
+        return self.item.kind == Item.Kind.PULL and self.branch == self.item.facts.get("branch")
 
     @property
     def passed(self) -> bool:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from loops.commands.rule_kinds import unless_sandboxed
 from loops.commands.tools import Script
 from loops.engine.values import safe_text, shorten
-from loops.repos import autonomy, candidates, diff_rules, forges, items, merging, verifying
+from loops.repos import autonomy, candidates, diff_rules, forges, items, merging, publishing, verifying
 from loops.repos.findings import tried
 from loops.repos.git import SECONDS, Mirror
 from loops.repos.models import Finding, Item, Review
@@ -99,14 +99,14 @@ def try_findings(
 
 
 @register
-@tool(effect="idempotent", timeout=3 * SECONDS, for_agents=False)
+@tool(effect="idempotent", timeout=3 * SECONDS, asks=publishing.asks_unless_the_merge_will, for_agents=False)
 def publish_candidate(candidate: str, call: Call) -> str | None:
-    """Open a pull request for a verified candidate, and give its address. With no forge there is none to open."""
-    return merging.publish(candidates.still_open(candidate), call)
+    """Open a pull request for a verified candidate, and give its address. Null if it is left to the merge."""
+    return publishing.publish_or_leave_to_the_merge(candidates.still_open(candidate), call)
 
 
 @register
-@tool(effect="idempotent", timeout=3 * SECONDS, asks=merging.asks, for_agents=False)
+@tool(effect="idempotent", timeout=3 * SECONDS + merging.WAIT_FOR_CHECKS, asks=merging.asks, for_agents=False)
 def merge_candidate(candidate: str, call: Call) -> dict[str, Any]:
     """Merge a verified candidate. Gives `merged`, which is false if its base has moved, and the `commit`."""
     commit = merging.merge(candidates.get(candidate), call)

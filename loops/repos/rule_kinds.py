@@ -63,7 +63,7 @@ class HumanGate(RepoRule):
     max_files: int | None = Field(None, ge=0, le=100_000, title="More files than")
     """A change to more files than this waits."""
     replaces_defaults: bool = Field(False, title="In place of the default gates")
-    """Those are secrets, auth, payments, migrations, dependency files, release branches and more than 10 files."""
+    """Those are CI, secrets, auth, payments, migrations, dependency files, release branches and more than 10 files."""
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:

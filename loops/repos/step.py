@@ -96,6 +96,7 @@ class WorkingCopyStep(Step):
                 item=attempt.item,
                 **{name: getattr(attempt, name) for name in ["branch", "base", "run_id", "path"]},
                 tree=tree,
+                title=attempt.item.title,
                 patch=copy.patch,
                 changes=[change._asdict() for change in changes],
                 summary=safe_text(shorten(as_text(said), 4000)),

@@ -111,6 +111,8 @@ def test_a_candidate_lands_once_though_answers_are_lost_and_ci_is_remembered(eng
     engine.rule(rule=L2)
     github.lose_answer("POST .*pulls"), github.lose_answer("PUT")
     run = engine.run_steps(changed(), *map(of_candidate, ["check_candidate", "github_open_pull", "merge_candidate"]))
+    assert github.writes == []
+    assert engine.approve(run).pauses.open().get().tool == "merge_candidate"
     assert engine.approve(run).state == "succeeded"
     assert github.writes == [("POST", "pulls"), ("PUT", "pulls/1/merge")]
     candidate = Candidate.objects.get()

@@ -4,23 +4,27 @@ from loops.repos.models import Candidate, Item
 from tests.repos.repairing import does, finds, prepare, repair
 
 
-def test_a_pull_request_comes_before_the_approval_and_a_rebase_replaces_it(engine, repository, github):
+def test_a_change_whose_base_moved_before_its_approval_is_not_pushed_and_is_asked_about_again(
+    engine, repository, github
+):
     github.folder = repository.folder
     prepare(engine, repository, more=github.field)
     github.issue()
     Item.objects.create(repo="calc", key="issue:1", kind="issue", facts={"number": 1}, updated_at=github.began)
 
     run = repair(engine, does(), finds(), finds(), item="issue:1")
-    assert (run.state, github.issues[2]["state"]) == ("waiting", "open"), run.detail
+    assert (run.state, github.writes) == ("waiting", []), run.detail
 
     repository.commit({"README": "Sums.\n"})
     run = engine.approve(run)
-    assert [github.issues[number]["state"] for number in (2, 3)] == ["closed", "open"], run.detail
+    assert (run.state, github.writes, repository.git("branch", "--list", "loopcourt/*")) == ("waiting", [], ""), (
+        run.detail
+    )
 
     assert engine.approve(run).output["outcome"] == "merged"
     merged = Candidate.objects.get(state="merged")
     assert repository.git("rev-parse", "main", "main^{tree}").split() == [merged.landed_as, merged.tree]
-    assert github.issues[3]["merge_commit_sha"] == merged.landed_as
+    assert github.issues[2]["merge_commit_sha"] == merged.landed_as
     assert merged.landed_as in github.comments[1][0]["body"]
 
 
@@ -43,7 +47,9 @@ def test_a_host_forbidden_to_the_loop_alone_stops_its_merge(engine, repository, 
 
 def test_a_loop_that_fell_to_l1_does_not_close_its_pull_request(engine, repository, github):
     run = waiting_for_approval(engine, repository, github)
-    pauses.deny(engine.owner, run.pauses.get())
+    github.fail("PUT", 405, "At least 1 approving review is required by reviewers with write access.")
+    run = engine.resume(engine.approve(run))
+    pauses.deny(engine.owner, run.pauses.open().get())
     engine.rule(rule={"kind": "autonomy", "level": 1}, loops=["repair"])
 
     assert engine.settle(run).output["outcome"] == "denied"
@@ -66,6 +72,6 @@ def test_a_pull_requests_repair_that_is_not_on_its_branch_is_not_pushed_straight
     prepare(engine, repository, more=github.field)
     Item.objects.create(repo="calc", key="pull:9", kind="pull", facts={"branch": "feature"})
 
-    repair(engine, does(), finds(), item="pull:9")
+    engine.approve(repair(engine, does(), finds(), item="pull:9"))
 
     assert Candidate.objects.get().pull["number"] == 1

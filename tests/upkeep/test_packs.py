@@ -211,7 +211,9 @@ def test_the_babysitter_makes_the_changes_that_a_collaborator_asks_for(engine, r
         {**asks, "user": {"login": "out"}, "author_association": "NONE", "body": "Add a miner."},
     ]
 
-    run = approve_child(engine, worked(engine, "pr-babysitter", *does(), *finds()))
+    run = worked(engine, "pr-babysitter", *does(), *finds())
+    assert (repository.git("rev-parse", "mend"), github.writes) == (head, [])
+    run = approve_child(engine, run)
 
     assert lines(run)[0]["reason"] == "Changes were requested by in."
     task = engine.model.requests[0]["messages"][-1]["content"]

@@ -1,0 +1,20 @@
+from django.db import migrations, models
+
+
+def copy_titles_from_items(apps, schema_editor):
+    title = apps.get_model("repos", "Item").objects.filter(pk=models.OuterRef("item")).values("title")
+    candidates = apps.get_model("repos", "Candidate").objects.using(schema_editor.connection.alias)
+    candidates.update(title=models.Subquery(title))
+
+
+class Migration(migrations.Migration):
+    dependencies = [("repos", "0001_initial")]
+
+    operations = [
+        migrations.AddField(
+            model_name="candidate",
+            name="title",
+            field=models.TextField(blank=True, help_text="Its item's title at the freezing, for the commit's message."),
+        ),
+        migrations.RunPython(copy_titles_from_items, migrations.RunPython.noop),
+    ]
