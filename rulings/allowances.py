@@ -1,0 +1,27 @@
+"""A limit on processor time, for work whose length is up to a user or a server."""
+
+from time import monotonic, thread_time
+
+
+class OutOfTime(Exception):
+    """The allowance is used up. Whoever set it says what took too long, and what to do about that."""
+
+
+class Allowance:
+    """Seconds of this thread's processor time. Waiting for a busy machine uses none of them."""
+
+    def __init__(self, seconds: float) -> None:
+        self._ends = thread_time() + seconds
+        self._next_look = monotonic() + seconds
+
+    def left(self) -> float:
+        """The seconds that remain. Raises OutOfTime if there are none."""
+        if (seconds := self._ends - thread_time()) <= 0:
+            raise OutOfTime
+        return seconds
+
+    def check(self) -> None:
+        """Raise OutOfTime if no time remains. This is cheap enough for an inner loop."""
+        # The thread's clock is slow to read, and never runs faster than the wall clock.
+        if monotonic() >= self._next_look:
+            self._next_look = monotonic() + self.left()
