@@ -25,6 +25,7 @@ from rulings.text import storable
 SHAPES = {
     State.OUTBOX: "queued",
     State.SENDING: "running",
+    State.DEFERRED: "waiting",
     State.AWAITED: "queued",
     State.UNTRACKED: "succeeded",
     State.DELIVERED: "succeeded",

@@ -1,16 +1,18 @@
 """Sending each copy of an alert, at most once."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from django.db.models import Subquery
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from loops.alerts import raising
 from loops.alerts.models import Alert, Copy, Preferences
-from loops.delivery import addresses, sending
+from loops.delivery import addresses, retrying, sending, states
 from loops.tools import OutcomeUnknown, ToolError, channels
-from rulings import notices
+from loops.tools.base import TryLater
+from rulings import formats, notices
 from rulings.errors import Refused
 from rulings.notices import Notice, Severity
 from rulings.workspace.models import zone
@@ -28,6 +30,7 @@ def send_due() -> None:
         waiting = waiting.filter(alert__urgent=True)
     for copy in waiting.order_by("-alert__urgent", "pk"):
         _send(copy, now)
+    retrying.retry_unattended()
 
 
 def text_of(alert: Alert) -> str:
@@ -49,18 +52,31 @@ def _send(copy: Copy, now: datetime) -> None:
     except OutcomeUnknown as doubt:
         row.update(trouble=str(doubt))
     except (ToolError, Refused) as failure:  # It certainly did not arrive, so another try cannot double it.
-        if copy.by_mail or copy.tries >= len(RETRY_AFTER):
-            row.update(state=Copy.State.FAILED, trouble=str(failure))
-        else:
-            row.update(state=Copy.State.WAITING, trouble=str(failure), due_at=now + RETRY_AFTER[copy.tries])
+        again = _next_try(copy, failure, now)
+        row.update(state=Copy.State.WAITING if again else Copy.State.FAILED, trouble=str(failure), due_at=again or now)
     else:
         row.update(state=Copy.State.POSTED if copy.by_mail else Copy.State.SENT)
 
 
-@notices.only_if(lambda now: Copy.objects.filter(state=Copy.State.FAILED))
+def _next_try(copy: Copy, failure: Exception, now: datetime) -> datetime | None:
+    """A channel that is busy or down is tried for as long as mail is. One that refuses gets three tries."""
+    if copy.by_mail:
+        return None
+    if copy.tries < len(RETRY_AFTER):
+        return now + RETRY_AFTER[copy.tries]
+    return states.next_try(copy.alert.at, now) if isinstance(failure, TryLater) else None
+
+
+def _not_through(now: datetime) -> QuerySet[Copy]:
+    return Copy.objects.filter(Q(state=Copy.State.FAILED) | Q(state=Copy.State.WAITING, tries__gt=len(RETRY_AFTER)))
+
+
+@notices.only_if(_not_through)
 def unreached() -> Iterator[Notice]:
     """These ask for no alert, or a broken channel would cause them without end."""
-    latest = Alert.objects.filter(at__gt=timezone.now() - SHOWN_FOR).values("pk")[:1]
-    for copy in Copy.objects.filter(alert=Subquery(latest), state=Copy.State.FAILED):
-        sentence = f"The last alert did not reach {copy.to}"
-        yield Notice(f"alert:{copy.pk}", Severity.ATTENTION, sentence, "/alerts/", copy.due_at, copy.trouble)
+    now, by_destination = timezone.now(), defaultdict(list)
+    for copy in _not_through(now).filter(due_at__gt=now - SHOWN_FOR).select_related("alert").defer("alert__lines"):
+        by_destination[copy.to].append(copy)
+    for to, copies in by_destination.items():
+        first, sentence = copies[0], f"{formats.count(len(copies), 'alert')} did not reach {to}"
+        yield Notice(f"alert:{first.pk}", Severity.ATTENTION, sentence, "/alerts/", first.alert.at, copies[-1].trouble)

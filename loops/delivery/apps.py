@@ -7,5 +7,5 @@ class DeliveryConfig(AppConfig):
     name = "loops.delivery"
 
     def ready(self) -> None:
-        for module in ["notices", "tools"]:
+        for module in ["notices", "retrying", "tools"]:
             import_module(f"{self.name}.{module}")

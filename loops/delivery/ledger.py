@@ -10,11 +10,12 @@ from django.db import transaction
 from django.utils import timezone
 
 from loops.delivery import states
-from loops.delivery.models import Delivery, EarlyReport
+from loops.delivery.models import Delivery, EarlyReport, Kind
 from loops.delivery.servers import SERVICES
 from loops.delivery.states import Handoff, State
 from rulings.connections import take_turns
 from rulings.text import storable
+from rulings.workspace.models import zone
 from rulings.workspace.secrets import redact
 
 # A provider also reports on mail that others sent through the same account. That is never claimed.
@@ -23,6 +24,7 @@ KEEP_UNCLAIMED = timedelta(days=1)
 HANDOFFS = {
     State.OUTBOX: "Not sent: mail was not set up.",
     State.SENDING: "Being sent.",
+    State.DEFERRED: "{detail} Next try: {retry_at}.",
     State.REFUSED: "{detail}",
     State.UNKNOWN: "{detail} It may have arrived, so it is not sent again.",
 }
@@ -33,6 +35,7 @@ FATES = {
     State.DELIVERED: "Delivered.",
     State.BOUNCED: "Bounced. {detail}",
     State.COMPLAINED: "The recipient marked it as spam.",
+    State.DEFERRED: "It has not left yet.",
     State.SENDING: "Not known.",
     State.UNKNOWN: "Not known.",
 }
@@ -49,18 +52,36 @@ class Report:
 
 
 @transaction.atomic
-def record_answer(pk: int, answer: Handoff, detail: str = "", message_id: str = "") -> Delivery:
+def record_answer(
+    pk: int, answer: Handoff, detail: str = "", message_id: str = "", not_before: datetime | None = None
+) -> Delivery:
     take_turns("deliveries")
     delivery = Delivery.objects.get(pk=pk)
     delivery.handoff = states.after_answer(delivery.facts, answer).handoff
     delivery.handoff_detail = _tidy(detail) if delivery.handoff == answer else ""
     delivery.message_id = _tidy(message_id) or delivery.message_id
+    if delivery.handoff == Handoff.DEFERRED:
+        _plan_next_try(delivery, not_before)
+    if delivery.handoff != Handoff.DEFERRED:
+        delivery.dismissed = False
     early = EarlyReport.objects.filter(service=delivery.service, message_id=delivery.message_id)
     for report in early.order_by("pk"):
         _apply(delivery, report)
     early.delete()
     delivery.save()
     return delivery
+
+
+def _plan_next_try(delivery: Delivery, not_before: datetime | None) -> None:
+    now = timezone.now()
+    delivery.deferred_since = delivery.deferred_since or now
+    if delivery.kind == Kind.TEST:  # Whoever sent it is waiting to read the server's answer.
+        delivery.handoff = Handoff.REFUSED
+    elif retry_at := states.next_try(delivery.deferred_since, now, not_before):
+        delivery.retry_at, delivery.not_before = retry_at, not_before
+    else:
+        delivery.handoff = Handoff.REFUSED
+        delivery.handoff_detail += " Mail is tried for a day, and it would not be taken in that time."
 
 
 @transaction.atomic
@@ -88,6 +109,7 @@ def _apply(delivery: Delivery, report: Report | EarlyReport) -> None:
     facts = states.after_report(delivery.facts, report.fate)
     if facts != delivery.facts:
         delivery.handoff, delivery.fate, delivery.handoff_detail = facts.handoff, facts.fate, ""
+        delivery.retry_at = None
         delivery.fate_at, delivery.fate_detail, delivery.dismissed = report.at, _tidy(report.detail), False
 
 
@@ -98,9 +120,9 @@ def _tidy(text: str) -> str:
 def handoff_in_words(delivery: Delivery) -> str:
     sentence = HANDOFFS.get(delivery.state, "Accepted by {service}.")
     service = SERVICES[delivery.service] if delivery.service not in ("", "smtp") else "the SMTP server"
-    return sentence.format(
-        service=service, detail=delivery.handoff_detail or "The process that was sending it stopped."
-    )
+    retry_at = delivery.retry_at and f"{timezone.localtime(delivery.retry_at, zone()):%-d %b, %H:%M %Z}"
+    detail = delivery.handoff_detail or "The process that was sending it stopped."
+    return sentence.format(service=service, detail=detail, retry_at=retry_at)
 
 
 def fate_in_words(delivery: Delivery) -> str:

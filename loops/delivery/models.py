@@ -30,12 +30,15 @@ class Deliveries(models.QuerySet["Delivery"]):
         """The copies of that week's briefing that have left, or may have."""
         return self.filter(key=weekly_key(kind, monday)).exclude(handoff__in=states.NEVER_LEFT)
 
+    def deferred(self) -> "Deliveries":
+        return self.filter(handoff=Handoff.DEFERRED)
+
     def troubled(self, now: datetime) -> "Deliveries":
-        """Those that failed, or that nobody can vouch for."""
+        """Those that failed, that were turned away for now, or that nobody can vouch for."""
         lost = Q(handoff=Handoff.SENDING, tried_at__lt=now - states.LOST_AFTER)
         silent = Q(handoff=Handoff.ACCEPTED, fate="", tried_at__lt=now - states.UNCONFIRMED_AFTER) & ~Q(service=SMTP)
         failed = Q(handoff__in=[Handoff.REFUSED, Handoff.UNKNOWN]) | Q(fate__in=[Fate.BOUNCED, Fate.COMPLAINED])
-        return self.filter(lost | silent | failed)
+        return self.filter(lost | silent | failed | Q(handoff=Handoff.DEFERRED))
 
     def brief(self) -> "Deliveries":
         return self.select_related("user").defer("text", "html")
@@ -59,6 +62,9 @@ class Delivery(models.Model):
     handoff = models.CharField(max_length=16, choices=Handoff, default=Handoff.OUTBOX)
     handoff_detail = models.TextField(blank=True)
     message_id = models.CharField(max_length=300, blank=True, db_index=True)
+    deferred_since = models.DateTimeField(null=True, help_text="When the server began turning it away for now.")
+    retry_at = models.DateTimeField(null=True, db_index=True, help_text="When it is next tried.")
+    not_before = models.DateTimeField(null=True, help_text="The provider's Retry-After, which holds all mail.")
 
     fate = models.CharField(max_length=16, choices=Fate, blank=True)
     fate_detail = models.TextField(blank=True)
@@ -73,6 +79,10 @@ class Delivery(models.Model):
         constraints = [
             models.UniqueConstraint(name="one_delivery_per_key_and_address", fields=["key", "address"]),
             models.CheckConstraint(name="a_fate_follows_a_handoff", condition=Q(fate="") | Q(handoff="accepted")),
+            models.CheckConstraint(
+                name="only_deferred_mail_has_a_next_try",
+                condition=Q(handoff="deferred", retry_at__isnull=False) | (~Q(handoff="deferred") & Q(retry_at=None)),
+            ),
         ]
 
     def __str__(self) -> str:

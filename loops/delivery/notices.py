@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from loops.delivery import ledger
-from loops.delivery.models import Delivery
+from loops.delivery.models import Delivery, Kind
 from loops.delivery.states import Handoff, State
 from rulings import formats, notices
 from rulings.connections import take_turns
@@ -16,6 +16,8 @@ from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
 SENTENCES = {
+    State.OUTBOX: "{mail} to {user} stayed in the outbox",
+    State.DEFERRED: "{mail} to {user} will be tried again",
     State.REFUSED: "{mail} to {user} could not be sent",
     State.UNKNOWN: "{mail} to {user} may not have left",
     State.UNCONFIRMED: "{mail} to {user} went unconfirmed for a day",
@@ -26,7 +28,9 @@ SENTENCES = {
 
 def _troubles() -> dict[str, list[Delivery]]:
     found = defaultdict(list)
-    for delivery in Delivery.objects.brief().filter(dismissed=False).troubled(timezone.now()):
+    mails = Delivery.objects.brief().filter(dismissed=False)
+    # An alert in the outbox is about something that Today shows already, and a briefing there has failed its run.
+    for delivery in mails.troubled(timezone.now()) | mails.filter(handoff=Handoff.OUTBOX, kind=Kind.MESSAGE):
         found[f"mail:{delivery.state}:{delivery.user_id}"].append(delivery)
     return found
 
@@ -38,7 +42,8 @@ def troubled_mail() -> Iterator[Notice]:
         last, first = mails[0], mails[-1]
         sentence = SENTENCES[last.state].format(mail=formats.count(len(mails), "mail"), user=last.user)
         why = ledger.fate_in_words if last.handoff == Handoff.ACCEPTED else ledger.handoff_in_words
-        link = last.get_absolute_url() if len(mails) == 1 else "/deliveries/?state=trouble"
+        tab = "outbox" if last.state == State.OUTBOX else "trouble"
+        link = last.get_absolute_url() if len(mails) == 1 else f"/deliveries/?state={tab}"
         since = first.fate_at or first.tried_at
         yield Notice(key, Severity.ATTENTION, sentence, link, since, f"{last.subject} · {why(last)}")
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from uuid import uuid4
 
 from django.db import transaction
+from django.db.models import Max, Q
 from django.utils import timezone
 from django.utils.text import Truncator
 
@@ -35,9 +36,13 @@ class Letter:
     text: str
     html: str = ""
 
+    @classmethod
+    def of(cls, delivery: Delivery) -> "Letter":
+        return cls(delivery.key, delivery.kind, delivery.subject, delivery.text, delivery.html)
+
 
 def send(letter: Letter, to: str, *, run: int | None = None) -> Delivery:
-    """A failed handoff is recorded, not raised. A repeat sends only what certainly never left.
+    """A failed handoff is recorded, not raised. A repeat sends only what certainly never left, and is due.
 
     It cannot be called in a transaction, whose rollback would forget a mail that has gone.
     """
@@ -60,7 +65,11 @@ def send(letter: Letter, to: str, *, run: int | None = None) -> Delivery:
         delivery, _ = Delivery.objects.get_or_create(
             key=storable(letter.key), address=user.email.lower(), defaults=content
         )
-        claimed = Delivery.objects.filter(pk=delivery.pk, handoff__in=NEVER_LEFT).update(**content, **attempt)
+        unsent = Delivery.objects.filter(pk=delivery.pk, handoff__in=NEVER_LEFT)
+        unsent.filter(retry_at=None).update(
+            deferred_since=None, dismissed=False
+        )  # It is not a retry, so it begins anew.
+        claimed = unsent.filter(Q(retry_at=None) | Q(retry_at__lte=timezone.now())).update(**content, **attempt)
         delivery.refresh_from_db()
     return _hand_off(server, delivery, user.email) if claimed and server else delivery
 
@@ -92,14 +101,14 @@ def send_again(by: User, delivery: Delivery) -> Delivery:
     with transaction.atomic():
         if not Delivery.objects.filter(key=delivery.key, address=user.email.lower()).exists():
             Delivery.objects.filter(pk=delivery.pk, handoff__in=NEVER_LEFT).update(address=user.email.lower())
+        Delivery.objects.deferred().filter(pk=delivery.pk).update(retry_at=timezone.now())
         log(by, f"tried mail {delivery.pk} to {user} again", f"delivery:{delivery.pk}")
-    letter = Letter(delivery.key, delivery.kind, delivery.subject, delivery.text, delivery.html)
-    return send(letter, user.email, run=delivery.run)
+    return send(Letter.of(delivery), user.email, run=delivery.run)
 
 
 def _attempt() -> tuple[servers.Server | None, dict[str, object]]:
     """The server, and the fields with which a try begins."""
-    fresh = {"tried_at": timezone.now(), "reference": uuid4(), "dismissed": False, "service": "", "handoff_detail": ""}
+    fresh = {"tried_at": timezone.now(), "reference": uuid4(), "retry_at": None, "service": "", "handoff_detail": ""}
     try:
         server = servers.current()
     except Refused as refusal:
@@ -112,10 +121,14 @@ def _attempt() -> tuple[servers.Server | None, dict[str, object]]:
 def _hand_off(server: servers.Server, delivery: Delivery, to: str) -> Delivery:
     from loops.delivery.transport import Answer, hand_off
 
+    waiting = Delivery.objects.filter(retry_at__gt=timezone.now(), service=server.service)
+    asked = (waiting | Delivery.objects.filter(pk=delivery.pk)).aggregate(until=Max("not_before"))["until"]
+    if asked and asked > timezone.now():  # A provider's limit is the whole account's.
+        return ledger.record_answer(delivery.pk, Handoff.DEFERRED, f"{server} has asked us to wait.", not_before=asked)
     release_connection()
     try:
         answer = hand_off(server, delivery, to)
     except Exception:  # The next recipient's mail must still go.
         logger.exception("Could not hand off mail %s", delivery.pk)
         answer = Answer(Handoff.UNKNOWN, "Sending broke off unexpectedly. The log has the cause.")
-    return ledger.record_answer(delivery.pk, answer.handoff, answer.detail, answer.message_id)
+    return ledger.record_answer(delivery.pk, answer.handoff, answer.detail, answer.message_id, answer.not_before)

@@ -7,6 +7,8 @@ from django.db.models import TextChoices
 
 LOST_AFTER = timedelta(minutes=5)  # Longer than a handoff can take, so whoever began it has died.
 UNCONFIRMED_AFTER = timedelta(days=1)
+FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
+PATIENCE = timedelta(days=1)
 
 
 class Handoff(TextChoices):
@@ -14,6 +16,7 @@ class Handoff(TextChoices):
 
     OUTBOX = "outbox", "Not sent"
     SENDING = "sending", "Sending"
+    DEFERRED = "deferred", "Will be tried again"
     ACCEPTED = "accepted", "Handed off"
     REFUSED = "refused", "Not handed off"
     UNKNOWN = "unknown", "Handoff unknown"
@@ -30,6 +33,7 @@ class Fate(TextChoices):
 class State(TextChoices):
     OUTBOX = "outbox", "Not sent"
     SENDING = "sending"
+    DEFERRED = "deferred", "Will be tried again"
     REFUSED = "refused", "Not handed off"
     UNKNOWN = "unknown", "May not have left"
     UNTRACKED = "untracked", "Handed off"
@@ -40,7 +44,7 @@ class State(TextChoices):
     COMPLAINED = "complained", "Marked as spam"
 
 
-NEVER_LEFT = (Handoff.OUTBOX, Handoff.REFUSED)
+NEVER_LEFT = (Handoff.OUTBOX, Handoff.DEFERRED, Handoff.REFUSED)
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,14 @@ def after_answer(facts: Facts, answer: Handoff) -> Facts:
 def after_report(facts: Facts, fate: str) -> Facts:
     """Any report proves the handoff. Keeping the gravest fate makes repeats and order irrelevant."""
     return Facts(Handoff.ACCEPTED, max(facts.fate, fate, key=["", *Fate.values].index))
+
+
+def next_try(first_try: datetime, now: datetime, not_before: datetime | None = None) -> datetime | None:
+    """When to try again what was turned away just now, or None to give up. Each wait doubles the time spent so far."""
+    wait = min(max(now - first_try, FIRST_WAIT), LONGEST_WAIT)
+    at = max(now + wait, not_before or now)
+    # The last try may fall past the day, or a provider's daily quota would never be waited out.
+    return at if now - first_try < PATIENCE and at - now <= PATIENCE else None
 
 
 def state_of(facts: Facts, *, tracked: bool, tried_at: datetime, now: datetime) -> State:

@@ -2,7 +2,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from loops.delivery import ledger, sending
+from loops.delivery import ledger, retrying, sending
 from loops.delivery.models import Kind
 from loops.delivery.states import Handoff
 from loops.tools import Call, ToolError, tool
@@ -31,6 +31,7 @@ def send_mail(
         delivery = sending.send(sending.Letter(f"call:{call.key}", Kind.MESSAGE, subject, text), to, run=call.run_id)
     except Refused as refusal:
         raise ToolError(str(refusal)) from None
+    retrying.wait_for([delivery])
     if delivery.handoff == Handoff.REFUSED:
         raise ToolError(f"The mail was not sent. {delivery.handoff_detail}")
     # Doubt is no error, because an error invites a second try. Today tells a person of it.

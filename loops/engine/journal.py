@@ -133,10 +133,12 @@ class Journal:
             self.lease.batch.add(family[-1:], progress=True, **totals or {})
 
     def start_tool(self, family: Family, entry: Entry, arguments: Any, effect: str, *, edited: bool) -> None:
-        if entry.started_at is None:
+        if not entry.starts:
             self.lease.batch.add(family[-1:], tool_calls=1)
         _withdraw_pause(entry)  # The ruling that asked for approval may have been repealed since.
         started = {"state": Entry.State.STARTED, "starts": entry.starts + 1, "started_at": timezone.now()}
+        if entry.retry_at or entry.remark:
+            started |= {"retry_at": None, "remark": ""}
         self._put(entry, {"arguments": arguments, "late": None}, effect=effect, edited=edited, **started)
         self._write_now()
 
@@ -186,12 +188,12 @@ class Journal:
         fresh.outages, fresh.outage_since = entry.outages, entry.outage_since
         return fresh
 
-    def handle(self, path: str, why: str, cause: str) -> Entry:
+    def handle(self, path: str, why: str, cause: str, redo: Sequence[str]) -> Entry:
         """Record that the definition goes on past a failure, and stop waiting for anything inside the failed part."""
         with holding(self.lease) as family:
             transitions.withdraw_pauses(family[-1], under=path)
             transitions.stop_children(family[-1], under=path)
-            entry = self.draft(f"{path}/.handled", Entry.Kind.NOTE, "handled", {"cause": cause})
+            entry = self.draft(f"{path}/.handled", Entry.Kind.NOTE, "handled", {"cause": cause, "redo": list(redo)})
             self.finish(entry, Entry.State.DONE, why, {"handled": 1})
             return entry
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from loops.engine.admission import Allow, Ask, Refuse, ToolCall, admit, foresee
 from loops.engine.exits import Blocked, Exit, Halt, InDoubt
 from loops.engine.journal import record_late_result
 from loops.engine.leases import holding
+from loops.engine.model_calls import LONGEST_OUTAGE, back_off
 from loops.engine.models import Entry, Pause, Reason, Run, WaitsFor
 from loops.engine.questions import ASK_USER
 from loops.engine.values import digest, plain, safe_text
@@ -38,6 +39,8 @@ def call_tool(place: Place, name: str, arguments: Callable[[], Any], *, approval
     while not entry.finished:
         if entry.in_doubt:
             _settle_doubt(walk, entry)
+        elif entry.retry_at and entry.retry_at > timezone.now():
+            raise Blocked(WaitsFor.TIME, entry.remark, entry.retry_at)
         else:
             _try(walk, entry, approval)
     return entry
@@ -53,7 +56,7 @@ def reject_call(place: Place, name: str, arguments: Any, why: str) -> Entry:
 
 
 def _error(walk: Walk, entry: Entry, why: str, **more: Any) -> None:
-    totals = {"tool_errors": 1, "tool_calls": 0 if entry.started_at else 1}
+    totals = {"tool_errors": 1, "tool_calls": 0 if entry.starts else 1}
     walk.journal.finish(entry, State.ERROR, safe_text(why), totals, **more)
 
 
@@ -125,19 +128,35 @@ def _make(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) -> None:
         elif ending.traceless and walk.lease.interrupted.is_set():
             with holding(walk.lease):
                 walk.journal.save(entry, state=State.WAITING)
+        elif ending.put_off:
+            _put_off(walk, entry, ending.value, ending.put_off.at)
         elif ending.ruling:
             walk.journal.finish(entry, State.REFUSED, ending.value, ruling=ending.ruling)
         elif not ending.in_doubt or tool.effect == "read":
             _error(walk, entry, ending.value)
-        elif tool.effect == "once" or entry.starts >= IDEMPOTENT_STARTS:
+        elif tool.effect == "once" or entry.starts - entry.outages >= IDEMPOTENT_STARTS:
             with holding(walk.lease):
                 walk.journal.save(entry, state=State.UNKNOWN, remark=ending.value)
         # An idempotent call stays started, and is made again here. As an error, it would come back with a new key.
-        journalled = entry.finished
+        journalled = entry.finished or ending.put_off is not None
     finally:
         # It timed out, or the lease went while it ran.
         if tool.effect != "read" and not journalled:
             running.add_done_callback(partial(_keep_late, entry.pk, entry.starts))
+
+
+def _put_off(walk: Walk, entry: Entry, why: str, at: datetime | None) -> None:
+    """Leave a call that was turned away waiting. Its next try passes admission like its first."""
+    now = timezone.now()
+    since, outages = entry.outage_since or now, entry.outages + 1
+    if at is None and now - since >= LONGEST_OUTAGE:
+        return _error(walk, entry, f"{why} It was tried for an hour.")
+    retry_at = at or now + timedelta(seconds=back_off(outages, None))
+    with holding(walk.lease):
+        # It has no start time, so that a ruling which counts calls does not hold this try against the next.
+        unmade = {"state": State.WAITING, "started_at": None}
+        walk.journal.save(entry, None, outages=outages, outage_since=since, retry_at=retry_at, remark=why, **unmade)
+    return None
 
 
 def _keep_late(entry_id: int, start: int, ended: Future[tool_threads.Ending]) -> None:

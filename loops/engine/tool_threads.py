@@ -10,7 +10,7 @@ from django.db import connection
 
 from loops.engine.law import Forbidden
 from loops.engine.values import as_result, as_text, shorten
-from loops.tools.base import Call, NothingHappened, OutcomeUnknown, Tool, ToolError
+from loops.tools.base import Call, NothingHappened, OutcomeUnknown, Tool, ToolError, TryLater
 from loops.tools.files import raised_at
 from rulings import expressions, formats
 from rulings.law.guards import mark_as_machine
@@ -33,6 +33,8 @@ class Ending:
     """The ruling that stopped it half way."""
     traceless: bool = False
     """It gave up when asked to, with no effect."""
+    put_off: TryLater | None = None
+    """Set if the call was turned away for now."""
 
 
 def start(tool: Tool, args: dict[str, Any], call: Call) -> futures.Future[Ending]:
@@ -46,6 +48,8 @@ def start(tool: Tool, args: dict[str, Any], call: Call) -> futures.Future[Ending
             outcome = _judged(tool, as_result(tool.run(args, call)))
         except Forbidden as refusal:
             outcome = Ending(False, as_result(str(refusal)), ruling=refusal.ruling)
+        except TryLater as later:
+            outcome = Ending(False, as_result(str(later)), put_off=later)
         except NothingHappened:
             outcome = Ending(False, "It was interrupted.", traceless=True)
         except BaseException as error:  # sys.exit() in a tool is only that tool's error.

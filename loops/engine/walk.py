@@ -143,7 +143,8 @@ class Place:
             if doubt := self.walk.journal.doubt_under(self.path):
                 why = f"{failure} The run cannot go on past that while the outcome of {doubt} is unknown."
                 raise Failure(why, redo=failure.redo) from None
-            return None, Handled.of(self.walk.journal.handle(self.path, plain(str(failure)), failure.cause))
+            note = self.walk.journal.handle(self.path, plain(str(failure)), failure.cause, failure.redo)
+            return None, Handled.of(note)
 
     def in_parallel(self, branches: Sequence[Callable[[], T]], width: int) -> list[T]:
         """Results in declared order. A blocked branch lets the others go on; a failed one lets no new one begin."""

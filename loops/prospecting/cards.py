@@ -25,7 +25,7 @@ from django.utils import timezone
 from loops.brain import listing, ranking
 from loops.brain.models import Ranking
 from loops.brain.reading import Brain, LeadView
-from loops.delivery.models import Delivery, Kind
+from loops.delivery.models import Delivery, Kind, weekly_key
 from loops.engine import runs
 from loops.engine.models import Definition, Run
 from loops.packs import installing
@@ -66,7 +66,8 @@ def week_of(now: datetime) -> date:
 
 def have_been_mailed(now: datetime) -> bool:
     """That closes the week: a card added later would reach nobody, and be old news by the next mail."""
-    return Delivery.objects.gone(Kind.CARDS, week_of(now)).exists()
+    monday, mails = week_of(now), Delivery.objects
+    return (mails.gone(Kind.CARDS, monday) | mails.deferred().filter(key=weekly_key(Kind.CARDS, monday))).exists()
 
 
 def of_week(now: datetime) -> list[Card]:

@@ -23,6 +23,7 @@ ABOUT_ATTENTION = re.compile(
 MOST_MAILS = 30
 
 FATES = {
+    State.DEFERRED: "to be tried again",
     State.DELIVERED: "delivered",
     State.BOUNCED: "bounced",
     State.COMPLAINED: "marked as spam",

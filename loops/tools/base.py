@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from loops.providers.messages import Usage
@@ -17,6 +18,17 @@ NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"  # What both OpenAI and Anthropic accept.
 
 class ToolError(Exception):
     """The call did not work. The message goes to the model, so it should say what to try instead."""
+
+
+class TryLater(ToolError):
+    """The other side turned the call away for now. The run waits, holding no worker, and then makes the call again.
+
+    A tool that names the time decides for itself when to give up. Otherwise the engine backs off for an hour.
+    """
+
+    def __init__(self, why: str, at: datetime | None = None) -> None:
+        super().__init__(why)
+        self.at = at
 
 
 class OutcomeUnknown(Exception):

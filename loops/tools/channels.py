@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from pydantic import TypeAdapter, ValidationError
 
-from loops.tools.base import OutcomeUnknown, ToolError
+from loops.tools.base import OutcomeUnknown, ToolError, TryLater
 from loops.tools.models import Channel
 from rulings.connections import release_connection
 from rulings.errors import Refused, suggest
@@ -32,6 +32,7 @@ MENTIONS = {
 
 # Apprise answers only yes or no. Its log is the one place that tells a refusal from a lost reply.
 TURNED_DOWN = re.compile(r"error=(4\d\d|500|501|503)\b")
+FOR_NOW = {"408", "429", "503"}
 NEVER_CONNECTED = re.compile(r"NewConnectionError|NameResolutionError|ConnectTimeoutError|CERTIFICATE_VERIFY_FAILED")
 
 
@@ -105,9 +106,12 @@ def _failure(channel: Channel, lines: list[str]) -> Exception:
     if not any(line.startswith("Sent ") for line in lines):  # One address can have several recipients.
         for line in lines:
             if line.startswith("Failed ") and (status := TURNED_DOWN.search(line)):
+                if status[1] in FOR_NOW:
+                    return TryLater(f"{where} turned the message away for now, with status {status[1]}.")
                 return ToolError(f"{where} refused the message with status {status[1]}. Check it in Settings.")
             if line.startswith("Socket Exception") and NEVER_CONNECTED.search(line):
-                return ToolError(f"{where} could not be reached, so nothing was sent. Check it in Settings.")
+                failure = ToolError if "CERTIFICATE_VERIFY_FAILED" in line else TryLater
+                return failure(f"{where} could not be reached, so nothing was sent. Check it in Settings.")
     return OutcomeUnknown(f"{where} did not confirm the message, which may have arrived all the same.")
 
 

@@ -104,7 +104,7 @@ def test_racing_schedulers_send_one_alert(engine, chat):
     assert (Alert.objects.count(), len(chat.posted)) == (1, 1)
 
 
-@pytest.mark.parametrize(("status", "tries", "state"), [(503, 3, "failed"), (504, 1, "unconfirmed")])
+@pytest.mark.parametrize(("status", "tries", "state"), [(403, 3, "failed"), (504, 1, "unconfirmed")])
 def test_only_a_certain_failure_is_tried_again_and_no_failure_raises_an_alert(
     engine, chat, clock, status, tries, state
 ):
@@ -115,8 +115,31 @@ def test_only_a_certain_failure_is_tried_again_and_no_failure_raises_an_alert(
         clock(minutes=20)
     assert (Alert.objects.count(), len(chat.posted), Copy.objects.get().state) == (1, tries, state)
     on_today = [notice.sentence for notice in notices.current() if notice.topic == "alert"]
-    assert on_today == (["The last alert did not reach chat"] if state == "failed" else [])
+    assert on_today == (["1 alert did not reach chat"] if state == "failed" else [])
     assert f"chat · {state.title()}" in words(client_of(engine.owner).get("/alerts/"))
+
+
+def test_an_alert_outlasts_a_busy_channel_and_today_says_so_meanwhile(engine, chat, clock):
+    chat.serve("/hook", status=429)
+    failed_run(engine)
+    for _ in range(4):
+        dispatching.send_due()
+        clock(hours=1)
+    assert "1 alert did not reach chat" in [notice.sentence for notice in notices.current()]
+    chat.serve("/hook")
+    assert (len(heard(chat)), heard(chat), Copy.objects.get().state) == (1, [], "sent")
+    assert "alert" not in [notice.topic for notice in notices.current()]
+
+
+@pytest.mark.parametrize(("status", "state"), [(200, "succeeded"), (429, "failed")])
+def test_notify_waits_up_to_an_hour_for_a_busy_channel_and_asks_for_approval_once(engine, chat, clock, status, state):
+    chat.serve("/hook", status=429)
+    notify = {"name": "notify", "approval": True, "args": {"channel": "chat", "text": "Hello."}}
+    run = engine.approve(engine.run_steps({"id": "tell", "tool": notify}))
+    assert (run.state, run.waits_for, "429" in run.detail) == ("waiting", "time", True)
+    chat.serve("/hook", status=status)
+    clock(minutes=61)
+    assert (engine.settle(run).state, run.pauses.count()) == (state, 1)
 
 
 def test_mail_goes_to_the_owners_and_operators_whom_the_owner_has_not_unticked(engine, operator, teammate, smtp):

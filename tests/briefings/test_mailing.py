@@ -193,3 +193,43 @@ def test_send_now_says_so_when_everyone_has_had_theirs(plain, smtp):
     brief(plain.owner, "seller")
     plain.run("briefings")
     assert "nobody gets one twice" in client_of(plain.owner).post("/briefings/send/", follow=True).text
+
+
+def test_a_run_whose_mail_stayed_in_the_outbox_fails_and_a_resume_sends_it(plain, request):
+    brief(plain.owner, "seller")
+    run = plain.run("briefings")
+    assert run.state == "failed"
+    assert "2 of 2 mails did not leave" in run.detail and "mail was not set up" in run.detail
+    smtp = request.getfixturevalue("smtp")
+    assert (plain.resume(run).state, len(smtp.messages)) == ("succeeded", 2)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "said"),
+    [("refused", "550 5.1.1"), ("lost", "No mail is known to have left"), ("nobody", "Nobody gets")],
+)
+def test_a_run_does_not_succeed_when_no_mail_left(plain, smtp, trouble, said):
+    (seller,) = brief(plain.owner, "seller")
+    if trouble == "refused":
+        smtp.unknown.add(seller.email)
+    elif trouble == "lost":
+        smtp.then = "hang up"
+    else:
+        accounts.deactivate(plain.owner, seller)
+    run = plain.run("briefings")
+    assert (run.state, said in run.detail) == ("failed", True)
+
+
+def test_a_run_waits_for_mail_that_is_turned_away_and_keeps_to_its_week(plain, mail_provider, clock):
+    brief(plain.owner, "seller")
+    live_until(clock, day=7, hour=23)
+    mail_provider.messages.clear()
+    brief(plain.owner, "scout")
+    mail_provider.busy = 429, "7200"
+    run = plain.run("briefings")
+    assert (run.state, mail_provider.turned_away) == ("waiting", 1)
+    mail_provider.busy = None
+    live_until(clock, day=8, hour=2)
+    run.refresh_from_db()
+    assert (run.state, run.output["scout"]["cards"]) == ("succeeded", "Awaiting confirmation")
+    assert [", 1 Mar" in mail["Subject"] for mail in mail_provider.messages] == [True, True]

@@ -52,11 +52,12 @@ def test_mail_cannot_be_sent_inside_a_transaction(smtp, mail):
     assert smtp.messages == []
 
 
-def test_with_no_server_send_mail_succeeds_into_the_outbox(engine, mail, told):
+def test_with_no_server_send_mail_succeeds_into_the_outbox_and_today_says_so(engine, mail, told):
     args = {"to": "seller@example.org", "subject": "Hi", "text": "Hello."}
     run = engine.run_steps({"id": "mail", "tool": {"name": "send_mail", "args": args}})
 
-    assert (run.state, run.output["sent"], told()) == ("succeeded", False, [])
+    assert (run.state, run.output["sent"]) == ("succeeded", False)
+    assert told()[0].sentence == "1 mail to teammate stayed in the outbox"
     assert Delivery.objects.values_list("handoff", "run", "text").get() == ("outbox", run.pk, "Hello.")
 
 
@@ -78,8 +79,9 @@ def test_a_mail_that_a_wrong_setting_held_back_goes_on_the_next_try(smtp, mail, 
     wrong = {"PORT": str(closed_port), "SECRET": "not the password", "SECURITY": "starttls", "SENDER": "nobody"}
     with monkeypatch.context() as patch:
         patch.setenv(f"LOOPCOURT_MAIL_{name}", wrong[name])
-        assert (mail().state, smtp.messages) == ("refused", [])
-    assert (mail().state, len(smtp.messages)) == ("untracked", 1)
+        assert (mail().state, smtp.messages) == ("deferred" if name == "PORT" else "refused", [])
+    with time_machine.travel(timezone.now() + timedelta(minutes=1)):
+        assert (mail().state, len(smtp.messages)) == ("untracked", 1)
 
 
 def test_a_mail_whose_answer_was_lost_is_never_sent_again(smtp, mail, told, owner):
@@ -97,7 +99,7 @@ def test_a_providers_refusal_is_certain_and_its_server_error_is_not(mail_provide
     for name, wrong in [("SECRET", "not the token"), ("API_URL", f"http://127.0.0.1:{closed_port}")]:
         with monkeypatch.context() as patch:
             patch.setenv(f"LOOPCOURT_MAIL_{name}", wrong)
-            assert mail().state == "refused"
+            assert mail(name).state == ("refused" if name == "SECRET" else "deferred")
     mail_provider.inactive.add("Seller@example.org")
     assert (mail().state, mail_provider.messages) == ("refused", [])
 

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from loops.delivery.states import Facts, Fate, Handoff, after_answer, after_report
 
-ANSWERS = st.sampled_from([Handoff.ACCEPTED, Handoff.UNKNOWN, Handoff.REFUSED])
+ANSWERS = st.sampled_from([Handoff.ACCEPTED, Handoff.UNKNOWN, Handoff.DEFERRED, Handoff.REFUSED])
 
 
 @given(ANSWERS, st.lists(st.sampled_from(Fate), max_size=6), st.data())

@@ -19,6 +19,7 @@ from rulings.errors import NotAllowed, Refused
 from rulings.law.models import Ruling
 from rulings.people.models import Activity, User
 from tests.brain.knowledge import add_lead
+from tests.briefings.mailroom import brief
 from tests.console.operating import client_of, failed_run, paused_run, words
 from tests.research.desk import site, upload, writes  # noqa: F401
 from tests.standins.models import calls, fails, says
@@ -73,8 +74,9 @@ def test_an_operator_starts_an_agent_once_in_their_own_name(engine, operator):
 
 
 @pytest.mark.once
-def test_it_starts_every_agent_of_the_installed_team_and_each_finishes(engine, operator, site):  # noqa: F811
+def test_it_starts_every_agent_of_the_installed_team_and_each_finishes(engine, operator, site, smtp):  # noqa: F811
     team.install(engine.owner)
+    brief(engine.owner, "seller")
     upload(engine.owner, "Kim,Northwind,Too slow.,0,1,\n")
     rival = {"competitors": ["Northwind"]}
     inputs = {"dossier": {"person": "Kim"}, "compare": rival, "profile-competitors": rival}

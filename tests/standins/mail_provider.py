@@ -23,6 +23,9 @@ class Handler(BaseHTTPRequestHandler):
         mail = json.loads(body)
         if self.headers["X-Postmark-Server-Token"] != TOKEN:
             return self.answer(401, ErrorCode=10, Message="Bad or missing API token")
+        if self.server.busy:
+            self.server.turned_away += 1
+            return self.answer(*self.server.busy, ErrorCode=0, Message="Rate limit exceeded")
         if not (mail.get("From") and mail.get("To") and (mail.get("TextBody") or mail.get("HtmlBody"))):
             return self.answer(422, ErrorCode=300, Message="Invalid email request")
         if mail["To"] in self.server.inactive:
@@ -33,8 +36,10 @@ class Handler(BaseHTTPRequestHandler):
         self.server.before_answering(mail)
         return self.answer(self.server.status, ErrorCode=0, Message="OK", To=mail["To"], MessageID=mail["MessageID"])
 
-    def answer(self, status, **body):
+    def answer(self, status, retry_after=None, **body):
         self.send_response(status)
+        if retry_after is not None:
+            self.send_header("Retry-After", retry_after)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
@@ -49,6 +54,8 @@ class MailProvider(ThreadingHTTPServer):
         self.messages = []
         """As posted (To, Subject, TextBody, HtmlBody), with the MessageID that each was given."""
         self.inactive, self.status = set(), 200
+        self.busy, self.turned_away = None, 0
+        """The status with which it turns mail away, and its Retry-After if any."""
         self.before_answering = lambda mail: None
 
     @property

@@ -18,6 +18,9 @@ class SmtpServer:
         """Each an `EmailMessage`, with the envelope's `recipients`."""
         self.unknown = set()
         """Addresses that it refuses."""
+        self.busy = {}
+        """By command (MAIL, RCPT or DATA), the 4xx with which it turns mail away for now."""
+        self.turned_away = 0
         self.then = "answer"
         """What it does once it has kept a mail: "answer", "hang" or "hang up"."""
 
@@ -31,15 +34,29 @@ class SmtpServer:
     def recipients(self):
         return [address for message in self.messages for address in message.recipients]
 
+    def _busy_at(self, command):
+        self.turned_away += command in self.busy
+        return self.busy.get(command)
+
+    async def handle_MAIL(self, server, session, envelope, address, options):
+        if reply := self._busy_at("MAIL"):
+            return reply
+        envelope.mail_from = address
+        return "250 OK"
+
     async def handle_RCPT(self, server, session, envelope, address, options):
         if not session.authenticated:
             return "530 5.7.0 Authentication required"
         if address in self.unknown:
             return "550 5.1.1 No such user"
+        if reply := self._busy_at("RCPT"):
+            return reply
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if reply := self._busy_at("DATA"):
+            return reply
         message = email.message_from_bytes(envelope.content.replace(b"\r\n", b"\n"), policy=email.policy.default)
         message.recipients = envelope.rcpt_tos
         self.messages.append(message)

@@ -16,7 +16,7 @@ from rulings.people.models import Role, Scope
 decide = routes("Mail", Scope.DECIDE)
 admin = routes("Mail", Scope.ADMIN, Role.OWNER)
 
-delivery_json = fields("kind", "address", "subject", "tried_at", "handoff", "handoff_detail", "fate")
+delivery_json = fields("kind", "address", "subject", "tried_at", "handoff", "handoff_detail", "retry_at", "fate")
 
 
 class Recipients(Body):

@@ -1,4 +1,4 @@
-"""This week's two mails to the seller. The demo has no mail server, so they are in the outbox."""
+"""This week's two mails to the seller. The demo has no mail server, so they are in the outbox and their run failed."""
 
 from functools import partial
 
@@ -12,4 +12,4 @@ def plan(stage: Stage) -> None:
     if not seller.email:
         accounts.change_email(stage.owner, seller, f"{seller}@example.org")
     stage.at(stage.ago(minutes=14), partial(recipients.choose, stage.owner, [seller.username]))
-    stage.run(stage.ago(minutes=13), recipients.LOOP)
+    stage.run(stage.ago(minutes=13), recipients.LOOP, then=stage.acknowledge)

@@ -7,7 +7,7 @@ from http.client import HTTPException
 from urllib.error import URLError
 
 from django.conf import settings
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 from django.utils.text import Truncator
 
@@ -127,9 +127,10 @@ def _post(message: SlackMessage, reply: str) -> None:
 @notices.source
 @notices.only_if(lambda now: SlackMessage.objects.exclude(problem=""))
 def _unanswered() -> Iterator[Notice]:
-    """It ends with the next reply that Slack takes, or after a day."""
+    """It ends with the next reply that Slack takes for the same person, or after a day."""
     tried = SlackMessage.objects.filter(received_at__gt=timezone.now() - timedelta(days=1))
-    last = tried.exclude(state__in=[State.DUE, State.IGNORED]).first()
-    if last and last.problem:
+    tried = tried.exclude(state__in=[State.DUE, State.IGNORED])
+    answered_since = tried.filter(team=OuterRef("team"), member=OuterRef("member"), pk__gt=OuterRef("pk"), problem="")
+    if last := tried.exclude(problem="").filter(~Exists(answered_since)).first():
         sentence = "A question in Slack may have gone unanswered."
         yield Notice("slack:reply", Severity.ATTENTION, sentence, "/settings/slack/", last.received_at, last.problem)
