@@ -16,6 +16,7 @@ from loops.engine.models import Definition
 from loops.engine.steps.base import every_step
 from loops.engine.steps.prompts import Prompted
 from loops.packs import installing
+from loops.providers.retirements import SUGGESTED
 from loops.providers.spec import ModelSpec
 from rulings.connections import take_turns
 from rulings.errors import Refused, suggest
@@ -69,7 +70,7 @@ LOOPS = [loop for agent in AGENTS for loop in agent.loops]
 
 BUDGET = "go-to-market"
 USD_A_WEEK = 10  # docs/team.md has the arithmetic.
-MODELS = {"openai": "openai:gpt-4.1-mini", "anthropic": "anthropic:claude-haiku-4-5"}
+MODELS = {provider: f"{provider}:{names[0]}" for provider, names in SUGGESTED.items()}
 
 
 @sensitive_variables("key")
