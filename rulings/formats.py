@@ -1,6 +1,7 @@
 """Money, tokens and time in words. Sentences, pages and the command line all use these."""
 
 from decimal import ROUND_CEILING, Decimal
+from fractions import Fraction
 
 NANO = 10**9
 
@@ -16,17 +17,54 @@ def exact_usd(nano: int) -> str:
 
 
 def usd(nano: int) -> str:
-    amount = Decimal(nano) / NANO
-    if nano == 0 or amount >= Decimal("0.01"):
-        return f"${amount:,.2f}"
-    return f"${amount:.4f}" if amount >= Decimal("0.0001") else "<$0.0001"
+    """An amount that stands alone. A cap is never rounded, and `Cap` words what is set beside one."""
+    return "<$0.0001" if 0 < nano < NANO // 10_000 else usd_in_full(round_usd(nano))
+
+
+def round_usd(nano: int, more_digits: int = 0) -> int:
+    """To the cent. Below ten cents that would lose too much of the amount, so it keeps four decimals."""
+    return round(nano, more_digits - (7 if nano >= NANO // 10 else 5))
+
+
+def usd_in_full(nano: int) -> str:
+    dollars, rest = divmod(nano, NANO)
+    decimals = f"{rest:09}".rstrip("0").ljust(4 if 0 < nano < NANO // 100 else 2, "0")
+    return f"${dollars:,}.{decimals}"
 
 
 def tokens(count: int) -> str:
-    if count < 1000:
-        return str(count)
-    scaled, unit = (count / 1000, "k") if count < 999_950 else (count / 1_000_000, "M")
+    return tokens_in_full(round_tokens(count))
+
+
+def round_tokens(count: int, more_digits: int = 0) -> int:
+    """To a tenth of a thousand or of a million. With any more digits it would look exact, so then it is."""
+    return count if count < 1000 or more_digits else round(count, -2 if count < 1_000_000 else -5)
+
+
+def tokens_in_full(count: int) -> str:
+    if count < 1000 or count != round_tokens(count):
+        return f"{count:,}"
+    scaled, unit = (Decimal(count) / 1000, "k") if count < 1_000_000 else (Decimal(count) / 1_000_000, "M")
     return f"{scaled:,.1f}".removesuffix(".0") + unit
+
+
+def percent(part: float, whole: float, *, threshold: int = 0) -> str:
+    """In whole percent, or with the decimals that it takes to stay on the true side of 0, 100 and a threshold."""
+    share = 100 * Fraction(part) / Fraction(whole)
+    places = 0
+    while any(compare(round(share, places), mark) != compare(share, mark) for mark in (0, 100, threshold)):
+        places += 1
+    return f"{Decimal(round(share * 10**places)).scaleb(-places):,f}%"
+
+
+def rate(part: int, whole: int) -> str:
+    """A share with its sample, such as `75% (9 of 12)`. It is empty if there is no sample."""
+    return f"{percent(part, whole)} ({part:,} of {whole:,})" if whole else ""
+
+
+def compare(one: int | Fraction, other: int) -> int:
+    """Gives -1, 0 or 1 as the first is less than, equal to or more than the second."""
+    return (one > other) - (one < other)
 
 
 def duration(seconds: float) -> str:

@@ -25,7 +25,7 @@ from loops.budgets.spec import BudgetSpec
 from loops.engine import resuming, statistics
 from loops.engine.definitions import applying, store
 from loops.engine.models import Run
-from loops.engine.standings import bears_on, is_spent, standings, turned_away
+from loops.engine.standings import bears_on, is_spent, loops_turned_away, standings, turned_away
 from rulings import formats
 from rulings.documents import Invalid
 from rulings.errors import Refused
@@ -96,11 +96,13 @@ def spent_budgets(runs: Collection[Run]) -> list[Standing]:
 def _card(standing: Standing) -> dict[str, Any]:
     halted = resuming.held_by(standing)
     nearly = standing.tightest.share >= NEARLY_SPENT
+    spent = nearly and is_spent(standing)
+    too_small = "Turning runs away" if not nearly and loops_turned_away(standing) else ""
     return {
         "standing": standing,
-        "spent": nearly and is_spent(standing),
-        "nearly": nearly,
-        "caps": [(cap, cap.say(cap.reserved), cap.say(cap.left)) for cap in standing.caps],
+        "spent": spent,
+        "warning": "Spent" if spent else "Nearly spent" if nearly else too_small,
+        "caps": [(cap, *cap.rounded(cap.reserved), *cap.rounded(cap.left)) for cap in standing.caps],
         "halted": halted.count(),
         "latest_halted": halted.values_list("pk", "loop__name")[:HALTS_SHOWN],
     }

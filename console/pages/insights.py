@@ -16,8 +16,9 @@ from console.pages.definitions import find
 from console.requests import Request
 from loops.engine.models import Purpose
 from loops.traces import drafting, files, importing, samples
-from loops.traces.figures import REPEAT, Path, figures, share
+from loops.traces.figures import REPEAT, Path, figures
 from loops.traces.wiring import RUNS_NEEDED
+from rulings import formats
 from rulings.people.access import require
 from rulings.people.models import Role
 
@@ -62,8 +63,8 @@ def insights(request: Request, name: str) -> HttpResponse:
         "version": version,
         "paths": [_path_row(each, found.runs) for each in found.paths[:SHOWN]],
         "repeats": found.repeats[:SHOWN],
-        "no_tool_call": share(len(found.runs_with_no_tool_call), found.runs),
-        "with_repeats": share(found.runs_with_repeats, found.runs),
+        "no_tool_call": formats.rate(len(found.runs_with_no_tool_call), found.runs),
+        "with_repeats": formats.rate(found.runs_with_repeats, found.runs),
         "repeat": REPEAT,
         "runs_needed": RUNS_NEEDED,
     }
@@ -72,7 +73,12 @@ def insights(request: Request, name: str) -> HttpResponse:
 
 def _path_row(path: Path, sample: int) -> dict[str, Any]:
     stretches = [(tool, len(list(calls))) for tool, calls in groupby(path.tools)]
-    return {"tools": path.tools, "stretches": stretches, "runs": path.runs, "share": share(len(path.runs), sample)}
+    return {
+        "tools": path.tools,
+        "stretches": stretches,
+        "runs": path.runs,
+        "share": formats.rate(len(path.runs), sample),
+    }
 
 
 @require_POST

@@ -59,7 +59,7 @@ def from_halt(run: Run) -> Given:
     loop = run.loop.name
     given: Given = {"loops": [loop]}
     if run.reason == Reason.COST_CAP:
-        text = f"No run of {loop} spends more than {formats.usd(formats.to_nano(run.limits.usd))}."
+        text = f"No run of {loop} spends more than {formats.usd_in_full(formats.to_nano(run.limits.usd))}."
         return given | {"text": text, "rule": {"kind": "spend_cap", "usd": run.limits.usd, "period": "run"}}
     if run.reason == Reason.TOKEN_CAP:
         text = f"No run of {loop} uses more than {formats.count(run.limits.tokens, 'token')}."

@@ -31,6 +31,22 @@ def tokens(count: int | None) -> str:
 
 
 @register.filter
+def usd_in_full(nano: int) -> str:
+    """For a cap or a limit, which is never rounded."""
+    return formats.usd_in_full(nano)
+
+
+@register.filter
+def tokens_in_full(count: int) -> str:
+    return formats.tokens_in_full(count)
+
+
+@register.filter
+def percent(part: float, whole: float) -> str:
+    return formats.percent(part, whole) if whole else ""
+
+
+@register.filter
 def duration(length: float | timedelta | None) -> str:
     seconds = length.total_seconds() if isinstance(length, timedelta) else length
     return formats.duration(max(seconds, 0)) if isinstance(seconds, int | float) else ""

@@ -1,8 +1,10 @@
 """The arithmetic of every cap, whether it is a run's limit or a budget."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal
+from itertools import count
+from typing import Literal, NamedTuple
 
 from rulings import formats
 
@@ -58,10 +60,35 @@ class Cap:
         return self.spent / self.limit if self.limit else 1.0
 
     def say(self, amount: int) -> str:
-        return formats.usd(amount) if self.unit == "usd" else f"{formats.tokens(amount)} tokens"
+        """An amount with every digit, as a limit is always given."""
+        return formats.usd_in_full(amount) if self.unit == "usd" else f"{formats.tokens_in_full(amount)} tokens"
+
+    def rounded(self, *amounts: int) -> list[str]:
+        """Rounds amounts only so far that each, and their sum, stays on its true side of the limit and of zero."""
+
+        def sides(figures: Sequence[int]) -> list[int]:
+            return [formats.compare(each, mark) for each in (*figures, sum(figures)) for mark in (0, self.limit)]
+
+        rounding = formats.round_usd if self.unit == "usd" else formats.round_tokens
+        tries = ([rounding(amount, more_digits) for amount in amounts] for more_digits in count())
+        return [self.say(each) for each in next(shown for shown in tries if sides(shown) == sides(amounts))]
+
+    def in_words(self, need: int = 0) -> "CapInWords":
+        spent, more = self.rounded(self.spent, need)
+        return CapInWords(spent.removesuffix(" tokens"), self.say(self.limit), more)
 
     def __str__(self) -> str:
-        return f"{self.say(self.spent).removesuffix(' tokens')} of {self.say(self.limit)}"
+        return str(self.in_words())
+
+
+class CapInWords(NamedTuple):
+    spent: str
+    limit: str
+    need: str
+    """What a further call could take."""
+
+    def __str__(self) -> str:
+        return f"{self.spent} of {self.limit}"
 
 
 def caps(usd: int | None, tokens: int | None, spent: Amount, reserved: Amount) -> list[Cap]:

@@ -182,10 +182,12 @@ def _short_of_money(held_to: Iterable[NamedCap], need: Amount, now: datetime) ->
     for cap, reason, holder, cause in held_to:
         match cap.room_for(need):
             case Room.NONE:
-                more = "" if need is ANYTHING else f", and the next call could take {cap.say(need.of(cap.unit))}"
-                return Halt(reason, f"{holder} has used {cap}{more}.", cause=cause)
+                used = cap.in_words(0 if need is ANYTHING else need.of(cap.unit))
+                more = "" if need is ANYTHING else f", and the next call could take {used.need}"
+                return Halt(reason, f"{holder} has used {used}{more}.", cause=cause)
             case Room.RESERVED:
-                why = f"{holder} has {cap.say(cap.reserved)} reserved by calls in flight, and too little left over."
+                (reserved,) = cap.rounded(cap.reserved)
+                why = f"{holder} has {reserved} reserved by calls in flight, and too little left over."
                 blocked = Blocked(WaitsFor.MONEY, why, now + LOOK_AGAIN_FOR_MONEY)
     return blocked
 

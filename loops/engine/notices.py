@@ -9,8 +9,8 @@ from django.utils.text import Truncator
 
 from loops.budgets.ledger import NEARLY_SPENT
 from loops.engine.halts import advice
-from loops.engine.models import Pause, Pulse, Run, StopSwitch
-from loops.engine.standings import is_spent, standings
+from loops.engine.models import Pause, Pulse, Reason, Run, State, StopSwitch
+from loops.engine.standings import is_spent, loops_turned_away, standings
 from loops.engine.values import as_text
 from rulings import formats, notices
 from rulings.notices import Notice, Severity, Stage
@@ -48,12 +48,28 @@ def unacknowledged_halts() -> Iterator[Notice]:
 @notices.source
 def budgets_near_their_cap() -> Iterator[Notice]:
     for standing in standings(timezone.now()):
-        if (cap := standing.tightest).share >= NEARLY_SPENT:
-            name, spent = standing.budget.name, is_spent(standing)
-            sentence = f"The budget {name} is {'spent' if spent else f'{cap.share:.0%} spent'}"
-            severity = Severity.S1 if spent else Severity.ATTENTION
-            stage = Stage(f"{'spent' if spent else 'nearly spent'} since {standing.starts_at:%Y-%m-%d}", str(cap))
-            yield Notice(f"budget:{name}", severity, sentence, "/budgets/", standing.starts_at, str(cap), alert=stage)
+        cap, name, since = standing.tightest, standing.budget.name, standing.starts_at
+        if cap.share < NEARLY_SPENT:
+            continue
+        spent = is_spent(standing)
+        sentence = f"The budget {name} is {'spent' if spent else f'{formats.percent(cap.spent, cap.limit)} spent'}"
+        severity = Severity.S1 if spent else Severity.ATTENTION
+        stage = Stage(f"{'spent' if spent else 'nearly spent'} since {since:%Y-%m-%d}", str(cap))
+        yield Notice(f"budget:{name}", severity, sentence, "/budgets/", since, str(cap), alert=stage)
+
+
+@notices.source
+@notices.only_if(lambda now: Run.objects.filter(state=State.HALTED, reason=Reason.BUDGET))
+def budgets_too_small_for_a_call() -> Iterator[Notice]:
+    """A call that could pass the cap is turned away however little is spent, and that holds its loop's schedule too."""
+    for standing in standings(timezone.now()):
+        cap, name, since = standing.tightest, standing.budget.name, standing.starts_at
+        if cap.share < NEARLY_SPENT and (loops := loops_turned_away(standing)):
+            sentence = f"The budget {name} is turning runs away"
+            detail = f"{cap} is used. What is left is too little for a call of {Truncator(', '.join(loops)).chars(120)}"
+            # A cap that was raised, and is still too low, is worth another alert.
+            stage = Stage(f"turning runs away at {cap.limit} since {since:%Y-%m-%d}", f"{cap} used")
+            yield Notice(f"budget:{name}", Severity.S1, sentence, "/budgets/", since, detail, alert=stage)
 
 
 @notices.source

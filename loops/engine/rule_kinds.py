@@ -79,7 +79,8 @@ class SpendCap(Rule):
         need = Amount(attempt.usd, attempt.tokens)
         rooms = {cap.room_for(need): cap for cap in self._caps(spent, reserved)}
         if cap := rooms.get(Room.NONE):
-            return Objection(Effect.REFUSED, f"{cap} is used, and the call could take {cap.say(need.of(cap.unit))}.")
+            used = cap.in_words(need.of(cap.unit))
+            return Objection(Effect.REFUSED, f"{used} is used, and the call could take {used.need}.")
         if Room.RESERVED in rooms:
             return Objection(Effect.DELAYED, "What is left is reserved by calls in flight.")
         return None

@@ -8,6 +8,7 @@ from loops.budgets.spec import BudgetSpec
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Reason, Run, State
+from loops.engine.models.runs import RunQuerySet
 from loops.engine.steps.base import every_step
 from loops.engine.steps.prompts import Prompted
 
@@ -26,6 +27,20 @@ def turned_away(run: Run) -> Definition | None:
     return run.loop if run.reason == Reason.BUDGET else None
 
 
+def halted_by(standing: Standing) -> RunQuerySet:
+    """The runs that the budget has halted in this period, since it was last changed."""
+    budget = store.get("budget", standing.budget.name)
+    assert budget.current
+    since = max(standing.starts_at, budget.current.created_at)
+    return Run.objects.filter(state=State.HALTED, cause=budget.subject, ended_at__gte=since)
+
+
+def loops_turned_away(standing: Standing) -> list[str]:
+    """The loops whose runs the budget halted. Whoever tests a model or runs an eval is told on the spot."""
+    halted = halted_by(standing).real().filter(parent=None, loop__current__isnull=False)
+    return list(halted.order_by("loop__name").values_list("loop__name", flat=True).distinct())
+
+
 def is_spent(standing: Standing, loop: Definition | None = None) -> bool:
     """Spending never quite reaches a cap, so a budget also counts as spent once it has turned a call away.
 
@@ -33,10 +48,7 @@ def is_spent(standing: Standing, loop: Definition | None = None) -> bool:
     """
     if standing.tightest.share >= 1:
         return True
-    budget = store.get("budget", standing.budget.name)
-    assert budget.current
-    since = max(standing.starts_at, budget.current.created_at)
-    halted = Run.objects.filter(state=State.HALTED, cause=budget.subject, ended_at__gte=since)
+    halted = halted_by(standing)
     if standing.tightest.share < NEARLY_SPENT:
         halted = halted.filter(loop=loop)
     return halted.exists()

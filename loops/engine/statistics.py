@@ -11,6 +11,7 @@ from django.db.models import BigIntegerField, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
 from loops.engine.models import Definition, Purpose, Reason, Run, State
+from rulings import formats
 
 RECENT = 20
 
@@ -62,8 +63,7 @@ class Health:
 
     @property
     def rate(self) -> str:
-        sample = len(self.judged)
-        return f"{self.succeeded / sample:.0%} ({self.succeeded} of {sample})" if sample else ""
+        return formats.rate(self.succeeded, len(self.judged))
 
     @property
     def gave_up_in_a_row(self) -> int:

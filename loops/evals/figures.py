@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from loops.evals.models import Outcome, Result
+from rulings import formats
 
 
 @dataclass(frozen=True)
@@ -14,12 +15,7 @@ class Rate:
     of: int
 
     def __str__(self) -> str:
-        if not self.of:
-            return "no runs"
-        percent = round(100 * self.passed / self.of)
-        if 0 < self.passed < self.of:  # Only all is 100%, and only none is 0%.
-            percent = min(max(percent, 1), 99)
-        return f"{percent}% ({self.passed:,} of {self.of:,})"
+        return formats.rate(self.passed, self.of) or "no runs"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,11 @@ from django.utils import timezone
 from loops.engine.models import Run, State
 from loops.engine.models.runs import LIVE
 from loops.goals import graph
+from rulings import formats
 from rulings.fields import JSONText
+
+UPKEEP_PERCENT = 10
+"""The share of a job's tokens above which keeping the ledger costs too much."""
 
 
 class Node(models.Model):
@@ -133,6 +137,10 @@ class Job(models.Model):
     @property
     def upkeep(self) -> float | None:
         return self.upkeep_tokens / self.tokens if self.tokens else None
+
+    @property
+    def upkeep_in_words(self) -> str:
+        return formats.percent(self.upkeep_tokens, self.tokens, threshold=UPKEEP_PERCENT) if self.tokens else ""
 
 
 class Layout(models.Model):

@@ -12,14 +12,13 @@ from django.utils import timezone
 from loops.engine.models import Entry, Event, Pause, Run
 from loops.goals import tools
 from loops.goals.board import Board, Row
-from loops.goals.models import Evidence, Job, Node
-from rulings import notices
+from loops.goals.models import UPKEEP_PERCENT, Evidence, Job, Node
+from rulings import formats, notices
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require_person
 from rulings.people.models import Activity, Role, User
 
 STALE_DAYS, REPORT_DAYS = 7, 30
-UPKEEP_PERCENT = 10
 
 Where = tuple[int, str]
 """A run, and a path in its journal."""
@@ -85,6 +84,11 @@ class Report:
     def upkeep(self) -> float | None:
         totals = self.totals
         return totals["upkeep_tokens"] / totals["tokens"] if totals["tokens"] else None
+
+    @property
+    def upkeep_in_words(self) -> str:
+        upkeep, tokens = self.totals["upkeep_tokens"], self.totals["tokens"]
+        return formats.percent(upkeep, tokens, threshold=UPKEEP_PERCENT) if tokens else ""
 
 
 def current() -> Report:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from loops.engine.statistics import Spread, spread
+from rulings import formats
 
 REPEAT = 3
 """One exact call made this often in a run is a repeat, whether or not others came between."""
@@ -65,7 +66,7 @@ class ToolRecord:
 
     @property
     def rate(self) -> str:
-        return share(self.errors, self.calls)
+        return formats.rate(self.errors, self.calls)
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,6 @@ class Figures:
             "runs_with_no_tool_call": len(self.runs_with_no_tool_call),
             "paths": [{"tools": list(path.tools), "runs": len(path.runs)} for path in self.paths],
         }
-
-
-def share(part: int, whole: int) -> str:
-    return f"{part / whole:.0%} ({part:,} of {whole:,})" if whole else ""
 
 
 def figures(traces: Sequence[Trace]) -> Figures:

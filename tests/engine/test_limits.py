@@ -171,3 +171,19 @@ def test_branches_that_cannot_all_reserve_at_once_take_turns(engine):
     each = {"items": [1, 2, 3, 4], "steps": [{"id": "say", "generate": {"prompt": "Hi"}}]}
     run = engine.run_steps({"id": "all", "for_each": each}, limits={"tokens": 2000})
     assert (run.state, run.epoch) == ("succeeded", 1)
+
+
+def test_a_budget_that_turns_runs_away_raises_an_alert_however_little_is_spent(engine):
+    def told():
+        return [(each.sentence, each.alert.name) for each in notices.current() if each.topic == "budget"]
+
+    engine.apply("{kind: budget, name: small, usd: 0.0005}")
+    assert told() == []
+    run = engine.run_agent()
+    ((sentence, stage),) = told()
+    assert (run.reason, run.cost, sentence) == ("budget", 0, "The budget small is turning runs away")
+
+    engine.apply("{kind: budget, name: small, usd: 0.0006}")
+    assert told() == []
+    assert engine.resume(run).reason == "budget"
+    assert told()[0][1] != stage

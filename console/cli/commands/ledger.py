@@ -175,7 +175,7 @@ def show_report() -> None:
         f"Stale: {', '.join(stale) or 'nothing'}.",
         f"{count(len(found.jobs), 'job')} in {report.REPORT_DAYS} days: "
         f"{', '.join(count(number, noun) for noun, number in counts.items())}.",
-        f"Upkeep: {'no tokens spent' if found.upkeep is None else format(found.upkeep, '.1%')}.",
+        f"Upkeep: {found.upkeep_in_words or 'no tokens spent'}.",
     ]
     value = ledger_report_json(found)
     show(value, "\n".join([*lines, *value["warnings"]]))
