@@ -19,6 +19,12 @@ class Article:
     """The ruling that has ended it, or is due to."""
     cited: dict[str, int] = field(default_factory=dict)
     """Calls, by effect."""
+    is_cancelled: bool = False
+    """It is ended before it begins, so it never takes effect."""
+    also_supersedes: list[Ruling] = field(default_factory=list)
+    """The rulings that it ends without naming them."""
+    to_follow: Ruling | None = None
+    """The scheduled ruling that still takes its place, or that of the ruling which it repeals."""
 
     @property
     def has_ended(self) -> bool:
@@ -33,19 +39,20 @@ def articles(law: Book, rulings: Iterable[Ruling], at: datetime) -> list[Article
     cited: dict[int, dict[str, int]] = defaultdict(dict)
     for number, effect, calls in citations.values_list("ruling", "effect").order_by("-effect").annotate(Count("pk")):
         cited[number][effect] = calls
-    return [Article(each, law.status(each, at), law.successor(each, at), cited[each.number]) for each in rulings]
-
-
-def line_of(law: Book, ruling: Ruling) -> list[Ruling]:
-    """The rulings joined to this one by superseding or repealing, itself among them, oldest first."""
-    first = ruling
-    while first.replaces and (earlier := law.get(first.replaces)):
-        first = earlier
-    line = {first.number: first}
-    for later in law.rulings[first.number :]:
-        if later.replaces in line:
-            line[later.number] = later
-    return list(line.values())
+    law = law.known_at(at)
+    to_follow = law.still_to_follow(at)
+    return [
+        Article(
+            each,
+            law.status(each, at),
+            law.successor(each),
+            cited[each.number],
+            is_cancelled=not law.takes_effect(each),
+            also_supersedes=law.also_ended_by(each),
+            to_follow=to_follow.get(each.repeals or each.number),
+        )
+        for each in rulings
+    ]
 
 
 def matches(ruling: Ruling, search: str) -> bool:

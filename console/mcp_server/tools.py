@@ -72,7 +72,8 @@ def list_rulings(loop: str = "", in_force: bool = True) -> list[dict[str, Any]]:
     """
     if (law := book.current()).fault:
         raise Refused(f"Case law fails verification. {law.fault} An owner must restore it.")
-    found = (exports.ruling_json(*each) for each in law.as_of(timezone.now()) if not loop or each[0].covers((loop,)))
+    now = timezone.now()
+    found = (exports.ruling_json(law, ruling, now) for ruling in law.rulings if not loop or ruling.covers((loop,)))
     return [ruling for ruling in found if ruling["in_force"] or not in_force]
 
 

@@ -30,6 +30,7 @@ from rulings.connections import take_turns
 from rulings.errors import Refused
 from rulings.law import book
 from rulings.law.book import Book, Status
+from rulings.law.consequences import consequences
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
 from rulings.law.recording import record, require_owner_in_person
@@ -115,7 +116,8 @@ def _record(request: Request, draft: Draft, number: int, proposal: Proposal | No
         if proposal and (seen := request.POST.get("proposal_digest")):
             answers.accept(request.user, proposal, seen, ruling)
     when = "is in force" if ruling.starts_at <= timezone.now() else f"takes effect on {ruling.effective}"
-    messages.success(request, f"{ruling} is recorded, and {when}.")
+    follows = [each.sentence for each in consequences(law, ruling)]
+    messages.success(request, " ".join([f"{ruling} is recorded, and {when}.", *follows]))
     return ruling
 
 

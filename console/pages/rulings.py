@@ -18,7 +18,7 @@ from console.listing import paged, tabs
 from console.requests import Request
 from loops.engine.models import Entry
 from rulings.errors import Refused
-from rulings.law import book, exports
+from rulings.law import book, exports, succession
 from rulings.law.book import Status
 from rulings.law.models import Citation
 from rulings.proposals.models import Proposal
@@ -117,7 +117,7 @@ def ruling(request: Request, number: int) -> HttpResponse:
         if law.fault and number >= law.fault.number:
             return render(request, "rulings/withheld.html", {"law": law, "number": number})
         raise Http404
-    line = statutes.articles(law, statutes.line_of(law, found), timezone.now())
+    line = statutes.articles(law, succession.line_of(law.rulings, found), timezone.now())
     article = next(each for each in line if each.ruling is found)
     page = paged(request, Citation.objects.filter(ruling=number), 25)
     context = {

@@ -16,6 +16,7 @@ from loops.providers.spec import ModelSpec
 from rulings import formats
 from rulings.errors import suggest
 from rulings.law import book, slips
+from rulings.law.consequences import consequences
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
 from rulings.law.rules import Attempt, Objection, Rule, StandingRule, Tools
@@ -39,10 +40,12 @@ class Preview:
     hits: list[Hit]
     """Newest first."""
     warnings: list[str]
+    consequences: list[str]
+    """What becomes of the rulings that it replaces."""
 
     def __str__(self) -> str:
         if self.ruling.repeals:
-            return f"This ends ruling {self.ruling.repeals}."
+            return f"This repeals ruling {self.ruling.repeals}."
         if self.ruling.is_advisory:
             return "This goes into the prompts of the loops it covers. Nothing enforces it."
         if isinstance(self.ruling.enforced_rule, StandingRule):
@@ -56,21 +59,25 @@ class Preview:
         return f"{span} this would have {did} in {formats.count(loops, 'loop')}."
 
 
-def preview(draft: Draft) -> Preview:
-    """Raises Refused for a draft that could not be recorded."""
-    now = timezone.now()
-    ruling = draft.as_next_in(book.current(), "", now)
+def preview(draft: Draft, law: book.Book | None = None) -> Preview:
+    """Raises Refused for a draft that could not be recorded next in that book, which by default is today's."""
+    now, law = timezone.now(), law or book.current()
+    ruling = draft.as_next_in(law, "", now)
+    follows = list(consequences(law, ruling))
+    expected = [each.sentence for each in follows if not each.is_warning]
     loops = set(store.defined("loop").values_list("name", flat=True))
     rule = ruling.enforced_rule
     named = [*ruling.loops, *slips.compared_with((rule and rule.condition()) or "true", "loop")]
     warnings = [f"There is no loop '{name}'. {suggest(name, loops)}" for name in named if name not in loops]
+    warnings += [each.sentence for each in follows if each.is_warning]
     if rule is None:
-        return Preview(ruling, 0, [], warnings)
+        return Preview(ruling, 0, [], warnings, expected)
     calls = _past_calls(ruling, rule, now - timedelta(DAYS))
     past = dict(sorted(calls, key=lambda call: (call[1].at, call[0])))
     objections = zip(past.items(), rule.rehearse(past.values(), ruling), strict=True)
     hits = [Hit(entry, attempt, objection) for (entry, attempt), objection in objections if objection]
-    return Preview(ruling, len(past), hits[::-1], [*warnings, *rule.warnings(_known_tools(list(past.values())))])
+    warnings += rule.warnings(_known_tools(list(past.values())))
+    return Preview(ruling, len(past), hits[::-1], warnings, expected)
 
 
 def _past_calls(ruling: Ruling, rule: Rule, since: datetime) -> Iterator[tuple[int, Attempt]]:

@@ -96,7 +96,8 @@ class TaxonomyRule(StandingRule):
 def versions() -> list[Taxonomy]:
     """Oldest first. The end of a ruling makes a version too, so a number never means two things."""
     law, now = book.current(), timezone.now()
-    ours = [(each, rule) for each in law.rulings if isinstance(rule := each.enforced_rule, TaxonomyRule)]
+    effective = filter(law.takes_effect, law.rulings)
+    ours = [(each, rule) for each in effective if isinstance(rule := each.enforced_rule, TaxonomyRule)]
     moments = {moment for each, _ in ours for moment in (each.starts_at, law.ends_at(each)) if moment <= now}
     found = [Taxonomy(1, _amended([]))]
     for moment in sorted(moments):

@@ -1,16 +1,17 @@
 """The case law as it stands: read, verified, and sorted by date."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from datetime import time as time_of_day
 from functools import cached_property
+from itertools import takewhile
 
 from django.db import DatabaseError, connection, models
 
-from rulings.law import chain, guards
+from rulings.law import chain, guards, succession
 from rulings.law.chain import Entry, Fault
 from rulings.law.judging import InForce
 from rulings.law.models import Head, Ruling
@@ -39,22 +40,40 @@ class Book:
     def get(self, number: int) -> Ruling | None:
         return self.rulings[number - 1] if 1 <= number <= len(self.rulings) else None
 
-    @cached_property
-    def replaced_by(self) -> dict[int, Ruling]:
-        """For each ruling that another ends, the one that ends it first."""
-        found: dict[int, Ruling] = {}
-        for ruling in reversed(self.rulings):  # Latest first, since one that is ended before it begins ends nothing.
-            ended = found.get(ruling.number)
-            if ruling.replaces and not (ended and ended.starts_at < ruling.starts_at):
-                rival = found.get(ruling.replaces)
-                if rival is None or ruling.starts_at <= rival.starts_at:
-                    found[ruling.replaces] = ruling
-        return found
+    def known_at(self, at: datetime) -> "Book":
+        """The book as it was then. What it had scheduled may have been cancelled since."""
+        if not self.rulings or self.rulings[-1].recorded_at <= at:
+            return self
+        return Book(list(takewhile(lambda ruling: ruling.recorded_at <= at, self.rulings)), self.fault)
 
-    def successor(self, ruling: Ruling, at: datetime = NEVER) -> Ruling | None:
-        """The ruling, recorded by then, that ends this one before its last day does."""
-        later = self.replaced_by.get(ruling.number)
-        return later if later and later.recorded_at <= at and later.starts_at < (ruling.ends_at or NEVER) else None
+    @cached_property
+    def _successors(self) -> dict[int, Ruling]:
+        return succession.successors(self.rulings)
+
+    def successor(self, ruling: Ruling) -> Ruling | None:
+        """The ruling that has ended this one before its last day was over, or is due to."""
+        return self._successors.get(ruling.number)
+
+    def takes_effect(self, ruling: Ruling) -> bool:
+        """False for a ruling that is ended before it begins."""
+        return ruling.starts_at < self.ends_at(ruling)
+
+    def predecessors(self, ruling: Ruling) -> Iterator[Ruling]:
+        """The ruling that this one names and, while that never takes effect, the one that it names in turn."""
+        number = ruling.replaces
+        while old := self.get(number or 0):
+            yield old
+            number = old.replaces if ruling.supersedes and not self.takes_effect(old) else None
+
+    def also_ended_by(self, ruling: Ruling) -> list[Ruling]:
+        """The rulings that this one ends without naming them, by taking the place of one that had not begun."""
+        ended = (old for old in self.predecessors(ruling) if self.successor(old) is ruling)
+        return [old for old in ended if old.number != ruling.replaces]
+
+    def still_to_follow(self, at: datetime) -> dict[int, Ruling]:
+        """For the number of each ruling that something else ends first, the scheduled one that was to replace it."""
+        due = (each for each in self.rulings if each.supersedes and each.starts_at > at and self.takes_effect(each))
+        return {old.number: new for new in due for old in self.predecessors(new) if self.successor(old) is not new}
 
     def ends_at(self, ruling: Ruling) -> datetime:
         later = self.successor(ruling)

@@ -10,6 +10,7 @@ from rulings.documents import Document, Invalid, Problem
 from rulings.errors import Refused
 from rulings.law import chain
 from rulings.law.book import Book, Status
+from rulings.law.consequences import rival_of
 from rulings.law.models import Ruling
 from rulings.law.rules import AnyRule
 from rulings.specs import Name, Spec, invalid
@@ -92,6 +93,11 @@ class Draft(Spec):
             repeals=self.repeals,
             previous=book.rulings[-1].hash if book.rulings else chain.FIRST_PREVIOUS,
         )
+        if self.supersedes and (rival := rival_of(book, ruling)):
+            raise Refused(
+                f"{rival} takes the same place from {rival.effective}, so both would be in force. "
+                f"Supersede ruling {rival.number} instead, or repeal it first. If both should stand, supersede nothing."
+            )
         chain.seal(ruling)
         return ruling
 
@@ -99,12 +105,11 @@ class Draft(Spec):
 def _check_replaceable(book: Book, number: int, now: datetime) -> None:
     if (old := book.get(number)) is None:
         raise Refused(f"There is no ruling {number}. `loopcourt rulings list` shows their numbers.")
-    match book.status(old, now):
-        case Status.SUPERSEDED | Status.REPEALED as status:
-            later = book.replaced_by[number].number
-            raise Refused(f"{old} was already {status} by ruling {later}. Name a ruling that is in force, or none.")
-        case Status.EXPIRED | Status.REPEAL:
-            raise Refused(f"{old} binds nothing now, so there is nothing to replace. Record a new ruling.")
+    status, later = book.status(old, now), book.successor(old)
+    if later and status in (Status.SUPERSEDED, Status.REPEALED):
+        raise Refused(f"{old} was already {status} by ruling {later.number}. Name a ruling that is in force, or none.")
+    if status in (Status.EXPIRED, Status.REPEAL):
+        raise Refused(f"{old} binds nothing now, so there is nothing to replace. Record a new ruling.")
 
 
 def drafts_in(batch: Sequence[Document]) -> list[Draft]:

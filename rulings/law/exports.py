@@ -44,7 +44,8 @@ def read_file(text: str | bytes) -> tuple[list[Entry], Entry | None]:
     raise Refused("This is not a JSON export of case law. Make one: `loopcourt rulings export > FILE`.")
 
 
-def ruling_json(ruling: Ruling, status: Status) -> dict[str, Any]:
+def ruling_json(law: Book, ruling: Ruling, at: datetime) -> dict[str, Any]:
+    status, later = law.status(ruling, at), law.successor(ruling)
     return {
         "number": ruling.number,
         "date": ruling.recorded_on.isoformat(),
@@ -58,16 +59,18 @@ def ruling_json(ruling: Ruling, status: Status) -> dict[str, Any]:
         "loops": ruling.loops,
         "supersedes": ruling.supersedes,
         "repeals": ruling.repeals,
+        "ended_by": later and later.number,
+        "ended_on": later and later.effective.isoformat(),
         "author": ruling.author,
     }
 
 
 def as_markdown(at: datetime) -> str:
-    return "\n\n".join(_paragraphs(book.read(), at)) + "\n"
+    return "\n\n".join(_paragraphs(book.read().known_at(at), at)) + "\n"
 
 
 def _paragraphs(law: Book, at: datetime) -> Iterator[str]:
-    rulings = law.as_of(at)
+    rulings, to_follow = law.as_of(at), law.still_to_follow(at)
     yield "# Case law"
     yield f"As of {at.astimezone(zone()):%Y-%m-%d %H:%M %Z}: {formats.count(len(rulings), 'ruling')}."
     if law.fault:
@@ -78,16 +81,23 @@ def _paragraphs(law: Book, at: datetime) -> Iterator[str]:
             for ruling in found:
                 yield f"### {ruling}"
                 yield _fenced(ruling.text)
-                yield "\n".join(f"- {fact}" for fact in _facts(law, ruling, at))
+                yield "\n".join(f"- {fact}" for fact in _facts(law, ruling, to_follow.get(ruling.number)))
 
 
-def _facts(law: Book, ruling: Ruling, at: datetime) -> Iterator[str]:
+def _facts(law: Book, ruling: Ruling, to_follow: Ruling | None) -> Iterator[str]:
     yield f"Recorded on {ruling.recorded_on} by {_code(ruling.author)}."
-    yield f"Takes effect on {ruling.effective}." + (f" Its last day is {ruling.until}." if ruling.until else "")
+    if law.takes_effect(ruling):
+        yield f"Takes effect on {ruling.effective}." + (f" Its last day is {ruling.until}." if ruling.until else "")
+    else:
+        yield f"Was due on {ruling.effective}, and never takes effect."
     if ruling.replaces:
         yield f"{'Repeals' if ruling.repeals else 'Supersedes'} ruling {ruling.replaces}."
-    if later := law.successor(ruling, at):
+    for old in law.also_ended_by(ruling):
+        yield f"Also supersedes ruling {old.number}."
+    if later := law.successor(ruling):
         yield f"{'Repealed' if later.repeals else 'Superseded'} by ruling {later.number}, from {later.effective}."
+    if to_follow:
+        yield f"{to_follow} still takes its place on {to_follow.effective}."
     if not ruling.repeals:
         yield f"Covers {', '.join(map(_code, ruling.loops)) or 'every loop'}."
         rule = ruling.enforced_rule

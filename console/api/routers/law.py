@@ -48,9 +48,9 @@ class Deferral(Body):
 @propose.get("/rulings")
 def list_rulings(request: Call, window: Paging, as_of: date | None = None) -> Json:
     """If `fault` is not null, the chain fails verification and only the rulings before it are listed."""
-    law = book.read()
-    found = law.as_of(book.end_of(as_of) if as_of else timezone.now())
-    listed = page(request, window, found, lambda each: exports.ruling_json(*each))
+    at = book.end_of(as_of) if as_of else timezone.now()
+    law = book.read().known_at(at)
+    listed = page(request, window, law.rulings, lambda ruling: exports.ruling_json(law, ruling, at))
     return listed | {"fault": str(law.fault) if law.fault else None}
 
 
@@ -64,7 +64,7 @@ def show_a_ruling(request: Call, number: int) -> Json:
     law = book.read()
     if (ruling := law.get(number)) is None:
         raise Http404
-    return exports.ruling_json(ruling, law.status(ruling, timezone.now()))
+    return exports.ruling_json(law, ruling, timezone.now())
 
 
 @propose.get("/proposals")

@@ -1,6 +1,6 @@
 import json
 import sys
-from dataclasses import replace
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from rulings import formats
 from rulings.documents import Document, Invalid, documents, read_file
 from rulings.errors import Refused
 from rulings.law import book, chain, exports, guards, recording, restoring, worker_role
-from rulings.law.book import Book
+from rulings.law.book import Book, Status
 from rulings.law.drafts import Day, Draft, drafts_in
 from rulings.law.models import Ruling
 from rulings.workspace.models import zone
@@ -39,13 +39,21 @@ def group() -> None:
 @click.option("--as-of", metavar="DATE", help="The law at the end of that day, such as 2027-03-31.")
 def list_rulings(as_of: str | None) -> None:
     """List the rulings."""
-    law = book.read()
-    found = law.as_of(_moment(as_of))
+    at = _moment(as_of)
+    law = book.read().known_at(at)
     if law.fault:
         warn(f"Case law fails verification. {law.fault} Only the rulings before it are listed.")
-    rows = [(ruling.number, ruling.recorded_on, status.label, shorten(ruling.text, 80)) for ruling, status in found]
+    rows = [(each.number, each.recorded_on, _standing(law, each, at), shorten(each.text, 80)) for each in law.rulings]
     text = table(["Ruling", "Recorded", "Status", "Text"], rows, "No rulings. Add one: `loopcourt rulings add FILE`.")
-    show([exports.ruling_json(*each) for each in found], text)
+    show([exports.ruling_json(law, ruling, at) for ruling in law.rulings], text)
+
+
+def _standing(law: Book, ruling: Ruling, at: datetime) -> str:
+    status, later = law.status(ruling, at), law.successor(ruling)
+    if later and later.starts_at <= at:
+        return f"{status.label} by {later.number}"
+    starts = f" on {ruling.effective}" if status == Status.UPCOMING else ""
+    return f"{status.label}{starts}" + (f", ended by {later.number} on {later.effective}" if later else "")
 
 
 def _moment(as_of: str | None) -> datetime:
@@ -67,27 +75,27 @@ def add(file: Path, only_preview: bool) -> None:
     recording.require_owner_in_person(by := actor(), "record a ruling")
     batch = documents(str(file), read_file(file))
     drafts = drafts_in(batch)
-    unsaved = _rehearse(batch, drafts, by.username)
+    before = _rehearse(batch, drafts, by.username)
     most = len(drafts) if only_preview else MOST_PREVIEWS
-    previews = list(map(_preview, drafts[:most], unsaved))
+    previews = list(map(preview, drafts[:most], before))
     if only_preview:
         answers = [_preview_json(each) for each in previews]
         text = "Nothing was recorded."
     else:
         recorded = recording.record(by, drafts)
         law, now = book.read(), timezone.now()
-        answers = [exports.ruling_json(ruling, law.status(ruling, now)) for ruling in recorded]
+        answers = [exports.ruling_json(law, ruling, now) for ruling in recorded]
         first, last = recorded[0].number, recorded[-1].number
         text = f"Recorded ruling {first}." if first == last else f"Recorded rulings {first} to {last}."
     for each in previews:
-        warn("\n  ".join([f"{each.ruling}: {each}", *each.warnings]))
+        warn("\n  ".join([f"{each.ruling}: {each}", *each.consequences, *each.warnings]))
     if len(drafts) > most:
         warn(f"Only the first {most} were previewed.")
     show(answers if len(answers) > 1 else answers[0], text)
 
 
-def _rehearse(batch: list[Document], drafts: list[Draft], author: str) -> list[Ruling]:
-    """The rulings as they would be recorded, so that a refusal can name its line."""
+def _rehearse(batch: list[Document], drafts: list[Draft], author: str) -> Iterator[Book]:
+    """Gives the book as it would be before each draft. All are tried first, so that a refusal can name its line."""
     law, now = book.read(), timezone.now()
     if law.fault:
         raise Refused(f"Case law fails verification. {law.fault} Mend it first: `loopcourt rulings restore`.")
@@ -97,16 +105,12 @@ def _rehearse(batch: list[Document], drafts: list[Draft], author: str) -> list[R
             rulings.append(draft.as_next_in(Book(rulings), author, now))
         except Refused as refusal:
             raise Invalid([document.problem((), str(refusal))]) from None
-    return rulings[len(law.rulings) :]
-
-
-def _preview(draft: Draft, ruling: Ruling) -> Preview:
-    """What it replaces may be earlier in the same file, and so not yet in the book."""
-    return replace(preview(draft.model_copy(update={"supersedes": None, "repeals": None})), ruling=ruling)
+    return (Book(rulings[:length]) for length in range(len(law.rulings), len(rulings)))
 
 
 def _preview_json(found: Preview) -> dict[str, Any]:
-    return {"text": found.ruling.text, "preview": str(found), "calls": len(found.hits), "warnings": found.warnings}
+    said = {"consequences": found.consequences, "warnings": found.warnings}
+    return {"text": found.ruling.text, "preview": str(found), "calls": len(found.hits), **said}
 
 
 @group.command(cls=Shared)  # It opens the console itself, since a file is verified without one.
