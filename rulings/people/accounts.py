@@ -1,7 +1,9 @@
 """Adding people, and changing their role, standing and password."""
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
@@ -90,6 +92,7 @@ def deactivate(by: User, user: User) -> None:
 def reactivate(by: User, user: User) -> None:
     require(by, Role.OWNER, "reactivate people")
     if User.objects.filter(pk=user.pk, is_active=False).update(is_active=True):
+        _end_sessions(user)  # They were only being refused, and would count again from here on.
         log(by, f"reactivated {user.username}", f"user:{user.pk}")
     user.is_active = True
 
@@ -113,6 +116,12 @@ def give_password(user: User, password: str) -> None:
     except ValidationError as error:
         raise Refused(" ".join([*error.messages, "Choose another."])) from None
     user.set_password(password)
+
+
+def _end_sessions(user: User) -> None:
+    live = Session.objects.filter(expire_date__gt=timezone.now())
+    theirs = [session.pk for session in live.iterator() if session.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=theirs).delete()
 
 
 def _role(name: str) -> Role:

@@ -52,6 +52,7 @@ def test_deactivating_ends_an_open_session_and_reactivating_lets_them_back(clien
     assert "Deactivated" in client.post(f"/people/{viewer.pk}/deactivate/", follow=True).text
     assert theirs.get("/activity/").status_code == 302
     client.post(f"/people/{viewer.pk}/reactivate/")
+    assert (theirs.get("/activity/").status_code, client.get("/activity/").status_code) == (302, 200)
     assert theirs.post("/sign-in/", {"username": "viewer", "password": PASSWORD}).status_code == 302
 
 
