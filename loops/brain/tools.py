@@ -68,7 +68,7 @@ def get_lead(lead: str) -> dict[str, Any]:
 
 
 @register
-@tool(effect="read")
+@tool(effect="read", echoes=True)
 def get_document(key: str) -> dict[str, Any]:
     """A document that was saved earlier."""
     for document in Brain().records("document", Q(key=safe_text(key))):

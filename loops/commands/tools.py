@@ -34,7 +34,7 @@ workplaces: list[Callable[[Call], AbstractContextManager[Workplace] | None]] = [
 
 
 @register
-@tool(effect="once", timeout=2 * LONGEST + 60, asks=unless_sandboxed)  # A working copy may need setting up first.
+@tool(effect="once", timeout=2 * LONGEST + 60, asks=unless_sandboxed, echoes=True)  # A copy may need its setup first.
 def command(run: Script, call: Call, seconds: Annotated[int, Field(ge=1, le=LONGEST)] = 600) -> dict[str, Any]:
     """Run a shell command in a sandbox, and give its exit code and its output.
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from loops.engine import tool_threads
 from loops.engine.admission import Allow, Ask, Refuse, ToolCall, admit, foresee
+from loops.engine.composed_addresses import remark_on
 from loops.engine.exits import Blocked, Exit, Halt, InDoubt
 from loops.engine.journal import record_late_result
 from loops.engine.leases import holding
@@ -30,9 +31,13 @@ logger = logging.getLogger(__name__)
 State, Outcome = Entry.State, Pause.Outcome
 IDEMPOTENT_STARTS = 3
 BEFORE_A_CALL = Pause.Kind.APPROVAL, Pause.Kind.QUESTION
+Asks = Callable[[Tool, dict[str, Any]], str | None]
+"""Given the tool and its validated arguments, it says why the step wants this call approved, if it does."""
 
 
-def call_tool(place: Place, name: str, arguments: Callable[[], Any], *, approval: bool = False) -> Entry:
+def call_tool(
+    place: Place, name: str, arguments: Callable[[], Any], *, approval: bool = False, asks: Asks | None = None
+) -> Entry:
     """Gives the finished entry. `arguments` is called only the first time; after that the journal has them."""
     walk = place.walk
     entry = walk.journal.find(place.path) or walk.journal.draft(place.path, Entry.Kind.TOOL, name, arguments())
@@ -42,7 +47,7 @@ def call_tool(place: Place, name: str, arguments: Callable[[], Any], *, approval
         elif entry.retry_at and entry.retry_at > timezone.now():
             raise Blocked(WaitsFor.TIME, entry.remark, entry.retry_at)
         else:
-            _try(walk, entry, approval)
+            _try(walk, entry, approval, asks)
     return entry
 
 
@@ -66,7 +71,7 @@ def last_decision(entry: Entry, *kinds: Pause.Kind) -> Pause | None:
     return entry.pauses.filter(kind__in=kinds).exclude(outcome__in=["", Outcome.WITHDRAWN]).last()
 
 
-def _try(walk: Walk, entry: Entry, approval: bool) -> None:
+def _try(walk: Walk, entry: Entry, approval: bool, asks: Asks | None) -> None:
     decision = last_decision(entry, *BEFORE_A_CALL)
     if decision and decision.outcome == Outcome.DENIED:
         did = "declined to answer" if decision.kind == Pause.Kind.QUESTION else "denied this call, so it was not made"
@@ -74,7 +79,9 @@ def _try(walk: Walk, entry: Entry, approval: bool) -> None:
     try:
         tool = walk.catalog.get(entry.name, before_a_wait=walk.journal.flush)
         args = plain(tool.validate(decision.final_args if decision else entry.body.arguments))
-        why = (tool.asks and not walk.script and tool.asks(args, walk.run.pk)) or ""
+        # Nothing that a rehearsal calls is real, so there is nothing to ask about.
+        reasons = [] if walk.script else [tool.asks and tool.asks(args, walk.run.pk), asks and asks(tool, args)]
+        why = " ".join(filter(None, reasons))
     except (ToolError, ValueError) as error:
         return _error(walk, entry, str(error))
 
@@ -124,7 +131,7 @@ def _make(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) -> None:
         if ending is None or (not ending.ok and tool.effect != "once" and walk.lease.interrupted.is_set()):
             return  # Left as started, so that a resume makes the call again.
         if ending.ok:
-            walk.journal.finish(entry, State.DONE, ending.value)
+            walk.journal.finish(entry, State.DONE, ending.value, remark=remark_on(tool, args, ending.value))
         elif ending.traceless and walk.lease.interrupted.is_set():
             with holding(walk.lease):
                 walk.journal.save(entry, state=State.WAITING)
@@ -133,7 +140,7 @@ def _make(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) -> None:
         elif ending.ruling:
             walk.journal.finish(entry, State.REFUSED, ending.value, ruling=ending.ruling)
         elif not ending.in_doubt or tool.effect == "read":
-            _error(walk, entry, ending.value)
+            _error(walk, entry, ending.value, remark=remark_on(tool, args))
         elif tool.effect == "once" or entry.starts - entry.outages >= IDEMPOTENT_STARTS:
             with holding(walk.lease):
                 walk.journal.save(entry, state=State.UNKNOWN, remark=ending.value)

@@ -25,7 +25,7 @@ Content = Annotated[str, Field(max_length=LARGEST_FILE)]
 
 
 @register
-@tool(effect="read", timeout=SECONDS)
+@tool(effect="read", timeout=SECONDS, echoes=True)
 def list_files(call: Call, path: Relative = ".") -> dict[str, Any]:
     """List the working copy's files under a folder, at any depth, without those that git ignores."""
     with _at(call, path) as (checkout, folder):
@@ -34,7 +34,7 @@ def list_files(call: Call, path: Relative = ".") -> dict[str, Any]:
 
 
 @register
-@tool(effect="read", timeout=SECONDS)
+@tool(effect="read", timeout=SECONDS, echoes=True)
 def read_file(path: Relative, call: Call, from_line: Annotated[int, Field(ge=1)] = 1) -> str:
     """Read a text file of the working copy. A long one comes in parts, and says where to go on from."""
     with _at(call, path) as (_, file):
@@ -47,7 +47,7 @@ def read_file(path: Relative, call: Call, from_line: Annotated[int, Field(ge=1)]
 
 
 @register
-@tool(effect="read", timeout=SECONDS)
+@tool(effect="read", timeout=SECONDS, echoes=True)
 def search_files(
     text: Annotated[str, Field(min_length=1, max_length=1000)], call: Call, path: Relative = "."
 ) -> dict[str, Any]:

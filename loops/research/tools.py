@@ -70,7 +70,7 @@ def gather_for_comparison(competitors: Names, call: Call) -> dict[str, Any]:
 
 
 @register
-@tool(effect="idempotent", timeout=READING_SECONDS)
+@tool(effect="idempotent", timeout=READING_SECONDS, fetches="pages")
 def gather_for_dossier(person: Name, pages: Annotated[list[str], Field(max_length=5)], call: Call) -> dict[str, Any]:
     """Store a person's comments and these pages as sources, and give the assignment to write their dossier."""
     with _refusals_as_errors():

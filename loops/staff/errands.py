@@ -56,10 +56,11 @@ def start(by: User, agent: Agent, given: dict[str, Any], *, sent_by: int) -> Run
 
 def _refuse_unnamed_pages(pages: list[str], question: str) -> None:
     """Or a quote from the web could have the model carry what it has read out in an address."""
-    named = {_bare(word) for word in question.split()}
-    if any(_bare(str(page)) not in named for page in pages):
+    named = {_without_scheme(word).removesuffix("/") for word in question.split()}
+    named |= {_without_scheme(word.strip("()<>\"'.,;!?/")) for word in question.split()}
+    if any(_without_scheme(str(page)).removesuffix("/") not in named for page in pages):
         raise Refused("An agent is sent only to pages that the question names. Ask the person for the address.")
 
 
-def _bare(address: str) -> str:
-    return address.strip("()<>\"'.,;!?/").removeprefix("https://").removeprefix("http://")
+def _without_scheme(address: str) -> str:
+    return address.removeprefix("https://").removeprefix("http://")

@@ -42,7 +42,7 @@ def who_asked(call: Call) -> dict[str, str]:
 
 
 @register
-@tool(effect="read")
+@tool(effect="read", echoes=True)
 def what_needs_a_person(call: Call) -> str:
     """Everything that waits for a person, gravest first: approvals, halts, budgets, bounces and the like."""
     asker(call)
@@ -62,7 +62,7 @@ def get_deliveries(call: Call, days: Annotated[int, Field(ge=1, le=90)] | None =
 
 
 @register
-@tool(effect="read")
+@tool(effect="read", echoes=True)
 def list_runs(
     call: Call, loop: str = "", state: State | None = None, limit: Annotated[int, Field(ge=1, le=50)] = 10
 ) -> list[dict[str, Any]]:
@@ -78,7 +78,7 @@ def list_runs(
 
 
 @register
-@tool(effect="read")
+@tool(effect="read", echoes=True)
 def get_run(run: int, call: Call) -> dict[str, Any]:
     """One run, with its output and what it is asking of a person."""
     asker(call)

@@ -83,6 +83,12 @@ class Tool:
     """Otherwise only a `tool` step can call it."""
     spends: bool = False
     """It pays for a model of its own, so it does not start once a limit or a budget is used up."""
+    fetches: str = ""
+    """The argument that holds the address, or the list of addresses, that it fetches."""
+    public: bool = False
+    """Its result holds nothing but what it fetched."""
+    echoes: bool = False
+    """Its result can be of a model's own making, so an address in it does not count as given to an agent."""
 
 
 def reads_only_the_result(refused_when: str) -> str:

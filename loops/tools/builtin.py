@@ -25,7 +25,7 @@ Phrases = Annotated[list[Annotated[str, Field(min_length=1, max_length=200)]], F
 
 
 @register
-@tool(effect="read")
+@tool(effect="read", fetches="url", public=True)
 def fetch_page(url: Address, call: Call) -> dict[str, str]:
     """Fetch a web page, and give its final address, its title and its text.
 
@@ -43,7 +43,7 @@ def fetch_page(url: Address, call: Call) -> dict[str, str]:
 
 
 @register
-@tool(effect="read")
+@tool(effect="read", fetches="url", public=True)
 def read_feed(url: Address, call: Call, phrases: Phrases | None = None) -> dict[str, Any]:
     """Read the items of an RSS or Atom feed.
 
@@ -84,7 +84,7 @@ def remember(key: Key, value: Any, call: Call) -> dict[str, str]:
 
 
 @register
-@tool(effect="read")
+@tool(effect="read", echoes=True)
 def recall(key: Key, call: Call, default: Any = None) -> Any:
     """Give the value that this loop last remembered under a key.
 

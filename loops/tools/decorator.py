@@ -43,6 +43,9 @@ def tool(
     asks: Callable[[Arguments, int], str | None] | None = ...,
     for_agents: bool = ...,
     spends: bool = ...,
+    fetches: str = ...,
+    public: bool = ...,
+    echoes: bool = ...,
 ) -> Callable[[F], F]: ...
 def tool(
     function: Any = None,
@@ -57,6 +60,9 @@ def tool(
     asks: Callable[[Arguments, int], str | None] | None = None,
     for_agents: bool = True,
     spends: bool = False,
+    fetches: str = "",
+    public: bool = False,
+    echoes: bool = False,
 ) -> Any:
     """Offer a function to loops. It stays an ordinary function, and `tool_of` gives its `Tool`."""
     if function is not None and not callable(function):
@@ -85,6 +91,9 @@ def tool(
             asks=asks,
             for_agents=for_agents,
             spends=spends,
+            fetches=fetches,
+            public=public,
+            echoes=echoes,
         )
         return function
 

@@ -67,18 +67,18 @@ def fetch(
     ask = _Ask(headers or {}, form, max_bytes or MAX_BYTES)
     abandoned = abandoned or (call.abandoned if call else threading.Event())
     deadline = time.monotonic() + MAX_SECONDS
-    target = _address(httpx2.URL(), url)
+    target = resolve(httpx2.URL(), url)
     for _ in range(MAX_REDIRECTS + 1):
         for check in _guards:
-            check(_hostname(target), call)
+            check(hostname(target), call)
         release_connection()
         response = _hop(target, ask, deadline, abandoned)
         if response.is_error:
             status, retry_after = response.status_code, response.headers.get("retry-after", "")
-            raise FetchError(f"{_hostname(target)} answered {status} {response.reason_phrase}.", status, retry_after)
+            raise FetchError(f"{hostname(target)} answered {status} {response.reason_phrase}.", status, retry_after)
         if not response.has_redirect_location:
             return response
-        previous, target = target, _address(target, response.headers["location"])
+        previous, target = target, resolve(target, response.headers["location"])
         if (previous.scheme, previous.netloc) != (target.scheme, target.netloc):
             ask = replace(ask, headers={}, form=None)  # They may hold a key that was meant for the first host alone.
     raise FetchError(f"The address redirects more than {MAX_REDIRECTS} times. Try the page's final address.")
@@ -95,21 +95,21 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 def is_listed(url: httpx2.URL) -> bool:
-    host = _hostname(url)
-    return not {host, f"[{host}]", _endpoint(url)}.isdisjoint(settings.LOOPCOURT_PRIVATE_HOSTS)
+    host = hostname(url)
+    return not {host, f"[{host}]", endpoint(url)}.isdisjoint(settings.LOOPCOURT_PRIVATE_HOSTS)
 
 
-def _endpoint(url: httpx2.URL) -> str:
-    host, port = _hostname(url), url.port or PORTS[url.scheme]
+def endpoint(url: httpx2.URL) -> str:
+    host, port = hostname(url), url.port or PORTS[url.scheme]
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-def _hostname(url: httpx2.URL) -> str:
+def hostname(url: httpx2.URL) -> str:
     """One spelling for each host: lower case, Punycode, and no closing dot."""
     return url.raw_host.decode().lower().rstrip(".")
 
 
-def _address(base: httpx2.URL, link: str) -> httpx2.URL:
+def resolve(base: httpx2.URL, link: str) -> httpx2.URL:
     try:
         url = base.join(link.strip())
     except (httpx2.InvalidURL, ValueError):
@@ -120,7 +120,7 @@ def _address(base: httpx2.URL, link: str) -> httpx2.URL:
 
 
 def _hop(url: httpx2.URL, ask: _Ask, deadline: float, abandoned: threading.Event) -> httpx2.Response:
-    host = _hostname(url)
+    host = hostname(url)
     try:
         return wait(partial(_get, url, ask, trust(), deadline), abandoned)
     except Abandoned:
@@ -158,7 +158,7 @@ async def _allowed_addresses(url: httpx2.URL) -> list[str]:
     if not is_listed(url) and not all(is_public(ip_address(address)) for address in addresses):
         raise FetchError(
             f"{url.netloc.decode()} is a private address, which loops may not fetch. To allow it, the owner restarts "
-            f"Loopcourt with `LOOPCOURT_PRIVATE_HOSTS={','.join([*settings.LOOPCOURT_PRIVATE_HOSTS, _endpoint(url)])}`."
+            f"Loopcourt with `LOOPCOURT_PRIVATE_HOSTS={','.join([*settings.LOOPCOURT_PRIVATE_HOSTS, endpoint(url)])}`."
         )
     return addresses
 
@@ -170,14 +170,14 @@ async def _download(client: httpx2.AsyncClient, url: httpx2.URL, address: str, a
         url.copy_with(host=address),
         data=ask.form,
         headers={"Host": url.netloc.decode()},
-        extensions={"sni_hostname": _hostname(url)},
+        extensions={"sni_hostname": hostname(url)},
     ) as response:
         body = bytearray()
         if response.is_success:
             async for chunk in response.aiter_bytes():
                 body += chunk
                 if len(body) > ask.max_bytes:
-                    raise FetchError(f"The answer from {_hostname(url)} is over the limit of {ask.max_bytes:,} bytes.")
+                    raise FetchError(f"The answer from {hostname(url)} is over the limit of {ask.max_bytes:,} bytes.")
     decoded = [pair for pair in response.headers.raw if pair[0].lower() not in (b"content-encoding", b"content-length")]
     return httpx2.Response(
         response.status_code, headers=decoded, content=bytes(body), request=httpx2.Request("GET", url)

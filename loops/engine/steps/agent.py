@@ -6,6 +6,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from loops.engine import stuck, values
+from loops.engine.composed_addresses import AddressGuard
 from loops.engine.definitions.fields import Expression, ToolName
 from loops.engine.exits import Failure, Halt
 from loops.engine.model_calls import TooLong, ask_model
@@ -17,6 +18,7 @@ from loops.engine.stuck import Move
 from loops.engine.tool_calls import call_tool, reject_call
 from loops.engine.walk import Place
 from loops.providers.messages import Message, Reply, Request, ToolCall, ToolOffer, ToolResult
+from loops.tools.addresses import Host
 from loops.tools.base import ToolError
 from rulings.errors import suggest
 from rulings.specs import Location, invalid
@@ -40,6 +42,8 @@ class Agent(Prompted):
     """The only tools that it may call."""
     approve: list[str] = []
     """Those of its tools that need a person's approval here, even if they do not insist."""
+    hosts: list[Host] = Field([], max_length=100, examples=[["docs.example.com", "*.example.org"]])
+    """Where it may fetch addresses of its own making, unasked, after it has read something that is not public."""
     withhold: dict[str, Expression] = {}
     """Those of its tools that it does not get if a condition is true as the step begins."""
     result_chars: int = Field(16_000, ge=200, le=values.LARGEST_RESULT)
@@ -81,6 +85,8 @@ class Conversation:
         self.tools = [offer["name"] for offer in offered["offers"]]
         self.polling = offered["polling"]
         self.request = agent.opening(place, tools=[ToolOffer(**offer) for offer in offered["offers"]])
+        told = [self.request.system, self.request.messages[0].text, offered["offers"]]
+        self.guard = AddressGuard(place, agent.hosts, [agent.system, agent.prompt], told)
         self.moves: list[Move] = []
         self.made: set[str] = set()
 
@@ -145,6 +151,7 @@ class Conversation:
     def _act(self, turn: Place, reply: Reply) -> tuple[list[Message], list[Move]]:
         branches = [partial(self._call, turn, number, call, reply) for number, call in enumerate(reply.calls, 1)]
         entries = turn.in_parallel(branches, turn.walk.run.limits.parallel_tools)
+        self.guard.turn_ended(entries)
         results: list[Message] = [self._result(call, entry) for call, entry in zip(reply.calls, entries, strict=True)]
         return results, [self._move(turn, entry) for entry in entries]
 
@@ -161,7 +168,8 @@ class Conversation:
             return reject(CUT_OFF if reply.cut_off else f"The arguments cannot be read. {error}")
         if not isinstance(arguments, dict):
             return reject("The arguments must be one JSON object.")
-        return call_tool(place, call.name, lambda: arguments, approval=call.name in self.agent.approve)
+        approval = call.name in self.agent.approve
+        return call_tool(place, call.name, lambda: arguments, approval=approval, asks=self.guard.asks)
 
     def _result(self, call: ToolCall, entry: Entry) -> ToolResult:
         text = values.shorten(values.as_text(entry.body.result), self.agent.result_chars)
