@@ -42,6 +42,7 @@ class Skip(models.Model):
     first_at = models.DateTimeField()
     last_at = models.DateTimeField()
     detail = models.TextField(blank=True, help_text="More about the last of them.")
+    awaits_run = models.BooleanField(default=False, help_text="A run is held for them, and `detail` says until when.")
     dismissed_at = models.DateTimeField(null=True, blank=True)
 
     class Meta:

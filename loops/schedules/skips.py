@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import F
 from django.utils import timezone
 
-from loops.engine.models import Definition
+from loops.engine.models import Definition, Run
 from loops.schedules.models import INTENDED, Cause, Skip
 from rulings import notices
 from rulings.connections import take_turns
@@ -16,11 +16,27 @@ from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
 
-def record(loop: Definition, slots: Sequence[datetime], cause: Cause, detail: str = "") -> None:
+def record(
+    loop: Definition, slots: Sequence[datetime], cause: Cause, detail: str = "", *, awaits_run: bool = False
+) -> None:
     if slots:
-        latest = {"last_at": slots[-1], "detail": detail}
+        latest = {"last_at": slots[-1], "detail": detail, "awaits_run": awaits_run}
         if not loop.skips.filter(cause=cause, dismissed_at=None).update(count=F("count") + len(slots), **latest):
             loop.skips.create(cause=cause, count=len(slots), first_at=slots[0], **latest)
+
+
+def promise_run(loop: Definition, when: str) -> None:
+    """Say what the run that is held for these slots waits for."""
+    sentence = f"One run makes up for them when {when}."
+    loop.skips.filter(awaits_run=True).exclude(detail=sentence).update(detail=sentence)
+
+
+def note_run(run: Run) -> None:
+    run.loop.skips.filter(awaits_run=True).update(awaits_run=False, detail=f"Run {run.pk} started in their place.")
+
+
+def withdraw_promise(loop: Definition, why: str) -> None:
+    loop.skips.filter(awaits_run=True).update(awaits_run=False, detail=f"No run started in their place: {why}.")
 
 
 @notices.only_if(lambda now: Skip.objects.filter(dismissed_at=None).exclude(cause__in=INTENDED))

@@ -27,7 +27,6 @@ from rulings.workspace.models import Workspace, zone
 
 LOOK_AGAIN = timedelta(seconds=10)  # While a slot is held.
 MOST_COUNTED = 20_000  # Slots missed in one stretch of downtime: two weeks of every minute.
-CATCH_UP = "One run makes up for them."
 
 has_work: dict[str, Callable[[datetime], bool]] = {}
 """By loop, for a feature that can tell beforehand. A slot with no work passes with no run and no record."""
@@ -62,11 +61,13 @@ def follow_definition(definition: Definition, **signal: Any) -> None:
     loop = Definition.objects.select_related("current").get(pk=definition.pk)  # The sender's may be from before a wait.
     if (spec := schedule_of(loop)) is None:
         Schedule.objects.filter(loop=loop).delete()
+        skips.withdraw_promise(loop, "the schedule was removed")
         return
     schedule = Schedule.objects.filter(loop=loop).first() or Schedule(loop=loop)
     timing = spec.model_dump(mode="json", exclude={"input"})
     if timing != schedule.timing or loop.disabled_at or schedule.next_run is None:
-        schedule.timing, schedule.held_slot = timing, None
+        schedule.timing = timing
+        _drop_held(schedule, "the loop was disabled" if loop.disabled_at else "the schedule was changed")
         _plan(schedule, spec, timezone.now())
 
 
@@ -75,7 +76,7 @@ def pass_over_due(now: datetime) -> None:
     for schedule in Schedule.objects.select_related("loop__current"):
         spec = schedule_of(schedule.loop)
         assert spec
-        schedule.held_slot = None
+        _drop_held(schedule, "the console was restored from a backup")
         _plan(schedule, spec, max(now, schedule.settled_until))
 
 
@@ -93,37 +94,58 @@ def _settle(schedule: Schedule, now: datetime) -> Run | None:
         skips.record(loop, [slot for slot in passed if not spec.is_active(slot, local)], Cause.HOURS)
         wanted = [slot for slot in passed if spec.is_active(slot, local)]
         if loop.name in has_work and not has_work[loop.name](now):
-            wanted, schedule.held_slot = [], None
-        skips.record(loop, wanted[:-1], Cause.DOWNTIME, CATCH_UP)
-        if wanted or schedule.held_slot:
-            run = _start_or_hold(schedule, spec, wanted[-1:], now)
+            _drop_held(schedule, "there was nothing left to do")
+        elif wanted or schedule.held_slot:
+            run = _start_or_hold(schedule, spec, wanted, now)
     _plan(schedule, spec, now)
     return run
 
 
-def _start_or_hold(schedule: Schedule, spec: ScheduleSpec, fresh: list[datetime], now: datetime) -> Run | None:
-    """`fresh` is the slot that has just come due, if one has. It takes the place of one that was held."""
-    loop = schedule.loop
-    slot = fresh[0] if fresh else schedule.held_slot
-    assert slot
-    if switch := StopSwitch.objects.first():
-        skips.record(loop, fresh, Cause.STOPPED, str(switch))
-    elif previous := loop.runs.real().live().first():
-        skips.record(loop, fresh, Cause.OVERLAP, f"Run {previous.pk} was still {previous.state}.")
+def _start_or_hold(schedule: Schedule, spec: ScheduleSpec, due: list[datetime], now: datetime) -> Run | None:
+    """Several slots are due only after downtime. The last takes the place of the others, and of one that was held."""
+    loop, switch, previous = schedule.loop, StopSwitch.objects.first(), schedule.loop.runs.real().live().first()
+    # What a scheduler would have skipped had it been running is skipped all the same, and nothing makes up for it.
+    if switch:
+        skips.record(loop, [slot for slot in due if slot >= switch.at], Cause.STOPPED, str(switch))
+        due = [slot for slot in due if slot < switch.at]
+    if previous:
+        skips.record(loop, due, Cause.OVERLAP, f"Run {previous.pk} was still {previous.state}.")
+        due = []
+    if not (slot := due[-1] if due else schedule.held_slot):
+        return None
+    skips.record(loop, due[:-1], Cause.DOWNTIME, awaits_run=True)
+
+    if switch:
+        cause, until = Cause.DOWNTIME, "everything is resumed"
+    elif previous:
+        cause, until = Cause.OVERLAP, f"{previous} has ended"
     elif not spec.is_active(now, zone(spec.timezone)):
-        schedule.held_slot = slot
-        skips.record(loop, fresh, Cause.DOWNTIME, "One run makes up for them when its active hours begin.")
+        cause, until = Cause.DOWNTIME, "its active hours begin"
     elif standing := budget_holding(loop, now):
-        schedule.held_slot = slot
-        until = f"One run starts when the budget {standing.budget.name} resets or is raised."
-        skips.record(loop, fresh, Cause.BUDGET, until)
+        cause, until = Cause.BUDGET, f"the budget {standing.budget.name} resets or is raised"
     else:
-        schedule.held_slot = None
-        try:
-            return runs.create(loop, spec.input, started_by="schedule", key=f"slot:{slot.isoformat()}")
-        except Refused as refusal:
-            skips.record(loop, [slot], Cause.REFUSED, str(refusal))
+        return _start(schedule, spec, slot)
+    schedule.held_slot = slot
+    skips.record(loop, due[-1:], cause, awaits_run=True)
+    skips.promise_run(loop, until)
     return None
+
+
+def _start(schedule: Schedule, spec: ScheduleSpec, slot: datetime) -> Run | None:
+    try:
+        run = runs.create(schedule.loop, spec.input, started_by="schedule", key=f"slot:{slot.isoformat()}")
+    except Refused as refusal:
+        skips.record(schedule.loop, [slot], Cause.REFUSED, str(refusal))
+        _drop_held(schedule, "it could not be started")
+        return None
+    schedule.held_slot = None
+    skips.note_run(run)
+    return run
+
+
+def _drop_held(schedule: Schedule, why: str) -> None:
+    schedule.held_slot = None
+    skips.withdraw_promise(schedule.loop, why)
 
 
 def _plan(schedule: Schedule, spec: ScheduleSpec, now: datetime) -> None:

@@ -10,7 +10,7 @@ from django.db import connection
 from loops.engine import runs, worker
 from loops.engine.definitions import applying, store
 from loops.engine.models import Run
-from loops.schedules import overview
+from loops.schedules import overview, slots
 from loops.schedules.skips import dismiss_skips
 from loops.schedules.slots import fire_due
 from rulings import notices
@@ -181,3 +181,79 @@ def test_a_removed_loop_fires_no_more(define, tick, owner):
     define()
     applying.remove(owner, "loop", "chime")
     assert (tick(1), overview.upcoming(5)) == (0, [])
+
+
+def told():
+    return {skip.cause: (skip.count, skip.detail) for skip in overview.recent_skips(store.get("loop", "chime"))}
+
+
+def test_slots_that_a_scheduler_missed_during_a_stop_are_skipped_with_no_promise_of_a_run(define, tick, owner):
+    define()
+    runs.stop_everything(owner)
+    assert tick(3, 30) == 0
+    runs.resume_everything(owner)
+    assert (tick(3, 31), told()) == (0, {"stopped": (3, "owner stopped everything.")})
+
+
+def test_slots_missed_before_a_stop_are_made_up_for_once_it_ends(define, tick, clock, owner):
+    define()
+    clock.move_to(at(2, 30))
+    runs.stop_everything(owner)
+    assert tick(3, 30) == 0
+    assert told()["downtime"] == (2, "One run makes up for them when everything is resumed.")
+    runs.resume_everything(owner)
+    assert tick(3, 31) == 1
+    assert told() == {
+        "downtime": (2, f"Run {Run.objects.get().pk} started in their place."),
+        "stopped": (1, "owner stopped everything."),
+    }
+
+
+def test_slots_missed_while_a_run_had_not_ended_are_skipped_with_no_promise_of_a_run(define, tick):
+    define()
+    assert [tick(1), tick(4, 30)] == [1, 0]
+    [run] = worker.work_until_idle()
+    assert (tick(4, 31), told()) == (0, {"overlap": (3, f"Run {run} was still queued.")})
+
+
+@pytest.mark.parametrize(
+    "why",
+    [
+        "the schedule was changed",
+        "the schedule was removed",
+        "the loop was disabled",
+        "the console was restored from a backup",
+        "there was nothing left to do",
+    ],
+)
+def test_a_promised_run_that_is_dropped_is_promised_no_more(why, engine, define, tick, monkeypatch):
+    loop = define(active_hours={"from": "01:00", "to": "03:00"})
+    tick(5)
+    assert told()["downtime"] == (2, "One run makes up for them when its active hours begin.")
+    if "changed" in why:
+        define(cron="0 9 * * *")
+    elif "removed" in why:
+        engine.apply(json.dumps({"kind": "loop", "name": "chime", "steps": [ECHO]}))
+    elif "disabled" in why:
+        applying.set_enabled(engine.owner, loop, False)
+    elif "restored" in why:
+        slots.pass_over_due(at(5))
+    else:
+        monkeypatch.setitem(slots.has_work, "chime", lambda now: False)
+    tick(5, 1)
+    assert told()["downtime"] == (2, f"No run started in their place: {why}.")
+
+
+def test_a_held_run_says_what_it_waits_for_as_that_changes(engine, model, define, tick):
+    model.script = [says("Written.")]
+    define(WRITE, cron="0 1 * * *")
+    budget(engine, 5000)
+    engine.run("chime")
+    budget(engine, 1)
+    tick(1)
+    assert told() == {"budget": (1, "One run makes up for them when the budget daily resets or is raised.")}
+    by_hand = runs.start(engine.owner, "chime")
+    budget(engine, 50_000)
+    assert (tick(1, 1), told()) == (0, {"budget": (1, f"One run makes up for them when {by_hand} has ended.")})
+    runs.stop(engine.owner, by_hand)
+    assert (tick(1, 2), told()) == (1, {"budget": (1, f"Run {Run.objects.first().pk} started in their place.")})
