@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from django.db.models import Prefetch, QuerySet
 
 from console.cli.output import local_time, show, table
-from loops.engine import halts
+from loops.engine import concurrency, halts
 from loops.engine.models import Pause, Run, State
 from loops.engine.reports import run_json
 from loops.engine.values import as_text, shorten
@@ -70,5 +70,7 @@ def _lines(run: Run) -> Iterator[str]:
         limit = halts.suggested_limit(run)
         option = f" --limit {limit[0]}={limit[1]}" if limit else ""
         yield f"\n{halts.advice(run.reason).next_step}\n  loopcourt runs resume {run.pk}{option}"
+    elif full := concurrency.holding_back(run):
+        yield f"\n{full} This one goes on as others end or wait."
     elif run.state == State.QUEUED:
         yield "\nA running console will pick it up. Without one: loopcourt work --until-idle"

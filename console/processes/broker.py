@@ -12,28 +12,32 @@ from celery import Celery
 from django.conf import settings
 from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
-from django.utils import timezone
 from kombu.exceptions import OperationalError as BrokerError
 
 from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
 from loops.commands import folders
 from loops.engine import worker
-from loops.engine.models import Run, State
+from loops.engine.turns import Turns, spare_threads
 from loops.engine.walk import draining
 from rulings.errors import Refused
 
 logger = logging.getLogger(__name__)
 
 TASK = "loopcourt.advance"
-NO_RUN = 0
+QUEUE = "runs"
+
+_turns = Turns()
+_unread = threading.Event()
+"""Set while a message waits in this process's memory. Celery takes each off the queue at once, and holds it unseen."""
 
 
-def advance(run_id: int) -> None:
+def advance(*ignored: object) -> None:
+    """Work the queue. Whatever a message carries is ignored, since the rows say whose turn it is."""
+    _unread.clear()
     try:
-        if run_id != NO_RUN and not draining.is_set():
-            worker.advance(run_id)
+        worker.work_queue(_turns)
     except worker.DATABASE_LOST as error:
-        logger.error("Could not take up run %s, so the scheduler will announce it again: %s", run_id, error)
+        logger.error("Could not take a run from the queue, and will try again: %s", error)
     finally:
         connection.close()
 
@@ -48,7 +52,7 @@ def key_prefix() -> str:
 def app() -> Celery:
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
         del os.environ[name]  # They are another project's, and would win over any setting.
-    on_redis = {"global_keyprefix": key_prefix(), "socket_connect_timeout": 2, "socket_timeout": 5, "max_retries": 0}
+    on_redis = {"global_keyprefix": key_prefix(), "socket_connect_timeout": 2, "socket_timeout": 2, "max_retries": 0}
     celery = Celery("loopcourt", fixups=[])  # Django's fix-up is for forking workers, and closes the shared pool.
     celery.conf.update(
         broker_url=settings.REDIS_URL or "memory://localhost/",
@@ -56,7 +60,7 @@ def app() -> Celery:
         broker_transport_options=on_redis if settings.REDIS_URL else {},
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        task_default_queue="runs",
+        task_default_queue=QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
         worker_enable_remote_control=False,
@@ -67,8 +71,15 @@ def app() -> Celery:
     return celery
 
 
-def send(run_id: int) -> None:
-    app().tasks[TASK].delay(run_id)
+def send() -> None:
+    """Send a message unless one is still unread, so that they never pile up, however long the workers are away."""
+    if settings.REDIS_URL:
+        with app().producer_or_acquire() as producer:
+            if not producer.channel.queue_declare(QUEUE).message_count:
+                app().tasks[TASK].apply_async(producer=producer)
+    elif not _unread.is_set():
+        _unread.set()
+        app().tasks[TASK].delay()
 
 
 def _pulse_if_connected() -> None:
@@ -80,24 +91,19 @@ def _pulse_if_connected() -> None:
     pulse("worker")
 
 
-def _have_queued_runs_announced() -> None:
-    """A worker that leaves takes some messages with it. This spares those runs the wait for a second one."""
-    Run.objects.filter(state=State.QUEUED).update(wake_at=timezone.now())
-
-
 @contextmanager
 def working(threads: int) -> Iterator[None]:
     from celery.worker import state
 
     quiet = {"without_heartbeat": True, "without_mingle": True, "without_gossip": True}
-    controller = app().WorkController(pool_cls="threads", concurrency=threads, **quiet)
+    controller = app().WorkController(pool_cls="threads", concurrency=threads + spare_threads(threads), **quiet)
+    _turns.threads = threads
 
     def consume() -> None:
         controller.start()
         draining.set()  # Should Celery give up, the process must not live on as a worker that does no work.
 
     consumer = threading.Thread(target=consume, name="consumer", daemon=True)
-    _have_queued_runs_announced()
     consumer.start()
     try:
         with (
@@ -111,8 +117,7 @@ def working(threads: int) -> Iterator[None]:
         state.should_stop = 0
         while consumer.is_alive():
             if not settings.REDIS_URL:
-                send(NO_RUN)  # An idle consumer of memory looks at `should_stop` only every few seconds.
+                app().tasks[TASK].delay()  # An idle consumer of memory looks at `should_stop` only every few seconds.
             consumer.join(0.05)
-    Chore("hand back queued runs", _have_queued_runs_announced)()
     if gave_up:
         raise Refused("The worker stopped by itself. The log above says why. Mend that, then start it again.")

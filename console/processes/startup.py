@@ -47,7 +47,7 @@ def open_console() -> None:
         queue.senders[:] = [send]
 
 
-def send(run_id: int) -> None:
+def send() -> None:
     from console.processes import broker  # Celery is slow to import, and most commands never send.
 
-    broker.send(run_id)
+    broker.send()

@@ -1,20 +1,22 @@
 """Who may write to a run: the one worker that holds its current epoch."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import partial
 
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from loops.engine import rows, transitions
+from loops.engine import concurrency, rows, transitions
 from loops.engine.batches import Batch, Premises
 from loops.engine.exits import LeaseLost
 from loops.engine.models import Entry, Run, State
+from loops.engine.turns import Line
 from rulings.connections import release_connection
 
 
@@ -40,9 +42,28 @@ def length() -> timedelta:
 
 
 def claim(run_id: int) -> Lease | None:
-    now = timezone.now()
-    run = rows.claimed(run_id, now, until=now + length())
-    return Lease(run, [copy(run)]) if run else None
+    """Take this run out of turn. None if it cannot move, another worker has it, or its loop is at its limit."""
+    return _claim_within(concurrency.limit_on(run_id), partial(rows.claimed, run_id))
+
+
+def claim_from(line: Line) -> Lease | None:
+    """Take the oldest run of a line. None if other workers have emptied it, or its loop is at its limit."""
+    return _claim_within(concurrency.limit_on(line.first), partial(rows.claimed_from, line))
+
+
+def _claim_within(limit: concurrency.Limit | None, take: Callable[[datetime, datetime], Run | None]) -> Lease | None:
+    def lease() -> Lease | None:
+        now = timezone.now()
+        run = take(now, now + length())
+        return Lease(run, [copy(run)]) if run else None
+
+    if limit is None:
+        return lease()
+    if limit.is_reached():  # Asked first without the lock, which on SQLite would hold up every writer.
+        return None
+    with transaction.atomic():
+        limit.lock()
+        return None if limit.is_reached() else lease()
 
 
 def needs_renewing(run: Run) -> bool:

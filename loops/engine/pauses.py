@@ -123,6 +123,6 @@ def _decide(
         Entry.objects.filter(pk=pause.entry_id).update(edited=True)
         Body.objects.filter(pk=pause.entry_id).update(arguments=more["edited_args"])
     log(by, f"{did} {pause.tool} in {run}", run.subject)
-    transitions.nudge(run)
+    transitions.nudge(run, released=True)
     pause_decided.send(Pause, pause_id=pause.pk)
     return get(pause.pk)

@@ -17,6 +17,7 @@ from loops.engine.model_setup import TEST_LOOP
 from loops.engine.models import Definition, Reason, Run, State, WaitsFor
 from loops.engine.standings import bears_on, is_spent, standings, turned_away
 from loops.engine.transitions import EVERYTHING, LEFT_STOPPED
+from loops.engine.turns import MOST_AHEAD
 from rulings import formats
 from rulings.errors import Refused
 from rulings.people.access import require_person
@@ -117,7 +118,7 @@ def resume(by: User, seen: Mapping[int, int], limits: Mapping[str, Any], first: 
     tally = Tally(left=dict.fromkeys(seen.keys() - {run.pk for run in same}, runs.RESUMED_MEANWHILE) | made.held)
     for run in made.go:
         try:
-            tally.done.append(runs.resume(by, run, limits, run.resumes).pk)
+            tally.done.append(runs.resume(by, run, limits, run.resumes, ahead=len(made.go) <= MOST_AHEAD).pk)
         except Refused as refusal:
             tally.left[run.pk] = str(refusal)
     return tally

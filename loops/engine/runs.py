@@ -55,7 +55,7 @@ def create_child(parent: Run, path: str, loop: Definition, given: Any) -> Run:
         _refuse_if_disabled(loop)
     descent = {"parent": parent, "root_id": parent.family[0], "ancestors": parent.family}
     place = {"lineage": f"{parent.lineage}/{loop.name}", "parent_path": path, "parent_resumes": parent.resumes}
-    inherited = {"purpose": parent.purpose, "script": parent.script}
+    inherited = {"purpose": parent.purpose, "script": parent.script, "released": parent.released}
     return _queue(loop, loop.current, given, started_by=str(parent), **descent, **place, **inherited)
 
 
@@ -73,7 +73,7 @@ def _queue(loop: Definition, version: Version | None, given: Any, key: Any = "",
         **more,
     }
     run = loop.runs.get_or_create(key=key, defaults=fields)[0] if key else loop.runs.create(**fields)
-    announce(run.pk)
+    announce()
     return run
 
 
@@ -90,11 +90,11 @@ def run_here(by: User, loop: str, given: Any = None) -> Run:
     with transaction.atomic():  # Claimed before any worker can see it.
         run = start(by, loop, given)
         lease = leases.claim(run.pk)
-    assert lease
-    lease.run.loop, lease.run.version = run.loop, run.version
-    worker.work(lease)
-    if lease.family[-1].state == State.SUCCEEDED:
-        return lease.family[-1]
+    if lease:
+        lease.run.loop, lease.run.version = run.loop, run.version
+        worker.work(lease)
+        if lease.family[-1].state == State.SUCCEEDED:
+            return lease.family[-1]
     worker.work_family(run.pk)
     return get(run.pk)
 
@@ -115,10 +115,13 @@ def stop(by: User, run: Run) -> Run:
 
 
 @transaction.atomic
-def resume(by: User, run: Run, limits: Mapping[str, Any] | None = None, seen: int | None = None) -> Run:
+def resume(
+    by: User, run: Run, limits: Mapping[str, Any] | None = None, seen: int | None = None, *, ahead: bool = True
+) -> Run:
     """Go on from where the run gave up, with the runs that called it. `limits` go to the one that they halted.
 
-    `seen` is the run's `resumes` as the person saw it, which tells that halt from a later one.
+    `seen` is the run's `resumes` as the person saw it, which tells that halt from a later one. Unless `ahead` is
+    false, as for one of a crowd, the run goes ahead in the queue.
     """
     require_person(by, Role.OPERATOR, "resume a run")
     _refuse_while_stopped()
@@ -134,7 +137,7 @@ def resume(by: User, run: Run, limits: Mapping[str, Any] | None = None, seen: in
         if not caller.gave_up:
             raise Refused(f"Run {caller.pk} called this run, and is {caller.state}. Resume that one if it gives up.")
     changes = _raise_limits(run.limited, limits or {}, must=run.reason == Reason.STEP_CAP)
-    revive(root, f"{by.username} resumed it{changes}.")
+    revive(root, f"{by.username} resumed it{changes}.", released=ahead)
     log(by, f"resumed {run}{changes}", run.subject)
     return get(run.pk)
 
@@ -158,14 +161,14 @@ def _raise_limits(run: Run, limits: Mapping[str, Any], *, must: bool) -> str:
     return f" with {', '.join(f'{name}={getattr(raised, name)}' for name in limits)}" if limits else ""
 
 
-def revive(run: Run, event: str) -> None:
+def revive(run: Run, event: str, *, released: bool = False) -> None:
     """Queue a run that gave up, under its lock. Its walk revives any child that it still waits for."""
     journal.prepare_to_resume(run, run.redo)
     transitions.note_event(run, "resumed", event)
     afresh: dict[str, Any] = {"ended_at": None, "acknowledged_at": None, "output": None, "redo": [], "reclaims": 0}
-    not_stopped = {"stop_asked_by": "", "stopped_with_everything": False}
+    afresh |= {"stop_asked_by": "", "stopped_with_everything": False, "released": released}
     parent_resumes = Run.objects.filter(pk=run.parent_id or 0).values_list("resumes", flat=True).first() or 0
-    transitions.enqueue(run, resumes=run.resumes + 1, parent_resumes=parent_resumes, **afresh, **not_stopped)
+    transitions.enqueue(run, resumes=run.resumes + 1, parent_resumes=parent_resumes, **afresh)
 
 
 @transaction.atomic

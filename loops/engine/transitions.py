@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
@@ -41,6 +42,8 @@ def note_event(run: Run, kind: str, detail: str = "") -> None:
 def _move(run: Run, state: State, **changes: Any) -> None:
     cleared = {"reason": "", "cause": "", "detail": "", "path": "", "waits_for": "", "wake_at": None, "nudged": False}
     no_lease = {"worked_seconds": run.worked(), "claimed_at": None, "lease_until": None}
+    if state != State.QUEUED:
+        cleared["released"] = False
     change(run, state=state, **{**cleared, **no_lease, **changes})
 
 
@@ -50,11 +53,13 @@ def enqueue(run: Run, **changes: Any) -> None:
         _move(run, State.RUNNING, claimed_at=now, lease_until=run.lease_until or now + TIME_TO_RETURN, **changes)
         return
     _move(run, State.QUEUED, wake_at=timezone.now(), **changes)
-    announce(run.pk)
+    announce()
 
 
-def nudge(run: Run) -> None:
-    """Something that the run may be waiting for has happened."""
+def nudge(run: Run, *, released: bool = False) -> None:
+    """Something that the run may be waiting for has happened. If a person `released` it, it goes ahead in the queue."""
+    if released and run.is_live:
+        change(run, released=True)
     if run.state == State.WAITING:
         enqueue(run)
     elif run.state == State.RUNNING:
@@ -113,7 +118,7 @@ def fail(run: Run, why: Failure) -> None:
 
 
 def _end(run: Run, state: State, detail: str, **changes: Any) -> None:
-    detail = safe_text(detail)
+    detail, released = safe_text(detail), run.released
     if run.parent_id or not run.is_real:  # Its parent or its eval is the one to tell of it.
         changes["acknowledged_at"] = timezone.now()
     _move(run, state, detail=detail, ended_at=timezone.now(), **changes)
@@ -122,7 +127,7 @@ def _end(run: Run, state: State, detail: str, **changes: Any) -> None:
         stop_children(run)
         note_event(run, state, detail)
     if run.parent_id:
-        nudge(lock([run.parent_id])[0])
+        nudge(lock([run.parent_id])[0], released=released)
     run_ended.send(Run, run=run, run_id=run.pk)
 
 
@@ -133,8 +138,15 @@ def withdraw_pauses(run: Run, under: str = "") -> None:
     pauses.update(outcome=Pause.Outcome.WITHDRAWN, decided_at=timezone.now())
 
 
+def wake(waiting: QuerySet[Run]) -> None:
+    """Queue those of these runs that are waiting. It needs no lock: at worst a run looks again for nothing."""
+    waiting = waiting.filter(state=State.WAITING)
+    for run_id in waiting.order_by("pk").values_list("pk", flat=True):  # Many rows at once could deadlock a family.
+        waiting.filter(pk=run_id).update(state=State.QUEUED, waits_for="", detail="", wake_at=timezone.now())
+    announce()
+
+
 def wake_runs_short_of_money() -> None:
-    """Called once a run has given back its reservations. It needs no lock: at worst a run looks again for nothing."""
-    for run_id in rows.short_of_money():
-        if Run.objects.filter(pk=run_id, state=State.WAITING, waits_for=WaitsFor.MONEY).update(wake_at=timezone.now()):
-            announce(run_id)
+    """Called once a run has given back its reservations."""
+    if rows.any_is_short_of_money():
+        wake(Run.objects.filter(waits_for=WaitsFor.MONEY, cooperative=False))

@@ -1,15 +1,16 @@
 """Advancing a run as far as it can go, and taking back the runs of workers that are gone."""
 
 import logging
+import time
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import partial
 
 from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from loops.engine import heartbeat, leases, transitions
+from loops.engine import concurrency, heartbeat, leases, rows, transitions
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.exits import Blocked, Failure, Halt, LeaseLost
@@ -18,18 +19,39 @@ from loops.engine.leases import Lease
 from loops.engine.models import Run, State, WaitsFor
 from loops.engine.queue import announce
 from loops.engine.steps.base import walk_steps
+from loops.engine.turns import Turns
 from loops.engine.walk import Walk, draining
+from rulings import progress
 from rulings.logs import working_for
+from rulings.probes import finding_rows
 
 logger = logging.getLogger(__name__)
 
 MOST_RECLAIMS = 3
-ANNOUNCE_AGAIN = timedelta(seconds=15)
+LOOK_AGAIN = 0.25  # Seconds.
 DATABASE_LOST = OperationalError, InterfaceError, InternalError  # The last: PostgreSQL ended a silent transaction.
 
 
+def take_turn(turns: Turns, *, call_for_help: bool = False) -> int | None:
+    """Work the run whose turn it is, and give its id. None if the queue holds nothing that this thread may take."""
+    with turns.taking(rows.lines(), leases.claim_from) as lease:
+        if lease is None:
+            return None
+        if call_for_help:
+            announce()
+        work(lease)
+        return lease.run.pk
+
+
+def work_queue(turns: Turns) -> None:
+    """What a worker's thread does with a message. If it finds work it passes the message on, to start one more."""
+    is_first = True
+    while not draining.is_set() and take_turn(turns, call_for_help=is_first):
+        is_first = False
+
+
 def advance(run_id: int) -> bool:
-    """False if the run was not there for the taking, as when a message comes twice."""
+    """Work this run out of turn. False if it was not there for the taking."""
     if lease := leases.claim(run_id):
         work(lease)
     return lease is not None
@@ -82,7 +104,11 @@ def expired_runs(now: datetime) -> QuerySet[Run]:
 
 
 def due_runs(now: datetime) -> QuerySet[Run]:
-    return Run.objects.filter(state__in=[State.QUEUED, State.WAITING], wake_at__lte=now)
+    return Run.objects.workable(now)
+
+
+def runs_to_wake(now: datetime) -> QuerySet[Run]:
+    return Run.objects.filter(state=State.WAITING, wake_at__lte=now)
 
 
 def reclaim_expired() -> None:
@@ -108,29 +134,44 @@ def _reclaim(family: list[Run], last_seen: datetime) -> None:
 
 
 def announce_due() -> None:
-    """The scheduler's part. A run that stays queued is announced again, in case the message was lost."""
-    now = timezone.now()
-    due = due_runs(now)
-    for run_id in due.order_by("pk").values_list("pk", flat=True):
-        if due.filter(pk=run_id).update(state=State.QUEUED, waits_for="", detail="", wake_at=now + ANNOUNCE_AGAIN):
-            announce(run_id)
+    """The scheduler's part: queue the runs whose time has come, and have a worker look in case a message was lost."""
+    transitions.wake(runs_to_wake(timezone.now()))
 
 
 def work_family(root: int) -> None:
-    """Work a run and the loops that it calls in this thread, for as long as any of them can move."""
-    family = Run.objects.filter(Q(pk=root) | Q(root=root)).only("pk")
-    while not draining.is_set() and (run := family.workable(timezone.now()).first()):
-        advance(run.pk)
+    """Work a run and the loops that it calls in this thread, for as long as any of them can move.
+
+    One that its loop's limit holds back is waited for. A worker may then get to it first, and is waited for too.
+    """
+    family = Run.objects.filter(Q(pk=root) | Q(root=root))
+    was_held = False
+    while not draining.is_set():
+        workable = family.workable(timezone.now())
+        if any(map(advance, workable.values_list("pk", flat=True))):
+            continue
+        if held := next(filter(concurrency.holding_back, workable.only("state", "released")), None):
+            was_held = True
+            progress.tell(f"{held} waits for another of its loop to finish")
+            if not held.released:  # Somebody is watching, who should not wait for the loop's whole backlog.
+                family.filter(pk=held.pk, state=State.QUEUED).update(released=True)
+        elif not (was_held and family.filter(state__in=[State.QUEUED, State.RUNNING]).exists()):
+            return
+        time.sleep(LOOK_AGAIN)
+        reclaim_expired()
 
 
 def work_until_idle() -> list[int]:
-    """Work in this thread until nothing is due. Gives the runs that it advanced."""
+    """Work in this thread until nothing can be taken. Gives the runs that it advanced."""
     advanced: dict[int, None] = {}
+    turns = Turns()
     transitions.wake_runs_short_of_money()
     while not draining.is_set():
-        reclaim_expired()
-        due = list(Run.objects.workable(timezone.now()).order_by("pk").values_list("pk", flat=True))
-        if not due:
+        due = finding_rows(expired_runs, runs_to_wake)
+        if expired_runs in due:
+            reclaim_expired()
+        if runs_to_wake in due:
+            announce_due()
+        if not (run_id := take_turn(turns)):
             break
-        advanced |= {run_id: None for run_id in due if not draining.is_set() and advance(run_id)}
+        advanced[run_id] = None
     return list(advanced)

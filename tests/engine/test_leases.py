@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from console.processes.lifetime import Chore
 from loops.engine import leases, queue, runs, worker
 from loops.engine.exits import LeaseLost
 from loops.engine.journal import Journal
@@ -29,15 +30,15 @@ def test_a_doubled_or_late_message_changes_nothing(engine, run):
     assert len(engine.model.requests) == 1
 
 
-def test_a_lost_message_is_sent_again(run, time_machine, monkeypatch):
+def test_a_lost_message_is_sent_again_for_as_long_as_anything_is_queued(engine, run, monkeypatch):
     sent = []
-    monkeypatch.setattr(queue, "senders", [sent.append])
-    worker.announce_due()
-    worker.announce_due()
-    assert sent == [run.pk]
-    time_machine.shift(worker.ANNOUNCE_AGAIN)
-    worker.announce_due()
-    assert sent == [run.pk, run.pk]
+    monkeypatch.setattr(queue, "senders", [lambda: sent.append("look")])
+    tick = Chore("announce runs", worker.announce_due, only_if=worker.due_runs)
+    tick()
+    tick()
+    engine.settle(run)
+    tick()
+    assert sent == ["look", "look"]
 
 
 def test_a_worker_that_lost_its_lease_can_write_nothing(engine, run, time_machine):

@@ -28,6 +28,8 @@ class LoopSpec(NamedSpec):
     input: Schema | None = None
     """A JSON Schema. It fills in defaults, refuses wrong input, and draws the form for running the loop."""
     limits: Limits = Limits()
+    concurrency: int | None = Field(None, ge=1, le=10_000, strict=True)
+    """The most runs of this loop that work at once. The rest stay queued. A run that waits does not count."""
     steps: Steps = []
     """A run's output is that of the last."""
     cooperative: Cooperation | None = None
@@ -37,6 +39,8 @@ class LoopSpec(NamedSpec):
     def _runs_in_one_place(self) -> Self:
         if self.cooperative and self.steps:
             raise ValueError("A cooperative loop runs elsewhere, so it has no steps. Remove one or the other.")
+        if self.cooperative and self.concurrency:
+            raise ValueError("A cooperative loop's runs are never queued, so none can be held. Remove 'concurrency'.")
         if not (self.cooperative or self.steps):
             raise ValueError("'steps' is missing. Add them, or `cooperative: {}` for an agent that runs elsewhere.")
         return self

@@ -3,6 +3,8 @@ from functools import cached_property
 
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Lower
+from django.db.models.lookups import Exact
 from django.utils import timezone
 
 from loops.budgets.caps import Amount
@@ -119,7 +121,10 @@ class Run(models.Model):
     lease_until = models.DateTimeField(null=True, blank=True)
     reclaims = models.PositiveIntegerField(default=0, help_text="Expired leases since the last finished entry.")
     waits_for = models.CharField(max_length=16, choices=WaitsFor, blank=True)
-    wake_at = models.DateTimeField(null=True, blank=True, help_text="When the scheduler next tells a worker of it.")
+    wake_at = models.DateTimeField(null=True, blank=True, help_text="When its wait ends, or when it was queued.")
+    released = models.BooleanField(
+        default=False, help_text="A person has set it going, so it goes ahead in the queue until it next waits or ends."
+    )
     nudged = models.BooleanField(default=False, help_text="Something it waits on happened while it was being walked.")
 
     # Totals. Refusals and those of model calls include what its descendants used.
@@ -144,6 +149,11 @@ class Run(models.Model):
         ordering = ["-id"]
         indexes = [
             models.Index(name="run_by_state", fields=["state", "wake_at"]),
+            models.Index(
+                name="run_by_line",
+                fields=["lineage", "purpose", "released", "id"],
+                condition=Q(Exact(Lower("state"), "queued")),  # `rows.QUEUED` says why it is spelt so.
+            ),
             models.Index(name="run_by_loop", fields=["loop", "-id", "state", "purpose", "version"]),
             # A column that changes at every turn must be in no index, or each turn would write to them all.
             models.Index(name="run_by_outcome", fields=["state", "purpose", "-id", "loop", "version"]),

@@ -44,7 +44,7 @@ class CallStep(Step):
         with holding(place.walk.lease) as family:  # A child that ends must take this lock to nudge us.
             child = runs.get(place.note("call", lambda: self._start(place, family[-1]))["run"])
             if child.gave_up and child.parent_resumes < family[-1].resumes:
-                runs.revive(child, f"Run {family[-1].pk} was resumed.")
+                runs.revive(child, f"Run {family[-1].pk} was resumed.", released=family[-1].released)
         if child.state == State.SUCCEEDED:
             return place.note("returned", lambda: child.output)
         if child.is_live:
