@@ -100,8 +100,8 @@ class Known:
     """By kind: models, loops, tools."""
     hints: dict[str, str] = field(default_factory=dict)
     """By kind: what else to say of an unknown name."""
-    parameters: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """By tool: the schema of its arguments, where that can be known without starting a server."""
+    parameters_of: Callable[[str], dict[str, Any] | None] = lambda tool: None
+    """Gives the schema of a tool's arguments, where that can be known without starting a server."""
     cycles: dict[str, list[str]] = field(default_factory=dict)
     """The loops that the one being read may not call, each with the cycle that it would close."""
     steps: list[str] = field(default_factory=list)

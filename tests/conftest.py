@@ -14,6 +14,7 @@ from hypothesis import settings as hypothesis
 from loops.engine.models import Definition
 from loops.hunting import enriching
 from loops.onboarding import searches
+from loops.tools import catalog, files
 from rulings.law import book, guards
 from rulings.people.models import Role, User
 from tests.harness import Engine
@@ -111,6 +112,12 @@ def no_real_sites(monkeypatch):
     monkeypatch.setattr(enriching, "home_page", lambda domain: "")
     for service in ("NEWS", "HACKER_NEWS", "REDDIT"):  # Nor may a draft market's searches have a host.
         monkeypatch.setattr(searches, service, "")
+
+
+@pytest.fixture(autouse=True)
+def tools_described_here(monkeypatch):
+    """A child process for each test's tool files would double the suite. `tests/tools/test_descriptions.py` has it."""
+    monkeypatch.setattr(catalog, "described_files", files.tool_files)
 
 
 @pytest.fixture(autouse=True)

@@ -30,8 +30,9 @@ class Shared(click.Command):
 class Command(Shared):
     def invoke(self, context: click.Context) -> Any:
         from console.cli.people import named_person
+        from rulings.law import guards
 
-        with invocation().reserving_output():
+        with invocation().reserving_output(), guards.other_threads_as_machines():
             with showing_progress("Preparing the database"):
                 startup.open_console()
             named_person()  # A wrong name is refused even where anybody may ask.

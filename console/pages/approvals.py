@@ -71,7 +71,7 @@ def _lawful(pause: Pause, args: dict[str, Any]) -> dict[str, Any]:
     if not (pause.is_open and pause.kind == Pause.Kind.APPROVAL):
         return args
     try:
-        tool = None if pause.run.cooperative else store.catalog().get(pause.tool)
+        tool = None if pause.run.cooperative else store.catalog(pause.run.version).get(pause.tool)
         complete = values.plain(tool.validate(values.plain(args)) if tool else args)
     except (ToolError, ValueError):
         return args  # Approving says what is wrong with them.

@@ -21,7 +21,7 @@ from loops.engine.definitions.applying import Applied
 from loops.engine.definitions.kinds import KINDS
 from loops.engine.model_setup import TEST_LOOP
 from loops.engine.models import Definition, Version
-from rulings.documents import Document, Invalid, Problem, documents
+from rulings.documents import Invalid, Problem
 from rulings.people.access import require
 from rulings.people.models import Role
 from rulings.text import storable
@@ -50,7 +50,7 @@ cases:
     checks:
       - called: {tool: notify, args: {text: "Hello, Sample."}}
 """,
-    "model": "name: fast\nmodel: openai:gpt-4.1-mini\n",
+    "model": "name: fast\nmodel: openai:gpt-6-luna\n",
     "budget": "name: monthly\nperiod: month\nusd: 50\n",
     "mcp": "name: tracker\nurl: https://example.org/mcp\ntoken_env: TRACKER_TOKEN\ntools:\n"
     "  - {name: search, effect: read}\n",
@@ -116,7 +116,7 @@ def new(request: Request) -> HttpResponse:
     form = EditorForm(request.POST or None, initial={"text": f"kind: {kind}\n{OUTLINES.get(kind, 'name: ')}"})
     if form.is_valid():
         with form.showing_refusals():
-            return _created(request, form.source)
+            return _saved(request, applying.create(request.user, form.source))
     return render(request, "definitions/editor.html", {"form": form, "kind": kind, "kinds": list(KINDS)})
 
 
@@ -133,8 +133,6 @@ def edit(request: Request, kind: str, name: str) -> HttpResponse:
         with form.showing_refusals():
             if as_candidate:
                 return _proposed(request, loop_versions.propose(request.user, found, form.source))
-            if found.current is None:  # Bringing it back is writing it anew.
-                return _created(request, form.source)
             return _saved(request, applying.edit(request.user, found, form.source, form.cleaned_data["seen"]))
         # Once they have seen what they would undo, they may save.
         if form.cleaned_data["seen"] != latest.number and not as_candidate:
@@ -165,24 +163,6 @@ def diff(old: str, new: str) -> list[str]:
 
 def _version(versions: Sequence[Version], number: str | None) -> Version | None:
     return next((version for version in versions if str(version.number) == number), None)
-
-
-def _refuse_taken_names(batch: Sequence[Document]) -> None:
-    """Applying would replace them, which is not what somebody writing a new one expects."""
-    taken = set(Definition.objects.exclude(current=None).values_list("kind", "name"))
-    problems = [
-        document.problem(("name",), f"There is already a {kind} '{name}'. Choose another name, or edit that one.")
-        for document in batch
-        if (kind := str(document.data.get("kind")), name := str(document.data.get("name"))) in taken
-    ]
-    if problems:
-        raise Invalid(problems)
-
-
-def _created(request: Request, source: str) -> HttpResponse:
-    batch = documents("YAML", source)
-    _refuse_taken_names(batch)
-    return _saved(request, applying.apply(request.user, batch))
 
 
 def _proposed(request: Request, version: Version) -> HttpResponse:

@@ -17,8 +17,7 @@ from loops.engine.definitions import store
 from loops.engine.model_setup import is_priced
 from loops.providers.spec import ModelSpec
 from loops.tools import channels
-from loops.tools.catalog import Catalog
-from loops.tools.files import tool_files
+from loops.tools.catalog import BUILT_IN, Catalog, Survey
 from loops.tools.mcp import McpSpec
 from loops.tools.models import Channel
 from rulings.people.access import require
@@ -52,14 +51,15 @@ class SecretForm(forms.Form):
 def settings(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "see the settings")
     models, servers = store.all_of(ModelSpec), store.all_of(McpSpec)
+    survey = Catalog(servers).survey()
     context = {
         "models": [(spec, spec.key_name and preferences.source_of(spec.key_name), is_priced(spec)) for spec in models],
         "channels": Channel.objects.all(),
         "mail_is_set_up": is_set_up(),
         "secrets": _secrets(models, servers),
         "servers": servers,
-        "tools": _tools(servers),
-        "tool_problems": Catalog(servers).problems(),
+        "tools": _tools(servers, survey),
+        "tool_problems": survey.problems,
         "zones": zone_names().values(),
         "zone": zone().key,
     }
@@ -77,16 +77,14 @@ def _secrets(models: list[ModelSpec], servers: list[McpSpec]) -> list[dict[str, 
     return [{"name": name, "users": users[name], "source": preferences.source_of(name)} for name in sorted(users)]
 
 
-def _tools(servers: list[McpSpec]) -> list[tuple[str, Any, str]]:
+def _tools(servers: list[McpSpec], survey: Survey) -> list[tuple[str, Any, str]]:
     """Each with its origin. A server's tools are read from its definition, so that looking starts no server."""
-    local, usable = Catalog(), Catalog(servers).names()
-    files = {id(tool): file.name for file in reversed(tool_files()) for tool in file.tools}
-    found: dict[str, tuple[Any, str]] = {
-        allowed.known_as: (allowed, f"MCP: {server.name}") for server in servers for allowed in server.tools
-    }
-    for tool in map(local.get, local.names()):
-        found[tool.name] = tool, files.get(id(tool), "Built in")
-    return [(name, *found[name]) for name in usable]
+    served = {tool.known_as: (tool, f"MCP: {server.name}") for server in servers for tool in server.tools}
+    rows = []
+    for name, offer in sorted(survey.usable.items()):
+        tool, origin = served.get(name) or (offer.tool, "Built in" if offer.origin == BUILT_IN else offer.origin)
+        rows.append((name, tool, f"{origin}, in place of a built-in tool" if name in survey.shadowed else origin))
+    return rows
 
 
 @require_POST

@@ -13,6 +13,7 @@ from console.processes.scheduler import ALERT_EVERY, scheduling
 from console.processes.web import answering, listen
 from loops.delivery import addresses
 from loops.engine import queue
+from loops.tools.descriptions import hide_from_children
 from loops.watchers import vigil
 from rulings.errors import Refused
 from rulings.law import guards
@@ -34,6 +35,7 @@ def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
 
 
 def web(host: str, port: int) -> None:
+    hide_from_children()  # It starts the describer of tool files, and MCP servers, as its own user.
     guards.reinstall()
     watch = Chore("watch the scheduler", partial(vigil.stand_in_for_scheduler, timezone.now()))
     with (

@@ -4,12 +4,22 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from django.core.handlers.wsgi import WSGIHandler
 
 from rulings.errors import Refused
+from rulings.law import guards
 
 LARGEST_REQUEST = 50_000_000  # Bytes.
+
+
+class PeoplesRequests(WSGIHandler):
+    """Under `serve`, tools run in this process too. Only the threads that answer requests may record a ruling."""
+
+    def __call__(self, environ: Any, start_response: Any) -> Any:
+        guards.mark_as_person()
+        return super().__call__(environ, start_response)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -27,7 +37,7 @@ def answering(listener: socket.socket) -> Iterator[None]:
     from waitress import create_server
 
     server = create_server(
-        WSGIHandler(),
+        PeoplesRequests(),
         sockets=[listener],
         threads=8,
         ident="Loopcourt",

@@ -190,7 +190,7 @@ class CallPattern(Spec):
     @model_validator(mode="after")
     def _names_real_arguments(self, info: ValidationInfo) -> Self:
         """With a misspelt one, `not_called` could never fail."""
-        if isinstance(info.context, Known) and (schema := info.context.parameters.get(self.tool)):
+        if isinstance(info.context, Known) and (schema := info.context.parameters_of(self.tool)):
             for name in self.args.keys() - (taken := schema.get("properties", {})).keys():
                 raise ValueError(f"{self.tool} has no argument '{name}'. {suggest(name, taken)}")
         return self

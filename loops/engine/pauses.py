@@ -94,7 +94,7 @@ def _validated(pause: Pause, args: Any) -> dict[str, Any]:
             if args.keys() != pause.args.keys():
                 raise ValueError(f"Change only their values. It takes: {', '.join(pause.args) or 'none'}.")
             return plain(args)
-        return plain(store.catalog().get(pause.tool).validate(plain(args)))
+        return plain(store.catalog(pause.run.version).get(pause.tool).validate(plain(args)))
     except (ToolError, ValueError) as error:
         raise Refused(f"{pause.tool} cannot take those arguments. {error}") from None
 

@@ -63,7 +63,7 @@ class Walk:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self.setting.servers)
+        return Catalog(self.setting.servers, self.run.version.built_in_tools, running=True)
 
     @property
     def zone(self) -> ZoneInfo:

@@ -1,16 +1,18 @@
 """Every tool that a loop can name: built in, from the owner's files, or on an MCP server."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import partial
 from typing import Any, TypeVar
 
 from loops.tools.base import Tool, ToolError
 from loops.tools.decorator import tool_of
-from loops.tools.files import folder, tool_files
+from loops.tools.descriptions import described_files
+from loops.tools.files import ToolFile, checking_as_machine, folder, tool_files
 from loops.tools.mcp import AllowedTool, McpSpec
+from loops.tools.reserved import RESERVED
 from rulings.errors import suggest
 
 T = TypeVar("T")
@@ -33,75 +35,131 @@ def register(function_or_tool: T) -> T:
     return function_or_tool
 
 
+def is_built_in(tool: Tool) -> bool:
+    return _built_in.get(tool.name) is tool
+
+
 @dataclass(frozen=True)
 class Offer:
     origin: str
     tool: Tool | Callable[[], Tool]
 
 
-class Catalog:
-    """Keeps no state of its own, so threads can share one and it always sees the files as they are now."""
+@dataclass
+class Survey:
+    usable: dict[str, Offer] = field(default_factory=dict)
+    broken_files: list[str] = field(default_factory=list)
+    """A sentence on each file that fails to load."""
+    clashes: dict[str, str] = field(default_factory=dict)
+    """By name: why it cannot be used."""
+    shadowed: dict[str, str] = field(default_factory=dict)
+    """By name: a sentence on each built-in tool that gives way to one of the owner's."""
 
-    def __init__(self, servers: Sequence[McpSpec] = ()) -> None:
+    @property
+    def problems(self) -> list[str]:
+        return [*self.broken_files, *self.clashes.values()]
+
+
+class Catalog:
+    """The tools as one loop sees them. It keeps no state, so threads can share one and it sees files as they are now.
+
+    The names in `built_in` mean the built-in tool, whatever else has that name. Only a catalog that is `running`
+    loads the owner's files into this process. Any other gives tools that can check arguments and cannot be called.
+    """
+
+    def __init__(
+        self, servers: Sequence[McpSpec] = (), built_in: Collection[str] = (), *, running: bool = False
+    ) -> None:
         self.servers = servers
+        self.kept = {name: Offer(BUILT_IN, _built_in[name]) for name in built_in if name in _built_in}
+        self.running = running
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._offer(name) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names())
+
+    def __len__(self) -> int:
+        return len(self.names())
 
     def names(self) -> list[str]:
-        usable, _ = self.survey()
-        return sorted(usable)
+        return sorted(self.survey().usable)
 
     def parameters(self) -> dict[str, dict[str, Any]]:
         """The schema of each tool's arguments, but for those on a server, which would have to be asked."""
-        usable, _ = self.survey()
+        usable = self.survey().usable
         return {name: offer.tool.parameters for name, offer in usable.items() if isinstance(offer.tool, Tool)}
 
+    def parameters_of(self, name: str) -> dict[str, Any] | None:
+        offer = self._offer(name)
+        return offer.tool.parameters if offer and isinstance(offer.tool, Tool) else None
+
     def problems(self) -> list[str]:
-        _, problems = self.survey()
-        return problems
+        return self.survey().problems
 
     def get(self, name: str, before_a_wait: Callable[[], None] = lambda: None) -> Tool:
-        usable, _ = self.survey()
-        if name not in usable:
+        if (offer := self._offer(name)) is None:
             raise UnknownTool(self.why_not(name))
-        found = usable[name].tool
-        if isinstance(found, Tool):
-            return found
+        if isinstance(offer.tool, Tool):
+            return checking_as_machine(offer.tool) if self.running else offer.tool
         before_a_wait()
-        return found()
+        return offer.tool()
 
     def why_not(self, name: str) -> str:
         """For a name that cannot be used. Most built-in tools are the packs' own, so those are not listed."""
-        usable, problems = self.survey()
-        if clash := next((each for each in problems if each.startswith(f"The tool '{name}' ")), None):
-            return clash
-        own = [each for each, offer in usable.items() if offer.origin != BUILT_IN]
-        if choices := get_close_matches(name.lower(), usable, n=1) or own:
+        survey = self.survey()
+        if name in survey.clashes:
+            return survey.clashes[name]
+        problems = survey.problems
+        own = [each for each, offer in survey.usable.items() if offer.origin != BUILT_IN]
+        if choices := get_close_matches(name.lower(), survey.usable, n=1) or own:
             problems.insert(0, suggest(name, choices))
         return " ".join([f"There is no tool '{name}'.", *(problems or [f"Define it in a Python file in {folder()}."])])
 
-    def survey(self) -> tuple[dict[str, Offer], list[str]]:
-        """The tools that can be used, and a sentence on each file or name that cannot."""
-        offers = defaultdict(list, {name: [Offer(BUILT_IN, found)] for name, found in _built_in.items()})
-        files = tool_files()
+    def survey(self) -> Survey:
+        files = tool_files() if self.running else described_files()
+        broken = [file for file in files if file.problem]
+        survey = Survey({name: Offer(BUILT_IN, tool) for name, tool in _built_in.items()})
+        survey.broken_files = [file.problem for file in broken]
+        for file in broken:  # The built-in tool must not step in for one that may need approval, or do something else.
+            for name in filter(file.source.seems_to_define, sorted(_built_in.keys() - RESERVED)):
+                survey.clashes[name] = f"The tool '{name}' cannot be used until {file.name} loads, since it names it."
+        for name, offers in self._owners_offers(files).items():
+            origins = [offer.origin for offer in offers]
+            if name in RESERVED and name in _built_in:
+                origins.insert(0, BUILT_IN)
+            if len(origins) > 1:  # To pick between two tools might be to pick the one that needs no approval.
+                which = "yours" if BUILT_IN in origins else "one"
+                defined = " and by ".join(origins)
+                survey.clashes[name] = (
+                    f"The tool '{name}' is defined by {defined}, so it cannot be used. Rename {which}."
+                )
+                continue
+            survey.clashes.pop(name, None)
+            survey.usable[name] = offers[0]
+            if name in _built_in:
+                survey.shadowed[name] = (
+                    f"'{name}' from {origins[0]} takes the place of the built-in tool of that name in your own loops. "
+                    "Ready-made loops keep the built-in one."
+                )
+        survey.usable = {name: offer for name, offer in survey.usable.items() if name not in survey.clashes} | self.kept
+        return survey
+
+    def _offer(self, name: str) -> Offer | None:
+        return self.kept.get(name) or self.survey().usable.get(name)
+
+    def _owners_offers(self, files: Sequence[ToolFile]) -> dict[str, list[Offer]]:
+        offers = defaultdict[str, list[Offer]](list)
         for file in files:
-            for found in file.tools:
-                if all(offer.tool is not found for offer in offers[found.name]):  # Importing one is not defining it.
+            for found in file.tools:  # Importing one is not defining it.
+                if not is_built_in(found) and all(offer.tool is not found for offer in offers[found.name]):
                     offers[found.name].append(Offer(file.name, found))
         for server in self.servers:
             for allowed in server.tools:
                 offer = Offer(f"the MCP server '{server.name}'", partial(_ask_server, server, allowed))
                 offers[allowed.known_as].append(offer)
-
-        usable = {}
-        problems = [file.problem for file in files if file.problem]
-        for name, (first, *rivals) in offers.items():
-            # To pick between two tools might be to pick the one that needs no approval.
-            if rivals:
-                origins = " and by ".join(offer.origin for offer in (first, *rivals))
-                which = "yours" if first.origin == BUILT_IN else "one"
-                problems.append(f"The tool '{name}' is defined by {origins}, so it cannot be used. Rename {which}.")
-            else:
-                usable[name] = first
-        return usable, problems
+        return offers
 
 
 def _ask_server(server: McpSpec, allowed: AllowedTool) -> Tool:

@@ -1,27 +1,58 @@
-"""The owner's Python tools, in `$LOOPCOURT_HOME/tools`. A file is loaded again when it changes."""
+"""The owner's Python tools, in `$LOOPCOURT_HOME/tools`. A file is loaded again when it changes.
 
+Loading a file executes it, so only a process that works runs does. Every other one asks `descriptions.py`.
+"""
+
+import re
 import sys
 import threading
 import traceback
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
 
 from loops.tools.base import Tool
 from loops.tools.decorator import tool_of
 
+T = TypeVar("T")
+
+
+class Source(NamedTuple):
+    """A file as it is now. The bytes catch two edits in one clock tick; the time lets `touch` retry a failed one."""
+
+    path: Path
+    changed_at: int
+    code: bytes
+    unreadable: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"tools/{self.path.name}"
+
+    def seems_to_define(self, tool: str) -> bool:
+        """All that can be told of a file that fails to load."""
+        return re.search(rf"""def\s+{tool}\s*\(|["']{tool}["']""".encode(), self.code) is not None
+
 
 @dataclass(frozen=True)
 class ToolFile:
-    name: str
+    source: Source
     tools: tuple[Tool, ...] = ()
     problem: str = ""
+    error: BaseException | None = field(default=None, compare=False)
+
+    @property
+    def name(self) -> str:
+        return self.source.name
 
 
 _lock = threading.RLock()
-_loaded: dict[Path, tuple[tuple[int, bytes], ToolFile]] = {}
+_loaded: dict[Path, ToolFile] = {}
 
 
 def folder() -> Path:
@@ -35,33 +66,56 @@ def raised_at(error: BaseException) -> str:
     return places[-1] if places else ""
 
 
-def tool_files() -> list[ToolFile]:
-    with _lock:
-        return [_current(path) for path in sorted(folder().glob("[!.]*.py"))]
+def sources() -> list[Source]:
+    return [read(path) for path in sorted(folder().glob("[!.]*.py"))]
 
 
-def _current(path: Path) -> ToolFile:
-    name = f"tools/{path.name}"
+def read(path: Path) -> Source:
     try:
-        # The bytes catch two edits in one clock tick; the time lets `touch` retry a file after a `pip install`.
-        version = (path.stat().st_mtime_ns, path.read_bytes())
+        return Source(path, path.stat().st_mtime_ns, path.read_bytes())
     except OSError as error:
-        return ToolFile(name, problem=f"{name} cannot be read: {error.strerror}.")
-    if path not in _loaded or _loaded[path][0] != version:
-        _loaded[path] = (version, _load(name, path, source=version[1]))
-    return _loaded[path][1]
+        return Source(path, 0, b"", str(error.strerror))
 
 
-def _load(name: str, path: Path, source: bytes) -> ToolFile:
-    module = ModuleType(f"loopcourt_tools_{path.stem}")
-    module.__file__ = str(path)
+def tool_files() -> list[ToolFile]:
+    """Every file, loaded into this process."""
+    with _lock:
+        now = sources()
+        for source in now:
+            if source.path not in _loaded or _loaded[source.path].source != source:
+                _loaded[source.path] = _as_machine(load)(source)
+        return [_loaded[source.path] for source in now]
+
+
+def checking_as_machine(tool: Tool) -> Tool:
+    """A tool's validators and its `asks` are the owner's code too, and they run in the thread of the walk."""
+    return replace(tool, validate=_as_machine(tool.validate), asks=tool.asks and _as_machine(tool.asks))
+
+
+def _as_machine(function: Callable[..., T]) -> Callable[..., T]:
+    """The function, with no right to record a ruling while it runs."""
+    from rulings.law.guards import mark_as_machine  # It imports models, and the describing process has no Django.
+
+    def marked(*args: Any) -> T:
+        mark_as_machine()
+        return function(*args)
+
+    return lambda *args: copy_context().run(marked, *args)
+
+
+def load(source: Source) -> ToolFile:
+    if source.unreadable:
+        return ToolFile(source, problem=f"{source.name} cannot be read: {source.unreadable}.")
+    module = ModuleType(f"loopcourt_tools_{source.path.stem}")
+    module.__file__ = str(source.path)
     sys.modules[module.__name__] = module  # Dataclasses and pydantic look up annotations there.
     try:
-        exec(compile(source, path, "exec"), vars(module))  # Not importlib, whose bytecode cache can miss a quick edit.
+        # Not importlib, whose bytecode cache can miss a quick edit.
+        exec(compile(source.code, source.path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
-        return ToolFile(name, problem=f"{name} failed to load{_cause(error, path)}")
+        return ToolFile(source, problem=f"{source.name} failed to load{_cause(error, source.path)}", error=error)
     tools = {id(found): found for value in vars(module).values() if (found := tool_of(value))}
-    return ToolFile(name, tuple(tools.values()))
+    return ToolFile(source, tuple(tools.values()))
 
 
 def _cause(error: BaseException, path: Path) -> str:

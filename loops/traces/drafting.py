@@ -60,7 +60,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
     sample = samples.traces(samples.ended_runs(loop), samples.LATEST)
     taking = [trace.run for trace in sample if trace.path == tuple(tools)]
     readings = _readings(loop, taking)
-    here = _tools_here(tools)
+    here = _tools_here(loop, tools)
     source = loop.current.source if loop.current else _source_for_imports(loop, readings, sample)
     (document,) = documents(loop.name, source)
     steps = document.data["steps"]
@@ -118,8 +118,8 @@ def _read(run: Run, entries: list[Entry]) -> Reading:
     return reading
 
 
-def _tools_here(names: Sequence[str]) -> dict[str, Tool]:
-    catalog = store.catalog()
+def _tools_here(loop: Definition, names: Sequence[str]) -> dict[str, Tool]:
+    catalog = store.catalog(loop.current)
     try:
         return {name: catalog.get(name) for name in set(names).intersection(catalog.names())}
     except ToolError as error:

@@ -6,6 +6,7 @@ the hash chain is there to show what such a person did.
 
 import logging
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -35,7 +36,8 @@ REFUSED_WHEN = {
     (HEAD, "DELETE"): "TRUE",
 }
 
-_machine = ContextVar("machine", default=False)
+_machine: ContextVar[bool] = ContextVar("machine")
+_unmarked_is_machine = threading.Event()
 _unshadowed: WeakSet[Any] = WeakSet()  # The pool hands each connection out many times.
 
 
@@ -44,8 +46,25 @@ def mark_as_machine() -> None:
     _machine.set(True)
 
 
+def mark_as_person() -> None:
+    """For a thread that answers web requests, and so never executes a tool file."""
+    _machine.set(False)
+
+
 def is_machine() -> bool:
-    return _machine.get()
+    return _machine.get(_unmarked_is_machine.is_set())
+
+
+@contextmanager
+def other_threads_as_machines() -> Iterator[None]:
+    """A thread that a tool starts inherits no mark, so take every other thread for a tool's until it is marked."""
+    token = _machine.set(is_machine())
+    _unmarked_is_machine.set()
+    try:
+        yield
+    finally:
+        _unmarked_is_machine.clear()
+        _machine.reset(token)
 
 
 def _name(table: str, statement: str) -> str:

@@ -18,7 +18,7 @@ def use(monkeypatch):
     monkeypatch.setattr(web, "_guards", [])  # They ask case law about the call's run, and here there is none.
 
     def use(name, /, *, servers=(), loop="watch", **arguments):
-        tool = Catalog(servers).get(name)
+        tool = Catalog(servers, running=True).get(name)
         return tool.run(tool.validate(arguments), Call(run_id=7, loop=loop, key="7/step"))
 
     return use

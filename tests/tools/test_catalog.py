@@ -1,8 +1,9 @@
 import pytest
 
-from loops.tools import tool
+from loops.tools import catalog, tool
 from loops.tools.catalog import Catalog, UnknownTool, register
 from loops.tools.mcp import McpSpec
+from loops.watchers import checks
 from rulings.errors import Refused
 
 
@@ -69,3 +70,46 @@ def test_apply_leads_with_the_cause_when_a_tool_cannot_be_used(engine, write):
         with pytest.raises(Refused, match=cause) as refusal:
             engine.apply(f"{{kind: loop, name: x, steps: [{{id: a, tool: {{name: {name}}}}}]}}")
         assert "add_goal" not in str(refusal.value)
+
+
+@pytest.fixture
+def later_built_in(monkeypatch):
+    """A built-in tool called `lookup`, as some later release might add."""
+    monkeypatch.setattr(catalog, "_built_in", dict(catalog._built_in))
+    register(tool(name="lookup", effect="read")(lambda: "built in"))
+
+
+def test_the_owners_tool_wins_over_a_later_built_in(engine, later_built_in):
+    step = {"id": "a", "tool": {"name": "lookup"}}
+    assert engine.run_steps(step).output == "built in"
+
+    engine.tools("@tool\ndef lookup(order: str):\n    return order")
+    with pytest.raises(Refused, match="lookup needs order"):
+        engine.run_steps(step)
+    assert engine.run_steps({"id": "a", "tool": {"name": "lookup", "args": {"order": "A1"}}}).output == "A1"
+    assert Catalog().problems() == []
+    assert "'lookup' from tools/shop.py takes the place of" in tools_check().sentence
+    assert tools_check().state == "ok"
+
+
+def test_a_servers_tool_wins_over_a_later_built_in_too(later_built_in):
+    servers = [McpSpec(name="shop", command="unused", tools=["lookup"])]
+    survey = Catalog(servers).survey()
+    assert (survey.usable["lookup"].origin, list(survey.shadowed)) == ("the MCP server 'shop'", ["lookup"])
+    assert Catalog(servers, built_in=["lookup"]).get("lookup").effect == "read"
+
+
+def test_a_later_built_in_never_steps_in_for_a_tool_that_is_broken_or_doubled(db, write, use, later_built_in):
+    write("a.py", name="lookup", before="import not_installed")
+    with pytest.raises(UnknownTool, match=r"cannot be used until tools/a.py loads"):
+        use("lookup")
+    write("b.py", name="lookup")
+    write("c.py", name="lookup")
+    with pytest.raises(UnknownTool, match=r"defined by tools/b.py and by tools/c.py"):
+        use("lookup")
+    assert tools_check().state == "failing"
+    assert "tools/a.py failed to load" in tools_check().sentence and "and by tools/c.py" in tools_check().sentence
+
+
+def tools_check():
+    return next(check for check in checks.examine() if check.name == "tools")

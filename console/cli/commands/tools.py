@@ -1,11 +1,10 @@
 import click
-from django.conf import settings
 
 from console.cli.output import show, table, warn
 from console.cli.root import loopcourt
 from loops.engine.definitions import store
-from loops.tools.catalog import BUILT_IN, Catalog
-from loops.tools.mcp import McpSpec
+from loops.tools.catalog import BUILT_IN
+from loops.tools.files import folder
 
 
 @loopcourt.group("tools")
@@ -16,21 +15,24 @@ def group() -> None:
 @group.command("list")
 @click.option("--all", "everything", is_flag=True, help="The built-in ones too.")
 def list_tools(everything: bool) -> int:
-    """List your tools, and what keeps any from being used.
+    """List your tools, the built-in ones that they take the place of, and what keeps any from being used.
 
     Exits with 1 if a file fails to load, or a name is defined twice. No MCP server is contacted, so the arguments of
     its tools are not shown.
     """
-    catalog = Catalog(list(store.all_of(McpSpec)))
-    offers, problems = catalog.survey()
-    origins = {name: offer.origin for name, offer in sorted(offers.items()) if everything or offer.origin != BUILT_IN}
+    catalog = store.catalog()
+    survey = catalog.survey()
     arguments = {name: list(schema.get("properties", {})) for name, schema in catalog.parameters().items()}
-    rows = [(name, ", ".join(arguments.get(name, [])), origin) for name, origin in origins.items()]
-    empty = "" if problems else f"You have no tools yet. Put a Python file in {settings.LOOPCOURT_HOME / 'tools'}"
+    listed = {name: offer for name, offer in sorted(survey.usable.items()) if everything or offer.origin != BUILT_IN}
+    rows = [(name, ", ".join(arguments.get(name, [])), offer.origin) for name, offer in listed.items()]
+    empty = "" if survey.problems else f"You have no tools yet. Put a Python file in {folder()}"
     show(
-        [{"name": name, "arguments": arguments.get(name), "from": origin} for name, origin in origins.items()],
-        table(["Tool", "Arguments", "From"], rows, empty),
+        [
+            {"name": name, "arguments": arguments.get(name), "from": offer.origin, "shadows": name in survey.shadowed}
+            for name, offer in listed.items()
+        ],
+        "\n".join([table(["Tool", "Arguments", "From"], rows, empty), *survey.shadowed.values()]),
     )
-    for problem in problems:
+    for problem in survey.problems:
         warn(problem)
-    return 1 if problems else 0
+    return 1 if survey.problems else 0

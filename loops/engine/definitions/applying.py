@@ -1,6 +1,6 @@
 """Changing definitions. Only an owner may, and a change is stored whole or not at all."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.compat import StringIO
 
-from loops.engine.definitions import store
+from loops.engine.definitions import built_in_tools, store
 from loops.engine.definitions.kinds import KINDS
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Version
@@ -28,6 +28,9 @@ from rulings.specs import Known, NamedSpec
 definition_changed = Signal()
 """Sent with `definition`, inside the transaction that stores, removes, disables or enables it."""
 
+BuiltIn = Callable[[Document], list[str]]
+"""Gives the names that mean a built-in tool in a document, even if the owner has a tool of that name."""
+
 HINTS = {"model": "Add one in Settings, or with 'kind: model'."}
 
 
@@ -39,27 +42,62 @@ class Applied:
     change: Literal["created", "updated", "unchanged"]
 
 
-def apply(by: User, batch: Sequence[Document]) -> list[Applied]:
+def apply(by: User, batch: Sequence[Document], *, ready_made: bool = False) -> list[Applied]:
+    """In `ready_made` loops, which come with Loopcourt, every tool is the built-in one."""
     require(by, Role.OWNER, "change definitions")
-    validate(batch)  # This imports the owner's tool files, so it stays outside the transaction.
+    built_in = _every_tool if ready_made else built_in_tools.inherited_by
+    validate(batch, built_in)  # This may wait for the owner's tool files, so it stays outside the transaction.
     with transaction.atomic():
         take_turns("definitions")
-        return [_store(by, document) for document in batch]
+        return [_store(by, document, built_in(document), ready_made) for document in batch]
+
+
+def _every_tool(document: Document) -> list[str]:
+    return built_in_tools.named_in(document.data)
 
 
 def apply_text(by: User, text: str, file: str = "YAML") -> list[Applied]:
     return apply(by, documents(file, text))
 
 
+def create(by: User, text: str) -> list[Applied]:
+    """Save the text of an editor that was opened for new definitions. It replaces none."""
+    return _save_from_editor(by, documents("YAML", text))
+
+
 def edit(by: User, definition: Definition, text: str, seen: int) -> list[Applied]:
-    """Save an editor's text, unless somebody else has saved since version `seen` was opened."""
+    """Save an editor's text, unless somebody else has saved since version `seen` was opened.
+
+    Further documents in it may add definitions, and cannot replace any.
+    """
     batch = documents(definition.name, text)
-    if (definition.kind, definition.name) not in map(_identity, batch):
+    edited = definition.kind, definition.name
+    if edited not in map(_identity, batch):
         kept = f"'kind: {definition.kind}' and 'name: {definition.name}'"
         raise Invalid([batch[0].problem(("name",), f"This editor is for one definition. Keep {kept}.")])
+    if definition.current is None:  # Bringing it back is writing it anew.
+        return _save_from_editor(by, batch)
+    return _save_from_editor(by, batch, edited, seen)
+
+
+def _save_from_editor(
+    by: User, batch: Sequence[Document], edited: tuple[str, str] | None = None, seen: int = 0
+) -> list[Applied]:
+    require(by, Role.OWNER, "change definitions")
+    validate(batch)
     with transaction.atomic():
-        require_unchanged(definition.kind, definition.name, seen)
-        return apply(by, batch)
+        take_turns("definitions")
+        if edited:
+            require_unchanged(*edited, seen)
+        taken = set(Definition.objects.exclude(current=None).values_list("kind", "name")) - {edited}
+        if problems := [_name_is_taken(document) for document in batch if _identity(document) in taken]:
+            raise Invalid(problems)
+        return [_store(by, document, built_in_tools.inherited_by(document)) for document in batch]
+
+
+def _name_is_taken(document: Document) -> Problem:
+    kind, name = _identity(document)
+    return document.problem(("name",), f"There is already a {kind} '{name}'. Choose another name, or edit that one.")
 
 
 def require_unchanged(kind: str, name: str, seen: int) -> None:
@@ -113,8 +151,8 @@ def set_enabled(by: User, loop: Definition, enabled: bool) -> None:
     announce_change(by, loop, f"{'enabled' if enabled else 'disabled'} the loop {loop}")
 
 
-def validate(batch: Sequence[Document]) -> None:
-    if problems := _problems(batch):
+def validate(batch: Sequence[Document], built_in: BuiltIn = built_in_tools.inherited_by) -> None:
+    if problems := _problems(batch, built_in):
         raise Invalid(problems)
 
 
@@ -126,7 +164,7 @@ def fields_of(document: Document) -> dict[str, Any]:
     return {name: value for name, value in document.data.items() if name != "kind"}
 
 
-def _problems(batch: Sequence[Document]) -> list[Problem]:
+def _problems(batch: Sequence[Document], built_in: BuiltIn = built_in_tools.inherited_by) -> list[Problem]:
     names = {kind: set(store.defined(kind).values_list("name", flat=True)) for kind in KINDS}
     for kind, name in map(_identity, batch):
         names.get(kind, set()).add(name)
@@ -138,15 +176,13 @@ def _problems(batch: Sequence[Document]) -> list[Problem]:
                 servers[server.name] = server
             case LoopSpec() as loop:
                 loops[loop.name] = loop
-    tools = Catalog(list(servers.values()))
-    names["tool"] = set(tools.names())
-    parameters = Catalog().parameters()
 
     problems = []
     seen: dict[tuple[str, str], Document] = {}
     for document in batch:
         cycles = _cycles(_identity(document)[1], loops.values())
-        known = Known(dict(names), HINTS, parameters, cycles, why_not={"tool": tools.why_not})
+        tools = Catalog(list(servers.values()), built_in(document))
+        known = Known({**names, "tool": tools}, HINTS, tools.parameters_of, cycles, why_not={"tool": tools.why_not})
         if isinstance(outcome := _read(document, known), list):
             problems += outcome
         elif (first := seen.setdefault(_identity(document), document)) is not document:
@@ -181,7 +217,7 @@ def _read(document: Document, known: Known | None) -> NamedSpec | list[Problem]:
         return document.problems(error)
 
 
-def _store(by: User, document: Document) -> Applied:
+def _store(by: User, document: Document, built_in: list[str], ready_made: bool = False) -> Applied:
     kind, name = _identity(document)
     definition, _ = Definition.objects.get_or_create(kind=kind, name=name)
     current = definition.current
@@ -192,10 +228,16 @@ def _store(by: User, document: Document) -> Applied:
         return Applied(kind, name, current.number, "unchanged")
     number = definition.versions.count() + 1
     definition.current = Version.objects.create(
-        definition=definition, number=number, source=document.source, data=fields_of(document), author=by.username
+        definition=definition,
+        number=number,
+        source=document.source,
+        data=fields_of(document),
+        built_in_tools=built_in,
+        author=by.username,
     )
     definition.save(update_fields=["current"])
-    announce_change(by, definition, f"saved version {number} of the {kind} {name}")
+    did = f"saved version {number} of the {kind} {name}"
+    announce_change(by, definition, f"{did}, as this release has it" if ready_made and current else did)
     return Applied(kind, name, number, "updated" if current else "created")
 
 

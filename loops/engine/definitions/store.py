@@ -39,8 +39,9 @@ def all_of(spec: type[S]) -> list[S]:
     return [read(spec, definition.current) for definition in defined(kinds.kind_of(spec))]
 
 
-def catalog() -> Catalog:
-    return Catalog(all_of(McpSpec))
+def catalog(version: Version | None = None) -> Catalog:
+    """The tools as this version of a loop sees them, or as a new loop would. They are described, and cannot run."""
+    return Catalog(all_of(McpSpec), version.built_in_tools if version else ())
 
 
 def learn_secrets() -> None:

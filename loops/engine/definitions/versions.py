@@ -2,6 +2,7 @@
 
 from django.db import transaction
 
+from loops.engine.definitions import built_in_tools
 from loops.engine.definitions.applying import announce_change, fields_of, validate
 from loops.engine.models import Definition, Version
 from rulings.connections import take_turns
@@ -32,6 +33,7 @@ def propose(by: User, loop: Definition, text: str) -> Version:
             number=loop.versions.count() + 1,
             source=document.source,
             data=fields_of(document),
+            built_in_tools=built_in_tools.inherited_by(document),
             author=by.username,
             candidate=True,
         )
@@ -47,7 +49,8 @@ def adopt(by: User, version: Version, seen: int | None) -> None:
     loop = Definition.objects.select_related("current").get(pk=version.definition_id)
     if (current := loop.current.number if loop.current else None) != seen:
         raise Refused(f"Version {current} of '{loop}' has become current meanwhile. Look at it, then choose again.")
-    validate(documents(loop.name, version.source))  # What it refers to may be gone by now.
+    # What it refers to may be gone by now.
+    validate(documents(loop.name, version.source), lambda document: version.built_in_tools)
     did = "adopted" if version.candidate else "went back to"
     Version.objects.filter(pk=version.pk).update(candidate=False)
     loop.current = version

@@ -26,7 +26,7 @@ class ToolUse(Spec):
 
     @model_validator(mode="after")
     def _fits_the_tool(self, info: ValidationInfo) -> Self:
-        if isinstance(info.context, Known) and (schema := info.context.parameters.get(self.name)):
+        if isinstance(info.context, Known) and (schema := info.context.parameters_of(self.name)):
             taken = schema.get("properties", {})
             for name in self.args.keys() - taken.keys():
                 raise invalid({("args", name): f"{self.name} has no argument '{name}'. {suggest(name, taken)}"})

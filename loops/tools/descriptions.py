@@ -1,0 +1,116 @@
+"""What the owner's tool files define, found out without executing them in this process.
+
+Pages, the API and most commands hold the right to record rulings. So they have a short-lived child, `describer.py`,
+load the files. It gets no database and none of Loopcourt's credentials, and it answers in JSON.
+"""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from secrets import token_hex
+from typing import Any
+
+from django.conf import settings
+
+from loops.tools.base import Arguments, Call, Tool, ToolError
+from loops.tools.files import Source, ToolFile, sources
+from rulings.connections import release_connection
+
+PATIENCE = 30  # Seconds.
+CREDENTIALS = {"DATABASE_URL", "REDIS_URL", "LOOPCOURT_TOKEN", "PGPASSWORD", "PGPASSFILE", "PGSERVICEFILE", "PGSSLKEY"}
+PR_SET_DUMPABLE = 4
+
+_lock = threading.Lock()
+
+
+def described_files() -> list[ToolFile]:
+    """Every file, with tools that can check arguments and cannot run. A child is started only when one has changed."""
+    now = tuple(sources())
+    with _lock:
+        return _describe_once(now)
+
+
+def hide_from_children() -> None:
+    """On Linux a program can read the environment and memory of its user's other processes, unless they opt out."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+
+@lru_cache(maxsize=1)
+def _describe_once(files: tuple[Source, ...]) -> list[ToolFile]:
+    return _describe(files)
+
+
+def _describe(files: Sequence[Source]) -> list[ToolFile]:
+    if not files:
+        return []
+    answers, why = _ask({"files": [str(source.path) for source in files]})
+    if len(answers) < len(files):  # The next one ended the child, or held it up. The others should still work.
+        culprit = files[len(answers)]
+        others = _describe([source for source in files if source != culprit])
+        others.insert(len(answers), ToolFile(culprit, problem=f"{culprit.name} failed to load: {why}"))
+        return others
+    tools: dict[int, Tool] = {}  # By identity in the child, so that a tool which two files import is still one.
+    return [
+        ToolFile(
+            source,
+            tuple(tools.setdefault(identity, _tool(source, fields)) for identity, fields in answer["tools"]),
+            answer["problem"],
+        )
+        for source, answer in zip(files, answers, strict=True)
+    ]
+
+
+def _tool(source: Source, fields: dict[str, Any]) -> Tool:
+    return Tool(**fields, validate=partial(_validate, source, fields["name"]), run=_refuse_to_run)
+
+
+def _validate(source: Source, tool: str, arguments: Arguments) -> Arguments:
+    answers, why = _ask({"file": str(source.path), "tool": tool, "arguments": arguments})
+    match answers:
+        case [{"arguments": dict(valid)}]:
+            return valid
+        case [{"problem": problem}]:
+            raise ToolError(problem)
+    raise ToolError(f"{source.name} could not check them: {why}")
+
+
+def _refuse_to_run(arguments: Arguments, call: Call) -> Any:
+    raise RuntimeError("This is only a description of the tool. Use Catalog(running=True) to call it.")
+
+
+def _ask(question: dict[str, Any]) -> tuple[list[Any], str]:
+    """The answers that the child gave, and what to say if they are too few."""
+    release_connection()
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", "loops.tools.describer"],
+            input=json.dumps(question).encode(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # What a file prints could hold secrets, and would not be redacted.
+            env=_environment(),
+            timeout=PATIENCE,
+            check=False,
+        )
+        output, why = child.stdout, f"it ended the process that loaded it, with status {child.returncode}."
+    except subprocess.TimeoutExpired as late:
+        output = late.stdout or b""
+        why = f"it took more than {PATIENCE} seconds. Move slow work into the tool's function, and save the file."
+    return [json.loads(line) for line in output.split(b"\n")[:-1]], why
+
+
+def _environment() -> dict[str, str]:
+    """The owner's own variables stay, since a file may read its keys as it loads."""
+    database_password = settings.DATABASES["default"].get("PASSWORD") or None
+    kept = {name: value for name, value in os.environ.items() if name not in CREDENTIALS and value != database_password}
+    return kept | {
+        "LOOPCOURT_HOME": str(settings.LOOPCOURT_HOME),
+        "LOOPCOURT_SECRET_KEY": token_hex(32),  # Any but the console's, which signs sessions and opens secrets.
+        "DJANGO_SETTINGS_MODULE": "console.settings",
+        "PYTHONPATH": os.pathsep.join(sys.path),
+    }
