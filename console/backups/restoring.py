@@ -23,6 +23,7 @@ from console.processes.lifetime import PULSE_EVERY
 from console.processes.migrating import refuse_newer_data
 from loops.engine.models import Pause, Pulse, Run
 from loops.keeping.holding import hold_unfinished_work
+from loops.packs.updating import update_ready_made_loops
 from rulings.errors import NotAllowed, Refused
 from rulings.law import book, guards
 from rulings.law.models import Ruling
@@ -76,6 +77,7 @@ def restore(
             book.read()  # Or this process would remember the backup's case law for a moment.
             raise
         shutil.copytree(staged, archive.tools_folder(), dirs_exist_ok=True)
+    update_ready_made_loops()
     waiting = sorted(set(Pause.objects.open().values_list("run", flat=True)))
     return Restored(manifest, rulings, halted, waiting, secrets.unreadable(), aside)
 

@@ -13,7 +13,7 @@ from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_POST, require_safe
 
 from console.forms import refusals_on
-from console.pages.definitions import find
+from console.pages.definitions import diff, find
 from console.requests import Request, came_from
 from console.run_inputs import AS_JSON, input_schema
 from console.schema_forms import SchemaForm
@@ -22,20 +22,19 @@ from loops.engine.definitions import applying, store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Purpose
 from loops.engine.standings import budget_holding
-from loops.packs import starters
+from loops.packs import starters, updating
 from loops.schedules import overview, webhooks
 from loops.schedules.spec import webhook_of
-from loops.tools.catalog import Catalog
-from loops.tools.mcp import McpSpec
 from rulings.formats import to_nano
 from rulings.law import book
 from rulings.people.access import require
 from rulings.people.models import Role
+from rulings.text import is_row_id
 
 
 @require_safe
 def loops(request: Request) -> HttpResponse:
-    defined = list(store.defined("loop").select_related("schedule"))
+    defined = list(store.defined("loop").select_related("schedule", "ready_made"))
     health = statistics.health(defined)
     elsewhere = {each for each in defined if store.read(LoopSpec, each.current).cooperative}
     rows = [
@@ -46,7 +45,7 @@ def loops(request: Request) -> HttpResponse:
         "rows": rows,
         "imported": imported.order_by("name"),
         "starters": starters.all(),
-        "tool_problems": Catalog(list(store.all_of(McpSpec))).problems(),
+        "tool_problems": store.catalog().problems(),
     }
     return render(request, "loops/list.html", context)
 
@@ -77,7 +76,7 @@ def loop(request: Request, name: str) -> HttpResponse:
         "webhook_address": _webhook_address(request, definition),
         "has_secret": webhooks.has_secret(definition),
     }
-    return render(request, "loops/loop.html", context | _timing(definition))
+    return render(request, "loops/loop.html", context | _timing(definition) | _offer(definition))
 
 
 def run_now(request: Request, name: str) -> HttpResponse:
@@ -101,6 +100,14 @@ def set_enabled(request: Request, name: str, enabled: bool) -> HttpResponse:
     said = "is enabled." if enabled else "is disabled. It starts no more runs, and those under way go on."
     messages.success(request, f"{name} {said}")
     return redirect(came_from(request))
+
+
+@require_POST
+def take_offer(request: Request, name: str) -> HttpResponse:
+    seen = request.POST.get("seen", "")
+    saved = updating.take_offer(request.user, find("loop", name).name, int(seen) if is_row_id(seen) else 0)
+    messages.success(request, f"Saved the ready-made {name} as version {saved.version}. It follows releases again.")
+    return redirect("loop", name)
 
 
 @require_POST
@@ -138,6 +145,16 @@ def _timing(definition: Definition) -> dict[str, Any]:
     return {"schedule": overview.in_words(definition), "next_run": overview.next_run(definition)}
 
 
+def _offer(definition: Definition) -> dict[str, Any]:
+    if not (definition.current and (offer := updating.offer(definition))):
+        return {}
+    return {
+        "offer": offer,
+        "from_yours": diff(definition.current.source, offer.source),
+        "from_base": diff(offer.base.source, offer.source),
+    }
+
+
 def _webhook_address(request: Request, definition: Definition) -> str | None:
     address = webhooks.address(definition)
     return address and request.build_absolute_uri(address)
@@ -151,6 +168,7 @@ urlpatterns = [
     path("loops/<str:name>/run/", run_now, name="loop-run"),
     path("loops/<str:name>/enable/", set_enabled, {"enabled": True}, name="loop-enable"),
     path("loops/<str:name>/disable/", set_enabled, {"enabled": False}, name="loop-disable"),
+    path("loops/<str:name>/update/", take_offer, name="loop-update"),
     path("loops/<str:name>/skips/dismiss/", dismiss_skips, name="loop-dismiss-skips"),
     path("loops/<str:name>/webhook-secret/", webhook_secret, name="loop-webhook-secret"),
 ]

@@ -41,8 +41,10 @@ def _close_pool() -> None:
 
 def open_console() -> None:
     from loops.engine import queue
+    from loops.packs.updating import update_ready_made_loops
 
     migrate()
+    update_ready_made_loops()
     if settings.REDIS_URL:
         queue.senders[:] = [send]
 

@@ -1,5 +1,7 @@
-"""The pack loops that features run by themselves. Each is installed when first needed, and is then the owner's."""
+"""The pack loops that features run by themselves. Each is installed when first needed, and `updating.py` keeps it."""
 
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from django.db import transaction
@@ -11,6 +13,7 @@ from rulings.documents import Document, documents
 from rulings.errors import Refused
 from rulings.people.models import Role, User
 
+FOLDER = Path(__file__).parent
 INSTALLER = User(username="Loopcourt", role=Role.OWNER)
 
 
@@ -20,7 +23,7 @@ def ensure(name: str) -> Definition:
         with transaction.atomic():
             take_turns("definitions")
             if not store.defined("loop").filter(name=name).exists():
-                applying.apply(INSTALLER, source(name))
+                install(INSTALLER, [name])
     return store.get("loop", name)
 
 
@@ -31,8 +34,23 @@ def unless_removed(name: str) -> Definition:
     return ensure(name)
 
 
+def install(by: User, loops: Iterable[str]) -> None:
+    if batch := [document for name in loops for document in source(name)]:
+        applying.apply(by, batch, ready_made=True)
+
+
+@cache
+def names() -> list[str]:
+    """Of every pack. Each is one file, which holds the one loop of that name."""
+    return sorted(path.stem for path in FOLDER.glob("*.yaml"))
+
+
+def text(name: str) -> str:
+    return (FOLDER / f"{name}.yaml").read_text(encoding="utf-8")
+
+
 def source(name: str) -> list[Document]:
-    return documents(name, Path(__file__).with_name(f"{name}.yaml").read_text())
+    return documents(name, text(name))
 
 
 def has_a_model() -> bool:

@@ -1,8 +1,10 @@
 """The loops that a new console offers. Each is a YAML file here, and its input schema is the form that sets it up."""
 
+import re
+from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from itertools import chain, count
 from typing import Any
 
@@ -12,9 +14,10 @@ from ruamel.yaml.compat import StringIO
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from loops.engine.definitions import store
-from loops.engine.definitions.applying import apply_text
+from loops.engine.definitions.applying import apply
 from loops.engine.models import Definition
 from loops.engine.values import plain
+from loops.packs import installing
 from loops.tools.schemas import conform
 from rulings.connections import take_turns
 from rulings.documents import documents
@@ -45,7 +48,7 @@ def all() -> list[Starter]:
 def get(slug: str) -> Starter:
     if slug not in SLUGS:
         raise Refused(f"There is no starter {slug!r}. {suggest(slug, SLUGS)}")
-    source = (files("loops.packs") / f"{slug}.yaml").read_text(encoding="utf-8")
+    source = installing.text(slug)
     loop = documents(slug, source)[0].data
     return Starter(slug, loop["input"]["title"], loop["description"], MODEL_LINE in source, loop["input"], source)
 
@@ -56,7 +59,59 @@ def install(by: User, slug: str, answers: dict[str, Any]) -> Definition:
     require(by, Role.OWNER, "add a loop")
     starter = get(slug)
     take_turns("definitions")
-    source = starter.source.replace(MODEL_LINE, f'model: "{_model()}"') if starter.needs_model else starter.source
+    name = _free_name(slug)
+    apply(by, documents(name, _filled(starter, name, answers)), ready_made=True)
+    return store.get("loop", name)
+
+
+def slug_of(name: str) -> str | None:
+    """The starter that a loop of this name would have been made from."""
+    slug = re.sub(r"-\d+$", "", name)
+    return slug if slug in SLUGS else None
+
+
+def refilled(slug: str, loop: dict[str, Any]) -> str:
+    """The starter's YAML, with the name, the answers and the model of a loop that was made from it."""
+    starter = get(slug)
+    answers = {
+        question: schema["default"]
+        for question, schema in _questions(loop).items()
+        if "default" in schema and question in starter.questions["properties"]
+    }
+    return _filled(starter, loop["name"], answers, next((step["model"] for step in _with_a_model(loop)), None))
+
+
+def without_answers(loop: dict[str, Any]) -> dict[str, Any]:
+    """A loop's fields, less all that `refilled` carries over."""
+    loop = deepcopy(loop) | {"name": ""}
+    for schema in _questions(loop).values():
+        schema.pop("default", None)
+    steps = list(_with_a_model(loop))
+    for step in [step for step in steps if step["model"] == steps[0]["model"]]:
+        step["model"] = ""
+    return loop
+
+
+def _questions(loop: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    properties = (loop.get("input") or {}).get("properties", {})
+    return {question: schema for question, schema in properties.items() if isinstance(schema, dict)}
+
+
+def _with_a_model(value: Any) -> Iterator[dict[str, Any]]:
+    """Each mapping in a loop's steps that names a model."""
+    if isinstance(value, dict):
+        if isinstance(value.get("model"), str):
+            yield value
+        value = [part for key, part in value.items() if key != "input"]
+    if isinstance(value, list):
+        for part in value:
+            yield from _with_a_model(part)
+
+
+def _filled(starter: Starter, name: str, answers: dict[str, Any], model: str | None = None) -> str:
+    source = starter.source
+    if starter.needs_model:
+        source = source.replace(MODEL_LINE, f'model: "{model or _model()}"')
     try:
         answers = conform(starter.questions, plain(answers))
     except ValueError as error:
@@ -66,12 +121,11 @@ def install(by: User, slug: str, answers: dict[str, Any]) -> Definition:
     yaml.preserve_quotes, yaml.width = True, 10_000
     yaml.indent(mapping=2, sequence=4, offset=2)
     loop = yaml.load(source)
-    loop["name"] = name = _free_name(slug)
+    loop["name"] = name
     for question, answer in answers.items():
         loop["input"]["properties"][question].insert(1, "default", _quoted(answer))
     yaml.dump(loop, text)
-    apply_text(by, text.getvalue(), name)
-    return store.get("loop", name)
+    return str(text.getvalue())
 
 
 def _model() -> str:

@@ -139,8 +139,7 @@ def _there() -> list[str]:
 
 
 def _add(loops: list[str]) -> None:
-    if loops:
-        applying.apply(installing.INSTALLER, [document for name in loops for document in installing.source(name)])
+    installing.install(installing.INSTALLER, loops)
 
 
 def _cover(loops: list[str]) -> None:

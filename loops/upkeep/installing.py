@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from loops.engine.definitions import applying, store
+from loops.engine.definitions import store
 from loops.engine.models import Definition
 from loops.packs import installing
 from rulings.connections import take_turns
@@ -22,12 +22,11 @@ def missing() -> list[str]:
 
 @transaction.atomic
 def install(by: User, repo_name: str) -> list[Definition]:
-    """A loop that is there already is the owner's, and is left as it is."""
+    """A loop that is there already is left as it is."""
     require(by, Role.OWNER, "add loops")
     take_turns("definitions")
     store.get("repo", repo_name)
     if not installing.has_a_model():
         raise Refused("These loops need a model called 'default'. Add one in Settings.")
-    if batch := [document for name in missing() for document in installing.source(name)]:
-        applying.apply(by, batch)
+    installing.install(by, missing())
     return [store.get("loop", name) for name in LOOPS]

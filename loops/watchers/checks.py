@@ -12,9 +12,12 @@ from loops.brain import compliance
 from loops.commands import sandbox
 from loops.delivery import servers
 from loops.delivery.models import Delivery
+from loops.engine.definitions import store
 from loops.engine.models import Pulse, Run, State
 from loops.engine.notices import SILENT_AFTER
+from loops.packs.models import ReadyMadeLoop
 from loops.schedules.models import INTENDED, Schedule, Skip
+from loops.tools.catalog import BUILT_IN
 from loops.watchers import vigil
 from loops.watchers.models import Round
 from rulings import formats
@@ -32,6 +35,8 @@ TITLES = {
     "chain": "Chain of case law",
     "guards": "Database guards",
     "contracts": "Contracts",
+    "ready_made": "Ready-made loops",
+    "tools": "Tools",
     "sandbox": "Sandbox",
     "mail": "Mail",
     "ping": "Outside ping",
@@ -63,6 +68,8 @@ def examine(*, served: bool = False) -> list[Check]:
         _chain(),
         _guards(),
         _contracts(rounds.get(Round.Watch.CONTRACTS), now),
+        _ready_made(),
+        _tools(),
         _sandbox(),
         _mail(now),
         _ping(rounds.get(Round.Watch.PING), now),
@@ -157,6 +164,29 @@ def _contracts(last: Round | None, now: datetime) -> Check:
     if not last.looked_at:
         return Check("contracts", "off", f"No record is stored. {when}")
     return Check("contracts", "ok", f"No breach in {formats.count(last.looked_at, 'record')}. {when}")
+
+
+def _ready_made() -> Check:
+    installed = list(ReadyMadeLoop.objects.filter(loop__current__isnull=False).select_related("loop").order_by("pk"))
+    behind = [f"{each} could not be updated: {each.problem}" for each in installed if each.problem]
+    if edited := [str(each) for each in installed if each.outdated and not each.problem]:
+        behind.append(f"Edited, and so without this release's changes: {', '.join(edited)}.")
+    if behind:
+        return Check("ready_made", "warning", " ".join(behind), "Each one's page shows the difference.", "/loops/")
+    if not installed:
+        return Check("ready_made", "off", "None is installed.")
+    return Check("ready_made", "ok", f"No update waits for the {formats.count(len(installed), 'loop')} installed.")
+
+
+def _tools() -> Check:
+    survey = store.catalog().survey()
+    if survey.problems:
+        sentence = " ".join([*survey.problems, *survey.shadowed.values()])
+        return Check("tools", "failing", sentence, "Mend that, then check with `loopcourt tools list`.", "/loops/")
+    if not (own := sum(offer.origin != BUILT_IN for offer in survey.usable.values())):
+        return Check("tools", "off", "Only the built-in tools are there.")
+    sentence = f"{formats.count(own, 'tool')} of your own, with no clash and no file that fails to load."
+    return Check("tools", "ok", " ".join([sentence, *survey.shadowed.values()]))
 
 
 def _sandbox() -> Check:

@@ -49,7 +49,7 @@ def raised():
 
 
 def test_doctor_passes_a_fresh_console_and_fails_each_broken_part(engine, cli, viewer):  # noqa: F811
-    assert having("off", cli("doctor")) == ["worker", "scheduler", "contracts", "mail", "ping"]
+    assert having("off", cli("doctor")) == ["worker", "scheduler", "contracts", "ready_made", "mail", "ping"]
     engine.rule()
     engine.run_steps(echo_step("Hi."))
     with time_machine.travel(timezone.now() - timedelta(minutes=6)):

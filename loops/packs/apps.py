@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class PacksConfig(AppConfig):
+    name = "loops.packs"
+
+    def ready(self) -> None:
+        from loops.engine.definitions.applying import definition_changed
+        from loops.packs import updating
+
+        definition_changed.connect(updating.follow_definition)
