@@ -31,6 +31,8 @@ class Item:
 
     section: Section
     links: list[Link]
+    gathered: int
+    """How many of the things that the section gathers wait for this person."""
 
     @property
     def name(self) -> str:
@@ -38,6 +40,10 @@ class Item:
 
     @property
     def count(self) -> int:
+        return self.gathered if self.section.gathers else self.on_its_pages
+
+    @property
+    def on_its_pages(self) -> int:
         return sum(link.count for link in self.links)
 
     @property
@@ -64,14 +70,19 @@ class Shell:
             current = here == url or (url != "/" and here.startswith((url, *page.also_under)))
             return Link(page, url, page.count(notices_of(self.request)), current)
 
-        may_see = self.request.user.has_role
-        return [Item(section, [link(page) for page in section.pages if may_see(page.role)]) for section in SECTIONS]
+        def item(section: Section) -> Item:
+            has_role = self.request.user.has_role
+            topics = {topic for topic, role in (section.gathers or {}).items() if has_role(role)}
+            gathered = sum(notice.count for notice in notices_of(self.request) if notice.topic in topics)
+            return Item(section, [link(page) for page in section.pages if has_role(page.role)], gathered)
+
+        return list(map(item, SECTIONS))
 
     @cached_property
     def unused(self) -> list[Item]:
         """A section counts as in use while the reader is in it, or something in it waits for a person."""
         found = finding_rows(*dict.fromkeys(section.in_use for section in SECTIONS if section.in_use))
-        quiet = (item for item in self.items if not (item.current or item.count))
+        quiet = (item for item in self.items if not (item.current or item.on_its_pages))
         return [item for item in quiet if item.section.in_use and item.section.in_use not in found]
 
     @property

@@ -1,5 +1,6 @@
 """The map of the console: a few sections, each of a few pages."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,6 +14,8 @@ from rulings.people.models import Role
 from rulings.probes import Probe
 
 EVERY_TOPIC = ("*",)
+REVIEWED_BY = {"note": Role.TEAMMATE, "venue": Role.OPERATOR, "calibration": Role.OPERATOR, "proposal": Role.OWNER}
+"""The topics of the notices that the Sunday review goes through, each with the least role that decides it."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Section:
     pages: list[Page]
     in_use: Probe | None = None
     """While this finds no row, the section waits under "More"."""
+    gathers: Mapping[str, Role] | None = None
+    """If it leads through what waits on other pages: the topics that it counts in place of its pages', and for whom."""
 
 
 def defines(*kinds: str) -> Probe:
@@ -113,6 +118,7 @@ SECTIONS = [
             Page("Reader", "reader"),
         ],
         in_use=HUNTS,
+        gathers=REVIEWED_BY,
     ),
     Section(
         "Control",

@@ -7,6 +7,7 @@ from django.urls import reverse
 
 from console.navigation import notices_of
 from console.requests import Request
+from console.sections import REVIEWED_BY
 from loops.brain.models import Ranking
 from loops.calibration.models import Calibration
 from loops.calibration.sentences import action
@@ -46,10 +47,10 @@ class Review:
         found = notices_of(request)
         # Answers come first, since a new verdict can overturn a calibration.
         stages = [
-            Stage("question about a lead", "questions about leads", Role.TEAMMATE, list(_questions())),
-            Stage("venue in trouble", "venues in trouble", Role.OPERATOR, _about("venue", found)),
-            Stage("change of a weight", "changes of weights", Role.OPERATOR, list(_calibrations())),
-            Stage("proposal", "proposals", Role.OWNER, _about("proposal", found)),
+            Stage("question about a lead", "questions about leads", REVIEWED_BY["note"], list(_questions())),
+            Stage("venue in trouble", "venues in trouble", REVIEWED_BY["venue"], _about("venue", found)),
+            Stage("change of a weight", "changes of weights", REVIEWED_BY["calibration"], list(_calibrations())),
+            Stage("proposal", "proposals", REVIEWED_BY["proposal"], _about("proposal", found)),
         ]
         self.stages = [stage for stage in stages if stage.things and request.user.has_role(stage.role)]
         self.for_others = [stage for stage in stages if stage.things and not request.user.has_role(stage.role)]

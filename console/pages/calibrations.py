@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from console.calibration_charts import Change, WeightChart, weight_chart
 from console.listing import paged, tabs
 from console.requests import Request, came_from
-from loops.calibration import decisions, parameters, previews, progress, sunday, testimony
+from loops.calibration import decisions, parameters, previews, progress, staleness, sunday, testimony
 from loops.calibration.control import GATE
 from loops.calibration.evidence import kind_of
 from loops.calibration.joining import Survey
@@ -33,6 +33,7 @@ HISTORY = Calibration.objects.defer("evidence", "peer_evidence").order_by("-id")
 
 @require_safe
 def calibration_list(request: Request) -> HttpResponse:
+    staleness.catch_up()
     page = paged(request, CALIBRATIONS.pending(), PENDING_SHOWN)
     pending, learned = list(page), parameters.weights()
     last_moved = Parameter.objects.order_by("-changed_at", "name").values_list("name", flat=True)[:CHARTS_SHOWN]
@@ -100,6 +101,7 @@ def history(request: Request) -> HttpResponse:
 
 @require_safe
 def calibration_page(request: Request, pk: int) -> HttpResponse:
+    staleness.catch_up()
     calibration = get_object_or_404(Calibration, pk=pk)
     sides = {"own": calibration.evidence, "peers": calibration.peer_evidence}
     side = "peers" if request.GET.get("of") == "peers" else "own"

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST, require_safe
 from console import sunday_review
 from console.listing import paged
 from console.requests import Request
-from loops.calibration import narrating, plain_text, reporting
+from loops.calibration import narrating, plain_text, reporting, staleness
 from loops.calibration.models import Calibration, Week
 from loops.calibration.report import Report
 from rulings.proposals.models import Proposal
@@ -21,6 +21,7 @@ from rulings.proposals.models import Proposal
 @require_safe
 def latest(request: Request) -> HttpResponse:
     sunday_review.leave(request)
+    staleness.catch_up()
     report = reporting.read(Week.objects.filter(report__isnull=False).first())
     return _show(request, report.sunday if report else None, report, review=sunday_review.Review(request))
 

@@ -76,10 +76,15 @@ def push(figures: Figures, weight: float) -> int:
     return 0 if low <= 0 <= high else 1 if miss > 0 else -1
 
 
+def step(standing: Standing, direction: int) -> float:
+    """Where one move in that direction takes the weight."""
+    return standing.bounds.clamp(standing.weight * (UP if direction > 0 else DOWN))
+
+
 def drive(standing: Standing, evidence: Evidence) -> Move | None:
     if standing.frozen or standing.probation or not (direction := push(evidence.figures, standing.weight)):
         return None
-    new = standing.bounds.clamp(standing.weight * (UP if direction > 0 else DOWN))
+    new = step(standing, direction)
     return None if new == standing.weight else _offer(standing, new, evidence)
 
 

@@ -6,6 +6,8 @@ from datetime import datetime
 from itertools import takewhile
 from typing import NamedTuple
 
+from django.db.models import Max
+
 from loops.brain.models import Record
 from loops.brain.reading import Brain, LeadView, in_batches
 from loops.calibration import parameters
@@ -28,6 +30,7 @@ class Survey:
 
     def __init__(self, now: datetime, counting_back_from: datetime | None = None) -> None:
         self.now, self.policy, self._anchor = now, Policy(now), counting_back_from or now
+        self.last_verdict: int = Verdict.objects.aggregate(last=Max("pk", default=0))["last"]
         horizon = self._anchor - FRESH_FOR
         recent = Verdict.objects.filter(about__startswith="lead:", at__gt=horizon).order_by()
         leads = (about.removeprefix("lead:") for about in recent.values_list("about", flat=True).distinct())

@@ -33,7 +33,7 @@ def weights() -> dict[str, float]:
     if not learned:
         return {}
     policy = Policy(timezone.now())
-    return {name: policy.bounds(name).clamp(value) for name, value in learned.items()}
+    return {name: policy.weight(name, value) for name, value in learned.items()}
 
 
 def standings(policy: Policy, of: Iterable[str] | None = None) -> list[Standing]:
@@ -48,7 +48,7 @@ def standings(policy: Policy, of: Iterable[str] | None = None) -> list[Standing]
     return [
         Standing(
             name,
-            weight=policy.bounds(name).clamp(moved[name].value if name in moved else 1.0),
+            weight=policy.weight(name, moved[name].value if name in moved else 1.0),
             bounds=policy.bounds(name),
             frozen=policy.frozen_by(name) is not None,
             changed_at=moved[name].changed_at if name in moved else None,

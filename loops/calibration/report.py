@@ -126,6 +126,9 @@ class Report(Part):
     verdicts: int
     """Of the last 26 weeks."""
     new_verdicts: int
+    """Those of them that were recorded since the last note, whatever dates they bear."""
+    last_verdict: int | None = None
+    """The id of the last verdict recorded before this note, from which the next note counts."""
     changes: list[Change]
     on_probation: int
     gates: Gates

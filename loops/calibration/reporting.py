@@ -52,7 +52,8 @@ def write(outcome: Outcome) -> Report:
         written_at=now,
         automatic=survey.policy.automatic,
         verdicts=len(survey.verdicts),
-        new_verdicts=sum(verdict.at > since for verdict in survey.verdicts),
+        new_verdicts=_new_verdicts(survey, last),
+        last_verdict=survey.last_verdict,
         changes=_changes(since),
         on_probation=Calibration.objects.on_probation().count(),
         gates=tallies.gates({standing.name: evidence.figures for standing, evidence in parameters}),
@@ -68,6 +69,15 @@ def write(outcome: Outcome) -> Report:
     week.report = report.model_dump(mode="json")
     Week.objects.filter(pk=week.pk, calibrated_at=now).update(report=week.report)  # Unless a later run overtook it.
     return report
+
+
+def _new_verdicts(survey: Survey, last: Report | None) -> int:
+    """They are counted by id, since an imported verdict bears a date from long before it was recorded."""
+    if last is None:
+        return len(survey.verdicts)
+    if last.last_verdict is None:  # That note does not say what it had seen. These are new for certain.
+        return max(sum(each.at > last.written_at for each in survey.verdicts), len(survey.verdicts) - last.verdicts)
+    return sum(parts_of(each.key)[1] > last.last_verdict for each in survey.verdicts)
 
 
 def _changes(since: datetime) -> list[Change]:

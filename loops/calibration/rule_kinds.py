@@ -1,6 +1,6 @@
 """Rulings on calibration. They are policy: the Analyst obeys them, and never adjusts one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import Literal, Self, TypeVar
@@ -75,7 +75,7 @@ class BoundsRule(ParameterRule):
 
 
 class Freeze(ParameterRule):
-    """The weight stays where it is: no change is proposed, applied or reverted."""
+    """The weight stays where it is: no change is proposed, applied or reverted, and no later bound moves it."""
 
     kind = "freeze"
     title = "Freeze a weight"
@@ -137,23 +137,53 @@ class Policy:
     """What the law says of calibration at one moment."""
 
     def __init__(self, now: datetime) -> None:
-        self._in_force = book.current().in_force(now).rulings
-        self.bounding, self._freezing = self._of(BoundsRule), self._of(Freeze)
-        self.worth = {**WORTH, **{rule.status: rule.worth for _, rule in self._of(VerdictWorth)}}
-        modes = self._of(CalibrationMode)
+        self._law = book.current()
+        in_force = self._law.in_force(now).rulings
+        self.bounding, self._freezing = _of(BoundsRule, in_force), _of(Freeze, in_force)
+        self.worth = {**WORTH, **{rule.status: rule.worth for _, rule in _of(VerdictWorth, in_force)}}
+        modes = _of(CalibrationMode, in_force)
         self.mode_ruling = modes[-1][0] if modes else None
         self.automatic = bool(modes) and modes[-1][1].mode == "automatic"
 
     def bounds(self, parameter: str) -> Bounds:
-        rules, usual = [rule for _, rule in self.bounding if rule.covers(parameter)], Bounds()
-        return Bounds(
-            max((rule.floor for rule in rules if rule.floor), default=usual.floor),
-            min((rule.ceiling for rule in rules if rule.ceiling), default=usual.ceiling),
-        )
+        return _bounds(parameter, self.bounding)
+
+    def weight(self, parameter: str, learned: float) -> float:
+        """A frozen weight keeps the bounds that it had when it was frozen, so none that begins or ends moves it."""
+        bounding = self.bounding
+        if freeze := self._frozen_since(parameter):
+            bounding = [each for each in _of(BoundsRule, self._law.rulings) if self._held_until(each[0], freeze)]
+        return _bounds(parameter, bounding).clamp(learned)
 
     def frozen_by(self, parameter: str) -> Ruling | None:
         return next((ruling for ruling, rule in self._freezing if rule.covers(parameter)), None)
 
-    def _of(self, kind: type[R]) -> list[tuple[Ruling, R]]:
-        ours = [(ruling, rule) for ruling in self._in_force if isinstance(rule := ruling.enforced_rule, kind)]
-        return sorted(ours, key=lambda each: (each[0].starts_at, each[0].number))
+    def _frozen_since(self, parameter: str) -> Ruling | None:
+        """The first of the freezes that have covered it without a break until now."""
+        if first := self.frozen_by(parameter):
+            for ruling, rule in reversed(_of(Freeze, self._law.rulings)):
+                if rule.covers(parameter) and self._held_until(ruling, first):
+                    first = ruling
+        return first
+
+    def _held_until(self, earlier: Ruling, later: Ruling) -> bool:
+        """Whether the earlier ruling was in force when the later one began."""
+        ends_at = self._law.ends_at(earlier)
+        return _order(earlier) < _order(later) and earlier.starts_at < ends_at >= later.starts_at
+
+
+def _bounds(parameter: str, bounding: Iterable[tuple[Ruling, BoundsRule]]) -> Bounds:
+    rules, usual = [rule for _, rule in bounding if rule.covers(parameter)], Bounds()
+    return Bounds(
+        max((rule.floor for rule in rules if rule.floor), default=usual.floor),
+        min((rule.ceiling for rule in rules if rule.ceiling), default=usual.ceiling),
+    )
+
+
+def _order(ruling: Ruling) -> tuple[datetime, int]:
+    return ruling.starts_at, ruling.number
+
+
+def _of(kind: type[R], rulings: Iterable[Ruling]) -> list[tuple[Ruling, R]]:
+    ours = [(ruling, rule) for ruling in rulings if isinstance(rule := ruling.enforced_rule, kind)]
+    return sorted(ours, key=lambda each: _order(each[0]))

@@ -2,6 +2,7 @@
 
 from loops.calibration.evidence import Figures, kind_of
 from loops.calibration.models import Calibration
+from rulings.formats import count, percent
 
 
 def subject(parameter: str) -> str:
@@ -14,14 +15,14 @@ def movement(calibration: Calibration) -> str:
 
 
 def finding(parameter: str, figures: Figures) -> str:
-    """A lead that was lost, or is still talking, is worth half a buyer unless a ruling says otherwise."""
-    ours = f"{round(figures.worth, 1):,g} of {figures.verdicts:,} leads"
-    if kind_of(parameter) == "fit":
-        return f"{ours} that meet it were a fit, against {figures.peer_mean:.0%} of those that do not"
-    if figures.worth % 1:
-        ours = f"{figures.verdicts:,} leads were on average worth {figures.mean:.0%} of a sale"
-        return f"{ours}, against {figures.peer_mean:.0%} elsewhere"
-    return f"{ours} were real buyers, against {figures.peer_mean:.0%} elsewhere"
+    """A channel's worth is a weighted sum, in which two lost leads equal one sale, so it is never told as a count."""
+    leads = count(figures.verdicts, "lead")
+    mean, peer_mean = percent(figures.mean, 1), percent(figures.peer_mean, 1)
+    if kind_of(parameter) == "fit":  # Each of these is worth 0 or 1.
+        ours = f"{figures.worth:,.0f} of {leads} that meet it were a fit"
+        return f"{ours}, against {peer_mean} of those that do not"
+    ours = f"{leads} {'was' if figures.verdicts == 1 else 'were on average'} worth {mean} of a sale"
+    return f"{ours}, against {peer_mean} elsewhere"
 
 
 def action(calibration: Calibration) -> str:

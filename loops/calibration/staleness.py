@@ -1,6 +1,6 @@
 """A pending calibration is superseded as soon as what it rests on changes."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 from django.db import transaction
@@ -9,13 +9,14 @@ from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.brain.reading import Brain
-from loops.calibration import changes, joining, parameters
-from loops.calibration.control import Standing
-from loops.calibration.evidence import parts_of
+from loops.calibration import changes, control, joining, parameters
+from loops.calibration.control import Move, Standing
+from loops.calibration.evidence import kind_of, parts_of
 from loops.calibration.models import Calibration
 from loops.calibration.rule_kinds import Policy
 from rulings.connections import take_turns
-from rulings.feedback.models import Correction, people_spoke
+from rulings.feedback.models import Correction, Verdict, people_spoke
+from rulings.law import book
 from rulings.law.signals import law_changed
 
 
@@ -27,6 +28,14 @@ def reason(calibration: Calibration, standing: Standing, policy: Policy, standin
         return "Its weight has changed."
     if standing.bounds.clamp(calibration.new) != calibration.new:
         return "A ruling has put it out of bounds."
+    if calibration.reverses:
+        reach = standing.bounds.clamp(calibration.reverses.old)
+    else:
+        reach = control.step(standing, Move(calibration.old, calibration.new).direction)
+    if reach != calibration.new:
+        return "The bound at which it stopped has changed."
+    if status := _revalued(calibration, policy):
+        return f"The law on what {status} is worth has changed."
     if not all(key in standing_verdicts for key in calibration.evidence):
         return "A verdict that it cites has changed."
     return ""
@@ -50,10 +59,23 @@ def _after_a_ruling(**kwargs: Any) -> None:
     _supersede_the_stale(set())
 
 
+def catch_up() -> None:
+    """Follow the rulings that have begun or ended by their dates, of which no signal tells."""
+    law = book.current()
+    overtaken = Calibration.objects.pending().filter(made_at__lt=law.in_force(timezone.now()).since)
+    if not law.fault and overtaken.exists() and any(_stale(set())):  # Nearly always none, so look before the lock.
+        _supersede_the_stale(set())
+
+
 @transaction.atomic
 def _supersede_the_stale(spoken_of: set[str]) -> None:
-    """Only the leads that were spoken of are read again, so that a note is saved at once however many are cited."""
     take_turns("brain")
+    for calibration, why in _stale(spoken_of):
+        changes.supersede(calibration, why, timezone.now())
+
+
+def _stale(spoken_of: set[str]) -> Iterator[tuple[Calibration, str]]:
+    """Only the leads that were spoken of are read again, so that a note is saved at once however many are cited."""
     now, pending = timezone.now(), list(Calibration.objects.pending().defer("peer_evidence"))
     policy = Policy(now)
     lead_of = {key: parts_of(key)[0] for calibration in pending for key in calibration.evidence}
@@ -63,4 +85,21 @@ def _supersede_the_stale(spoken_of: set[str]) -> None:
     standings = parameters.standings(policy, [calibration.parameter for calibration in pending])
     for calibration, standing in zip(pending, standings, strict=True):
         if why := reason(calibration, standing, policy, standing_verdicts):
-            changes.supersede(calibration, why, now)
+            yield calibration, why
+
+
+def _revalued(calibration: Calibration, policy: Policy) -> str | None:
+    """A status whose worth has changed since the calibration was made, if that changes its figures."""
+    if kind_of(calibration.parameter) == "fit":
+        return None
+    then = Policy(calibration.made_at).worth
+    changed = sorted(status for status in {*then, *policy.worth} if then.get(status) != policy.worth.get(status))
+    if not changed:
+        return None
+    cited = {parts_of(key)[1] for key in [*calibration.evidence, *calibration.peer_evidence]}
+    fresh = Verdict.objects.filter(at__gt=calibration.made_at - control.FRESH_FOR, at__lte=calibration.made_at)
+    for status in changed:
+        given = set(fresh.filter(status=status).values_list("pk", flat=True))
+        if given & cited if status in then else given:  # A status that had no worth was cited by nothing.
+            return status
+    return None

@@ -52,7 +52,7 @@ def waiting_for_a_word() -> Iterator[Notice]:
         ("talking", conversations(), ASK_AGAIN, "lead", "Are we still talking with {}?", "Still talking with {}?"),
     ]
     for key, rows, after, noun, one, many in kinds:
-        found = rows.aggregate(count=Count("pk"), since=Min("at"), subject=Min("about"))
+        found = rows.aggregate(count=Count("about", distinct=True), since=Min("at"), subject=Min("about"))
         if found["count"] == 1:
             lead = lead_key(found["subject"])
             name = Ranking.objects.filter(key=lead).values_list("name", flat=True).first() or lead

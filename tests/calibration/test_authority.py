@@ -57,9 +57,8 @@ def the_tables_turn(by):
 
 
 def test_a_change_waits_with_its_evidence_and_a_second_run_changes_nothing(cut, poor_leads):
-    assert (
-        sentence(cut)
-        == "Lower the venue poor from 1.00 to 0.80: 0 of 10 leads were real buyers, against 100% elsewhere."
+    assert sentence(cut) == (
+        "Lower the venue poor from 1.00 to 0.80: 10 leads were on average worth 0% of a sale, against 100% elsewhere."
     )
     cited = Verdict.objects.filter(status=IDLE)
     assert set(cut.evidence) == {f"{each.about.removeprefix('lead:')}#{each.pk}" for each in cited}

@@ -14,6 +14,7 @@ from rulings.feedback.models import Note, Reading, Verdict
 from tests.brain.knowledge import add_lead
 from tests.calibration.sundays import answer, judge, lopsided, silence
 from tests.console.operating import client_of
+from tests.hunting.test_importing import take
 
 WEEK = timedelta(weeks=1)
 
@@ -136,3 +137,25 @@ def test_the_pages_show_each_note_and_each_week_that_has_none(engine, viewer, cl
     assert client.get("/sunday/2027-03-07/?as=text").text == plain_text.render(report)
     assert "No note for this week" in client.get("/sunday/2027-03-14/").text
     assert {client.get(f"/sunday/{day}/").status_code for day in ["2027-02-30", "9999-12-31", "soon"]} == {404}
+
+
+def test_imported_verdicts_are_new_once_whatever_dates_they_bear(engine, clock):
+    def import_some(*names):
+        take(
+            engine.owner, "name,venue,date,verdict\n" + "".join(f"{name},crm,2027-01-05,closed-won\n" for name in names)
+        )
+
+    import_some("Acme", "Globex")
+    assert held().new_verdicts == 2
+    clock.shift(WEEK)
+    import_some("Acme", "Hooli")
+    assert [held().new_verdicts, held().new_verdicts] == [1, 1]
+    clock.shift(WEEK)
+    assert (held().new_verdicts, held().verdicts) == (0, 3)
+
+    week = Week.objects.first()
+    del week.report["last_verdict"]  # As format 1 wrote it.
+    week.save()
+    clock.shift(WEEK)
+    import_some("Initech")
+    assert held().new_verdicts == 1

@@ -25,7 +25,7 @@ from tests.brain.knowledge import MARKET, add_lead, add_signal
 from tests.console.browser import sign_in
 from tests.console.operating import client_of
 
-LOWER = "Lower the venue forum from 1.00 to 0.80: 0 of 10 leads were real buyers, against 50% elsewhere."
+LOWER = "Lower the venue forum from 1.00 to 0.80: 10 leads were on average worth 0% of a sale, against 50% elsewhere."
 _serial = count(1)
 
 
@@ -156,7 +156,7 @@ def test_every_cited_verdict_can_be_read_and_more_of_them_ask_no_more_queries(lo
 
 def test_automatic_mode_is_offered_only_with_the_evidence_of_a_clear_gate(hunting, owner):
     client, form = client_of(owner), "/rulings/new/?kind=calibration_mode&mode=automatic"
-    evidence = "0 of 10 leads were real buyers, against 50% elsewhere (10 verdicts)"
+    evidence = "10 leads were on average worth 0% of a sale, against 50% elsewhere (10 verdicts)"
     sunday.hold()
     assert "Switch to automatic" not in words(client.get("/calibrations/"))
     assert 'value="automatic"' not in client.get(form).text

@@ -7,11 +7,11 @@ from loops.calibration import detectors, sunday
 from loops.calibration.models import Calibration
 from loops.calibration.report import TroubledVenue
 from loops.hunting.models import Venue
-from rulings.feedback.models import Note, Question
+from rulings.feedback.models import Note, Question, Verdict
 from rulings.proposals import filing
 from rulings.proposals.models import Proposal
 from tests.brain.knowledge import add_lead
-from tests.calibration.judging import LOST, WON, judge
+from tests.calibration.judging import LOST, WON, give_verdict, judge
 from tests.calibration.sundays import silence
 from tests.console.operating import client_of, words
 
@@ -79,3 +79,12 @@ def test_an_operator_is_led_past_proposals_and_what_is_skipped_still_waits(week,
     proposal = Proposal.objects.get()
     assert client.post(proposal.get_absolute_url(), {"answer": "retire", "digest": proposal.digest}).status_code == 403
     assert not Venue.objects.get(name="quiet").retired_at
+
+
+def test_the_sidebar_counts_what_the_review_has_waiting_for_each_role(week, engine, operator, teammate, viewer):
+    give_verdict(add_lead("Globex"), "in-conversation")
+    Verdict.objects.filter(about="lead:globex").update(at=timezone.now() - timedelta(days=31))
+    for person, waiting in [(engine.owner, 6), (operator, 5), (teammate, 2), (viewer, 0)]:
+        page = client_of(person).get("/sunday/")
+        assert len(page.context["review"].left) == waiting
+        assert f'id="count-sunday">{waiting or ""}</span>' in page.text

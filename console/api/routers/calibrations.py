@@ -6,7 +6,7 @@ from console.api.door import Call
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
 from console.shapes import parameters_json
-from loops.calibration import decisions, plain_text, reporting, sunday
+from loops.calibration import decisions, plain_text, reporting, staleness, sunday
 from loops.calibration.models import Calibration, Week
 from rulings.people.models import Scope
 
@@ -23,6 +23,7 @@ class Dismissal(Seen):
 
 @decide.get("/calibrations")
 def list_calibrations(request: Call, window: Paging, state: Calibration.State | None = None) -> Json:
+    staleness.catch_up()
     found = Calibration.objects.select_related("reverses")
     return page(request, window, found.filter(state=state) if state else found, sunday.as_json)
 

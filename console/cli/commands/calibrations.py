@@ -5,7 +5,7 @@ from console.cli.people import actor
 from console.cli.progress import showing_progress
 from console.cli.root import loopcourt
 from console.shapes import parameters_json
-from loops.calibration import decisions, sunday
+from loops.calibration import decisions, staleness, sunday
 from loops.calibration.models import Calibration
 from loops.calibration.sentences import movement, sentence
 
@@ -40,6 +40,7 @@ def group() -> None:
 )
 def list_calibrations(state: str | None) -> None:
     """List calibrations, oldest first."""
+    staleness.catch_up()
     found = Calibration.objects.select_related("reverses").filter(**{"state": state} if state else {})
     rows = [(each.pk, each.state, sentence(each)) for each in found]
     show(list(map(sunday.as_json, found)), table(["ID", "STATE", "CHANGE"], rows, "There are no calibrations."))
