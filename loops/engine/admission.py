@@ -4,8 +4,8 @@ The caller acts on the answer in the same transaction, so the answer is still tr
 plainest calls that transaction: it gives the premises of a yes, which the statement that starts the call then checks.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -36,6 +36,9 @@ class ModelCall:
     address: str
     worst: Amount
     last_answer: bool = False
+
+    def twice(self) -> "ModelCall":
+        return replace(self, worst=self.worst + self.worst)
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,22 @@ def admit(family: list[Run], call: ModelCall | ToolCall, now: datetime) -> Verdi
         until = delay.objection.until
         return Blocked(WaitsFor.TIME if until else WaitsFor.MONEY, str(delay), until or now + LOOK_AGAIN_FOR_MONEY)
     return Allow()
+
+
+def choose_allowance(family: list[Run], calls: Mapping[int, ModelCall], now: datetime) -> int:
+    """Given a call at each output allowance, the largest that could be paid for twice, or else the smallest.
+
+    Twice, because a call that is lost stays charged in full, and the run should be able to make it again.
+    """
+    *larger, smallest = sorted(calls, reverse=True)
+    held_to = list(_caps(family, now)) if larger else []
+    for allowance in larger:
+        call = calls[allowance].twice()
+        findings = book.current().in_force(now).findings(_as_attempt(family[-1], call, now))
+        forbidden = any(finding.objection.effect == Effect.REFUSED for finding in findings)
+        if not forbidden and not isinstance(_short_of_money(held_to, call.worst, now), Halt):
+            return allowance
+    return smallest
 
 
 @transaction.atomic

@@ -178,9 +178,11 @@ class Journal:
         self.lease.batch.add(family, model_calls=-1)
         self._write_now()
 
-    def lose_model(self, family: Family, entry: Entry, why: str, *, counts: bool = True) -> Entry:
+    def lose_model(
+        self, family: Family, entry: Entry, why: str, *, counts: bool = True, usage: Usage | None = None, cost: int = 0
+    ) -> Entry:
         """The call may have been billed and its reply is gone. Gives the entry for the next try."""
-        _lose(self.lease.batch, family, entry, why)
+        _lose(self.lease.batch, family, entry, why, usage, cost)
         self.lease.batch.add(family, model_calls=0 if counts else -1)
         self._write_now()
         del self._entries[entry.path]
@@ -253,8 +255,8 @@ def _withdraw_pause(entry: Entry) -> None:
         entry.pauses.open().update(outcome=Pause.Outcome.WITHDRAWN, decided_at=timezone.now())
 
 
-def _lose(batch: Batch, family: Family, entry: Entry, why: str) -> None:
-    _settle(batch, family, entry, None, 0, state=Entry.State.UNKNOWN, set_aside=True, remark=why)
+def _lose(batch: Batch, family: Family, entry: Entry, why: str, usage: Usage | None = None, cost: int = 0) -> None:
+    _settle(batch, family, entry, usage, cost, state=Entry.State.UNKNOWN, set_aside=True, remark=why)
 
 
 def _settle(

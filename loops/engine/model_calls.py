@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from loops.budgets.caps import Amount
 from loops.engine import law
-from loops.engine.admission import Allow, ModelCall, admit, foresee
+from loops.engine.admission import Allow, ModelCall, admit, choose_allowance, foresee
 from loops.engine.definitions import setting, store
 from loops.engine.exits import Blocked, Exit, Failure, Halt, StepFailure
 from loops.engine.leases import holding
@@ -88,31 +88,30 @@ def _try(walk: Walk, entry: Entry, request: Request, last_answer: bool) -> Entry
     if plan is None:
         walk.journal.flush()
         walk.setting = setting.current()
-        plan = _plan(walk, entry, request, last_answer, book.current())
-        _reserve(walk, entry, plan)
+        plan = _reserve(walk, entry, _plans(walk, entry, request, last_answer, book.current()))
     release_connection()
     try:
-        reply = client.complete(plan.model, plan.headers, plan.request, walk.lease.interrupted)
+        reply = client.complete(plan.model, plan.headers, plan.request, walk.lease.interrupted, plan.worst.output)
     except Abandoned:
         with holding(walk.lease) as family:
             return walk.journal.lose_model(family, entry, "The call was cancelled before its reply came.")
     except ModelError as error:
-        return _turned_away(walk, entry, error)
+        return _turned_away(walk, entry, plan.model, error)
     else:
         cost = prices.cost(plan.model, reply.usage) if reply.usage else plan.call.worst.usd
         walk.journal.finish_model(entry, plain(reply.model_dump(exclude_defaults=True)), reply.usage, cost)
         return entry
 
 
-def _plan(walk: Walk, entry: Entry, request: Request, last_answer: bool, rulings: book.Book) -> Plan:
+def _plans(walk: Walk, entry: Entry, request: Request, last_answer: bool, rulings: book.Book) -> dict[int, Plan]:
+    """A plan for each output allowance that the model may be given."""
     advice = law.advice_for(walk.run, rulings)
     instructions = safe_text(law.as_instructions(advice))
     try:
         model = walk.setting.models.get(entry.name) or store.named(ModelSpec, entry.name)
         # The rulings count as new bytes every time, since they may have changed since the provider last counted.
         reading = most_input_tokens(request) + len(instructions.encode())
-        worst = Usage(input=reading, output=model.output_allowances[-1])
-        worst_usd = prices.worst_case(model, worst.input)
+        costs = {allowance: prices.worst_case(model, reading, allowance) for allowance in model.output_allowances}
         headers = client.request_headers(model)
     except prices.Unpriced as unpriced:
         raise Halt(Reason.UNPRICED_MODEL, str(unpriced), cause=f"model:{entry.name}") from None
@@ -120,8 +119,12 @@ def _plan(walk: Walk, entry: Entry, request: Request, last_answer: bool, rulings
         raise Failure(str(error), cause=f"model:{entry.name}") from None
     if advice:
         request = request.model_copy(update={"system": f"{request.system}\n\n{instructions}".lstrip()})
-    call = ModelCall(entry.path, law.address_of(model), Amount(worst_usd, worst.total), last_answer)
-    return Plan(model, headers, request, call, worst, [ruling.number for ruling in advice])
+    plans = {}
+    for allowance, usd in costs.items():
+        worst = Usage(input=reading, output=allowance)
+        call = ModelCall(entry.path, law.address_of(model), Amount(usd, worst.total), last_answer)
+        plans[allowance] = Plan(model, headers, request, call, worst, [ruling.number for ruling in advice])
+    return plans
 
 
 def _start_at_once(walk: Walk, entry: Entry, request: Request, last_answer: bool) -> Plan | None:
@@ -130,26 +133,31 @@ def _start_at_once(walk: Walk, entry: Entry, request: Request, last_answer: bool
     if walk.run.lineage not in known.allowances:
         return None
     try:
-        plan, now = _plan(walk, entry, request, last_answer, rulings[0]), timezone.now()
+        plans, now = _plans(walk, entry, request, last_answer, rulings[0]), timezone.now()
     except Exit:
         return None  # It may have been mended since.
+    plan = plans[max(plans)]
+    room_needed = plan.call.twice() if len(plans) > 1 else plan.call
     walk.checkpoint()
     started = walk.journal.start_if(
         entry,
-        lambda run: foresee(run, plan.call, now, rulings, known),
+        lambda run: foresee(run, room_needed, now, rulings, known),
         lambda family: walk.journal.start_model(family, entry, now, plan.call.worst.usd, plan.worst, plan.advice),
     )
     return plan if started else None
 
 
-def _reserve(walk: Walk, entry: Entry, plan: Plan) -> None:
+def _reserve(walk: Walk, entry: Entry, plans: dict[int, Plan]) -> Plan:
+    calls = {allowance: plan.call for allowance, plan in plans.items()}
     while True:
         walk.checkpoint()
         with holding(walk.lease) as family:
             now = timezone.now()
+            plan = plans[choose_allowance(family, calls, now)]
             verdict = admit(family, plan.call, now)
             if isinstance(verdict, Allow):
-                return walk.journal.start_model(family, entry, now, plan.call.worst.usd, plan.worst, plan.advice)
+                walk.journal.start_model(family, entry, now, plan.call.worst.usd, plan.worst, plan.advice)
+                return plan
         assert isinstance(verdict, Exit)
         if not (isinstance(verdict, Blocked) and verdict.on == WaitsFor.MONEY and family[-1].reserved_tokens):
             raise verdict
@@ -158,11 +166,12 @@ def _reserve(walk: Walk, entry: Entry, plan: Plan) -> None:
         time.sleep(0.2)
 
 
-def _turned_away(walk: Walk, entry: Entry, error: ModelError) -> Entry:
+def _turned_away(walk: Walk, entry: Entry, model: ModelSpec, error: ModelError) -> Entry:
     now, why, journal = timezone.now(), safe_text(str(error)), walk.journal
     with holding(walk.lease) as family:
         if error.maybe_billed:
-            entry = journal.lose_model(family, entry, why, counts=False)
+            cost = prices.cost(model, error.usage) if error.usage else 0
+            entry = journal.lose_model(family, entry, why, counts=False, usage=error.usage, cost=cost)
         else:
             journal.release_model(family, entry)
         if isinstance(error, Outage):

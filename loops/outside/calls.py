@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from loops.budgets.caps import Amount
 from loops.engine import law, transitions
-from loops.engine.admission import Allow, Ask, ModelCall, Refuse, ToolCall, admit
+from loops.engine.admission import Allow, Ask, ModelCall, Refuse, ToolCall, admit, choose_allowance
 from loops.engine.definitions import store
 from loops.engine.exits import Blocked, Halt
 from loops.engine.journal import Journal, record_late_result
@@ -18,7 +18,7 @@ from loops.outside import lifetime
 from loops.outside.messages import Answer, ModelRequest, Report, ToolRequest
 from loops.providers import prices
 from loops.providers.messages import Usage
-from loops.providers.spec import ModelSpec
+from loops.providers.spec import NO_REASONING, ModelSpec
 from rulings.errors import Refused
 from rulings.law import book
 from rulings.law.models import Citation
@@ -77,24 +77,36 @@ def ask_for_model(by: User, run: Run, call_id: str, request: ModelRequest) -> An
             return _ended(run)
         model, advice = store.named(ModelSpec, request.model), law.advice_for(run, book.current())
         instructions = safe_text(law.as_instructions(advice))
-        allowance = model.output_allowances[-1]
-        terms: dict[str, Any] = {"instructions": instructions, "max_output_tokens": allowance}
         if entry := _find(run, call_id):
             if (entry.kind, entry.name) != (Kind.MODEL, model.name):
                 raise _taken(call_id)
-            return _as_it_stands(entry, **terms)
-        worst = Usage(input=request.input_tokens + len(instructions.encode()), output=allowance)
+            return _as_it_stands(entry, instructions=instructions, max_output_tokens=entry.reserved_output)
+        reading, address = request.input_tokens + len(instructions.encode()), law.address_of(model)
+        entry, now = journal.draft(_path(call_id), Kind.MODEL, model.name), timezone.now()
         try:
-            usd = prices.worst_case(model, worst.input)
+            calls = {
+                most: ModelCall(entry.path, address, Amount(prices.worst_case(model, reading, most), reading + most))
+                for most in _output_allowances(model)
+            }
         except prices.Unpriced as unpriced:
             return _hold(run, Halt(Reason.UNPRICED_MODEL, str(unpriced), cause=f"model:{model.name}"))
-        entry, now = journal.draft(_path(call_id), Kind.MODEL, model.name), timezone.now()
-        verdict = admit([run], ModelCall(entry.path, law.address_of(model), Amount(usd, worst.total)), now)
+        allowance = choose_allowance([run], calls, now)
+        verdict = admit([run], calls[allowance], now)
         if isinstance(verdict, Blocked | Halt):
             return _hold(run, verdict)
         assert isinstance(verdict, Allow)
-        journal.start_model([run], entry, now, usd, worst, [ruling.number for ruling in advice])
-        return Answer(answer="allowed", **terms)
+        worst = Usage(input=reading, output=allowance)
+        journal.start_model([run], entry, now, calls[allowance].worst.usd, worst, [ruling.number for ruling in advice])
+        return Answer(answer="allowed", instructions=instructions, max_output_tokens=allowance)
+
+
+def _output_allowances(model: ModelSpec) -> tuple[int, ...]:
+    """The agent makes the call itself, and cannot ask again for less, so it is offered only what is sure to be taken.
+
+    That leaves out the largest default, for which Anthropic's SDK insists on streaming.
+    """
+    reasons = model.reasoning_effort or not (model.base_url or model.model_name.startswith(NO_REASONING))
+    return model.output_allowances[-3 if reasons else -1 :]
 
 
 def report(by: User, run: Run, call_id: str, told: Report) -> Entry:

@@ -41,13 +41,16 @@ def _secret(spec: ModelSpec, name: str, what: str) -> str:
     return value
 
 
-def complete(spec: ModelSpec, headers: dict[str, str], request: Request, abandoned: threading.Event) -> Reply:
-    """Ask once, without touching the database. Raises Abandoned, Outage, ContextOverflow or ModelError."""
+def complete(
+    spec: ModelSpec, headers: dict[str, str], request: Request, abandoned: threading.Event, allowance: int | None = None
+) -> Reply:
+    """Get one reply of at most `allowance` tokens, without touching the database. Raises Abandoned or ModelError."""
+    allowance = allowance or spec.output_allowances[0]
     if abandoned.is_set():
         raise Abandoned
     if answer := in_process.get(spec.provider):
-        return answer(spec, request)
+        return answer(spec.model_copy(update={"max_output_tokens": allowance}), request)
 
     from loops.providers import remote  # Takes seconds, so it is left until a remote model is called.
 
-    return remote.complete(spec, headers, request, abandoned)
+    return remote.complete(spec, headers, request, allowance, abandoned)

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic_ai.models import Model
 
+from loops.providers.dialects import Dialect
 from loops.providers.spec import ModelSpec
 from loops.providers.transport import ModelHttp
 
@@ -18,37 +19,40 @@ _models: dict[tuple[object, ...], Model] = {}
 _building = threading.Lock()
 
 
-def model_for(spec: ModelSpec, headers: dict[str, str]) -> Model:
+def model_for(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Model:
     """Call this off the event loop, as the first call imports an SDK; use the model only on the loop."""
-    identity = (spec.model, spec.base_url, spec.protocol, spec.output_limit_field, *sorted(headers.items()))
+    wording = dialect.protocol, dialect.limit_field, dialect.encrypted_reasoning
+    identity = (spec.model, spec.base_url, *wording, *sorted(headers.items()))
     if identity not in _models:
         with _building:
             if identity not in _models:
                 import_module("genai_prices.data")  # Otherwise loaded on the loop, by the first reply.
-                _models[identity] = (_anthropic if spec.provider == "anthropic" else _openai)(spec, headers)
+                is_anthropic = dialect.protocol == "messages"
+                _models[identity] = _anthropic(spec, headers) if is_anthropic else _openai(spec, headers, dialect)
     return _models[identity]
 
 
-def _openai(spec: ModelSpec, headers: dict[str, str]) -> Model:
+def _openai(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Model:
     from openai import AsyncOpenAI
-    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.openai import OpenAIProvider
+
+    from loops.providers.openai_models import ChatModel, ResponsesModel
 
     http = ModelHttp(headers)
     client = AsyncOpenAI(base_url=spec.base_url or OPENAI_URL, api_key=NO_KEY, max_retries=0, http_client=http)
     provider = OpenAIProvider(openai_client=client)
     profile: Any = {"json_schema_transformer": None}  # Schemas go as they were written.
-    known = provider.model_profile(spec.model_name) or {}
-    needs_responses = not spec.base_url and known.get("openai_chat_function_tools_require_reasoning_off")
-    if spec.protocol == "responses" or (needs_responses and not spec.protocol):
+    if dialect.protocol == "responses":
+        # The name says nothing of these: an Azure deployment can be called anything.
+        profile["openai_supports_phase"] = True
+        profile["openai_supports_encrypted_reasoning_content"] = dialect.encrypted_reasoning
         _ = client.responses  # The SDK imports each resource on first use.
-        return OpenAIResponsesModel(spec.model_name, provider=provider, profile=profile)
+        return ResponsesModel(spec.model_name, provider=provider, profile=profile)
 
-    limit_field = spec.output_limit_field or ("max_tokens" if spec.base_url else "max_completion_tokens")
-    profile["openai_chat_supports_max_completion_tokens"] = limit_field == "max_completion_tokens"
+    profile["openai_chat_supports_max_completion_tokens"] = dialect.limit_field == "max_completion_tokens"
     profile["openai_chat_function_tools_require_reasoning_off"] = False  # Another server may well allow both.
     _ = client.chat.completions
-    return OpenAIChatModel(spec.model_name, provider=provider, profile=profile)
+    return ChatModel(spec.model_name, provider=provider, profile=profile)
 
 
 def _anthropic(spec: ModelSpec, headers: dict[str, str]) -> Model:

@@ -3,6 +3,7 @@
 import re
 
 import httpx2
+from django.utils import timezone
 from pydantic_ai.exceptions import (
     ModelConnectionError,
     ModelContextWindowExceededError,
@@ -13,6 +14,9 @@ from pydantic_ai.exceptions import (
 )
 
 from loops.providers.errors import BadRequest, ContextOverflow, ModelError, Outage
+from loops.providers.messages import Usage
+from loops.providers.replies import BrokenOff
+from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
 from rulings.formats import duration
 from rulings.text import storable
@@ -24,7 +28,28 @@ OVERFLOW = re.compile(
     r"context_length_exceeded|maximum context length|exceeds? the context window"  # OpenAI, vLLM
     r"|prompt is too long|exceed context limit"  # Anthropic
     r"|exceed_context_size|exceeds the available context"  # llama.cpp
-    r"|longer than the maximum model length|context length is only",  # vLLM
+    r"|longer than the maximum model length|context length is only"  # vLLM
+    r"|longer than the context length|input token count",  # Ollama, Gemini
+    re.IGNORECASE,
+)
+# Groq, Ollama and llama.cpp answer with an error when they cannot parse what the model wrote.
+UNPARSED = re.compile(
+    r"tool_use_failed|json_validate_failed|output_parse_failed|error parsing tool call|Failed to parse input at pos"
+)
+FILTERED = re.compile(r"content.(filter|polic|management)|flagged|moderation|invalid_prompt|exists risk", re.IGNORECASE)
+WRONG_KEY = re.compile(r"api.key.(not valid|invalid|expired)|valid API key|incorrect API key", re.IGNORECASE)
+RETIRED = re.compile(r"decommission|deprecated|retired|no longer (available|supported)|end.of.(its )?life", re.I)
+NO_SUCH_MODEL = re.compile(
+    r"model.not.found|DeploymentNotFound|(invalid|unknown|no such) model|valid model|model not exist"
+    r"|model.{0,120}(does not exist|not found)",
+    re.IGNORECASE,
+)
+# A 400 about the account, the model or a setting will meet every call, whatever the call says.
+EVERY_CALL = re.compile(
+    r"header|workspace|organi[sz]ation|billing|api.version|location is not|region|data.(residency|policy|retention)"
+    r"|unsupported|not support|n't support|not (enabled|available)|unrecognized|unknown (parameter|name|field|variant)"
+    r"|extra inputs|temperature|reasoning|thinking|max_(completion_|output_)?tokens|service_tier|tool.choice"
+    r"|tool-call-parser|--jinja|chat.template|schema|function_declarations|\btools[.\[]",
     re.IGNORECASE,
 )
 
@@ -33,6 +58,9 @@ def explain(error: Exception, spec: ModelSpec) -> ModelError:
     model = f"The model '{spec.name}'"
     if isinstance(error, ModelHTTPError):
         return _refusal(error, spec, f"HTTP {error.status_code}: {_quote(_message(error.body))}")
+    if isinstance(error, BrokenOff):
+        why = f"{model} failed before it finished its reply. (It ended with: {_quote(error)})"
+        return Outage(why, maybe_billed=error.began, usage=error.usage)
     if isinstance(error, TimeoutError) or (isinstance(error, ModelTimeoutError) and error.phase == "read"):
         return Outage(
             f"{model} did not answer within {duration(spec.timeout_seconds)}. If it is slow, raise timeout_seconds.",
@@ -53,6 +81,23 @@ def explain(error: Exception, spec: ModelSpec) -> ModelError:
     )
 
 
+def unusable_reply(error: ModelHTTPError) -> str:
+    """What to tell the model, if the error is about what it wrote and not about what it was asked."""
+    if not UNPARSED.search(str(error.body)):
+        return ""
+    return f"The provider could not read it: {_quote(_message(error.body)).rstrip('.')}."
+
+
+def prompt_was_cut(spec: ModelSpec, usage: Usage | None) -> ContextOverflow:
+    return ContextOverflow(
+        f"The server of the model '{spec.name}' cut the prompt to fit its context and answered without the rest, so "
+        "the answer was not used. Give the server a longer context (for Ollama, set OLLAMA_CONTEXT_LENGTH), "
+        "or shorten the prompt or the tools' results.",
+        maybe_billed=True,
+        usage=usage,
+    )
+
+
 def _was_sent(error: BaseException) -> bool:
     dropped = isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError)
     return dropped or (error.__cause__ is not None and _was_sent(error.__cause__))
@@ -60,11 +105,13 @@ def _was_sent(error: BaseException) -> bool:
 
 def _refusal(error: ModelHTTPError, spec: ModelSpec, said: str) -> ModelError:
     status, body, model = error.status_code, str(error.body), f"the model '{spec.name}'"
-    if status in (401, 403):
-        if spec.key_name is None:
+    if status in (400, 403, 422) and FILTERED.search(body):
+        return BadRequest(f"The provider of {model} refused what this request says. Reword it. ({said})")
+    if status in (401, 403) or (status == 400 and WRONG_KEY.search(body)):
+        if not spec.secret_names:
             return ModelError(f"The server of {model} refused a call without a key. Set api_key_env. ({said})")
         return ModelError(
-            f"The key for {model} was refused. Paste a valid key in Settings as {spec.key_name}, "
+            f"The key for {model} was refused. Paste a valid key in Settings as {spec.secret_names[0]}, "
             f"or correct the environment variable of that name, which wins if it is set. ({said})"
         )
     if isinstance(error, ModelQuotaExceededError) or error.provider_error_code == "api_key_spend_limit_exceeded":
@@ -82,16 +129,47 @@ def _refusal(error: ModelHTTPError, spec: ModelSpec, said: str) -> ModelError:
             f"The conversation is longer than {model} can read. Shorten the prompt or the tools' results, "
             f"lower max_output_tokens, or choose a model with a longer context. ({said})"
         )
-    if status in (408, 409, 429) or status >= 500:
+    if status in (408, 409, 429, 498) or status >= 500:
         trouble = "is limiting our rate" if status == 429 else "is unavailable"
         return Outage(f"The provider of {model} {trouble}. ({said})", retry_after=error.retry_after)
-    refused = BadRequest if status in (400, 422) else ModelError
-    return refused(f"The provider of {model} refused the request. Check the model's name and settings. ({said})")
+    return _lasting_refusal(status, body, spec, said) or BadRequest(
+        f"The provider of {model} refused the request. Check the prompt, and the model's name and settings. ({said})"
+    )
+
+
+def _lasting_refusal(status: int, body: str, spec: ModelSpec, said: str) -> ModelError | None:
+    """The error, if every call to this model would be refused alike."""
+    model = f"the model '{spec.name}'"
+    today = timezone.now().date()
+    if (ending := retirement_of(spec)) and ending.on <= today and (status in (404, 410) or NO_SUCH_MODEL.search(body)):
+        return ModelError(f"{ending.sentence(today)} {ending.fix} ({said})")
+    if "anthropic-workspace-id" in body:
+        return ModelError(
+            f"The key for {model} needs the id of a workspace. Add `headers: {{anthropic-workspace-id: wrkspc_…}}` to "
+            f"the model's definition, or use a key that was made in one workspace. ({said})"
+        )
+    if status == 410 or (RETIRED.search(body) and not re.search("parameter|temperature", body)):
+        return ModelError(
+            f"The provider has retired {spec.model_name}. Choose another for {model} in Settings. ({said})"
+        )
+    if NO_SUCH_MODEL.search(body) or "not_found_error" in body:
+        return ModelError(
+            f"The provider has no model {spec.model_name}: it may be retired, misspelt or closed to this key. "
+            f"Choose another for {model} in Settings. ({said})"
+        )
+    if status not in (400, 422) or EVERY_CALL.search(body):
+        return ModelError(f"The provider of {model} refuses calls like this one. Check its name and settings. ({said})")
+    return None
 
 
 def _message(body: object) -> object:
-    while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
-        body = inner
+    match body:
+        case [inner] | {"error": inner} | {"metadata": {"raw": inner}} if (
+            inner
+        ):  # OpenRouter's `raw` is the host's own.
+            return _message(inner)
+        case {"message": inner} if inner:
+            return inner
     return body or "no reason given"
 
 

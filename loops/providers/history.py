@@ -1,22 +1,23 @@
-"""Our messages to pydantic-ai's and back. Whatever a model once wrote, the history must be one that servers accept."""
+"""Our messages as pydantic-ai's. Whatever a model once wrote, the history must be one that servers accept."""
 
 import json
 import re
-from dataclasses import asdict, replace
 from itertools import count
 from typing import Any
 
 from pydantic_ai import messages as wire
 from pydantic_core import from_json
 
-from loops.providers.messages import Prompt, Reply, Request, ToolCall, Usage
+from loops.providers.dialects import Dialect
+from loops.providers.messages import Prompt, Reply, Request, ToolCall
 from rulings.text import storable
 
 NOT_PLAIN = re.compile(r"[^a-zA-Z0-9_-]")
 BLANK = "(empty)"  # Anthropic refuses blank text, and many chat templates refuse a missing turn.
 
 
-def to_wire(request: Request, provider: str) -> list[wire.ModelMessage]:
+def to_wire(request: Request, provider: str, dialect: Dialect, source: str) -> list[wire.ModelMessage]:
+    """A reply that came from `source` goes back as it came. Any other goes as plain text and calls."""
     history: list[wire.ModelMessage] = []
     asking: list[wire.ModelRequestPart] = []
     if request.system.strip():
@@ -26,8 +27,9 @@ def to_wire(request: Request, provider: str) -> list[wire.ModelMessage]:
     for message in request.messages:
         if isinstance(message, Reply):
             # Anthropic wants ids to be unique across the whole conversation, which some models do not manage.
-            sent_as = {call.id: _claim(NOT_PLAIN.sub("_", call.id), taken) for call in message.calls}
-            history += [wire.ModelRequest(asking), wire.ModelResponse(_parts(message, sent_as), provider_name=provider)]
+            sent_as = {call.id: claim_id(_acceptable_id(call.id, dialect), taken) for call in message.calls}
+            parts = _parts(message, _layout(message, provider, dialect, source), provider, sent_as)
+            history += [wire.ModelRequest(asking), wire.ModelResponse(parts, provider_name=provider)]
             asking = []
         elif isinstance(message, Prompt):
             asking.append(wire.UserPromptPart(_words(message.text)))
@@ -43,46 +45,13 @@ def to_wire(request: Request, provider: str) -> list[wire.ModelMessage]:
     return [message for message in [*history, wire.ModelRequest(asking)] if message.parts]
 
 
-def from_wire(response: wire.ModelResponse) -> Reply:
-    details = response.provider_details or {}
-    if response.finish_reason == "content_filter" or details.get("finish_reason") == "schema_enforcement_failed":
-        response = replace(response, parts=[])  # The provider has withdrawn them, perhaps in mid-sentence.
-    taken: set[str] = set()
-    calls: list[ToolCall] = []
-    reasoning = [
-        asdict(part) | {"content": storable(part.content)}
-        for part in response.parts
-        if isinstance(part, wire.ThinkingPart)
-    ]
-    for part in response.tool_calls:
-        arguments = part.args if isinstance(part.args, str) else json.dumps(part.args or {}, ensure_ascii=False)
-        id = _claim(storable(part.tool_call_id or ""), taken)
-        calls.append(ToolCall(id=id, name=storable(part.tool_name), arguments=storable(arguments) or "{}"))
-        if part.provider_details:  # Gemini signs its reasoning on the call itself.
-            reasoning.append({"call": id, "provider_name": part.provider_name, "details": part.provider_details})
-
-    counts = response.usage
-    usage = Usage(
-        input=counts.input_tokens,
-        cached=counts.cache_read_tokens,
-        cache_write=counts.cache_write_tokens,
-        output=counts.output_tokens,
-    ).sane()
-    return Reply(
-        text=storable(response.text or details.get("refusal") or ""),
-        calls=calls,
-        cut_off=response.finish_reason == "length",
-        usage=usage if usage.total else None,  # No real call is free of tokens: zeros mean "not counted".
-        reasoning=reasoning,
-    )
-
-
 def plain_name(name: str) -> str:
     """Servers check tool names in the history too, and a model can invent any."""
     return NOT_PLAIN.sub("_", name)[:64] or "unnamed"
 
 
-def _claim(wanted: str, taken: set[str]) -> str:
+def claim_id(wanted: str, taken: set[str]) -> str:
+    """The id that a call asks for, or a new one if that is empty or taken."""
     if not wanted or wanted in taken:
         # Nine letters and digits, the only form that Mistral accepts.
         wanted = next(id for number in count(len(taken)) if (id := f"call{number:05}") not in taken)
@@ -90,35 +59,57 @@ def _claim(wanted: str, taken: set[str]) -> str:
     return wanted
 
 
+def _acceptable_id(id: str, dialect: Dialect) -> str:
+    """Kimi writes ids such as `functions.find:0`, and loses its way if they come back changed."""
+    return id if dialect.protocol == "chat_completions" else NOT_PLAIN.sub("_", id)[:64]
+
+
 def _words(text: str) -> str:
     return storable(text) if text.strip() else BLANK
 
 
-def _parts(reply: Reply, sent_as: dict[str, str]) -> list[wire.ModelResponsePart]:
-    parts: list[wire.ModelResponsePart] = [wire.ThinkingPart(**part) for part in reply.reasoning if "call" not in part]
-    if reply.text.strip() or not reply.calls:
-        parts.append(wire.TextPart(_words(reply.text)))
-    signatures = {part["call"]: part for part in reply.reasoning if "call" in part}
-    for call in reply.calls:
-        signed = signatures.get(call.id, {})
-        parts.append(
-            wire.ToolCallPart(
-                plain_name(call.name),
-                _arguments(call.arguments),
-                sent_as[call.id],
-                provider_name=signed.get("provider_name"),
-                provider_details=signed.get("details"),
-            )
-        )
+def _layout(reply: Reply, provider: str, dialect: Dialect, source: str) -> list[dict[str, Any]]:
+    """The parts to send, in the form of `Reply.parts`."""
+    if dialect.replay and reply.parts and reply.source == source:
+        # Responses refuses reasoning that leads to nothing, as when the output limit cut it short.
+        ends_in_thought = dialect.protocol == "responses" and reply.parts[-1]["kind"] == "thinking"
+        if not ends_in_thought:
+            return reply.parts
+    reasoning = [part for part in reply.reasoning if dialect.replay and part.get("provider_name") == provider]
+    signed = {part["call"]: part["details"] for part in reasoning if "call" in part}
+    return [
+        *({"kind": "thinking", **part} for part in reasoning if "call" not in part),
+        {"kind": "text"},
+        *({"kind": "tool-call", "provider_details": signed.get(call.id)} for call in reply.calls),
+    ]
+
+
+def _parts(
+    reply: Reply, layout: list[dict[str, Any]], provider: str, sent_as: dict[str, str]
+) -> list[wire.ModelResponsePart]:
+    parts: list[wire.ModelResponsePart] = []
+    calls = iter(reply.calls)
+    for part in layout:
+        marks: dict[str, Any] = {name: part.get(name) for name in ("id", "provider_details")}
+        marks["provider_name"] = provider
+        if part["kind"] == "thinking":
+            parts.append(wire.ThinkingPart(part["content"], signature=part.get("signature"), **marks))
+        elif part["kind"] == "tool-call":
+            call = next(calls)
+            parts.append(wire.ToolCallPart(plain_name(call.name), _arguments(call), sent_as[call.id], **marks))
+        elif (text := part.get("content", reply.text)).strip():
+            parts.append(wire.TextPart(storable(text), **marks))
+    if all(isinstance(part, wire.ThinkingPart) for part in parts):
+        parts.append(wire.TextPart(BLANK))
     return parts
 
 
-def _arguments(written: str) -> dict[str, Any]:
+def _arguments(call: ToolCall) -> str:
     """Always an object in strict JSON: llama.cpp answers 500 to anything else in the history."""
-    written = storable(written)
+    written = storable(call.arguments)
     try:
         value = from_json(written)
         json.dumps(value, allow_nan=False)
     except ValueError:
         value = None
-    return value if isinstance(value, dict) else {"INVALID_JSON": written}
+    return written if isinstance(value, dict) else json.dumps({"INVALID_JSON": written})

@@ -49,10 +49,16 @@ class Reply(Value):
     calls: list[ToolCall] = []
     cut_off: bool = False
     """The model reached its output limit."""
+    trouble: str = ""
+    """Why there is no text, if the provider withheld or could not read what the model wrote."""
     usage: Usage | None = None
     """None when the provider reported none."""
+    parts: list[dict[str, Any]] = []
+    """Its thinking, text and calls in order, with their signatures. Empty if `text` and `calls` say it all."""
+    source: str = ""
+    """Stands for the model and server that wrote `parts`, and that alone get them back."""
     reasoning: list[dict[str, Any]] = []
-    """Opaque parts that the provider wants back on the next turn."""
+    """What format 1 stored in place of `parts`: the thinking and signatures, without their order."""
 
 
 class ToolResult(Value):

@@ -1,95 +1,170 @@
 """One request to a model over HTTP, through pydantic-ai."""
 
+import hashlib
 import threading
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import anyio
 import httpx2
 from pydantic_ai.direct import model_request
-from pydantic_ai.exceptions import ModelEmptyResponseError
+from pydantic_ai.exceptions import ModelAPIError, ModelEmptyResponseError, ModelHTTPError
+from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
+from loops.providers import dialects, failures, truncation
 from loops.providers.connections import model_for
-from loops.providers.failures import explain
-from loops.providers.history import from_wire, plain_name, to_wire
+from loops.providers.dialects import Dialect
+from loops.providers.history import plain_name, to_wire
 from loops.providers.messages import Reply, Request, ToolOffer
-from loops.providers.portal import wait
+from loops.providers.portal import Abandoned, wait
+from loops.providers.replies import from_wire
 from loops.providers.schemas import enforceable
 from loops.providers.spec import ModelSpec
 
 CONNECT_SECONDS = 10
+OLLAMA_PORT = 11434
 
 
-def complete(spec: ModelSpec, headers: dict[str, str], request: Request, abandoned: threading.Event) -> Reply:
-    model = model_for(spec, headers)
-    history = to_wire(request, model.system)
-    tools = _tools(spec, request)
-    output = _native_output(spec, model, request.output_schema)
-    parameters = ModelRequestParameters(
-        function_tools=tools, output_mode="native" if output else "text", output_object=output
+def complete(
+    spec: ModelSpec, headers: dict[str, str], request: Request, allowance: int, abandoned: threading.Event
+) -> Reply:
+    """A refusal costs nothing, so one that is only about how we asked is followed at once by another wording."""
+    dialect = dialects.first_dialect(spec, allowance)
+    dialect = replace(
+        dialect,
+        native_schema=bool(request.output_schema),
+        replay=any(isinstance(message, Reply) and (message.parts or message.reasoning) for message in request.messages),
     )
-    settings = _settings(spec, model)
-    if tools and (request.tool_use == "none" or not request.tools):
-        settings["tool_choice"] = "none"
-
-    async def ask() -> Reply:
+    while True:
+        attempt = Attempt(spec, model_for(spec, headers, dialect), dialect, request, abandoned)
         try:
-            with anyio.fail_after(spec.timeout_seconds):  # The client's own timeout restarts with every byte.
-                response = await model_request(
-                    model, history, model_settings=settings, model_request_parameters=parameters
-                )
-            return from_wire(response)
+            response = attempt.send()
+            reply = from_wire(response, attempt.offers, attempt.source)
+            break
+        except Abandoned:
+            raise
         except ModelEmptyResponseError:
             return Reply()
         except Exception as error:  # The SDKs do not validate replies, so an odd one can raise anything.
-            raise explain(error, spec) from None  # The cause may quote the key.
-
-    return wait(ask, abandoned)
-
-
-def _settings(spec: ModelSpec, model: Model) -> Any:
-    # Connecting gives up first, so that a server never reached is not taken for one that may have billed us.
-    timeout = httpx2.Timeout(spec.timeout_seconds, connect=min(CONNECT_SECONDS, spec.timeout_seconds / 2))
-    settings: dict[str, Any] = {"max_tokens": spec.output_allowances[-1], "timeout": timeout}
-    if spec.temperature is not None:
-        settings["temperature"] = spec.temperature
-    if spec.reasoning_effort and spec.provider == "anthropic":
-        settings["thinking"] = spec.reasoning_effort != "none" and spec.reasoning_effort
-    elif spec.reasoning_effort:
-        settings["openai_reasoning_effort"] = spec.reasoning_effort
-    if spec.provider == "anthropic":
-        settings["anthropic_cache_messages"] = True
-        if spec.temperature is not None:  # Later versions of the API have no temperature.
-            settings["extra_headers"] = {"anthropic-version": "2023-06-01"}
-    elif not spec.base_url:
-        settings["openai_store"] = False
-        if not spec.price:  # The listed prices are this tier's, and a project can be set to a dearer one.
-            settings["openai_service_tier"] = "default"
-    return settings
+            if isinstance(error, ModelHTTPError):
+                if trouble := failures.unusable_reply(error):
+                    return Reply(trouble=trouble)
+                if another := dialects.after_refusal(spec, dialect, error):
+                    dialect = another
+                    continue
+            raise failures.explain(error, spec) from None  # The cause may quote the key.
+    dialects.remember(spec, dialect)
+    if spec.base_url and attempt.was_cut(response):
+        raise failures.prompt_was_cut(spec, reply.usage)
+    return reply
 
 
-def _tools(spec: ModelSpec, request: Request) -> list[ToolDefinition]:
-    offers = request.tools if request.tool_use == "auto" else []
-    if spec.provider == "anthropic" and not offers:
-        # Anthropic wants tools defined wherever the history holds calls.
-        replies = [message for message in request.messages if isinstance(message, Reply)]
-        if called := sorted({plain_name(call.name) for reply in replies for call in reply.calls}):
-            offers = request.tools or [ToolOffer(name=name, description="", parameters={}) for name in called]
-    return [
-        ToolDefinition(
-            name=offer.name,
-            description=offer.description,
-            parameters_json_schema={"type": "object", "properties": {}} | offer.parameters,
-            strict=False,
+@dataclass(frozen=True)
+class Attempt:
+    spec: ModelSpec
+    model: Model
+    dialect: Dialect
+    request: Request
+    abandoned: threading.Event
+
+    @property
+    def offers(self) -> list[ToolOffer]:
+        """The tools that the model may call in this reply."""
+        return self.request.tools if self.request.tool_use == "auto" else []
+
+    @property
+    def source(self) -> str:
+        """Stands for who answers. A signature is good only with the model and the server that made it."""
+        return hashlib.sha256(f"{self.spec.model} {self.spec.base_url} {self.dialect.protocol}".encode()).hexdigest()[
+            :8
+        ]
+
+    def send(self, **more: Any) -> ModelResponse:
+        history = to_wire(self.request, self.model.system, self.dialect, self.source)
+        tools, output = self._tools(), self._native_output()
+        parameters = ModelRequestParameters(
+            function_tools=tools, output_mode="native" if output else "text", output_object=output
         )
-        for offer in offers
-    ]
+        settings: Any = self._settings() | self._caching() | more
+        if tools and not self.offers:
+            settings["tool_choice"] = "none"
 
+        async def ask() -> ModelResponse:
+            with anyio.fail_after(self.spec.timeout_seconds):  # The client's own timeout restarts with every byte.
+                return await model_request(
+                    self.model, history, model_settings=settings, model_request_parameters=parameters
+                )
 
-def _native_output(spec: ModelSpec, model: Model, schema: dict[str, Any] | None) -> OutputObjectDefinition | None:
-    """The schema, if the provider can take it. The caller states it in the prompt and checks the reply either way."""
-    if schema and model.profile.get("supports_json_schema_output") and enforceable(spec.provider, schema):
-        return OutputObjectDefinition(schema, name="answer", strict=spec.provider == "anthropic")
-    return None
+        return wait(ask, self.abandoned)
+
+    def was_cut(self, response: ModelResponse) -> bool:
+        """Whether the server answered without having read all of the request."""
+        signed = (response.provider_details or {}).get("fingerprint") == "fp_ollama"
+        is_ollama = signed or httpx2.URL(self.spec.base_url or "").port == OLLAMA_PORT
+        if truncation.counted_too_few(self.request, response.usage.input_tokens, is_ollama=is_ollama):
+            return True
+        if signed and len(self.request.messages) > 1:
+            # One short message that was dropped does not show in the count. Ollama will show its prompt, unanswered.
+            with suppress(ModelAPIError, TimeoutError):
+                shown = self.send(extra_body={"_debug_render_only": True}, max_tokens=1).provider_details or {}
+                return bool(shown.get("rendered")) and truncation.lacks_the_task(self.request, shown["rendered"])
+        return False
+
+    def _settings(self) -> dict[str, Any]:
+        spec = self.spec
+        # Connecting gives up first, so that a server never reached is not taken for one that may have billed us.
+        timeout = httpx2.Timeout(spec.timeout_seconds, connect=min(CONNECT_SECONDS, spec.timeout_seconds / 2))
+        settings: dict[str, Any] = {"max_tokens": self.dialect.output, "timeout": timeout}
+        if spec.temperature is not None:
+            settings["temperature"] = spec.temperature
+        if spec.reasoning_effort and (spec.provider == "anthropic" or not spec.base_url):
+            # pydantic-ai knows these models, and picks the nearest effort that each takes.
+            settings["thinking"] = spec.reasoning_effort != "none" and spec.reasoning_effort
+        elif spec.reasoning_effort:
+            settings["openai_reasoning_effort"] = spec.reasoning_effort
+        if spec.provider == "anthropic":
+            if spec.temperature is not None:  # Later versions of the API have no temperature.
+                settings["extra_headers"] = {"anthropic-version": "2023-06-01"}
+        elif not spec.base_url or self.dialect.protocol == "responses":
+            settings["openai_store"] = False
+            if not (spec.base_url or spec.price):  # The listed prices are this tier's, and a project can have another.
+                settings["openai_service_tier"] = "default"
+        return settings
+
+    def _caching(self) -> dict[str, Any]:
+        """Writing to a cache costs more than plain input, and pays only if a next turn will read it."""
+        if self.spec.provider == "anthropic":
+            return {"anthropic_cache_messages": bool(self.offers)}
+        charges_for_writes = self.model.profile.get("openai_supports_prompt_cache_breakpoints")
+        if charges_for_writes and self.dialect.cache_options and not self.offers:
+            return {"openai_prompt_cache_options": {"mode": "explicit"}}  # With no breakpoint, nothing is written.
+        return {}
+
+    def _tools(self) -> list[ToolDefinition]:
+        offers = self.offers
+        if self.spec.provider == "anthropic" and not offers:
+            # Anthropic wants tools defined wherever the history holds calls.
+            replies = [message for message in self.request.messages if isinstance(message, Reply)]
+            if called := sorted({plain_name(call.name) for reply in replies for call in reply.calls}):
+                offers = self.request.tools or [ToolOffer(name=name, description="", parameters={}) for name in called]
+        return [
+            ToolDefinition(
+                name=offer.name,
+                description=offer.description,
+                parameters_json_schema={"type": "object", "properties": {}} | offer.parameters,
+                strict=False,
+            )
+            for offer in offers
+        ]
+
+    def _native_output(self) -> OutputObjectDefinition | None:
+        """The schema, if the provider can take it. The caller states it in the prompt and checks the reply anyway."""
+        schema, provider = self.request.output_schema, self.spec.provider
+        supported = self.dialect.native_schema and self.model.profile.get("supports_json_schema_output")
+        if schema and supported and enforceable(provider, schema):
+            return OutputObjectDefinition(schema, name="answer", strict=provider == "anthropic")
+        return None

@@ -28,6 +28,7 @@ HTTP_HEADERS = {
 
 # OpenAI advises 25,000 tokens or more for a model that reasons. The smaller ones are for when money is short.
 OUTPUT_ALLOWANCES = (32_000, 16_000, 8_000, 4_096)
+NO_REASONING = ("gpt-3", "gpt-4", "chatgpt-", "ft:gpt-3", "ft:gpt-4")  # How OpenAI's older models' names begin.
 
 
 def _name_and_not_a_key(name: str) -> str:
@@ -69,7 +70,7 @@ class ModelSpec(NamedSpec):
     base_url: str | None = None
     """Another server that speaks the provider's protocol."""
     protocol: Literal["chat_completions", "responses"] | None = None
-    """Which of OpenAI's two APIs to speak. By default Chat Completions, unless the model needs Responses."""
+    """Which of OpenAI's two APIs to speak. By default Responses, or Chat Completions for GPT-4 or a base_url."""
     api_key_env: SecretName | None = None
     """The name of the environment variable, or of the secret in Settings, that holds the key."""
     headers: dict[str, str] = Field(default={}, max_length=20)
@@ -84,7 +85,7 @@ class ModelSpec(NamedSpec):
     """What Chat Completions calls that limit. By default max_tokens with a base_url, else max_completion_tokens."""
     price: Price | None = None
     """US dollars per million tokens. It may be left out for a well-known model."""
-    timeout_seconds: float = Field(default=300, gt=0, le=3600)
+    timeout_seconds: float = Field(default=600, gt=0, le=3600)
     """How long to wait for one reply."""
     temperature: float | None = Field(default=None, ge=0, le=2)
     """By default, the provider's own."""

@@ -1,6 +1,7 @@
 """The HTTP client under both SDKs: it decides what a request carries, and fills in what a casual server leaves out."""
 
 import json
+import re
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -18,7 +19,14 @@ PROTOCOL_HEADERS = {
     "host",
     "user-agent",
 }
-
+# For an error that came as HTTP 200 and names no status. Any other is taken for a 424, which is not tried again.
+STATUSES = {
+    "rate.?limit|too many requests|resource.exhausted|insufficient_quota": 429,
+    "overloaded|unavailable|server.error|api_error|internal|time.?out|timed out|try again|upstream": 503,
+    "authentication|api.key": 401,
+    "not.found": 404,
+    "invalid_(request|prompt)|content.filter|policy": 400,
+}
 
 trust = cache(httpx2.create_ssl_context)  # Reading the certificates takes a tenth of a second.
 
@@ -35,13 +43,49 @@ class ModelHttp(httpx2.AsyncClient):
             del request.headers[name]
         request.headers.update(self.credentials)
         response = await super().send(request, **options)
-        if response.status_code == 200:
-            with suppress(ValueError, TypeError, AttributeError, KeyError):  # The SDK reports what is past mending.
-                body = json.loads(await response.aread())
-                (_mend_message if request.url.path.endswith("/messages") else _mend_completion)(body)
-                headers = {"content-type": "application/json"}
-                return httpx2.Response(200, headers=headers, content=json.dumps(body), request=request)
-        return response
+        if response.status_code != 200:
+            return response
+        status, body = 200, None
+        if not (content := await response.aread()).strip():
+            # OpenRouter and DeepSeek send blank lines while a call waits its turn, and can give up with no more.
+            status, body = 504, {"error": {"message": "The reply was blank."}}
+        else:
+            with suppress(ValueError, TypeError, AttributeError, LookupError):  # The SDK reports what is past mending.
+                status, body = _mended(json.loads(content), request.url.path)
+        if body is None:
+            return response
+        headers = {"content-type": "application/json", "retry-after": response.headers.get("retry-after", "")}
+        return httpx2.Response(status, headers=headers, content=json.dumps(body), request=request)
+
+
+def _mended(body: Any, path: str) -> tuple[int, dict[str, Any]]:
+    """The status and the body that the server should have sent."""
+    if isinstance(body, list):  # Gemini wraps an error in one.
+        (body,) = body
+    choice = (body.get("choices") or [{}])[0]
+    if error := body.get("error") or choice.get("error") or (body.get("object") == "error" and body):
+        error = error if isinstance(error, dict) else {"message": str(error)}
+        message, usage = choice.get("message") or {}, body.get("usage") or {}
+        written = message.get("content") or message.get("tool_calls") or body.get("output") or body.get("content")
+        if not (written or usage.get("completion_tokens") or usage.get("output_tokens")):
+            return _status_of(error), {"error": error}
+        # The model had begun, so the call is paid for. It is read as a reply that ended for this reason.
+        reason = f"error {error.get('code') or error.get('type') or ''}".strip()
+        choice["finish_reason"] = body["stop_reason"] = reason
+        body |= {"error": None, "incomplete_details": {"reason": reason}, "choices": [choice]}
+    if path.endswith("/messages"):
+        _mend_message(body)
+    elif path.endswith("/responses"):
+        _mend_response(body)
+    return 200, body
+
+
+def _status_of(error: dict[str, Any]) -> int:
+    for name in ("code", "status", "status_code"):
+        if re.fullmatch(r"[45]\d\d", str(error.get(name))):
+            return int(error[name])
+    said = str(error)
+    return next((status for wording, status in STATUSES.items() if re.search(wording, said, re.IGNORECASE)), 424)
 
 
 def _fill(value: dict[str, Any], **defaults: Any) -> None:
@@ -49,19 +93,27 @@ def _fill(value: dict[str, Any], **defaults: Any) -> None:
 
 
 def _mend_message(body: dict[str, Any]) -> None:
-    _fill(body, usage={"input_tokens": 0, "output_tokens": 0})
+    _fill(body, usage={})
+    if not all(isinstance(body["usage"].get(name), int) for name in ("input_tokens", "output_tokens")):
+        body["usage"] = {"input_tokens": 0, "output_tokens": 0}
+    if body.get("stop_reason"):
+        _fill(body, content=[])
+    if isinstance(body["content"], str):
+        body["content"] = [{"type": "text", "text": body["content"]}]
+    for block in body["content"]:
+        if block["type"] == "text":
+            _fill(block, text="")
+        elif block["type"] == "tool_use":
+            _fill(block, id="", name="", input={})
 
 
-def _mend_completion(body: dict[str, Any]) -> None:
-    for choice in body["choices"]:
-        _fill(choice, index=0)
-        _fill(choice["message"], role="assistant")
-        for call in choice["message"].get("tool_calls") or []:
-            _fill(call, id="", type="function")
-            _fill(call["function"], name="", arguments="")
-            if not isinstance(arguments := call["function"]["arguments"], str):
-                call["function"]["arguments"] = json.dumps(arguments)
-    _fill(body, id="", model="", object="chat.completion")
-    usage = body.get("usage") or {}
-    counted = all(isinstance(usage.get(name), int) for name in ("prompt_tokens", "completion_tokens"))
-    body["usage"] = {"total_tokens": 0} | usage if counted else None
+def _mend_response(body: dict[str, Any]) -> None:
+    if body.get("status"):
+        _fill(body, output=[])
+    if not (body.get("incomplete_details") or {}).get("reason"):
+        body["incomplete_details"] = None  # Otherwise it hides the status.
+    for item in body["output"]:
+        if item["type"] == "message":
+            _fill(item, content=[])
+        elif item["type"] == "function_call":
+            _fill(item, call_id="", name="", arguments="")

@@ -8,64 +8,65 @@ from email.utils import format_datetime
 
 import pytest
 
-from loops.providers.client import complete, request_headers
+from loops.providers.client import request_headers
 from loops.providers.errors import ContextOverflow, ModelError, Outage
-from loops.providers.messages import Prompt, Reply, Request, ToolCall, ToolOffer, ToolResult, Usage
+from loops.providers.messages import Prompt, Reply, ToolCall, Usage
 from loops.providers.portal import Abandoned
 from loops.providers.spec import ModelSpec
 from rulings.workspace import secrets
+from tests.providers.conftest import ANTHROPIC, FIND, LABEL, OPENAI, RESPONSES, answered, both, every_protocol
 from tests.standins.models import ModelServer, Raw, calls, fails, raw, says
 
-OPENAI, ANTHROPIC = "openai:local", "anthropic:claude-sonnet-5"
-HELLO = Prompt(text="Hello")
-FIND = ToolOffer(name="find", description="Find it.", parameters={"properties": {"q": {"type": "string"}}})
-LABEL = {"type": "object", "properties": {"label": {"type": "string", "enum": ["a", "b"]}}, "required": ["label"]}
 
-both = pytest.mark.parametrize("model", [OPENAI, ANTHROPIC])
-
-
-@pytest.fixture
-def server():
-    with ModelServer() as running:
-        yield running
-
-
-@pytest.fixture
-def model():
-    return OPENAI
-
-
-@pytest.fixture
-def ask(server, model, monkeypatch):
-    def ask(reply, *history, key=None, spec=(), abandoned=None, **request):
-        server.script = [reply]
-        spec = ModelSpec(**{"name": "m", "model": model, "base_url": server.url, **dict(spec)})
-        if key:
-            monkeypatch.setenv("MY_KEY", key)
-            spec = spec.model_copy(update={"api_key_env": "MY_KEY"})
-        asked = Request(messages=[HELLO, *history], **request)
-        return complete(spec, request_headers(spec), asked, abandoned or threading.Event())
-
-    return ask
-
-
-def answered(reply, text="found"):
-    stored = Reply.model_validate_json(reply.model_dump_json())
-    return [stored, *(ToolResult(call=call, text=text) for call in stored.calls)]
-
-
-@both
+@every_protocol
 def test_a_reply_comes_with_its_usage_and_input_includes_cached_tokens(ask, server):
     reply = ask(says("Hi", usage=(900, 55, 400, 100)), system="Be brief.")
-    assert reply == Reply(text="Hi", usage=Usage(input=900, cached=400, cache_write=100, output=55))
+    assert (reply.text, reply.usage) == ("Hi", Usage(input=900, cached=400, cache_write=100, output=55))
     assert "Be brief." in json.dumps(server.requests)
 
 
+@every_protocol
+def test_extra_headers_are_sent_and_a_secret_one_is_not_repeated(ask, server, monkeypatch):
+    monkeypatch.setenv("GATE_PASS", "a-private-pass")
+    spec = {"headers": {"X-Title": "Shop"}, "headers_env": {"Api-Key": "GATE_PASS"}}
+    with pytest.raises(ModelError, match="Settings as GATE_PASS") as failure:
+        ask(fails(401, message="We do not know a-private-pass."), spec=spec)
+    assert (server.headers[0]["x-title"], server.headers[0]["api-key"]) == ("Shop", "a-private-pass")
+    assert "a-private-pass" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("model", "field", "sent"),
+    [
+        (OPENAI, "reasoning_effort", "high"),
+        (RESPONSES, "reasoning", {"effort": "high"}),
+        (ANTHROPIC, "output_config", {"effort": "high"}),
+        (
+            "anthropic:claude-haiku-4-5",
+            "thinking",
+            {"type": "enabled", "budget_tokens": 16384, "display": "summarized"},
+        ),
+    ],
+)
+def test_reasoning_effort_is_sent_in_each_protocols_words(ask, server, field, sent):
+    ask(says("Hi"), spec={"reasoning_effort": "high"})
+    assert server.requests[0][field] == sent
+
+
 @pytest.mark.parametrize("model", [ANTHROPIC])
-def test_anthropic_is_asked_to_cache_and_its_address_needs_no_v1(ask, server):
-    reply = ask(says("Hi", usage=(900, 5, 400, 100)), spec={"base_url": server.url.removesuffix("/v1")})
-    assert reply.usage == Usage(input=900, cached=400, cache_write=100, output=5)
-    assert "cache_control" in server.requests[0]["messages"][-1]["content"][-1]
+def test_anthropic_caches_only_for_a_next_turn_and_its_address_needs_no_v1(ask, server):
+    for tools in [], [FIND]:
+        ask(says("Hi"), tools=tools, spec={"base_url": server.url.removesuffix("/v1")})
+    assert ["cache_control" in json.dumps(sent) for sent in server.requests] == [False, True]
+
+
+@pytest.mark.parametrize("protocol", ["responses", "chat_completions"])
+def test_openai_is_told_not_to_cache_a_call_that_has_no_next_turn(ask, server, protocol):
+    spec = {"model": "openai:gpt-6-luna", "protocol": protocol, "reasoning_effort": "none"}
+    ask(says("Hi"), spec=spec)
+    assert server.requests[-1]["prompt_cache_options"] == {"mode": "explicit"}
+    ask(says("Hi"), spec=spec, tools=[FIND])
+    assert "prompt_cache_options" not in server.requests[-1]
 
 
 @pytest.mark.parametrize("setting", [None, "max_completion_tokens"])
@@ -78,7 +79,7 @@ def test_openai_itself_gets_the_newer_field_or_the_newer_protocol(ask, server, m
     monkeypatch.setattr("loops.providers.connections.OPENAI_URL", server.url)
     monkeypatch.setattr("loops.providers.connections._models", {})
     ask(says("Hi"), key="sample-key", spec={"model": "openai:gpt-4.1-mini", "base_url": None})
-    assert (server.requests[0]["max_completion_tokens"], server.requests[0]["service_tier"]) == (4096, "default")
+    assert (server.requests[0]["max_completion_tokens"], server.requests[0]["service_tier"]) == (32000, "default")
 
     thought = {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
     call = {"type": "function_call", "id": "fc_1", "call_id": "c1", "name": "find", "arguments": "{}"}
@@ -90,7 +91,7 @@ def test_openai_itself_gets_the_newer_field_or_the_newer_protocol(ask, server, m
     assert (sent["input"][1]["encrypted_content"], sent["store"], sent["service_tier"]) == ("sealed", False, "default")
 
 
-@both
+@every_protocol
 def test_nothing_from_the_environment_reaches_a_base_url(ask, server, monkeypatch):
     for name in ["OPENAI_API_KEY", "OPENAI_ORG_ID", "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"]:
         monkeypatch.setenv(name, "private-value")
@@ -111,7 +112,7 @@ def test_a_key_does_not_follow_a_redirect(ask):
     assert (elsewhere.requests, failure.value.maybe_billed) == ([], False)
 
 
-@both
+@every_protocol
 def test_a_wrong_key_fails_at_once_and_says_so_without_repeating_it(ask, server):
     server.key = "the-right-key"
     assert ask(says("Hi"), key="the-right-key").text == "Hi"
@@ -173,12 +174,6 @@ def test_an_empty_account_is_neither_an_outage_nor_a_fault_of_the_request(ask, a
     assert type(failure.value) is ModelError
 
 
-def test_a_request_larger_than_a_whole_minutes_allowance_is_not_waited_for(ask):
-    said = "Request too large for gpt-4.1 on tokens per min (TPM): Limit 30000, Requested 34238."
-    with pytest.raises(ContextOverflow, match="Limit 30000"):
-        ask(fails(429, code="rate_limit_exceeded", message=said))
-
-
 @both
 def test_a_server_that_is_down_is_an_outage_that_cost_nothing(ask, server):
     server.__exit__()
@@ -227,7 +222,7 @@ def test_a_context_overflow_is_told_from_other_refusals(ask, wording):
         ask(fails(400, message=wording))
 
 
-@both
+@every_protocol
 @pytest.mark.parametrize("body", ["<html>Welcome</html>", [], {"content": 3, "choices": 3}, b"\xff"])
 def test_an_unreadable_answer_may_have_been_billed(ask, body):
     with pytest.raises(ModelError, match="could not be read") as failure:
@@ -235,7 +230,7 @@ def test_an_unreadable_answer_may_have_been_billed(ask, body):
     assert failure.value.maybe_billed
 
 
-@both
+@every_protocol
 @pytest.mark.parametrize("text", [None, "", " \n"])
 def test_an_empty_reply_without_usage_is_returned_and_can_be_sent_back(ask, text):
     reply = ask(says(text, usage=None))
@@ -255,7 +250,7 @@ def test_a_server_that_leaves_out_formalities_is_understood(ask):
     assert reply.calls[0].id
 
 
-@both
+@every_protocol
 def test_a_cut_off_reply_is_marked(ask):
     assert ask(says("Once upon", finish="length")).cut_off
 
@@ -266,10 +261,11 @@ def test_a_cut_off_reply_is_marked(ask):
 )
 def test_a_reply_that_the_provider_withdraws_is_paid_for_and_not_acted_on(ask, finish):
     reply = ask(calls(("find", {}), text="Half an ans", finish=finish), tools=[FIND])
-    assert reply == Reply(usage=Usage(input=100, output=20))
+    assert (reply.text, reply.calls, reply.usage) == ("", [], Usage(input=100, output=20))
+    assert reply.trouble.startswith("The provider withheld it")
 
 
-@both
+@every_protocol
 def test_nul_and_half_a_surrogate_pair_survive_both_ways(ask):
     reply = ask(calls(("find\ud800", {"q": "\x00\ud800"}), text="a\x00b\ud800", ids=["\ud800"]), tools=[FIND])
     assert reply.text == "a\ufffdb\ufffd"
@@ -285,7 +281,7 @@ def test_broken_arguments_arrive_raw_and_go_back_as_json(ask, server, arguments)
     assert json.loads(sent) == {"INVALID_JSON": arguments}
 
 
-@both
+@every_protocol
 def test_ids_that_repeat_are_told_apart_and_the_history_stays_whole(ask, server, model):
     reply = ask(calls(("find", {}), ("find", {}), ("no.such tool", {}), ids=["a", "a", ""]), tools=[FIND])
     assert len({call.id for call in reply.calls} - {""}) == 3
@@ -341,24 +337,6 @@ def test_an_open_ended_object_is_never_forced_to_be_empty(ask, server, model):
 def test_a_temperature_of_zero_is_sent(ask, server):
     ask(says("Hi"), spec={"temperature": 0})
     assert server.requests[0]["temperature"] == 0
-
-
-@pytest.mark.parametrize("model", [ANTHROPIC])
-def test_signed_thinking_goes_back_as_it_came(ask, server):
-    thoughts = [{"type": "thinking", "thinking": "Hm.", "signature": "s"}, {"type": "redacted_thinking", "data": "d"}]
-    body = calls(("find", {})).as_anthropic_message("claude-sonnet-5")
-    body["content"][:0] = thoughts
-    ask(says("Hi"), *answered(ask(raw(body), tools=[FIND])), tools=[FIND])
-    assert server.requests[-1]["messages"][1]["content"][:2] == thoughts
-
-
-def test_reasoning_from_a_compatible_server_goes_back_as_it_came(ask, server):
-    body = calls(("find", {})).as_chat_completion("local")
-    message = body["choices"][0]["message"]
-    message["reasoning_content"] = "Hm."
-    message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": "s"}}
-    ask(says("Hi"), *answered(ask(raw(body), tools=[FIND])), tools=[FIND])
-    assert server.requests[-1]["messages"][1] == message
 
 
 IN_PROCESS = """

@@ -1,4 +1,4 @@
-"""A model server on loopback. It speaks Chat Completions and Anthropic Messages, and refuses what they refuse.
+"""A model server on loopback. It speaks Chat Completions, Responses and Messages, and refuses what they refuse.
 
     with ModelServer() as server:
         server.script = [calls(("find_order", {"order": "A1"})), says("Done.")]
@@ -8,15 +8,15 @@ Usage is None or (input, output[, cached[, cache_write]]), where input includes 
 """
 
 import json
-import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
+from tests.standins.model_requests import FAULTS, json_object
+
 USAGE = (100, 20)
-PLAIN = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
 
 _serial = count(1)
@@ -28,12 +28,15 @@ class Turn:
     calls: list
     usage: tuple | None
     finish: str
+    thought: str | None = None
 
     def counts(self):
         return (*self.usage, 0, 0)[:4]
 
     def as_chat_completion(self, model):
         message = {"role": "assistant", "content": self.text}
+        if self.thought:
+            message["reasoning_content"] = self.thought
         if self.calls:
             message["tool_calls"] = [
                 {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
@@ -48,10 +51,11 @@ class Turn:
         return body
 
     def as_anthropic_message(self, model):
-        content = [{"type": "text", "text": self.text}] if self.text else []
+        content = [{"type": "thinking", "thinking": self.thought, "signature": "signed"}] if self.thought else []
+        content += [{"type": "text", "text": self.text}] if self.text else []
         # This protocol carries arguments as an object, so broken ones cannot be expressed.
         content += [
-            {"type": "tool_use", "id": id, "name": name, "input": _object(arguments) or {}}
+            {"type": "tool_use", "id": id, "name": name, "input": json_object(arguments) or {}}
             for id, name, arguments in self.calls
         ]
         body = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": content}
@@ -62,6 +66,32 @@ class Turn:
             body["usage"] |= {"cache_read_input_tokens": cached, "cache_creation_input_tokens": stored}
         return body
 
+    def as_response(self, model):
+        output = []
+        if self.thought:
+            summary = [{"type": "summary_text", "text": self.thought}]
+            output.append({"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "sealed"})
+        if self.text:
+            content = [{"type": "output_text", "text": self.text, "annotations": []}]
+            message = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content}
+            output.append(message | {"phase": "commentary" if self.calls else "final_answer"})
+        output += [
+            {"type": "function_call", "id": f"fc_{next(_serial)}", "call_id": id, "name": name, "arguments": arguments}
+            for id, name, arguments in self.calls
+        ]
+        body = {"id": "resp_1", "object": "response", "created_at": 1, "model": model, "output": output}
+        body |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
+        if reason := {"length": "max_output_tokens", "content_filter": "content_filter"}.get(self.finish):
+            body |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
+        else:
+            body["status"] = "completed" if self.finish in STOP_REASONS else self.finish
+        if self.usage:
+            read, written, cached, stored = self.counts()
+            body["usage"] = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
+            body["usage"]["input_tokens_details"] = {"cached_tokens": cached, "cache_write_tokens": stored}
+            body["usage"]["output_tokens_details"] = {"reasoning_tokens": 0}
+        return body
+
 
 @dataclass
 class Raw:
@@ -70,18 +100,18 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
-def says(text, usage=USAGE, finish="stop"):
-    return Turn(text, [], usage, finish)
+def says(text, usage=USAGE, finish="stop", thought=None):
+    return Turn(text, [], usage, finish, thought)
 
 
-def calls(*wanted, text=None, usage=USAGE, ids=None, finish="tool_calls"):
+def calls(*wanted, text=None, usage=USAGE, ids=None, finish="tool_calls", thought=None):
     """Each call is (name, arguments): a dict, or a string to be sent as it is."""
     ids = ids or [f"call_{next(_serial)}" for _ in wanted]
     made = [
         (id, name, arguments if isinstance(arguments, str) else json.dumps(arguments))
         for id, (name, arguments) in zip(ids, wanted, strict=True)
     ]
-    return Turn(text, made, usage, finish)
+    return Turn(text, made, usage, finish, thought)
 
 
 def fails(status, retry_after=None, message="Something went wrong.", code=None, **more):
@@ -95,84 +125,6 @@ def raw(body, status=200):
     return Raw(body, status)
 
 
-def _object(text):
-    with suppress(ValueError, TypeError):
-        if isinstance(value := json.loads(text), dict):
-            return value
-    return None
-
-
-def chat_faults(body):
-    if body.get("tools") == [] or ("tool_choice" in body and "tools" not in body):
-        yield "'tools' must not be empty, and 'tool_choice' is only allowed with it."
-    if not all(PLAIN.fullmatch(tool["function"]["name"]) for tool in body.get("tools", [])):
-        yield "A tool's name does not match the pattern."
-    if (output := body.get("response_format", {}).get("json_schema")) and output["schema"].get("type") != "object":
-        yield "The schema of 'response_format' must be of type 'object'."
-    waiting = []
-    for message in body["messages"]:
-        if message["role"] == "tool":
-            if message["tool_call_id"] not in waiting:
-                yield f"The tool message for '{message['tool_call_id']}' answers no call."
-            waiting = [id for id in waiting if id != message["tool_call_id"]]
-            continue
-        if waiting:
-            break
-        made = message.get("tool_calls", [])
-        waiting = [call["id"] for call in made]
-        if message.get("content") is None and not made:
-            yield "A message needs 'content' or 'tool_calls'."
-        if len(set(waiting)) < len(waiting) or not all(waiting):
-            yield "Tool calls need distinct ids."
-        if any(_object(call["function"]["arguments"]) is None for call in made):
-            yield "The arguments of a tool call are not a JSON object."
-        if not all(PLAIN.fullmatch(call["function"]["name"]) for call in made):
-            yield "The name in a tool call does not match the pattern."
-    if waiting:
-        yield f"These tool calls have no result: {waiting}."
-
-
-def anthropic_faults(body):
-    if "max_tokens" not in body:
-        yield "max_tokens: Field required"
-    if re.search(r'"(minimum|maximum|minLength|maxLength|maxItems)": \d', json.dumps(body.get("output_config"))):
-        yield "output_config.format.schema: Bounds are not supported."
-    if not all(PLAIN.fullmatch(tool["name"]) for tool in body.get("tools", [])):
-        yield "A tool's name does not match the pattern."
-    waiting, used = [], []
-    for message in body["messages"]:
-        content = message["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        if not blocks or any(block["type"] == "text" and not block["text"].strip() for block in blocks):
-            yield "Messages and text blocks must not be empty."
-        if sorted(block["tool_use_id"] for block in blocks if block["type"] == "tool_result") != sorted(waiting):
-            yield f"Each tool_use needs one tool_result in the next message: {waiting}."
-        made = [block for block in blocks if block["type"] == "tool_use"]
-        waiting = [block["id"] for block in made]
-        used += waiting
-        if not all(isinstance(block["input"], dict) for block in made):
-            yield "tool_use.input: Input should be a valid dictionary"
-    if waiting:
-        yield f"These tool_use ids have no tool_result: {waiting}."
-    if len(set(used)) < len(used) or not all(PLAIN.fullmatch(id) for id in used):
-        yield "tool_use ids must be unique, and match the pattern."
-    if used and not body.get("tools"):
-        yield "A request with tool_use blocks must define tools."
-
-
-def responses_faults(body):
-    """OpenAI's newer protocol, which only `raw` replies can answer."""
-    made, answered = (
-        sorted(item["call_id"] for item in body["input"] if item.get("type") == kind)
-        for kind in ("function_call", "function_call_output")
-    )
-    if made != answered:
-        yield "Each function call needs one output."
-
-
-FAULTS = {"/v1/chat/completions": chat_faults, "/v1/messages": anthropic_faults, "/v1/responses": responses_faults}
-
-
 class ModelServer:
     """Answers from `respond(body)` if that is set, else from `script` in order. `respond` may block."""
 
@@ -183,6 +135,8 @@ class ModelServer:
         self.requests = []
         """The body of every request, the refused ones included."""
         self.headers = []
+        self._issued = {path: {} for path in FAULTS}
+        """Each reply that had thoughts, by the id of its first call. They must come back unchanged."""
         self._http = _Server(("127.0.0.1", port), _Handler)
         self._http.model = self
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
@@ -206,12 +160,19 @@ class ModelServer:
             return fails(401, message=f"Incorrect API key provided: {key}", code="invalid_api_key")
         if not (body.get("model") and (body.get("messages") or body.get("input"))):
             return fails(400, message="'model' and 'messages' are required.")
-        if fault := next(FAULTS[path](body), None):
+        if fault := next(FAULTS[path](body, headers, self._issued[path]), None):
             return fails(400, message=fault)
         reply = self.respond(body) if self.respond else self._next()
         if isinstance(reply, Raw):
             return reply
-        return Raw((reply.as_anthropic_message if anthropic else reply.as_chat_completion)(body["model"]))
+        forms = {"/v1/messages": reply.as_anthropic_message, "/v1/responses": reply.as_response}
+        sent = forms.get(path, reply.as_chat_completion)(body["model"])
+        if path == "/v1/responses" and "reasoning.encrypted_content" not in body.get("include", []):
+            for item in sent["output"]:
+                item.pop("encrypted_content", None)
+        if reply.thought and reply.calls:
+            self._issued[path][reply.calls[0][0]] = sent
+        return Raw(sent)
 
     def _next(self):
         try:

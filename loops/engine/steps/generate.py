@@ -8,8 +8,9 @@ from loops.engine import values
 from loops.engine.definitions.fields import Schema
 from loops.engine.model_calls import ask_model
 from loops.engine.steps.base import Step
-from loops.engine.steps.prompts import Prompted, tell
+from loops.engine.steps.prompts import Prompted, tell, was_told
 from loops.engine.walk import Place
+from loops.providers.embedded_json import values_in
 from loops.providers.messages import Reply, Request
 from loops.tools.schemas import conform
 
@@ -41,10 +42,14 @@ class GenerateStep(Step):
 def ask_until_usable(place: Place, model: str, request: Request, read: Callable[[Reply], T]) -> T:
     """`read` raises ValueError for a reply that will not do. The model is told why, once."""
     reply = ask_model(place / "try-1", model, request)
-    try:
-        return read(reply)
-    except ValueError as error:
-        request = request.continued(reply, tell(place / "try-1", f"That reply cannot be used. {error} Try once more."))
+    complaint = ""
+    # A reply that was sent back stays so, even if a later version could read it: the run went on from the second.
+    if not was_told(place / "try-1"):
+        try:
+            return read(reply)
+        except ValueError as error:
+            complaint = f"That reply cannot be used. {error} Try once more."
+    request = request.continued(reply, tell(place / "try-1", complaint))
     try:
         return read(ask_model(place / "try-2", model, request))
     except ValueError as error:
@@ -55,8 +60,22 @@ def parse_reply(reply: Reply, schema: dict[str, Any] | None) -> Any:
     if reply.cut_off:
         raise ValueError("It was cut off at the model's max_output_tokens.")
     if not reply.text.strip():
-        raise ValueError("It is empty.")
+        raise ValueError(reply.trouble or "It is empty.")
     if schema is None:
         return reply.text
-    unfenced = reply.text.strip().removeprefix("```json").removeprefix("```").removesuffix("```")
-    return conform(schema, values.parse(unfenced))
+    return _only_fitting_value(reply.text, schema)
+
+
+def _only_fitting_value(text: str, schema: dict[str, Any]) -> Any:
+    fitting: list[Any] = []
+    fault = ValueError("It is not valid JSON, and holds none.")
+    for value in values_in(text):
+        try:
+            fitting.append(conform(schema, values.plain(value)))
+        except ValueError as error:
+            fault = error
+        if fitting and not values.same(fitting[0], fitting[-1]):
+            raise ValueError("It holds more than one answer. Give only one.")
+    if not fitting:
+        raise fault
+    return fitting[0]

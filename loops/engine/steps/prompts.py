@@ -34,3 +34,8 @@ class Prompted(Spec):
 def tell(place: Place, words: str) -> Prompt:
     """Words of our own for the model. They are journalled so that the timeline shows all that it was told."""
     return Prompt(text=place.note("warning", lambda: words))
+
+
+def was_told(place: Place) -> bool:
+    """Whether `tell` was used here on an earlier walk."""
+    return place.walk.journal.find(f"{place.path}/.warning") is not None

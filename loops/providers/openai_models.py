@@ -1,0 +1,127 @@
+"""pydantic-ai's two OpenAI models, taught to read what the many servers that imitate OpenAI really send."""
+
+import json
+from typing import Any
+
+from pydantic_ai import messages as wire
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+from pydantic_ai.usage import RequestUsage
+
+# The fields of an assistant message that its server wants back untouched.
+REASONING_FIELDS = (
+    "reasoning",  # Ollama, vLLM, Groq
+    "reasoning_content",  # DeepSeek, llama.cpp
+    "reasoning_details",  # OpenRouter
+    "thinking_blocks",  # LiteLLM
+    "extra_content",  # Gemini
+    "encrypted_content",
+)
+
+
+class ChatModel(OpenAIChatModel):
+    def _process_response(self, response: Any, **_: Any) -> wire.ModelResponse:
+        """Read only what we use. pydantic-ai validates every field, and cuts `<think>` out of any part of a text."""
+        body = response.model_dump(warnings=False)
+        if not {"choices", "usage"} & response.model_fields_set:
+            raise ValueError("It has no choices.")
+        choice = (body["choices"] or [{}])[0]
+        message = choice.get("message") or {}
+        # OpenRouter can say "stop" while the model's own host says why it really stopped.
+        finish = [choice.get(name) for name in ("finish_reason", "native_finish_reason")]
+        return wire.ModelResponse(
+            self._parts(message),
+            usage=read_usage(body["usage"]),
+            provider_details={
+                "finish_reason": " ".join(dict.fromkeys(str(each) for each in finish if each)),
+                "refusal": message.get("refusal"),
+                "fingerprint": body.get("system_fingerprint"),
+                "rendered": (body.get("_debug_info") or {}).get("rendered_template"),
+            },
+        )
+
+    def _parts(self, message: dict[str, Any]) -> list[wire.ModelResponsePart]:
+        parts: list[wire.ModelResponsePart] = []
+        kept = {name: message[name] for name in REASONING_FIELDS if message.get(name) is not None}
+        content = message.get("content")
+        if isinstance(content, list):
+            blocks = [{"type": "text", "text": block} if isinstance(block, str) else block for block in content]
+            if any(block.get("type") == "thinking" for block in blocks):
+                kept["content"] = content
+            content = "".join(b.get("text") or "" for b in blocks if b.get("type") in ("text", "output_text", None))
+        if kept:
+            parts.append(wire.ThinkingPart("", provider_name=self.system, provider_details={"message": kept}))
+        if content is not None:
+            parts.append(wire.TextPart(_as_text(content)))
+        older_form = [{"function": message["function_call"]}] if message.get("function_call") else []
+        for call in message.get("tool_calls") or older_form:
+            function, signed = call.get("function") or {}, call.get("extra_content")
+            parts.append(
+                wire.ToolCallPart(
+                    str(function.get("name") or ""),
+                    _as_text(function.get("arguments") or ""),
+                    str(call.get("id") or ""),
+                    provider_name=self.system,
+                    provider_details={"extra_content": signed} if signed else None,
+                )
+            )
+        return parts
+
+    def _map_model_response(self, message: wire.ModelResponse) -> Any:
+        mapped: Any = super()._map_model_response(message)
+        for part in message.parts:
+            if isinstance(part, wire.ThinkingPart) and part.provider_details:
+                mapped |= part.provider_details.get("message", {})
+        return mapped
+
+
+class ResponsesModel(OpenAIResponsesModel):
+    def _map_usage(self, response: Any) -> RequestUsage:
+        return read_usage(response.model_dump(include={"usage"}, warnings=False)["usage"])
+
+
+def read_usage(reported: Any) -> RequestUsage:
+    """The tokens that are billed, in either protocol's spelling. Nothing, unless both input and output are given."""
+
+    def count(*paths: str) -> int | None:
+        found = []
+        for path in paths:
+            value = reported
+            for name in path.split("."):
+                value = value.get(name) if isinstance(value, dict) else None
+            if isinstance(value, int | float | str) and str(value).removesuffix(".0").isdecimal():
+                found.append(int(float(value)))
+        return max(found, default=None)
+
+    read, written = count("prompt_tokens", "input_tokens"), count("completion_tokens", "output_tokens")
+    total = count("total_tokens")
+    if read is None or not (written is not None or total):
+        return RequestUsage()
+    cached = count(
+        "prompt_tokens_details.cached_tokens",
+        "input_tokens_details.cached_tokens",
+        "prompt_cache_hit_tokens",  # DeepSeek
+        "cached_tokens",  # Moonshot, Together
+        "num_cached_tokens",  # Mistral
+        "cache_read_input_tokens",  # Proxies to Anthropic
+    )
+    stored = count(
+        "prompt_tokens_details.cache_write_tokens",
+        "input_tokens_details.cache_write_tokens",
+        "prompt_tokens_details.cache_creation_tokens",  # LiteLLM
+        "prompt_tokens_details.cache_creation_input_tokens",  # Alibaba
+        "cache_creation_input_tokens",
+    )
+    thought = count("completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens")
+    thought = thought or count("reasoning_tokens") or 0
+    written, cached, stored = written or 0, cached or 0, stored or 0
+    if cached + stored > read or (cached + stored != thought and total == read + cached + stored + written):
+        read += cached + stored  # Some proxies count as Anthropic does, with the cache outside the input.
+    if thought > written and (total or 0) <= read + written:
+        written += thought  # It cannot be a part of something smaller.
+    # Gemini and xAI leave reasoning out of the output, and it shows in the total.
+    written = max(written, (total or 0) - read)
+    return RequestUsage(input_tokens=read, cache_read_tokens=cached, cache_write_tokens=stored, output_tokens=written)
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

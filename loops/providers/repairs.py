@@ -1,0 +1,152 @@
+"""Reading what open models mean when their server's parser has let them down. Each repair has only one reading."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from loops.providers.embedded_json import read_value
+from loops.providers.messages import ToolOffer
+
+THINKING_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "[THINK]": "[/THINK]",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+}
+END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|return|>", "<|end|>", "<end_of_turn>")
+CALL_MARKUP = re.compile(
+    r"^[ \t]{0,8}(<tool_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<\uff5c(tool|DSML)"
+    r"|<function_calls>|<minimax:tool_call>|<tool_response>|<\|channel\|>commentary to=)"
+    r"|(?<=[.:!]) ?<tool_call>",
+    re.MULTILINE,
+)
+WRAPPING = re.compile(r"(?:\s|</?tool_call>|</function>|\[TOOL_CALLS\]|<\|python_tag\|>)*+")
+FUNCTION = re.compile(r"<function=([\w.-]{1,80})>\s*")
+PARAMETER = re.compile(r"<parameter=([^>\n]{1,200})>\n?(.*?)\n?</parameter>\s*", re.DOTALL)
+
+
+def without_thinking(text: str) -> str:
+    """The answer after the thoughts that a text begins with. Tags further in are part of the answer."""
+    for token in END_TOKENS:
+        if text.rstrip().endswith(token):
+            text = text.rstrip().removesuffix(token)
+    start = text.lstrip()
+    for opening, closing in THINKING_TAGS.items():
+        if start.startswith(opening):
+            return start.partition(closing)[2].lstrip()
+    # Some chat templates write the opening tag themselves, so only the closing one is in the reply.
+    thoughts, closing, answer = start.partition("</think>")
+    is_quoted = thoughts.startswith(("{", "[", "```")) or thoughts.endswith(("`", '"', "'", " "))
+    return answer.lstrip() if closing and "<think>" not in thoughts and not is_quoted else text
+
+
+def calls_in_text(text: str, offers: list[ToolOffer]) -> tuple[str, list[tuple[str, str]]]:
+    """Split off the tool calls that end a text, as names and arguments. Raises ValueError if they cannot be read."""
+    markup = CALL_MARKUP.search(text)
+    if markup and text.count("```", 0, markup.start()) % 2 == 0:  # Inside a code fence it is an example.
+        if calls := list(_marked_calls(text, markup.start(), offers)):
+            return text[: markup.start()].rstrip(), calls
+        raise ValueError("The tags hold no call.")
+    bare = _unfenced(text)
+    with suppress(ValueError):
+        value, end = read_value(bare)
+        calls = _as_calls(value)
+        if end == len(bare) and calls and all(_offer(name, offers) for name, _ in calls):
+            return "", calls
+    return text, []
+
+
+def _marked_calls(text: str, position: int, offers: list[ToolOffer]) -> Iterator[tuple[str, str]]:
+    while (wrapping := WRAPPING.match(text, position)) and (position := wrapping.end()) < len(text):
+        if not (function := FUNCTION.match(text, position)):
+            value, position = read_value(text, position)
+            yield from _as_calls(value)
+            continue
+        name, position = function[1], function.end()
+        arguments = {}
+        if text.startswith("{", position):
+            arguments, position = read_value(text, position)
+        while parameter := PARAMETER.match(text, position):
+            schema = _parameter(_offer(name, offers), parameter[1])
+            arguments[parameter[1]], position = _decoded(parameter[2], schema, object), parameter.end()
+        if not text.startswith("</function>", position):
+            raise ValueError("The call does not end.")
+        yield name, json.dumps(arguments, ensure_ascii=False)
+
+
+def _as_calls(value: Any) -> list[tuple[str, str]]:
+    calls = []
+    for each in value if isinstance(value, list) else [value]:
+        match each:
+            case {"name": str(name), "arguments": arguments} | {"name": str(name), "parameters": arguments} if (
+                each.keys() <= {"name", "arguments", "parameters", "type", "id"}
+            ):
+                calls.append((name, json.dumps(arguments, ensure_ascii=False)))
+            case {"type": "function", "function": dict(inner)}:
+                calls += _as_calls(inner)
+            case _:
+                raise ValueError("This is not a call.")
+    return calls
+
+
+def mend_call(name: str, arguments: str, offers: list[ToolOffer]) -> tuple[str, str]:
+    """The call as it was meant. What cannot be mended is left as it is, and the model will be told."""
+    offer = _offer(name, offers)
+    name, bare = offer.name if offer else name, _unfenced(arguments)
+    if bare in ("", "null", "[]", '""'):
+        return name, "{}"
+    with suppress(ValueError):
+        value = _one_object(bare)
+        mended = {key: _decoded(item, _parameter(offer, key), list | dict) for key, item in value.items()}
+        with suppress(ValueError):
+            if json.loads(arguments) == mended:
+                return name, arguments
+        return name, json.dumps(mended, ensure_ascii=False, allow_nan=False)
+    return name, arguments
+
+
+def _one_object(text: str) -> dict[str, Any]:
+    """An object that may be encoded twice, or have `{}` or a copy of itself run into it."""
+    found: dict[str, Any] = {}
+    position = 0
+    while position < len(text):
+        value, position = read_value(text, position)
+        if isinstance(value, str) and value.strip():
+            value = _one_object(value.strip())
+        if not isinstance(value, dict) or (found and value and value != found):
+            raise ValueError("This is not one object.")
+        found = value or found
+    return found
+
+
+def _decoded(value: Any, schema: dict[str, Any], wanted: Any) -> Any:
+    """The value that a string holds as JSON, where the schema takes no string."""
+    kinds = [option.get("type") for option in schema.get("anyOf", [schema]) if "$ref" not in option]
+    takes_text = any(kind is None or "string" in kind for kind in kinds)
+    if isinstance(value, str) and not takes_text:
+        with suppress(ValueError):
+            inner, end = read_value(value.strip())
+            if end == len(value.strip()) and isinstance(inner, wanted):
+                return inner
+    return value
+
+
+def _offer(name: str, offers: list[ToolOffer]) -> ToolOffer | None:
+    """gpt-oss and Gemini can leave a prefix or a control token on a tool's name."""
+    bare = name.partition("<|")[0].strip().removeprefix("functions.").removeprefix("default_api.")
+    return next((offer for offer in offers if offer.name == bare), None)
+
+
+def _parameter(offer: ToolOffer | None, name: str) -> dict[str, Any]:
+    schema = offer.parameters.get("properties", {}).get(name) if offer else None
+    usable = isinstance(schema, dict) and all(isinstance(option, dict) for option in schema.get("anyOf", []))
+    return schema if usable and schema else {}
+
+
+def _unfenced(text: str) -> str:
+    return text.strip().removeprefix("```json").removeprefix("```").removesuffix("```").strip()

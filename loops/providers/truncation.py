@@ -1,0 +1,31 @@
+"""Noticing that a server read only part of the prompt. Ollama cuts what does not fit, and answers as if all were well.
+
+It cuts in two ways. It drops the oldest messages, the task among them, and it halves a message that is still too long.
+"""
+
+import re
+
+from loops.providers.messages import Reply, Request
+
+# Tokenizers first split a text into pieces like these, and never join two, so there are at least this many tokens.
+PIECE = re.compile(r"[^\w\n]?[\u2e80-\ud7af]{1,4}|[^\w\n]?_?[^\W\d_]{1,24}|\d{1,3}|[^\w\s]+")
+MARGIN = 0.9  # For the few tokenizers that do join pieces.
+WINDOWS = [2**power for power in range(10, 19)]
+
+
+def fewest_tokens(request: Request) -> int:
+    """Earlier replies and tools are left out, since some chat templates leave them out."""
+    texts = [request.system, *(message.text for message in request.messages if not isinstance(message, Reply))]
+    return int(MARGIN * sum(1 for text in texts for _ in PIECE.finditer(text)))
+
+
+def counted_too_few(request: Request, counted: int, *, is_ollama: bool) -> bool:
+    """Other servers may merely miscount, so they are doubted only when the count is the size of a context window."""
+    is_a_window = any(-1 <= counted - window <= 8 for window in WINDOWS)
+    return (is_ollama or is_a_window) and 0 < counted < fewest_tokens(request)
+
+
+def lacks_the_task(request: Request, rendered: str) -> bool:
+    """Whether the first message is missing from the prompt that the server made of the conversation."""
+    opening = request.messages[0].text.strip().partition("\n")[0][:200].strip()
+    return opening not in rendered
