@@ -13,6 +13,7 @@ from console.requests import Request
 from loops.engine.models import Definition, Pause, Purpose, Reason, Run, State
 from loops.engine.models.runs import GAVE_UP
 from loops.engine.searching import mentioning
+from rulings.people.models import User
 from rulings.text import storable
 
 LONGEST_FILTER = 200
@@ -27,11 +28,11 @@ VIEWS = {
 }
 
 
-def _matching(q: str, loop: str, reason: str, purpose: str) -> QuerySet[Run]:
+def _matching(reader: User, q: str, loop: str, reason: str, purpose: str) -> QuerySet[Run]:
     exactly: dict[str, Any] = {"state": State.HALTED, "reason": reason} if reason else {}
     if loop:
         exactly["loop"] = Subquery(Definition.objects.filter(kind="loop", name=loop).values("pk"))
-    return Run.objects.filter(mentioning(q) if q else Q(), purpose=purpose or Purpose.REAL, **exactly)
+    return Run.objects.filter(mentioning(q, reader) if q else Q(), purpose=purpose or Purpose.REAL, **exactly)
 
 
 def _listing(request: Request) -> dict[str, Any]:
@@ -39,7 +40,7 @@ def _listing(request: Request) -> dict[str, Any]:
     filters["purpose"] = asked if (asked := request.GET.get("purpose", "")) in PURPOSES else ""
     view = request.GET.get("state", "")
     view = view if view in VIEWS else "all"
-    matching = _matching(**filters)
+    matching = _matching(request.user, **filters)
     if filters["q"]:  # A search reads every run. Knowing where its matches lie spares doing that twice.
         tallies = {key: Count("pk", filter=which or None) for key, (_, which) in VIEWS.items()}
         counts = matching.aggregate(**tallies, first=Min("pk", default=0), last=Max("pk", default=0))

@@ -50,10 +50,10 @@ def _pages(request: Request, words: str) -> list[Link]:
     ]
 
 
-def _runs(words: str) -> Found:
+def _runs(request: Request, words: str) -> Found:
     """The run that a number names comes before those that only mention it."""
     runs, number = Run.objects.select_related("loop").defer("output"), searching.number_in(words) or 0
-    mentions = runs.real().filter(searching.mentioning(words)).exclude(pk=number)
+    mentions = runs.real().filter(searching.mentioning(words, request.user)).exclude(pk=number)
     return Found.first([*runs.filter(pk=number), *mentions[: SHOWN + 1]])
 
 
@@ -79,7 +79,7 @@ def search(request: Request) -> HttpResponse:
         "loops": Found.first(store.defined("loop").filter(name__icontains=words)),
         "leads": _leads(words),
         "rulings": _rulings(words),
-        "runs": _runs(words),
+        "runs": _runs(request, words),
     }
     return render(request, "search/results.html", {"q": words, "any": any(found.values()), **found})
 

@@ -1,5 +1,6 @@
 """The address at which the outside world tells one run that something has happened."""
 
+import re
 from typing import Any
 
 from django.conf import settings
@@ -11,9 +12,13 @@ from loops.engine.definitions import setting
 from loops.engine.models import Callback, Run
 from loops.engine.values import plain
 from rulings.errors import Refused
+from rulings.people.models import Scope, User
+from rulings.workspace.secrets import REDACTED
 
 NAME = r"[A-Za-z0-9_.-]{1,100}"
 MOST_FOR_A_RUN = 1000
+SLASH = r"(?:\\{0,8}/|%(?:25){0,3}2[Ff])"  # An address is often escaped in JSON, or quoted inside another address.
+TOKEN = re.compile(rf"(callbacks{SLASH}[0-9]{{1,18}}{SLASH})[0-9a-f]+")
 
 
 def _token(run: Run) -> str:
@@ -23,6 +28,15 @@ def _token(run: Run) -> str:
 def address(run: Run) -> str:
     """Whoever has it may answer the run's waits, by adding `/NAME`. Only a path while LOOPCOURT_URL is unset."""
     return f"{settings.LOOPCOURT_URL}/callbacks/{run.pk}/{_token(run)}"
+
+
+def may_know(reader: User | None) -> bool:
+    """Whoever knows an address can answer its run's waits, so it is only for those who may steer runs anyway."""
+    return reader is not None and reader.is_operator and (reader.token is None or reader.token.allows(Scope.RUNS))
+
+
+def without_tokens(text: str) -> str:
+    return TOKEN.sub(rf"\1{REDACTED}", text)
 
 
 def run_at(run_id: int, token: str) -> Run | None:

@@ -9,6 +9,7 @@ from pydantic import Field
 from loops.calibration import plain_text, reporting
 from loops.calibration.models import Week
 from loops.engine import runs
+from loops.engine.callbacks import without_tokens
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Run, State
@@ -17,7 +18,6 @@ from loops.staff import errands, records
 from loops.tools import Call, ToolError, tool
 from loops.tools.catalog import register
 from rulings.errors import Refused
-from rulings.formats import usd
 from rulings.people.models import Activity, User
 from rulings.workspace.models import zone
 
@@ -87,7 +87,7 @@ def get_run(run: int, call: Call) -> dict[str, Any]:
     except Refused:
         raise ToolError(f"There is no run {run}. list_runs gives the latest.") from None
     asks = [{"kind": pause.kind, "tool": pause.tool, "why": pause.why} for pause in found.pauses.open()[:10]]
-    return _summary(found) | {"output": shorten(as_text(found.output), 4000), "asks": asks}
+    return _summary(found) | {"output": shorten(without_tokens(as_text(found.output)), 4000), "asks": asks}
 
 
 @register
@@ -132,8 +132,8 @@ def _summary(run: Run) -> dict[str, Any]:
         "run": run.pk,
         "loop": run.loop.name,
         "state": run.state,
-        "why": run.detail,
+        "why": without_tokens(run.detail),
         "started": records.when(run.created_at),
-        "cost": usd(run.cost),
+        "cost": run.cost_in_words,
         "page": run.get_absolute_url(),
     }
