@@ -31,6 +31,7 @@ INSTALLED_APPS = [
     "loops.engine",
     "loops.schedules",  # Features come after the engine, whose kinds they extend.
     "loops.packs",
+    "loops.backlog",
     "loops.watchers",
     "loops.evals",
     "loops.goals",
