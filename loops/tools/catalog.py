@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from loops.tools.base import Tool, ToolError
 from loops.tools.decorator import tool_of
-from loops.tools.descriptions import described_files
+from loops.tools.descriptions import described_files, is_credential
 from loops.tools.files import ToolFile, checking_as_machine, folder, tool_files
 from loops.tools.mcp import AllowedTool, McpSpec
 from loops.tools.reserved import RESERVED
@@ -157,12 +157,17 @@ class Catalog:
                     offers[found.name].append(Offer(file.name, found))
         for server in self.servers:
             for allowed in server.tools:
-                offer = Offer(f"the MCP server '{server.name}'", partial(_ask_server, server, allowed))
+                offer = Offer(f"the MCP server '{server.name}'", partial(self._ask_server, server, allowed))
                 offers[allowed.known_as].append(offer)
         return offers
 
+    def _ask_server(self, server: McpSpec, allowed: AllowedTool) -> Tool:
+        from loops.tools.mcp.client import server_tool  # The MCP library takes over a second to import.
 
-def _ask_server(server: McpSpec, allowed: AllowedTool) -> Tool:
-    from loops.tools.mcp.client import server_tool  # The MCP library takes over a second to import.
-
-    return server_tool(server, allowed)
+        # The worker role can write definitions, so one must not be a way to get hold of the owner's database role.
+        if not self.running and (wanted := next(filter(is_credential, server.secret_names), None)):
+            raise ToolError(
+                f"The MCP server '{server.name}' asks for {wanted}, which is Loopcourt's own, so only a run can start "
+                "it. Give the server a variable of its own."
+            )
+        return server_tool(server, allowed)

@@ -22,7 +22,16 @@ from loops.tools.files import Source, ToolFile, sources
 from rulings.connections import release_connection
 
 PATIENCE = 30  # Seconds.
-CREDENTIALS = {"DATABASE_URL", "REDIS_URL", "LOOPCOURT_TOKEN", "PGPASSWORD", "PGPASSFILE", "PGSERVICEFILE", "PGSSLKEY"}
+CREDENTIALS = {
+    "DATABASE_URL",
+    "REDIS_URL",
+    "LOOPCOURT_SECRET_KEY",
+    "LOOPCOURT_TOKEN",
+    "PGPASSWORD",
+    "PGPASSFILE",
+    "PGSERVICEFILE",
+    "PGSSLKEY",
+}
 PR_SET_DUMPABLE = 4
 
 _lock = threading.Lock()
@@ -33,6 +42,12 @@ def described_files() -> list[ToolFile]:
     now = tuple(sources())
     with _lock:
         return _describe_once(now)
+
+
+def is_credential(variable: str) -> bool:
+    """Whether this environment variable would let its holder into the console's database or API."""
+    password = settings.DATABASES["default"].get("PASSWORD")
+    return variable in CREDENTIALS or bool(password and os.environ.get(variable) == password)
 
 
 def hide_from_children() -> None:
@@ -106,8 +121,7 @@ def _ask(question: dict[str, Any]) -> tuple[list[Any], str]:
 
 def _environment() -> dict[str, str]:
     """The owner's own variables stay, since a file may read its keys as it loads."""
-    database_password = settings.DATABASES["default"].get("PASSWORD") or None
-    kept = {name: value for name, value in os.environ.items() if name not in CREDENTIALS and value != database_password}
+    kept = {name: value for name, value in os.environ.items() if not is_credential(name)}
     return kept | {
         "LOOPCOURT_HOME": str(settings.LOOPCOURT_HOME),
         "LOOPCOURT_SECRET_KEY": token_hex(32),  # Any but the console's, which signs sessions and opens secrets.

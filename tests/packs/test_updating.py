@@ -161,7 +161,9 @@ def test_a_loop_that_the_new_one_calls_is_installed_with_it(engine, greet, relea
 
 def test_a_pack_that_cannot_be_applied_waits_for_what_it_needs_and_holds_up_no_other(engine, greet, release, client):
     installing.ensure("calibrate")
-    release("calibrate", installing.text("calibrate").replace("The driver.", "Mended."), start=False)
+    release(
+        "calibrate", installing.text("calibrate").replace("\ndescription: ", "\ndescription: Mended. "), start=False
+    )
     release("greet", GREET.replace("transform: one", "generate: {model: big, prompt: Hi}"))
 
     assert (current().number, current("calibrate").number) == (1, 2)
@@ -207,3 +209,15 @@ def test_the_team_installs_beside_a_tool_that_clashes_with_one_of_its_own(engine
     engine.tools("@tool\ndef calibrate(): ...")
     assert "calibrate" in team.install(engine.owner)
     assert engine.run("calibrate").state == "succeeded"
+
+
+def test_commands_that_start_together_update_a_loop_once(console):
+    console.apply(installing.text("calibrate"))
+    console.query(
+        'UPDATE engine_version SET data = replace(data, \'"description":"\', \'"description":"Older. \') RETURNING id'
+    )
+    console.query("UPDATE packs_readymadeloop SET release = 'an older one' RETURNING loop_id")
+
+    started = [console.spawn("loops", "list") for _ in range(4)]
+
+    assert [console.finish(each)[0]["version"] for each in started] == [2] * 4

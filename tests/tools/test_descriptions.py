@@ -10,8 +10,9 @@ import pytest
 
 from console.processes.web import PeoplesRequests
 from loops.engine import pauses
-from loops.tools import catalog, descriptions
+from loops.tools import ToolError, catalog, descriptions
 from loops.tools.catalog import Catalog
+from loops.tools.mcp import McpSpec
 from rulings.errors import Refused
 from rulings.law import guards
 from rulings.law.models import Ruling
@@ -101,6 +102,17 @@ def test_a_file_that_ends_or_holds_up_the_child_spares_the_others(home, monkeypa
     (home / "tools" / "a.py").write_text("import time; time.sleep(60)")
     monkeypatch.setattr(descriptions, "PATIENCE", 0.2)
     assert "tools/a.py failed to load: it took more than 0.2 seconds" in Catalog().problems()[0]
+
+
+def test_no_server_is_handed_the_consoles_credentials_outside_a_run(site, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgres://owner:made-up@127.0.0.1/console")
+    for reached in [
+        {"command": "true", "env": ["DATABASE_URL"]},
+        {"url": site.serve("/"), "token_env": "DATABASE_URL"},
+    ]:
+        with pytest.raises(ToolError, match="asks for DATABASE_URL, which is Loopcourt's own"):
+            Catalog([McpSpec(name="shop", tools=["add"], **reached)]).get("add")
+    assert site.requests == []
 
 
 def test_a_file_cannot_record_a_ruling_as_it_loads(engine):

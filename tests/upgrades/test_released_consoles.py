@@ -9,6 +9,8 @@ import httpx2
 import psycopg
 import pytest
 
+from loops.engine.definitions.applying import fields_of
+from loops.packs import installing
 from tests.processes import DATABASE_URL, new_console
 from tests.standins.models import ModelServer, calls, says
 
@@ -61,6 +63,23 @@ def assert_nothing_is_lost(console, saved, facts):
     assert {table: rows for table, rows in then.items() if now.get(table, 0) < rows} == {}
 
 
+def assert_ready_made_loops_follow(console):
+    """All of them have become what this release has, but for `repair`, which the owner had edited."""
+    loops = {
+        name: json.loads(data)
+        for name, data in console.query(
+            "SELECT name, data FROM packs_readymadeloop "
+            "JOIN engine_definition AS loop ON loop.id = loop_id JOIN engine_version AS v ON v.id = loop.current_id"
+        )
+    }
+    assert {"sweep", "daily-triage", "briefings"} <= loops.keys()
+    assert loops.pop("repair")["description"] == "Our own way to repair."
+    feed = loops.pop("watch-feed")
+    assert feed["input"]["properties"]["phrases"]["default"] == ["rye"]
+    assert feed["steps"] == installing.source("watch-feed")[0].data["steps"]
+    assert loops == {name: fields_of(installing.source(name)[0]) for name in loops}
+
+
 def assert_the_runs_finish(console, facts):
     """Runs 2 and 3 wait for an approval, on two protocols, and run 4 has halted. Each has reserved its order."""
     before = console.effects
@@ -110,6 +129,7 @@ def test_a_released_console_opens_whole_and_its_work_goes_on(unused, format):
     move_in(unused, saved)
 
     assert_nothing_is_lost(unused, saved, facts)
+    assert_ready_made_loops_follow(unused)
     assert_the_runs_finish(unused, facts)
     assert_people_get_in(unused, facts)
     assert unused.call("calibrations", "apply", 2)["state"] == "applied"
@@ -126,6 +146,7 @@ def test_a_released_backup_is_restored_whole_and_its_work_goes_on(unused, format
 
     assert (restored["waiting"], restored["halted"], restored["unreadable_secrets"]) == (["2", "3"], [], [])
     assert_nothing_is_lost(unused, saved, facts)
+    assert_ready_made_loops_follow(unused)
     assert_the_runs_finish(unused, facts)
 
 
