@@ -1,5 +1,6 @@
 """Dismissing a notice by its key."""
 
+from loops.backlog import notices as backlog_notices
 from loops.delivery import notices as mail_notices
 from loops.engine.definitions import store
 from loops.evals import scores
@@ -18,6 +19,8 @@ def dismiss_notice(by: User, key: str) -> None:
     match key.split(":"):
         case ["mail", *_]:
             mail_notices.dismiss(by, key)
+        case ["backlog", job]:
+            backlog_notices.dismiss(by, job)
         case ["message", pk] if is_row_id(pk):
             dismiss_message(by, int(pk))
         case ["slot", loop, _]:

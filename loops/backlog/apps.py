@@ -7,5 +7,5 @@ class BacklogConfig(AppConfig):
     name = "loops.backlog"
 
     def ready(self) -> None:
-        for module in ["notices"]:
+        for module in ["notices", "recording"]:
             import_module(f"{self.name}.{module}")

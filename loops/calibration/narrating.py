@@ -7,12 +7,13 @@ from datetime import date
 from django.db import transaction
 from django.utils import timezone
 
+from loops.backlog.jobs import Job
 from loops.brain.claims.auditing import naming, untraced
 from loops.calibration import plain_text, reporting
 from loops.calibration.models import Narration, Week
 from loops.calibration.report import Report
 from loops.engine import runs, standings
-from loops.engine.models import Run
+from loops.engine.models import Body, Entry, Run
 from loops.engine.values import digest, safe_text
 from loops.packs import installing
 from loops.tools import Call, ToolError, tool
@@ -31,6 +32,24 @@ class Telling:
     run: int
     text: str = ""
     why_not: str = ""
+
+
+def _answered(call: Body) -> list[str]:
+    """A narration that the claims check turned down was still written, and the note's page says what it invented."""
+    replies = Entry.objects.filter(run=call.entry.run_id, kind=Entry.Kind.MODEL, state=Entry.State.DONE)
+    return [call.arguments["sunday"]] if call.arguments["text"] or replies.exists() else []
+
+
+Job(
+    "narrate",
+    noun="Sunday note",
+    verb="narrated",
+    outlook="The computed note stands without it.",
+    taken_by="get_sunday_note",
+    taken=lambda call: [call.arguments["sunday"]],
+    finished_by="record_narration",
+    finished=_answered,
+).register()
 
 
 def start(report: Report) -> None:

@@ -1,6 +1,7 @@
 """Reading the best leads' own sites for the facts that fit needs."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,21 +11,54 @@ from django.db.models import Q
 from django.utils import timezone
 from pydantic import ValidationError
 
+from loops.backlog.jobs import Job
 from loops.brain import listing, ranking, writing
 from loops.brain.contracts import Company, Contract, Document
 from loops.brain.market import mentions
 from loops.brain.models import Ranking
 from loops.brain.reading import Brain, LeadView
+from loops.engine.models import Body
 from loops.engine.values import digest
 from loops.hunting import site_facts
 from loops.hunting.models import Item
 from loops.tools import Call, ToolError
 from loops.tools.markup import readable
 from rulings.connections import take_turns
+from rulings.errors import Refused
 
 TOP = 50
 STAYS_FRESH = timedelta(days=30)
 LONGEST_PAGE = 200_000
+
+
+def _lead_of(call: Body) -> list[str]:
+    """A tool takes a lead's key or its name."""
+    with suppress(Refused):
+        return [Brain().lead(call.arguments["lead"]).key]
+    return []
+
+
+FETCHING = Job(
+    "fetch-sites",
+    noun="home page",
+    verb="fetched",
+    outlook="Each is tried again after a later sweep. If a domain is wrong, correct it on the lead's page.",
+    taken_by="leads_to_enrich",
+    taken=lambda call: call.result,
+    finished_by="read_lead_site",
+    finished=_lead_of,
+    fails_the_run=False,
+).register()
+READING = Job(
+    "read-sites",
+    noun="home page",
+    verb="read",
+    outlook="Each is kept, and tried again after a later sweep.",
+    taken_by="read_lead_site",
+    taken=_lead_of,
+    finished_by="record_lead_facts",
+    finished=_lead_of,
+).register()
 
 
 class Site(NamedTuple):
@@ -33,12 +67,17 @@ class Site(NamedTuple):
     """The link in which it was just found."""
 
 
-def due(most: int) -> list[str]:
-    """The keys of top leads whose site is known, and has not been read lately."""
+def due(most: int, *, by_model: bool = False) -> list[str]:
+    """The keys of top leads whose site is known and has not been read lately, then of those to try again."""
     ranking.refresh()
     brain = Brain()
     top = listing.ranked(brain).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)[:TOP]
-    return list(islice((lead.key for lead in brain.leads(top) if _is_stale(lead, brain.now) and site_of(lead)), most))
+    leads = {lead.key: lead for lead in brain.leads(top)}
+    unfetched = FETCHING.due()
+    resting = set(FETCHING.leftovers.values_list("subject", flat=True)) - set(unfetched)
+    again = [*unfetched, *(key for key in READING.due() if by_model and key not in resting)]
+    keys = dict.fromkeys([*(key for key, lead in leads.items() if _is_stale(lead, brain.now)), *again])
+    return list(islice((key for key in keys if key in leads and site_of(leads[key])), most))
 
 
 def site_of(lead: LeadView) -> Site | None:
@@ -74,7 +113,7 @@ def read_site(lead: LeadView, call: Call) -> str:
             raise ToolError(f"{site.domain} does not mention {lead.name}. Correct its domain on its page.")
     except ToolError:
         if not call.abandoned.is_set():
-            record(lead, [], "", call.run_id)  # Or a dead site would be fetched after every sweep.
+            record(lead, [], "", call.run_id)  # So that the backlog, and not every sweep, says when to try again.
         raise
     text, blocks, link = text[:LONGEST_PAGE], site_facts.linked_data(response.text), str(response.url)
     whole = "\n".join([title, text, *blocks])[: 2 * LONGEST_PAGE]

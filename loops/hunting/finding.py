@@ -5,15 +5,17 @@ from datetime import datetime
 from typing import Any, NamedTuple, cast
 
 from django.db import transaction
-from django.db.models import Q
-from django.db.models.functions import Left
+from django.db.models import BigIntegerField, Q
+from django.db.models.functions import Cast, Left
 from django.utils import timezone
 from pydantic import TypeAdapter, ValidationError
 
+from loops.backlog.jobs import Job
 from loops.brain import market as markets
 from loops.brain import retracting, writing
 from loops.brain.contracts import Contract, Link, Signal
 from loops.brain.market import Family, MarketSpec
+from loops.brain.reading import in_batches
 from loops.engine import runs, standings
 from loops.engine.models import Run
 from loops.engine.values import digest
@@ -28,6 +30,17 @@ BATCH = 500
 TYPES = ["funding", "leadership", "pain"]
 """Those of which one item can be a signal by itself."""
 LINK: TypeAdapter[str] = TypeAdapter(Link)
+
+READING = Job(
+    "read-items",
+    noun="item",
+    verb="read",
+    outlook="What is unread is kept, and tried again after a later sweep.",
+    taken_by="unread_items",
+    taken=lambda call: [item["id"] for item in call.result],
+    finished_by="record_item_reading",
+    finished=lambda call: [call.arguments["item"]] if call.arguments["reading"] else [],
+).register()
 
 
 class Finding(NamedTuple):
@@ -62,11 +75,23 @@ def would_find(items: list[Item]) -> list[Signal]:
 def follow_up() -> list[Run]:
     """Queue the model's reading and the enrichment, if either has anything to do."""
     has_a_model, wanted = installing.has_a_model(), []
-    if has_a_model and Item.objects.filter(unread=True).exists():
+    if has_a_model and to_read(1):
         wanted.append("read-signals")
-    if enriching.due(1):
+    if enriching.due(1, by_model=has_a_model):
         wanted.append("enrich-leads-by-model" if has_a_model else "enrich-leads")
     return [run for name in wanted if (run := _start(name))]
+
+
+def to_read(most: int) -> list[Item]:
+    """Unread items: the newest first, and then those that have failed before and are due again."""
+    unread = Item.objects.filter(unread=True)
+    failed = READING.leftovers.values(item=Cast("subject", BigIntegerField()))
+    items = list(unread.exclude(pk__in=failed).order_by("-id")[:most])
+    for ids in in_batches(map(int, READING.due())):
+        if len(items) < most:
+            found = unread.in_bulk(ids)
+            items += [found[pk] for pk in ids if pk in found]
+    return items[:most]
 
 
 def signals_in(item: Item, channel: str, market: MarketSpec, now: datetime) -> Iterator[Finding]:
@@ -124,7 +149,7 @@ def _story(type: str, item: Item) -> str:
 @transaction.atomic
 def _keep(found: list[tuple[Item, list[Finding]]], basis: str, run: int) -> int:
     take_turns("brain")  # Or a model's reading could land between the look at a signal and its rewriting.
-    kept, to_read = [], []
+    kept, unread = [], []
     for item, findings in found:
         before = {type: signal for type in TYPES if findings and (signal := stored(signal_key(item, type)))}
         for signal, company in findings:
@@ -134,9 +159,9 @@ def _keep(found: list[tuple[Item, list[Finding]]], basis: str, run: int) -> int:
                 signal = signal.model_copy(update=same | read)
             kept.append(Finding(signal, company))
         if not before and any(signal.type == "pain" or not company for signal, company in findings):
-            to_read.append(item.pk)
+            unread.append(item.pk)
     Item.objects.filter(pk__in=[item.pk for item, _ in found]).update(filtered_under=basis)
-    Item.objects.filter(pk__in=to_read).update(unread=True)
+    Item.objects.filter(pk__in=unread).update(unread=True)
     Item.objects.filter(pk__in=[item.pk for item, findings in found if not findings]).update(unread=False)
     new = write(kept, run)
     possible = {signal_key(item, type) for item, _ in found for type in TYPES}

@@ -13,16 +13,14 @@ from loops.engine.values import shorten
 from loops.hunting import companies, enriching, finding, site_facts
 from loops.hunting.models import Item
 from loops.hunting.phrases import find_quote
+from loops.packs import installing
 from loops.tools import Call, ToolError, tool
 from loops.tools.catalog import register
 from loops.tools.feeds import matching
-from loops.tools.models import Memory
 from rulings.connections import take_turns
 from rulings.errors import Refused
 
-MOST_TRIES = 3
 LONGEST_TEXT = 6000
-FAILED = "failed-item:"
 
 Limit = Annotated[int, Field(ge=1, le=100)]
 
@@ -41,12 +39,9 @@ class Proposal(BaseModel):
 
 @register
 @tool(effect="read")
-def unread_items(call: Call, limit: Limit = 20) -> list[dict[str, Any]]:
+def unread_items(limit: Limit = 20) -> list[dict[str, Any]]:
     """Items that matched a signal family and wait for a model: the newest first, and those that have failed last."""
-    failures = Memory.objects.filter(loop=call.loop, key__startswith=FAILED).values_list("key", flat=True)
-    failed = [int(key.removeprefix(FAILED)) for key in failures]
-    unread = Item.objects.filter(unread=True).order_by("-id")
-    items = [*unread.exclude(pk__in=failed)[:limit], *unread.filter(pk__in=failed)[:limit]][:limit]
+    items = finding.to_read(limit)
     return [{"id": item.pk, "title": item.title[:1000], "text": shorten(item.text, LONGEST_TEXT)} for item in items]
 
 
@@ -57,21 +52,15 @@ def record_item_reading(item: int, reading: Reading | None, call: Call) -> dict[
 
     Args:
         item: Its id.
-        reading: Null if it could not be read. It is then tried again, three times in all.
+        reading: Null if it could not be read. It then stays unread, and is tried again later.
     """
     with transaction.atomic():
         take_turns("brain")
         found = Item.objects.filter(pk=item, unread=True).first()
-        if not found:
-            return {"read": False}
-        failures = Memory.objects.filter(loop=call.loop, key=f"{FAILED}{item}")
-        failed_in = {call.run_id, *(run for memory in failures for run in memory.value)}
-        failures.delete()
-        if reading is None and len(failed_in) < MOST_TRIES:
-            Memory.objects.create(loop=call.loop, key=f"{FAILED}{item}", value=sorted(failed_in))
+        if not (found and reading):
             return {"read": False}
         Item.objects.filter(pk=item).update(unread=False)
-        return {"read": True, "signals": _add(found, reading, call.run_id)} if reading else {"read": False}
+        return {"read": True, "signals": _add(found, reading, call.run_id)}
 
 
 def _add(item: Item, reading: Reading, run: int) -> list[dict[str, Any]]:
@@ -94,8 +83,8 @@ def _add(item: Item, reading: Reading, run: int) -> list[dict[str, Any]]:
 @register
 @tool(effect="read")
 def leads_to_enrich(limit: Limit = 10) -> list[str]:
-    """The keys of the best leads whose own site is known, and has not been read in 30 days."""
-    return enriching.due(limit)
+    """The keys of the best leads whose own site is known, and has not been read in 30 days or is to be tried again."""
+    return enriching.due(limit, by_model=installing.has_a_model())
 
 
 @register

@@ -39,7 +39,7 @@ steps:
   - id: suggest
     tool:
       name: suggest_answers
-      args: {answers: "{{ steps.guess.output }}", site_error: "{{ steps.site.error | default(none) }}"}
+      args: {answers: "{{ steps.guess.output }}", site_error: "{{ steps.site.error or steps.guess.error }}"}
 
   # A question that is denied is left unanswered.
   - id: sell

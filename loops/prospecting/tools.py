@@ -6,6 +6,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from loops.backlog.jobs import Job
 from loops.brain.reading import Brain
 from loops.engine import leases, runs, transitions, worker
 from loops.engine.models import Run
@@ -21,6 +22,17 @@ from rulings.errors import Refused
 ATTEMPTS = 2
 LONGEST_KEPT = 1000
 BEYOND_ANY_WRITER = 2 * 60 * 60  # Seconds. The writer's own limit ends it first; this one would ask a person.
+
+Job(
+    "write-cards",
+    noun="battle card",
+    verb="worded",
+    outlook="A card with no wording goes out plain.",
+    taken_by="get_card_brief",
+    taken=lambda call: [call.arguments["card"]] if call.result else [],
+    finished_by="submit_card",
+    finished=lambda call: [call.arguments["card"]],
+).register()
 
 
 @register

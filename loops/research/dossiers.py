@@ -82,6 +82,12 @@ def is_current(person: str) -> bool:
     return last is not None and {*map(sources.of_comment, comments_of(person))} <= {*last.assignment.sources.all()}
 
 
+def is_plain(person: str) -> bool:
+    """No model has drafted their dossier since it was last written plainly, as when its run failed."""
+    last = documents.on(Kind.DOSSIER, person).order_by("pk").last()
+    return last is not None and not last.by_model
+
+
 def write_plainly(person: str, name: str, call: Call) -> Draft:
     """Their own words and nothing more, with no model. It is audited like any other."""
     claims, paragraphs, place = [], [], ""

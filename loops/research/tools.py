@@ -7,10 +7,12 @@ from typing import Annotated, Any
 from django.utils import timezone
 from pydantic import Field
 
+from loops.backlog.jobs import Job
 from loops.brain import market
 from loops.brain.claims.auditing import Claim
 from loops.brain.writing import lead_key
 from loops.engine import runs, standings
+from loops.engine.models import Body
 from loops.engine.values import digest, safe_text
 from loops.packs import installing
 from loops.research import documents, dossiers, engagement, jobs, sources, threads
@@ -22,6 +24,44 @@ from rulings.errors import Refused
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Names = Annotated[list[Name], Field(max_length=100)]
 READING_SECONDS = 600
+
+
+def _written_about(call: Body) -> list[str]:
+    """A draft that fails its claims check counts too, since Research shows it with what it invented."""
+    return [name for each in Assignment.objects.filter(pk=call.arguments["assignment"]) for name in each.names]
+
+
+Job(
+    "profile",
+    noun="competitor",
+    verb="profiled",
+    outlook="Any earlier profile stands. Start the profiles again from Research.",
+    taken_by="list_competitors",
+    taken=lambda call: call.result,
+    finished_by="file_document",
+    finished=_written_about,
+).register()
+Job(
+    "write-dossier",
+    noun="dossier",
+    verb="written",
+    outlook="Any plain dossier stands, and a top engager's is tried again after the next influencer sweep.",
+    taken_by="gather_for_dossier",
+    taken=lambda call: [call.result["assignment"]],
+    finished_by="file_document",
+    finished=lambda call: [call.arguments["assignment"]],
+).register()
+Job(
+    "read-threads",
+    noun="competitor",
+    verb="looked up on Hacker News",
+    outlook="The next influencer sweep tries again.",
+    taken_by="list_competitors",
+    taken=lambda call: call.result,
+    finished_by="count_engagement",
+    finished=lambda call: filter(None, [call.arguments["competitor"]]),
+    fails_the_run=False,
+).register()
 
 
 @contextmanager
@@ -113,14 +153,17 @@ def refresh_dossiers(people: Names, call: Call) -> list[dict[str, Any]]:
     """Write a plain dossier on these people, or on each top engager who has said more, and queue a model's."""
     with _refusals_as_errors():
         due = dict(dossiers.identify(safe_text(person), has_pages=False) for person in people)
+    unworded = []
     if not people:
         top = engagement.people(timezone.now() - dossiers.WEEK)[: dossiers.TOP]
         due = {each["person"]: each["called"] for each in top if not dossiers.is_current(each["person"])}
+        unworded = [each["person"] for each in top if each["person"] not in due and dossiers.is_plain(each["person"])]
     written = [_outcome(dossiers.write_plainly(person, name, call)) for person, name in due.items()]
-    if due and installing.has_a_model():
+    if (due or unworded) and installing.has_a_model():
         with suppress(Refused):  # The owner has disabled or removed it, or stopped everything. The plain ones stand.
             loop = installing.unless_removed(jobs.DOSSIER)
-            for person in [] if standings.budget_holding(loop, timezone.now()) else due:
+            wanted = [*due] if loop.runs.live().exists() else [*due, *unworded]
+            for person in [] if standings.budget_holding(loop, timezone.now()) else wanted:
                 runs.create(loop, {"person": person}, started_by=f"run {call.run_id}", key=digest(call.key, person))
     return written
 

@@ -1,18 +1,25 @@
 import json
 from datetime import timedelta
+from importlib import import_module
 from itertools import count
 
 import pytest
+from django.apps import apps
+from django.db import connection
 from django.utils import timezone
 
+from loops.backlog.models import Leftover
 from loops.brain import corrections
 from loops.brain.models import Ranking
 from loops.brain.reading import Brain
+from loops.engine.definitions import store
 from loops.engine.definitions.applying import apply_text
 from loops.hunting import enriching, finding
 from loops.hunting.models import Item
-from loops.packs import markets
+from loops.packs import installing, markets
 from loops.reader import answers, notes
+from rulings import notices
+from tests.console.operating import client_of
 from tests.standins.models import fails, says
 from tests.standins.web import running_site
 
@@ -63,6 +70,10 @@ def leads():
 
 def follow_up(engine):
     return [engine.settle(run) for run in finding.follow_up()]
+
+
+def left_undone():
+    return [notice.sentence for notice in notices.current() if notice.topic == "backlog"]
 
 
 def reads(band="actively-seeking", quote="Which one should we buy instead?", company="Acme"):
@@ -168,12 +179,83 @@ def test_an_invented_quote_gives_band_none_and_an_invented_company_no_lead(engin
     assert (leads(), Item.objects.get().unread) == ([], False)
 
 
-def test_an_item_that_keeps_failing_blocks_nothing_and_is_given_up(engine, market):
+def test_an_item_that_keeps_failing_blocks_nothing_and_is_kept_and_reported(engine, market, time_machine):
     publish("Help", "Poison", text=COMPLAINT)
     engine.model.respond = lambda body: fails(400) if "Poison" in str(body) else reads()
     assert len(follow_up(engine)) == 1
     assert leads() == ["Acme"]
-    assert [len(follow_up(engine)) for _ in range(3)] == [1, 1, 0]
+    assert (left_undone(), Item.objects.get(unread=True).title) == (["1 item could not be read"], "Poison")
+    tried = []
+    for hours in [0, 1, 3, 1]:
+        time_machine.move_to(timezone.now() + timedelta(hours=hours))
+        tried.append([run.state for run in follow_up(engine)])
+    assert tried == [[], ["succeeded"], [], ["succeeded"]]
+
+    assert client_of(engine.owner).post("/today/dismiss/", {"key": "backlog:read-items"}).status_code == 302
+    assert left_undone() == []
+    engine.model.respond = lambda body: reads()
+    engine.apply(store.get("model", "default").current.source.replace("stand-in", "another"))
+    follow_up(engine)
+    assert not (Item.objects.filter(unread=True).exists() or Leftover.objects.exists())
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [("", ""), ("          on_error: continue\n", ""), ("limit: 20", "limit: 5")],
+    ids=["as released", "with no handler on the step", "otherwise edited"],
+)
+def test_a_400_for_every_call_fails_each_run_and_drops_no_item(engine, market, edit):
+    engine.apply(installing.ensure("read-signals").current.source.replace(*edit))
+    publish("Help", "Help me", text=COMPLAINT)
+    engine.model.respond = lambda body: fails(400)
+    for _ in range(4):
+        (run,) = follow_up(engine)
+        assert (run.state, run.detail.startswith("2 items could not be read.")) == ("failed", True)
+    assert ("HTTP 400" in run.detail, Item.objects.filter(unread=True).count()) == (True, 2)
+
+    engine.model.respond = lambda body: reads()
+    assert engine.resume(run).state == "succeeded"
+    assert (leads(), follow_up(engine), Leftover.objects.count()) == (["Acme"], [], 0)
+
+
+def test_more_bad_items_than_a_run_takes_do_not_keep_an_older_one_from_its_turn(engine, market):
+    engine.apply(installing.ensure("read-signals").current.source.replace("limit: 20", "limit: 2"))
+    publish("Help", "Poison", "Poison too", text=COMPLAINT)
+    engine.model.respond = lambda body: says("No JSON.") if "Poison" in str(body) else reads()
+    assert [run.state for _ in range(2) for run in follow_up(engine)] == ["failed", "succeeded"]
+    assert leads() == ["Acme"]
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_a_site_that_the_model_could_not_read_does_not_wait_thirty_days(engine, market, site, status):
+    site.serve("/acme.example", PAGE)
+    publish("Acme raises $5M", text="See https://www.acme.example/about")
+    fact = {"field": "industry", "value": "payroll software", "quote": "Acme makes payroll software for dentists."}
+    engine.model.script = [fails(status), says(json.dumps({"facts": [fact]}))]
+    assert [[run.state for run in follow_up(engine)] for _ in range(3)] == [["failed"], ["succeeded"], []]
+    assert Brain().lead("acme").get("industry") == "payroll software"
+
+
+def test_a_site_that_is_down_is_reported_and_fetched_later(engine, market, site, monkeypatch, time_machine):
+    monkeypatch.setattr(finding.installing, "has_a_model", lambda: False)
+    site.serve("/acme.example", status=503)
+    publish("Acme raises $5M", text="See https://www.acme.example/about")
+    assert [len(follow_up(engine)) for _ in range(2)] == [1, 0]
+    assert left_undone() == ["1 home page could not be fetched"]
+    site.serve("/acme.example", PAGE)
+    time_machine.move_to(timezone.now() + timedelta(hours=1))
+    follow_up(engine)
+    assert (Brain().lead("acme").get("size"), left_undone()) == (45, [])
+
+
+def test_items_that_format_1_gave_up_are_unread_again(engine, market):
+    publish("Help", "Poison", text=COMPLAINT)
+    engine.model.respond = lambda body: fails(400) if "Poison" in str(body) else reads()
+    follow_up(engine)
+    Item.objects.update(unread=False)
+    migration = import_module("loops.hunting.migrations.0002_restore_unread_items")
+    migration.restore(apps, connection.schema_editor())
+    assert Item.objects.get(unread=True).title == "Poison"
 
 
 def test_what_a_budget_leaves_unread_carries_over(engine, market):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
+from django.dispatch import Signal
 from pydantic import Field, PlainValidator, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from loops.engine.definitions.fields import Expression, kind_in, scope
@@ -14,6 +15,9 @@ from rulings import progress
 from rulings.specs import Known, Spec, invalid
 
 STEP_KINDS: dict[str, type["Step"]] = {}
+
+walk_finished = Signal()
+"""Sent with `walk` and `steps` once a run has passed its last step. A receiver may still fail it, with `Failure`."""
 
 StepId = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$", max_length=64)]
 
@@ -92,7 +96,10 @@ def walk_each(steps: Sequence[Step], place: Place) -> dict[str, Any]:
 
 def walk_steps(steps: Sequence[Step], place: Place) -> Any:
     """Gives the last step's output."""
-    return walk_each(steps, place)[steps[-1].id]["output"]
+    output = walk_each(steps, place)[steps[-1].id]["output"]
+    if not place.path:
+        walk_finished.send(Step, walk=place.walk, steps=steps)
+    return output
 
 
 def every_step(steps: Sequence[Step]) -> Iterator[Step]:
