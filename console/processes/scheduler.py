@@ -9,6 +9,7 @@ from django.utils import timezone
 from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
 from loops.alerts import dispatching
 from loops.brain import ranking
+from loops.calibration import staleness
 from loops.engine import worker
 from loops.keeping import pruning
 from loops.outside import lifetime as outside
@@ -54,6 +55,7 @@ def scheduling() -> Iterator[None]:
             WATCH_EVERY,
             Chore("ping the outside monitor", vigil.ping),
             Chore("look for findings", findings.refresh),
+            Chore("follow dated rulings in calibrations", staleness.catch_up),
             Chore("check the contracts", checks.check_contracts_when_due),
             at_once=False,
         ),
