@@ -4,15 +4,17 @@ import socket
 from functools import partial
 
 from django.conf import settings
+from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
 from console.cli.output import show
-from console.processes import THREADS, startup
+from console.processes import THREADS, migrating, startup
 from console.processes.lifetime import Chore, draining_on_signals, repeating, wait_for_signal
 from console.processes.scheduler import ALERT_EVERY, scheduling
 from console.processes.web import answering, listen
 from loops.delivery import addresses
 from loops.engine import queue
+from loops.engine.walk import draining
 from loops.tools.descriptions import hide_from_children
 from loops.watchers import vigil
 from rulings.errors import Refused
@@ -20,6 +22,7 @@ from rulings.law import guards
 from rulings.people import links
 
 LOOPBACK = "127.0.0.1"
+VERSION_EVERY = 5  # Seconds.
 
 
 def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
@@ -31,7 +34,7 @@ def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
         queue.senders[:] = [startup.send]
         with working(threads), scheduling(), answering(listener):
             _say_where(listener, link)
-            wait_for_signal()
+            _wait_until_stopped()
 
 
 def web(host: str, port: int) -> None:
@@ -45,7 +48,7 @@ def web(host: str, port: int) -> None:
         repeating(ALERT_EVERY, watch, at_once=False),
     ):
         _say_where(listener)
-        wait_for_signal()
+        _wait_until_stopped()
 
 
 def worker(threads: int) -> None:
@@ -56,7 +59,7 @@ def worker(threads: int) -> None:
 
         with working(threads):
             show({"job": "worker", "threads": threads}, f"Working up to {threads} runs at once.")
-            wait_for_signal()
+            _wait_until_stopped()
 
 
 def scheduler() -> None:
@@ -64,7 +67,25 @@ def scheduler() -> None:
     guards.reinstall()
     with draining_on_signals(), scheduling():
         show({"job": "scheduler"}, "Scheduling.")
+        _wait_until_stopped()
+
+
+def _wait_until_stopped() -> None:
+    """A signal stops the process. So does a newer version that migrates the database, whose rows it might misread."""
+    refusals: list[Refused] = []
+
+    def look_at_the_tables() -> None:
+        applied = MigrationRecorder.Migration.objects.values_list("app", "name")
+        try:
+            migrating.refuse_newer_data("This console's database", applied)
+        except Refused as refusal:
+            refusals.append(refusal)
+            draining.set()
+
+    with repeating(VERSION_EVERY, Chore("check the database's version", look_at_the_tables), at_once=False):
         wait_for_signal()
+    if refusals:
+        raise refusals[0]
 
 
 def _need_redis(job: str) -> None:
