@@ -13,18 +13,23 @@ from django_htmx.http import HttpResponseClientRefresh
 from console import zones
 from console.pages.status import healthz
 from console.requests import Request, came_from
+from rulings import outages
 from rulings.errors import NotAllowed, Refused
 from rulings.workspace.models import zone
 
 
 class ProbeMiddleware:
-    """A probe comes by the container's address over plain HTTP, so it is answered before either is checked."""
+    """A probe comes by the container's address over plain HTTP, so it is answered before either is checked.
+
+    No request waits for a database that is down, or pages would take every thread and leave the probe none.
+    """
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        return healthz(request) if request.path_info in ("/healthz", "/healthz/") else self.get_response(request)
+        with outages.impatient():
+            return healthz(request) if request.path_info in ("/healthz", "/healthz/") else self.get_response(request)
 
 
 class SignInRequiredMiddleware(LoginRequiredMiddleware):

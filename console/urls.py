@@ -1,5 +1,7 @@
 from django.urls import include, path
 
+handler500 = "console.pages.status.server_error"
+
 urlpatterns = [
     path("", include("console.pages.accounts")),
     path("", include("console.pages.activity")),

@@ -11,7 +11,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 
 from console.api import receipts
-from console.api.errors import error
+from console.api.errors import database_failure, error
+from rulings import outages
 from rulings.people import tokens
 from rulings.people.models import Token, User
 from rulings.workspace.models import zone
@@ -66,8 +67,10 @@ def _answer(call: Call) -> HttpResponse:
     try:
         with timezone.override(zone()):
             response: HttpResponse = operation.func(call, **operation.kwargs)
-    except Exception:
+    except Exception as fault:
         logger.exception("The API failed on %s %r.", call.method, call.path)
+        if advice := outages.advice(fault):
+            return database_failure(advice)
         return error(500, "The console failed, and its log says how.", "See whether it took effect before repeating.")
     if response.status_code == 405:
         allowed = response["Allow"]

@@ -20,3 +20,7 @@ def refusal(refused: Refused) -> JsonResponse:
     parts = LAST_SENTENCE.fullmatch(str(refused))
     cause, fix = parts.groups() if parts else (str(refused), "Correct the request, and send it again.")
     return error(403 if isinstance(refused, NotAllowed) else 400, cause, fix)
+
+
+def database_failure(advice: str) -> JsonResponse:
+    return error(503, advice, "Send it again later, once you have seen whether it took effect.")

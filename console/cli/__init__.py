@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 
 import click
-from django.db import InterfaceError, OperationalError
 
 from console.cli import output
 from console.cli.root import loopcourt
+from rulings import outages
 from rulings.errors import Refused
 
 logger = logging.getLogger(__name__)
@@ -29,13 +29,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     except Refused as error:
         why = str(error)
-    except (OperationalError, InterfaceError) as error:
-        why = f"The database cannot be used: {str(error).strip()}\nCheck it, and DATABASE_URL or LOOPCOURT_HOME."
     except click.Abort:
         why = "Interrupted."
     except Exception as error:
-        logger.exception("The command met a fault in Loopcourt.")
-        why = f"Loopcourt met a fault of its own ({type(error).__name__}). Please report it with the traceback above."
+        why = outages.explain(error) if outages.advice(error) else _own_fault(error)
     output.warn(why)
     call.print({"error": why}, "")
     return 1
+
+
+def _own_fault(error: Exception) -> str:
+    logger.error("The command met a fault in Loopcourt.", exc_info=error)
+    return f"Loopcourt met a fault of its own ({type(error).__name__}). Please report it with the traceback above."

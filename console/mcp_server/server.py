@@ -18,7 +18,7 @@ from mcp.shared.message import SessionMessage
 from console.mcp_server.tools import OFFERS, Offer, acting
 from loops.engine.values import as_text, plain
 from loops.tools import Call, ToolError
-from rulings import json_text
+from rulings import json_text, outages
 from rulings.connections import release_connection
 from rulings.errors import Refused, suggest
 from rulings.people import tokens
@@ -62,9 +62,10 @@ def _call(by: User, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
         return as_text(tool.run(plain(arguments, lenient=True), Call(0, "", ""))), False
     except (Refused, ToolError) as refusal:
         return str(refusal), True
-    except Exception:
+    except Exception as fault:
         logger.exception("The MCP tool %s failed.", name)
-        return "The console failed, and its log says how. See whether it took effect before repeating.", True
+        cause = outages.advice(fault) or "The console failed, and its log says how."
+        return f"{cause} See whether it took effect before repeating.", True
     finally:
         release_connection()
 

@@ -1,14 +1,23 @@
-"""What is polled: the sidebar's counts and the sign-in by every open page, and /healthz and /metrics by monitors."""
+"""What is polled: the sidebar's counts and the sign-in by every open page, and /healthz and /metrics by monitors.
+
+Also the answer to any request that fails.
+"""
+
+import sys
 
 from django.contrib.auth.decorators import login_not_required
 from django.db import Error
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.middleware.csrf import get_token
 from django.shortcuts import render
+from django.template.loader import render_to_string
 from django.urls import path
+from django.views import defaults
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from console.api.errors import database_failure
+from rulings import outages
 from rulings.people import tokens
 from rulings.people.models import User
 
@@ -49,6 +58,15 @@ def metrics(request: HttpRequest) -> HttpResponse:
     from loops.watchers.metrics import exposition  # Most consoles are never scraped.
 
     return HttpResponse(exposition(), "text/plain; version=0.0.4; charset=utf-8")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Django calls this while it handles the error. The page is drawn without the request, which would need rows."""
+    if not (advice := outages.advice(sys.exception())):
+        return defaults.server_error(request)
+    if "text/html" in request.headers.get("Accept", ""):
+        return HttpResponse(render_to_string("503.html", {"advice": advice}), status=503)
+    return database_failure(advice)
 
 
 urlpatterns = [

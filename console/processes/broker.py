@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
 from django.conf import settings
-from django.db import connection
+from django.db import Error, connection
 from django.db.migrations.recorder import MigrationRecorder
 from kombu.exceptions import OperationalError as BrokerError
 
@@ -19,6 +20,7 @@ from loops.commands import folders
 from loops.engine import worker
 from loops.engine.turns import Turns, spare_threads
 from loops.engine.walk import draining
+from rulings import outages
 from rulings.errors import Refused
 
 logger = logging.getLogger(__name__)
@@ -36,8 +38,10 @@ def advance(*ignored: object) -> None:
     _unread.clear()
     try:
         worker.work_queue(_turns)
-    except worker.DATABASE_LOST as error:
-        logger.error("Could not take a run from the queue, and will try again: %s", error)
+    except Error as error:
+        if not outages.advice(error):
+            raise
+        logger.error("Could not work the queue, and will try again. %s", outages.explain(error))
     finally:
         connection.close()
 
@@ -48,6 +52,19 @@ def key_prefix() -> str:
     return f"loopcourt:{connection.settings_dict['NAME']}:{sha256(born.isoformat().encode()).hexdigest()[:8]}:"
 
 
+def verifying(url: str) -> str:
+    """Have a `rediss://` address verify the server unless it says not to. Kombu's default is to trust any server."""
+    parts = urlsplit(url)
+    if parts.scheme != "rediss":
+        return url
+    options = {"ssl_cert_reqs": "required"} | dict(parse_qsl(parts.query))
+    # Kombu reads a word that it does not know as "none", so every word but that one has to mean "required".
+    verify = options["ssl_cert_reqs"].lower() not in ("none", "cert_none")
+    options["ssl_cert_reqs"] = "required" if verify else "none"
+    options.setdefault("ssl_check_hostname", str(verify))
+    return parts._replace(query=urlencode(options)).geturl()
+
+
 @cache
 def app() -> Celery:
     for name in [name for name in os.environ if name.startswith("CELERY_")]:
@@ -55,7 +72,7 @@ def app() -> Celery:
     on_redis = {"global_keyprefix": key_prefix(), "socket_connect_timeout": 2, "socket_timeout": 2, "max_retries": 0}
     celery = Celery("loopcourt", fixups=[])  # Django's fix-up is for forking workers, and closes the shared pool.
     celery.conf.update(
-        broker_url=settings.REDIS_URL or "memory://localhost/",
+        broker_url=verifying(settings.REDIS_URL) or "memory://localhost/",
         broker_transport=None if settings.REDIS_URL else "console.processes.memory:Transport",
         broker_transport_options=on_redis if settings.REDIS_URL else {},
         broker_connection_retry_on_startup=True,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 
-from django.db import InterfaceError, InternalError, OperationalError, connection, transaction
+from django.db import Error, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -21,7 +21,7 @@ from loops.engine.queue import announce
 from loops.engine.steps.base import walk_steps
 from loops.engine.turns import Turns
 from loops.engine.walk import Walk, draining
-from rulings import progress
+from rulings import outages, progress
 from rulings.logs import working_for
 from rulings.probes import finding_rows
 
@@ -29,7 +29,6 @@ logger = logging.getLogger(__name__)
 
 MOST_RECLAIMS = 3
 LOOK_AGAIN = 0.25  # Seconds.
-DATABASE_LOST = OperationalError, InterfaceError, InternalError  # The last: PostgreSQL ended a silent transaction.
 
 
 def take_turn(turns: Turns, *, call_for_help: bool = False) -> int | None:
@@ -58,6 +57,7 @@ def advance(run_id: int) -> bool:
 
 
 def work(lease: Lease) -> None:
+    """Walk the run until it ends or waits. If the database fails, that is raised and the run stays as it was."""
     with working_for(lease.run.pk):
         _work(lease)
 
@@ -75,9 +75,9 @@ def _work(lease: Lease) -> None:
             transitions.wake_runs_short_of_money()
     except LeaseLost:
         logger.warning("Run %s was reclaimed while this worker held it.", lease.run.pk)
-    except DATABASE_LOST as error:
-        logger.error("Run %s lost the database. It goes on when its lease runs out. %s", lease.run.pk, error)
-        connection.close()
+    except Error as error:
+        error.add_note(f"Run {lease.run.pk} keeps what it had finished, and a worker takes it up once that is mended.")
+        raise
 
 
 def _walk(lease: Lease) -> Callable[[Run], None]:
@@ -90,9 +90,9 @@ def _walk(lease: Lease) -> Callable[[Run], None]:
         return partial(transitions.halt, why=halt)
     except Failure as failure:
         return partial(transitions.fail, why=failure)
-    except (LeaseLost, *DATABASE_LOST):
-        raise
     except Exception as error:
+        if isinstance(error, LeaseLost) or outages.advice(error):
+            raise
         logger.exception("Run %s met a fault in Loopcourt.", lease.run.pk)
         why = f"Loopcourt met a fault of its own ({type(error).__name__}: {error}). The worker's log has the traceback."
         return partial(transitions.fail, why=Failure(why))
@@ -129,8 +129,8 @@ def _reclaim(family: list[Run], last_seen: datetime) -> None:
     if run.reclaims < MOST_RECLAIMS:
         transitions.enqueue(run)
     else:
-        why = f"Its worker was lost {MOST_RECLAIMS} times with no progress. Look for a tool that kills the process."
-        transitions.fail(run, Failure(why))
+        fix = "Look in the worker's log for a failing database or disk, or a tool that kills the process."
+        transitions.fail(run, Failure(f"Its worker was lost {MOST_RECLAIMS} times with no progress. {fix}"))
 
 
 def announce_due() -> None:
