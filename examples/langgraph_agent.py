@@ -39,14 +39,17 @@ def think(state: MessagesState) -> dict:
     messages, tools = convert_to_openai_messages(state["messages"]), [convert_to_openai_tool(each) for each in TOOLS]
     with court.model("default", input_tokens=len(json.dumps([SYSTEM, messages, tools]))) as call:
         reply = provider.chat.completions.create(
-            model=os.environ.get("OPENAI_MODEL", "gpt-4.1-mini"),
+            model=os.environ.get("OPENAI_MODEL", "gpt-6-luna"),
+            reasoning_effort="none",  # Over Chat Completions, this model calls tools only with reasoning off.
             messages=[{"role": "system", "content": f"{SYSTEM}\n\n{call.instructions}"}, *messages],
             tools=tools,
             max_completion_tokens=call.max_output_tokens,
         )
         said = reply.choices[0].message
         call.result = said.content or "Asked for " + ", ".join(each.function.name for each in said.tool_calls or [])
-        call.usage = reply.usage and {"input": reply.usage.prompt_tokens, "output": reply.usage.completion_tokens}
+        if usage := reply.usage:
+            cached = (usage.prompt_tokens_details and usage.prompt_tokens_details.cached_tokens) or 0
+            call.usage = {"input": usage.prompt_tokens, "cached": cached, "output": usage.completion_tokens}
     wanted = [
         {"id": each.id, "name": each.function.name, "args": json.loads(each.function.arguments)}
         for each in said.tool_calls or []

@@ -206,6 +206,10 @@
     }
   });
 
+  on("change", ({ target }) => {
+    if (target.dataset.fills && target.value) byId(target.dataset.fills).value = target.value;
+  });
+
   // The second half of a double click could land on the next page's button, and decide something unseen.
   on("click", (event) => {
     if (event.detail > 1 && event.target.closest("[data-once]")) event.preventDefault();

@@ -15,16 +15,19 @@ from console.forms import refusals_on
 from console.pages.definitions import find
 from console.pages.settings import WriteOnly
 from console.requests import Request
-from console.schema_forms import SchemaForm
+from console.schema_forms import Lines, SchemaForm
 from loops.engine import model_setup
 from loops.engine.definitions import store
 from loops.providers.registry import USUAL_KEYS
+from loops.providers.retirements import SUGGESTED, retirement_of
 from loops.providers.spec import ModelSpec, Price
 from rulings import formats
+from rulings.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role
 from rulings.workspace import preferences
 
+TUNING = ("reasoning_effort", "max_output_tokens", "protocol")
 ELSEWHERE = "-compatible"
 PROVIDERS = [
     ("openai", "OpenAI"),
@@ -34,29 +37,80 @@ PROVIDERS = [
 ]
 
 
-class ModelForm(SchemaForm):
-    name = forms.CharField(max_length=64, help_text="What steps call it. A step that names none uses 'default'.")
+class ServerForm(forms.Form):
+    """Where a model is served, which is all that it takes to list the others there."""
+
     provider = forms.ChoiceField(choices=PROVIDERS, initial="openai", widget=forms.RadioSelect)
     base_url = forms.CharField(label="Address", required=False, help_text="Such as http://127.0.0.1:11434/v1")
-    model = forms.CharField(max_length=180, help_text="As the provider spells it, such as gpt-4.1-mini.")
     key = WriteOnly(label="API key", required=False, help_text="Stored encrypted and never shown again.")
+    headers = Lines(
+        label="Extra headers",
+        required=False,
+        widget=forms.Textarea({"rows": 2, "class": "mono", "spellcheck": "false"}),
+        help_text="One per line, as `Name: value`. Name a secret one under `headers_env`, in the model's YAML.",
+    )
+
+    def clean_provider(self) -> str:
+        return str(self.cleaned_data["provider"]).removesuffix(ELSEWHERE)
+
+    def clean_base_url(self) -> str | None:
+        if not self.data.get("provider", "").endswith(ELSEWHERE):
+            return None
+        if not self.cleaned_data["base_url"]:
+            raise forms.ValidationError("Give the server's address.")
+        return str(self.cleaned_data["base_url"])
+
+    def clean_headers(self) -> dict[str, str] | None:
+        lines = [line.partition(":") for line in self.cleaned_data["headers"]]
+        headers = {name.strip(): value.strip() for name, colon, value in lines if colon}
+        if len(headers) < len(lines):
+            raise forms.ValidationError("Write each header once, on a line of its own, as `Name: value`.")
+        return headers or None
+
+
+class ModelForm(ServerForm, SchemaForm):
+    name = forms.CharField(max_length=64, help_text="What steps call it. A step that names none uses 'default'.")
+    model = forms.CharField(
+        max_length=180,
+        widget=forms.TextInput({"list": "suggested-models", "autocapitalize": "off", "spellcheck": "false"}),
+        help_text=f"As the provider spells it, such as {SUGGESTED['openai'][0]} or {SUGGESTED['anthropic'][0]}.",
+    )
 
     def __init__(self, data: Any, spec: ModelSpec | None, *, first: bool) -> None:
         initial = {"name": "default"} if first else {}
         if spec:
-            provider = spec.provider + (ELSEWHERE if spec.base_url else "")
             initial = {
                 "name": spec.name,
-                "provider": provider,
+                "provider": spec.provider + (ELSEWHERE if spec.base_url else ""),
                 "base_url": spec.base_url or "",
                 "model": spec.model_name,
+                "headers": "\n".join(f"{name}: {value}" for name, value in spec.headers.items()),
             }
-        known = spec.model_dump(mode="json", include={"price"}) if spec else None
-        super().__init__({"properties": {"price": Price.model_json_schema()}}, data, value=known, initial=initial)
+        described = ModelSpec.model_json_schema()["properties"]
+        properties = {"price": Price.model_json_schema(), **{name: described[name] for name in TUNING}}
+        known = spec.model_dump(mode="json", include=set(properties)) if spec else None
+        super().__init__({"properties": properties}, data, value=known, initial=initial)
         self.fields["name"].disabled = bool(initial)
         self.fields["base_url"].widget.attrs["inputmode"] = "url"
         for field in self.prices():
             field.label = field.label.rpartition(": ")[2].capitalize()
+        for name in TUNING:
+            self.fields[name].label = name.replace("_", " ").capitalize()
+
+    def more(self) -> list[forms.BoundField]:
+        return [self[name] for name in (*TUNING, "headers")]
+
+    def shows_more(self) -> bool:
+        return any(field.value() or field.errors for field in self.more())
+
+    def settings(self) -> dict[str, Any]:
+        """The definition's fields, besides the model and its address. One that was not posted is left as it is."""
+        typed = self.value | {"headers": self.cleaned_data["headers"]}
+        if self.cleaned_data["provider"] == "anthropic":
+            typed["protocol"] = None
+        return {
+            name: typed.get(name) for name in ["price", *(each.name for each in self.more() if each.name in self.data)]
+        }
 
     def prices(self) -> list[forms.BoundField]:
         return [self[f"price.{rate}"] for rate in ("input", "output", "cached", "cache_write")]
@@ -66,13 +120,6 @@ class ModelForm(SchemaForm):
         if not self.fields["name"].disabled and store.defined("model").filter(name=name).exists():
             raise forms.ValidationError(f"There is already a model '{name}'. Choose another name, or edit that one.")
         return name
-
-    def clean_base_url(self) -> str | None:
-        if not self.cleaned_data.get("provider", "").endswith(ELSEWHERE):
-            return None
-        if not self.cleaned_data["base_url"]:
-            raise forms.ValidationError("Give the server's address.")
-        return str(self.cleaned_data["base_url"])
 
 
 @sensitive_post_parameters("key")
@@ -86,7 +133,7 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             typed = form.cleaned_data
-            provider = typed["provider"].removesuffix(ELSEWHERE)
+            provider = typed["provider"]
             with stale_saves.unless_stale(request, version):
                 saved = model_setup.save_model(
                     request.user,
@@ -94,12 +141,34 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
                     f"{provider}:{typed['model'].removeprefix(f'{provider}:')}",
                     base_url=typed["base_url"],
                     key=typed["key"],
-                    price=form.value.get("price"),
+                    **form.settings(),
                 )
             return _after_saving(request, saved)
     source = preferences.source_of(spec.key_name) if spec and spec.key_name else None
-    context = {"form": form, "spec": spec, "source": source, "unpriced": spec and not model_setup.is_priced(spec)}
+    context = {
+        "form": form,
+        "spec": spec,
+        "source": source,
+        "unpriced": spec and not model_setup.is_priced(spec),
+        "retirement": spec and retirement_of(spec),
+        "suggested": SUGGESTED,
+    }
     return render(request, "settings/model.html", context | stale_saves.context(request, version))
+
+
+@require_POST
+@sensitive_post_parameters("key")
+def list_models(request: Request) -> HttpResponse:
+    """A part of the model's form. It is a POST because it sends a key."""
+    require(request.user, Role.OWNER, "list a provider's models")
+    form, context = ServerForm(request.POST), dict[str, Any]()
+    try:
+        if not form.is_valid():
+            raise Refused(" ".join(str(error) for errors in form.errors.values() for error in errors))
+        context["offered"] = model_setup.list_models(request.user, request.POST.get("saved", ""), **form.cleaned_data)
+    except Refused as refusal:
+        context["error"] = str(refusal)
+    return render(request, "settings/model_list.html", context)
 
 
 def _after_saving(request: Request, saved: ModelSpec) -> HttpResponse:
@@ -125,6 +194,7 @@ def test(request: Request, name: str) -> HttpResponse:
 
 urlpatterns = [
     path("settings/models/-/new/", edit, name="model-new"),
+    path("settings/models/-/list/", list_models, name="model-list"),
     path("settings/models/<str:name>/", edit, name="model"),
     path("settings/models/<str:name>/test/", test, name="model-test"),
 ]

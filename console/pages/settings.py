@@ -15,6 +15,7 @@ from console.requests import Request
 from loops.delivery.servers import is_set_up
 from loops.engine.definitions import store
 from loops.engine.model_setup import is_priced
+from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
 from loops.tools import channels
 from loops.tools.catalog import BUILT_IN, Catalog, Survey
@@ -53,7 +54,10 @@ def settings(request: Request) -> HttpResponse:
     models, servers = store.all_of(ModelSpec), store.all_of(McpSpec)
     survey = Catalog(servers).survey()
     context = {
-        "models": [(spec, spec.key_name and preferences.source_of(spec.key_name), is_priced(spec)) for spec in models],
+        "models": [
+            (spec, spec.key_name and preferences.source_of(spec.key_name), is_priced(spec), retirement_of(spec))
+            for spec in models
+        ],
         "channels": Channel.objects.all(),
         "mail_is_set_up": is_set_up(),
         "secrets": _secrets(models, servers),
@@ -67,10 +71,12 @@ def settings(request: Request) -> HttpResponse:
 
 
 def _secrets(models: list[ModelSpec], servers: list[McpSpec]) -> list[dict[str, Any]]:
-    """Those that were pasted, and those that a server asks for. A model's missing key shows beside the model."""
+    """Those that were pasted, and those that a server or a header asks for. A missing key shows beside its model."""
     users: dict[str, list[str]] = {name: [] for name in preferences.pasted_names()}
     for model in models:
         users.get(model.key_name or "", []).append(model.name)
+        for name in model.headers_env.values():
+            users.setdefault(name, []).append(model.name)
     for server in servers:
         for name in server.secret_names:
             users.setdefault(name, []).append(server.name)

@@ -14,8 +14,9 @@ from pydantic import ValidationError
 from loops.engine import leases, runs, values, worker
 from loops.engine.definitions import applying, store
 from loops.engine.models import Definition, Reason, Run, State
-from loops.providers import prices
-from loops.providers.spec import ModelSpec
+from loops.providers import model_list, prices
+from loops.providers.errors import ModelError
+from loops.providers.spec import ModelSpec, fits_in_a_header
 from rulings.connections import take_turns
 from rulings.errors import Refused
 from rulings.people.access import log, require
@@ -30,32 +31,52 @@ TEST_SECONDS = 60
 @sensitive_variables("key")
 @transaction.atomic
 def save_model(
-    by: User, name: str, model: str, *, base_url: str | None = None, key: str = "", price: dict[str, Any] | None = None
+    by: User, name: str, model: str, *, base_url: str | None = None, key: str = "", **fields: Any
 ) -> ModelSpec:
-    """A key goes only where it was pasted for. With none given, a model keeps its key while it keeps its address."""
+    """A key goes only where it was pasted for. A field that is not given is kept, and one given as None is removed."""
     require(by, Role.OWNER, "set up a model")
-    try:
-        wanted = ModelSpec.model_validate({"name": name, "model": model, "base_url": base_url, "price": price})
-    except ValidationError as error:
-        raise Refused(in_one_line(error)) from None
-    if not (key.isascii() and key.isprintable()):
-        raise Refused("That key holds characters that no key has. Copy it again.")
-
     take_turns("definitions")
-    before = next((spec for spec in store.all_of(ModelSpec) if spec.name == name), None)
-    if key and wanted.base_url:
-        key_name: str | None = _own_key_name(wanted)
-    elif before and (before.provider, before.base_url) == (wanted.provider, wanted.base_url):
-        key_name = before.api_key_env
-    else:
-        key_name = None
-    fields = {"model": model, "base_url": wanted.base_url, "api_key_env": key_name, "price": price}
-    applying.put(by, "model", name, fields)
+    wanted = _as_edited(name, model, base_url, key, fields)
+    key_name = _own_key_name(wanted) if key and wanted.base_url else wanted.api_key_env
+    place = {"model": model, "base_url": wanted.base_url, "protocol": wanted.protocol}
+    secret_names = {"api_key_env": key_name, "headers_env": wanted.headers_env or None}
+    applying.put(by, "model", name, fields | place | secret_names)
 
     saved = store.named(ModelSpec, name)
     if key and saved.key_name:
         preferences.save_secret(by, saved.key_name, key)
     return saved
+
+
+@sensitive_variables("key")
+def list_models(
+    by: User, name: str, provider: str, *, base_url: str | None = None, key: str = "", **fields: Any
+) -> list[model_list.Offered]:
+    """What a provider offers, asked with `key` or else with what the model `name` would send there."""
+    require(by, Role.OWNER, "list a provider's models")
+    spec = _as_edited(name, f"{provider}:any", base_url, key, fields)
+    if not key and spec.key_name and preferences.source_of(spec.key_name) == "missing":
+        raise Refused("The provider lists its models only for a key. Paste the API key first.")
+    try:
+        return model_list.offered(spec, key)
+    except ModelError as error:
+        raise Refused(str(error)) from None
+
+
+@sensitive_variables("key")
+def _as_edited(name: str, model: str, base_url: str | None, key: str, fields: dict[str, Any]) -> ModelSpec:
+    """A model keeps its secrets and its protocol only while it keeps its provider and its address."""
+    if not fits_in_a_header(key):
+        raise Refused("That key holds characters that no key has. Copy it again.")
+    before = next((spec for spec in store.all_of(ModelSpec) if spec.name == name), None)
+    place = {"name": name or "unsaved", "model": model, "base_url": base_url}
+    try:
+        moved = ModelSpec.model_validate(place)
+        stays = before and (before.provider, before.base_url) == (moved.provider, moved.base_url)
+        kept = before.model_dump(include={"api_key_env", "headers_env", "protocol"}) if before and stays else {}
+        return ModelSpec.model_validate({each: value for each, value in (kept | fields | place).items() if value})
+    except ValidationError as error:
+        raise Refused(in_one_line(error)) from None
 
 
 def _own_key_name(spec: ModelSpec) -> str:
@@ -65,11 +86,7 @@ def _own_key_name(spec: ModelSpec) -> str:
 
 
 def is_priced(spec: ModelSpec) -> bool:
-    try:
-        prices.worst_case(spec, 0)
-    except prices.Unpriced:
-        return False
-    return True
+    return prices.usual_rates(spec) is not None
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,26 @@
 """What the engine has that needs a person."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 
 from django.db.models import Count, Max, Min
 from django.utils import timezone
 from django.utils.text import Truncator
 
 from loops.budgets.ledger import NEARLY_SPENT
+from loops.engine.definitions import store
 from loops.engine.halts import advice
 from loops.engine.models import Pause, Pulse, Reason, Run, State, StopSwitch
 from loops.engine.standings import is_spent, loops_turned_away, standings
 from loops.engine.values import as_text
+from loops.providers.retirements import Retirement, retirement_of
+from loops.providers.spec import ModelSpec
 from rulings import formats, notices
 from rulings.notices import Notice, Severity, Stage
 
 SILENT_AFTER = timedelta(seconds=90)
 OVERDUE_AFTER = timedelta(hours=24)
+SHUTDOWN_NOTICE = timedelta(days=60)
 ASKS = {
     Pause.Kind.APPROVAL: "{loop} wants to call {tool}",
     Pause.Kind.QUESTION: "{loop} has a question",
@@ -70,6 +74,29 @@ def budgets_too_small_for_a_call() -> Iterator[Notice]:
             # A cap that was raised, and is still too low, is worth another alert.
             stage = Stage(f"turning runs away at {cap.limit} since {since:%Y-%m-%d}", f"{cap} used")
             yield Notice(f"budget:{name}", Severity.S1, sentence, "/budgets/", since, detail, alert=stage)
+
+
+def retiring_models() -> list[tuple[ModelSpec, Retirement]]:
+    """The models in use that are shut down or will be, the earliest first."""
+    found = [(model, retirement) for model in store.all_of(ModelSpec) if (retirement := retirement_of(model))]
+    return sorted(found, key=lambda each: each[1].on)
+
+
+@notices.source
+def models_near_their_shutdown() -> Iterator[Notice]:
+    for model, retirement in retiring_models():
+        if (left := retirement.on - timezone.localdate()) <= SHUTDOWN_NOTICE:
+            gone = left <= timedelta(0)
+            stage = "shut down" if gone else "last week" if left <= timedelta(weeks=1) else "announced"
+            yield Notice(
+                f"model:{model.name}",
+                Severity.S2 if gone else Severity.ATTENTION,
+                f"The model {model.name} {'is' if gone else 'will be'} shut down",
+                "/settings/",
+                datetime.combine(retirement.on if gone else retirement.on - SHUTDOWN_NOTICE, time.min, UTC),
+                f"{retirement.sentence()} {retirement.fix}",
+                alert=Stage(f"{model.model}: {stage}", retirement.sentence()),
+            )
 
 
 @notices.source

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from django.utils import dateformat
+from django.utils import dateformat, timezone
 
 from loops.providers import price_list
 from loops.providers.spec import ModelSpec
@@ -61,8 +61,8 @@ class Retirement:
     model: str
     on: date
 
-    def sentence(self, today: date) -> str:
-        shuts = "shut" if self.on <= today else "shuts"
+    def sentence(self, today: date | None = None) -> str:
+        shuts = "shut" if self.on <= (today or timezone.localdate()) else "shuts"
         return f"{self.maker} {shuts} {self.model} down on {dateformat.format(self.on, 'j M Y')}."
 
     @property

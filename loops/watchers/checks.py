@@ -14,7 +14,7 @@ from loops.delivery import servers
 from loops.delivery.models import Delivery
 from loops.engine.definitions import store
 from loops.engine.models import Pulse, Run, State
-from loops.engine.notices import SILENT_AFTER
+from loops.engine.notices import SILENT_AFTER, retiring_models
 from loops.packs.models import ReadyMadeLoop
 from loops.schedules.models import INTENDED, Schedule, Skip
 from loops.tools.catalog import BUILT_IN
@@ -37,6 +37,7 @@ TITLES = {
     "contracts": "Contracts",
     "ready_made": "Ready-made loops",
     "tools": "Tools",
+    "models": "Models",
     "sandbox": "Sandbox",
     "mail": "Mail",
     "ping": "Outside ping",
@@ -70,6 +71,7 @@ def examine(*, served: bool = False) -> list[Check]:
         _contracts(rounds.get(Round.Watch.CONTRACTS), now),
         _ready_made(),
         _tools(),
+        _models(),
         _sandbox(),
         _mail(now),
         _ping(rounds.get(Round.Watch.PING), now),
@@ -187,6 +189,17 @@ def _tools() -> Check:
         return Check("tools", "off", "Only the built-in tools are there.")
     sentence = f"{formats.count(own, 'tool')} of your own, with no clash and no file that fails to load."
     return Check("tools", "ok", " ".join([sentence, *survey.shadowed.values()]))
+
+
+def _models() -> Check:
+    if not (retiring := retiring_models()):
+        if not store.defined("model").exists():
+            return Check("models", "off", "None is set up.", "An owner can add one in Settings.")
+        return Check("models", "ok", "No model has a shutdown date that this version knows of.")
+    sentence = " ".join(f"'{model.name}': {retirement.sentence()}" for model, retirement in retiring)
+    # A proxy may answer to the old name with another model.
+    gone = any(retirement.on <= timezone.localdate() and not model.base_url for model, retirement in retiring)
+    return Check("models", "failing" if gone else "warning", sentence, retiring[0][1].fix, "/settings/")
 
 
 def _sandbox() -> Check:
