@@ -119,8 +119,9 @@ def multiply(times: int) -> None:
         first = Spend.objects.earliest("quarter").quarter
         cursor.execute(
             f"{counting.format(quarters)} INSERT INTO budgets_spend "
-            "(quarter, lineage, usd, tokens, reserved_usd, reserved_tokens) "
-            f"SELECT {_earlier('quarter', f'n * {SECONDS // 900 // quarters * 900}')}, lineage, usd, tokens, 0, 0 "
+            "(quarter, lineage, usd, tokens, cached_tokens, reserved_usd, reserved_tokens) "
+            f"SELECT {_earlier('quarter', f'n * {SECONDS // 900 // quarters * 900}')}, lineage, usd, tokens, "
+            "cached_tokens, 0, 0 "
             "FROM copies CROSS JOIN budgets_spend WHERE quarter = %s",
             [connection.ops.adapt_datetimefield_value(first)],
         )

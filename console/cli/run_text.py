@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterator
 
 from django.db.models import Prefetch, QuerySet
+from django.utils import timezone
 
 from console.cli.output import local_time, show, table
-from loops.engine import concurrency, halts
+from loops.engine import concurrency, halts, raising_limits, resuming
 from loops.engine.models import Pause, Run, State
 from loops.engine.reports import run_json
+from loops.engine.standings import standings
 from loops.engine.values import as_text, shorten
 from rulings import formats
 
@@ -58,18 +60,26 @@ def _state(run: Run) -> str:
     return f"{run.state} ({', '.join(filter(None, notes))})" if any(notes) else run.state
 
 
+def _room_in_budget(run: Run) -> str:
+    for standing in standings(timezone.now()):
+        if standing.budget.cause == run.cause and (raised := resuming.caps_to_resume(standing, [run])):
+            return f" A cap of {' and '.join(cap.say(cap.limit) for cap in raised)} leaves room for this run."
+    return ""
+
+
 def _lines(run: Run) -> Iterator[str]:
     yield f"Run {run.pk} of {run.loop.name}: {_state(run)}. {run.detail}".rstrip()
     calls = f"{formats.count(run.model_calls, 'model call')}, {formats.count(run.tool_calls, 'tool call')}"
-    yield f"{run.cost_in_words}, {formats.tokens(run.tokens)} tokens, {calls}"
+    cached = f" and {formats.tokens(run.cached_tokens)} from a cache" if run.cached_tokens else ""
+    yield f"{run.cost_in_words}, {formats.tokens(run.spent.tokens)} tokens{cached}, {calls}"
     if run.output is not None:
         yield f"\n{shorten(as_text(run.output), LONGEST_OUTPUT)}"
     for pause in Pause.objects.open().filter(run__in=[run, *run.offspring()]):
         yield f"\n{describe_pause(pause)}"
     if run.gave_up and run.is_real:
-        limit = halts.suggested_limit(run)
-        option = f" --limit {limit[0]}={limit[1]}" if limit else ""
-        yield f"\n{halts.advice(run.reason).next_step}\n  loopcourt runs resume {run.pk}{option}"
+        limits = raising_limits.suggested([run]).get(run.pk, {})
+        options = "".join(f" --limit {name}={value}" for name, value in limits.items())
+        yield f"\n{halts.advice(run.reason).next_step}{_room_in_budget(run)}\n  loopcourt runs resume {run.pk}{options}"
     elif full := concurrency.holding_back(run):
         yield f"\n{full} This one goes on as others end or wait."
     elif run.state == State.QUEUED:

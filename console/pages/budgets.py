@@ -166,13 +166,12 @@ def _waiting(name: str | None) -> dict[str, Any]:
         return {}
     usual = {loop: resuming.usual(loop) for loop in {run.loop_id for run in halted}}
     likely = sum((resuming.need_of(run, usual[run.loop_id]) for run in halted), Amount())
-    enough = [(cap, cap.spent + cap.reserved + likely.of(cap.unit)) for cap in standing.caps]
     return {
         "standing": standing,
         "halted": len(halted),
         "signature": tallies.signature(halted),
         "likely": likely if all(usual.values()) else None,
-        "enough": [cap.say(charts.round_top(least)) for cap, least in enough if least > cap.limit],
+        "enough": [cap.say(cap.limit) for cap in resuming.caps_to_resume(standing, halted)],
     }
 
 

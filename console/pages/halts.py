@@ -19,7 +19,7 @@ from console.listing import paged, tabs
 from console.pages.budgets import owners, spent_budgets
 from console.requests import Request, came_from
 from loops.budgets.ledger import Standing
-from loops.engine import halts, runs
+from loops.engine import halts, raising_limits, runs
 from loops.engine.models import Reason, Run
 from loops.engine.models.runs import GAVE_UP
 from loops.engine.resuming import MOST_RUNS
@@ -33,28 +33,56 @@ GROUPS_ON_A_PAGE = 20
 
 @dataclass(frozen=True)
 class Offer:
-    """A raised limit to resume with."""
+    """Raised limits to resume with."""
 
-    limit: str
-    value: int | float | Decimal
+    limits: raising_limits.Raises
     elsewhere: int | None = None
-    """The run whose limit it is, if that is a caller of the halted run or one that it called."""
+    """The run whose limit was reached, if that is a caller of the halted run or one that it called."""
+
+    @property
+    def limit(self) -> str:
+        """The name of the limit that halted the run."""
+        return next(iter(self.limits))
+
+    @property
+    def value(self) -> raising_limits.Value:
+        return self.limits[self.limit]
+
+    @property
+    def others(self) -> raising_limits.Raises:
+        return {name: value for name, value in self.limits.items() if name != self.limit}
 
     def __str__(self) -> str:
-        match self.limit:
-            case "usd":
-                return formats.usd(formats.to_nano(Decimal(self.value)))
-            case "tokens":
-                return f"{formats.tokens(int(self.value))} tokens"
-            case "minutes":
-                return formats.duration(float(self.value) * 60)
-        return formats.count(int(self.value), "step" if self.limit == "nodes" else "call")
+        return ", ".join(_in_words(name, value) for name, value in self.limits.items())
+
+
+def _in_words(limit: str, value: raising_limits.Value) -> str:
+    match limit:
+        case "usd":
+            return formats.usd_in_full(formats.to_nano(Decimal(value)))
+        case "tokens":
+            return f"{formats.tokens_in_full(int(value))} tokens"
+        case "minutes":
+            return formats.duration(float(value) * 60)
+    return formats.count(int(value), "step" if limit == "nodes" else "call")
+
+
+def offers_for(halted: list[Run]) -> list[Offer | None]:
+    suggested = raising_limits.suggested(halted)
+    return [
+        Offer(suggested[run.pk], None if run.cause == run.subject else run.limited.pk) if run.pk in suggested else None
+        for run in halted
+    ]
 
 
 def offer_for(run: Run) -> Offer | None:
-    if (suggestion := halts.suggested_limit(run)) is None:
-        return None
-    return Offer(*suggestion, elsewhere=None if (limited := run.limited) is run else limited.pk)
+    return offers_for([run])[0]
+
+
+def posted_limits(request: Request, limit: str | None) -> dict[str, str]:
+    """The `value` of that limit, and the others that the same offer raises."""
+    others = (each.partition("=") for each in request.POST.getlist("also"))
+    return {limit: request.POST.get("value", ""), **{name: value for name, _, value in others}} if limit else {}
 
 
 @dataclass(frozen=True)
@@ -81,7 +109,7 @@ class Group:
 
     @cached_property
     def rows(self) -> list[tuple[Run, Offer | None]]:
-        return [(run, offer_for(run)) for run in self.shown]
+        return list(zip(self.shown, offers_for(self.shown), strict=True))
 
 
 def halted_runs() -> QuerySet[Run]:
@@ -141,7 +169,7 @@ def acknowledge(request: Request) -> HttpResponse:
 @require_POST
 def resume(request: Request) -> HttpResponse:
     require(request.user, Role.OPERATOR, "resume a run")
-    limits = {name: request.POST.get("value")} if (name := request.POST.get("limit")) else {}
+    limits = posted_limits(request, request.POST.get("limit"))
     pk, seen = tallies.halts_seen(request).popitem()
     messages.success(request, f"Resumed {runs.resume(request.user, runs.get(pk), limits, seen)}.")
     return redirect(came_from(request))

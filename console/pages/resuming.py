@@ -12,9 +12,9 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from console import tallies
 from console.pages.budgets import owners, spent_budgets
-from console.pages.halts import Offer, halted_runs, offer_for
+from console.pages.halts import Offer, halted_runs, posted_limits
 from console.requests import Request
-from loops.engine import halts, resuming, runs
+from loops.engine import halts, raising_limits, resuming, runs
 from loops.engine.models import Run
 from loops.engine.standings import standings
 from rulings.errors import Refused
@@ -42,9 +42,8 @@ def many(request: Request) -> HttpResponse:
     if request.method == "POST":
         return _resume(request, advice.limit, first)
     halted = resuming.oldest(_group(chosen))
-    # The highest, so that it is a raise for every one.
-    suggested = max((offer.value for run in halted if (offer := offer_for(run))), default="")
-    value = request.GET.get("value", str(suggested))
+    suggested = raising_limits.suggested_for_all(halted)
+    value = request.GET.get("value", str(suggested.get(advice.limit or "", "")))
     context = {
         "halted": halted,
         "loops": sorted({run.loop.name for run in halted}),
@@ -55,13 +54,13 @@ def many(request: Request) -> HttpResponse:
         "spent": spent_budgets(halted),
         "owners": owners(),
     }
-    limits = {advice.limit: value} if advice.limit else {}
+    limits = {**suggested, advice.limit: value} if advice.limit else {}
     try:
         plan = resuming.plan(halted, limits, first)
     except Refused as refusal:
         return render(request, "halts/many.html", context | {"error": str(refusal)})
     if advice.limit and halted:
-        context["offer"] = Offer(advice.limit, getattr(runs.limits_with(halted[0], limits), advice.limit))
+        context["offer"] = Offer(suggested | {advice.limit: getattr(runs.limits_with(halted[0], limits), advice.limit)})
     return render(request, "halts/many.html", context | {"plan": plan, "signature": tallies.signature(plan.go)})
 
 
@@ -72,7 +71,7 @@ def _resume(request: Request, limit: str | None, first: Run | None) -> HttpRespo
     if "again" in request.POST or value != request.POST.get("priced", ""):
         messages.info(request, "Nothing is resumed yet. This is what the new limit may cost.")
         return redirect(f"{request.path}?{query.urlencode()}")
-    tally = resuming.resume(request.user, tallies.halts_seen(request), {limit: value} if limit else {}, first)
+    tally = resuming.resume(request.user, tallies.halts_seen(request), posted_limits(request, limit), first)
     if "trial" in request.POST and tally.done:
         query["first"] = str(tally.done[0])
         return redirect(f"{request.path}?{query.urlencode()}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Count, Q, Sum
+from django.db.models import Count, F, Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
@@ -47,11 +47,12 @@ class StopForm(forms.Form):
 def _figures(now: datetime) -> dict[str, Any]:
     midnight = timezone.localtime(now).replace(hour=0, minute=0, second=0, microsecond=0)
     since_midnight = Q(quarter__gte=midnight)
+    counted = F("tokens") - F("cached_tokens")  # As the budgets beside these figures count them.
     spend = Spend.objects.filter(quarter__gte=midnight - timedelta(days=6)).aggregate(
         week_usd=Sum("usd", default=0),
-        week_tokens=Sum("tokens", default=0),
+        week_tokens=Sum(counted, default=0),
         day_usd=Sum("usd", filter=since_midnight, default=0),
-        day_tokens=Sum("tokens", filter=since_midnight, default=0),
+        day_tokens=Sum(counted, filter=since_midnight, default=0),
     )
     ended = Run.objects.real().filter(ended_at__gte=midnight)
     return spend | ended.aggregate(ended=Count("pk"), succeeded=Count("pk", filter=Q(state=State.SUCCEEDED)))
@@ -89,7 +90,7 @@ def today(request: Request, template: str) -> HttpResponse:
         "starters": [] if has_loops else starters.all(),
         "running": moving.select_related("loop").defer("output").order_by("pk")[:MOST_IN_A_PANEL],
         "running_count": moving.count(),
-        "dismissable": ["mail", "message", "slot", "score", "finding"],
+        "dismissable": ["mail", "message", "slot", "score", "finding", "backlog"],
         "last_ended": Run.objects.real().exclude(ended_at=None).select_related("loop").defer("input", "output").first(),
         "upcoming": upcoming(MOST_IN_A_PANEL),
         "figures": _figures(now),

@@ -16,15 +16,27 @@ class Amount:
     usd: int = 0
     """In nano-dollars."""
     tokens: int = 0
+    """Input and output, without cache reads. An agent rereads its history at each turn, for very little."""
+    cached: int = 0
+    """Input that was read from a provider's cache. A reservation has none, since the cache may miss."""
+
+    @classmethod
+    def used(cls, usd: int, tokens: int, cached: int) -> "Amount":
+        """From counts as they are reported and stored, where the cached tokens are among the others."""
+        return cls(usd, tokens - cached, cached)
 
     def __add__(self, other: "Amount") -> "Amount":
-        return Amount(self.usd + other.usd, self.tokens + other.tokens)
+        return Amount(self.usd + other.usd, self.tokens + other.tokens, self.cached + other.cached)
 
     def __neg__(self) -> "Amount":
-        return Amount(-self.usd, -self.tokens)
+        return Amount(-self.usd, -self.tokens, -self.cached)
 
-    def at_least_nothing(self) -> "Amount":
-        return Amount(max(self.usd, 0), max(self.tokens, 0))
+    def at_least(self, *others: "Amount") -> "Amount":
+        """The most dollars, and the most tokens, of any of these."""
+        return Amount(max(each.usd for each in (self, *others)), max(each.tokens for each in (self, *others)))
+
+    def with_cache_reads(self) -> "Amount":
+        return Amount(self.usd, self.tokens + self.cached)
 
     def of(self, unit: Unit) -> int:
         return self.usd if unit == "usd" else self.tokens
@@ -89,6 +101,12 @@ class CapInWords(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.spent} of {self.limit}"
+
+
+def round_up(amount: int) -> int:
+    """To two significant digits, for a cap that a person is offered."""
+    step = 10 ** max(len(str(amount)) - 2, 0)
+    return -(-amount // step) * step
 
 
 def caps(usd: int | None, tokens: int | None, spent: Amount, reserved: Amount) -> list[Cap]:

@@ -33,9 +33,9 @@ def last_days(count: int, now: datetime, zone: ZoneInfo) -> History:
         Spend.objects.filter(quarter__range=(midnights[0], now))
         .annotate(day=place)
         .values_list("day", "lineage")
-        .annotate(Sum("usd"), Sum("tokens"))
+        .annotate(Sum("usd"), Sum("tokens"), Sum("cached_tokens"))
     )
     by_loop: dict[str, list[Amount]] = {}
-    for day, lineage, usd, tokens in rows:
-        by_loop.setdefault(lineage.partition("/")[0], [Amount()] * count)[day] += Amount(usd, tokens)
+    for day, lineage, usd, tokens, cached in rows:
+        by_loop.setdefault(lineage.partition("/")[0], [Amount()] * count)[day] += Amount.used(usd, tokens, cached)
     return History(days, by_loop)

@@ -85,10 +85,10 @@ def totals(loops: Collection[str], start: datetime, end: datetime) -> tuple[Amou
     sums = (
         Spend.objects.filter(quarter__gte=start, quarter__lt=end)
         .values_list("lineage")
-        .annotate(Sum("usd"), Sum("tokens"), Sum("reserved_usd"), Sum("reserved_tokens"))
+        .annotate(Sum("usd"), Sum("tokens"), Sum("cached_tokens"), Sum("reserved_usd"), Sum("reserved_tokens"))
     )
-    for lineage, usd, tokens, reserved_usd, reserved_tokens in sums:
+    for lineage, usd, tokens, cached, reserved_usd, reserved_tokens in sums:
         if covers(loops, lineage):
-            spent += Amount(usd, tokens)
+            spent += Amount.used(usd, tokens, cached)
             reserved += Amount(reserved_usd, reserved_tokens)
     return spent, reserved

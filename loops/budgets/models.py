@@ -14,6 +14,7 @@ class Spend(models.Model):
     lineage = models.TextField(help_text="The loop's name, after those of the loops that called it: `outer/inner`.")
     usd = models.BigIntegerField(default=0, help_text="In nano-dollars.")
     tokens = models.BigIntegerField(default=0)
+    cached_tokens = models.BigIntegerField(default=0, help_text="Those of `tokens` that were read from a cache.")
     reserved_usd = models.BigIntegerField(default=0)
     reserved_tokens = models.BigIntegerField(default=0)
 

@@ -17,7 +17,7 @@ class BudgetSpec(NamedSpec):
     usd: Decimal | None = Field(None, ge=0, le=10**9)
     """The most to spend in one period."""
     tokens: int | None = Field(None, ge=0, le=10**15)
-    """Input and output together."""
+    """Input and output together. Input that is read from a provider's cache does not count."""
     loops: list[LoopName] = []
     """The loops that share this budget. Leave it out for all of them."""
 

@@ -31,13 +31,15 @@ UNCHANGED = """ AND stop_asked_by = '' AND model_calls = %s AND cost + reserved_
     AND (SELECT hash FROM law_head) = %s"""
 CLAIM = "UPDATE budgets_meter SET usd = usd + %s, tokens = tokens + %s WHERE {go}"
 WITHIN = " AND series = %s AND usd + %s <= %s AND tokens + %s <= %s"
-POST = """INSERT INTO budgets_spend AS s (usd, tokens, reserved_usd, reserved_tokens, quarter, lineage)
-    SELECT %s, %s, %s, %s, %s, %s WHERE {go} ON CONFLICT (quarter, lineage) DO UPDATE SET
+POST = """INSERT INTO budgets_spend AS s (usd, tokens, cached_tokens, reserved_usd, reserved_tokens, quarter, lineage)
+    SELECT %s, %s, %s, %s, %s, %s, %s WHERE {go} ON CONFLICT (quarter, lineage) DO UPDATE SET
     usd = s.usd + excluded.usd, tokens = s.tokens + excluded.tokens,
+    cached_tokens = s.cached_tokens + excluded.cached_tokens,
     reserved_usd = s.reserved_usd + excluded.reserved_usd,
     reserved_tokens = s.reserved_tokens + excluded.reserved_tokens"""
-SETTLE = """UPDATE budgets_spend SET usd = usd + %s, tokens = tokens + %s, reserved_usd = reserved_usd + %s,
-    reserved_tokens = reserved_tokens + %s WHERE quarter = %s AND lineage = %s AND {go}"""
+SETTLE = """UPDATE budgets_spend SET usd = usd + %s, tokens = tokens + %s, cached_tokens = cached_tokens + %s,
+    reserved_usd = reserved_usd + %s, reserved_tokens = reserved_tokens + %s
+    WHERE quarter = %s AND lineage = %s AND {go}"""
 DRAFTED = ("run_id", "path", "kind", "name", "created_at", "outages", "outage_since")
 BODY_FIELDS = tuple(each.attname for each in Body._meta.fields if not each.primary_key)
 
@@ -101,7 +103,7 @@ class Batch:
         key = quarter_of(reserved_at), lineage
         before = self.postings.get(key) or (Amount(), Amount())
         self.postings[key] = before[0] + spent, before[1] + reserved
-        self.claimed += (spent + reserved).at_least_nothing()
+        self.claimed += (spent + reserved).at_least(Amount())
 
     def commit(self, run: Run, renewed_until: datetime | None = None, premises: Premises | None = None) -> bool:
         """False, with nothing written, if the run is no longer running in that epoch or a premise has failed."""
@@ -163,7 +165,7 @@ class Batch:
 
     def _postings(self, database: BaseDatabaseWrapper) -> Iterator[Statement]:
         for (quarter, lineage), (spent, reserved) in self.postings.items():
-            amounts = [spent.usd, spent.tokens, reserved.usd, reserved.tokens]
+            amounts = [spent.usd, spent.tokens + spent.cached, spent.cached, reserved.usd, reserved.tokens]
             # What gives anything back has its row already, and as a new row it would break a constraint.
             sql = SETTLE if min(reserved.usd, reserved.tokens) < 0 else POST
             yield Statement(sql, [*amounts, database.ops.adapt_datetimefield_value(quarter), lineage])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from loops.budgets.caps import Amount
 from loops.engine.models import Reason, WaitsFor
 
 
@@ -27,6 +28,9 @@ class InDoubt(Blocked):
 
 class Halt(Exit):
     """The run gives up, for a named reason."""
+
+    next_call = Amount()
+    """The worst case of the model call that was not let start, if there was one."""
 
     def __init__(self, reason: Reason, why: str, *, cause: str = "", output: Any = None) -> None:
         super().__init__(why)

@@ -1,10 +1,8 @@
 """How grave each way of giving up is, and what to do about it."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 
-from loops.engine.limits import Limits
-from loops.engine.models import Reason, Run
+from loops.engine.models import Reason
 from rulings.notices import Severity
 
 FAILED = "failed"
@@ -52,11 +50,3 @@ ADVICE = dict(
 def advice(reason: str) -> Advice:
     """For a run's `reason`, which is empty when it failed."""
     return ADVICE[reason or FAILED]
-
-
-def suggested_limit(run: Run) -> tuple[str, int | float | Decimal] | None:
-    """The limit that halted the run, and twice its value."""
-    name = advice(run.reason).limit if run.gave_up else None
-    if name is None:
-        return None
-    return name, getattr(run.limited.limits, name) * 2 or getattr(Limits(), name)

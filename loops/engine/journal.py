@@ -148,7 +148,7 @@ class Journal:
         with holding(self.lease) as family:
             self._put(entry, None, **{name: getattr(entry, name) + amount for name, amount in used.items()})
             self.lease.batch.add(family, progress=False, unknown_costs=unknown, **used)
-            spent = Amount(cost, usage.total)
+            spent = Amount.used(cost, usage.total, usage.cached)
             self.lease.batch.post(family[-1].lineage, timezone.now(), spent=spent, reserved=Amount())
             self.flush()
 
@@ -278,4 +278,6 @@ def _settle(
     used: dict[str, Any] = {"cost": cost, **tokens}
     batch.write(entry, ended_at=timezone.now(), unconfirmed=unconfirmed, **used, **changes)
     batch.add(family, progress=progress, reserved_usd=-reserved.usd, reserved_tokens=-reserved.tokens, **used)
-    batch.post(family[-1].lineage, entry.started_at, spent=Amount(cost, usage.total), reserved=-reserved)
+    batch.post(
+        family[-1].lineage, entry.started_at, spent=Amount.used(cost, usage.total, usage.cached), reserved=-reserved
+    )

@@ -13,7 +13,7 @@ class Limits(Spec):
     usd: Decimal = Field(Decimal(2), ge=0, le=10**6)
     """Dollars spent on model calls."""
     tokens: int = Field(1_000_000, ge=0, le=10**12)
-    """Input and output together."""
+    """Input and output together. Input that is read from a provider's cache does not count."""
     minutes: float = Field(30, gt=0, le=10_080)
     """Of work. Time spent waiting does not count."""
     nodes: int = Field(1000, ge=1, le=1_000_000)

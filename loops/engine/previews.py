@@ -98,13 +98,14 @@ def _past_calls(ruling: Ruling, rule: Rule, since: datetime) -> Iterator[tuple[i
     )
     addresses = {model.name: address_of(model) for model in store.all_of(ModelSpec)}
     columns = ["pk", "kind", "name", "created_at", "run", "run__ancestors", "run__lineage", "body__arguments"]
-    for call in calls.values(*columns, "cost", "input_tokens", "output_tokens")[:MOST_CALLS]:
+    for call in calls.values(*columns, "cost", "input_tokens", "cached_tokens", "output_tokens")[:MOST_CALLS]:
         where = call["created_at"], tuple(call["run__lineage"].split("/")), (*call["run__ancestors"], call["run"])
         if call["kind"] == Entry.Kind.TOOL:
             yield call["pk"], Attempt(*where, call["name"], call["body__arguments"] or {})
         else:
-            tokens, address = call["input_tokens"] + call["output_tokens"], addresses.get(call["name"], "")
-            yield call["pk"], Attempt(*where, address=address, usd=call["cost"], tokens=tokens)
+            address, cached = addresses.get(call["name"], ""), call["cached_tokens"]
+            tokens = call["input_tokens"] - cached + call["output_tokens"]
+            yield call["pk"], Attempt(*where, address=address, usd=call["cost"], tokens=tokens, cached=cached)
 
 
 def _known_tools(past: list[Attempt]) -> Tools:

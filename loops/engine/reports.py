@@ -57,6 +57,7 @@ def budget_json(standing: Standing) -> dict[str, Any]:
         "tokens": budget.tokens,
         "spent_usd": exact_usd(standing.spent.usd),
         "spent_tokens": standing.spent.tokens,
+        "cached_tokens": standing.spent.cached,
         "reserved_usd": exact_usd(standing.reserved.usd),
         "reserved_tokens": standing.reserved.tokens,
         "resets_at": standing.resets_at.isoformat(),

@@ -1,17 +1,17 @@
 """Resuming many runs without sending them all into the same halt: one goes first, and no more go than budgets fit."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from loops.budgets.caps import Amount
+from loops.budgets.caps import Amount, Cap, round_up
 from loops.budgets.ledger import Standing
-from loops.engine import halts, runs
+from loops.engine import halts, raising_limits, runs
 from loops.engine.bulk import Tally
 from loops.engine.model_setup import TEST_LOOP
 from loops.engine.models import Definition, Reason, Run, State, WaitsFor
@@ -72,23 +72,31 @@ def _waits_for_the_world(run: Run) -> bool:
 def usual(loop: int) -> Amount | None:
     """The mean of the loop's latest runs that succeeded."""
     ended = Run.objects.real().filter(loop=loop, state=State.SUCCEEDED)
-    if not (used := ended.values_list("cost", F("input_tokens") + F("output_tokens"))[:SAMPLE]):
+    if not (used := ended.values_list("cost", F("input_tokens") + F("output_tokens") - F("cached_tokens"))[:SAMPLE]):
         return None
     return Amount(*(-(-sum(column) // len(used)) for column in zip(*used, strict=True)))
 
 
 def need_of(run: Run, *others: Amount | None) -> Amount:
     """To be on the safe side: as much again as the most that it, or a whole run like it, has used."""
-    known = [run.spent, *filter(None, others)]
-    return Amount(max(each.usd for each in known), max(each.tokens for each in known))
+    return run.spent.at_least(*filter(None, others))
+
+
+def caps_to_resume(standing: Standing, halted: Sequence[Run]) -> list[Cap]:
+    """Those of the budget's caps that are too low for all of these runs to go on, raised so that they can."""
+    usual_of = cache(usual)
+    likely = sum((need_of(run, usual_of(run.loop_id)) for run in halted), _Room(usual_of).taken[standing.budget.name])
+    # Runs that are short only of what others have reserved wait their turn, so one reservation is enough for all.
+    wanted = standing.spent + standing.reserved + likely + Amount().at_least(*(run.next_call for run in halted))
+    # A coding CLI reserves nothing, and needs only that something is left.
+    least = ((cap, max(wanted.of(cap.unit), cap.spent + 1)) for cap in standing.caps)
+    return [replace(cap, limit=round_up(limit)) for cap, limit in least if limit > cap.limit]
 
 
 def plan(halted: Sequence[Run], limits: Mapping[str, Any], first: Run | None = None) -> Plan:
     """`first` is a run of the same loop that was resumed ahead of these."""
-    made, usual_of, room = Plan(), cache(usual), _Room()
-    working = Run.objects.filter(state__in=[State.QUEUED, State.RUNNING]).exclude(parent__isnull=False)
-    for run in working.only("loop", "lineage", "cause"):  # Or a second press would be given the same room.
-        room.take(run, usual_of(run.loop_id) or Amount())
+    made, usual_of = Plan(), cache(usual)
+    room = _Room(usual_of)
     sizes, tried = Counter((run.loop_id, run.reason) for run in halted), set()
     for run in sorted(halted, key=lambda run: run.resumes):  # So one that always fails does not always go first.
         cause = run.loop_id, run.reason
@@ -132,18 +140,25 @@ def _stopped_alone(run: Run) -> str:
 def _not_raised(run: Run, limits: Mapping[str, Any]) -> str:
     if name := halts.advice(run.reason).limit:
         limited = run.limited
-        if getattr(runs.limits_with(limited, limits), name) <= (now := getattr(limited.limits, name)):
+        raised = runs.limits_with(limited, limits)
+        if getattr(raised, name) <= (now := getattr(limited.limits, name)):
             return f"It would halt again unless `{name}` is above {now}."
+        for short in raising_limits.too_low(limited, raised, limited.next_call):
+            if short != "model_calls":  # A resume leaves its last answer out of that count.
+                return f"It would halt again: `{short}` at {getattr(raised, short)} is too low for its next call."
     return ""
 
 
 class _Room:
     """What is left in each budget, as runs are counted against it."""
 
-    def __init__(self) -> None:
+    def __init__(self, usual_of: Callable[[int], Amount | None]) -> None:
         self.budgets = standings(timezone.now())
         self.taken = {standing.budget.name: Amount() for standing in self.budgets}
         self.spent: dict[tuple[str, Definition | None], bool] = {}
+        working = Run.objects.filter(state__in=[State.QUEUED, State.RUNNING]).exclude(parent__isnull=False)
+        for run in working.only("loop", "lineage", "cause"):  # Or a second press would be given the same room.
+            self.take(run, usual_of(run.loop_id) or Amount())
 
     def _over(self, run: Run) -> list[Standing]:
         return [standing for standing in self.budgets if bears_on(standing, run)]
@@ -153,7 +168,7 @@ class _Room:
             self.taken[standing.budget.name] += need
 
     def lacks(self, run: Run, need: Amount) -> str:
-        if need == Amount() and run.reason != Reason.BUDGET:
+        if need == run.next_call == Amount() and run.reason != Reason.BUDGET:
             return ""
         loop = turned_away(run)
         for standing in self._over(run):
@@ -162,6 +177,6 @@ class _Room:
                 self.spent[name, loop] = is_spent(standing, loop)
             if self.spent[name, loop]:
                 return f"The budget {name} is spent."
-            if any((self.taken[name] + need).of(cap.unit) > cap.left for cap in standing.caps):
+            if any((self.taken[name] + need.at_least(run.next_call)).of(cap.unit) > cap.left for cap in standing.caps):
                 return f"The budget {name} has too little left."
         return ""

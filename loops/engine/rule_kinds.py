@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from django.db.models import Q
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, model_validator
 
 from loops.budgets import ledger
 from loops.budgets.caps import Amount, Cap, Room, caps
@@ -17,7 +17,7 @@ from loops.engine.models.runs import in_family
 from rulings import formats
 from rulings.connections import take_turns
 from rulings.law.models import Ruling
-from rulings.law.rules import Attempt, Effect, Objection, Rule, ToolRule
+from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, ToolRule
 from rulings.periods import bounds
 
 WINDOWS = {
@@ -39,8 +39,16 @@ class SpendCap(Rule):
     """Give this, tokens or both."""
     tokens: int | None = Field(None, ge=0, le=10**15)
     """Input and output together."""
+    cache_reads: bool = Field(False, title="Count cache reads")
+    """Whether input that is read from a provider's cache counts toward the tokens."""
     period: Literal["day", "week", "month", "run"] = "day"
     """By the calendar. What was spent earlier in the period counts."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keeps_its_meaning(cls, data: Any, info: ValidationInfo) -> Any:
+        """A ruling that was recorded without `cache_reads` counted them, and only another ruling may loosen it."""
+        return {"cache_reads": True, **data} if info.context == STORED else data
 
     @model_validator(mode="after")
     def _caps_something(self) -> Self:
@@ -48,12 +56,19 @@ class SpendCap(Rule):
             raise ValueError("This caps nothing. Give it 'usd', 'tokens' or both.")
         return self
 
+    def as_data(self) -> dict[str, Any]:
+        data = super().as_data()
+        if self.tokens is None:
+            del data["cache_reads"]
+        return data
+
     def concerns(self, tool: str | None) -> bool:
         return tool is None
 
     def sentence(self) -> str:
         most = " and ".join(cap.say(cap.limit) for cap in self._caps(Amount(), Amount()))
-        return f"Model calls use at most {most} a {self.period}."
+        reads = ", cache reads included" if self.cache_reads and self.tokens is not None else ""
+        return f"Model calls use at most {most} a {self.period}{reads}."
 
     def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
         if self.period == "run":
@@ -69,14 +84,16 @@ class SpendCap(Rule):
                 attempt.outermost_run(ruling) if self.period == "run" else bounds(self.period, attempt.at, ruling.zone)
             )
             if (objection := self._objection(attempt, spent[pot], Amount())) is None:
-                spent[pot] += Amount(attempt.usd, attempt.tokens)
+                spent[pot] += Amount(attempt.usd, attempt.tokens, attempt.cached)
             yield objection
 
     def _caps(self, spent: Amount, reserved: Amount) -> list[Cap]:
         return caps(None if self.usd is None else formats.to_nano(self.usd), self.tokens, spent, reserved)
 
     def _objection(self, attempt: Attempt, spent: Amount, reserved: Amount) -> Objection | None:
-        need = Amount(attempt.usd, attempt.tokens)
+        need = Amount(attempt.usd, attempt.tokens, attempt.cached)
+        if self.cache_reads:
+            spent, need = spent.with_cache_reads(), need.with_cache_reads()
         rooms = {cap.room_for(need): cap for cap in self._caps(spent, reserved)}
         if cap := rooms.get(Room.NONE):
             used = cap.in_words(need.of(cap.unit))

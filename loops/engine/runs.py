@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import ValidationError
 
-from loops.engine import journal, leases, rows, transitions, worker
+from loops.engine import journal, leases, raising_limits, rows, transitions, worker
 from loops.engine.definitions import setting, store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.limits import Limits
@@ -120,6 +120,7 @@ def resume(
 ) -> Run:
     """Go on from where the run gave up, with the runs that called it. `limits` go to the one that they halted.
 
+    They also go to any other run of its family whose own would halt the same call.
     `seen` is the run's `resumes` as the person saw it, which tells that halt from a later one. Unless `ahead` is
     false, as for one of a crowd, the run goes ahead in the queue.
     """
@@ -137,6 +138,8 @@ def resume(
         if not caller.gave_up:
             raise Refused(f"Run {caller.pk} called this run, and is {caller.state}. Resume that one if it gives up.")
     changes = _raise_limits(run.limited, limits or {}, must=run.reason == Reason.STEP_CAP)
+    for other, needed in raising_limits.also_needed(run, limits_with(run.limited, limits or {}), limits or {}):
+        changes += f", and {other}{_raise_limits(other, needed, must=False)}"
     revive(root, f"{by.username} resumed it{changes}.", released=ahead)
     log(by, f"resumed {run}{changes}", run.subject)
     return get(run.pk)
@@ -167,6 +170,7 @@ def revive(run: Run, event: str, *, released: bool = False) -> None:
     transitions.note_event(run, "resumed", event)
     afresh: dict[str, Any] = {"ended_at": None, "acknowledged_at": None, "output": None, "redo": [], "reclaims": 0}
     afresh |= {"stop_asked_by": "", "stopped_with_everything": False, "released": released}
+    afresh |= {"next_call_usd": 0, "next_call_tokens": 0}
     parent_resumes = Run.objects.filter(pk=run.parent_id or 0).values_list("resumes", flat=True).first() or 0
     transitions.enqueue(run, resumes=run.resumes + 1, parent_resumes=parent_resumes, **afresh)
 

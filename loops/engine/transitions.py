@@ -107,6 +107,7 @@ def halt(run: Run, why: Halt) -> None:
     if why.cause == EVERYTHING and not StopSwitch.objects.exists():  # Resumed while its last call was being seen out.
         return enqueue(run)
     changes: dict[str, Any] = {"reason": why.reason, "cause": why.cause, "output": why.output, "path": why.path}
+    changes |= {"next_call_usd": why.next_call.usd, "next_call_tokens": why.next_call.tokens}
     if why.reason == Reason.STOPPED:
         changes["acknowledged_at"] = timezone.now()  # Nobody needs telling of their own decision.
     return _end(run, State.HALTED, str(why), **changes)

@@ -53,6 +53,8 @@ class Attempt:
     usd: int = 0
     """The most that it can cost, in nano-dollars."""
     tokens: int = 0
+    cached: int = 0
+    """For a past model call: the cache reads, which are not among `tokens`."""
     rehearsal: bool = False
 
     @property

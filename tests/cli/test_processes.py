@@ -48,7 +48,7 @@ def interrupt(process, number=signal.SIGTERM):
 def test_commands_that_start_together_make_one_home(tmp_path, forks):
     with new_console(tmp_path, forks=forks) as console:
         for process in [console.spawn("budgets", "list") for _ in range(4)]:
-            assert [budget["tokens"] for budget in console.finish(process)] == [500_000]
+            assert [budget["tokens"] for budget in console.finish(process)] == [5_000_000]
 
 
 def test_serve_prints_a_link_that_works_and_ends_cleanly(console):

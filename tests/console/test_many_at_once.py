@@ -120,7 +120,7 @@ def test_an_operator_learns_who_can_raise_a_budget_and_the_owner_resumes_as_many
 
     client = client_of(owner)
     form = client.get("/budgets/daily/")
-    assert "A cap of 60k tokens leaves room" in words(form)
+    assert "A cap of 52k tokens leaves room" in words(form)
     data = {"period": "day", "tokens": 35_000, "seen": 1, "halts": form.context["signature"], "resume": ""}
     told = words(client.post("/budgets/daily/", data, follow=True))
     assert "Resumed 2 runs. Not resumed: 2 runs. The budget daily has too little left." in told

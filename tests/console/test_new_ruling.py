@@ -129,7 +129,8 @@ def test_a_call_a_halt_and_a_repeal_fill_the_form_in(engine, client):
     assert previewed(poor, f"run={poor.pk}").rule == {"kind": "spend_cap", "usd": "0.00001", "period": "run"}
     engine.apply("{kind: budget, name: tight, tokens: 5}")
     starved = engine.run_agent("echo")
-    assert previewed(starved, f"run={starved.pk}").rule == {"kind": "spend_cap", "tokens": 5, "period": "day"}
+    same_as_the_budget = {"kind": "spend_cap", "tokens": 5, "cache_reads": False, "period": "day"}
+    assert previewed(starved, f"run={starved.pk}").rule == same_as_the_budget
     assert previewed(engine.rule(), "repeals=1").repeals == 1
 
 

@@ -108,6 +108,8 @@ class Run(models.Model):
     cause = models.CharField(max_length=200, blank=True, help_text="What halted it, by kind and key: `budget:daily`.")
     detail = models.TextField(blank=True, help_text="Why it waits or gave up, in a sentence.")
     path = models.TextField(blank=True, help_text="Of the step at which it waits or gave up.")
+    next_call_usd = models.BigIntegerField(default=0, help_text="The worst case of the model call that it halted at.")
+    next_call_tokens = models.BigIntegerField(default=0)
     redo = JSONText(default=list, help_text="Journal paths that a resume should try afresh.")
     resumes = models.PositiveIntegerField(default=0)
     created_at = models.DateTimeField(default=timezone.now)
@@ -255,11 +257,16 @@ class Run(models.Model):
 
     @property
     def spent(self) -> Amount:
-        return Amount(self.cost, self.tokens)
+        return Amount.used(self.cost, self.tokens, self.cached_tokens)
 
     @property
     def reserved(self) -> Amount:
         return Amount(self.reserved_usd, self.reserved_tokens)
+
+    @property
+    def next_call(self) -> Amount:
+        """What must be free for the model call that it halted at to start."""
+        return Amount(self.next_call_usd, self.next_call_tokens)
 
     def worked(self, now: datetime | None = None) -> float:
         """Seconds of work. Waiting, for a person or anything else, is not work."""

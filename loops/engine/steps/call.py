@@ -74,7 +74,9 @@ def _passed_up(child: Run) -> Exit:
     reason = Reason(child.reason) if child.reason else None
     shared = {EVERYTHING, OFF_SCRIPT, *(f"run:{ancestor}" for ancestor in child.ancestors)}
     if reason and (reason in (Reason.BUDGET, Reason.LAW_UNVERIFIED) or child.cause in shared):
-        return Halt(reason, why, cause=child.cause, output=child.output)
+        halt = Halt(reason, why, cause=child.cause, output=child.output)
+        halt.next_call = child.next_call
+        return halt
     return (Failure if child.cause.startswith((OFF_SCRIPT, "model:")) else StepFailure)(
         why, reason=reason, cause=child.cause
     )
