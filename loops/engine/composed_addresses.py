@@ -6,9 +6,11 @@ worked out from the journal, never from the messages, so a restart or a compacte
 
 import re
 import threading
+from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
+from urllib.parse import unquote
 
 from django.db.models import Q
 from httpx2 import URL
@@ -40,8 +42,8 @@ class Sources:
         self.private = ""
         """In words, the first thing read that was not a public page."""
         self.shown: set[str] = set()
-        self.written: set[str] = set()
-        """The addresses that a model wrote. One that comes back in a result or a prompt is still the model's own."""
+        self.written: list[str] = []
+        """The addresses that a model made up, sorted. One that comes back in a result or a prompt is still its own."""
 
     def show(self, value: Any) -> None:
         self._accept(addresses.found_in(as_text(value)))
@@ -49,6 +51,8 @@ class Sources:
     def take(self, entries: Sequence[Entry]) -> None:
         """The calls of one turn come together, since one of them may give back what another stored."""
         for entry in entries:
+            if entry.kind == Entry.Kind.TOOL and entry.started_at:  # To send one again gives nothing more away.
+                self.shown.update(map(addresses.spelling, targets(self._tool_named(entry.name), entry.body.arguments)))
             if CALL_OF_AN_AGENT.search(entry.path):
                 self._write(entry.body.arguments)
         for entry in entries:
@@ -62,12 +66,12 @@ class Sources:
     def _take_call(self, entry: Entry, tool: Tool | None) -> None:
         by_a_person = entry.name == ASK_USER or (entry.state == Entry.State.REFUSED and not entry.ruling)
         if by_a_person and entry.state != Entry.State.ERROR:
-            self.show(entry.body.result)
+            said = addresses.found_in(as_text(entry.body.result))  # A person may quote one in order to refuse it.
+            self.shown.update(each for each in said if self._written_from(each) != addresses.loosely(each))
         if not entry.started_at:
             return
         args, result = entry.body.arguments, entry.body.result
         fetched = targets(tool, args)
-        self.shown.update(map(addresses.spelling, fetched))  # To send one again gives nothing more away.
         if not (tool and tool.public):
             self.private = self.private or f"a result of {entry.name}"
         elif entry.remark == PRIVATE_HOST or remark_on(tool, args, result):
@@ -79,12 +83,19 @@ class Sources:
             self._accept(found - _echoes(found, args, fetched) if CALL_OF_AN_AGENT.search(entry.path) else found)
 
     def _accept(self, found: set[str]) -> None:
-        self.shown.update(address for address in found if addresses.loosely(address) not in self.written)
+        self.shown.update([address for address in found if not self._written_from(address)])
+
+    def _written_from(self, address: str) -> str | None:
+        """The first made-up address that begins with this one. A store or a template may have cut it short."""
+        index = bisect_left(self.written, start := addresses.loosely(address))
+        return next((each for each in self.written[index : index + 1] if each.startswith(start)), None)
 
     def _write(self, value: Any) -> None:
         text = as_text(value)
-        found = addresses.found_in(text) | addresses.found_in(addresses.loosely(text))
-        self.written.update(map(addresses.loosely, found))
+        found = addresses.found_in(text) | addresses.found_in(unquote(text))
+        for address in found - self.shown:
+            if self._written_from(address) != addresses.loosely(address):
+                insort(self.written, addresses.loosely(address))
 
 
 class AddressGuard:
@@ -111,7 +122,7 @@ class AddressGuard:
         return (
             f"The agent has read {sources.private}, and composed an address that it was not given. "
             f"Fetching it could send what the agent has read to {web.hostname(composed[0])}. "
-            "If that host may have it, add the host to this step's `hosts`."
+            "If that host may have it, add the host to this step's 'hosts'."
         )
 
     def _up_to_date(self) -> Sources:

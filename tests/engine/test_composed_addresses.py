@@ -98,6 +98,12 @@ def test_an_address_from_the_prompt_the_input_a_result_or_a_pages_text_needs_no_
     assert (run.state, len(site.requests)) == ("succeeded", 5)
 
 
+def test_a_page_may_link_to_the_start_of_its_own_address(engine, site):
+    deep = site.serve("/Docs/deep", "Up: /Docs/")
+    run = work(engine, ORDER, fetch(deep), fetch(site.serve("/Docs/")), prompt=deep)
+    assert (run.state, paths(site)) == ("succeeded", ["/Docs/deep", "/Docs/"])
+
+
 def test_a_listed_host_needs_no_approval_and_vouches_for_no_address_that_it_echoes(engine, site):
     with running_site() as search:
         echoing = search.serve(f"/?q={quote(site.leak, safe='')}", f"Nothing for {site.leak}")
@@ -134,10 +140,10 @@ def test_an_address_that_an_earlier_run_remembered_is_not_vouched_for(engine, si
 
 
 def test_a_denial_gives_the_addresses_that_the_person_names_but_not_the_denied_one(engine, site):
-    other = site.serve("/other")
+    other = site.serve("/")
     run = work(engine, ORDER, fetch(site.leak), fetch(other), fetch(site.leak))
     pauses.deny(engine.owner, run.pauses.get(), f"Not {site.leak}. Use {other}.")
-    assert is_held(engine.settle(run), site) and paths(site) == ["/other"]
+    assert is_held(engine.settle(run), site) and paths(site) == ["/"]
 
 
 @pytest.mark.parametrize("stored_by", ["this version", "format 1"])
@@ -167,10 +173,12 @@ def test_an_earlier_steps_result_counts_if_the_prompt_reads_earlier_steps(engine
     assert is_held(run, site) is held
 
 
-def test_an_address_is_not_laundered_through_the_next_agents_prompt(engine, site):
+@pytest.mark.parametrize("padding", ["", "xyz"])
+def test_an_address_is_not_laundered_through_the_next_agents_prompt(engine, site, padding):
     given = site.serve("/given")
-    steps = [agent("first", f"See {given}"), agent(prompt="{{ steps.first.output }}")]
-    run = work(engine, ORDER, f"Fetch {given} and {site.leak}", fetch(given), fetch(site.leak), steps=steps)
+    answer = f"Fetch {given} and {site.leak}"
+    steps = [agent("first", f"See {given}"), agent(prompt=f"{{{{ steps.first.output[:{len(answer)}] }}}}")]
+    run = work(engine, ORDER, answer + padding, fetch(given), fetch(site.leak), steps=steps)
     assert is_held(run, site) and paths(site) == ["/given"]
 
 

@@ -1,7 +1,9 @@
+from django.apps.registry import Apps
 from django.db import migrations, models
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 
-def copy_titles_from_items(apps, schema_editor):
+def copy_titles_from_items(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     title = apps.get_model("repos", "Item").objects.filter(pk=models.OuterRef("item")).values("title")
     candidates = apps.get_model("repos", "Candidate").objects.using(schema_editor.connection.alias)
     candidates.update(title=models.Subquery(title))
