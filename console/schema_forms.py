@@ -4,19 +4,19 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
 from django import forms
 from django.utils.text import capfirst
-from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from loops.engine import values
+from loops.tools.validation import validating
 from rulings.json_text import DuplicateKey
 
 Schema = dict[str, Any]
@@ -188,12 +188,11 @@ class SchemaForm(forms.Form):
         if self.errors:
             return
         self.value = next(self._gather(self._root), None)
-        # Left to its own registry, jsonschema would download any $ref.
-        validator = validator_for(self.schema, default=Draft202012Validator)(self.schema, registry=Registry())
         try:
-            faults = [best_match([fault]) for fault in validator.iter_errors(self.value)]
-        except (Unresolvable, RecursionError):
-            raise forms.ValidationError("The schema has a $ref that leads outside it, or round in a circle.") from None
+            with validating(self.schema, self.value) as validator:
+                faults = [best_match([fault]) for fault in islice(validator.iter_errors(self.value), MOST_FIELDS)]
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
         for fault in faults:
             path = tuple(map(str, fault.absolute_path))
             name = next((name for end in range(len(path), -1, -1) if (name := _name(path[:end])) in self.fields), None)

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathspec import GitIgnoreSpec
 
 from loops.repos.gates import DEPENDENCIES
+from loops.repos.patterns import GitLine
 from loops.repos.spec import RepoSpec
 
 RUNNER_FILES = """
@@ -29,7 +30,8 @@ def scripts_of(checks: Iterable[str]) -> set[str]:
 
 def among(repo: RepoSpec, paths: Iterable[str], ignored: str = "") -> list[str]:
     """`ignored` is the base's .gitignore. What it covers is the setup's to make, such as an installed runner."""
-    specs = [GitIgnoreSpec.from_lines(lines) for lines in (repo.check_files, RUNNER_FILES, ignored.splitlines())]
+    lists = repo.check_files, RUNNER_FILES, ignored.splitlines()
+    specs = [GitIgnoreSpec.from_lines(lines, GitLine) for lines in lists]
     scripts = scripts_of(repo.checks)
     return [path for path in paths if path in scripts or any(spec.match_file(path) for spec in specs)]
 

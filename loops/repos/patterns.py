@@ -4,18 +4,39 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Annotated
+from typing import Annotated, Any
 
 from pathspec import PathSpec
+from pathspec.pattern import RegexMatchResult, RegexPattern
+from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 from pydantic import AfterValidator, Field
+
+from rulings.patterns import search_for_glob
+
+
+class TimedLine(RegexPattern):
+    """A line that is matched against the clock. With `re`, one such as `*a*a*a*a*a*a*a*b` would take hours."""
+
+    def match_file(self, file: Any) -> RegexMatchResult | None:
+        found = self.regex and search_for_glob(self.pattern, self.regex.pattern, file)
+        return RegexMatchResult(found) if found else None
+
+
+class BasicLine(TimedLine, GitIgnoreBasicPattern):
+    """A line as Git's documentation describes it."""
+
+
+class GitLine(TimedLine, GitIgnoreSpecPattern):
+    """A line as Git itself reads it."""
 
 
 class Patterns:
     def __init__(self, lines: Iterable[str]) -> None:
         # Git never looks inside what `docs/*` matches, so it takes in whole folders. pathspec must be told.
         self._lines = [re.sub(r"(?<=.)/\*$", "/**", line) for line in lines]
-        self._exact = PathSpec.from_lines("gitignore", self._lines)
-        self._folded = PathSpec.from_lines("gitignore", map(_fold, self._lines))
+        self._exact = PathSpec.from_lines(BasicLine, self._lines)
+        self._folded = PathSpec.from_lines(BasicLine, map(_fold, self._lines))
 
     def allow(self, path: str) -> bool:
         """For what permits: only as it was written, and no exception is escaped by another letter case."""

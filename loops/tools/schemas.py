@@ -3,24 +3,29 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator, FormatChecker
 from jsonschema.exceptions import best_match
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from loops.tools.validation import check_time, validating
+from rulings import patterns
 from rulings.errors import suggest
 
 MAX_DEPTH = 50
+MOST_FILLED = 2_000_000
 MAX_FAULTS = 5
 MAX_FAULT_LENGTH = 300
 
 Path = Sequence[str | int]
 Fault = tuple[Path, str]
+
+_formats = FormatChecker(formats=())
 
 
 def check_schema(schema: Any) -> None:
@@ -28,33 +33,29 @@ def check_schema(schema: Any) -> None:
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         raise ValueError("A JSON Schema is a mapping, such as {type: object, properties: {...}}.")
     require_json(schema)
-    try:
-        _dialect(schema).check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(
-            f"This is not a valid JSON Schema. {explain(_faults(error.context[0] if error.context else error))}"
-        ) from None
-    root = DRAFT202012.create_resource(schema)
-    pending = [root]
-    while pending:
-        part = pending.pop()
-        if isinstance(part.contents, dict):
-            pending.extend(part.subresources())
-            if "$ref" in part.contents:
-                _follow(schema, part.contents["$ref"])
+    rules = validator_for(schema, default=Draft202012Validator).META_SCHEMA
+    with validating(rules, schema) as validator:
+        for error in validator.evolve(format_checker=_formats).iter_errors(schema):
+            faults = _faults(error.context[0] if error.context else error)
+            raise ValueError(f"This is not a valid JSON Schema. {explain(faults)}")
+        pending = [DRAFT202012.create_resource(schema)]
+        while pending:
+            check_time()
+            part = pending.pop()
+            if isinstance(part.contents, dict):
+                pending.extend(part.subresources())
+                if "$ref" in part.contents:
+                    _follow(schema, part.contents["$ref"])
 
 
 def conform(schema: dict[str, Any], value: Any) -> Any:
     """A copy of the value with defaults filled, or ValueError. The schema has passed `check_schema`."""
     require_json(value)
     value = deepcopy(value)
-    # Left to its own registry, jsonschema would download any $ref.
-    validator = _dialect(schema)(schema, registry=Registry())
-    try:
-        _fill(validator, schema, value)
+    with validating(schema, value) as validator:
+        if any(added > MOST_FILLED for added in accumulate(_fill(validator, schema, value))):
+            raise ValueError(f"The schema's defaults would add over {MOST_FILLED:,} characters. Make them shorter.")
         faults = explain(fault for error in validator.iter_errors(value) for fault in _faults(best_match([error])))
-    except (Unresolvable, RecursionError):
-        raise ValueError("The schema has a $ref that leads outside it, or round in a circle.") from None
     if faults:
         raise ValueError(faults)
     return value
@@ -84,8 +85,9 @@ def explain(faults: Iterable[Fault]) -> str:
     return " ".join(sentences)
 
 
-def _dialect(schema: dict[str, Any]) -> Any:
-    return validator_for(schema, default=Draft202012Validator)
+@_formats.checks("regex", raises=patterns.BadPattern)
+def _is_pattern(value: Any) -> bool:
+    return not isinstance(value, str) or bool(patterns.compile(value))
 
 
 def _follow(root: dict[str, Any], reference: str) -> Any:
@@ -95,26 +97,29 @@ def _follow(root: dict[str, Any], reference: str) -> Any:
         raise ValueError(f"The $ref '{reference}' is not in this schema. Put what it names under $defs.") from None
 
 
-def _fill(validator: Any, schema: Any, value: Any) -> None:
+def _fill(validator: Any, schema: Any, value: Any) -> Iterator[int]:
+    """Put the defaults into the value, and give the length of each."""
     if not isinstance(schema, dict):
         return
+    check_time()
     if "$ref" in schema:
-        _fill(validator, _follow(validator.schema, schema["$ref"]), value)
+        yield from _fill(validator, _follow(validator.schema, schema["$ref"]), value)
     choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
     fitting = (choice for choice in choices if validator.evolve(schema=choice).is_valid(value))
     for part in [*schema.get("allOf", ()), *islice(fitting, 1)]:
-        _fill(validator, part, value)
+        yield from _fill(validator, part, value)
     if isinstance(value, list):
         for item in value[len(schema.get("prefixItems", ())) :]:
-            _fill(validator, schema.get("items"), item)
+            yield from _fill(validator, schema.get("items"), item)
     elif isinstance(value, dict):
         for name, part in schema.get("properties", {}).items():
             # Servers often say `type: string, default: null`. Filling that in would refuse a correct call.
             missing = name not in value and isinstance(part, dict) and "default" in part
             if missing and validator.evolve(schema=part).is_valid(part["default"]):
                 value[name] = deepcopy(part["default"])
+                yield len(name) + len(str(value[name]))
             if name in value:
-                _fill(validator, part, value[name])
+                yield from _fill(validator, part, value[name])
 
 
 def _faults(error: Any) -> Iterator[Fault]:
@@ -124,5 +129,7 @@ def _faults(error: Any) -> Iterator[Fault]:
         for name in error.instance:
             if name not in known:
                 yield path, f"There is no field '{name}'. {suggest(name, known)}"
+    elif isinstance(error.cause, patterns.BadPattern):
+        yield path, f"{error.instance!r} is not a usable pattern: {error.cause}"
     else:
         yield path, error.message

@@ -97,3 +97,9 @@ def test_words_in_a_schema_stay_text():
     hostile = '"><script>'
     part = {"title": hostile, "description": hostile, "enum": [hostile]}
     assert "<script>" not in SchemaForm({"properties": {hostile: part}}).render()
+
+
+def test_a_pattern_cannot_hold_up_a_form(monkeypatch):
+    monkeypatch.setattr("loops.tools.validation.MOST_SECONDS", 0.05)
+    form = SchemaForm(asking(x={"type": "string", "pattern": r"^(a|a|aa)+\1$"}), {"x": "a" * 60 + "!"})
+    assert "takes too long" in form.non_field_errors()[0]

@@ -75,8 +75,9 @@ def _template_value(value: Any, info: ValidationInfo) -> Any:
     return _template(value, info)
 
 
-def _schema(schema: dict[str, Any]) -> dict[str, Any]:
-    check_schema(schema)
+def _schema(schema: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+    if isinstance(info.context, Known):  # A stored definition must load, whatever is asked of a new one.
+        check_schema(schema)
     return schema
 
 
