@@ -4,18 +4,17 @@ import csv
 import io
 import re
 import warnings
-import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, time
-from itertools import islice
+from itertools import islice, starmap
 from typing import IO, Any
 
 from rulings.errors import Refused
 from rulings.text import storable
 
 MOST_BYTES = 20_000_000
-MOST_UNZIPPED = 100_000_000
+MOST_LINES = 2**21  # Twice the rows of a sheet, since spreadsheets save their empty ones too.
+LONGEST_LINE = 1_000_000
 MOST_ROWS = 100_000
 MOST_COLUMNS = 500
 MOST_BROKEN = 100
@@ -92,7 +91,7 @@ def read(file: IO[bytes], wanted: Names, sheet: str = "") -> Table:
 
 
 def _folded(heading: str) -> str:
-    return re.sub(r"[\W_]+", "", heading.casefold())
+    return re.sub(r"[\W_]+", "", heading[:1000].casefold())
 
 
 def _likeness(row: Row, known: Mapping[str, str]) -> tuple[int, int]:
@@ -118,11 +117,15 @@ def _body(rows: Iterable[Row], header: Row) -> list[Row]:
 
 
 def _text(data: bytes, known: Mapping[str, str]) -> Table:
+    if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
+        raise Refused(f"The file has more than {MOST_LINES:,} lines, empty ones included. Split it.")
     try:
         lines = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Refused(f"Line {line} is not UTF-8 text. Save the file as CSV UTF-8, or as xlsx.") from None
+    if long := next((number for number, line in enumerate(lines, 1) if len(line) > LONGEST_LINE), None):
+        raise Refused(f"Line {long} is longer than {LONGEST_LINE:,} characters. Shorten it, or remove some columns.")
     if lines and lines[0].startswith("```"):  # Copied from a chat, with the fence around it.
         lines = ["" if line.startswith("```") else line for line in lines]
     separators = ",;\t|"
@@ -138,62 +141,40 @@ def _text(data: bytes, known: Mapping[str, str]) -> Table:
 
 
 def _split(lines: list[str], separator: str) -> Iterator[Row]:
-    start = broken = 0
+    start = broken = read_again = 0
     while start < len(lines):
         skipped = start
         reader = csv.reader(islice(lines, skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
                 if "".join(cells).strip():
+                    if len(cells) > MOST_COLUMNS:  # All that matters of the rest is whether it is empty.
+                        cells[MOST_COLUMNS:] = ["".join(cells[MOST_COLUMNS:])]
                     yield Row(start + 1, [storable(cell.rstrip("\0")).replace("\r\n", "\n") for cell in cells])
                 start = skipped + reader.line_num
             return
         except csv.Error as error:
             start, broken = start + 1, broken + 1  # Go on from the next line, so that one stray quote costs one row.
-            if broken > MOST_BROKEN or "field limit" in str(error):
+            read_again += sum(map(len, lines[start : skipped + reader.line_num]))
+            if broken > MOST_BROKEN or read_again > MOST_BYTES or "field limit" in str(error):
                 cause = f"a cell is longer than {csv.field_size_limit():,} characters, or its quotes do not pair up"
                 raise Refused(f"Line {start}: {cause}. Mend it, or save the file as xlsx.") from None
             yield Row(start, [], "Its quotes do not pair up. Quote the whole value, and double any quote inside it.")
 
 
 def _workbook(data: bytes, known: Mapping[str, str], wanted: str) -> Table:
-    import openpyxl  # Slow to import, and every command would pay for it.
+    from rulings.workbooks import Workbook  # Its library is slow to import, and every command would pay for that.
 
     try:
-        if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MOST_UNZIPPED:
-            raise Refused(f"The workbook unpacks to more than {MOST_UNZIPPED // 10**6} MB. Split it, or save as CSV.")
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
-            sheets = {sheet.title: sheet for sheet in book.worksheets if sheet.sheet_state == "visible"}
-            if wanted and wanted not in sheets:
-                raise Refused(f"The workbook has no sheet {wanted!r}. Choose from: {', '.join(sheets)}.")
-            headers = {title: _header(_cells(sheet), known) for title, sheet in sheets.items()}
+            book = Workbook(data, columns=MOST_COLUMNS + 1)
+            if wanted and wanted not in book.sheets:
+                raise Refused(f"The workbook has no sheet {wanted!r}. Choose from: {', '.join(book.sheets)}.")
+            headers = {title: _header(starmap(Row, book.rows(title)), known) for title in book.sheets}
             title = wanted or max(headers, key=lambda each: _likeness(headers[each], known))
-            others = [each for each in sheets if each != title and headers[each].cells]
-            return Table(headers[title], _body(_cells(sheets[title]), headers[title]), title, others)
+            others = [each for each in book.sheets if each != title and headers[each].cells]
+            return Table(headers[title], _body(starmap(Row, book.rows(title)), headers[title]), title, others)
     except Refused:
         raise
     except Exception:  # A damaged workbook raises whatever its zip, XML or cell parser does.
         raise Refused("The file is not an xlsx workbook, or is damaged. Save it again as xlsx or CSV UTF-8.") from None
-
-
-def _cells(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # Many products declare a wrong size.
-    for line, row in enumerate(islice(sheet.iter_rows(), 2**20), start=1):  # As many as a sheet can have.
-        cells = [_shown(cell) for cell in row[: MOST_COLUMNS + 1]]
-        while cells and not cells[-1].strip():
-            cells.pop()
-        if cells:
-            yield Row(line, cells)
-
-
-def _shown(cell: Any) -> str:
-    """As a CSV file would have it."""
-    value = cell.value
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, datetime):
-        return value.date().isoformat() if value.time() == time() else value.isoformat()
-    if isinstance(value, int | float) and value == int(value) and abs(value) < 10**15:  # A sheet keeps 15 digits.
-        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
-    return "" if value is None else storable(str(value).replace("_x000D_", "").replace("\r\n", "\n"))

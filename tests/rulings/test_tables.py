@@ -5,7 +5,7 @@ from datetime import UTC, date
 import openpyxl
 import pytest
 
-from rulings import tables
+from rulings import tables, workbooks
 from rulings.errors import Refused
 from rulings.table_dates import Dates
 
@@ -82,7 +82,7 @@ def test_what_cannot_be_read_is_refused_with_the_cause(content, said, monkeypatc
 
 
 def test_a_workbook_that_unpacks_too_large_is_not_opened(monkeypatch):
-    monkeypatch.setattr(tables, "MOST_UNZIPPED", 10**6)
+    monkeypatch.setattr(workbooks, "MOST_UNZIPPED", 10**6)
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * (10**6 + 1))
     with pytest.raises(Refused, match="unpacks to more than 1 MB"):
@@ -115,3 +115,67 @@ def test_the_whole_column_decides_whether_the_day_comes_first():
 def test_keys_that_a_data_tool_wrote_with_a_point_are_the_same_keys_and_others_are_left_alone():
     table = read("name,venue\n12.0,12.0\n13.0,12\n")
     assert (table.labels(0), table.labels(1)) == ({2: "12", 3: "13"}, {2: "12.0", 3: "12"})
+
+
+def handmade(rows="", *, texts="", styles="", before="", compression=zipfile.ZIP_DEFLATED):
+    """A workbook with the heading `name`, and then this XML."""
+    space = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"'
+    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    plain = zipfile.ZipFile(io.BytesIO(workbook()))
+    parts = {name: plain.read(name).decode() for name in plain.namelist()}
+    heading = '<row><c t="inlineStr"><is><t>name</t></is></c></row>'
+    parts["xl/worksheets/sheet1.xml"] = f"{before}<worksheet {space}><sheetData>{heading}{rows}</sheetData></worksheet>"
+    parts["xl/texts.xml"] = f"<sst {space}>{texts}</sst>"
+    parts["xl/styles.xml"] = parts["xl/styles.xml"].replace("</cellXfs>", f"{styles}</cellXfs>")
+    listed = f'<Override PartName="/xl/texts.xml" ContentType="{kind}"/></Types>'
+    parts["[Content_Types].xml"] = parts["[Content_Types].xml"].replace("</Types>", listed)
+    with zipfile.ZipFile(file := io.BytesIO(), "w", compression) as zipped:
+        for name, content in parts.items():
+            zipped.writestr(name, content)
+    return file.getvalue()
+
+
+def test_a_row_of_five_million_empty_cells_is_refused():
+    with pytest.raises(Refused, match="a row of more than 16,384 cells"):
+        read(handmade(f"<row>{'<c/>' * 5_000_000}</row>"))
+
+
+@pytest.mark.parametrize(
+    ("parts", "cause"),
+    [
+        ({"rows": f"<row>{'<c/>' * 100}</row>" * 20}, "more than 1,000 cells"),
+        ({"rows": "<row/>" * 2000}, "more than 1,000 rows"),
+        ({"texts": "<si/>" * 2000}, "more than 1,000 different texts"),
+        ({"styles": "<xf/>" * 2000}, "too many styles"),
+        ({"rows": f"<row><c>{'<v/>' * 2000}</c></row>"}, "too many styles"),
+        ({"rows": f'<conditionalFormatting sqref="{"A1 " * 2000}"/>'}, "too many styles"),
+        ({"rows": f"<row><c><v>{'1' * 2**21}</v></c></row>"}, "a cell of more than"),
+        ({"texts": f"<si><t>{'a' * 9000}</t></si>", "rows": '<row><c t="s"><v>0</v></c></row>' * 20}, "characters"),
+        ({"rows": '<row><c r="SF1"><v>1</v></c></row>' * 100}, "characters"),
+        ({"before": '<!DOCTYPE worksheet [<!ENTITY a "b">]>'}, "damaged"),
+        ({"compression": zipfile.ZIP_BZIP2}, "damaged"),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_workbook_past_any_limit_is_refused(parts, cause, monkeypatch):
+    monkeypatch.setattr(workbooks, "MOST", dict.fromkeys(workbooks.MOST, 1000))
+    monkeypatch.setattr(workbooks, "MOST_FORMATTING", 1000)
+    monkeypatch.setattr(workbooks, "MOST_CHARACTERS", 100_000)
+    assert read(handmade()).header.cells == ["name"]
+    with pytest.raises(Refused, match=cause):
+        read(handmade(**parts))
+
+
+def test_the_cells_and_rows_that_a_workbook_leaves_out_cost_nothing():
+    rows = '<row r="1048576"><c r="C1048576" t="s"><v>0</v></c><c r="XFD1048576" s="0"/></row>'
+    table = read(handmade(rows, texts="<si><t>Last</t></si>"))
+    assert [(row.line, row.cells) for row in table.rows] == [(1048576, ["", "", "Last"])]
+
+
+@pytest.mark.parametrize(
+    ("line", "times", "cause"),
+    [("\r\n", 3_000_000, "more than 2,097,152 lines"), ("ab,", 400_000, "Line 2 is longer than")],
+)
+def test_a_text_file_of_endless_lines_or_one_endless_line_is_refused(line, times, cause):
+    with pytest.raises(Refused, match=cause):
+        read("name,venue\n" + line * times)
