@@ -20,11 +20,10 @@ def _wording(pattern: str) -> re.Pattern[str]:
 
 NEEDS_RESPONSES = _wording(r"v1/responses|responses api|chatCompletion operation does not work")
 NEEDS_NEWER_FIELD = _wording(r"use 'max_completion_tokens'")
-NO_SCHEMA = _wording(
-    r"response.format|json.schema|structured.output|output_config\.format|text\.format|grammar|schema is"
-)
+NO_SCHEMA = _wording(r"response.format|json.schema|structured.output|output_config|text\.format|grammar|schema is")
 NO_CACHE_OPTIONS = _wording(r"prompt_cache_options")
 NO_ENCRYPTION = _wording(r"encrypted content is not supported|reasoning\.encrypted_content|'param': 'include'")
+MISSING_REASONING = _wording(r"(?P<gemini>missing a .?thought.signature)|reasoning_content.{0,40}(passed back|missing)")
 NO_REPLAY = _wording(r"signature|encrypted.content|reasoning_(content|details)|\brs_\w|'reasoning'|`thinking`")
 OUTPUT_LIMIT = _wording(r"max.(completion.|output.|new.)?tokens")
 # These depend on the size of the prompt or on the account, so the next call may be allowed more.
@@ -46,6 +45,8 @@ class Dialect:
     native_schema: bool = True
     replay: bool = True
     """Whether earlier replies go back with their reasoning and signatures."""
+    insists_on: Literal["reasoning_content", "thought_signature", None] = None
+    """What the server wants with every earlier call, even one that another model made."""
 
 
 _learnt: dict[tuple[object, ...], Dialect] = {}
@@ -91,6 +92,8 @@ def after_refusal(spec: ModelSpec, dialect: Dialect, error: ModelHTTPError) -> D
             return replace(dialect, cache_options=False)
         if dialect.encrypted_reasoning and NO_ENCRYPTION.search(said):
             return replace(dialect, encrypted_reasoning=False)
+        if not dialect.insists_on and (missing := MISSING_REASONING.search(said)):
+            return replace(dialect, insists_on="thought_signature" if missing["gemini"] else "reasoning_content")
         if dialect.replay and NO_REPLAY.search(said):
             return replace(dialect, replay=False)
     # A local server answers 500 when it cannot compile a schema.

@@ -129,7 +129,7 @@ def _refusal(error: ModelHTTPError, spec: ModelSpec, said: str) -> ModelError:
             f"The conversation is longer than {model} can read. Shorten the prompt or the tools' results, "
             f"lower max_output_tokens, or choose a model with a longer context. ({said})"
         )
-    if status in (408, 409, 429, 498) or status >= 500:
+    if status in (408, 409, 429, 498) or (status >= 500 and "--jinja" not in body):  # No wait gives llama.cpp a flag.
         trouble = "is limiting our rate" if status == 429 else "is unavailable"
         return Outage(f"The provider of {model} {trouble}. ({said})", retry_after=error.retry_after)
     return _lasting_refusal(status, body, spec, said) or BadRequest(

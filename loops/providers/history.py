@@ -14,6 +14,8 @@ from rulings.text import storable
 
 NOT_PLAIN = re.compile(r"[^a-zA-Z0-9_-]")
 BLANK = "(empty)"  # Anthropic refuses blank text, and many chat templates refuse a missing turn.
+# What Gemini documents for a call that it did not make itself.
+UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 def to_wire(request: Request, provider: str, dialect: Dialect, source: str) -> list[wire.ModelMessage]:
@@ -77,6 +79,10 @@ def _layout(reply: Reply, provider: str, dialect: Dialect, source: str) -> list[
             return reply.parts
     reasoning = [part for part in reply.reasoning if dialect.replay and part.get("provider_name") == provider]
     signed = {part["call"]: part["details"] for part in reasoning if "call" in part}
+    if dialect.insists_on == "reasoning_content" and not reasoning:
+        reasoning = [{"content": "", "provider_details": {"message": {"reasoning_content": ""}}}]
+    elif dialect.insists_on == "thought_signature" and reply.calls:
+        signed.setdefault(reply.calls[0].id, UNSIGNED)
     return [
         *({"kind": "thinking", **part} for part in reasoning if "call" not in part),
         {"kind": "text"},

@@ -99,17 +99,27 @@ class Attempt:
                     self.model, history, model_settings=settings, model_request_parameters=parameters
                 )
 
-        return wait(ask, self.abandoned)
+        response = wait(ask, self.abandoned)
+        if self.dialect.protocol == "responses" and response.usage.output_tokens == settings["max_tokens"]:
+            details = response.provider_details or {}
+            if details.get("finish_reason") == "completed":  # llama.cpp and Ollama say so of a reply that they cut off.
+                return replace(response, provider_details=details | {"finish_reason": "max_output_tokens"})
+        return response
 
     def was_cut(self, response: ModelResponse) -> bool:
         """Whether the server answered without having read all of the request."""
         signed = (response.provider_details or {}).get("fingerprint") == "fp_ollama"
         is_ollama = signed or httpx2.URL(self.spec.base_url or "").port == OLLAMA_PORT
-        if truncation.counted_too_few(self.request, response.usage.input_tokens, is_ollama=is_ollama):
+        counted = response.usage.input_tokens
+        if truncation.counted_too_few(self.request, counted, is_ollama=is_ollama):
             return True
-        if signed and len(self.request.messages) > 1:
-            # One short message that was dropped does not show in the count. Ollama will show its prompt, unanswered.
-            with suppress(ModelAPIError, TimeoutError):
+        # A small loss does not show in the count, so Ollama is asked again, for one token at most.
+        with suppress(ModelAPIError, TimeoutError, ValueError):
+            if is_ollama and truncation.is_round(counted):
+                longer = replace(self, request=truncation.lengthened(self.request))
+                if 0 < longer.send(max_tokens=1).usage.input_tokens <= counted:
+                    return True
+            if signed and len(self.request.messages) > 1:
                 shown = self.send(extra_body={"_debug_render_only": True}, max_tokens=1).provider_details or {}
                 return bool(shown.get("rendered")) and truncation.lacks_the_task(self.request, shown["rendered"])
         return False

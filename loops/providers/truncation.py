@@ -1,6 +1,6 @@
 """Noticing that a server read only part of the prompt. Ollama cuts what does not fit, and answers as if all were well.
 
-It cuts in two ways. It drops the oldest messages, the task among them, and it halves a message that is still too long.
+It drops the oldest messages, the task among them. What is still too long it cuts to its context window, or to half.
 """
 
 import re
@@ -23,6 +23,17 @@ def counted_too_few(request: Request, counted: int, *, is_ollama: bool) -> bool:
     """Other servers may merely miscount, so they are doubted only when the count is the size of a context window."""
     is_a_window = any(-1 <= counted - window <= 8 for window in WINDOWS)
     return (is_ollama or is_a_window) and 0 < counted < fewest_tokens(request)
+
+
+def is_round(counted: int) -> bool:
+    """Whether a count could be a context window that somebody chose, or half of one, give or take a few tokens."""
+    return counted >= WINDOWS[0] - 1 and any((counted + 1) % step <= 9 for step in (500, 512))
+
+
+def lengthened(request: Request) -> Request:
+    """The request with a few more tokens. A server that counts no more for it is cutting."""
+    *earlier, last = request.messages
+    return request.model_copy(update={"messages": [*earlier, last.model_copy(update={"text": f"{last.text} a b c"})]})
 
 
 def lacks_the_task(request: Request, rendered: str) -> bool:

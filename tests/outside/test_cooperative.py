@@ -68,6 +68,20 @@ def test_an_approval_is_of_one_call_with_its_edits_and_no_worker_takes_the_run(e
     assert client.get("/loops/graph/insights/").status_code == 200
 
 
+@pytest.mark.parametrize(
+    ("fields", "allowance"),
+    [
+        ("model: 'anthropic:claude-sonnet-5-5'", 16_000),
+        ("model: 'openai:gpt-4-turbo'", 4096),
+        ("model: 'openai:local', base_url: 'http://127.0.0.1/v1'", 4096),
+        ("model: 'openai:local', base_url: 'http://127.0.0.1/v1', reasoning_effort: high", 16_000),
+    ],
+)
+def test_an_agent_is_given_room_to_reason_where_its_model_is_sure_to_take_it(engine, run, operator, fields, allowance):
+    engine.apply(f"{{kind: model, name: default, price: {{input: 0, output: 0}}, {fields}}}")
+    assert [calls.ask_for_model(operator, run, "1", THINK).max_output_tokens for _ in range(2)] == [allowance] * 2
+
+
 def test_model_calls_are_reserved_once_and_held_to_limits_budgets_and_the_stop_switch(engine, run, operator, owner):
     engine.rule("Be brief.")
     for _ in range(2):

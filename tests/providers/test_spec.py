@@ -29,6 +29,13 @@ def test_a_pasted_key_is_refused_without_being_repeated(key):
         ({"model": "antropic:claude"}, "Did you mean 'anthropic'"),
         ({"base_url": "localhost:8080"}, "not a web address"),
         ({"base_url": "http://me:secret@127.0.0.1/v1"}, "cannot hold a password"),
+        ({"model": "anthropic:claude", "protocol": "responses"}, "always speaks Messages"),
+        ({"headers": {"Api-Key": "sample"}}, "Move 'Api-Key' to headers_env"),
+        ({"headers": {"X-Team": "two\nlines"}}, "one line of ASCII"),
+        ({"headers": {"X Team": "a"}}, "only letters"),
+        ({"headers": {"Host": "example.org"}}, "sets the header 'Host' itself"),
+        ({"headers": {"x-team": "a"}, "headers_env": {"X-Team": "TEAM"}}, "given twice"),
+        ({"headers_env": {"Api-Key": "sk-proj-sample"}}, "looks like a key"),
         ({"price": {"input": -1, "output": 1}}, "greater than or equal to 0"),
     ],
 )

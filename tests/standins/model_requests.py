@@ -197,7 +197,7 @@ def responses_faults(body, headers, issued):
             continue
         if body.get("store") is False and not item.get("encrypted_content"):
             yield f"Item with id '{item['id']}' not found. Items are not persisted when `store` is set to false."
-        if following.get("type") not in ("reasoning", "message", "function_call"):
+        if following.get("type") not in ("reasoning", "function_call") and following.get("role") != "assistant":
             yield f"Item '{item['id']}' of type 'reasoning' was provided without its required following item."
 
 

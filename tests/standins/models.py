@@ -9,6 +9,7 @@ Usage is None or (input, output[, cached[, cache_write]]), where input includes 
 
 import json
 import threading
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -135,8 +136,10 @@ class ModelServer:
         self.requests = []
         """The body of every request, the refused ones included."""
         self.headers = []
-        self._issued = {path: {} for path in FAULTS}
-        """Each reply that had thoughts, by the id of its first call. They must come back unchanged."""
+        self.added_fields = set()
+        """Fields of a request that this server takes besides the protocol's own."""
+        self._issued = defaultdict(dict)
+        """Replies with thoughts, which must come back unchanged: by path and model, then by the first call's id."""
         self._http = _Server(("127.0.0.1", port), _Handler)
         self._http.model = self
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
@@ -160,7 +163,8 @@ class ModelServer:
             return fails(401, message=f"Incorrect API key provided: {key}", code="invalid_api_key")
         if not (body.get("model") and (body.get("messages") or body.get("input"))):
             return fails(400, message="'model' and 'messages' are required.")
-        if fault := next(FAULTS[path](body, headers, self._issued[path]), None):
+        standard = {name: value for name, value in body.items() if name not in self.added_fields}
+        if fault := next(FAULTS[path](standard, headers, self._issued[path, body["model"]]), None):
             return fails(400, message=fault)
         reply = self.respond(body) if self.respond else self._next()
         if isinstance(reply, Raw):
@@ -171,7 +175,7 @@ class ModelServer:
             for item in sent["output"]:
                 item.pop("encrypted_content", None)
         if reply.thought and reply.calls:
-            self._issued[path][reply.calls[0][0]] = sent
+            self._issued[path, body["model"]][reply.calls[0][0]] = sent
         return Raw(sent)
 
     def _next(self):

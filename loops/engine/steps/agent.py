@@ -97,7 +97,7 @@ class Conversation:
             if reply.calls:
                 results, moves = self._act(turn, reply)
             elif reply.cut_off or not reply.text.strip():
-                results = [tell(turn, CUT_OFF if reply.cut_off else EMPTY)]
+                results = [tell(turn, CUT_OFF if reply.cut_off else f"{EMPTY} {reply.trouble}".rstrip())]
                 moves = [Move("no usable reply", turn.path, error=True, turn=turn.path)]
             else:
                 break
