@@ -20,6 +20,7 @@ from loops.engine.definitions import setting
 from loops.engine.definitions.setting import Setting
 from loops.engine.exits import Blocked, Halt
 from loops.engine.models import Pause, Reason, Run, StopSwitch, WaitsFor
+from loops.engine.rule_kinds import SpendCap
 from rulings import formats
 from rulings.law import book
 from rulings.law.citations import cite
@@ -82,6 +83,13 @@ NamedCap = tuple[Cap, Reason, str, str]
 
 def admit(family: list[Run], call: ModelCall | ToolCall, now: datetime) -> Verdict:
     """`family` is the run that wants to make the call, after its ancestors. Rulings that stand in the way are cited."""
+    verdict = _weigh(family, call, now)
+    if isinstance(verdict, Halt) and isinstance(call, ModelCall):
+        verdict.next_call = call.worst
+    return verdict
+
+
+def _weigh(family: list[Run], call: ModelCall | ToolCall, now: datetime) -> Verdict:
     run, law = family[-1], book.current()
     if halt := _may_not_work(run, StopSwitch.objects.first(), law, now):
         return halt
@@ -141,9 +149,13 @@ def choose_allowance(family: list[Run], calls: Mapping[int, ModelCall], now: dat
 
 @transaction.atomic
 def usd_left(run_id: int) -> int:
-    """Under the tightest of the run's limits and budgets, in nano-dollars."""
-    family = transitions.lock(Run.objects.get(pk=run_id).family)
-    return min(cap.left for cap, *_ in _caps(family, timezone.now()) if cap.unit == "usd")
+    """Under the tightest of the run's limits, budgets and rulings, in nano-dollars."""
+    family, now = transitions.lock(Run.objects.get(pk=run_id).family), timezone.now()
+    attempt = _as_attempt(family[-1], ModelCall("", "", ANYTHING), now)
+    rules = book.current().in_force(now).bench(attempt.lineage, None).rules
+    left = [rule.usd_left(attempt, ruling) for ruling, rule in rules if isinstance(rule, SpendCap)]
+    left += [cap.left for cap, *_ in _caps(family, now) if cap.unit == "usd"]
+    return min(each for each in left if each is not None)
 
 
 def foresee(

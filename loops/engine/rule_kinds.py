@@ -71,11 +71,19 @@ class SpendCap(Rule):
         return f"Model calls use at most {most} a {self.period}{reads}."
 
     def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+        return self._objection(attempt, *self._used(attempt, ruling))
+
+    def usd_left(self, attempt: Attempt, ruling: Ruling) -> int | None:
+        """In nano-dollars, or None if it caps only tokens."""
+        return next((cap.left for cap in self._caps(*self._used(attempt, ruling)) if cap.unit == "usd"), None)
+
+    def _used(self, attempt: Attempt, ruling: Ruling) -> tuple[Amount, Amount]:
+        """What is spent, and what is reserved, in the period of the attempt."""
         if self.period == "run":
             run = Run.objects.defer("input", "output").get(pk=attempt.outermost_run(ruling))
-            return self._objection(attempt, run.spent, run.reserved)
+            return run.spent, run.reserved
         take_turns("admission")
-        return self._objection(attempt, *ledger.totals(ruling.loops, *bounds(self.period, attempt.at, ruling.zone)))
+        return ledger.totals(ruling.loops, *bounds(self.period, attempt.at, ruling.zone))
 
     def rehearse(self, attempts: Iterable[Attempt], ruling: Ruling) -> Iterator[Objection | None]:
         spent: dict[object, Amount] = defaultdict(Amount)

@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from loops.engine import runs
+from loops.engine import admission, runs
 from loops.engine.model_calls import most_input_tokens
 from loops.engine.standings import budget_holding, standings
 from loops.providers.messages import Prompt, Reply, Request, Usage
@@ -14,6 +14,7 @@ from rulings.errors import Refused
 from tests.standins.models import calls, says
 
 ONE_CALL = 100 * 1000 + 20 * 2000  # Nano-dollars, at the stand-in's usual usage.
+ECHO = {"id": "say", "tool": {"name": "echo"}}
 
 
 def never_done(engine, usage=(100, 20)):
@@ -187,3 +188,13 @@ def test_a_budget_that_turns_runs_away_raises_an_alert_however_little_is_spent(e
     assert told() == []
     assert engine.resume(run).reason == "budget"
     assert told()[0][1] != stage
+
+
+def test_a_coding_cli_is_told_what_the_tightest_limit_budget_or_ruling_leaves(engine):
+    engine.model.script = [says("Hi.")]
+    run = engine.run_agent()
+    assert admission.usd_left(run.pk) == 2 * 10**9 - ONE_CALL
+    engine.rule(rule={"kind": "spend_cap", "tokens": 5000})
+    engine.rule(rule={"kind": "spend_cap", "usd": "0.5"})
+    engine.rule(rule={"kind": "spend_cap", "usd": "0.1"}, loops=[engine.run_steps(ECHO, name="other").loop.name])
+    assert admission.usd_left(run.pk) == 5 * 10**8 - ONE_CALL
