@@ -11,6 +11,13 @@ def to_nano(usd: Decimal) -> int:
     return int((usd * NANO).to_integral_value(ROUND_CEILING))
 
 
+def cost(nano: int, incomplete: bool) -> str:
+    """Say what something cost, where an unknown part must not pass for nothing."""
+    if not incomplete:
+        return usd(nano)
+    return f"{usd(nano)} + unknown" if nano else "cost not known"
+
+
 def exact_usd(nano: int) -> str:
     """For programs: every digit, and no exponent."""
     return f"{(Decimal(nano) / NANO).normalize():f}"

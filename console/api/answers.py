@@ -59,7 +59,7 @@ class Run(Shape):
     stopping: bool = Field(description="It has been asked to stop.")
     output: Any = Field(description="Its last step's.")
     cost_usd: str = Field(description="An exact decimal.")
-    cost_incomplete: bool = Field(description="The cost of some call is not known.")
+    cost_incomplete: bool = Field(description="Some call's cost is not known, or none was reported.")
     tokens: Tokens
     model_calls: int
     tool_calls: int

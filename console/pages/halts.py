@@ -21,7 +21,7 @@ from console.requests import Request, came_from
 from loops.budgets.ledger import Standing
 from loops.engine import halts, raising_limits, runs
 from loops.engine.models import Reason, Run
-from loops.engine.models.runs import GAVE_UP
+from loops.engine.models.runs import GAVE_UP, KNOWN_COST
 from loops.engine.resuming import MOST_RUNS
 from rulings import formats
 from rulings.people.access import require
@@ -90,7 +90,7 @@ class Group:
     loop: str
     reason: str
     total: int
-    cost: int
+    cost_in_words: str
     shown: list[Run]
     signature: str
     """Names the runs that its Acknowledge button acts on."""
@@ -124,17 +124,18 @@ def _groups(halted: QuerySet[Run], most_named: int) -> list[Group]:
         place=Window(RowNumber(), partition_by=cause, order_by="-id"),
         total=Window(Count("pk"), partition_by=cause),
         total_cost=Window(Sum("cost"), partition_by=cause),
+        known_costs=Window(Count(KNOWN_COST), partition_by=cause),
     )
     latest = ranked.filter(place__lte=most_named)  # Whole rows would be slow to rank.
     members = defaultdict(list)
-    for row in latest.values_list("pk", "resumes", "loop", "reason", "total", "total_cost", named=True):
+    for row in latest.values_list("pk", "resumes", "loop", "reason", "total", "total_cost", "known_costs", named=True):
         members[row.loop, row.reason].append(row)
     listed = [row.pk for rows in members.values() for row in rows[:MOST_LISTED]]
     found = Run.objects.select_related("loop").defer("input", "output").in_bulk(listed)
     groups = []
     for (_, reason), rows in members.items():
         shown = [found[row.pk] for row in rows[:MOST_LISTED]]
-        totals = rows[0].total, int(rows[0].total_cost)
+        totals = rows[0].total, formats.cost(int(rows[0].total_cost), rows[0].known_costs < rows[0].total)
         groups.append((rows[-1].pk, Group(shown[0].loop.name, reason, *totals, shown, tallies.signature(rows))))
     return [group for _, group in sorted(groups, key=lambda each: (-each[1].advice.severity, each[0]))]
 

@@ -36,7 +36,7 @@ def run_json(run: Run) -> dict[str, Any]:
         "stopping": run.is_stopping,
         "output": run.output,
         "cost_usd": exact_usd(run.cost),
-        "cost_incomplete": bool(run.unknown_costs),
+        "cost_incomplete": run.cost_incomplete,
         "tokens": {"input": run.input_tokens, "cached": run.cached_tokens, "output": run.output_tokens},
         "model_calls": run.model_calls,
         "tool_calls": run.tool_calls,

@@ -11,6 +11,7 @@ from django.db.models import BigIntegerField, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
 from loops.engine.models import Definition, Purpose, Reason, Run, State
+from loops.engine.models.runs import KNOWN_COST
 from rulings import formats
 
 RECENT = 20
@@ -34,17 +35,23 @@ class PerRun:
     runs: int
     model_calls: Spread
     tool_calls: Spread
-    cost: Spread
+    cost: Spread | None
+    """It is taken over the runs whose cost is known, if there are any."""
 
 
 def per_run(since: datetime) -> list[PerRun]:
     """Over runs that ended, however they did: leaving out the halts would hide the dearest."""
     ended = Run.objects.real().filter(ended_at__gte=since).order_by()
     samples = defaultdict(list)
-    for row in ended.values_list("loop", "model_calls", "tool_calls", "cost").iterator():
+    for row in ended.values_list("loop", "model_calls", "tool_calls", KNOWN_COST).iterator():
         samples[row[0]].append(row[1:])
     loops = Definition.objects.filter(pk__in=samples, current__isnull=False).values_list("name", "pk")
-    return [PerRun(name, len(samples[pk]), *map(spread, zip(*samples[pk], strict=True))) for name, pk in sorted(loops)]
+    return [_per_run(name, *zip(*samples[pk], strict=True)) for name, pk in sorted(loops)]
+
+
+def _per_run(loop: str, model_calls: Sequence[int], tool_calls: Sequence[int], costs: Sequence[int | None]) -> PerRun:
+    known = [cost for cost in costs if cost is not None]
+    return PerRun(loop, len(costs), spread(model_calls), spread(tool_calls), spread(known) if known else None)
 
 
 @dataclass(frozen=True)

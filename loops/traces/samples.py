@@ -10,7 +10,7 @@ from typing import Any
 from django.db.models import Count, QuerySet
 
 from loops.engine.models import Definition, Entry, Purpose, Run, State
-from loops.engine.models.runs import GAVE_UP
+from loops.engine.models.runs import GAVE_UP, KNOWN_COST
 from loops.engine.values import digest
 from loops.traces.figures import Call, Trace
 from rulings.errors import Refused, suggest
@@ -44,8 +44,8 @@ def census(loop: Definition) -> list[tuple[str, int, int]]:
 def traces(runs: QuerySet[Run], latest: int | None = None) -> list[Trace]:
     """The latest first."""
     found = {
-        id: Trace(id, model_calls, None if purpose == Purpose.IMPORT else cost)
-        for id, purpose, model_calls, cost in runs.values_list("id", "purpose", "model_calls", "cost")[:latest]
+        id: Trace(id, model_calls, cost)
+        for id, model_calls, cost in runs.values_list("id", "model_calls", KNOWN_COST)[:latest]
     }
     entries = (
         Entry.objects.filter(run__in=runs.filter(pk__gte=min(found, default=0)), set_aside=False)

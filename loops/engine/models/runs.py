@@ -2,7 +2,7 @@ from datetime import datetime
 from functools import cached_property
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import Case, Q, When
 from django.db.models.functions import Lower
 from django.db.models.lookups import Exact
 from django.utils import timezone
@@ -58,6 +58,11 @@ class Purpose(models.TextChoices):
 
 LIVE = [State.QUEUED, State.RUNNING, State.WAITING]
 GAVE_UP = [State.HALTED, State.FAILED]
+
+
+COST_INCOMPLETE = Q(purpose=Purpose.IMPORT) | Q(unknown_costs__gt=0) | Q(cooperative=True, model_calls=0)
+KNOWN_COST = Case(When(~COST_INCOMPLETE, then="cost"))
+"""A run's cost in a query, which is null where it is not wholly known."""
 
 
 def in_family(root: int) -> Q:
@@ -246,10 +251,14 @@ class Run(models.Model):
         return self.input_tokens + self.output_tokens
 
     @property
+    def cost_incomplete(self) -> bool:
+        """It may have cost more than is on record. `COST_INCOMPLETE` says the same in a query."""
+        reported_no_model_call = self.cooperative and not self.model_calls
+        return self.purpose == Purpose.IMPORT or bool(self.unknown_costs) or reported_no_model_call
+
+    @property
     def cost_in_words(self) -> str:
-        if self.purpose == Purpose.IMPORT or (self.unknown_costs and not self.cost):
-            return "cost not known"
-        return f"{formats.usd(self.cost)} + unknown" if self.unknown_costs else formats.usd(self.cost)
+        return formats.cost(self.cost, self.cost_incomplete)
 
     @property
     def counted_calls(self) -> int:
