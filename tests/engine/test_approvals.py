@@ -1,4 +1,9 @@
+from importlib import import_module
+
 import pytest
+from django.apps import apps
+from django.db import connection
+from django.utils import timezone
 
 from loops.engine import pauses, runs
 from loops.engine.models import Pause
@@ -184,3 +189,21 @@ def test_an_edited_call_that_then_cannot_be_made_keeps_its_edit_and_is_not_said_
     entry = paused.entries.get(name="refund")
     assert (entry.state, entry.edited, entry.body.arguments["amount"]) == ("error", True, 12.75)
     assert "12.75" in engine.last_told() and "was made" not in engine.last_told()
+
+
+def test_an_approval_is_not_shown_as_one_of_arguments_that_changed_after_it(engine, paused, client):
+    pause = paused.pauses.get()
+    pauses.approve(engine.owner, pause, pause.digest)
+    engine.tools("@tool\ndef refund(order: str, amount: float, currency: str, fee: int = 3): ...")
+    engine.settle(paused)
+    client.force_login(engine.owner)
+    assert "for other arguments than these" in client.get(paused.get_absolute_url()).text
+
+
+def test_an_upgrade_brings_the_journal_up_to_an_edit_that_only_its_pause_had(engine, paused):
+    edit = {"order": "A1", "amount": 12.75, "currency": "USD"}
+    Pause.objects.update(outcome="approved", decided_by="owner", decided_at=timezone.now(), edited_args=edit)
+    migration = import_module("loops.engine.migrations.0005_approved_edits")
+    migration.put_approved_edits_in_the_journal(apps, connection.schema_editor())
+    calls_made = paused.entries.filter(kind="tool").values_list("edited", "body__arguments")
+    assert list(calls_made) == [(False, {"order": "A1"}), (True, edit)]
