@@ -1,5 +1,6 @@
 """Calls and questions that wait for a person."""
 
+from dataclasses import replace
 from typing import Any
 
 from django import forms
@@ -76,7 +77,8 @@ def _lawful(pause: Pause, args: dict[str, Any]) -> dict[str, Any]:
     except (ToolError, ValueError):
         return args  # Approving says what is wrong with them.
     now = timezone.now()
-    attempt = Attempt(now, pause.run.loops, tuple(pause.run.family), pause.tool, complete, tool.address if tool else "")
+    attempt = Attempt(now, pause.run.loops, tuple(pause.run.family), pause.tool, complete)
+    attempt = replace(attempt, address=tool.address, parameters=tool.parameters) if tool else attempt
     for finding in book.current().in_force(now).findings(attempt):
         if finding.objection.effect == Effect.REFUSED:
             raise Refused(f"{finding} No approval overrides that, so nothing was decided. Edit it again, or deny it.")

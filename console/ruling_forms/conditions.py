@@ -9,7 +9,8 @@ from itertools import product
 from typing import Any
 
 from loops.engine import values
-from rulings.law.slips import types_of
+from rulings.law.arguments import ArgumentType
+from rulings.law.spellings import DATE, DURATION, NUMBER, ORDERED, TIME
 
 COMPARISONS = {
     ">": "is above",
@@ -42,14 +43,27 @@ class Condition:
         subject = f"args.{self.argument}" if plain_name else f"args[{_literal(self.argument)}]"
         if self.comparison in ("in", "not in"):
             return f"{_literal(self.value.lower())} {self.comparison} {subject}|lower"
-        return f"{subject} {self.comparison} {_literal(self._typed(types_of(arguments.get(self.argument))))}"
+        return f"{subject} {self.comparison} {_literal(self._typed(ArgumentType(arguments.get(self.argument))))}"
 
-    def _typed(self, types: set[str]) -> Any:
-        """The text "40" never equals the number, and a rule that mixed them up would quietly stop nothing."""
+    def _typed(self, declared: ArgumentType) -> Any:
+        """The value in the argument's type, since a rule that compares text with a number refuses every call."""
         value: Any = self.value
         with suppress(ValueError):
             value = values.parse(self.value)
         ordering = self.comparison not in ("==", "!=")
+        types = {"number"} if NUMBER in declared.spellings else declared.json_types
+        if self.value in declared.choices and not ordering:
+            return self.value
+        if types == {"string"} and declared.is_declared and declared.spellings:
+            spelling = next((each for each in declared.spellings if each.read(self.value) is not None), None)
+            if spelling is None:
+                wanted = declared.spellings[0]
+                example = wanted.example.replace('"', "")
+                raise ValueError(f"'{self.value}' is not {wanted.noun}. Write it like {example}.")
+            if spelling in ORDERED:
+                return self.value
+        if not types and value == self.value and any(each.read(value) is not None for each in (DATE, TIME, DURATION)):
+            return self.value  # A date or a time, for a tool whose arguments are not known.
         if types == {"string"}:
             if ordering:
                 raise ValueError(

@@ -16,6 +16,7 @@ from loops.engine.models import Entry, Pause, Reason, Run
 from rulings import formats
 from rulings.law.models import Ruling
 from rulings.law.rules import RULE_KINDS
+from rulings.law.spellings import NUMBER
 from rulings.text import storable
 
 Given = dict[str, Any]
@@ -41,10 +42,11 @@ def from_pause(pause: Pause) -> Given:
     loop, tool, denied = pause.run.loop.name, pause.tool, pause.outcome == Pause.Outcome.DENIED
     if pause.kind == Pause.Kind.QUESTION:
         return {"text": pause.words, "loops": [loop]}
-    amounts = [(name, n) for name, n in pause.final_args.items() if QUANTITY.search(name) and type(n) in (int, float)]
+    quantities = ((name, NUMBER.read(str(value))) for name, value in pause.final_args.items() if QUANTITY.search(name))
+    amounts = [(name, number) for name, number in quantities if number is not None]
     rule: Given = {"kind": "forbid_tool", "tool": tool}
     if amounts and pause.kind == Pause.Kind.APPROVAL:
-        name, amount = amounts[0][0], str(amounts[0][1]).removesuffix(".0")
+        name, amount = amounts[0][0], f"{amounts[0][1].normalize():f}"
         rule["when"] = Condition(name, ">=" if denied else ">", amount).as_expression({})
         text = f"No {tool} whose {name} is {f'{amount} or more' if denied else f'above {amount}'}."
     elif denied and pause.kind == Pause.Kind.APPROVAL:

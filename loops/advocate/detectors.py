@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from django.utils.text import Truncator
 
+from rulings.expressions import LONE_EXPRESSION
 from rulings.law.drafts import Draft
 from rulings.law.kinds import ForbidTool, RequireApproval
 from rulings.law.models import Ruling
@@ -96,9 +97,10 @@ def _exempting(ruling: Ruling, rule: RequireApproval, loop: str, tool: str) -> D
     if only_this_tool and ruling.loops == [loop]:
         return Draft.model_validate({"text": f"The {exemption}", "repeals": ruling.number})
     others = f"loop != {loop!r}" if only_this_tool else f"(loop != {loop!r} or tool != {tool!r})"
+    when = lone[1].strip() if (lone := LONE_EXPRESSION.fullmatch(rule.when or "")) else rule.when
     narrower = {
         "text": f"{Truncator(ruling.text.strip()).chars(4000)}\n\nAs an exception, the {exemption}",
-        "rule": rule.as_data() | {"when": f"{others} and ({rule.when})" if rule.when else others},
+        "rule": rule.as_data() | {"when": f"{others} and ({when})" if when else others},
         "loops": ruling.loops,
         "until": ruling.until,
         "supersedes": ruling.number,

@@ -55,6 +55,8 @@ class ToolCall:
     why: str = ""
     """The tool's own reason for needing approval."""
     spends: bool = False
+    parameters: dict[str, Any] | None = None
+    """The JSON Schema of the arguments, from which a ruling learns their types."""
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,7 @@ def _as_attempt(run: Run, call: ModelCall | ToolCall, now: datetime) -> Attempt:
     where = now, run.loops, tuple(run.family)
     if isinstance(call, ModelCall):
         return Attempt(*where, address=call.address, usd=call.worst.usd, tokens=call.worst.tokens)
-    return Attempt(*where, call.tool, call.args, call.address, rehearsal=not run.is_real)
+    return Attempt(*where, call.tool, call.args, call.address, rehearsal=not run.is_real, parameters=call.parameters)
 
 
 def _may_not_work(run: Run, switch: StopSwitch | None, law: book.Book, now: datetime) -> Halt | None:

@@ -1,9 +1,10 @@
 """What a ruling would have done, had it been in force."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
 
 from django.db.models import Q
@@ -13,13 +14,14 @@ from loops.engine.definitions import store
 from loops.engine.law import address_of
 from loops.engine.models import Entry, Purpose, Run
 from loops.providers.spec import ModelSpec
+from loops.tools.base import ToolError
 from rulings import formats
 from rulings.errors import suggest
 from rulings.law import book, slips
 from rulings.law.consequences import consequences
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
-from rulings.law.rules import Attempt, Objection, Rule, StandingRule, Tools
+from rulings.law.rules import UNJUDGED, Attempt, Objection, Rule, StandingRule, Tools
 
 DAYS = 30
 MOST_CALLS = 20_000
@@ -77,6 +79,9 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     objections = zip(past.items(), rule.rehearse(past.values(), ruling), strict=True)
     hits = [Hit(entry, attempt, objection) for (entry, attempt), objection in objections if objection]
     warnings += rule.warnings(_known_tools(list(past.values())))
+    if unjudged := [hit.objection.why for hit in hits if hit.objection.why.startswith(UNJUDGED)]:
+        why = unjudged[-1].removeprefix(UNJUDGED).strip()
+        warnings.append(f"It would have refused {formats.count(len(unjudged), 'call')} that it cannot judge. {why}")
     return Preview(ruling, len(past), hits[::-1], warnings, expected)
 
 
@@ -98,21 +103,40 @@ def _past_calls(ruling: Ruling, rule: Rule, since: datetime) -> Iterator[tuple[i
     )
     addresses = {model.name: address_of(model) for model in store.all_of(ModelSpec)}
     columns = ["pk", "kind", "name", "created_at", "run", "run__ancestors", "run__lineage", "body__arguments"]
-    for call in calls.values(*columns, "cost", "input_tokens", "cached_tokens", "output_tokens")[:MOST_CALLS]:
+    columns += ["run__cooperative", "cost", "input_tokens", "cached_tokens", "output_tokens"]
+    parameters_of = cache(_parameters_of)
+    for call in calls.values(*columns)[:MOST_CALLS]:
         where = call["created_at"], tuple(call["run__lineage"].split("/")), (*call["run__ancestors"], call["run"])
         if call["kind"] == Entry.Kind.TOOL:
-            yield call["pk"], Attempt(*where, call["name"], call["body__arguments"] or {})
+            # A cooperative agent's tool is its own, even if one here has the same name.
+            parameters = parameters_of(call["name"]) if rule.condition() and not call["run__cooperative"] else None
+            yield call["pk"], Attempt(*where, call["name"], call["body__arguments"] or {}, parameters=parameters)
         else:
             address, cached = addresses.get(call["name"], ""), call["cached_tokens"]
             tokens = call["input_tokens"] - cached + call["output_tokens"]
             yield call["pk"], Attempt(*where, address=address, usd=call["cost"], tokens=tokens, cached=cached)
 
 
+def _parameters_of(tool: str) -> dict[str, Any] | None:
+    """An MCP server is asked, since a condition needs the same types here as when the call is admitted."""
+    try:
+        return store.catalog().get(tool).parameters
+    except ToolError:
+        return None
+
+
 def _known_tools(past: list[Attempt]) -> Tools:
-    """An MCP server is not started for a preview, so its tools' arguments are known only from past calls."""
+    """The arguments of a tool that has no schema here are known only from its past calls."""
     catalog = store.catalog()
     tools: dict[str, dict[str, Any] | None] = dict.fromkeys(catalog.names())
     for attempt in past:
         if attempt.tool:
             tools[attempt.tool] = (tools.get(attempt.tool) or {}) | dict.fromkeys(attempt.args)
-    return tools | {name: schema.get("properties", {}) for name, schema in catalog.parameters().items()}
+    schemas = {attempt.tool: attempt.parameters for attempt in past if attempt.tool and attempt.parameters}
+    return tools | {name: _properties(schema) for name, schema in {**schemas, **catalog.parameters()}.items()}
+
+
+def _properties(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """The schema of each argument, with the definitions that it may refer to."""
+    shared = {"$defs": schema.get("$defs", {})}
+    return {name: {"allOf": [part], **shared} for name, part in schema.get("properties", {}).items()}

@@ -93,7 +93,7 @@ def _try(walk: Walk, entry: Entry, approval: bool, asks: Asks | None) -> None:
     release_connection()
     with walk.tool_slots:
         walk.checkpoint()
-        call = ToolCall(entry.path, tool.name, args, tool.address, needs, cleared, why, tool.spends)
+        call = ToolCall(entry.path, tool.name, args, tool.address, needs, cleared, why, tool.spends, tool.parameters)
         if walk.journal.start_if(
             entry,
             lambda run: foresee(run, call, timezone.now(), book.last_read(), walk.setting),

@@ -1,10 +1,12 @@
 """Asking the rulings in force about a call."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
-from rulings import expressions
+from rulings.law import conditions
 from rulings.law.models import Ruling
 from rulings.law.rules import Attempt, Effect, Objection, Rule
 
@@ -30,11 +32,17 @@ class Bench:
         self.rules = rules
         self.counts = any(rule.counts for _, rule in rules)
         self._always = [(ruling, rule) for ruling, rule in rules if not rule.condition()]
-        self._sometimes = [(ruling, rule) for ruling, rule in rules if rule.condition()]
-        self._sift = expressions.sieve([rule.condition() or "" for _, rule in self._sometimes])
+        by_zone: dict[ZoneInfo, list[tuple[Ruling, Rule]]] = defaultdict(list)
+        for ruling, rule in rules:
+            if rule.condition():
+                by_zone[ruling.zone].append((ruling, rule))
+        self._sometimes = [
+            (group, conditions.sieve([rule.condition() or "" for _, rule in group], zone))
+            for zone, group in by_zone.items()
+        ]
 
     def findings(self, attempt: Attempt) -> list[Finding]:
-        asked = [self._sometimes[index] for index in self._sift(attempt.names)] if self._sometimes else []
+        asked = [group[index] for group, sift in self._sometimes for index in sift(attempt.names)]
         judged = ((ruling, rule.judge(attempt, ruling)) for ruling, rule in [*self._always, *asked])
         return [Finding(ruling, objection) for ruling, objection in judged if objection]
 

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 from rulings import expressions
 from rulings.errors import suggest
 from rulings.hours import ActiveHours as Hours
-from rulings.law import slips, wording
+from rulings.law import conditions, slips, wording
 from rulings.law.hosts import host_of
 from rulings.law.models import Ruling
 from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, ToolPattern, ToolRule, Tools
@@ -36,7 +36,7 @@ class ConditionalRule(ToolRule):
         return self.when
 
     def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
-        if self.when is None or expressions.evaluate(self.when, attempt.names):
+        if self.when is None or conditions.holds(self.when, attempt.names, ruling.zone):
             return Objection(self.effect, self.sentence())
         return None
 

@@ -13,6 +13,7 @@ from django.db import DatabaseError, models
 from pydantic import Field, PlainValidator, ValidationError
 
 from rulings.errors import suggest
+from rulings.law.arguments import ArgumentType, typed
 from rulings.law.hosts import hosts_in
 from rulings.specs import Spec, in_one_line, invalid
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from rulings.law.models import Ruling
 
 RULE_KINDS: dict[str, type["Rule"]] = {}
+UNJUDGED = "Its rule cannot be evaluated, so it refuses the call."
 STORED = "stored"
 """The validation context of a rule that passed every check when it was recorded."""
 
@@ -56,11 +58,13 @@ class Attempt:
     cached: int = 0
     """For a past model call: the cache reads, which are not among `tokens`."""
     rehearsal: bool = False
+    parameters: Mapping[str, Any] | None = None
+    """The JSON Schema of the arguments, if the tool has one."""
 
-    @property
+    @cached_property
     def names(self) -> dict[str, Any]:
         """What a rule's condition can read."""
-        return {"args": self.args, "tool": self.tool, "loop": self.lineage[-1]}
+        return {"args": typed(self.args, ArgumentType(self.parameters)), "tool": self.tool, "loop": self.lineage[-1]}
 
     @cached_property
     def hosts(self) -> set[str]:
@@ -121,7 +125,7 @@ class Rule(Spec):
         except DatabaseError:
             raise  # Not the rule's fault, and the transaction is lost anyway.
         except Exception as error:
-            return Objection(Effect.REFUSED, f"Its rule cannot be evaluated, so it refuses the call. {error}")
+            return Objection(Effect.REFUSED, f"{UNJUDGED} {error}")
 
     def as_data(self) -> dict[str, Any]:
         """With defaults written out, so that a later change of a default cannot change a ruling."""

@@ -7,15 +7,12 @@ from jinja2 import Environment, nodes
 
 from rulings.errors import suggest
 from rulings.expressions import LONE_EXPRESSION
+from rulings.law.arguments import ArgumentType, as_number
 
 IN_WORDS = {"string": "text", "number": "a number", "integer": "a number", "boolean": "true or false"}
 TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean"}
-
-
-def types_of(schema: Any) -> set[str]:
-    """The JSON types that an argument may have, other than null. Empty where that is not known."""
-    options = schema.get("anyOf", [schema]) if isinstance(schema, dict) else []
-    return {str(option["type"]) for option in options if isinstance(option, dict) and "type" in option} - {"null"}
+EQUALITIES = ("eq", "ne", "in", "notin")
+REFUSES = "A comparison that cannot be judged refuses the call."
 
 
 def about_arguments(when: str, tool: str, arguments: Mapping[str, Any]) -> Iterator[str]:
@@ -28,16 +25,34 @@ def about_arguments(when: str, tool: str, arguments: Mapping[str, Any]) -> Itera
             f"{tool} has no argument '{missing}', so the condition either never holds or cannot be worked out, "
             f"which refuses the call. {suggest(missing, arguments)}"
         )
-    for node, value in _equalities(tree):
+    for node, how, value in _with_literals(tree):
         name = _argument(node) or ""
-        takes = {IN_WORDS.get(each, each) for each in types_of(arguments.get(name))}
-        if takes and type(value) in TYPE_OF and (given := IN_WORDS[TYPE_OF[type(value)]]) not in takes:
-            yield f"In {tool}, {name} is {' or '.join(sorted(takes))}, so it never equals {value!r}, which is {given}."
+        if type(value) in TYPE_OF and (slip := _slip(ArgumentType(arguments.get(name)), how, value)):
+            yield f"In {tool}, {name} is {slip}"
+
+
+def _slip(declared: ArgumentType, how: str, value: Any) -> str:
+    """What the argument is, and why this value cannot be compared with it. It is empty if the value can be."""
+    never = f"so it never equals {value!r}" if how in EQUALITIES else f"so it is neither above nor below {value!r}"
+    takes, given = {IN_WORDS.get(each, each) for each in declared.json_types}, IN_WORDS[TYPE_OF[type(value)]]
+    if value in declared.choices:
+        return "" if how in EQUALITIES else f"one of a set of choices, {never}. {REFUSES}"
+    if declared.is_declared and declared.spellings and (isinstance(value, str) or given not in takes):
+        if any(
+            each.read(value if isinstance(value, str) else as_number(value)) is not None for each in declared.spellings
+        ):
+            return ""
+        return f"{declared.spellings[0].noun}, {never}. {REFUSES} Write a value like {declared.spellings[0].example}."
+    if takes and given not in takes:
+        return f"{' or '.join(sorted(takes))}, {never}, which is {given}. {REFUSES}"
+    if isinstance(value, str) and declared.is_declared and value.casefold() not in map(str.casefold, declared.choices):
+        return f"one of a set of choices, {never}. {suggest(value, declared.choices)}"
+    return ""
 
 
 def compared_with(when: str, name: str) -> list[str]:
     """The names that the condition expects `tool` or `loop` to have."""
-    pairs = _equalities(_parsed(when))
+    pairs = ((node, value) for node, how, value in _with_literals(_parsed(when)) if how in EQUALITIES)
     return sorted({str(value) for node, value in pairs if isinstance(node, nodes.Name) and node.name == name})
 
 
@@ -58,11 +73,13 @@ def _argument(node: nodes.Node) -> str | None:
     return None
 
 
-def _equalities(tree: nodes.Template) -> Iterator[tuple[nodes.Expr, Any]]:
-    """Each thing that is tested for being a literal, with that literal."""
+def _with_literals(tree: nodes.Template) -> Iterator[tuple[nodes.Expr, str, Any]]:
+    """Each thing that is compared with a literal, with the kind of comparison and that literal."""
     for compare in tree.find_all(nodes.Compare):
         match compare.expr, compare.ops[0].op, compare.ops[0].expr:
-            case (node, "eq" | "ne", nodes.Const(value=value)) | (nodes.Const(value=value), "eq" | "ne", node):
-                yield node, value
-            case node, "in" | "notin", nodes.List(items=items) | nodes.Tuple(items=items):
-                yield from ((node, item.value) for item in items if isinstance(item, nodes.Const))
+            case node, "in" | "notin" as how, nodes.List(items=items) | nodes.Tuple(items=items):
+                yield from ((node, how, item.value) for item in items if isinstance(item, nodes.Const))
+            case _, "in" | "notin", _:
+                pass
+            case (node, how, nodes.Const(value=value)) | (nodes.Const(value=value), how, node):
+                yield node, how, value
