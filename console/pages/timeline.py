@@ -18,6 +18,7 @@ from console.pages.budgets import owners, spent_budgets
 from console.pages.halts import offer_for
 from console.requests import Request
 from console.templatetags.payloads import readable
+from loops.budgets.caps import caps
 from loops.engine import callbacks, concurrency, halts, runs
 from loops.engine.models import Body, Entry, Pause, Purpose, Reason, Run, State, StopSwitch
 from loops.engine.models.runs import GAVE_UP
@@ -102,7 +103,7 @@ def _context(request: Request, run: Run, fingerprint: str) -> dict[str, Any]:
         # A caller that has gone on past this run, or is still at work, would never read its output.
         "caller_went_on": Run.objects.filter(pk__in=run.ancestors).exclude(state__in=GAVE_UP).first(),
         "cited": Citation.objects.filter(run=run.pk).order_by("ruling").values_list("ruling", flat=True).distinct(),
-        "usd_limit": to_nano(run.limits.usd),
+        "caps": {cap.unit: cap for cap in caps(to_nano(run.limits.usd), run.limits.tokens, run.spent, run.reserved)},
         "seconds_limit": run.limits.minutes * 60,
         **_story(request, run),
     }

@@ -2,7 +2,7 @@ kind: loop
 name: ci-sweeper
 description: Reruns failed checks once, repairs real failures, and hands flaky tests to a person. At L1 it only reports.
 schedule: {cron: "*/30 * * * *"}
-limits: {model_calls: 300, usd: 10, tokens: 100000000, minutes: 240, nodes: 10000}
+limits: {model_calls: 300, usd: 10, tokens: 4000000, minutes: 240, nodes: 10000}
 
 input:
   type: object

@@ -1,8 +1,8 @@
 kind: loop
 name: repair
 description: Works on one item of a repository, has the change verified and reviewed, and lands it. At L1 it only reports.
-# A coding CLI reads millions of cached tokens for a dollar, so it is usd that should end a run.
-limits: {model_calls: 150, usd: 5, tokens: 50000000, minutes: 120}
+# Tokens end a run whose worker reports no cost, well before it could use up the default budget.
+limits: {model_calls: 150, usd: 5, tokens: 2000000, minutes: 120}
 
 input:
   type: object

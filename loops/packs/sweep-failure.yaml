@@ -1,7 +1,7 @@
 kind: loop
 name: sweep-failure
 description: Sees to one failed run of a repository's checks. The CI Sweeper, the PR Babysitter and Until Green call it.
-limits: {model_calls: 150, usd: 5, tokens: 50000000, minutes: 180, nodes: 2000}
+limits: {model_calls: 150, usd: 5, tokens: 2000000, minutes: 180, nodes: 2000}
 
 input:
   type: object

@@ -1,7 +1,7 @@
 kind: loop
 name: until-green
 description: Gives a worker the same prompt in a fresh context until a repository's checks pass. At L1 it only reports.
-limits: {model_calls: 150, usd: 5, tokens: 50000000, minutes: 180}
+limits: {model_calls: 150, usd: 5, tokens: 2000000, minutes: 180}
 
 input:
   type: object

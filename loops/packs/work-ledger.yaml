@@ -2,7 +2,7 @@ kind: loop
 name: work-ledger
 description: Takes the ledger's next ready goal as a child run, and then runs the goal's checks.
 # To have it work by itself, add a line such as: schedule: {cron: "0 * * * *"}
-limits: {model_calls: 100, usd: 5, tokens: 50000000}
+limits: {model_calls: 100, usd: 5, tokens: 2000000}
 
 input:
   type: object

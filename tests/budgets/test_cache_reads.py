@@ -1,17 +1,20 @@
 """Caps on tokens leave out what is read from a provider's cache. Dollars count it, at its own price."""
 
 from importlib import import_module
+from importlib.resources import files
 from types import SimpleNamespace
 
 import pytest
 from django.apps import apps
 from django.db import connection
 from django.utils import timezone
+from ruamel.yaml import YAML
 
 from loops.budgets.caps import Amount
 from loops.budgets.models import Spend
 from loops.engine import previews
 from loops.engine.definitions import store
+from loops.engine.limits import Limits
 from loops.engine.models import Definition, Run
 from loops.engine.reports import budget_json, run_json
 from loops.engine.standings import is_spent, standings
@@ -94,3 +97,11 @@ def test_an_upgrade_reads_what_a_halted_call_needed_from_its_sentence(engine, fi
     Run.objects.update(next_call_usd=0, next_call_tokens=0, detail=detail)
     UPGRADE.read_next_calls(apps, EDITOR)
     assert Run.objects.get(pk=run.pk).next_call == need
+
+
+def test_no_run_of_a_ready_made_loop_can_use_up_the_default_budget_by_itself():
+    budget, packs = YAML().load(UPGRADE.DEFAULT_BUDGET), files("loops.packs").glob("*.yaml")
+    written = [each.get("limits", {}) for pack in packs for each in YAML(typ="safe").load_all(pack.read_text())]
+    limits = [Limits.model_validate(each) for each in written]
+    assert max(each.tokens for each in limits) < budget["tokens"]
+    assert max(each.usd for each in limits) < budget["usd"]

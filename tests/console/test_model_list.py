@@ -11,6 +11,7 @@ from loops.watchers import checks
 from rulings import notices
 from rulings.workspace import secrets
 from rulings.workspace.models import Secret
+from tests.console.browser import sign_in
 from tests.standins.model_lists import ModelListServer, anthropic_entry, openai_entry
 
 KEY = "sample-key-for-the-list"
@@ -134,3 +135,19 @@ def test_a_console_is_told_that_its_model_is_being_shut_down(
 
     apply_text(owner, "{kind: model, name: default, model: 'openai:gpt-6-luna'}", "m")
     assert [each.state for each in checks.examine() if each.name == "models"] == ["ok"]
+
+
+@pytest.mark.once
+def test_a_model_is_picked_from_the_list_and_saved_with_the_key_that_listed_it(page, owner):
+    sign_in(page, owner)
+    page.goto("/settings/models/-/new/")
+    with ModelListServer("openai", [openai_entry("gpt-6-luna")], key=KEY) as server:
+        page.get_by_label("A server compatible with OpenAI").check()
+        page.get_by_label("Address").fill(server.url)
+        page.get_by_label("API key").fill(KEY)
+        page.get_by_role("button", name="List the provider's models").click()
+        page.get_by_label("1 model on offer").select_option("gpt-6-luna")
+    page.get_by_role("button", name="Save", exact=True).click()
+    page.wait_for_url("**/settings/")
+    saved = store.named(ModelSpec, "default")
+    assert (saved.model, secrets.read(saved.key_name)) == ("openai:gpt-6-luna", KEY)

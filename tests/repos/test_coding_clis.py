@@ -1,5 +1,6 @@
 import json
 from decimal import Decimal
+from importlib import import_module
 
 import pytest
 
@@ -10,6 +11,7 @@ from loops.providers.spec import Price
 from loops.repos.coding_clis import account_of
 from loops.repos.models import Attempt
 from tests.repos.sample import FIX, an_item
+from tests.standins.models import says
 
 KEY = "sample-key-0123456789"
 RESULT = {
@@ -70,6 +72,17 @@ def test_a_key_that_is_written_into_a_file_is_not_kept(work, monkeypatch):
     run = work({"command": "echo $ITS_KEY > .env", "key_env": "ITS_KEY"})
 
     assert ("wrote its key" in run.detail, bytes(Attempt.objects.get().patch)) == (True, b"")
+
+
+def test_a_long_coding_session_halts_nothing_under_the_default_budget_and_limits(work, engine):
+    engine.apply(import_module("loops.engine.migrations.0004_cache_reads_and_next_call").DEFAULT_BUDGET)
+    usage = {"cache_read_input_tokens": 9_000_000, "cache_creation_input_tokens": 300_000, "output_tokens": 40_000}
+
+    run = work({"command": f"echo '{json.dumps(RESULT | {'total_cost_usd': 1.9, 'usage': usage})}'"})
+
+    assert (run_json(run)["tokens"]["input"], run.spent.tokens) == (9_300_000, 340_000)
+    engine.model.script = [says("Hi.")]
+    assert engine.run_agent(name="other").state == "succeeded"
 
 
 def test_a_spent_budget_starts_no_cli(work, engine):
