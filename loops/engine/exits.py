@@ -5,7 +5,8 @@ from datetime import datetime
 from typing import Any
 
 from loops.budgets.caps import Amount
-from loops.engine.models import Reason, WaitsFor
+from loops.engine.models import Reason, Run, WaitsFor
+from rulings import formats
 
 
 class Exit(Exception):
@@ -58,3 +59,10 @@ class StepFailure(Failure):
 
 class LeaseLost(Exception):
     """The run was reclaimed, so this worker has no more say in it."""
+
+
+def past_its_time(run: Run, now: datetime) -> Halt | None:
+    """The halt of a run that has worked for as long as it may, if this one has."""
+    if run.worked(now) < (allowed := run.limits.minutes * 60):
+        return None
+    return Halt(Reason.TIME_CAP, f"It has worked for its limit of {formats.duration(allowed)}.", cause=run.subject)

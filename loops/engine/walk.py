@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from loops.engine import callbacks
 from loops.engine.definitions import setting
-from loops.engine.exits import Blocked, Exit, Failure, Halt, InDoubt, StepFailure
+from loops.engine.exits import Blocked, Exit, Failure, Halt, InDoubt, StepFailure, past_its_time
 from loops.engine.journal import Journal
 from loops.engine.leases import Lease
 from loops.engine.models import Entry, Reason, WaitsFor
@@ -77,6 +77,13 @@ class Walk:
             # Give the lease back. If there is a reason to halt, the release or the next admission finds it.
             raise Blocked(WaitsFor.TIME, "It was interrupted.", timezone.now())
 
+    def checkpoint_between_calls(self) -> None:
+        """Passed before every template, since steps that make no call never meet admission."""
+        if self.lease.interrupted.is_set():
+            if halt := past_its_time(self.run, timezone.now()):
+                raise halt
+            self.checkpoint()
+
     def count_node(self) -> None:
         """Every walk begins at the first step, so one walk's count is the run's."""
         if next(self._nodes) > (most := self.run.limits.nodes):
@@ -123,6 +130,7 @@ class Place:
         return self._work_out(expressions.evaluate, expression)
 
     def _work_out(self, how: Callable[[Any, Mapping[str, Any]], Any], source: Any) -> Any:
+        self.walk.checkpoint_between_calls()
         try:
             return plain(how(source, self.visible()))
         except ValueError as error:
