@@ -47,8 +47,8 @@ def build():
 
 
 @contextmanager
-def over_http(token):
-    app = build().streamable_http_app()
+def over_http(token, server=None, **options):
+    app = (server or build()).streamable_http_app(**options)
 
     async def guarded(scope, receive, send):
         allowed = scope["type"] != "http" or (b"authorization", f"Bearer {token}".encode()) in scope["headers"]

@@ -7,6 +7,7 @@ from mcp import MCPError, types
 from loops.providers.portal import Abandoned, portal, wait
 from loops.tools.base import Arguments, Call, OutcomeUnknown, Tool, ToolError
 from loops.tools.mcp.connections import Connection, Endpoint, cause, connected
+from loops.tools.mcp.results import value_of
 from loops.tools.mcp.spec import AllowedTool, McpSpec
 from loops.tools.schemas import check_schema, conform
 from rulings.connections import release_connection
@@ -41,7 +42,7 @@ def server_tool(server: McpSpec, allowed: AllowedTool) -> Tool:
 
     def run(arguments: Arguments, call: Call) -> Any:
         try:
-            return _value(wait(lambda: _call(endpoint, allowed.name, arguments), call.abandoned))
+            return value_of(wait(lambda: _call(endpoint, allowed.name, arguments), call.abandoned))
         except Abandoned:
             raise OutcomeUnknown(f"The MCP server '{server.name}' had not answered yet.") from None
 
@@ -109,20 +110,3 @@ async def _send(connection: Connection, name: str, arguments: Arguments) -> type
         if isinstance(error, MCPError) and error.code not in NO_VERDICT:
             raise ToolError(f"{server} refused the call: {cause(error)}") from None
         raise OutcomeUnknown(f"{server} was sent the call and gave no result: {cause(error)}") from None
-
-
-def _value(result: types.CallToolResult) -> Any:
-    text = "\n".join(map(_text, result.content))
-    if result.is_error:
-        raise ToolError(text or "The tool failed without saying why.")
-    structured = result.structured_content
-    if isinstance(structured, dict) and list(structured) == ["result"]:  # How servers wrap what is not an object.
-        return structured["result"]
-    return text if structured is None else structured
-
-
-def _text(block: types.ContentBlock) -> str:
-    if isinstance(block, types.ResourceLink):
-        return str(block.uri)
-    holder = block.resource if isinstance(block, types.EmbeddedResource) else block
-    return getattr(holder, "text", f"[{block.type} left out]")

@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import IO, Any
 
 import anyio
+import httpx2
 from mcp import Client, StdioServerParameters, types
 from mcp.client.oauth import BearerAuth
 from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
 
+from loops.providers.reply_size import LARGEST_REPLY, limit_reply_size
 from loops.tools.base import ToolError
 
 CONNECT_SECONDS = 30
 LAST_WORDS_BYTES = 500
+MOST_PAGES = 1000
 TETHER = Path(__file__).with_name("tether.py")
 
 
@@ -56,8 +60,11 @@ class Connection:
 
     async def list_tools(self) -> None:
         page = await self.client.list_tools()
-        listed = list(page.tools)
-        while page.next_cursor:
+        listed, followed = list(page.tools), set()
+        while page.next_cursor and page.next_cursor not in followed:
+            if len(followed) >= MOST_PAGES:
+                raise ToolError(f"its list of tools has more than {MOST_PAGES:,} pages")
+            followed.add(page.next_cursor)
             page = await self.client.list_tools(cursor=page.next_cursor)
             listed += page.tools
         self.tools = {tool.name: tool for tool in listed}
@@ -81,13 +88,25 @@ class Connection:
         # Checking a result against its schema could only turn a call that took effect into an error.
         options: dict[str, Any] = {"cache": None, "validate_tool_results": False}
         if self.endpoint.url:
-            auth = next(map(BearerAuth, self.endpoint.secrets.values()), None)
-            return Client(self.endpoint.url, auth=auth, keep_open_on_network_error=True, **options)
+            return Client(_over_http(self.endpoint.url, self.endpoint.secrets), **options)
         # On Windows the library ties the server to us with a job object.
         tether = [sys.executable, "-I", "-S", str(TETHER), str(os.getpid())] if os.name == "posix" else []
         command, *args = *tether, *self.endpoint.command
         program = StdioServerParameters(command=command, args=args, env=self.endpoint.secrets)
         return Client(stdio_client(program, errlog=stderr), **options)
+
+
+@asynccontextmanager
+async def _over_http(url: str, secrets: dict[str, str]) -> AsyncIterator[Any]:
+    """The library's own limits are none on a JSON reply, and on an event too low for one screenshot."""
+    http = httpx2.AsyncClient(
+        auth=next(map(BearerAuth, secrets.values()), None),
+        timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),  # Each tool has its own timeout.
+        event_hooks={"response": [limit_reply_size]},
+    )
+    options: dict[str, Any] = {"max_sse_event_size": LARGEST_REPLY, "keep_open_on_network_error": True}
+    async with http, streamable_http_client(url, http_client=http, **options) as streams:
+        yield streams
 
 
 _kept: dict[str, Connection] = {}
