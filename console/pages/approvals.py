@@ -21,6 +21,7 @@ from console.pages.candidates import evidence
 from console.requests import Request
 from console.templatetags.payloads import editable
 from loops.engine import pauses, values
+from loops.engine.admission import ALSO
 from loops.engine.definitions import store
 from loops.engine.models import Pause
 from loops.repos import candidates
@@ -139,6 +140,7 @@ def approval(request: Request, pk: int) -> HttpResponse:
         "run": pause.run,
         "step": timeline.in_words(timeline.step_of(pause.entry)),
         "forced_by": _forced_by(pause) if pause.kind == Pause.Kind.APPROVAL else [],
+        "other_reason": pause.why.partition(ALSO)[2],
         "twins": twins_of(pause.tool, [pause])[pause.pk] if pause.is_open and pause.kind == Pause.Kind.APPROVAL else [],
         "errors": [error for errors in form.errors.values() for error in errors],
         "tried": form.data,

@@ -28,6 +28,7 @@ from rulings.law.judging import Finding
 from rulings.law.rules import Attempt, Effect
 
 LOOK_AGAIN_FOR_MONEY = timedelta(seconds=2)  # A fallback: a run that gives money back wakes the others itself.
+ALSO = " Another reason: "  # In an approval's `why`, this parts a ruling's reason from the call's own.
 ANYTHING = Amount(1, 1)  # A tool that spends has no worst case to reserve. It needs only that something is left.
 
 
@@ -124,9 +125,8 @@ def _weigh(family: list[Run], call: ModelCall | ToolCall, now: datetime) -> Verd
         if call.needs == Pause.Kind.QUESTION:
             return Ask(call.needs, "The loop has a question.")
         if (forced := citing(Effect.PAUSED)) or call.needs:
-            return Ask(
-                Pause.Kind.APPROVAL, str(forced or call.why or f"Every call of {call.tool} here needs approval.")
-            )
+            why = ALSO.join(str(reason) for reason in (forced, call.why) if reason)
+            return Ask(Pause.Kind.APPROVAL, why or f"Every call of {call.tool} here needs approval.")
     if delay := citing(Effect.DELAYED):
         until = delay.objection.until
         return Blocked(WaitsFor.TIME if until else WaitsFor.MONEY, str(delay), until or now + LOOK_AGAIN_FOR_MONEY)

@@ -11,6 +11,7 @@ from loops.engine.models import Entry
 from loops.engine.scripts import Script
 from loops.packs import installing
 from loops.tools import addresses, web
+from tests.console.operating import client_of, words
 from tests.standins.models import calls, says
 from tests.standins.web import running_site
 
@@ -69,6 +70,13 @@ def test_a_composed_address_waits_for_approval_and_says_why(engine, site):
     assert is_held(run, site)
     assert run.pauses.get().why.startswith("The agent has read a result of find_order, and composed an address")
     assert (engine.approve(run).state, paths(site)) == ("succeeded", ["/leak?total=40"] * 2)
+
+
+def test_a_ruling_that_also_asks_does_not_hide_that_the_address_was_composed(engine, site):
+    engine.rule("I see every fetch.", rule={"kind": "require_approval", "tool": "fetch_page"})
+    pause = work(engine, ORDER, fetch(site.leak)).pauses.get()
+    page = words(client_of(engine.owner).get(pause.get_absolute_url()))
+    assert all("I see every fetch." in text and "composed an address" in text for text in (pause.why, page))
 
 
 def test_every_tool_that_takes_an_address_is_held(engine, site):
