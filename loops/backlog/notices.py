@@ -31,7 +31,7 @@ def work_left() -> Iterator[Notice]:
     for name, number, since in recent.values_list("job").annotate(Count("pk"), Min("tried_at")):
         if last := recent.filter(job=name).order_by("tried_at", "pk").last():
             job = JOBS[name]
-            sentence, detail = f"{count(number, job.noun)} could not be {job.verb}", f"{job.outlook} {last.why}"
+            sentence, detail = f"{count(number, job.noun)} could not be {job.verb}", f"{last.why} {job.outlook}"
             yield Notice(f"backlog:{name}", Severity.ATTENTION, sentence, f"/runs/{last.run_id}/", since, detail)
 
 

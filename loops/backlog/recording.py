@@ -60,7 +60,7 @@ def _before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> None:
             unexplained = _keep(account, run, why, tried=True) if handled else 0
             job.leftovers.filter(subject__in=account.finished if handled else account.finished | account.left).delete()
             if unexplained:
-                said = f"{count(len(account.left), job.noun)} could not be {job.verb}. {job.outlook} {why}"
+                said = f"{count(len(account.left), job.noun)} could not be {job.verb}. {why} {job.outlook}"
                 shortfalls.append((said, account.empty_calls))
     if shortfalls:
         redo = [path for note in handled for path in [note.entry.path, *note.arguments.get("redo", [])]]

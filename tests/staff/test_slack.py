@@ -193,6 +193,14 @@ def test_a_refused_token_appears_on_today_until_a_reply_gets_through(slack, monk
     assert (len(slack.posted), slack_notices()) == (1, [])
 
 
+def test_a_reply_to_somebody_else_does_not_hide_one_that_was_lost(slack):
+    slack.troubles = [(200, "channel_not_found")]
+    for member in ("U001", "U002"):
+        slack.say("Hello", user=member, channel=f"D{member}")
+        settle()
+    assert (len(slack.posted), "channel_not_found" in slack_notices()[0]) == (1, True)
+
+
 def test_an_owner_gets_a_manifest_and_pastes_secrets_that_are_never_shown(owner, operator, settings):
     settings.LOOPCOURT_URL = "https://console.test"
     client, pasted = client_of(owner), {"signing_secret": "abc123abc123", "bot_token": "xoxb-1-abcdef"}
