@@ -41,7 +41,7 @@ def test_pages_show_the_address_to_operators_alone(run, operator, teammate, view
 
 
 def test_the_api_shows_the_address_only_to_a_token_that_may_steer_runs(run, operator, viewer):
-    paths = ["pauses", f"runs/{run.children.get().pk}", f"runs/{run.pk}/entries"]
+    paths = ["pauses", f"runs/{run.children.get().pk}", f"entries/{run.entries.get(name='echo').pk}"]
     for user, scopes in [(operator, ["read", "runs"]), (operator, ["read"]), (viewer, ["read"])]:
         reader = with_token(user, *scopes)
         for path in paths:
