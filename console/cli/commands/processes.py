@@ -3,8 +3,9 @@ import click
 from console.cli.root import loopcourt, port_option
 from console.processes import THREADS, serving
 
+THREADS_HELP = "Runs to work at once. When all are busy, a quarter more may start for loops that have none working."
 threads_option = click.option(
-    "--threads", type=click.IntRange(1, 256), default=THREADS, show_default=True, help="Runs to work at once."
+    "--threads", type=click.IntRange(1, 256), default=THREADS, show_default=True, help=THREADS_HELP
 )
 
 
@@ -27,7 +28,7 @@ def web(port: int, host: str) -> None:
 @loopcourt.command()
 @threads_option
 def worker(threads: int) -> None:
-    """Work the runs that Redis announces."""
+    """Work queued runs."""
     serving.worker(threads)
 
 
