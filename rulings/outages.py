@@ -16,6 +16,7 @@ BY_CODE = {
     "SQLITE_CORRUPT": DAMAGED,
     "SQLITE_NOTADB": DAMAGED,
     "SQLITE_READONLY": READ_ONLY,
+    "SQLITE_CANTOPEN": "The database's file cannot be opened. Check the permissions and free space of LOOPCOURT_HOME.",
     "SQLITE_BUSY": "Another process has kept the database locked. See which one has it open.",
     "53100": FULL,
     "25006": READ_ONLY,

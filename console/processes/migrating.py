@@ -13,7 +13,7 @@ from django.core.files import locks
 from django.db import DatabaseError, connection
 
 from console.home import unusable_home
-from rulings import progress
+from rulings import outages, progress
 from rulings.errors import Refused
 
 Migration = tuple[str, str]
@@ -26,6 +26,8 @@ def migrate() -> None:
         try:
             applied = _migrations_applied()
         except DatabaseError as error:
+            if outages.advice(error):  # Such as a full disk, for which a restore would be the wrong advice.
+                raise
             name = connection.settings_dict["NAME"]
             raise Refused(
                 f"The database {name} cannot be read: {error}. Check its permissions, or restore it."

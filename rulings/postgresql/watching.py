@@ -47,6 +47,11 @@ class Server:
                 self._asking.release()
         return self._trouble
 
+    def note_reply(self) -> None:
+        """The server has answered a statement, which ends an outage sooner than asking would."""
+        if self._trouble:
+            self._trouble, self._answered_at = None, -inf
+
     def _is_in_an_outage(self) -> bool:
         return bool(self._trouble) and time.monotonic() - self._answered_at < ANSWER_KEPT + 2 * CONNECT_TIMEOUT
 
@@ -82,7 +87,7 @@ class WatchedConnection(psycopg.Connection[Any]):
 
     def _watch(self, exchange: PQGen[T]) -> PQGen[T]:
         """psycopg sends an exchange what its socket is ready for, and ten times a second that it is not ready."""
-        began = time.monotonic()
+        began, ready = time.monotonic(), None
         try:
             awaited = next(exchange)
             while True:
@@ -90,6 +95,8 @@ class WatchedConnection(psycopg.Connection[Any]):
                     self._close_if_server_hangs(began)
                 awaited = exchange.send(ready)
         except StopIteration as end:
+            if ready:
+                server.note_reply()
             result: T = end.value
             return result
 

@@ -9,6 +9,9 @@ from django.test import Client
 
 from rulings import outages
 from rulings.people import tokens
+from tests.processes import DATABASE_URL
+
+__test__ = not DATABASE_URL  # These failures are SQLite's.
 
 FILLS_THE_DISK = '''
     import resource
@@ -22,7 +25,6 @@ FILLS_THE_DISK = '''
 '''
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("command", [["run", "filling"], ["work", "--until-idle"]], ids=" ".join)
 def test_a_command_that_works_a_run_on_a_full_disk_fails_and_says_why(console, command):
     console.tools(FILLS_THE_DISK)
@@ -30,6 +32,11 @@ def test_a_command_that_works_a_run_on_a_full_disk_fails_and_says_why(console, c
     console.call("start", "filling")
     error = console.call(*command, status=1)["error"]
     assert "See whether it is full" in error and "keeps what it had finished" in error
+
+
+def test_a_command_that_starts_on_a_damaged_database_says_so(console):
+    (console.home / "loopcourt.sqlite3").write_text("This is not a database." * 100)
+    assert console.call("runs", "list", status=1)["error"].startswith(outages.DAMAGED)
 
 
 def failure(folder, kind):
