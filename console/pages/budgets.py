@@ -38,6 +38,7 @@ from rulings.workspace.models import zone
 
 DAYS = 30
 HALTS_SHOWN = 5
+FAR_CAP = 10  # A cap of more than this many times the highest day would flatten the bars.
 WORDING = {
     "usd": {"title": "Dollars", "description": "Give dollars, tokens or both."},
     "timezone": {"title": "Time zone", "description": "Where the period starts at midnight."},
@@ -113,6 +114,8 @@ def _spending(past: history.History, unit: Unit, current: Sequence[Standing]) ->
         return None
     say = formats.usd if unit == "usd" else formats.tokens
     name, cap = _daily_cap(current, unit)
+    if cap and cap.limit > FAR_CAP * max(totals):
+        cap = None
     chart = charts.stacked_bars(past.in_unit(unit), cap.limit if cap else None)
     return {
         "chart": chart,
@@ -170,7 +173,7 @@ def _waiting(name: str | None) -> dict[str, Any]:
         "standing": standing,
         "halted": len(halted),
         "signature": tallies.signature(halted),
-        "likely": likely if all(usual.values()) else None,
+        "likely": likely if all(usual.values()) and likely != Amount() else None,
         "enough": [cap.say(cap.limit) for cap in resuming.caps_to_resume(standing, halted)],
     }
 

@@ -34,6 +34,11 @@ class Standing:
     def tightest(self) -> Cap:
         return max(self.caps, key=lambda cap: cap.share)
 
+    @property
+    def shortage(self) -> str:
+        """What to say of the budget once it has turned a call away."""
+        return "is spent" if self.tightest.share >= NEARLY_SPENT else "has too little left"
+
 
 @dataclass(frozen=True)
 class Allowance:

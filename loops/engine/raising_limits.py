@@ -89,7 +89,7 @@ def _raised(run: Run, name: str, next_call: Amount) -> Value:
         name == "minutes" and run.worked() / 60 > 1.5 * limit
     ):  # A call in flight is let finish, however long it takes.
         wanted = ceil(run.worked() / 60 + limit)
-    elif name == "model_calls" and run.counted_calls >= wanted:
+    elif name == "model_calls" and run.counted_calls > max(limit + 1, wanted - 1):  # A resume once lowered it.
         wanted = run.counted_calls + limit
     highest = next(bound.le for bound in Limits.model_fields[name].metadata if hasattr(bound, "le"))
     return min(wanted, highest)

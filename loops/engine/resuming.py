@@ -86,8 +86,9 @@ def caps_to_resume(standing: Standing, halted: Sequence[Run]) -> list[Cap]:
     """Those of the budget's caps that are too low for all of these runs to go on, raised so that they can."""
     usual_of = cache(usual)
     likely = sum((need_of(run, usual_of(run.loop_id)) for run in halted), _Room(usual_of).taken[standing.budget.name])
-    # Runs that are short only of what others have reserved wait their turn, so one reservation is enough for all.
-    wanted = standing.spent + standing.reserved + likely + Amount().at_least(*(run.next_call for run in halted))
+    # Runs wait their turn for what others have reserved, so the largest call stands for all: once spent, once reserved.
+    call = Amount().at_least(*(run.next_call for run in halted))
+    wanted = standing.spent + standing.reserved + likely.at_least(call) + call
     # A coding CLI reserves nothing, and needs only that something is left.
     least = ((cap, max(wanted.of(cap.unit), cap.spent + 1)) for cap in standing.caps)
     return [replace(cap, limit=round_up(limit)) for cap, limit in least if limit > cap.limit]
@@ -176,7 +177,7 @@ class _Room:
             if (name, loop) not in self.spent:
                 self.spent[name, loop] = is_spent(standing, loop)
             if self.spent[name, loop]:
-                return f"The budget {name} is spent."
+                return f"The budget {name} {standing.shortage}."
             if any((self.taken[name] + need.at_least(run.next_call)).of(cap.unit) > cap.left for cap in standing.caps):
                 return f"The budget {name} has too little left."
         return ""

@@ -142,7 +142,7 @@ def test_one_outsized_call_holds_back_no_run_that_failed_for_another_reason(engi
     engine.run_steps({"id": "work", "agent": {"prompt": "{{ input.text }}"}}, given={"text": "Hi"})
     failed, outsized = engine.run("test", {"text": "Hi"}), engine.run("test", {"text": "x " * 15_000})
     plan = resuming.plan([failed, outsized], {})
-    assert (plan.go, plan.held) == ([failed], {outsized.pk: "The budget daily is spent."})
+    assert (plan.go, plan.held) == ([failed], {outsized.pk: "The budget daily has too little left."})
     for address in ("/halts/", "/halts/resume-many/?loop=test&reason=budget", outsized.get_absolute_url()):
         assert "Raise it and resume" in client_of(owner).get(address).text
 

@@ -37,7 +37,10 @@ def test_the_suggested_limits_always_let_the_next_call_start(limits, cost, token
     needs = {"next_call_usd": call.worst.usd, "next_call_tokens": call.worst.tokens}
 
     def family_with(raises):
-        return [Run(pk=pk, limit_values=each | raises, **used, **needs) for pk, each in enumerate(limits, 1)]
+        family = [Run(pk=pk, limit_values=each | raises, **used, **needs) for pk, each in enumerate(limits, 1)]
+        for run, before in zip(family, limits, strict=True):  # A resume forgives the call for a last answer.
+            run.last_answers = int(bool(raises) and calls == before["model_calls"] + 1)
+        return family
 
     def halt_of(family):
         by_money = admission._short_of_money(admission._limits(family), call.worst, now)
