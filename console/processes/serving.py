@@ -27,6 +27,7 @@ VERSION_EVERY = 5  # Seconds.
 
 def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
     """`link` is a path that leads in. It is printed in place of the one that creates the owner."""
+    hide_from_children()
     guards.reinstall()
     with draining_on_signals(), listen(LOOPBACK, port) as listener:
         from console.processes.broker import working
@@ -38,7 +39,7 @@ def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
 
 
 def web(host: str, port: int) -> None:
-    hide_from_children()  # It starts the describer of tool files, and MCP servers, as its own user.
+    hide_from_children()
     guards.reinstall()
     watch = Chore("watch the scheduler", partial(vigil.stand_in_for_scheduler, timezone.now()))
     with (

@@ -170,14 +170,14 @@ def _contracts(last: Round | None, now: datetime) -> Check:
 
 def _ready_made() -> Check:
     installed = list(ReadyMadeLoop.objects.filter(loop__current__isnull=False).select_related("loop").order_by("pk"))
-    behind = [f"{each} could not be updated: {each.problem}" for each in installed if each.problem]
-    if edited := [str(each) for each in installed if each.outdated and not each.problem]:
-        behind.append(f"Edited, and so without this release's changes: {', '.join(edited)}.")
-    if behind:
-        return Check("ready_made", "warning", " ".join(behind), "Each one's page shows the difference.", "/loops/")
+    if stuck := [f"{each} could not be updated: {each.problem}" for each in installed if each.problem]:
+        return Check("ready_made", "warning", " ".join(stuck), "Then take the new version on its page.", "/loops/")
     if not installed:
         return Check("ready_made", "off", "None is installed.")
-    return Check("ready_made", "ok", f"No update waits for the {formats.count(len(installed), 'loop')} installed.")
+    sentence = f"Installed: {formats.count(len(installed), 'loop')}."
+    if edited := [str(each) for each in installed if each.outdated]:  # That is the owner's choice, so it is no warning.
+        sentence += f" Edited, and so without this release's changes: {', '.join(edited)}."
+    return Check("ready_made", "ok", sentence, link="/loops/")
 
 
 def _tools() -> Check:

@@ -219,7 +219,7 @@ def test_times_are_in_the_machines_zone_and_name_it(refunds, cli, capsys, monkey
 
 def test_a_broken_tool_file_is_named_by_the_list_of_tools_and_on_the_loops_page(cli, owner, client, home):
     (home / "tools" / "a.py").write_text("from loops.tools import tool\n@tool\ndef greet(name): ...")
-    assert cli("tools", "list") == [{"name": "greet", "arguments": ["name"], "from": "tools/a.py"}]
+    assert cli("tools", "list") == [{"name": "greet", "arguments": ["name"], "from": "tools/a.py", "shadows": False}]
     (home / "tools" / "a.py").write_text("def (")
     assert cli("tools", "list", status=1) == []
     client.force_login(owner)

@@ -21,7 +21,7 @@ PAGES = [
     ),
     (OPERATOR, OPERATOR, "leads/import venues/*/upload research/dossier research/upload"),
     (VIEWER, OWNER, "definitions/** market/** rulings/** proposals/** team briefings/recipients trials/*/decide"),
-    (VIEWER, OWNER, "*/*/webhook-secret loops/*/insights/draft repos/*/loops slack/unlink/*"),
+    (VIEWER, OWNER, "*/*/webhook-secret loops/*/update loops/*/insights/draft repos/*/loops slack/unlink/*"),
     (VIEWER, VIEWER, "account sign-out ask/** slack/** tokens/** api api/openapi.json counts signed-in search"),
     (VIEWER, VIEWER, "candidates/*/read research research/*/* research/engagement-template.csv inbox-template.csv"),
     (VIEWER, VIEWER, "sunday/next"),

@@ -114,7 +114,7 @@ def test_a_pack_that_was_applied_by_hand_follows_too(engine, release):
 def test_an_edited_loop_stays_and_its_page_offers_the_new_one(engine, greet, release, client, operator):
     engine.apply(MINE)
     release("greet", GREET.replace("one", "two"))
-    assert (current().number, health().state) == (2, "warning")
+    assert current().number == 2 and "changes: greet." in health().sentence
 
     client.force_login(operator)
     assert "Update available" in client.get("/loops/").text
@@ -129,7 +129,7 @@ def test_an_edited_loop_stays_and_its_page_offers_the_new_one(engine, greet, rel
         client.post("/loops/greet/update/", stale)
         assert current().number == 2
     client.post("/loops/greet/update/", {"seen": 2})
-    assert (current().number, current().author, health().state) == (3, "owner", "ok")
+    assert (current().number, current().author) == (3, "owner") and "greet" not in health().sentence
     assert 'id="ready-made"' not in client.get("/loops/greet/").text
     release("greet", GREET.replace("one", "three"))
     assert current().number == 4

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections.abc import Iterator
 from copy import deepcopy
 from hashlib import sha256
+from typing import Any
 
 from django.db import migrations
 
@@ -42,7 +44,7 @@ FIRST_RELEASE = {
 }
 
 
-def mappings(value):
+def mappings(value: Any) -> Iterator[dict[str, Any]]:
     if isinstance(value, dict):
         yield value
         value = list(value.values())
@@ -51,7 +53,7 @@ def mappings(value):
             yield from mappings(part)
 
 
-def digest(pack, data):
+def digest(pack: str, data: dict[str, Any]) -> str:
     """Of what a loop says, less the name, the answers and the model that a starter's form filled in."""
     data = deepcopy(data) | {"name": pack}
     if pack in STARTERS:
@@ -64,8 +66,8 @@ def digest(pack, data):
     return sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def tools_in(data):
-    found = set()
+def tools_in(data: dict[str, Any]) -> list[str]:
+    found: set[str] = set()
     for mapping in mappings(data["steps"]):
         found.update(mapping.get("tools", []))
         if isinstance(mapping.get("tool"), dict):
@@ -73,7 +75,7 @@ def tools_in(data):
     return sorted(found)
 
 
-def recognise(apps, schema_editor):
+def recognise(apps: Any, schema_editor: Any) -> None:
     database = schema_editor.connection.alias
     for loop in apps.get_model("engine", "Definition").objects.using(database).filter(kind="loop"):
         slug = re.sub(r"-\d+$", "", loop.name)
