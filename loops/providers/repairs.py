@@ -68,10 +68,12 @@ def _marked_calls(text: str, position: int, offers: list[ToolOffer]) -> Iterator
             yield from _as_calls(value)
             continue
         name, position = function[1], function.end()
-        arguments = {}
+        arguments: dict[str, Any] = {}
         if text.startswith("{", position):
             arguments, position = read_value(text, position)
         while parameter := PARAMETER.match(text, position):
+            if parameter[1] in arguments:
+                raise ValueError("A parameter is given twice.")
             schema = _parameter(_offer(name, offers), parameter[1])
             arguments[parameter[1]], position = _decoded(parameter[2], schema, object), parameter.end()
         if not text.startswith("</function>", position):

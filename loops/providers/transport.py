@@ -1,4 +1,4 @@
-"""The HTTP client under both SDKs: it decides what a request carries, and fills in what a casual server leaves out."""
+"""The HTTP client under both SDKs: it decides what a request carries, and mends what a careless server sends back."""
 
 import json
 import re
@@ -19,6 +19,7 @@ PROTOCOL_HEADERS = {
     "host",
     "user-agent",
 }
+DUPLICATE = "(has a duplicate key)"
 # For an error that came as HTTP 200 and names no status. Any other is taken for a 424, which is not tried again.
 STATUSES = {
     "rate.?limit|too many requests|resource.exhausted|insufficient_quota": 429,
@@ -51,11 +52,17 @@ class ModelHttp(httpx2.AsyncClient):
             status, body = 504, {"error": {"message": "The reply was blank."}}
         else:
             with suppress(ValueError, TypeError, AttributeError, LookupError):  # The SDK reports what is past mending.
-                status, body = _mended(json.loads(content), request.url.path)
+                status, body = _mended(json.loads(content, object_pairs_hook=_marking_duplicates), request.url.path)
         if body is None:
             return response
         headers = {"content-type": "application/json", "retry-after": response.headers.get("retry-after", "")}
         return httpx2.Response(status, headers=headers, content=json.dumps(body), request=request)
+
+
+def _marking_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Parsing keeps one of a key's two values, and would hide that a call's arguments were ambiguous."""
+    found = dict(pairs)
+    return found if len(found) == len(pairs) else found | {DUPLICATE: True}
 
 
 def _mended(body: Any, path: str) -> tuple[int, dict[str, Any]]:
@@ -70,14 +77,21 @@ def _mended(body: Any, path: str) -> tuple[int, dict[str, Any]]:
         if not (written or usage.get("completion_tokens") or usage.get("output_tokens")):
             return _status_of(error), {"error": error}
         # The model had begun, so the call is paid for. It is read as a reply that ended for this reason.
-        reason = f"error {error.get('code') or error.get('type') or ''}".strip()
-        choice["finish_reason"] = body["stop_reason"] = reason
-        body |= {"error": None, "incomplete_details": {"reason": reason}, "choices": [choice]}
+        _end_with(body, choice, f"error {error.get('code') or error.get('type') or ''}".strip())
+    calls = (choice.get("message") or {}).get("tool_calls") or body.get("content") or body.get("output")
+    if f'"{DUPLICATE}": true' in json.dumps(calls):
+        _end_with(body, choice, "malformed call, with a key given twice")
     if path.endswith("/messages"):
         _mend_message(body)
     elif path.endswith("/responses"):
         _mend_response(body)
     return 200, body
+
+
+def _end_with(body: dict[str, Any], choice: dict[str, Any], reason: str) -> None:
+    """Put the reason where each of the three protocols looks for it."""
+    choice["finish_reason"] = reason
+    body |= {"error": None, "choices": [choice], "stop_reason": reason, "incomplete_details": {"reason": reason}}
 
 
 def _status_of(error: dict[str, Any]) -> int:

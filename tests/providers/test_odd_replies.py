@@ -215,6 +215,15 @@ def test_a_call_with_no_clear_meaning_is_left_as_it_was(ask, arguments):
     assert ask(calls(("find", arguments)), tools=[FIND]).calls[0].arguments == arguments
 
 
+@pytest.mark.parametrize("model", [OPENAI, ANTHROPIC])
+def test_arguments_sent_as_an_object_with_a_key_twice_make_no_call(ask, model):
+    turn = calls(("find", {"most": 5}))
+    body = json.dumps(turn.as_anthropic_message("m") if model == ANTHROPIC else turn.as_chat_completion("m"))
+    body = body.replace(json.dumps('{"most": 5}'), '{"most": 5}').replace('"most": 5', '"most": 5, "most": 500')
+    reply = ask(raw(body), tools=[FIND])
+    assert (reply.calls, reply.usage.output, "a key given twice" in reply.trouble) == ([], 20, True)
+
+
 @given(st.dictionaries(st.sampled_from(["q", "other"]), st.text() | st.integers() | st.text().map(json.dumps)))
 def test_mending_never_changes_a_sound_call(arguments):
     assert mend_call("find", json.dumps(arguments), [FIND]) == ("find", json.dumps(arguments))
@@ -252,6 +261,7 @@ def test_a_call_written_as_text_is_a_call_and_goes_back_as_one(ask, server, text
         '<tool_call>{"name": "find", "argu',
         "<tool_call>find<arg_key>q</arg_key>",
         "<function=find><parameter=q>7",
+        "<function=find><parameter=q>7</parameter><parameter=q>8</parameter></function>",
         '<tool_response>{"found": true}</tool_response>',
         "<|tool_calls_section_begin|><|tool_call_begin|>functions.find:0",
     ],
