@@ -24,6 +24,7 @@ from loops.providers.portal import Abandoned, wait
 from loops.providers.replies import from_wire
 from loops.providers.schemas import enforceable
 from loops.providers.spec import ModelSpec
+from loops.providers.tool_schemas import offerable
 
 CONNECT_SECONDS = 10
 OLLAMA_PORT = 11434
@@ -165,7 +166,7 @@ class Attempt:
             ToolDefinition(
                 name=offer.name,
                 description=offer.description,
-                parameters_json_schema={"type": "object", "properties": {}} | offer.parameters,
+                parameters_json_schema={"type": "object", "properties": {}} | offerable(offer.parameters),
                 strict=False,
             )
             for offer in offers

@@ -8,6 +8,8 @@ from typing import Any
 
 import httpx2
 
+from loops.providers.reply_size import limit_reply_size
+
 PROTOCOL_HEADERS = {
     "accept",
     "accept-encoding",
@@ -35,7 +37,12 @@ trust = cache(httpx2.create_ssl_context)  # Reading the certificates takes a ten
 class ModelHttp(httpx2.AsyncClient):
     def __init__(self, credentials: dict[str, str]) -> None:
         # A redirect would carry the key to an address that the owner never named.
-        super().__init__(verify=trust(), follow_redirects=False, limits=httpx2.Limits(max_keepalive_connections=20))
+        super().__init__(
+            verify=trust(),
+            follow_redirects=False,
+            limits=httpx2.Limits(max_keepalive_connections=20),
+            event_hooks={"response": [limit_reply_size]},
+        )
         self.credentials = credentials
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:

@@ -1,3 +1,4 @@
+import gzip
 import json
 import subprocess
 import sys
@@ -337,6 +338,17 @@ def test_an_open_ended_object_is_never_forced_to_be_empty(ask, server, model):
 def test_a_temperature_of_zero_is_sent(ask, server):
     ask(says("Hi"), spec={"temperature": 0})
     assert server.requests[0]["temperature"] == 0
+
+
+def test_a_tool_with_a_pattern_that_openai_cannot_read_does_not_spoil_the_request(ask):
+    tool = FIND.model_copy(update={"parameters": {"properties": {"q": {"type": "string", "pattern": r"^\p{L}+$"}}}})
+    assert ask(says("Hi"), tools=[tool]).text == "Hi"
+
+
+def test_a_reply_that_unpacks_to_a_huge_size_is_not_read(ask):
+    body = json.dumps(says("a" * 30_000_000).as_chat_completion("m"))
+    with pytest.raises(ModelError):
+        ask(Raw(gzip.compress(body.encode(), 1), headers={"Content-Encoding": "gzip"}))
 
 
 IN_PROCESS = """

@@ -87,6 +87,8 @@ def _openai_faults(body, effort):
         yield "'tools' must not be empty, and 'tool_choice' is only allowed with it."
     if not all(PLAIN.fullmatch(tool.get("function", tool)["name"]) for tool in body.get("tools", [])):
         yield "A tool's name does not match the pattern."
+    if re.search(r'"pattern": "[^"]*\\p\{', json.dumps(body.get("tools"))):
+        yield "Invalid schema for function: the pattern is not a 'regex'."
     if body["model"].startswith("gpt-6") and effort != "none" and "temperature" in body:
         yield "Unsupported parameter: 'temperature' is not supported with this model."
     if body["model"].startswith("gpt-4") and "prompt_cache_options" in body:
