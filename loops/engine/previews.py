@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache
 from typing import Any
 
 from django.db.models import Q
@@ -61,6 +60,26 @@ class Preview:
         return f"{span} this would have {did} in {formats.count(loops, 'loop')}."
 
 
+class Schemas:
+    """The schemas of tools' arguments, since a condition needs the same types here as when a call is admitted."""
+
+    def __init__(self) -> None:
+        self.failure = ""
+        """Why an MCP server gave none. No other is asked after that, since each could keep a person waiting."""
+        self._found: dict[str, dict[str, Any] | None] = {}
+
+    def of(self, tool: str) -> dict[str, Any] | None:
+        if tool not in self._found:
+            catalog = store.catalog()
+            self._found[tool] = catalog.parameters_of(tool)
+            if self._found[tool] is None and tool in catalog and not self.failure:
+                try:
+                    self._found[tool] = catalog.get(tool).parameters
+                except ToolError as error:
+                    self.failure = str(error)
+        return self._found[tool]
+
+
 def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     """Raises Refused for a draft that could not be recorded next in that book, which by default is today's."""
     now, law = timezone.now(), law or book.current()
@@ -74,18 +93,21 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     warnings += [each.sentence for each in follows if each.is_warning]
     if rule is None:
         return Preview(ruling, 0, [], warnings, expected)
-    calls = _past_calls(ruling, rule, now - timedelta(DAYS))
+    schemas = Schemas()
+    calls = _past_calls(ruling, rule, now - timedelta(DAYS), schemas)
     past = dict(sorted(calls, key=lambda call: (call[1].at, call[0])))
     objections = zip(past.items(), rule.rehearse(past.values(), ruling), strict=True)
     hits = [Hit(entry, attempt, objection) for (entry, attempt), objection in objections if objection]
     warnings += rule.warnings(_known_tools(list(past.values())))
+    if schemas.failure:
+        warnings.append(f"Calls of MCP tools were judged without their types, so this may be off. {schemas.failure}")
     if unjudged := [hit.objection.why for hit in hits if hit.objection.why.startswith(UNJUDGED)]:
         why = unjudged[-1].removeprefix(UNJUDGED).strip()
         warnings.append(f"It would have refused {formats.count(len(unjudged), 'call')} that it cannot judge. {why}")
     return Preview(ruling, len(past), hits[::-1], warnings, expected)
 
 
-def _past_calls(ruling: Ruling, rule: Rule, since: datetime) -> Iterator[tuple[int, Attempt]]:
+def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: Schemas) -> Iterator[tuple[int, Attempt]]:
     """A model call counts at what it really cost."""
     recent = Entry.objects.filter(created_at__gte=since)
     tools = recent.filter(kind=Entry.Kind.TOOL).order_by().values_list("name", flat=True).distinct()
@@ -104,25 +126,16 @@ def _past_calls(ruling: Ruling, rule: Rule, since: datetime) -> Iterator[tuple[i
     addresses = {model.name: address_of(model) for model in store.all_of(ModelSpec)}
     columns = ["pk", "kind", "name", "created_at", "run", "run__ancestors", "run__lineage", "body__arguments"]
     columns += ["run__cooperative", "cost", "input_tokens", "cached_tokens", "output_tokens"]
-    parameters_of = cache(_parameters_of)
     for call in calls.values(*columns)[:MOST_CALLS]:
         where = call["created_at"], tuple(call["run__lineage"].split("/")), (*call["run__ancestors"], call["run"])
         if call["kind"] == Entry.Kind.TOOL:
             # A cooperative agent's tool is its own, even if one here has the same name.
-            parameters = parameters_of(call["name"]) if rule.condition() and not call["run__cooperative"] else None
+            parameters = schemas.of(call["name"]) if rule.condition() and not call["run__cooperative"] else None
             yield call["pk"], Attempt(*where, call["name"], call["body__arguments"] or {}, parameters=parameters)
         else:
             address, cached = addresses.get(call["name"], ""), call["cached_tokens"]
             tokens = call["input_tokens"] - cached + call["output_tokens"]
             yield call["pk"], Attempt(*where, address=address, usd=call["cost"], tokens=tokens, cached=cached)
-
-
-def _parameters_of(tool: str) -> dict[str, Any] | None:
-    """An MCP server is asked, since a condition needs the same types here as when the call is admitted."""
-    try:
-        return store.catalog().get(tool).parameters
-    except ToolError:
-        return None
 
 
 def _known_tools(past: list[Attempt]) -> Tools:

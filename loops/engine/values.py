@@ -3,9 +3,11 @@
 import hashlib
 import json
 import math
+from decimal import Decimal
 from typing import Any
 
 from rulings import json_text
+from rulings.law.spellings import NUMBER
 from rulings.text import storable
 from rulings.workspace.secrets import redact
 
@@ -81,4 +83,15 @@ def same(one: Any, other: Any) -> bool:
 
 def matches(wanted: dict[str, Any], args: Any) -> bool:
     """The arguments include these, with these values."""
-    return all(isinstance(args, dict) and name in args and same(value, args[name]) for name, value in wanted.items())
+    return all(isinstance(args, dict) and name in args and _fits(value, args[name]) for name, value in wanted.items())
+
+
+def _fits(wanted: Any, given: Any) -> bool:
+    """The same as `same`, except that a number also fits a text that spells it, which is how a Decimal is stored."""
+    if isinstance(wanted, dict) and isinstance(given, dict):
+        return wanted.keys() == given.keys() and matches(wanted, given)
+    if isinstance(wanted, list) and isinstance(given, list):
+        return len(wanted) == len(given) and all(map(_fits, wanted, given))
+    if type(wanted) in (int, float) and isinstance(given, str):
+        return NUMBER.read(given) == Decimal(repr(wanted))
+    return same(wanted, given)

@@ -26,7 +26,7 @@ PLAIN_NUMBERS = (int, float)
 EXACT = 2**53
 """Below this, a float compares with another number just as the decimal that spells it does."""
 NEGATIONS = {"ne": "eq", "notin": "in"}
-NOUNS = {
+NOUNS: dict[Any, str] = {
     bool: "true or false",
     int | float: "a number",
     str: "text",

@@ -86,4 +86,6 @@ BY_FORMAT = {name: spelling for spelling in (*ORDERED, IDENTIFIER, URL, PATH) fo
 
 def guesses(text: str) -> tuple[Spelling, ...]:
     """The types that a text may stand for where nothing declares one. Almost any text could be a relative path."""
-    return (*ORDERED, IDENTIFIER, *([URL] if "://" in text[:40] else [PATH] if text[:1] == "/" else []))
+    if "://" in text[:40] and " " not in text:
+        return (URL,)
+    return (PATH,) if re.match(r"/|(\S*/)?\.\.?/", text) else (*ORDERED, IDENTIFIER)

@@ -171,6 +171,7 @@ CANNOT_BE_JUDGED = [
     (NO_SCHEMA, "false", ["x", "not x", "x == false", "x is false"]),
     (NO_SCHEMA, "0", ["x", "not x"]),
     (NO_SCHEMA, "3/1/2027", ["x == '2027-03-01'", "x < '2027-03-01'"]),
+    (NO_SCHEMA, "a/../../etc/passwd", ["x == '/etc/passwd'", "x.startswith('/etc')"]),
     (NO_SCHEMA, [500], ["x == 500", "x > 100"]),
     (NO_SCHEMA, True, ["x > 100"]),
 ]
@@ -305,6 +306,25 @@ def test_an_approval_keeps_the_spelling_and_its_edit_is_judged_as_a_number(engin
     edit = {"decision": "edit", "digest": pause.digest, "args": '{"amount": "7.00"}'}
     page = words(client_of(engine.owner).post(pause.get_absolute_url(), edit))
     assert "Ruling 2 refused this call" in page and "cannot be evaluated" not in page
+
+
+@pytest.mark.parametrize("credit", ["python"], indirect=True)
+def test_a_preview_says_when_a_server_could_not_give_the_types(engine, credit):
+    credit(amount="500")
+    engine.tools("")
+    engine.apply("{kind: mcp, name: bank, command: no-such-program, tools: [credit]}")
+    rule = {"kind": "forbid_tool", "tool": "credit", "when": "args.amount > 100"}
+    shown = preview(Draft.model_validate({"text": "No.", "rule": rule}))
+    assert (len(shown.hits), "judged without their types" in shown.warnings[0]) == (1, True)
+
+
+@pytest.mark.parametrize("credit", ["python"], indirect=True)
+@pytest.mark.parametrize(("amount", "caught"), [("40.00", True), ("40.01", False)])
+def test_a_check_that_forbids_an_amount_finds_it_in_any_spelling(engine, credit, amount, caught):
+    pay = {"id": "pay", "tool": {"name": "credit", "args": {"amount": amount}}}
+    check = {"not_called": {"tool": "credit", "args": {"amount": 40}}}
+    run = engine.run_steps({"id": "once", "repeat": {"steps": [pay], "check": check, "attempts": 1}})
+    assert (run.reason == "attempt_cap") is caught
 
 
 @pytest.mark.parametrize(

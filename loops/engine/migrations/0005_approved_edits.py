@@ -1,7 +1,9 @@
+from django.apps.registry import Apps
 from django.db import migrations
+from django.db.backends.base.schema import BaseDatabaseSchemaEditor
 
 
-def put_approved_edits_in_the_journal(apps, schema_editor):
+def put_approved_edits_in_the_journal(apps: Apps, schema_editor: BaseDatabaseSchemaEditor) -> None:
     """A call that was edited during a stop may have the edit only in its pause."""
     database = schema_editor.connection.alias
     pauses, entries, bodies = (
