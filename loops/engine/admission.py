@@ -18,7 +18,7 @@ from loops.engine import transitions
 from loops.engine.batches import Premises
 from loops.engine.definitions import setting
 from loops.engine.definitions.setting import Setting
-from loops.engine.exits import Blocked, Halt
+from loops.engine.exits import Blocked, Halt, past_its_time
 from loops.engine.models import Pause, Reason, Run, StopSwitch, WaitsFor
 from loops.engine.rule_kinds import SpendCap
 from rulings import formats
@@ -193,9 +193,7 @@ def _may_not_work(run: Run, switch: StopSwitch | None, law: book.Book, now: date
         return Halt(Reason.STOPPED, str(switch), cause=transitions.EVERYTHING)
     if law.fault:
         return Halt(Reason.LAW_UNVERIFIED, f"Case law fails verification. {law.fault}")
-    if run.worked(now) >= (allowed := run.limits.minutes * 60):
-        return Halt(Reason.TIME_CAP, f"It has worked for its limit of {formats.duration(allowed)}.", cause=run.subject)
-    return None
+    return past_its_time(run, now)
 
 
 def _whose(run: Run, family: list[Run]) -> str:

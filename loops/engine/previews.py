@@ -15,6 +15,7 @@ from loops.engine.models import Entry, Purpose, Run
 from loops.providers.spec import ModelSpec
 from loops.tools.base import ToolError
 from rulings import formats
+from rulings.allowances import Allowance, OutOfTime
 from rulings.errors import suggest
 from rulings.law import book, slips
 from rulings.law.consequences import consequences
@@ -24,6 +25,7 @@ from rulings.law.rules import UNJUDGED, Attempt, Objection, Rule, StandingRule, 
 
 DAYS = 30
 MOST_CALLS = 20_000
+SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -96,15 +98,22 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     schemas = Schemas()
     calls = _past_calls(ruling, rule, now - timedelta(DAYS), schemas)
     past = dict(sorted(calls, key=lambda call: (call[1].at, call[0])))
-    objections = zip(past.items(), rule.rehearse(past.values(), ruling), strict=True)
-    hits = [Hit(entry, attempt, objection) for (entry, attempt), objection in objections if objection]
+    hits, looked_at, allowance = [], 0, Allowance(SECONDS)
+    try:
+        for (entry, attempt), objection in zip(past.items(), rule.rehearse(past.values(), ruling), strict=True):
+            allowance.check()
+            looked_at += 1
+            if objection:
+                hits.append(Hit(entry, attempt, objection))
+    except OutOfTime:
+        warnings.append(f"It is slow to judge, so only the first {looked_at:,} of {len(past):,} calls were tried.")
     warnings += rule.warnings(_known_tools(list(past.values())))
     if schemas.failure:
         warnings.append(f"Calls of MCP tools were judged without their types, so this may be off. {schemas.failure}")
     if unjudged := [hit.objection.why for hit in hits if hit.objection.why.startswith(UNJUDGED)]:
         why = unjudged[-1].removeprefix(UNJUDGED).strip()
         warnings.append(f"It would have refused {formats.count(len(unjudged), 'call')} that it cannot judge. {why}")
-    return Preview(ruling, len(past), hits[::-1], warnings, expected)
+    return Preview(ruling, looked_at, hits[::-1], warnings, expected)
 
 
 def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: Schemas) -> Iterator[tuple[int, Attempt]]:

@@ -71,3 +71,9 @@ def test_a_slip_is_warned_of_before_it_is_law(engine, rule, loops, warning):
 def test_a_condition_that_could_never_hold_is_warned_of(engine, when, warning):
     given = previewed({"kind": "forbid_tool", "tool": "refund", "when": when}).warnings
     assert [warning in each for each in given] == ([True] if warning else [])
+
+
+def test_a_preview_that_runs_out_of_time_says_how_far_it_got(history, monkeypatch):
+    monkeypatch.setattr("loops.engine.previews.SECONDS", 0)
+    shown = previewed({"kind": "forbid_tool", "tool": "echo", "when": "args.value > 100"})
+    assert shown.warnings == ["It is slow to judge, so only the first 0 of 4 calls were tried."]
