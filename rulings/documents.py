@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
-from ruamel.yaml.composer import MaxDepthExceededError
+from ruamel.yaml.composer import Composer, MaxDepthExceededError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
@@ -20,6 +20,9 @@ from rulings.text import UNSTORABLE
 LARGEST = 1_000_000  # Bytes in a file, and characters in a document once its aliases are written out.
 DEEPEST = 40
 MOST_VALUES = 50_000
+MOST_DOCUMENTS = 10_000
+MOST_IN_A_FILE = 5
+"""A file may hold this many times the values and characters of one document."""
 
 # At the start of a line these are markers wherever they stand, even inside quotes.
 BOUNDARY = re.compile(r"^(?:---|\.\.\.|%YAML +1\.2)(?=\s|$)", re.MULTILINE)
@@ -28,6 +31,7 @@ LIKELY_CAUSES = [
     (re.compile(r"^```", re.MULTILINE), "Remove the ``` lines around it."),
     (re.compile(r"(^ *|[:-])\xa0", re.MULTILINE), "It has a no-break space, as web pages do. Type a plain one."),
 ]
+TOO_MUCH = f"This holds more than {MOST_VALUES:,} values or {LARGEST:,} characters. Split it."
 TAG = "tag:yaml.org,2002:"
 
 
@@ -79,13 +83,22 @@ def documents(file: str, text: str) -> list[Document]:
     """Raises Invalid, naming each document that is not well formed."""
     if len(text) > LARGEST:
         raise Invalid([Problem(file, 1, f"This is longer than {LARGEST:,} characters. Split it up.")])
+    parts = [(before, part) for before, part in _parts(text.replace("\r\n", "\n")) if part.strip(" \n")]
+    if len(parts) > MOST_DOCUMENTS:
+        raise Invalid([Problem(file, 1, f"This has more than {MOST_DOCUMENTS:,} documents. Split it up.")])
     found, problems = [], []
-    for lines_before, part in _parts(text.replace("\r\n", "\n")):
+    values = characters = 0
+    for lines_before, part in parts:
+        reader = _Reader(file, part, lines_before)
         try:
-            if document := _Reader(file, part, lines_before).read():
+            if document := reader.read():
                 found.append(document)
         except Invalid as invalid:
             problems += invalid.problems
+        values, characters = values + reader.values, characters + reader.characters
+        if values > MOST_IN_A_FILE * MOST_VALUES or characters > MOST_IN_A_FILE * LARGEST:
+            cause = "With its aliases written out, the file holds too much. Split it before this document."
+            raise Invalid([*problems, Problem(file, lines_before + 1, cause)])
     if problems or not found:
         raise Invalid(problems or [Problem(file, 1, "There is nothing here. Write at least one YAML document.")])
     return found
@@ -98,12 +111,29 @@ def _parts(text: str) -> Iterator[tuple[int, str]]:
         lines_before += part.count("\n")
 
 
+class _TooManyValues(Exception):
+    pass
+
+
+class _CountingComposer(Composer):
+    """It gives up early on a document that would be refused anyway, since composing is the slow part."""
+
+    composed = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self.composed += 1
+        if self.composed > 2 * MOST_VALUES:  # Each value may have a key.
+            raise _TooManyValues
+        return super().compose_node(parent, index)
+
+
 class _Reader:
     def __init__(self, file: str, text: str, lines_before: int) -> None:
         self.text = text
         self.lines_before = lines_before
         self.document = Document(file, text.lstrip("\n"))
         self.yaml = YAML(typ="safe", pure=True)
+        self.yaml.Composer = _CountingComposer
         self.yaml.max_depth = 2 * DEEPEST  # Scanning far deeper takes seconds. Short of that, `_value` says where.
         self.values = self.characters = 0
 
@@ -112,6 +142,8 @@ class _Reader:
             node = self.yaml.compose(self.text)
         except MaxDepthExceededError:
             raise self._fault(0, f"This is nested more than {DEEPEST} deep. Flatten it.") from None
+        except _TooManyValues:
+            raise self._fault(0, TOO_MUCH) from None
         except MarkedYAMLError as error:
             fix = next((fix for sign, fix in LIKELY_CAUSES if sign.search(self.text)), "Check the indents and quotes.")
             since = f" ({error.context}, from line {self._line(error.context_mark.line)})" if error.context_mark else ""
@@ -142,7 +174,7 @@ class _Reader:
         if len(where) > DEEPEST:
             raise self._fault(line, f"This is nested more than {DEEPEST} deep. Flatten it.")
         if self.values > MOST_VALUES or self.characters > LARGEST:
-            raise self._fault(line, f"This holds more than {MOST_VALUES:,} values or {LARGEST:,} characters. Split it.")
+            raise self._fault(line, TOO_MUCH)
         if isinstance(node, MappingNode):
             return self._mapping(node, where)
         if isinstance(node, SequenceNode):

@@ -110,6 +110,7 @@ class Census:
         parser = expat.ParserCreate(namespace_separator=" ")
         parser.StartElementHandler = self._element
         parser.StartDoctypeDeclHandler = _refuse_entities
+        parser.StartNamespaceDeclHandler = _refuse_long_namespace
         while chunk := part.read(CHUNK):
             self.unbroken += len(chunk)
             if self.unbroken > LONGEST_ELEMENT:
@@ -139,6 +140,11 @@ class Census:
 
 def _refuse_entities(*declaration: Any) -> None:
     raise expat.ExpatError("No spreadsheet writes a document type, and its entities could expand without end.")
+
+
+def _refuse_long_namespace(prefix: str | None, address: str | None) -> None:
+    if len(address or "") > 200:
+        raise expat.ExpatError("A namespace's address is copied into the name of every element.")
 
 
 def _shown(cell: Any) -> str:

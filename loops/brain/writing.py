@@ -19,7 +19,7 @@ from rulings.errors import Refused
 from rulings.keeping.tombstones import Erased, blanked, erased
 from rulings.specs import in_one_line
 
-LEGAL_FORM = re.compile(r"[\s,]+(inc|incorporated|llc|ltd|limited|corp|corporation|gmbh|b\.?v|plc|s\.?a)\.?$")
+LEGAL_FORM = re.compile(r"(?<![\s,])[\s,]+(inc|incorporated|llc|ltd|limited|corp|corporation|gmbh|b\.?v|plc|s\.?a)\.?$")
 COLUMNS = ["contract", "data", "lead", "venue", "at", "run", "by", "written_at"]
 
 

@@ -19,7 +19,7 @@ from loops.tools.catalog import register
 LATEST_COMMENTS = 20
 TIMEOUT = 300
 # Many repositories have a bot that merges or deploys when it is told to, which would be merging by another hand.
-COMMAND = re.compile(r"^\s*(/\w|bors\b)|@[\w-]+\s+(r\+|merge|squash|queue|deploy)", re.IGNORECASE | re.MULTILINE)
+COMMAND = re.compile(r"^[^\S\n]*(/\w|bors\b)|@[\w-]+\s+(r\+|merge|squash|queue|deploy)", re.IGNORECASE | re.MULTILINE)
 TRIGGER = re.compile(r"merge|lgtm|approved|deploy|ship", re.IGNORECASE)
 
 Label = Annotated[str, Field(min_length=1, max_length=50)]

@@ -14,7 +14,7 @@ from loops.repos.verifying import kept
 from loops.tools import Call
 
 COULD_NOT_RUN = {124: "ran out of time", 126: "could not be run", 127: "needs a command that is not there"}
-ENDS_IN_FAILURE = re.compile(r"(?<![|&])[;\n]\s*(exit\s+[1-9]\d*|false)[;\s]*\Z")
+ENDS_IN_FAILURE = re.compile(r"(?<![|&])[;\n]\s{0,100}(exit\s+[1-9]\d*|false)[;\s]*+\Z")
 
 
 class Verdict(NamedTuple):
@@ -54,4 +54,4 @@ def tried(claim: str, script: str, candidate: Candidate, repo: RepoSpec, call: C
 
 
 def _gist(ran: Ran) -> tuple[int, str]:
-    return ran.exit_code, re.sub(r"\d+\.\d+", "", ran.output)  # Runners print how long they took.
+    return ran.exit_code, re.sub(r"(?<!\d)\d+\.\d+", "", ran.output)  # Runners print how long they took.

@@ -6,13 +6,10 @@ import time
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from io import BytesIO
 from typing import Any
 from urllib.parse import urljoin
-from xml.sax import SAXException
 
-import feedparser
-
+from loops.tools import feed_parsing
 from loops.tools.base import ToolError
 from loops.tools.markup import one_line, readable
 
@@ -43,20 +40,16 @@ class Feed:
 def parse_feed(content: bytes, *, url: str = "", content_type: str = "application/xml") -> Feed:
     """`url` only completes relative links."""
     try:
-        # A stream, because feedparser takes bare bytes for the name of a file to open.
-        parsed = feedparser.parse(
-            BytesIO(content),
-            response_headers={"content-type": content_type},
-            sanitize_html=False,  # Only the text is kept, so these two passes over the HTML would be wasted.
-            resolve_relative_uris=False,
-        )
-    except Exception as error:  # Its fallback parser raises all sorts on broken markup.
-        raise NotAFeed(f"The feed is too broken to read ({type(error).__name__}).") from None
+        parsed = feed_parsing.parse(content, content_type)
+    except feed_parsing.TooDemanding:
+        raise NotAFeed("The feed takes too much time or memory to read. Ask its site for a shorter one.") from None
+    if crash := parsed.get("crash"):
+        raise NotAFeed(f"The feed is too broken to read ({crash}).")
     if not parsed.get("version"):
         if re.search(rb"<(!doctype html|html)", content[:2000], re.IGNORECASE):
             raise NotAFeed("This is an HTML page, not a feed. Give the address of the site's RSS or Atom feed.")
         raise NotAFeed("This is not an RSS or Atom feed. Check the address.")
-    if not parsed.entries and isinstance(parsed.get("bozo_exception"), SAXException):
+    if not parsed.entries and parsed.broken:
         raise NotAFeed("The feed is broken or cut off before its first item. Try again later.")
     return Feed(one_line(_plain(parsed.feed, "title")), [_item(entry, url) for entry in parsed.entries])
 

@@ -1,9 +1,12 @@
 """HTML as the text that a reader would see."""
 
+import re
 from html.parser import HTMLParser
 from typing import NamedTuple
 
 UNSEEN = {"script", "style", "template", "noscript", "svg"}
+LONGEST_TAG = 100_000
+"""A longer tag is passed over. Parsing one can take 200 bytes of memory for each character."""
 CELLS = {"td", "th"}
 BLOCKS = {
     *("address", "article", "aside", "blockquote", "br", "dd", "div", "dt", "figcaption", "footer", "form", "header"),
@@ -18,7 +21,12 @@ class Readable(NamedTuple):
 
 def readable(html: str) -> Readable:
     reader = _Reader()
-    reader.feed(html.replace("<![", "<!-["))  # HTMLParser raises at a marked section that it does not know.
+    # HTMLParser raises at a marked section that it does not know, and at a character with a very long number.
+    html, start = re.sub(r"&#\d{20,};?", "\ufffd", html.replace("<![", "<!-[")), 0
+    while start < len(html):
+        reader.feed(html[start : (start := start + LONGEST_TAG)])
+        if len(reader.rawdata) > LONGEST_TAG and re.match("<[a-zA-Z]", reader.rawdata) and not reader.cdata_elem:
+            reader.rawdata, start = "", html.find(">", start) + 1 or len(html)
     reader.feed("<br>")  # Flushes the last text. close() would too, but takes quadratic time over unclosed tags.
     lines = (one_line("".join(line)) for line in reader.lines)
     return Readable(one_line("".join(reader.title)), "\n".join(filter(None, lines)))
@@ -29,6 +37,8 @@ def one_line(text: str) -> str:
 
 
 class _Reader(HTMLParser):
+    cdata_elem: str | None
+
     def __init__(self) -> None:
         super().__init__()
         self.title: list[str] = []

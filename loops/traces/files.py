@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import Any, BinaryIO
 
 from loops.tools.schemas import MAX_DEPTH
@@ -12,6 +13,7 @@ from rulings.errors import Refused
 
 LARGEST = 50_000_000  # Bytes.
 MOST_RECORDS = 10_000
+MOST_BRACKETS = 3_000_000  # Each can become a list or a mapping, which takes 20 times the memory that it does here.
 
 # However a value is laid out, only its first line and its closing bracket stand at the margin.
 MARGIN = re.compile(r"^(?=[^\s}\]])", re.MULTILINE)
@@ -33,6 +35,8 @@ def read(file: BinaryIO) -> tuple[list[Transcript], list[Damage]]:
     data = file.read(LARGEST + 1)
     if len(data) > LARGEST:
         raise Refused(f"The file is larger than {LARGEST:,} bytes. Split it into several.")
+    if data.count(b"[") + data.count(b"{") > MOST_BRACKETS:
+        raise Refused(f"The file has more than {MOST_BRACKETS:,} opening brackets. Split it into several.")
     try:
         text = data.decode(json.detect_encoding(data), "surrogateescape")
     except UnicodeDecodeError:
@@ -72,7 +76,8 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
         yield 1, whole[0]
         return
     line = 1
-    for part in MARGIN.split(text):
+    for start, end in pairwise(chain([0], (margin.start() for margin in MARGIN.finditer(text)), [len(text)])):
+        part = text[start:end]
         yield from _values_in(part, line)
         line += part.count("\n")
 

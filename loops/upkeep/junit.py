@@ -1,12 +1,9 @@
 """JUnit XML, as test runners really write it. Figures come from the cases, since the totals in attributes often lie."""
 
 from collections.abc import Iterable
-from io import BytesIO
 from typing import Literal, NamedTuple
-from xml.etree.ElementTree import Element, ParseError
-
-from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import iterparse
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
 
 from loops.engine.values import shorten
 from rulings.errors import Refused
@@ -39,27 +36,39 @@ def read(content: bytes, source: str = "The report") -> list[Case]:
         raise Refused(f"{source} is over {LARGEST:,} bytes. Leave the tests' output out of it, or split it.")
     try:
         return _cases(content, source)
-    except DefusedXmlException:
-        raise Refused(f"{source} declares XML entities, which are never expanded. Write it without them.") from None
-    except (ParseError, ValueError, LookupError) as error:
+    except (expat.ExpatError, ValueError, LookupError) as error:
         raise Refused(f"{source} is not well-formed XML: {error}. Have the test runner write it again.") from None
 
 
 def _cases(content: bytes, source: str) -> list[Case]:
-    cases, depth, elements = [], 0, 0
-    for event, element in iterparse(BytesIO(content.lstrip()), events=("start", "end")):
-        if event == "start":
-            element.tag = element.tag.rpartition("}")[2]
-            depth, elements = depth + 1, elements + 1
-            if elements == 1 and element.tag not in ROOTS:
-                raise Refused(f"{source} begins with <{element.tag[:50]}>, so it is not JUnit XML. Ask for that form.")
-            if depth > DEEPEST or elements > MOST_ELEMENTS:
-                raise Refused(f"{source} nests over {DEEPEST} deep or has over {MOST_ELEMENTS:,} elements. Split it.")
-        else:
-            depth -= 1
-            if element.tag == "testcase":
-                cases.append(_case(element))
-                element.clear()
+    cases: list[Case] = []
+    tree, depth, elements = TreeBuilder(), 0, 0
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        nonlocal depth, elements
+        tag, depth, elements = name.rpartition(":")[2], depth + 1, elements + 1
+        if elements == 1 and tag not in ROOTS:
+            raise Refused(f"{source} begins with <{tag[:50]}>, so it is not JUnit XML. Ask for that form.")
+        if depth > DEEPEST or elements > MOST_ELEMENTS:
+            raise Refused(f"{source} nests over {DEEPEST} deep or has over {MOST_ELEMENTS:,} elements. Split it.")
+        tree.start(tag, attributes)
+
+    def end(name: str) -> None:
+        nonlocal depth
+        depth -= 1
+        if (element := tree.end(name.rpartition(":")[2])).tag == "testcase":
+            cases.append(_case(element))
+            element.clear()
+
+    def refuse_entities(*declaration: object) -> None:
+        raise Refused(f"{source} declares XML entities, which are never expanded. Write it without them.")
+
+    # Neither namespaces nor default attributes are applied, since one long one would be copied into every element.
+    parser = expat.ParserCreate()
+    parser.specified_attributes = parser.buffer_text = True
+    parser.StartElementHandler, parser.EndElementHandler, parser.CharacterDataHandler = start, end, tree.data
+    parser.EntityDeclHandler = refuse_entities
+    parser.Parse(content.lstrip(), True)
     return cases
 
 

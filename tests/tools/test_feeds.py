@@ -1,6 +1,7 @@
 import pytest
 
 from loops.tools.feeds import NotAFeed, matching, parse_feed
+from loops.tools.markup import readable
 
 FEED = """<rss version="2.0"><channel><title>News</title>
 <item><title>We are hiring</title><link>/jobs</link><description>&lt;p&gt;C++ &amp;amp; AI</description></item>
@@ -70,3 +71,43 @@ def test_a_reply_that_names_a_local_file_does_not_open_it(tmp_path):
     (tmp_path / "feed.xml").write_text(FEED)
     with pytest.raises(NotAFeed):
         parse_feed(bytes(tmp_path / "feed.xml"))
+
+
+def rss(items, before=""):
+    return f'{before}<rss version="2.0"><channel><title>News</title>{items}</channel></rss>'.encode()
+
+
+def test_a_large_feed_gives_the_same_items_as_a_small_one():
+    item = "<item><title>Caf\xe9</title><guid>a</guid><pubDate>Mon, 03 Mar 2025 10:00:00 GMT</pubDate></item>"
+    (small,) = parse_feed(rss(item)).items
+    assert parse_feed(rss(item * 200)).items == [small] * 200
+    assert (small.title, small.published) == ("Café", "2025-03-03T10:00:00Z")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        rss(f"<item><author>{'a' * 200_000}</author></item>"),
+        rss(f"<item><title>{'&a;' * 20_000}</title></item>", f'<!DOCTYPE rss [\n<!ENTITY a "{"x" * 100_000}">\n]>\n'),
+    ],
+    ids=["time", "memory"],
+)
+def test_a_feed_that_would_take_over_the_process_is_refused(content, monkeypatch):
+    monkeypatch.setattr("loops.tools.feed_parsing.SECONDS", 0)
+    with pytest.raises(NotAFeed, match="too much time or memory"):
+        parse_feed(content)
+
+
+@pytest.mark.parametrize(
+    ("middle", "text"),
+    [
+        (f"<a {'b=c ' * 300_000}>", "Before after"),
+        (f"<img src='data:image/png;base64,{'A' * 500_000}'>", "Before after"),
+        (f"<script>{'<a b ' * 100_000}</script>", "Before after"),
+        (f"&#{'1' * 5000}; ", "Before \ufffd after"),
+        ("&amp;" * 50_000, f"Before {'&' * 50_000}after"),
+    ],
+    ids=["attributes", "image", "script", "number", "text"],
+)
+def test_the_text_around_huge_markup_is_read(middle, text):
+    assert readable(f"<p>Before {middle}after</p>").text == text

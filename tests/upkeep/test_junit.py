@@ -1,3 +1,4 @@
+import tracemalloc
 from collections import Counter
 
 import pytest
@@ -62,3 +63,17 @@ def test_variants_of_one_test_that_differ_are_a_failure_and_no_flake():
     results = junit.Results.of([junit.Case("a", "passed"), junit.Case("a", "failed", "no")])
 
     assert results == ({"a": "no"}, [], [])
+
+
+@pytest.mark.parametrize(
+    "opening", ["<!DOCTYPE t [<!ATTLIST a b CDATA '{long}'>]><testsuite>", "<testsuite xmlns='{long}'>"]
+)
+def test_one_long_declaration_is_not_copied_into_every_element(opening):
+    elements = "".join(f"<a/><a{number}/>" for number in range(1000))
+    report = f"{opening.format(long='x' * 100_000)}{elements}<testcase name='a'/></testsuite>".encode()
+    tracemalloc.start()
+    try:
+        assert junit.read(report) == [junit.Case("a", "passed")]
+        assert tracemalloc.get_traced_memory()[1] < 10_000_000
+    finally:
+        tracemalloc.stop()
