@@ -5,13 +5,14 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from django.conf import settings
-from django.db.models import Count, Min, Q, Sum
+from django.db.models import Count, Min, Sum
 from django.utils import timezone
 
 from loops.brain import compliance
 from loops.commands import sandbox
 from loops.delivery import servers
 from loops.delivery.models import Delivery
+from loops.engine import concurrency
 from loops.engine.definitions import store
 from loops.engine.models import Pulse, Run, State
 from loops.engine.notices import SILENT_AFTER, retiring_models
@@ -91,10 +92,9 @@ def check_contracts_when_due() -> None:
 
 
 def queue_now(now: datetime) -> tuple[int, timedelta]:
-    """How many runs are queued, and the longest wait. A run that is back from a pause does not record since when."""
-    queued = Run.objects.filter(state=State.QUEUED)
-    found = queued.aggregate(count=Count("pk"), oldest=Min("created_at", filter=Q(epoch=0, resumes=0)))
-    return found["count"], now - (found["oldest"] or now)
+    """How many runs are queued, and the longest wait."""
+    found = Run.objects.filter(state=State.QUEUED).aggregate(count=Count("pk"), oldest=Min("wake_at"))
+    return found["count"], max(timedelta(), now - (found["oldest"] or now))
 
 
 def missed_slots() -> int:
@@ -135,9 +135,13 @@ def _queue(now: datetime) -> Check:
     count, age = queue_now(now)
     sentence = f"Queued: {formats.count(count, 'run')}." if count else "Nothing is queued."
     if age:
-        sentence += f" The oldest has waited {_since(now - age, now)} to begin."
+        sentence += f" The oldest has waited {_since(now - age, now)} for its turn."
     if age > LONG_QUEUE:
-        return Check("queue", "warning", sentence, "Start another worker, or give one more `--threads`.", "/runs/")
+        fix = "Start another worker, or give one more `--threads`."
+        oldest = Run.objects.filter(state=State.QUEUED).order_by("wake_at").first()
+        if oldest and concurrency.holding_back(oldest):
+            fix = f"The loop {oldest.loop} is at its limit of runs at once. Raise its `concurrency`."
+        return Check("queue", "warning", sentence, fix, "/runs/")
     return Check("queue", "ok", sentence, link="/runs/")
 
 

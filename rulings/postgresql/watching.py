@@ -87,7 +87,7 @@ class WatchedConnection(psycopg.Connection[Any]):
 
     def _watch(self, exchange: PQGen[T]) -> PQGen[T]:
         """psycopg sends an exchange what its socket is ready for, and ten times a second that it is not ready."""
-        began, ready = time.monotonic(), None
+        began, ready = time.monotonic(), 0
         try:
             awaited = next(exchange)
             while True:

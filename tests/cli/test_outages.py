@@ -35,7 +35,8 @@ def test_a_command_that_works_a_run_on_a_full_disk_fails_and_says_why(console, c
 
 
 def test_a_command_that_starts_on_a_damaged_database_says_so(console):
-    (console.home / "loopcourt.sqlite3").write_text("This is not a database." * 100)
+    for file in console.home.glob("loopcourt.sqlite3*"):
+        file.write_text("This is not a database." * 100)
     assert console.call("runs", "list", status=1)["error"].startswith(outages.DAMAGED)
 
 

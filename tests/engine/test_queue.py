@@ -3,15 +3,18 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from django.db import connection, transaction
+from django.utils import timezone
 
 from loops.engine import leases, pauses, queue, resuming, rows, runs, worker
 from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.engine.scripts import Script
 from loops.engine.turns import Turns
+from loops.watchers import checks
 from rulings.documents import Invalid
 from tests.processes import wait_until
 
@@ -193,13 +196,19 @@ def test_running_a_loop_here_waits_for_a_place_and_takes_it_before_the_backlog(e
     assert Run.objects.filter(state="queued").count() == 4
 
 
-def test_a_held_run_says_so_on_its_page(engine, client):
+def test_a_held_run_says_so_on_its_page_and_health_does_not_ask_for_more_workers(engine, client):
     define(engine, "single", concurrency=1)
     working, held = queued(engine, "single", 2)
+    Run.objects.update(wake_at=timezone.now() - timedelta(minutes=6))
     client.force_login(engine.owner)
-    assert "at most 1 run at once" not in client.get(f"/runs/{held}/").text
+
+    def told():
+        [check] = [check for check in checks.examine() if check.name == "queue"]
+        return "at most 1 run at once" in client.get(f"/runs/{held}/").text, check.state, check.fix
+
+    assert told() == (False, "warning", "Start another worker, or give one more `--threads`.")
     leases.claim(working)
-    assert "at most 1 run at once" in client.get(f"/runs/{held}/").text
+    assert told() == (True, "warning", "The loop single is at its limit of runs at once. Raise its `concurrency`.")
 
 
 @pytest.mark.parametrize("fields", ["concurrency: 0", "concurrency: '2'", "concurrency: 2, cooperative: {}"])

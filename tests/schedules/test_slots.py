@@ -2,15 +2,18 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from importlib import import_module
 
 import pytest
 import time_machine
+from django.apps import apps
 from django.db import connection
 
 from loops.engine import runs, worker
 from loops.engine.definitions import applying, store
 from loops.engine.models import Run
 from loops.schedules import overview, slots
+from loops.schedules.models import Schedule
 from loops.schedules.skips import dismiss_skips
 from loops.schedules.slots import fire_due
 from rulings import notices
@@ -257,3 +260,13 @@ def test_a_held_run_says_what_it_waits_for_as_that_changes(engine, model, define
     assert (tick(1, 1), told()) == (0, {"budget": (1, f"One run makes up for them when {by_hand} has ended.")})
     runs.stop(engine.owner, by_hand)
     assert (tick(1, 2), told()) == (1, {"budget": (1, f"Run {Run.objects.first().pk} started in their place.")})
+
+
+@pytest.mark.parametrize("held_slot", [None, at(1)])
+def test_an_upgrade_keeps_a_stored_promise_only_while_a_run_is_held(define, held_slot):
+    loop, promise = define(), "One run makes up for them."
+    loop.skips.create(cause="downtime", count=2, first_at=at(1), last_at=at(2), detail=promise)
+    Schedule.objects.update(held_slot=held_slot)
+    migration = import_module("loops.schedules.migrations.0002_skip_awaits_run")
+    migration.keep_only_true_promises(apps, connection.schema_editor())
+    assert loop.skips.values_list("awaits_run", "detail").get() == ((True, promise) if held_slot else (False, ""))
