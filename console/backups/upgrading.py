@@ -10,9 +10,10 @@ from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from django.conf import settings
-from django.db import DEFAULT_DB_ALIAS, ConnectionHandler, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
+from django.db.utils import ConnectionHandler
 
 from console.backups import archive
 from console.backups.archive import Manifest
