@@ -82,7 +82,7 @@ def test_an_upgrade_frees_a_console_that_cache_reads_halted_and_renews_only_an_u
     UPGRADE.renew_default_budget(apps, EDITOR)
 
     (standing,) = standings(timezone.now())
-    assert (standing.budget.usd, standing.budget.tokens) == ((None, 400_000) if edited else (20, 5_000_000))
+    assert (standing.budget.usd, standing.budget.tokens) == ((None, 400_000) if edited else (20, 500_000))
     assert standing.spent == Amount(980_000_000, 240_000, 2_800_000)
     assert store.get("budget", "default").current.number == 2
 
@@ -100,7 +100,10 @@ def test_an_upgrade_reads_what_a_halted_call_needed_from_its_sentence(engine, fi
 
 
 def test_no_run_of_a_ready_made_loop_can_use_up_the_default_budget_by_itself():
-    budget, packs = YAML().load(UPGRADE.DEFAULT_BUDGET), files("loops.packs").glob("*.yaml")
+    budget, packs = (
+        YAML().load(UPGRADE.DEFAULT_BUDGET.format(tokens=UPGRADE.TOKENS)),
+        files("loops.packs").glob("*.yaml"),
+    )
     written = [each.get("limits", {}) for pack in packs for each in YAML(typ="safe").load_all(pack.read_text())]
     limits = [Limits.model_validate(each) for each in written]
     assert max(each.tokens for each in limits) < budget["tokens"]

@@ -54,6 +54,7 @@ def cut_to(shape, answer):
 def assert_nothing_is_lost(console, saved, facts):
     for question, answer in facts["answers"].items():
         assert cut_to(answer, console.call(*question.split())) == answer, question
+    assert {budget["name"]: budget["tokens"] for budget in console.call("budgets", "list")}["default"] == 500_000
     assert console.call("rulings", "verify")["missing_guards"] == []
     assert (console.home / "tools/shop.py").read_bytes() == (saved / "home/tools/shop.py").read_bytes()
 

@@ -12,8 +12,9 @@ kind: budget
 name: default
 period: day
 usd: 20
-tokens: 5000000
+tokens: {tokens}
 """
+TOKENS = 5_000_000
 NEXT_CALL = re.compile(r"the next call could take <?(\$?)([\d,.]*\d)([kM]?)")
 
 
@@ -31,16 +32,19 @@ def tell_cache_reads_apart(apps: Any, schema_editor: Any) -> None:
 
 
 def renew_default_budget(apps: Any, schema_editor: Any) -> None:
-    """Only one that nobody has changed or removed. Dollars bound what cache reads can cost."""
+    """Give a default budget that nobody has changed a cap in dollars, which bounds what cache reads can cost.
+
+    An upgrade raises no cap, so only a console that is not yet in use gets more tokens.
+    """
     database = schema_editor.connection.alias
     budgets = apps.get_model("engine", "Definition").objects.using(database).filter(kind="budget", name="default")
     budget = budgets.filter(current__number=1, current__author="Loopcourt").first()
     if budget is None or budget.versions.count() > 1:
         return
-    # A console that has never run anything was never held to the first version, so its history need not show one.
-    number = 2 if apps.get_model("engine", "Run").objects.using(database).exists() else 1
-    data = {"name": "default", "period": "day", "usd": 20, "tokens": 5_000_000}
-    fields = {"source": DEFAULT_BUDGET, "data": data, "author": "Loopcourt"}
+    in_use = any(apps.get_model(name).objects.using(database).exists() for name in ("engine.Run", "people.Activity"))
+    number, tokens = (2, budget.current.data["tokens"]) if in_use else (1, TOKENS)
+    data = {"name": "default", "period": "day", "usd": 20, "tokens": tokens}
+    fields = {"source": DEFAULT_BUDGET.format(tokens=tokens), "data": data, "author": "Loopcourt"}
     budget.current, _ = budget.versions.update_or_create(number=number, defaults=fields)
     budget.save()
 
@@ -59,7 +63,7 @@ def read_next_calls(apps: Any, schema_editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("engine", "0003_queue_lines"), ("budgets", "0002_spend_cached_tokens")]
+    dependencies = [("engine", "0003_queue_lines"), ("budgets", "0002_spend_cached_tokens"), ("people", "0001_initial")]
 
     operations = [
         migrations.AddField(
