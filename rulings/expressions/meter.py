@@ -117,8 +117,8 @@ def is_data(value: Any) -> bool:
 
 
 def not_data(value: Any) -> str:
-    if name := callable(value) and getattr(value, "__name__", ""):
-        return f"there is no key '{name}', only a method of that name"
+    if callable(value) and hasattr(value, "__name__"):
+        return f"there is no key '{value.__name__}', only a method of that name"
     return f"a {type(value).__name__} is not a value. Use one of its attributes"
 
 

@@ -91,7 +91,7 @@ class MeteredCode(CodeGenerator):
 class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = MeteredCode
     intercepted_binops = frozenset(ImmutableSandboxedEnvironment.default_binop_table)
-    concat = staticmethod(values.concatenated)  # type: ignore[assignment]
+    concat = staticmethod(values.concatenated)
 
     def __init__(self) -> None:
         # The optimizer would work out constant expressions while it compiles, which is in the web process.
@@ -102,8 +102,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
             self.filters[name] = _timed(filters[name])
         for name in [*operations.PROPORTIONAL_FILTERS, *operations.STEPWISE_FILTERS, *operations.FILTER_FORECASTS]:
             self.filters[name] = _metered(name, filters[name])
-        comparing = {name: partial(self.compare, how) for how, names in COMPARING_TESTS.items() for name in names}
-        self.tests = {name: _timed(test) for name, test in (self.tests | comparing).items()}
+        tests: dict[str, Any] = dict(self.tests)
+        tests |= {name: partial(self.compare, how) for how, names in COMPARING_TESTS.items() for name in names}
+        self.tests = {name: _timed(test) for name, test in tests.items()}
         self.globals = {
             "range": self.globals["range"],
             "dict": _mapping,

@@ -60,7 +60,7 @@ class Connection:
 
     async def list_tools(self) -> None:
         page = await self.client.list_tools()
-        listed, followed = list(page.tools), set()
+        listed, followed = list(page.tools), set[str]()
         while page.next_cursor and page.next_cursor not in followed:
             if len(followed) >= MOST_PAGES:
                 raise ToolError(f"its list of tools has more than {MOST_PAGES:,} pages")
@@ -91,7 +91,7 @@ class Connection:
             return Client(_over_http(self.endpoint.url, self.endpoint.secrets), **options)
         # On Windows the library ties the server to us with a job object.
         tether = [sys.executable, "-I", "-S", str(TETHER), str(os.getpid())] if os.name == "posix" else []
-        command, *args = *tether, *self.endpoint.command
+        command, *args = tether + list(self.endpoint.command)
         program = StdioServerParameters(command=command, args=args, env=self.endpoint.secrets)
         return Client(stdio_client(program, errlog=stderr), **options)
 
