@@ -84,5 +84,15 @@ class Request(Value):
     """With "none" the model must answer in words; `tools` then only explains the history."""
     output_schema: dict[str, Any] | None = None
 
+    @property
+    def offers(self) -> list[ToolOffer]:
+        """The tools that the model may call in its reply."""
+        return self.tools if self.tool_use == "auto" else []
+
+    @property
+    def given(self) -> str:
+        """All the text that the model did not write itself: the prompts and the tools' results."""
+        return "\n".join([self.system, *(message.text for message in self.messages if not isinstance(message, Reply))])
+
     def continued(self, *messages: Message) -> "Request":
         return self.model_copy(update={"messages": [*self.messages, *messages]})

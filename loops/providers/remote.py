@@ -44,7 +44,7 @@ def complete(
         attempt = Attempt(spec, model_for(spec, headers, dialect), dialect, request, abandoned)
         try:
             response = attempt.send()
-            reply = from_wire(response, attempt.offers, attempt.source)
+            reply = from_wire(response, request, attempt.source)
             break
         except Abandoned:
             raise
@@ -73,16 +73,10 @@ class Attempt:
     abandoned: threading.Event
 
     @property
-    def offers(self) -> list[ToolOffer]:
-        """The tools that the model may call in this reply."""
-        return self.request.tools if self.request.tool_use == "auto" else []
-
-    @property
     def source(self) -> str:
         """Stands for who answers. A signature is good only with the model and the server that made it."""
-        return hashlib.sha256(f"{self.spec.model} {self.spec.base_url} {self.dialect.protocol}".encode()).hexdigest()[
-            :8
-        ]
+        who = f"{self.spec.model} {self.spec.base_url} {self.dialect.protocol}"
+        return hashlib.sha256(who.encode()).hexdigest()[:8]
 
     def send(self, **more: Any) -> ModelResponse:
         history = to_wire(self.request, self.model.system, self.dialect, self.source)
@@ -91,7 +85,7 @@ class Attempt:
             function_tools=tools, output_mode="native" if output else "text", output_object=output
         )
         settings: Any = self._settings() | self._caching() | more
-        if tools and not self.offers:
+        if tools and not self.request.offers:
             settings["tool_choice"] = "none"
 
         async def ask() -> ModelResponse:
@@ -149,14 +143,14 @@ class Attempt:
     def _caching(self) -> dict[str, Any]:
         """Writing to a cache costs more than plain input, and pays only if a next turn will read it."""
         if self.spec.provider == "anthropic":
-            return {"anthropic_cache_messages": bool(self.offers)}
+            return {"anthropic_cache_messages": bool(self.request.offers)}
         charges_for_writes = self.model.profile.get("openai_supports_prompt_cache_breakpoints")
-        if charges_for_writes and self.dialect.cache_options and not self.offers:
+        if charges_for_writes and self.dialect.cache_options and not self.request.offers:
             return {"openai_prompt_cache_options": {"mode": "explicit"}}  # With no breakpoint, nothing is written.
         return {}
 
     def _tools(self) -> list[ToolDefinition]:
-        offers = self.offers
+        offers = self.request.offers
         if self.spec.provider == "anthropic" and not offers:
             # Anthropic wants tools defined wherever the history holds calls.
             replies = [message for message in self.request.messages if isinstance(message, Reply)]

@@ -1,4 +1,4 @@
-"""Reading what open models mean when their server's parser has let them down. Each repair has only one reading."""
+"""Reading what open models mean when their server's parser has let them down."""
 
 import json
 import re
@@ -28,27 +28,39 @@ CALL_MARKUP = re.compile(
 WRAPPING = re.compile(r"(?:\s|</?tool_call>|</function>|\[TOOL_CALLS\]|<\|python_tag\|>)*+")
 FUNCTION = re.compile(r"<function=([\w.-]{1,80})>\s*")
 PARAMETER = re.compile(r"<parameter=([^>\n]{1,200})>\n?(.*?)\n?</parameter>\s*", re.DOTALL)
+LAYOUT = re.compile(r"\\[nrt]|[\W_]")
 
 
-def without_thinking(text: str) -> str:
-    """The answer after the thoughts that a text begins with. Tags further in are part of the answer."""
+def without_thinking(text: str, given: str) -> str:
+    """The answer after the thoughts that a text begins with.
+
+    Tags further in are part of the answer. So are those in what the model was `given`: it was asked for them.
+    """
     for token in END_TOKENS:
-        if text.rstrip().endswith(token):
-            text = text.rstrip().removesuffix(token)
+        before = text.rstrip().removesuffix(token)
+        if text.rstrip().endswith(token) and not re.fullmatch(r"[\w:] ", before[-2:]):  # Else a sentence names it.
+            text = before
     start = text.lstrip()
     for opening, closing in THINKING_TAGS.items():
         if start.startswith(opening):
-            return start.partition(closing)[2].lstrip()
+            is_native = opening == "<think>" and closing in start  # Many models write these whatever they are asked.
+            return start.partition(closing)[2].lstrip() if is_native or opening not in given else text
     # Some chat templates write the opening tag themselves, so only the closing one is in the reply.
     thoughts, closing, answer = start.partition("</think>")
-    is_quoted = thoughts.startswith(("{", "[", "```")) or thoughts.endswith(("`", '"', "'", " "))
+    is_quoted = closing in given or thoughts.startswith(("{", "[", "```")) or thoughts.endswith(("`", '"', "'", " "))
     return answer.lstrip() if closing and "<think>" not in thoughts and not is_quoted else text
 
 
-def calls_in_text(text: str, offers: list[ToolOffer]) -> tuple[str, list[tuple[str, str]]]:
-    """Split off the tool calls that end a text, as names and arguments. Raises ValueError if they cannot be read."""
+def calls_in_text(text: str, offers: list[ToolOffer], given: str) -> tuple[str, list[tuple[str, str]]]:
+    """Split off the tool calls that end a text, as names and arguments. Raises ValueError if they cannot be read.
+
+    A call that stands in what the model was `given` is a quotation. To make it would let a page call a tool.
+    """
     markup = CALL_MARKUP.search(text)
     if markup and text.count("```", 0, markup.start()) % 2 == 0:  # Inside a code fence it is an example.
+        rest = text[markup.start() :]
+        if _is_prose(rest, offers) or _is_quoted(rest, given):
+            return text, []
         if calls := list(_marked_calls(text, markup.start(), offers)):
             return text[: markup.start()].rstrip(), calls
         raise ValueError("The tags hold no call.")
@@ -57,8 +69,20 @@ def calls_in_text(text: str, offers: list[ToolOffer]) -> tuple[str, list[tuple[s
         value, end = read_value(bare)
         calls = _as_calls(value)
         if end == len(bare) and calls and all(_offer(name, offers) for name, _ in calls):
-            return "", calls
+            return (text, []) if _is_quoted(bare, given) else ("", calls)
     return text, []
+
+
+def _is_prose(markup: str, offers: list[ToolOffer]) -> bool:
+    """Whether a text that begins with a tag ends as a sentence does, and has a tool's name only as a word in one."""
+    names_a_tool = any(re.search(rf"(?<! )\b{re.escape(offer.name)}\b", markup) for offer in offers)
+    return markup.rstrip().endswith((".", "!", "?")) and not names_a_tool
+
+
+def _is_quoted(markup: str, given: str) -> bool:
+    """Only letters and digits are compared, since a model reads a tool's result as JSON and may lay it out anew."""
+    first_call = re.split(r"\}|</", markup, maxsplit=1)[0]
+    return LAYOUT.sub("", first_call) in LAYOUT.sub("", given)
 
 
 def _marked_calls(text: str, position: int, offers: list[ToolOffer]) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,7 @@ from pydantic_ai import messages as wire
 
 from loops.providers import repairs
 from loops.providers.history import claim_id
-from loops.providers.messages import Reply, ToolCall, ToolOffer, Usage
+from loops.providers.messages import Reply, Request, ToolCall, Usage
 from rulings.text import storable
 
 # Every server has its own words for why a reply ended. Any word that is not here means that the model had finished.
@@ -37,7 +37,7 @@ class BrokenOff(Exception):
         self.began = began
 
 
-def from_wire(response: wire.ModelResponse, offers: list[ToolOffer], source: str) -> Reply:
+def from_wire(response: wire.ModelResponse, request: Request, source: str) -> Reply:
     details, usage = response.provider_details or {}, _usage(response)
     finish = str(details.get("finish_reason") or "")
     if why := details.get("refusal") or (WITHHELD.search(finish) and finish):
@@ -46,14 +46,15 @@ def from_wire(response: wire.ModelResponse, offers: list[ToolOffer], source: str
         raise BrokenOff(finish, usage, began=bool(response.text or response.tool_calls))
 
     cut_off = bool(CUT_OFF.search(finish))
-    text, trouble = repairs.without_thinking(_answer(response)), ""
+    offers, given = request.offers, request.given
+    text, trouble = repairs.without_thinking(_answer(response), given), ""
     asked = [(part.tool_call_id, part.tool_name, _written(part.args)) for part in response.tool_calls]
     as_it_came = True
     if cut_off and response.parts and isinstance(getattr(response.parts[-1], "args", None), dict):
         asked[-1] = (*asked[-1][:2], "")  # Anthropic closes the object where it was cut, which makes it look whole.
     if offers and not asked and not cut_off:
         try:
-            text, found = repairs.calls_in_text(text, offers)
+            text, found = repairs.calls_in_text(text, offers, given)
         except ValueError:
             text, trouble, found = "", UNREADABLE_CALL, []
         asked, as_it_came = [("", name, arguments) for name, arguments in found], not found

@@ -5,7 +5,7 @@ It drops the oldest messages, the task among them. What is still too long it cut
 
 import re
 
-from loops.providers.messages import Reply, Request
+from loops.providers.messages import Request
 
 # Tokenizers first split a text into pieces like these, and never join two, so there are at least this many tokens.
 PIECE = re.compile(r"[^\w\n]?[\u2e80-\ud7af]{1,4}|[^\w\n]?_?[^\W\d_]{1,24}|\d{1,3}|[^\w\s]+")
@@ -15,8 +15,7 @@ WINDOWS = [2**power for power in range(10, 19)]
 
 def fewest_tokens(request: Request) -> int:
     """Earlier replies and tools are left out, since some chat templates leave them out."""
-    texts = [request.system, *(message.text for message in request.messages if not isinstance(message, Reply))]
-    return int(MARGIN * sum(1 for text in texts for _ in PIECE.finditer(text)))
+    return int(MARGIN * sum(1 for _ in PIECE.finditer(request.given)))
 
 
 def counted_too_few(request: Request, counted: int, *, is_ollama: bool) -> bool:
