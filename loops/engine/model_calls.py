@@ -28,6 +28,7 @@ from rulings.law import book
 SLACK_TOKENS = 1000  # For what a provider wraps around the messages.
 LONGEST_OUTAGE = timedelta(hours=1)
 LONGEST_BACK_OFF = 60  # Seconds.
+MOST_BROKEN_REPLIES = 5  # Each is paid for, so they are not asked for all through the hour of an outage.
 
 
 class TooLong(StepFailure):
@@ -174,6 +175,8 @@ def _turned_away(walk: Walk, entry: Entry, model: ModelSpec, error: ModelError) 
             entry = journal.lose_model(family, entry, why, counts=False, usage=error.usage, cost=cost)
         else:
             journal.release_model(family, entry)
+        if isinstance(error, Outage) and error.usage and _broken_replies(entry) % MOST_BROKEN_REPLIES == 0:
+            error = BadRequest(why := f"{why} That happened {MOST_BROKEN_REPLIES} times. Resume the run to try again.")
         if isinstance(error, Outage):
             since, outages = entry.outage_since or now, entry.outages + 1
             if (patience := (since + LONGEST_OUTAGE - now).total_seconds()) > 0:
@@ -190,3 +193,9 @@ def _turned_away(walk: Walk, entry: Entry, model: ModelSpec, error: ModelError) 
         )
         journal.finish(entry, Entry.State.ERROR, {"error": why, "sort": sort})
     return entry
+
+
+def _broken_replies(entry: Entry) -> int:
+    """How many tries of this call were lost after the provider had counted their tokens."""
+    tries = Entry.objects.filter(run=entry.run_id, path=entry.path)
+    return tries.filter(state=Entry.State.UNKNOWN, unconfirmed=False).count()

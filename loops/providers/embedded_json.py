@@ -7,13 +7,14 @@ from typing import Any
 
 from rulings import json_text
 
-# A value that is offered as the answer starts a line, or follows a colon, a fence or a tag. One in mid-sentence, as
-# in "see [1]", is only mentioned. A bracket before a word is a link or a remark.
+# A value that is offered as the answer starts a line, or follows a colon, a fence or a tag. In mid-sentence only an
+# object with a key is one, and not the "[1]" of "see [1]". A bracket before a word is a link or a remark.
 START = re.compile(
     r"(?:^|[:>]|```[a-z]{0,10})[ \t*`]{0,40}(?=\{|\[(?![^\W\d]))|```json\s{1,40}(?=[^\s`])|(?=\{\s{0,40}\")",
     re.MULTILINE | re.IGNORECASE,
 )
 CITATION = re.compile(r"\[\d{1,3}\][ :]{1,2}\w")
+MORE_JSON = re.compile(r"[}\]]|,(?! [^\W\d]{1,40} )")  # A comma before a word only goes on with the sentence.
 SPACE = re.compile(r"\s*")
 
 # Not strict, because models write line breaks in strings as they are.
@@ -49,7 +50,7 @@ def values_in(text: str) -> Iterator[Any]:
             position += 1
             continue
         value, position = read_value(text, position)
-        if text.startswith((",", "}", "]"), position):
+        if MORE_JSON.match(text, position):
             raise ValueError("It is not valid JSON: its brackets do not match.")
         yield value
 

@@ -7,7 +7,7 @@ from tests.standins.models import calls, fails, says
 WINDOW = 3000
 
 
-def reader(engine, tokens, **context):
+def reader(engine, tokens, summary="SUMMARY", finish="stop", **context):
     """A model with a small context, which counts four bytes a token and reads ten long pages."""
     engine.tools("@tool(effect='read')\ndef page(n: int):\n    return f'page {n} ' * 300")
 
@@ -17,7 +17,7 @@ def reader(engine, tokens, **context):
         if read > WINDOW:
             return fails(400, message="maximum context length is 3000")
         if "tools" not in body:
-            return says("SUMMARY", usage=(read, 5))
+            return says(summary, finish=finish, usage=(read, 5))
         return calls(("page", {"n": turns}), usage=(read, 5)) if turns < 10 else says("Done.", usage=(read, 5))
 
     engine.model.respond = respond
@@ -33,6 +33,13 @@ def test_a_long_agent_keeps_inside_its_context_and_the_journal_keeps_everything(
     assert ["page 0 " in sent, "page 9 " in sent, "SUMMARY" in sent] == [False, True, old_results == "summarise"]
     assert [len(entry.body.result) for entry in run.entries.filter(name="page")] == [2100] * 10
     assert (engine.approve(run).state, len(engine.model.requests)) == ("succeeded", requests)
+
+
+@pytest.mark.parametrize(("summary", "finish"), [("", "stop"), ("Page 0 is ab", "length")])
+def test_an_empty_or_cut_off_reply_is_not_passed_off_as_a_summary(engine, summary, finish):
+    reader(engine, 2500, summary, finish, old_results="summarise")
+    sent = json.dumps(engine.model.requests[-1])
+    assert ["This is a summary" in sent, "This result was left out" in sent] == [False, True]
 
 
 def test_room_is_also_made_when_the_provider_says_that_the_estimate_was_too_low(engine):

@@ -56,6 +56,23 @@ def test_a_failure_inside_http_200_is_tried_again_and_costs_what_it_used(engine,
     assert (run.output, run.cost) == ("Rye.", cost + 300_000)
 
 
+def test_replies_that_keep_breaking_off_are_paid_for_five_times_and_not_for_an_hour(engine, time_machine):
+    time_machine.move_to(timezone.now(), tick=False)
+    define_model(engine)
+    engine.model.respond = lambda _: says("Rye, but not", finish="error")
+
+    def to_its_end(run):
+        while run.state == "waiting":
+            time_machine.shift(60)
+            run = engine.settle(run)
+        return run
+
+    run = to_its_end(engine.run_steps(ASK))
+    assert (run.state, run.output, run.cost) == ("failed", None, 5 * 300_000)
+    assert "failed before it finished its reply" in run.detail
+    assert to_its_end(engine.resume(run)).cost == 10 * 300_000
+
+
 def test_a_refusal_is_never_a_steps_output(engine):
     body = says(None).as_chat_completion("m")
     body["choices"][0]["message"]["refusal"] = "I cannot help."
@@ -115,6 +132,7 @@ def test_a_header_from_a_variable_is_redacted_from_what_a_run_stores(engine, mon
         'Here it is:\n```json\n{"bread": "rye"}\n```',
         '```JSON\n{"bread": "rye"}\n```\nTell me if you want {more}.',
         'The order is {"bread": "rye"}. Enjoy!',
+        'I would order {"bread": "rye"}, since it sells.',
         '[Note] As in the list [1]:\n{"bread": "rye"}\n[1] The price list',
         '**Answer:** `{"bread": "rye"}`',
         '<answer>{"bread": "rye"}</answer>',
@@ -134,6 +152,7 @@ def test_the_one_value_that_fits_is_found_among_other_words(text):
         ('{"order": {"bread": "rye"}, "trays": ', "not valid JSON"),
         ('Here it is {order: {"bread": "rye"}}', "not valid JSON"),
         ('{"bread": "rye"}, "trays": 4}', "not valid JSON"),
+        ('{"bread": "rye"}, trays: 4}', "not valid JSON"),
         ('[{"bread": "rye"}]', "object"),
         ('{"bread": "rye", "bread": "spelt"}', "twice"),
         ('{"trays": NaN}', "not a JSON value"),

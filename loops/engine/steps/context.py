@@ -42,9 +42,10 @@ class Context(Spec):
         if all(result.text.startswith(SUMMARY) for result in old.values()):
             return None
         texts = dict.fromkeys(old, LEFT_OUT)
-        if self.old_results == "summarise":
-            texts[max(old)] = SUMMARY + self._summarise(place, model, request, list(old.values()))
-        place.note("context", lambda: {"results": len(old), "old_results": self.old_results})
+        summary = self.old_results == "summarise" and self._summarise(place, model, request, list(old.values()))
+        if summary:
+            texts[max(old)] = SUMMARY + summary
+        place.note("context", lambda: {"results": len(old), "old_results": "summarise" if summary else "drop"})
         messages: list[Message] = [
             old[index].model_copy(update={"text": texts[index]}) if index in old else message
             for index, message in enumerate(request.messages)
@@ -52,8 +53,10 @@ class Context(Spec):
         return request.model_copy(update={"messages": messages})
 
     def _summarise(self, place: Place, model: str, request: Request, results: list[ToolResult]) -> str:
+        """Empty if the reply is no summary. The agent is then told that the results are left out, and can ask again."""
         room = self.tokens * BYTES_A_TOKEN  # In characters, for this request must fit too.
         task = shorten(request.messages[0].text, room // 5)
         read = "\n\n".join(f"{result.call.name} {result.call.arguments}\n{result.text}" for result in results)
         prompt = Prompt(text=f"The task:\n{task}\n\nThe results:\n{shorten(read, room * 4 // 5)}")
-        return ask_model(place / "summary", model, Request(system=SUMMARISE, messages=[prompt])).text
+        reply = ask_model(place / "summary", model, Request(system=SUMMARISE, messages=[prompt]))
+        return "" if reply.cut_off else reply.text.strip()
