@@ -85,6 +85,8 @@ FORMS = [
     ([], None, ""),
     ([HELLO, HELLO], None, "Hello.\nHello."),
     ([HELLO, IMAGE, AUDIO], None, "Hello.\n[image left out]\n[audio left out]"),
+    ([HELLO, {"type": "text", "text": f"data:image/png;base64,{PNG}"}], None, "Hello.\n[image left out]"),
+    ([embedded(text=f"<img src='data:image/png;base64,{PNG}'>")], None, f"<img src='data:image/png;base64,{PNG}'>"),
     ([LINK], None, "file:///menu.pdf"),
     ([HELLO, LINK | {"description": "Today's."}], None, "Hello.\nfile:///menu.pdf (menu: Today's.)"),
     ([embedded(text="Rye")], None, "Rye"),
@@ -115,6 +117,7 @@ def test_an_error_says_what_the_tool_said(call):
     for fields, told in [
         ({"content": [HELLO, IMAGE]}, "Hello.\n[image left out]"),
         ({"structuredContent": {"code": "sold_out", "shot": PNG}}, '{"code": "sold_out", "shot": "[image left out]"}'),
+        ({"content": [{"type": "text", "text": f'{{"shot": "{PNG}"}}'}]}, '{"shot": "[media left out]"}'),
         ({}, "The tool failed without saying why."),
     ]:
         with pytest.raises(ToolError) as raised:

@@ -25,7 +25,7 @@ def value_of(result: types.CallToolResult) -> Any:
     structured = _without_binary(result.structured_content, _binary_parts(result.content))
     if result.is_error:
         details = json.dumps(structured, ensure_ascii=False) if structured else ""
-        raise ToolError(text or details or "The tool failed without saying why.")
+        raise ToolError(ENCODED_MEDIA.sub("[media left out]", text) or details or "The tool failed without saying why.")
     if isinstance(structured, dict) and list(structured) == ["result"]:  # How servers wrap what is not an object.
         return structured["result"]
     if structured is None or (structured == {} and text not in ("", "{}")):  # Some servers always send the field.
@@ -36,7 +36,8 @@ def value_of(result: types.CallToolResult) -> Any:
 def _text(block: types.ContentBlock, *, alone: bool) -> str:
     match block:
         case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
-            return text
+            # Media inside a longer text stays, since that may be a file which the model is to edit.
+            return str(_without_binary(text, {}))
         case types.EmbeddedResource(resource=types.BlobResourceContents() as resource):
             return _decoded(resource.blob, resource.mime_type) or f"[resource left out: {resource.uri}]"
         case types.ResourceLink() if alone and not block.description:  # A step can use it as the address that it is.
