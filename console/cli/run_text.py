@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from console.cli.output import local_time, show, table
 from loops.engine import concurrency, halts, raising_limits, resuming
-from loops.engine.models import Pause, Run, State
+from loops.engine.models import Pause, Run, State, WaitsFor
 from loops.engine.reports import run_json
 from loops.engine.standings import standings
 from loops.engine.values import as_text, shorten
@@ -82,5 +82,5 @@ def _lines(run: Run) -> Iterator[str]:
         yield f"\n{halts.advice(run.reason).next_step}{_room_in_budget(run)}\n  loopcourt runs resume {run.pk}{options}"
     elif full := concurrency.holding_back(run):
         yield f"\n{full} This one goes on as others end or wait."
-    elif run.state == State.QUEUED:
+    elif run.state == State.QUEUED or run.waits_for == WaitsFor.PROVIDER:
         yield "\nA running console will pick it up. Without one: loopcourt work --until-idle"

@@ -41,15 +41,20 @@ def start(by: User, names: Sequence[str] | None = None) -> Run:
 
 
 def sweep_here(by: User, names: Sequence[str] | None = None) -> Run:
-    """The same in this thread, with the reading and enriching that follow. Another worker's share is waited for."""
+    """Sweep in this thread, with the reading and enriching that follow. Another worker's share is waited for.
+
+    Gives the first of those runs that did not succeed, or else the sweep's own.
+    """
     run = runs.run_here(by, LOOP, _prepare(by, names))
-    moving = Run.objects.real().filter(loop__name__in=FOLLOW_UPS, state__in=[State.QUEUED, State.RUNNING])
+    follow_ups = Run.objects.real().filter(loop__name__in=FOLLOW_UPS)
+    moving = follow_ups.filter(state__in=[State.QUEUED, State.RUNNING])
     while not draining.is_set() and (follow_up := moving.order_by("pk").first()):
         worker.work_family(follow_up.pk)
         if moving.filter(pk=follow_up.pk).exists():
             time.sleep(LOOK_EVERY)
             worker.reclaim_expired()
-    return run
+    unfinished = follow_ups.filter(pk__gt=run.pk).exclude(state=State.SUCCEEDED).order_by("pk").first()
+    return unfinished if unfinished and run.state == State.SUCCEEDED else run
 
 
 def _prepare(by: User, names: Sequence[str] | None) -> dict[str, Any]:

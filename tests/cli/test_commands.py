@@ -197,6 +197,12 @@ def test_a_waiting_run_prints_the_command_that_approves_it(refunds, cli, capsys)
     assert cli(*line.split("loopcourt")[1].split())["state"] == "queued"
 
 
+def test_a_run_that_waits_for_its_provider_says_how_it_goes_on(refunds, cli, capsys):
+    refunds.model.script = [fails(429)]
+    assert main(["run", "refunds", "--input", '{"ticket": "A1 broke"}']) == 4
+    assert "loopcourt work --until-idle" in capsys.readouterr().out
+
+
 def test_listing_more_runs_takes_no_more_queries(refunds, cli):
     counts = []
     for runs_so_far in (3, 6):

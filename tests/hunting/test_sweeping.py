@@ -24,7 +24,7 @@ from rulings.documents import Invalid
 from rulings.errors import NotAllowed, Refused
 from tests.brain.knowledge import MARKET
 from tests.standins import venues as standins
-from tests.standins.models import says
+from tests.standins.models import fails, says
 from tests.standins.venues import rss
 from tests.standins.web import running_site
 
@@ -333,3 +333,14 @@ GREENHOUSE = "https://boards-api.greenhouse.io/v1/boards/acme/jobs?content=true"
 def test_a_pasted_address_leads_to_its_api(db, pasted, channel, fetched):
     spec = venues.guess(pasted)
     assert (spec.channel, str(spec.reader.address(URL(spec.url)))) == (channel, fetched)
+
+
+def test_the_command_fails_when_nothing_that_it_swept_could_be_read(site, add, sweep, engine, capsys):
+    engine.apply("{kind: market, name: ours, families: [{name: pain, type: pain, phrases: [fed up]}]}")
+    feed = "<rss version='2.0'><channel><item><title>We are fed up</title><guid>1</guid></item></channel></rss>"
+    add("news", "feed", site.serve("/feed", feed.encode(), XML))
+    engine.model.respond = lambda body: fails(400)
+    assert main(["venues", "sweep"]) == 1
+    assert "1 item could not be read" in capsys.readouterr().err
+    engine.model.respond = lambda body: says('{"band": "none", "quote": "", "company": ""}')
+    assert sweep()["news"]["items"] == 1
