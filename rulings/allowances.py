@@ -20,6 +20,11 @@ class Allowance:
             raise OutOfTime
         return seconds
 
+    def spend(self, seconds: float) -> None:
+        """Count time that a child process used on this thread's behalf."""
+        self._ends -= seconds
+        self._next_look -= seconds
+
     def check(self) -> None:
         """Raise OutOfTime if no time remains. This is cheap enough for an inner loop."""
         # The thread's clock is slow to read, and never runs faster than the wall clock.

@@ -1,10 +1,14 @@
 """Regular expressions that a user or a server wrote. They are compiled here alone, and matched against the clock.
 
-Python's `re` cannot be interrupted, and stops every other thread while it works. The `regex` package has neither
-fault, and knows `\\p{L}` and `(?<name>...)`.
+Python's `re` cannot be interrupted. The `regex` package can, and knows `\\p{L}` and `(?<name>...)`. But its time limit
+counts the work of every thread, and it crawls if it shares the interpreter with busy ones. So a match gets a moment
+with the interpreter to itself, and one that needs longer is made by a child process.
 """
 
+import json
 import re
+import subprocess
+import sys
 from contextlib import suppress
 from functools import lru_cache
 
@@ -15,11 +19,24 @@ from rulings.allowances import Allowance
 LONGEST = 20_000
 """The characters in a pattern, once each repeat such as {5} is written out, as compiling it does."""
 SECONDS = 1
-"""The time for one match."""
+"""The processor time for one match."""
+MOMENT = 0.02  # Seconds.
+GLOB_SECONDS = 0.25
+LONGEST_WAIT = 60  # Seconds, for a child on a busy machine.
 
 # One step of a match can pass over the whole text, at a cost of up to the pattern's length times the text's, and
 # `regex` reads the clock only every few hundred steps. These are sizes of that product.
-SMALL, LARGE, TOO_LARGE = 20_000, 1_000_000, 500_000_000
+SMALL, LARGE = 20_000, 1_000_000
+
+CHILD = """
+import json, signal, sys, time, regex
+expression, text, seconds = json.load(sys.stdin)
+if hasattr(signal, "setitimer"):  # It ends the process even in the middle of a step. Windows lacks it.
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+began = time.process_time()
+found = regex.search(expression, text, timeout=seconds)
+print(json.dumps([bool(found), time.process_time() - began]))
+"""
 
 TOKEN = re.compile(
     r"""
@@ -54,26 +71,29 @@ def search(pattern: str, text: str, allowance: Allowance) -> bool:
 
     Raises BadPattern, SlowPattern, or OutOfTime if the allowance was used up already.
     """
-    size = len(pattern) * len(text)
-    compiled = compile(pattern, stepwise=size > LARGE)
-    seconds = min(SECONDS, allowance.left())
-    if size <= SMALL:
-        # Most matches take microseconds, while getting the interpreter back from a busy thread takes milliseconds.
+    size, seconds = len(pattern) * len(text), min(SECONDS, allowance.left())
+    if size <= LARGE:
         with suppress(TimeoutError):
-            return bool(compiled.search(text, timeout=0.002, concurrent=False))
-    if size <= TOO_LARGE:
-        with suppress(TimeoutError, MemoryError):
-            return bool(compiled.search(text, timeout=seconds, concurrent=True))
-    raise SlowPattern(
-        f"The pattern {pattern[:120]!r} takes too long to match {text[:60]!r}. "
-        "Rewrite it so that a text can match in only one way, or use it on shorter texts."
-    )
+            return bool(compile(pattern, stepwise=size > SMALL).search(text, timeout=MOMENT, concurrent=False))
+    job = json.dumps([compile(pattern).pattern, text, seconds]).encode()
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-c", CHILD], input=job, capture_output=True, check=True, timeout=LONGEST_WAIT
+        )
+    except subprocess.SubprocessError:
+        raise SlowPattern(
+            f"The pattern {pattern[:120]!r} takes too long to match {text[:60]!r}. "
+            "Rewrite it so that a text can match in only one way, or use it on shorter texts."
+        ) from None
+    found, used = json.loads(child.stdout)
+    allowance.spend(used)
+    return bool(found)
 
 
 def search_for_glob(glob: object, expression: str, path: str) -> regex.Match | None:
     """Match the expression, in Python's dialect, that a library has made of a glob. Raises SlowPattern."""
     try:
-        return _compiled_as_it_is(expression).search(path, timeout=SECONDS)
+        return _compiled_as_it_is(expression).search(path, timeout=GLOB_SECONDS, concurrent=False)
     except TimeoutError:
         raise SlowPattern(f"The pattern {glob!r:.120} takes too long to match. Use fewer stars.") from None
 

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from loops.tools import validation
@@ -103,6 +105,22 @@ def doubling(keyword, last):
 )
 def test_a_pattern_means_what_it_does_in_javascript(pattern, good, bad):
     assert fits({"pattern": pattern}, good) and not fits({"pattern": pattern}, bad)
+
+
+def test_busy_threads_use_up_none_of_a_patterns_time(monkeypatch):
+    monkeypatch.setattr(validation, "MOST_SECONDS", 0.3)
+    done = threading.Event()
+
+    def keep_busy():
+        while not done.is_set():
+            pass
+
+    (busy := threading.Thread(target=keep_busy)).start()
+    try:
+        assert all(fits({"pattern": "^[^<>]*$"}, "Some words. " * times) for times in (5_000, 50_000))
+    finally:
+        done.set()
+        busy.join()
 
 
 @pytest.mark.parametrize("closed", ["additionalProperties", "unevaluatedProperties"])
