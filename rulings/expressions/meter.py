@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from jinja2 import Undefined
@@ -16,12 +16,12 @@ from rulings.allowances import Allowance
 SECONDS = 2
 """The processor time of one evaluation."""
 LONGEST = 2_000_000
-"""The characters in a text. A list or a mapping, as JSON, may be this much larger than the data that is given."""
+"""By how many characters a text, or a list or a mapping as JSON, may be larger than the data that is given."""
 LARGEST = 20_000_000
-"""The characters in a list or a mapping, however much data is given."""
+"""The characters in any value, however much data is given."""
 MOST_DIGITS = 1_000
 MOST_BYTES = 100_000_000
-"""The memory of all the values that one evaluation handles, whether or not it keeps them."""
+"""The memory of the values that one evaluation holds at once."""
 ITEM_BYTES = 32
 SHORT_TEXT = 100
 
@@ -32,6 +32,13 @@ class ExpressionError(ValueError):
     pass
 
 
+class Measured(NamedTuple):
+    value: Any
+    """It is kept, or its id could pass to another value."""
+    size: int
+    memory: int
+
+
 class Meter(Allowance):
     """What one evaluation has left of its time and its memory. Every value that it makes is shown to `admit`."""
 
@@ -39,20 +46,22 @@ class Meter(Allowance):
         super().__init__(SECONDS)
         self._names = names
         self._bytes = 0
-        # Each value is kept with its size, or its id could pass to another.
-        self._sizes: dict[int, tuple[int, Any]] = {}
+        self._measured: dict[int, Measured] = {}
 
     def admit(self, value: Any) -> Any:
         """Give the value back, if it is within the limits."""
         self.check()
         if isinstance(value, Iterator) and not callable(value):  # Jinja's `loop` is an iterator too.
             return self.each(value)
-        if isinstance(value, str):
-            self.expect(len(value))
-            self.size(value)
-        elif is_data(value) and (size := self.size(value)) > LONGEST:
-            self._expect_collection(size)
+        if is_data(value):
+            self.expect(self.size(value))
         return value
+
+    def extended(self, first: list[Any], second: list[Any]) -> list[Any]:
+        """Add two lists without measuring their items again, since this is how a loop collects its results."""
+        self.expect(size := self.size(first) + self.size(second))
+        self._note(whole := first + second, size)
+        return whole
 
     def paced(self, items: Iterable[Any]) -> Iterator[Any]:
         """Give the items one by one, for as long as there is time."""
@@ -64,26 +73,30 @@ class Meter(Allowance):
         """Give the items one by one, for as long as a list of them would be within the limits."""
         size = 0
         for item in self.paced(items):
-            if (size := size + self.size(item) + 1) > LONGEST:
-                self._expect_collection(size)
+            self.expect(size := size + self.size(item) + 1)
             yield item
 
     def expect(self, characters: int) -> None:
         """Refuse a result of this length, which may not have been made yet."""
-        if characters > LONGEST:
-            raise ExpressionError(f"it makes more than {LONGEST:,} characters. Cut the data down first")
+        if characters > LONGEST and (characters > LARGEST or characters > LONGEST + self.size(self._names)):
+            most = f"{LARGEST:,} characters" if characters > LARGEST else f"{LONGEST:,} characters beyond its data"
+            raise ExpressionError(f"it makes more than {most}. Cut the data down first")
 
-    def spend(self, memory: int) -> None:
+    def hold(self, memory: int) -> None:
+        """Count these bytes as held."""
         self._bytes += memory
         if self._bytes > MOST_BYTES:
-            raise ExpressionError(f"it handles more than {MOST_BYTES // 10**6} MB in all. Do this work in a tool")
+            self._forget_dropped_values()
+            self.check()
+        if self._bytes > MOST_BYTES:
+            raise ExpressionError(f"it holds more than {MOST_BYTES // 10**6} MB at once. Do this work in a tool")
 
     def size(self, value: Any) -> int:
         """About the length of the value as JSON. A part that occurs twice counts twice, but is measured once."""
         if isinstance(value, str) and len(value) <= SHORT_TEXT:
             return len(value) + 2
-        if known := self._sizes.get(id(value)):
-            return known[0]
+        if known := self._measured.get(id(value)):
+            return known.size
         self.check()
         if isinstance(value, SCALARS):
             return _scalar_size(value)
@@ -94,19 +107,23 @@ class Meter(Allowance):
         if isinstance(value, range):
             return len(value) * (1 + max(map(_scalar_size, (value.start, value.stop))))
         if isinstance(value, str):
-            self.spend(sys.getsizeof(value))
             size = len(value) + 2
         else:
-            self.spend(ITEM_BYTES * (len(value) + 4))
             parts = chain(value.keys(), value.values()) if isinstance(value, Mapping) else value
             size = sum(map(self.size, parts)) + len(value) + 1
-        self._sizes[id(value)] = size, value
+        self._note(value, size)
         return size
 
-    def _expect_collection(self, size: int) -> None:
-        if size > LARGEST:
-            raise ExpressionError(f"it makes more than {LARGEST:,} characters. Cut the data down first")
-        self.expect(size - self.size(self._names))
+    def _note(self, value: Any, size: int) -> None:
+        memory = sys.getsizeof(value) if isinstance(value, str) else ITEM_BYTES * (len(value) + 4)
+        self._measured[id(value)] = Measured(value, size, memory)
+        self.hold(memory)
+
+    def _forget_dropped_values(self) -> None:
+        """Let go of what only the meter still holds. The newest go first, since a whole is noted after its parts."""
+        for key in reversed(list(self._measured)):
+            if sys.getrefcount(self._measured[key].value) <= 2:  # One is the meter's, and one is this call's.
+                self._bytes -= self._measured.pop(key).memory
 
 
 def is_data(value: Any) -> bool:

@@ -24,7 +24,7 @@ STEPWISE_FILTERS = {"sum", "unique"}
 """Each item can cost as much as all before it, so these get their items one by one, from the meter."""
 PROPORTIONAL_FILTERS = {
     *("abs", "capitalize", "dictsort", "e", "escape", "filesizeformat", "float", "forceescape", "fromjson", "int"),
-    *("items", "lower", "map", "reverse", "safe", "slice", "string"),
+    *("items", "lower", "map", "pprint", "reverse", "safe", "slice", "string"),
     *("striptags", "title", "truncate", "upper", "urlencode", "wordcount", "xmlattr"),
 }
 PROPORTIONAL_METHODS = {
@@ -32,7 +32,7 @@ PROPORTIONAL_METHODS = {
     *("removesuffix", "split", "splitlines", "startswith", "swapcase", "title", "upper"),
     *("isalnum", "isalpha", "isascii", "isdecimal", "isdigit", "isidentifier", "islower", "isnumeric", "isprintable"),
     *("isspace", "istitle", "isupper"),
-    *("copy", "get", "items", "keys", "values"),
+    *("copy", "get", "items", "keys", "values", "difference", "intersection", "isdisjoint", "issubset", "union"),
     *("is_integer", "date", "isoformat", "isoweekday", "time", "timestamp", "total_seconds", "weekday"),
     *("changed", "cycle", "next", "reset"),  # Those of `loop` and of a `cycler`.
 }
@@ -129,7 +129,6 @@ FILTER_FORECASTS: dict[str, Forecast] = {
     "join": _joined,
     "list": _listed,
     "pick": lambda value, *keys: len(value) * len(keys) if isinstance(value, list) else 0,
-    "pprint": _slow,
     "replace": _replaced,
     "round": lambda value, precision=0, method="common": precision**2,
     "sort": _sorted,

@@ -116,7 +116,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def unmetered_filters(self) -> dict[str, Callable[..., Any]]:
         """What each filter does. Those that `operations.py` lists are put under the meter, and the rest left out."""
         # Jinja's own `tojson` escapes for HTML, which models then read literally.
-        return self.filters | {"pick": self._pick, "fromjson": json_text.loads, "tojson": values.as_json}
+        ours = {"pick": self._pick, "fromjson": json_text.loads, "tojson": values.as_json, "pprint": values.pretty}
+        return self.filters | ours
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Jinja tries attributes first, which would make `feed.items` a method instead of the feed's items.
@@ -138,6 +139,8 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return self.compare(how, left, right) and (not more or self.compare_chain(right, *more))
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "+" and type(left) is type(right) is list:
+            return current.get().extended(left, right)
         return _perform(self.binop_table[operator], operations.OPERATOR_FORECASTS.get(operator), left, right)
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -145,7 +148,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
         if isinstance(function, Undefined) and function._undefined_name in MAPPING_METHODS:
             function = getattr(function._undefined_obj, function._undefined_name, function)
         meter = current.get()
-        meter.spend(ITEM_BYTES * len(args))
+        meter.hold(ITEM_BYTES * len(args))
         if not isinstance(function, BuiltinMethodType | MethodType):  # It is a macro, `loop` or one of the globals.
             return meter.admit(super().call(context, function, *args, **kwargs))
         name, call = function.__name__, partial(super().call, context, function)
@@ -262,5 +265,5 @@ def _check(context: Context, value: Any) -> Any:
 def _print(context: Context, value: Any) -> str:
     text, meter = values.as_text(value), current.get()
     meter.check()
-    meter.spend(ITEM_BYTES + len(text))
+    meter.hold(ITEM_BYTES + len(text))
     return text

@@ -1,6 +1,8 @@
 """How a template's values are written as text, and turned back into plain data."""
 
+import io
 import json
+import pprint
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -23,7 +25,7 @@ def settled(value: Any) -> Any:
         raise ExpressionError(not_data(value))
     meter = current.get()
     meter.check()
-    meter.spend(ITEM_BYTES)
+    meter.hold(ITEM_BYTES)
     if isinstance(value, Mapping):
         return {key: settled(item) for key, item in value.items()}
     return [settled(item) for item in value]
@@ -33,6 +35,19 @@ def as_json(value: Any, indent: int | None = None) -> str:
     encoder = json.JSONEncoder(ensure_ascii=False, indent=indent, default=str)
     value = current.get().admit(settled(value))
     return encoder.encode(value) if indent is None else concatenated(encoder.iterencode(value))
+
+
+def pretty(value: Any) -> str:
+    """What Jinja's `pprint` gives. Its indents can make a text of any size, so it is measured as it is written."""
+    pprint.pprint(value, text := MeteredText())
+    return text.getvalue().removesuffix("\n")
+
+
+class MeteredText(io.StringIO):
+    def write(self, part: str) -> int:
+        current.get().check()
+        current.get().expect(self.tell() + len(part))
+        return super().write(part)
 
 
 def as_text(value: Any) -> str:

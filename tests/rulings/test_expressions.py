@@ -110,7 +110,8 @@ def doubled(how, start="'ab'"):
         "{% set a = 'x' %}" + "{% set a %}{{ a }}{{ a }}{% endset %}" * 40,
         "{% macro m(n) %}{{ m(n - 1, varargs, varargs) if n else varargs | string }}{% endmacro %}{{ m(40) }}",
         "{% filter length %}{% for a in range(100000) %}{{ big }}{% endfor %}{% endfilter %}",
-        "{% for a in range(100000) %}{% set b = big[1:] %}{% endfor %}",
+        "{% macro m(text) %}{{ m(text[1:]) }}{% endmacro %}{{ m(big) }}",
+        "{{ {s: rows} | pprint }}",
         {str(number): "{{ big }}" for number in range(100)},
     ],
     ids=lambda template: str(template)[:60],
@@ -130,6 +131,7 @@ def test_a_template_is_refused_before_it_makes_something_huge(template):
         "{{ range(100000) | select('in', range(-9000, 0) | list) | list }}",
         "{{ range(100000) | batch(1) | sum(start=[]) }}",
         "{{ [1] | slice(10**9) | list }}",
+        "{% for a in range(100000) %}{% set b = big[1:] %}{% endfor %}",
     ],
 )
 def test_a_template_that_would_go_on_and_on_is_ended(template, monkeypatch):
@@ -175,6 +177,22 @@ def test_data_that_is_larger_than_a_template_may_make_can_still_be_passed_on_and
     pages = [{"title": str(number), "text": BIG["big"]} for number in range(30)]
     assert render("{{ pages[:5] }}", {"pages": pages}) == pages[:5]
     assert render("{{ pages | selectattr('text') | map(attribute='title') | list | length }}", {"pages": pages}) == 30
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% set n = namespace(all=[]) %}{% for r in rows %}{% set n.all = n.all + [r.id] %}{% endfor %}{{ n.all }}",
+        "{% set n = namespace(all='') %}{% for r in rows %}{% set n.all = n.all ~ s[:50] %}{% endfor %}{{ n.all }}",
+        "{% for word in range(150) %}{{ (word | string in big | lower) | int }}{% endfor %}",
+        "{{ pages | tojson | truncate(100) }} {{ (pages | join(' '))[:100] }}",
+        "{{ rows | pprint }}",
+    ],
+    ids=["collected list", "collected text", "repeated filter", "cut down", "pprint"],
+)
+def test_an_ordinary_template_works_on_large_data(template):
+    names = BIG | {"pages": [str(number) * 100_000 for number in range(30)]}
+    assert render(template, names) == Environment().from_string(template).render(names)
 
 
 @pytest.mark.parametrize(
