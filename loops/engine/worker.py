@@ -10,7 +10,7 @@ from django.db import Error, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from loops.engine import concurrency, heartbeat, leases, rows, transitions
+from loops.engine import heartbeat, leases, rows, transitions
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.exits import Blocked, Failure, Halt, LeaseLost
@@ -146,12 +146,12 @@ def work_family(root: int) -> None:
     family = Run.objects.filter(Q(pk=root) | Q(root=root))
     was_held = False
     while not draining.is_set():
-        workable = family.workable(timezone.now())
-        if any(map(advance, workable.values_list("pk", flat=True))):
+        workable = list(family.workable(timezone.now()).only("released"))
+        if any(advance(run.pk) for run in workable):
             continue
-        if held := next(filter(concurrency.holding_back, workable.only("state", "released")), None):
-            was_held = True
-            progress.tell(f"{held} waits for another of its loop to finish")
+        if workable:  # Asking the limit again would miss a place that came free just after it turned these away.
+            was_held, held = True, workable[0]
+            progress.tell(f"{held} waits for its turn")
             if not held.released:  # Somebody is watching, who should not wait for the loop's whole backlog.
                 family.filter(pk=held.pk, state=State.QUEUED).update(released=True)
         elif not (was_held and family.filter(state__in=[State.QUEUED, State.RUNNING]).exists()):

@@ -196,6 +196,22 @@ def test_running_a_loop_here_waits_for_a_place_and_takes_it_before_the_backlog(e
     assert Run.objects.filter(state="queued").count() == 4
 
 
+def test_running_a_loop_here_takes_a_place_that_comes_free_just_after_it_was_turned_away(engine, monkeypatch):
+    define(engine, "single", concurrency=1)
+    working, held = queued(engine, "single", 2)
+    others, advance = [leases.claim(working)], worker.advance
+
+    def advance_as_the_other_ends(run_id):
+        was_taken = advance(run_id)
+        if others:
+            worker.work(others.pop())
+        return was_taken
+
+    monkeypatch.setattr(worker, "advance", advance_as_the_other_ends)
+    worker.work_family(held)
+    assert runs.get(held).state == "succeeded"
+
+
 def test_a_held_run_says_so_on_its_page_and_health_does_not_ask_for_more_workers(engine, client):
     define(engine, "single", concurrency=1)
     working, held = queued(engine, "single", 2)
