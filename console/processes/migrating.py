@@ -10,11 +10,13 @@ from pathlib import Path
 from django.apps import apps
 from django.conf import settings
 from django.core.files import locks
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, ProgrammingError, connection
 
 from console.home import unusable_home
 from rulings import outages, progress
 from rulings.errors import Refused
+
+INSUFFICIENT_PRIVILEGE = "42501"  # PostgreSQL's SQLSTATE.
 
 Migration = tuple[str, str]
 """A migration is known by its app's label and its name."""
@@ -59,7 +61,15 @@ def _apply_migrations(total: int) -> None:
                 progress.tell("migrations", next(applied), total)
 
     progress.tell("migrations", 0, total)
-    call_command(Counting(), verbosity=0, interactive=False, skip_checks=True)
+    try:
+        call_command(Counting(), verbosity=0, interactive=False, skip_checks=True)
+    except ProgrammingError as error:
+        if getattr(error.__cause__, "sqlstate", None) != INSUFFICIENT_PRIVILEGE:
+            raise
+        raise Refused(
+            "The database's tables are behind this version of Loopcourt, and this role may not migrate them. "
+            "Start `loopcourt web` with the DATABASE_URL of the database's owner, then try again."
+        ) from None
 
 
 def migrations_on_disk() -> set[Migration]:

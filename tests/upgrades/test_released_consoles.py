@@ -1,6 +1,7 @@
 """Consoles that released versions really made, opened by this one. `save_console.py` makes them."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 from zipfile import ZipFile
@@ -49,6 +50,20 @@ def cut_to(shape, answer):
     if isinstance(shape, list):
         return [cut_to(*pair) for pair in zip(shape, answer, strict=True)]
     return answer
+
+
+def assert_the_worker_role_is_told_to_wait(console):
+    """It may use every table but owns none, so it cannot migrate them."""
+    owners, role = console.env["DATABASE_URL"], f"{console.database}_worker"
+    with psycopg.connect(owners, autocommit=True) as connection:
+        connection.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'sample'")
+        try:
+            connection.execute(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}")
+            console.env["DATABASE_URL"] = re.sub("//(.*@)?", f"//{role}:sample@", owners, count=1)
+            assert "Start `loopcourt web`" in console.call("work", "--until-idle", status=1)["error"]
+        finally:
+            console.env["DATABASE_URL"] = owners
+            connection.execute(f"DROP OWNED BY {role}; DROP ROLE {role}")
 
 
 def assert_nothing_is_lost(console, saved, facts):
@@ -129,6 +144,8 @@ def test_a_released_console_opens_whole_and_its_work_goes_on(unused, format):
     facts = json.loads((saved / "facts.json").read_text())
     move_in(unused, saved)
 
+    if unused.database:
+        assert_the_worker_role_is_told_to_wait(unused)
     assert_nothing_is_lost(unused, saved, facts)
     assert_ready_made_loops_follow(unused)
     assert_the_runs_finish(unused, facts)
