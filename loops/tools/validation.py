@@ -39,8 +39,6 @@ def validating(schema: dict[str, Any], value: Any) -> Iterator[Any]:
         yield dialect(schema, registry=Registry())  # Left to its own registry, jsonschema would download any $ref.
     except (Unresolvable, RecursionError):
         raise ValueError("The schema has a $ref that leads outside it, or round in a circle.") from None
-    except patterns.BadPattern as error:
-        raise ValueError(f"The schema has a pattern that cannot be used: {error}.") from None
     except OverflowError:
         raise ValueError("A number is too large to be checked against the schema.") from None
     except OutOfTime:
@@ -117,8 +115,12 @@ def _identity(value: Any) -> Hashable:
 
 
 def _search(pattern: str, text: str) -> Any:
-    allowance = _allowance.get(None)
-    return re.search(pattern, text) if allowance is None else patterns.search(pattern, text, allowance)
+    if (allowance := _allowance.get(None)) is None:
+        return re.search(pattern, text)
+    try:
+        return patterns.search(pattern, text, allowance)
+    except patterns.BadPattern as error:
+        raise ValueError(f"The schema's pattern {pattern[:120]!r} cannot be used: {error}. Rewrite it.") from None
 
 
 # The library has no setting for its regular expressions, and calls `re.search` for four keywords, partly from helpers

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from loops.engine.definitions import kinds
+from loops.tools.schemas import conform
 from rulings.errors import Refused
 
 LOOP = {"name": "codes", "input": {"pattern": "^a{30000}$"}, "steps": [{"id": "one", "transform": 1}]}
@@ -12,3 +13,8 @@ def test_a_pattern_that_apply_refuses_does_not_keep_a_stored_loop_from_loading(e
     with pytest.raises(Refused, match="not a usable pattern"):
         engine.apply(json.dumps({"kind": "loop", **LOOP}))
     assert kinds.parse("loop", LOOP).input == LOOP["input"]
+
+
+def test_a_value_that_meets_such_a_pattern_is_refused_with_the_pattern_named():
+    with pytest.raises(ValueError, match=r"The schema's pattern '\(\?x\) a' cannot be used: .* Rewrite it"):
+        conform({"pattern": "(?x) a"}, "a")
