@@ -41,7 +41,7 @@ def install(by: User, loops: Iterable[str]) -> None:
 
 @cache
 def names() -> list[str]:
-    """Of every pack. Each is one file, which holds the one loop of that name."""
+    """List the names of all the packs. Each is one file, which holds the one loop of that name."""
     return sorted(path.stem for path in FOLDER.glob("*.yaml"))
 
 

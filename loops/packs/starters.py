@@ -65,13 +65,13 @@ def install(by: User, slug: str, answers: dict[str, Any]) -> Definition:
 
 
 def slug_of(name: str) -> str | None:
-    """The starter that a loop of this name would have been made from."""
+    """Name the starter that a loop of this name would have been made from."""
     slug = re.sub(r"-\d+$", "", name)
     return slug if slug in SLUGS else None
 
 
 def refilled(slug: str, loop: dict[str, Any]) -> str:
-    """The starter's YAML, with the name, the answers and the model of a loop that was made from it."""
+    """Give the starter's YAML, with the name, the answers and the model of a loop that was made from it."""
     starter = get(slug)
     answers = {
         question: schema["default"]
@@ -82,7 +82,7 @@ def refilled(slug: str, loop: dict[str, Any]) -> str:
 
 
 def without_answers(loop: dict[str, Any]) -> dict[str, Any]:
-    """A loop's fields, less all that `refilled` carries over."""
+    """Give a loop's fields, less all that `refilled` carries over."""
     loop = deepcopy(loop) | {"name": ""}
     for schema in _questions(loop).values():
         schema.pop("default", None)
@@ -98,7 +98,7 @@ def _questions(loop: dict[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _with_a_model(value: Any) -> Iterator[dict[str, Any]]:
-    """Each mapping in a loop's steps that names a model."""
+    """Find each mapping in a loop's steps that names a model."""
     if isinstance(value, dict):
         if isinstance(value.get("model"), str):
             yield value

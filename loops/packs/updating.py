@@ -33,11 +33,11 @@ class Offer:
     """The release's version of a loop, where the one in use says something else."""
 
     source: str
-    """Empty if a starter's answers do not fit it."""
+    """Its YAML, which is empty if a starter's answers do not fit it."""
     edited: bool
     base: Version
     is_new: bool
-    """The release has changed it since its base."""
+    """Whether the release has changed the loop since its base."""
     problem: str
 
 
@@ -105,21 +105,21 @@ def _update(ready_made: ReadyMadeLoop) -> None:
             if _pack_of(loop.name) and not _is_as_released(ready_made.base):
                 outdated = True
                 if _is_as_released(loop.current):  # The owner has made the same change already.
-                    return follow_definition(loop)
+                    follow_definition(loop)
+                    return
                 if not _is_edited(ready_made):
                     _apply_release(installing.INSTALLER, loop.current)
-                    return None
+                    return
     except Exception as error:
         problem = _causes(error)
         if problem != ready_made.problem:
             log(installing.INSTALLER, f"could not update the ready-made loop {loop}: {problem}", loop.subject)
             logger.warning("The loop %s stays as it is: %s", loop, problem, exc_info=not isinstance(error, Refused))
     ReadyMadeLoop.objects.filter(pk=loop.pk).update(release=_release(), outdated=outdated, problem=problem)
-    return None
 
 
 def _apply_release(by: User, current: Version) -> Applied:
-    """Ready-made loops that it calls, and that this console has never had, come with it."""
+    """Save the release's version of a loop, with any ready-made loop that it calls and this console never had."""
     batch = _released(current)
     had = set(Definition.objects.filter(kind="loop").values_list("name", flat=True))
     for document in batch:  # The list grows as called loops are found.
@@ -140,11 +140,9 @@ def _released(current: Version) -> list[Document]:
 
 
 def _is_edited(ready_made: ReadyMadeLoop) -> bool:
-    """Going back to an earlier version is a choice of the owner's, and so an edit."""
     loop = ready_made.loop
     assert loop.current
-    went_back = loop.versions.filter(candidate=False, number__gt=loop.current.number).exists()
-    return went_back or _meaning(loop.name, loop.current.data) != _meaning(loop.name, ready_made.base.data)
+    return _meaning(loop.name, loop.current.data) != _meaning(loop.name, ready_made.base.data)
 
 
 def _is_as_released(version: Version) -> bool:
@@ -153,7 +151,7 @@ def _is_as_released(version: Version) -> bool:
 
 
 def _meaning(name: str, data: dict[str, Any]) -> dict[str, Any]:
-    """What is compared. Comments and layout are not, nor is what a starter's form filled in."""
+    """Give the fields by which two versions are compared, which leave out what a starter's form filled in."""
     return starters.without_answers(data) if starters.slug_of(name) else data
 
 
@@ -162,7 +160,7 @@ def _pack_of(name: str) -> str:
 
 
 def _causes(error: Exception) -> str:
-    """Without line numbers, which are those of a file that the owner has not seen."""
+    """Say what went wrong, without line numbers, which are those of a file that the owner has not seen."""
     if isinstance(error, Invalid):
         return " ".join(problem.cause for problem in error.problems)
     return str(error) if isinstance(error, Refused) else f"{type(error).__name__}: {error}"
@@ -175,5 +173,5 @@ def _shipped(pack: str) -> dict[str, Any]:
 
 @cache
 def _release() -> str:
-    """A digest of every pack, so that changing one is all that it takes to ship the change."""
+    """Give a digest of every pack, so that changing one is all that it takes to ship the change."""
     return sha256("\0".join(map(installing.text, installing.names())).encode()).hexdigest()

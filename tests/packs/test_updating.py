@@ -88,7 +88,7 @@ def test_a_disabled_loop_stays_disabled_and_a_removed_one_removed(engine, greet,
     assert "three" in current().source
 
 
-def test_going_back_is_an_edit_and_a_candidate_is_not(engine, greet, release):
+def test_going_back_to_an_earlier_releases_version_is_an_edit_and_a_candidate_is_not(engine, greet, release):
     versions.propose(engine.owner, greet, MINE)
     release("greet", GREET.replace("one", "two"))
     assert current().number == 3
@@ -96,6 +96,13 @@ def test_going_back_is_an_edit_and_a_candidate_is_not(engine, greet, release):
     versions.adopt(engine.owner, versions.get(greet, 1), 3)
     release("greet", GREET.replace("one", "three"))
     assert current().number == 1
+
+
+def test_undoing_an_edit_by_going_back_makes_the_loop_follow_again(engine, greet, release):
+    engine.apply(MINE)
+    versions.adopt(engine.owner, versions.get(greet, 1), 2)
+    release("greet", GREET.replace("one", "two"))
+    assert engine.run("greet").output == "two"
 
 
 def test_a_loop_of_the_owners_with_a_packs_name_is_left_alone(engine, release):

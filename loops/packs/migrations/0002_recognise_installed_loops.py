@@ -54,7 +54,7 @@ def mappings(value: Any) -> Iterator[dict[str, Any]]:
 
 
 def digest(pack: str, data: dict[str, Any]) -> str:
-    """Of what a loop says, less the name, the answers and the model that a starter's form filled in."""
+    """Give a digest of what a loop says, less the name, the answers and the model that a starter's form filled in."""
     data = deepcopy(data) | {"name": pack}
     if pack in STARTERS:
         for question in (data.get("input") or {}).get("properties", {}).values():
