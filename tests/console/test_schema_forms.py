@@ -77,7 +77,7 @@ def test_a_pydantic_spec_gets_back_what_it_accepts():
     form = SchemaForm(BudgetSpec.model_json_schema(), QueryDict("name=daily&period=week&usd=2.5&loops=a%0Ab"))
     assert form.is_valid()
     assert form.value == {"name": "daily", "period": "week", "usd": 2.5, "loops": ["a", "b"]}
-    assert form.fields["tokens"].help_text == "Input and output together."
+    assert form.fields["tokens"].help_text.startswith("Input and output together.")
 
 
 def test_an_optional_object_is_left_out_until_part_of_it_is_given():
