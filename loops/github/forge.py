@@ -10,6 +10,7 @@ from loops.repos import forges
 from loops.repos.models import Candidate, Item
 from loops.repos.spec import RepoSpec
 from loops.tools import Call
+from loops.tools.base import TryLater
 
 # As in 'Required status check "test" is expected.' and '2 of 2 required status checks are in progress.'
 CHECKS_PENDING = re.compile(r"required status check.*\b(expected|in progress|queued|pending)\b", re.IGNORECASE)
@@ -56,7 +57,7 @@ class GitHubForge:
             return self.github.write("PUT", f"pulls/{number}/merge", {"sha": head, "merge_method": method})["sha"]
         except GitHubError as error:
             if error.status == 405 and CHECKS_PENDING.search(str(error)) and not CHECKS_FAILED.search(str(error)):
-                raise forges.ChecksPending(str(error)) from None
+                raise TryLater(str(error)) from None
             raise
 
     def close_pull(self, number: int, why: str) -> None:

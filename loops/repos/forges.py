@@ -5,16 +5,12 @@ from typing import NamedTuple, Protocol
 
 from loops.repos.models import Item
 from loops.repos.spec import RepoSpec
-from loops.tools import Call, ToolError
+from loops.tools import Call
 
 
 class Pull(NamedTuple):
     number: int
     link: str
-
-
-class ChecksPending(ToolError):
-    """The service will not merge until checks that it requires have ended."""
 
 
 class Forge(Protocol):
@@ -27,7 +23,10 @@ class Forge(Protocol):
         """From the branch `head`, which is already pushed, into `base`. If one is open, give that one."""
 
     def merge_pull(self, number: int, head: str) -> str:
-        """Only if its head is this very commit. Gives the commit that landed, also if it was merged before."""
+        """Only if its head is this very commit. Gives the commit that landed, also if it was merged before.
+
+        Raises `TryLater` while checks that the service requires have yet to end.
+        """
 
     def close_pull(self, number: int, why: str) -> None: ...
 

@@ -1,6 +1,5 @@
 """Whether a candidate may land, who must agree, and landing it."""
 
-import time
 from contextlib import suppress
 from typing import Any
 
@@ -16,11 +15,7 @@ from loops.repos.reviewing import LONGEST_DIFF
 from loops.repos.spec import RepoSpec
 from loops.tools import Call, ToolError
 from loops.tools.base import NothingHappened
-from rulings.connections import release_connection
 from rulings.errors import Refused
-
-WAIT_FOR_CHECKS = 3600  # Seconds.
-LOOK_AGAIN = 30
 
 
 def refusal(candidate: Candidate, repo: RepoSpec, loops: tuple[str, ...]) -> str | None:
@@ -93,26 +88,7 @@ def close_pulls(item: Item, repo: RepoSpec, call: Call) -> None:
 
 
 def merge(candidate: Candidate, call: Call) -> str | None:
-    """The commit that landed, or None if the base has moved.
-
-    A forge's CI first sees the change once it is approved, so this waits for the checks that the forge requires.
-    Every try looks at the law, the item and the base afresh.
-    """
-    deadline = time.monotonic() + WAIT_FOR_CHECKS
-    while True:
-        try:
-            return _try_to_merge(candidate, call)
-        except forges.ChecksPending as pending:
-            if time.monotonic() >= deadline:
-                raise ToolError(f"{pending} Resume the run once those checks have passed.") from None
-        release_connection()
-        if call.abandoned.wait(LOOK_AGAIN):
-            raise NothingHappened
-        candidate = candidates.get(candidate.name)
-
-
-def _try_to_merge(candidate: Candidate, call: Call) -> str | None:
-    """After a crash it finds what it had done."""
+    """The commit that landed, or None if the base has moved. After a crash it finds what it had done."""
     if candidate.state == Candidate.State.MERGED:
         return candidate.landed_as
     repo = repo_of(candidate)

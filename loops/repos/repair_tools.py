@@ -106,7 +106,7 @@ def publish_candidate(candidate: str, call: Call) -> str | None:
 
 
 @register
-@tool(effect="idempotent", timeout=3 * SECONDS + merging.WAIT_FOR_CHECKS, asks=merging.asks, for_agents=False)
+@tool(effect="idempotent", timeout=3 * SECONDS, asks=merging.asks, for_agents=False)
 def merge_candidate(candidate: str, call: Call) -> dict[str, Any]:
     """Merge a verified candidate. Gives `merged`, which is false if its base has moved, and the `commit`."""
     commit = merging.merge(candidates.get(candidate), call)

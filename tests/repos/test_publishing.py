@@ -1,13 +1,14 @@
 """No candidate leaves the machine before the approval or the ruling that allows it."""
 
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
+import time_machine
+from django.utils import timezone
 
 from loops.engine import bulk, pauses
 from loops.packs import installing
-from loops.repos import merging
-from loops.repos.git import Mirror
 from loops.repos.models import Candidate, Item
 from tests.console.operating import client_of, words
 from tests.repos.repairing import does, finds, prepare, repair
@@ -134,36 +135,63 @@ def test_at_l3_a_ruling_that_holds_the_merge_holds_the_push(engine, repository, 
     assert not has_left()
 
 
+@pytest.fixture
+def later(engine):
+    """Moves the clock on, and gives the run as it then stands."""
+    with time_machine.travel(timezone.now()) as clock:
+
+        def move(run, minutes):
+            clock.shift(timedelta(minutes=minutes))
+            return engine.settle(run)
+
+        yield move
+
+
 @pytest.mark.once
-def test_a_merge_waits_for_required_checks_and_not_for_failed_ones(engine, repository, github, has_left, monkeypatch):
-    monkeypatch.setattr(merging, "LOOK_AGAIN", 0)
+def test_a_merge_waits_for_required_checks_with_no_worker(engine, repository, github, has_left, later):
     prepare(engine, repository, more=github.field)
     run = repair(engine, does(), finds())
     github.fail("PUT", 405, 'Required status check "test" is expected.')
-    github.fail("PUT", 405, "2 of 2 required status checks have not succeeded: 1 expected and 1 failing.")
 
     run = engine.approve(run)
+    assert (run.state, run.waits_for, '"test" is expected' in run.detail) == ("waiting", "time", True)
 
-    assert (run.state, "1 failing" in run.detail) == ("failed", True)
+    assert later(run, minutes=1).output["outcome"] == "merged"
+    assert (run.pauses.count(), Candidate.objects.get().approved_by) == (1, engine.owner.username)
     assert github.writes == [*OPENED_AND_MERGED, OPENED_AND_MERGED[1]]
 
 
 @pytest.mark.once
-def test_a_pull_request_is_replaced_if_its_base_moves_while_ci_runs(engine, repository, github, has_left, monkeypatch):
+@pytest.mark.parametrize(
+    ("answer", "minutes"),
+    [
+        ("2 of 2 required status checks have not succeeded: 1 expected and 1 failing.", 1),
+        ('Required status check "test" is queued.', 61),
+    ],
+)
+def test_a_merge_gives_up_on_checks_that_fail_or_take_an_hour(
+    engine, repository, github, has_left, later, answer, minutes
+):
+    prepare(engine, repository, more=github.field)
+    run = repair(engine, does(), finds())
+    github.fail("PUT", 405, 'Required status check "test" is expected.')
+    github.fail("PUT", 405, answer)
+
+    run = later(engine.approve(run), minutes=minutes)
+
+    assert (run.state, answer in run.detail) == ("failed", True)
+    assert engine.approve(engine.resume(run)).output["outcome"] == "merged"
+
+
+@pytest.mark.once
+def test_a_pull_request_is_replaced_if_its_base_moves_while_ci_runs(engine, repository, github, has_left, later):
     prepare(engine, repository, more=github.field)
     run = repair(engine, does(), finds(), finds())
     github.fail("PUT", 405, 'Required status check "test" is in progress.')
-    monkeypatch.setattr(merging, "LOOK_AGAIN", 0)
-    fetch = Mirror.fetch
+    engine.approve(run)
+    repository.commit({"README": "Sums.\n"})
 
-    def fetch_after_a_commit(mirror, branch=None):
-        if len(github.writes) == 2:
-            monkeypatch.setattr(Mirror, "fetch", fetch)
-            repository.commit({"README": "Sums.\n"})
-        return fetch(mirror, branch)
+    run = later(run, minutes=1)
 
-    monkeypatch.setattr(Mirror, "fetch", fetch_after_a_commit)
-
-    run = engine.approve(run)
     assert (run.state, [pull["state"] for pull in github.issues.values()]) == ("waiting", ["closed"])
     assert engine.approve(run).output["outcome"] == "merged"
