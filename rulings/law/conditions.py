@@ -68,6 +68,7 @@ class ConditionSandbox(expressions.Sandbox):
             "abs": lambda value: value.copy_abs() if isinstance(value := _operand(value), Decimal) else abs(value),
             "round": _rounded,
             "sum": self._sum,
+            "unique": self._unique,
             "sort": self._sorted,
             "min": partial(self._first_in_order, False),
             "max": partial(self._first_in_order, True),
@@ -118,6 +119,16 @@ class ConditionSandbox(expressions.Sandbox):
             for item in map(_operand, map(filters.make_attrgetter(self, attribute), items)):
                 total = item if isinstance(item, timedelta) and not total else total + item
         return total
+
+    def _unique(self, items: Iterable[Any], case_sensitive: bool = False, attribute: Any = None) -> list[Any]:
+        part_of = filters.make_attrgetter(self, attribute)
+        firsts: dict[Any, Any] = {}
+        for item in items:
+            part = part_of(item)
+            key = as_number(part) if isinstance(part, float) else meaning(part)
+            first = firsts.setdefault(key.lower() if isinstance(key, str) and not case_sensitive else key, item)
+            self.compare("eq", part_of(first), part)  # This raises if it is only a guess that the two are the same.
+        return list(firsts.values())
 
     def _sorted(
         self, items: Iterable[Any], reverse: bool = False, case_sensitive: bool = False, attribute: Any = None
