@@ -15,8 +15,8 @@ from console.processes.web import answering, listen
 from loops.delivery import addresses
 from loops.engine import queue
 from loops.engine.walk import draining
-from loops.tools.descriptions import hide_from_children
 from loops.watchers import vigil
+from rulings.credentials import hide_from_children
 from rulings.errors import Refused
 from rulings.law import guards
 from rulings.people import links

@@ -61,7 +61,7 @@ def current() -> Server | None:
     if from_environment():
         given = {name: os.environ.get(PREFIX + name.upper()) for name in FIELDS}
         try:
-            return parse(given | {"secret": secrets.read(f"{PREFIX}SECRET")})
+            return parse(given | {"secret": secrets.read(f"{PREFIX}SECRET", even_a_credential=True)})
         except Refused as refusal:
             raise Refused(f"The {PREFIX}* variables cannot be used. {refusal}") from None
     saved = SavedServer.objects.first()

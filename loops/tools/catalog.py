@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 
 from loops.tools.base import Tool, ToolError
 from loops.tools.decorator import tool_of
-from loops.tools.descriptions import described_files, is_credential
+from loops.tools.descriptions import described_files
 from loops.tools.files import ToolFile, checking_as_machine, folder, tool_files
 from loops.tools.mcp import AllowedTool, McpSpec
 from loops.tools.reserved import RESERVED
+from rulings.credentials import is_credential
 from rulings.errors import suggest
 
 T = TypeVar("T")

@@ -4,7 +4,6 @@ Pages, the API and most commands hold the right to record rulings. So they have 
 load the files. It gets no database and none of Loopcourt's credentials, and it answers in JSON.
 """
 
-import ctypes
 import json
 import os
 import subprocess
@@ -20,19 +19,9 @@ from django.conf import settings
 from loops.tools.base import Arguments, Call, Tool, ToolError
 from loops.tools.files import Source, ToolFile, sources
 from rulings.connections import release_connection
+from rulings.credentials import is_credential
 
 PATIENCE = 30  # Seconds.
-CREDENTIALS = {
-    "DATABASE_URL",
-    "REDIS_URL",
-    "LOOPCOURT_SECRET_KEY",
-    "LOOPCOURT_TOKEN",
-    "PGPASSWORD",
-    "PGPASSFILE",
-    "PGSERVICEFILE",
-    "PGSSLKEY",
-}
-PR_SET_DUMPABLE = 4
 
 _lock = threading.Lock()
 
@@ -42,18 +31,6 @@ def described_files() -> list[ToolFile]:
     now = tuple(sources())
     with _lock:
         return _describe_once(now)
-
-
-def is_credential(variable: str) -> bool:
-    """Whether this environment variable would let its holder into the console's database or API."""
-    password = settings.DATABASES["default"].get("PASSWORD")
-    return variable in CREDENTIALS or bool(password and os.environ.get(variable) == password)
-
-
-def hide_from_children() -> None:
-    """On Linux a program can read the environment and memory of its user's other processes, unless they opt out."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 @lru_cache(maxsize=1)

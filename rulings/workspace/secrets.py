@@ -11,6 +11,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
+from rulings.credentials import is_credential
 from rulings.errors import Refused
 from rulings.workspace.models import Secret
 
@@ -36,8 +37,13 @@ def forget(name: str) -> None:
     Secret.objects.filter(name=name).delete()
 
 
-def read(name: str) -> str | None:
-    """The environment variable of that name, or else what was pasted under it."""
+def read(name: str, *, even_a_credential: bool = False) -> str | None:
+    """The environment variable of that name, or else what was pasted under it.
+
+    Definitions name secrets, and the worker role can write definitions. So Loopcourt's own credentials are refused.
+    """
+    if is_credential(name) and not even_a_credential:
+        raise Refused(f"{name} holds one of Loopcourt's own credentials, which are sent nowhere. Name another secret.")
     value = os.environ.get(name, "").strip()
     if not value and (secret := Secret.objects.filter(name=name).first()):
         value = _unseal(secret)

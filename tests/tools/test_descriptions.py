@@ -10,6 +10,8 @@ import pytest
 
 from console.processes.web import PeoplesRequests
 from loops.engine import pauses
+from loops.github.client import GitHub
+from loops.repos.spec import RepoSpec
 from loops.tools import ToolError, catalog, descriptions
 from loops.tools.catalog import Catalog
 from loops.tools.mcp import McpSpec
@@ -113,6 +115,28 @@ def test_no_server_is_handed_the_consoles_credentials_outside_a_run(site, monkey
         with pytest.raises(ToolError, match="asks for DATABASE_URL, which is Loopcourt's own"):
             Catalog([McpSpec(name="shop", tools=["add"], **reached)]).get("add")
     assert site.requests == []
+
+
+@pytest.mark.parametrize("field", ["api_key_env: DATABASE_URL", "headers_env: {x-token: POSTGRES_PASSWORD}"])
+def test_no_model_is_sent_the_consoles_credentials(engine, client, site, monkeypatch, settings, field):
+    monkeypatch.setenv("DATABASE_URL", "postgres://owner:made-up@127.0.0.1/console")
+    monkeypatch.setenv("POSTGRES_PASSWORD", "made-up")
+    monkeypatch.setitem(settings.DATABASES["default"], "PASSWORD", "made-up")
+    address, price = site.serve("/v1"), "price: {input: 1, output: 1}"
+    engine.apply(f"{{kind: model, name: m, model: 'openai:a', base_url: '{address}', {price}, {field}}}")
+    client.force_login(engine.owner)
+
+    form = {"provider": "openai-compatible", "base_url": address, "saved": "m"}
+    pages = [client.post("/settings/models/-/list/", form), client.post("/settings/models/m/test/", follow=True)]
+
+    assert ["own credentials" in page.text for page in pages] == [True, True]
+    assert site.requests == []
+
+
+def test_github_is_not_sent_the_consoles_credentials(db):
+    github = {"repository": "acme/calc", "token_env": "LOOPCOURT_SECRET_KEY"}
+    with pytest.raises(Refused, match="LOOPCOURT_SECRET_KEY holds one of Loopcourt's own credentials"):
+        GitHub(RepoSpec(name="calc", git="/srv/calc", checks=["true"], github=github))
 
 
 def test_a_file_cannot_record_a_ruling_as_it_loads(engine):

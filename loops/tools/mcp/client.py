@@ -69,7 +69,7 @@ def _endpoint(server: McpSpec) -> Endpoint:
     values = {}
     for name in server.secret_names:
         try:
-            value = secrets.read(name)
+            value = secrets.read(name, even_a_credential=True)  # Outside a run, the catalog has refused those.
         except Refused as error:
             raise ToolError(str(error)) from None
         if value is None:
