@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from loops.providers.portal import portal
 from loops.tools import Call, OutcomeUnknown, ToolError
 from loops.tools.catalog import Catalog, UnknownTool
-from loops.tools.mcp import McpSpec
+from loops.tools.mcp import McpSpec, connections
 from loops.tools.mcp.connections import close_all
 from rulings.workspace import secrets
 from tests.standins import mcp_server
@@ -65,6 +65,14 @@ def test_allowed_tools_are_described_validated_and_called(server, use):
         use("add", servers=[server])
     with pytest.raises(ToolError, match=r"has no tool 'ad'. Did you mean 'add'"):
         use("ad", servers=[server])
+
+
+def test_a_server_that_prints_too_long_a_line_is_ended(use, monkeypatch):
+    monkeypatch.setattr(connections, "LARGEST_REPLY", 20_000)
+    monkeypatch.setenv("PADDING", "x" * 20_000)
+    wordy = STDIO.model_copy(update={"name": "wordy", "env": ["PADDING"]})
+    with pytest.raises(OutcomeUnknown, match="A reply is over 20,000 bytes"):
+        use("whoami", servers=[wordy])
 
 
 def test_an_abandoned_call_has_an_unknown_outcome_and_the_server_goes_on(server, use, tmp_path):

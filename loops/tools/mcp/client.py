@@ -109,4 +109,5 @@ async def _send(connection: Connection, name: str, arguments: Arguments) -> type
     except Exception as error:
         if isinstance(error, MCPError) and error.code not in NO_VERDICT:
             raise ToolError(f"{server} refused the call: {cause(error)}") from None
-        raise OutcomeUnknown(f"{server} was sent the call and gave no result: {cause(error)}") from None
+        why = cause(error) + connection.last_words()
+        raise OutcomeUnknown(f"{server} was sent the call and gave no result: {why}") from None

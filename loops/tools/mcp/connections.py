@@ -39,6 +39,7 @@ class Endpoint:
 class Connection:
     client: Client
     tools: dict[str, types.Tool]
+    stderr: IO[bytes]
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
@@ -69,17 +70,25 @@ class Connection:
             listed += page.tools
         self.tools = {tool.name: tool for tool in listed}
 
+    def last_words(self) -> str:
+        """A sentence with the end of what the server wrote to its standard error, to go after another."""
+        if self.stderr.closed:
+            return ""
+        self.stderr.seek(max(0, self.stderr.seek(0, os.SEEK_END) - LAST_WORDS_BYTES))
+        words = self.stderr.read().decode(errors="replace").strip()
+        return f" It last wrote: {words}" if words else ""
+
     async def _hold(self) -> None:
-        with tempfile.TemporaryFile("a+b") as stderr:  # Not our own, where secrets would go unredacted.
+        with tempfile.TemporaryFile("a+b") as self.stderr:  # Not our own, where secrets would go unredacted.
             try:
                 with anyio.fail_after(CONNECT_SECONDS) as connecting:
-                    async with self._client(stderr) as self.client:
+                    async with self._client(self.stderr) as self.client:
                         await self.list_tools()
                         connecting.deadline = float("inf")
                         self.settled.set()
                         await self.unwanted.wait()
             except Exception as error:
-                self.failure = cause(error) + _last_words(stderr)
+                self.failure = cause(error) + self.last_words()
             finally:
                 self.retired = True
                 self.settled.set()
@@ -90,8 +99,8 @@ class Connection:
         if self.endpoint.url:
             return Client(_over_http(self.endpoint.url, self.endpoint.secrets), **options)
         # On Windows the library ties the server to us with a job object.
-        tether = [sys.executable, "-I", "-S", str(TETHER), str(os.getpid())] if os.name == "posix" else []
-        command, *args = tether + list(self.endpoint.command)
+        tether = [sys.executable, "-I", "-S", str(TETHER), str(os.getpid()), str(LARGEST_REPLY)]
+        command, *args = [*tether, *self.endpoint.command] if os.name == "posix" else self.endpoint.command
         program = StdioServerParameters(command=command, args=args, env=self.endpoint.secrets)
         return Client(stdio_client(program, errlog=stderr), **options)
 
@@ -144,9 +153,3 @@ def cause(error: BaseException) -> str:
     if isinstance(error, TimeoutError):
         return f"no answer within {CONNECT_SECONDS} seconds."
     return f"{str(error).rstrip('.') or type(error).__name__}."
-
-
-def _last_words(stderr: IO[bytes]) -> str:
-    stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - LAST_WORDS_BYTES))
-    words = stderr.read().decode(errors="replace").strip()
-    return f" It last wrote: {words}" if words else ""
