@@ -18,7 +18,7 @@ import re
 import time
 import typing
 import urllib.request
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, is_dataclass, replace
@@ -293,7 +293,9 @@ def _as_argument(value: Any) -> Any:
             return f"{'-' * (value.days < 0)}PT{abs(value).total_seconds():f}S"
         case Mapping():
             return {str(_as_argument(key)): _as_argument(item) for key, item in value.items()}
-        case list() | tuple() | set() | frozenset():
+        case bytes() | bytearray():
+            return value.decode(errors="replace")
+        case Sequence() | Set() | ValuesView():
             return [_as_argument(item) for item in value]
     if not _is_framework_state(type(value)):
         if hasattr(value, "model_dump"):
@@ -302,7 +304,7 @@ def _as_argument(value: Any) -> Any:
             return {each.name: _as_argument(getattr(value, each.name)) for each in fields(value) if each.repr}
         if type(value).__str__ is not object.__str__:  # A mere repr may list a client's address and key.
             return str(value)
-    return f"<{type(value).__name__}>"
+    return f"<{type(value).__name__} object>"  # A ruling that reads this refuses the call.
 
 
 def _edited(value: Any, edit: Any) -> Any:
@@ -316,6 +318,8 @@ def _edited(value: Any, edit: Any) -> Any:
             return type(value)(edit)
         case None | str() | int() | float(), _:
             return edit
+        case bytes(), str():
+            return edit.encode()
         case Decimal() | UUID() | PurePath(), str() | int() | float():
             return type(value)(str(edit))
         case date() | time_of_day(), _:

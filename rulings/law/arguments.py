@@ -4,12 +4,14 @@ The types come from the tool's JSON Schema. Where there is none, as with a coope
 is all there is to go by.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from jinja2 import StrictUndefined
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -18,6 +20,8 @@ from rulings.law.spellings import BY_FORMAT, NUMBER, PATH, URL, Spelling, guesse
 
 Schema = Mapping[str, Any]
 TYPE_KEYWORDS = {"type", "enum", "const", "properties", "items", "format"}
+ONLY_A_CLASS = re.compile(r"<\w+ object>")
+"""What `loopcourt_client` sends for an argument that it cannot spell."""
 
 
 class CannotJudge(ValueError):
@@ -115,6 +119,10 @@ def _schema_at(option: Schema, key: str | int) -> Any:
 UNKNOWN = ArgumentType(None)
 
 
+class Unseen(StrictUndefined):
+    """An argument that was given, but whose value the console was not shown."""
+
+
 class Typed:
     """An argument that knows its type. An underscore keeps an attribute out of a condition's reach."""
 
@@ -166,6 +174,8 @@ def typed(value: Any, declared: ArgumentType) -> Any:
         return {typed(key, UNKNOWN): typed(part, declared.part(key)) for key, part in value.items()}
     if isinstance(value, list):
         return [typed(item, declared.part(index)) for index, item in enumerate(value)]
+    if isinstance(value, str) and not declared.json_types and ONLY_A_CLASS.fullmatch(value):
+        return Unseen(f"the agent showed only {value}, not its value. Have it pass plain data")
     known: Typed
     if isinstance(value, str) and not declared.is_plain_text:
         known = TypedText(value)

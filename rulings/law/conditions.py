@@ -14,7 +14,7 @@ from jinja2 import Undefined, filters, pass_context
 from jinja2.runtime import Context
 
 from rulings import expressions
-from rulings.law.arguments import CannotJudge, TypedText, as_number, meaning, shown
+from rulings.law.arguments import CannotJudge, TypedText, Unseen, as_number, meaning, shown
 from rulings.law.comparing import compare
 from rulings.law.spellings import DATE, DURATION
 
@@ -87,7 +87,10 @@ class ConditionSandbox(expressions.Sandbox):
             obj = meaning(obj)
         if isinstance(obj, datetime) and obj.tzinfo:
             obj = obj.astimezone(self.zone)
-        return super().getattr(obj, attribute)
+        return _seen(super().getattr(obj, attribute))
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        return _seen(super().getitem(obj, argument))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Python's own `count` would find no 40 among amounts that are spelt "40.00", nor its `get` the key "7"."""
@@ -144,6 +147,13 @@ class ConditionSandbox(expressions.Sandbox):
 
     def _first_in_order(self, reverse: bool, items: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
         return next(iter(self._sorted(items, reverse, *args, **kwargs)), self.undefined("the list is empty"))
+
+
+def _seen(value: Any) -> Any:
+    """Refuse at once to read an unseen argument, which `is defined` and `default` would take for an absent one."""
+    if isinstance(value, Unseen):
+        value._fail_with_undefined_error()
+    return value
 
 
 def _is_number(value: Any) -> bool:

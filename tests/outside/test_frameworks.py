@@ -1,6 +1,7 @@
 """`@court.tool` under real agent frameworks, against a real console. Only the model is a stand-in."""
 
 import asyncio
+from collections import deque
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -122,7 +123,7 @@ def test_only_data_is_shown_as_an_argument(court):
     with court.run("support"):
         assert charge(Customer("Ada", "4242"), Connection(), "made-up", {"key": 1}, {"key": 2}) == "made-up"
 
-    shown = {"customer": {"name": "Ada"}, "database": "<Connection>", "mode": "RunContext"}
+    shown = {"customer": {"name": "Ada"}, "database": "<Connection object>", "mode": "RunContext"}
     assert Body.objects.get().arguments == shown
     with pytest.raises(ValueError, match="no parameter 'kye'"):
         court.tool(lambda key: key, hide=["kye"])
@@ -143,6 +144,7 @@ TYPED = {
     "day": (date(2027, 1, 2), "2027-01-02", "2027-03-04", date(2027, 3, 4)),
     "at": (NOON, "2027-01-02T12:00:00+00:00", "2027-01-02T13:00Z", NOON + timedelta(hours=1)),
     "within": (timedelta(seconds=90), "PT90.000000S", "PT5S", timedelta(seconds=5)),
+    "body": (b"Hello", "Hello", "Bye", b"Bye"),
     "speed": (Speed.SLOW, "slow", "fast", Speed.FAST),
     "lines": ((Line(price=1),), [{"price": "1"}], [{"price": 2}, {"price": 3}], (Line(price=2), Line(price=3))),
 }
@@ -160,6 +162,26 @@ def test_a_typed_argument_is_shown_plainly_and_an_edit_comes_back_in_its_type(co
             ship(**given)
 
     assert Pause.objects.first().args == shown
+
+
+@pytest.mark.once
+def test_rulings_judge_what_the_client_sends_and_refuse_what_it_cannot_show(court, engine):
+    def outcomes(name, when, *values):
+        engine.rule(rule={"kind": "forbid_tool", "tool": name, "when": when})
+        guarded = court.tool(lambda x, connection: "made", name=name)
+        for value in values:
+            try:
+                yield guarded(value, object())
+            except Refused as refusal:
+                yield "unseen" if "showed only <generator object>" in str(refusal) else "refused"
+
+    amounts, days = [Decimal("40.00"), Decimal("5")], [timedelta(days=8), timedelta(days=7)]
+    places = [deque(["prod"]), {"prod": 1}.keys(), b"prod", ["test"], (each for each in ["prod"])]
+    with court.run("support"):
+        assert list(outcomes("credit", "args.get('x') == 40", *amounts)) == ["refused", "made"]
+        assert list(outcomes("extend", "args.x > '7 days'", *days)) == ["refused", "made"]
+        found = outcomes("deploy", "args.x is defined and 'prod' in args.x", *places)
+        assert list(found) == ["refused", "refused", "refused", "made", "unseen"]
 
 
 def test_a_run_that_reported_no_model_call_has_no_known_cost(court, viewer):
