@@ -75,7 +75,8 @@ def test_a_key_that_is_written_into_a_file_is_not_kept(work, monkeypatch):
 
 
 def test_a_long_coding_session_halts_nothing_under_the_default_budget_and_limits(work, engine):
-    engine.apply(import_module("loops.engine.migrations.0004_cache_reads_and_next_call").DEFAULT_BUDGET)
+    upgrade = import_module("loops.engine.migrations.0004_cache_reads_and_next_call")
+    engine.apply(upgrade.DEFAULT_BUDGET.format(tokens=500_000))  # An upgraded console's, which is the smaller.
     usage = {"cache_read_input_tokens": 9_000_000, "cache_creation_input_tokens": 300_000, "output_tokens": 40_000}
 
     run = work({"command": f"echo '{json.dumps(RESULT | {'total_cost_usd': 1.9, 'usage': usage})}'"})
