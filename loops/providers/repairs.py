@@ -25,6 +25,7 @@ CALL_MARKUP = re.compile(
     r"|(?<=[.:!]) ?<tool_call>",
     re.MULTILINE,
 )
+UNOPENED_CALL = re.compile(r"\s*+\{.*</tool_call>\s*\Z", re.DOTALL)  # Small models leave out the opening tag.
 WRAPPING = re.compile(r"(?:\s|</?tool_call>|</function>|\[TOOL_CALLS\]|<\|python_tag\|>)*+")
 FUNCTION = re.compile(r"<function=([\w.-]{1,80})>\s*")
 PARAMETER = re.compile(r"<parameter=([^>\n]{1,200})>\n?(.*?)\n?</parameter>\s*", re.DOTALL)
@@ -64,6 +65,8 @@ def calls_in_text(text: str, offers: list[ToolOffer], given: str) -> tuple[str, 
         if calls := list(_marked_calls(text, markup.start(), offers)):
             return text[: markup.start()].rstrip(), calls
         raise ValueError("The tags hold no call.")
+    if UNOPENED_CALL.match(text):
+        return (text, []) if _is_quoted(text, given) else ("", list(_marked_calls(text, 0, offers)))
     bare = _unfenced(text)
     with suppress(ValueError):
         value, end = read_value(bare)

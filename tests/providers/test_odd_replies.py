@@ -279,6 +279,7 @@ def test_the_older_form_of_a_call_is_read(ask):
     "text",
     [
         'I will look.\n<tool_call>\n{"name": "find", "arguments": {"q": "7", "most": 2}}\n</tool_call>',
+        '{"name": "find", "arguments": {"q": "7", "most": 2}}\n</tool_call>',
         '<think>Hm.</think><tool_call>{"name": "find", "arguments": {"q": "7", "most": 2}}',
         "<tool_call>\n<function=find>\n<parameter=q>\n7\n</parameter>\n<parameter=most>\n2\n</parameter>\n</function>",
         '<function=find>{"q": "7", "most": 2}</function>',
@@ -301,6 +302,7 @@ def test_a_call_written_as_text_is_a_call_and_goes_back_as_one(ask, server, text
     [
         '<tool_call>{"name": "find", "argu',
         "<tool_call>find<arg_key>q</arg_key>",
+        '{"name": "Paris", "arguments": {"q": {"type": "string"}}, "required": ["q"]}\n</tool_call>',
         "<function=find><parameter=q>7",
         "<function=find><parameter=q>7</parameter><parameter=q>8</parameter></function>",
         '<tool_response>{"found": true}</tool_response>',
