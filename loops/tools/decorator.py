@@ -26,6 +26,8 @@ from loops.tools.base import (
 from loops.tools.schemas import explain, require_json
 from rulings.errors import suggest
 
+MASK = "**********"  # What pydantic writes in place of a `SecretStr`.
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -146,9 +148,15 @@ class Signature:
         return schema
 
     def validate(self, arguments: Arguments) -> Arguments:
+        given = arguments
         # The second pass reads the defaults as a repeat would, so a float's default of 5 is 5.0 from the start.
         for _ in range(2):
             arguments = self._parse(arguments).model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
+        if MASK in json.dumps(arguments) and MASK not in json.dumps(given):
+            raise ToolError(
+                "An argument is a pydantic secret, so rulings and the tool would get only asterisks. "
+                "Its owner should make it a plain `str`, or have the tool read the secret from its environment."
+            )
         return arguments
 
     def run(self, arguments: Arguments, call: Call) -> Any:

@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Any
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from loops.tools import Call, ToolError, tool
 from loops.tools.decorator import tool_of
@@ -87,3 +87,13 @@ def test_an_async_tool_with_awkward_names_and_an_awkward_result_works():
 def test_a_wrong_option_is_refused_where_it_is_written(options, told):
     with pytest.raises(ValueError, match=told):
         tool(**options)(lambda: None)
+
+
+def test_an_argument_that_would_turn_into_asterisks_is_refused():
+    @tool
+    def sign_in(note: str, password: SecretStr | None = None) -> None:
+        """Sign in."""
+
+    with pytest.raises(ToolError, match="only asterisks"):
+        tool_of(sign_in).validate({"note": "Hello.", "password": "made-up"})
+    assert tool_of(sign_in).validate({"note": "*" * 10}) == {"note": "*" * 10, "password": None}
