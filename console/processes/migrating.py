@@ -26,7 +26,7 @@ def migrate() -> None:
     """Create or update the tables. Of many commands that start together, one does it while the others wait."""
     with _postgresql_lock() if connection.vendor == "postgresql" else _file_lock():
         try:
-            applied = _migrations_applied()
+            applied = migrations_applied()
         except DatabaseError as error:
             if outages.advice(error):  # Such as a full disk, for which a restore would be the wrong advice.
                 raise
@@ -81,7 +81,7 @@ def migrations_on_disk() -> set[Migration]:
     }
 
 
-def _migrations_applied() -> set[Migration]:
+def migrations_applied() -> set[Migration]:
     if "django_migrations" not in connection.introspection.table_names():
         return set()
     with connection.cursor() as cursor:

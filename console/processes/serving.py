@@ -4,7 +4,6 @@ import socket
 from functools import partial
 
 from django.conf import settings
-from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
 from console.cli.output import show
@@ -76,9 +75,8 @@ def _wait_until_stopped() -> None:
     refusals: list[Refused] = []
 
     def look_at_the_tables() -> None:
-        applied = MigrationRecorder.Migration.objects.values_list("app", "name")
         try:
-            migrating.refuse_newer_data("This console's database", applied)
+            migrating.refuse_newer_data("This console's database", migrating.migrations_applied())
         except Refused as refusal:
             refusals.append(refusal)
             draining.set()

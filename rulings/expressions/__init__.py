@@ -58,6 +58,7 @@ def _failure(source: Any, error: Exception) -> ExpressionError:
     else:
         cause = str(error)[:500].replace("'dict object' has no attribute", "there is no key")
         cause = cause.replace("'None' has no attribute", "the value is null, so it has no")
+        cause = re.sub(r"'[\w.]+ object' has no attribute", "this value has no", cause)
     return ExpressionError(f"Could not work out {str(source).strip()[:120]!r}: {cause.rstrip('.')}.")
 
 
