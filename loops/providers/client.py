@@ -10,20 +10,21 @@ from loops.providers.spec import ModelSpec, fits_in_a_header
 from rulings.errors import Refused
 from rulings.workspace import secrets
 
-__all__ = ["complete", "register_provider", "request_headers"]
+__all__ = ["complete", "key_header", "register_provider", "request_headers"]
 
 
 def request_headers(spec: ModelSpec) -> dict[str, str]:
     """The model's key and its extra headers, by lower-case name. This may query the database."""
-    headers = {}
-    if spec.key_name and spec.provider == "anthropic":
-        headers["x-api-key"] = _secret(spec, spec.key_name, "key")
-    elif spec.key_name:
-        headers["authorization"] = f"Bearer {_secret(spec, spec.key_name, 'key')}"
+    headers = key_header(spec, _secret(spec, spec.key_name, "key")) if spec.key_name else {}
     headers |= {header.lower(): value for header, value in spec.headers.items()}
     for header, name in spec.headers_env.items():
         headers[header.lower()] = _secret(spec, name, f"value for its header {header}")
     return headers
+
+
+def key_header(spec: ModelSpec, key: str) -> dict[str, str]:
+    """Give the header in which the model's provider takes a key."""
+    return {"x-api-key": key} if spec.provider == "anthropic" else {"authorization": f"Bearer {key}"}
 
 
 def _secret(spec: ModelSpec, name: str, what: str) -> str:

@@ -32,6 +32,13 @@ def model_for(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Mod
     return _models[identity]
 
 
+def api_address(spec: ModelSpec) -> str:
+    """Give the address as the provider's SDK takes it. Anthropic's adds the `/v1` itself."""
+    if spec.provider == "anthropic":
+        return (spec.base_url or ANTHROPIC_URL).removesuffix("/v1")
+    return spec.base_url or OPENAI_URL
+
+
 def _openai(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Model:
     from openai import AsyncOpenAI
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -39,7 +46,7 @@ def _openai(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Model
     from loops.providers.openai_models import ChatModel, ResponsesModel
 
     http = ModelHttp(headers)
-    client = AsyncOpenAI(base_url=spec.base_url or OPENAI_URL, api_key=NO_KEY, max_retries=0, http_client=http)
+    client = AsyncOpenAI(base_url=api_address(spec), api_key=NO_KEY, max_retries=0, http_client=http)
     provider = OpenAIProvider(openai_client=client)
     profile: Any = {"json_schema_transformer": None}  # Schemas go as they were written.
     if dialect.protocol == "responses":
@@ -60,8 +67,7 @@ def _anthropic(spec: ModelSpec, headers: dict[str, str]) -> Model:
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
 
-    address = (spec.base_url or ANTHROPIC_URL).removesuffix("/v1")
     http = ModelHttp(headers)
-    client = AsyncAnthropic(base_url=address, api_key=NO_KEY, max_retries=0, http_client=http)
+    client = AsyncAnthropic(base_url=api_address(spec), api_key=NO_KEY, max_retries=0, http_client=http)
     _ = client.beta.messages
     return AnthropicModel(spec.model_name, provider=AnthropicProvider(anthropic_client=client))

@@ -78,14 +78,13 @@ def _fetch(spec: ModelSpec, key: str) -> bytes:
     """No error quotes the server, which may repeat the key. No redirect is followed, since it would carry the key."""
     from loops.providers import connections  # Takes seconds, so it is left until somebody asks for a list.
 
+    base = connections.api_address(spec)
     if spec.provider == "anthropic":
-        base = (spec.base_url or connections.ANTHROPIC_URL).removesuffix("/v1")
         url, headers = f"{base}/v1/models?limit=1000", {"anthropic-version": ANTHROPIC_VERSION}
     else:
-        base = spec.base_url or connections.OPENAI_URL
         url, headers = f"{base}/models", {}
     if key:
-        headers |= {"x-api-key": key} if spec.provider == "anthropic" else {"authorization": f"Bearer {key}"}
+        headers |= client.key_header(spec, key)
         spec = spec.model_copy(update={"base_url": base, "api_key_env": None})  # So that it looks for no other key.
     headers |= client.request_headers(spec)
 
