@@ -66,9 +66,8 @@ def send(letter: Letter, to: str, *, run: int | None = None) -> Delivery:
             key=storable(letter.key), address=user.email.lower(), defaults=content
         )
         unsent = Delivery.objects.filter(pk=delivery.pk, handoff__in=NEVER_LEFT)
-        unsent.filter(retry_at=None).update(
-            deferred_since=None, dismissed=False
-        )  # It is not a retry, so it begins anew.
+        # What is not a retry begins anew.
+        unsent.filter(retry_at=None).update(deferred_since=None, dismissed=False)
         claimed = unsent.filter(Q(retry_at=None) | Q(retry_at__lte=timezone.now())).update(**content, **attempt)
         delivery.refresh_from_db()
     return _hand_off(server, delivery, user.email) if claimed and server else delivery

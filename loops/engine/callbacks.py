@@ -30,9 +30,9 @@ def address(run: Run) -> str:
     return f"{settings.LOOPCOURT_URL}/callbacks/{run.pk}/{_token(run)}"
 
 
-def may_know(reader: User | None) -> bool:
+def may_know(reader: User) -> bool:
     """Whoever knows an address can answer its run's waits, so it is only for those who may steer runs anyway."""
-    return reader is not None and reader.is_operator and (reader.token is None or reader.token.allows(Scope.RUNS))
+    return reader.is_operator and (reader.token is None or reader.token.allows(Scope.RUNS))
 
 
 def without_tokens(text: str) -> str:

@@ -85,9 +85,8 @@ def _raised(run: Run, name: str, next_call: Amount) -> Value:
         wanted = Decimal(exact_usd(round_up(least)))
     elif name == "tokens" and (least := run.spent.tokens + max(limit, 2 * next_call.tokens)) > wanted:
         wanted = round_up(least)
-    elif (
-        name == "minutes" and run.worked() / 60 > 1.5 * limit
-    ):  # A call in flight is let finish, however long it takes.
+    elif name == "minutes" and run.worked() / 60 > 1.5 * limit:
+        # A call in flight is let finish, however long it takes.
         wanted = ceil(run.worked() / 60 + limit)
     elif name == "model_calls" and run.counted_calls > max(limit + 1, wanted - 1):  # A resume once lowered it.
         wanted = run.counted_calls + limit

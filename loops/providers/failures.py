@@ -164,9 +164,8 @@ def _lasting_refusal(status: int, body: str, spec: ModelSpec, said: str) -> Mode
 
 def _message(body: object) -> object:
     match body:
-        case [inner] | {"error": inner} | {"metadata": {"raw": inner}} if (
-            inner
-        ):  # OpenRouter's `raw` is the host's own.
+        # OpenRouter's `raw` is the host's own error.
+        case [inner] | {"error": inner} | {"metadata": {"raw": inner}} if inner:
             return _message(inner)
         case {"message": inner} if inner:
             return inner
