@@ -1,4 +1,4 @@
-# See docs/containers.md for the four variables that this needs in .env.
+# See docs/how-to/ops/containers.md for the four variables that this needs in .env.
 name: loopcourt
 
 x-loopcourt: &loopcourt

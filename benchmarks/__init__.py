@@ -1,1 +1,1 @@
-"""Measurements. Run one with `python -m benchmarks.NAME`; docs/performance.md has the figures."""
+"""Measurements. Run one with `python -m benchmarks.NAME`; docs/reference/performance.md has the figures."""

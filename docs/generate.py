@@ -131,8 +131,8 @@ def definitions(schema: Schema) -> str:
     kinds_of_check = [row for kind in fields.kinds(checks) for row in fields.rows(kind, but=check["properties"])]
     return page(
         "Fields of definitions",
-        "[Definitions](../definitions.md) and [Steps](../steps.md) say how these work together. `a.b` is the field `b` "
-        "inside `a`, and `a[].b` is that of each item in the list `a`. Every document has a `kind`, and:",
+        "[Definitions](../how-to/runs/definitions.md) and [Steps](../how-to/runs/steps.md) say how these work "
+        "together. `a.b` is the field `b` inside `a`, and `a[].b` is that of each item in the list `a`. Every document has a `kind`, and:",
         table(FIELDS, fields.rows(document)),
         *fields.by_kind(schema, "##", but=document["properties"]),
         "## Steps",
@@ -151,7 +151,7 @@ def rules(schema: Schema) -> str:
     fields = Fields(schema)
     return page(
         "Fields of rulings and rules",
-        "[Case law](../case-law.md) says how rulings are recorded and enforced.",
+        "[Case law](../how-to/law/rulings.md) says how rulings are recorded and enforced.",
         table(FIELDS, fields.rows(fields.part(schema))),
         "## Kinds of rule",
         "A rule is a mapping with a `kind`, and that kind's fields.",
@@ -178,8 +178,8 @@ def tools() -> str:
         blocks += [f"## {heading}", table(["Tool", "Effect", "What it does", "Arguments"], map(row, found))]
     return page(
         "Built-in tools",
-        "The descriptions are those that a model reads. `?` marks an optional argument. [Tools](../tools.md) explains "
-        "effects, and how to add your own.",
+        "The descriptions are those that a model reads. `?` marks an optional argument. "
+        "[Tools](../how-to/runs/tools.md) explains effects, and how to add your own.",
         *blocks,
         "## Parts of the built-in loops",
         "These names are taken too. They serve the loops that come with Loopcourt, and change with them.",
@@ -206,7 +206,8 @@ def commands() -> str:
 
     return page(
         "Commands",
-        "Each follows `loopcourt`. [The command line](../command-line.md) has `--json`, `--as` and exit statuses.",
+        "Each follows `loopcourt`. [The command line](../how-to/workspace/command-line.md) has "
+        "`--json`, `--as` and exit statuses.",
         table(["Command", "What it does", "Options"], rows(loopcourt, "")),
     )
 

@@ -1,4 +1,4 @@
-"""A LangGraph agent under a console's law. The shop is made up. docs/cooperative.md says how to run it."""
+"""A LangGraph agent under a console's law. The shop is made up. docs/how-to/runs/cooperative.md says how to run it."""
 
 import json
 import os

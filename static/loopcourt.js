@@ -1,4 +1,4 @@
-// The console's only script. Pages opt in with data attributes; see docs/contributing-pages.md.
+// The console's only script. Pages opt in with data attributes; see docs/contributing/pages.md.
 (() => {
   const root = document.documentElement;
   const on = (name, listener, options) => document.addEventListener(name, listener, options);

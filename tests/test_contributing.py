@@ -24,7 +24,7 @@ from tests.conftest import PASSWORD
 from tests.console.operating import client_of, words
 from tests.standins.web import running_site
 
-GUIDE = (Path(__file__).parent.parent / "docs" / "contributing.md").read_text()
+GUIDE = (Path(__file__).parent.parent / "docs" / "contributing" / "README.md").read_text()
 EXAMPLES = dict(re.findall(r"```python\n# (\S+)\.py\n(.*?)```", GUIDE, re.DOTALL))
 REGISTRIES = [catalog._built_in, STEP_KINDS, sources.SOURCES, RULE_KINDS]
 

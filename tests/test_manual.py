@@ -98,7 +98,7 @@ def late_orders(days: int) -> list[dict]:
 DEFAULT_MODEL = "kind: model\nname: default\nmodel: openai:any\nprice: {input: 0, output: 0}\n"
 LOOP = "kind: loop\nname: %s\nsteps:\n%s"
 A_STEP = "  - {id: work, transform: {candidate: c}}\n"
-WRONG_ON_PURPOSE = {"docs/tutorial.md": ["late_orders has no argument 'dys'"]}
+WRONG_ON_PURPOSE = {"docs/start/tutorial.md": ["late_orders has no argument 'dys'"]}
 NOT_YET_EARNED = "nothing to trust it on yet"  # Said of a valid ruling for automatic calibration, on a new console.
 
 
@@ -283,4 +283,4 @@ def test_every_link_leads_to_a_file_and_a_heading():
     assert len(links) >= 200
     assert [each for each in links if leads_nowhere(*each)] == []
     assert leads_nowhere("README.md", "docs/none.md")
-    assert leads_nowhere("README.md", "docs/tutorial.md#refundsyaml")  # A comment in an example is no heading.
+    assert leads_nowhere("README.md", "docs/start/tutorial.md#refundsyaml")  # A comment in an example is no heading.

@@ -73,7 +73,7 @@ def test_the_command_prints_a_valid_schema_with_no_home_and_no_database(generate
 def test_every_pack_market_and_example_fits_the_schema(fits):
     files = [*(ROOT / "loops" / "packs").rglob("*.yaml"), *(ROOT / "examples").rglob("*.yaml")]
     texts = [(file.name, file.read_text()) for file in files]
-    for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
+    for page in [ROOT / "README.md", *DOCS.rglob("*.md")]:
         for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL):
             if re.match(r"(#.*\n)*(kind|text):", text) and ": …" not in text:
                 texts.append((page.name, text))

@@ -12,7 +12,7 @@ import pytest
 from tests.processes import PATIENCE, wait_until
 from tests.standins.models import calls, says
 
-PAGE = Path(__file__).parent.parent / "docs" / "tutorial.md"
+PAGE = Path(__file__).parent.parent / "docs" / "start" / "tutorial.md"
 ADDRESS = "http://127.0.0.1:8000/"
 AT_WORK = "SELECT id FROM engine_run WHERE state IN ('queued', 'running')"
 

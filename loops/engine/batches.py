@@ -1,7 +1,7 @@
 """The journal's SQL. Writes are gathered, and committed together only if their guards hold.
 
 On PostgreSQL a batch is one prepared statement. The ORM took longer to build these than the database takes to commit
-them: docs/performance.md has the figures.
+them: docs/reference/performance.md has the figures.
 """
 
 import re

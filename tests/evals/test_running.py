@@ -17,7 +17,7 @@ from tests.evals.rehearsing import define, evaluate
 from tests.harness import REFUNDS
 from tests.standins.models import calls, fails, says
 
-DOC = (Path(__file__).parents[2] / "docs" / "evals.md").read_text()
+DOC = (Path(__file__).parents[2] / "docs/how-to/runs/evals.md").read_text()
 BROKEN, MENDED, GREETER = re.findall(r"```yaml\n(.*?)```", DOC, re.DOTALL)
 DONE = {"input": {"ticket": "x"}, "checks": [{"contains": "done"}]}
 BOOK = '''

@@ -74,7 +74,7 @@ def test_a_standard_secret_may_lack_its_padding():
 
 
 def test_the_sender_in_the_manual_starts_one_run_however_often_it_is_run(live_server, secret, monkeypatch, capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "schedules.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/how-to/runs/schedules.md").read_text()
     monkeypatch.setenv("HOOK_SECRET", secret)
     monkeypatch.setenv("HOOK_URL", f"{live_server.url}/hooks/orders/")
     for _ in range(2):

@@ -17,7 +17,7 @@ def surface():
 
 
 def test_no_recorded_name_has_gone_missing(surface):
-    assert sorted(SURFACE["recorded"]() - surface) == [], "Put them back, or see docs/contributing.md."
+    assert sorted(SURFACE["recorded"]() - surface) == [], "Put them back, or see docs/contributing/README.md."
 
 
 def test_every_name_is_recorded(surface):
