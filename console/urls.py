@@ -51,7 +51,7 @@ urlpatterns = [
     path("", include("console.pages.triage")),
     path("", include("console.pages.github")),
     path("", include("console.pages.tokens")),
-    path("", include("console.api.door")),
+    path("", include("console.api.guard")),
     path("", include("console.mcp_server.web")),
     path("", include("console.webhooks")),
     path("", include("console.mail_webhook")),

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from django.core.paginator import Paginator
 from ninja import Field, Query, Schema
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 
 Json = dict[str, Any]
 
@@ -30,11 +30,11 @@ def fields(*names: str) -> Callable[[Any], Json]:
     return shape
 
 
-def page(call: Call, window: Window, rows: Any, shape: Callable[[Any], Json]) -> Json:
+def page(call: TokenRequest, window: Window, rows: Any, shape: Callable[[Any], Json]) -> Json:
     return page_of(call, window, rows, lambda some: map(shape, some))
 
 
-def page_of(call: Call, window: Window, rows: Any, shapes: Callable[[Any], Iterable[Json]]) -> Json:
+def page_of(call: TokenRequest, window: Window, rows: Any, shapes: Callable[[Any], Iterable[Json]]) -> Json:
     """For rows that are cheaper to describe together. `rows` is a query set or a list."""
     count, end = Paginator(rows, window.limit).count, window.offset + window.limit
     query = call.GET.copy()

@@ -43,7 +43,7 @@ class StrictJson(Parser):
 
 
 class BearerToken(HttpBearer):
-    """The door has already found the token. This weighs it, before the body is read."""
+    """The guard has already found the token. This weighs it, before the body is read."""
 
     def __init__(self, scope: Scope, role: Role) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The operations. The door resolves against these, so they are no part of the console's own addresses."""
+"""The operations. The guard resolves against these, so they are no part of the console's own addresses."""
 
 import pkgutil
 from importlib import import_module

@@ -11,8 +11,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from console.api.door import LARGEST_BODY
 from console.api.errors import error
+from console.api.guard import LARGEST_BODY
 from rulings.people import tokens
 
 

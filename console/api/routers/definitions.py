@@ -7,7 +7,7 @@ from django.utils import timezone
 from ninja import Field
 
 from console.api import answers
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
 from console.shapes import loop_json
@@ -39,57 +39,57 @@ def _json(definition: Definition) -> Json:
 
 
 @admin.get("/definitions")
-def list_definitions(request: Call, window: Paging, kind: str = "") -> Json:
+def list_definitions(request: TokenRequest, window: Paging, kind: str = "") -> Json:
     found = store.defined(kind) if kind else Definition.objects.exclude(current=None).select_related("current")
     return page(request, window, found.order_by("kind", "name"), _json)
 
 
 @admin.post("/definitions")
-def apply_definitions(request: Call, body: Source) -> list[Json]:
+def apply_definitions(request: TokenRequest, body: Source) -> list[Json]:
     """Store all or none. This is how loops, budgets, models, venues, repositories, evals and the market change."""
     return [asdict(one) for one in applying.apply_text(request.actor, body.yaml)]
 
 
 @admin.get("/definitions/{kind}/{name}")
-def show_a_definition(request: Call, kind: str, name: str) -> Json:
+def show_a_definition(request: TokenRequest, kind: str, name: str) -> Json:
     definition = _get(kind, name)
     return _json(definition) | {"yaml": definition.current and definition.current.source}
 
 
 @admin.delete("/definitions/{kind}/{name}")
-def remove_a_definition(request: Call, kind: str, name: str) -> Json:
+def remove_a_definition(request: TokenRequest, kind: str, name: str) -> Json:
     applying.remove(request.actor, kind, _get(kind, name).name)
     return {"removed": name}
 
 
 @admin.get("/loops", response=answers.Page[answers.Loop])
-def list_loops(request: Call, window: Paging) -> Json:
+def list_loops(request: TokenRequest, window: Paging) -> Json:
     return page(request, window, store.defined("loop").select_related("schedule"), loop_json)
 
 
 @admin.post("/loops/{name}/versions")
-def write_a_candidate_version(request: Call, name: str, body: Source) -> Json:
+def write_a_candidate_version(request: TokenRequest, name: str, body: Source) -> Json:
     return {"name": name, "version": versions.propose(request.actor, _get("loop", name), body.yaml).number}
 
 
 @admin.post("/loops/{name}/versions/{int:number}/adopt", response=answers.Loop)
-def adopt_a_version(request: Call, name: str, number: int, body: Adoption) -> Json:
+def adopt_a_version(request: TokenRequest, name: str, number: int, body: Adoption) -> Json:
     versions.adopt(request.actor, versions.get(_get("loop", name), number), body.current)
     return loop_json(_get("loop", name))
 
 
 @decide.post("/loops/{name}/enable", response=answers.Loop)
-def enable_a_loop(request: Call, name: str) -> Json:
+def enable_a_loop(request: TokenRequest, name: str) -> Json:
     applying.set_enabled(request.actor, _get("loop", name), True)
     return loop_json(_get("loop", name))
 
 
 @decide.post("/loops/{name}/disable", response=answers.Loop)
-def disable_a_loop(request: Call, name: str) -> Json:
+def disable_a_loop(request: TokenRequest, name: str) -> Json:
     applying.set_enabled(request.actor, _get("loop", name), False)
     return loop_json(_get("loop", name))
 
 
 @admin.get("/budgets")
-def list_budgets(request: Call, window: Paging) -> Json:
+def list_budgets(request: TokenRequest, window: Paging) -> Json:
     return page(request, window, standings(timezone.now()), budget_json)

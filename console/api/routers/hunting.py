@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from ninja import Field, Query
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
 from console.shapes import engager_json
@@ -55,46 +55,46 @@ def _document_json(draft: Draft) -> Json:
 
 
 @work.get("/venues")
-def list_venues(request: Call, window: Paging) -> Json:
+def list_venues(request: TokenRequest, window: Paging) -> Json:
     return page(request, window, health.report(timezone.now()), lambda venue: venue.as_json())
 
 
 @work.post("/sweeps")
-def sweep_venues(request: Call, body: Names) -> Json:
+def sweep_venues(request: TokenRequest, body: Names) -> Json:
     return run_json(sweeping.start(request.actor, body.names or None))
 
 
 @decide.post("/venues/{name}/retire")
-def retire_a_venue(request: Call, name: str) -> Json:
+def retire_a_venue(request: TokenRequest, name: str) -> Json:
     venues.retire(request.actor, name)
     return _venue(name)
 
 
 @decide.post("/venues/{name}/restore")
-def restore_a_venue(request: Call, name: str) -> Json:
+def restore_a_venue(request: TokenRequest, name: str) -> Json:
     venues.restore(request.actor, name)
     return _venue(name)
 
 
 @decide.post("/venues/{name}/snooze")
-def snooze_a_venue(request: Call, name: str, body: Snooze) -> Json:
+def snooze_a_venue(request: TokenRequest, name: str, body: Snooze) -> Json:
     venues.snooze(request.actor, name, body.days)
     return _venue(name)
 
 
 @admin.post("/venues/{name}/secret")
-def make_a_webhook_secret(request: Call, name: str) -> Json:
+def make_a_webhook_secret(request: TokenRequest, name: str) -> Json:
     return {"secret": inbox.new_secret(request.actor, name), "url": inbox.address(name)}
 
 
 @work.post("/venues/{name}/upload", openapi_extra=FILE)
-def upload_posts(request: Call, name: str, dates: Order = "", sheet: str = "") -> Json:
+def upload_posts(request: TokenRequest, name: str, dates: Order = "", sheet: str = "") -> Json:
     """The body is a CSV or xlsx file. The next sweep reads its posts."""
     return inbox_files.take(request.actor, name, tables.read(BytesIO(request.body), inbox_files.COLUMNS, sheet), dates)
 
 
 @decide.post("/imports", openapi_extra=FILE)
-def import_leads(request: Call, dates: Order = "", sheet: str = "") -> Json:
+def import_leads(request: TokenRequest, dates: Order = "", sheet: str = "") -> Json:
     """The body is a CSV or xlsx file. It can hold verdicts, so it takes a person."""
     table = tables.read(BytesIO(request.body), lead_files.COLUMNS, sheet)
     columns = table.columns(lead_files.COLUMNS)
@@ -103,23 +103,23 @@ def import_leads(request: Call, dates: Order = "", sheet: str = "") -> Json:
 
 
 @research.get("/research/documents")
-def list_documents(request: Call, window: Paging) -> Json:
+def list_documents(request: TokenRequest, window: Paging) -> Json:
     return page(request, window, documents.latest().select_related("assignment"), _document_json)
 
 
 @research.get("/research/documents/{int:id}")
-def show_a_document(request: Call, id: int) -> Json:
+def show_a_document(request: TokenRequest, id: int) -> Json:
     draft = get_object_or_404(Draft, pk=id)
     return _document_json(draft) | {"text": draft.text, "claims": draft.claims}
 
 
 @research.get("/research/engagers")
-def list_engagers(request: Call, window: Paging) -> Json:
+def list_engagers(request: TokenRequest, window: Paging) -> Json:
     return page(request, window, engagement.people(), engager_json)
 
 
 @research.post("/research/engagement", openapi_extra=FILE)
-def upload_engagement(request: Call, dates: Order = "", sheet: str = "") -> Json:
+def upload_engagement(request: TokenRequest, dates: Order = "", sheet: str = "") -> Json:
     """The body is a CSV or xlsx file of comments."""
     return engagement_files.take(
         request.actor, tables.read(BytesIO(request.body), engagement_files.COLUMNS, sheet), dates
@@ -127,20 +127,20 @@ def upload_engagement(request: Call, dates: Order = "", sheet: str = "") -> Json
 
 
 @research.post("/research/sweep")
-def sweep_competitors(request: Call) -> Json:
+def sweep_competitors(request: TokenRequest) -> Json:
     return run_json(jobs.sweep(request.actor))
 
 
 @research.post("/research/profiles")
-def profile_competitors(request: Call, body: Names) -> Json:
+def profile_competitors(request: TokenRequest, body: Names) -> Json:
     return run_json(jobs.profile(request.actor, body.names))
 
 
 @research.post("/research/comparisons")
-def compare_competitors(request: Call, body: Names) -> Json:
+def compare_competitors(request: TokenRequest, body: Names) -> Json:
     return run_json(jobs.compare(request.actor, body.names))
 
 
 @research.post("/research/dossiers")
-def write_a_dossier(request: Call, body: Dossier) -> Json:
+def write_a_dossier(request: TokenRequest, body: Dossier) -> Json:
     return run_json(jobs.dossier(request.actor, body.person, body.pages))

@@ -10,7 +10,7 @@ from django.utils import timezone
 from ninja import Field
 from pydantic import ValidationError
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
 from console.shapes import proposal_json
@@ -46,7 +46,7 @@ class Deferral(Body):
 
 
 @propose.get("/rulings")
-def list_rulings(request: Call, window: Paging, as_of: date | None = None) -> Json:
+def list_rulings(request: TokenRequest, window: Paging, as_of: date | None = None) -> Json:
     """If `fault` is not null, the chain fails verification and only the rulings before it are listed."""
     at = book.end_of(as_of) if as_of else timezone.now()
     law = book.read().known_at(at)
@@ -55,12 +55,12 @@ def list_rulings(request: Call, window: Paging, as_of: date | None = None) -> Js
 
 
 @propose.get("/rulings/export")
-def export_the_case_law(request: Call) -> Json:
+def export_the_case_law(request: TokenRequest) -> Json:
     return exports.as_json()
 
 
 @propose.get("/rulings/{int:number}")
-def show_a_ruling(request: Call, number: int) -> Json:
+def show_a_ruling(request: TokenRequest, number: int) -> Json:
     law = book.read()
     if (ruling := law.get(number)) is None:
         raise Http404
@@ -68,12 +68,12 @@ def show_a_ruling(request: Call, number: int) -> Json:
 
 
 @propose.get("/proposals")
-def list_proposals(request: Call, window: Paging, state: State | None = None) -> Json:
+def list_proposals(request: TokenRequest, window: Paging, state: State | None = None) -> Json:
     return page(request, window, Proposal.objects.in_state(state) if state else Proposal.objects.all(), proposal_json)
 
 
 @propose.post("/proposals")
-def file_a_proposal(request: Call, body: Case) -> Json:
+def file_a_proposal(request: TokenRequest, body: Case) -> Json:
     try:
         draft = None if body.suggestion is None else Draft.model_validate(body.suggestion)
     except ValidationError as error:
@@ -86,15 +86,15 @@ def file_a_proposal(request: Call, body: Case) -> Json:
 
 
 @propose.get("/proposals/{int:id}")
-def show_a_proposal(request: Call, id: int) -> Json:
+def show_a_proposal(request: TokenRequest, id: int) -> Json:
     return proposal_json(get_object_or_404(Proposal, pk=id))
 
 
 @decide.post("/proposals/{int:id}/reject")
-def reject_a_proposal(request: Call, id: int, body: Rejection) -> Json:
+def reject_a_proposal(request: TokenRequest, id: int, body: Rejection) -> Json:
     return proposal_json(answers.reject(request.actor, get_object_or_404(Proposal, pk=id), body.digest, body.why))
 
 
 @decide.post("/proposals/{int:id}/defer")
-def defer_a_proposal(request: Call, id: int, body: Deferral) -> Json:
+def defer_a_proposal(request: TokenRequest, id: int, body: Deferral) -> Json:
     return proposal_json(answers.defer(request.actor, get_object_or_404(Proposal, pk=id), body.digest, body.until))

@@ -5,7 +5,7 @@ from datetime import date
 from django.shortcuts import get_object_or_404
 from ninja import Field
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page, page_of
 from console.api.root import Body, routes
 from console.shapes import note_json
@@ -49,7 +49,7 @@ class Meaning(Body):
 
 
 @decide.get("/leads")
-def list_leads(request: Call, window: Paging, q: str = "", venue: str = "", verdict: str = "") -> Json:
+def list_leads(request: TokenRequest, window: Paging, q: str = "", venue: str = "", verdict: str = "") -> Json:
     """Best first."""
     ranking.refresh()
     brain = Brain()
@@ -58,51 +58,51 @@ def list_leads(request: Call, window: Paging, q: str = "", venue: str = "", verd
 
 
 @decide.get("/lead")
-def show_a_lead(request: Call, lead: str) -> Json:
+def show_a_lead(request: TokenRequest, lead: str) -> Json:
     return Brain().lead(lead).as_json()
 
 
 @decide.post("/leads/correct")
-def correct_a_fact(request: Call, body: Correction) -> Json:
+def correct_a_fact(request: TokenRequest, body: Correction) -> Json:
     correction = corrections.correct(request.actor, body.lead, body.field, body.value)
     return Brain().lead(correction.about.partition(":")[2]).as_json()
 
 
 @decide.post("/leads/merge")
-def merge_two_leads(request: Call, body: Merge) -> Json:
+def merge_two_leads(request: TokenRequest, body: Merge) -> Json:
     return Brain().lead(corrections.merge_leads(request.actor, body.lead, body.into).value).as_json()
 
 
 @decide.post("/leads/split")
-def split_a_lead(request: Call, body: Split) -> Json:
+def split_a_lead(request: TokenRequest, body: Split) -> Json:
     return Brain().lead(corrections.split(request.actor, body.lead, body.signals, body.name)).as_json()
 
 
 @decide.get("/notes")
-def list_notes(request: Call, window: Paging, lead: str = "") -> Json:
+def list_notes(request: TokenRequest, window: Paging, lead: str = "") -> Json:
     found = Note.objects.filter(about__in=Brain().lead(lead).subjects) if lead else Note.objects.all()
     return page(request, window, found.prefetch_related("readings", "verdicts"), note_json)
 
 
 @decide.post("/notes")
-def write_a_note(request: Call, body: Words) -> Json:
+def write_a_note(request: TokenRequest, body: Words) -> Json:
     """The reader proposes what it means a moment later."""
     return note_json(notes.add(request.actor, body.lead, body.text))
 
 
 @decide.post("/notes/{int:id}/confirm")
-def give_a_verdict(request: Call, id: int, body: Meaning) -> Json:
+def give_a_verdict(request: TokenRequest, id: int, body: Meaning) -> Json:
     answers.confirm(request.actor, note := get_object_or_404(Note, pk=id), body.status)
     return note_json(note)
 
 
 @work.get("/cards")
-def list_cards(request: Call, window: Paging, week: date | None = None) -> Json:
+def list_cards(request: TokenRequest, window: Paging, week: date | None = None) -> Json:
     words = ("temperature", "why_now", "ask_for", "hook", "offer", "quotes")
     shape = fields("lead", "name", "week", "place", "state", *words, "reasons")
     return page(request, window, Card.objects.filter(week=week) if week else Card.objects.all(), shape)
 
 
 @work.post("/cards")
-def write_cards(request: Call) -> Json:
+def write_cards(request: TokenRequest) -> Json:
     return run_json(cards.start(request.actor))

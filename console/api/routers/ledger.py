@@ -5,7 +5,7 @@ from dataclasses import asdict
 from django.http import Http404
 from ninja import Field
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
 from console.shapes import ledger_report_json
@@ -60,13 +60,13 @@ class Next(Body):
 
 
 @work.get("/ledger/entries")
-def list_entries(request: Call, window: Paging, state: str = "") -> Json:
+def list_entries(request: TokenRequest, window: Paging, state: str = "") -> Json:
     found = [row for row in Board().rows.values() if state in ("", row.state)]
     return page(request, window, found, lambda row: row.as_json())
 
 
 @work.post("/ledger/entries")
-def add_a_goal_or_check(request: Call, body: NewEntry) -> Json:
+def add_a_goal_or_check(request: TokenRequest, body: NewEntry) -> Json:
     links = [Link(body.id, graph.BLOCKS, goal) for goal in body.blocks]
     links += [Link(body.id, graph.VERIFIES, body.verifies)] if body.verifies else []
     given = body.model_dump(exclude={"id", "blocks", "verifies"})
@@ -75,75 +75,75 @@ def add_a_goal_or_check(request: Call, body: NewEntry) -> Json:
 
 
 @work.get("/ledger/entries/{key}")
-def show_an_entry(request: Call, key: str) -> Json:
+def show_an_entry(request: TokenRequest, key: str) -> Json:
     if (row := Board().rows.get(key)) is None:
         raise Http404
     return row.as_json()
 
 
 @decide.patch("/ledger/entries/{key}")
-def edit_an_entry(request: Call, key: str, body: Changes) -> Json:
+def edit_an_entry(request: TokenRequest, key: str, body: Changes) -> Json:
     editing.edit(request.actor, key, **body.model_dump(exclude_unset=True))
     return show_an_entry(request, key)
 
 
 @decide.delete("/ledger/entries/{key}")
-def remove_an_entry(request: Call, key: str) -> Json:
+def remove_an_entry(request: TokenRequest, key: str) -> Json:
     editing.remove(request.actor, key)
     return {"removed": key}
 
 
 @work.post("/ledger/link")
-def add_an_edge(request: Call, body: Edge) -> Json:
+def add_an_edge(request: TokenRequest, body: Edge) -> Json:
     editing.link(request.actor, body.link())
     return show_an_entry(request, body.source)
 
 
 @decide.post("/ledger/unlink")
-def remove_an_edge(request: Call, body: Edge) -> Json:
+def remove_an_edge(request: TokenRequest, body: Edge) -> Json:
     editing.unlink(request.actor, body.link())
     return show_an_entry(request, body.source)
 
 
 @decide.post("/ledger/entries/{key}/attest")
-def attest_a_check(request: Call, key: str, body: Words) -> Json:
+def attest_a_check(request: TokenRequest, key: str, body: Words) -> Json:
     proving.attest(request.actor, key, body.words)
     row = Board()[key]
     return (row.goal or row).as_json()
 
 
 @decide.post("/ledger/entries/{key}/withdraw")
-def withdraw_evidence(request: Call, key: str) -> Json:
+def withdraw_evidence(request: TokenRequest, key: str) -> Json:
     proving.withdraw(request.actor, key)
     return show_an_entry(request, key)
 
 
 @decide.post("/ledger/entries/{key}/retry")
-def hand_a_goal_to_the_loops_again(request: Call, key: str) -> Json:
+def hand_a_goal_to_the_loops_again(request: TokenRequest, key: str) -> Json:
     jobs.retry(request.actor, key)
     return show_an_entry(request, key)
 
 
 @start.post("/ledger/entries/{key}/check")
-def run_a_check(request: Call, key: str) -> Json:
+def run_a_check(request: TokenRequest, key: str) -> Json:
     return {"run": str(proving.start_check(request.actor, key).pk)}
 
 
 @start.post("/ledger/next")
-def take_the_next_goal(request: Call, body: Next) -> Json:
+def take_the_next_goal(request: TokenRequest, body: Next) -> Json:
     return {"run": str(jobs.start(request.actor, body.loop).pk)}
 
 
 @decide.get("/ledger/table")
-def export_the_table(request: Call) -> Json:
+def export_the_table(request: TokenRequest) -> Json:
     return {"markdown": files.export_table()}
 
 
 @decide.post("/ledger/table")
-def import_a_table(request: Call, body: Table) -> Json:
+def import_a_table(request: TokenRequest, body: Table) -> Json:
     return asdict(files.import_table(request.actor, body.markdown.encode()))
 
 
 @work.get("/ledger/report")
-def show_the_report(request: Call) -> Json:
+def show_the_report(request: TokenRequest) -> Json:
     return ledger_report_json(report.current())

@@ -3,7 +3,7 @@
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
 from loops.briefings import letters, mailing, recipients
@@ -24,7 +24,7 @@ class Recipients(Body):
 
 
 @decide.get("/briefings")
-def preview_the_briefings(request: Call) -> Json:
+def preview_the_briefings(request: TokenRequest) -> Json:
     week = Week(timezone.now())
     drafts = {kind: letters.preview(kind, week, request.actor) for kind in letters.TITLES}
     mails = {kind: {"subject": letter.subject, "text": letter.text} for kind, letter in drafts.items()}
@@ -32,21 +32,21 @@ def preview_the_briefings(request: Call) -> Json:
 
 
 @admin.put("/briefings/recipients")
-def choose_the_recipients(request: Call, body: Recipients) -> Json:
+def choose_the_recipients(request: TokenRequest, body: Recipients) -> Json:
     return {"recipients": list(map(str, recipients.choose(request.actor, body.recipients)))}
 
 
 @decide.post("/briefings/send")
-def send_the_briefings(request: Call) -> Json:
+def send_the_briefings(request: TokenRequest) -> Json:
     return run_json(mailing.send_now(request.actor))
 
 
 @decide.get("/deliveries")
-def list_deliveries(request: Call, window: Paging) -> Json:
+def list_deliveries(request: TokenRequest, window: Paging) -> Json:
     """Without their text, whose links let the reader write notes."""
     return page(request, window, Delivery.objects.brief(), delivery_json)
 
 
 @decide.post("/deliveries/{int:id}/send")
-def send_a_mail_again(request: Call, id: int) -> Json:
+def send_a_mail_again(request: TokenRequest, id: int) -> Json:
     return delivery_json(sending.send_again(request.actor, get_object_or_404(Delivery, pk=id)))

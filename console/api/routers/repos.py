@@ -2,7 +2,7 @@
 
 from django.shortcuts import get_object_or_404
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
 from loops.engine.definitions import store
@@ -24,35 +24,35 @@ class Mark(Body):
 
 
 @decide.get("/repos")
-def list_repositories(request: Call, window: Paging) -> Json:
+def list_repositories(request: TokenRequest, window: Paging) -> Json:
     return page(
         request, window, store.defined("repo"), lambda repo: {"name": repo.name, "version": repo.current.number}
     )
 
 
 @decide.get("/items")
-def list_items(request: Call, window: Paging, repo: str = "") -> Json:
+def list_items(request: TokenRequest, window: Paging, repo: str = "") -> Json:
     found = Item.objects.defer("text", "facts").order_by("-pk")
     return page(request, window, found.filter(repo=repo) if repo else found, item_json)
 
 
 @decide.post("/items/{int:id}/allow-more")
-def allow_more_attempts(request: Call, id: int) -> Json:
+def allow_more_attempts(request: TokenRequest, id: int) -> Json:
     items.allow_more(request.actor, get_object_or_404(Item, pk=id))
     return item_json(Item.objects.get(pk=id))
 
 
 @decide.get("/candidates")
-def list_candidates(request: Call, window: Paging) -> Json:
+def list_candidates(request: TokenRequest, window: Paging) -> Json:
     return page(request, window, Candidate.objects.defer("patch").order_by("-pk"), candidate_json)
 
 
 @decide.get("/reports")
-def list_reports(request: Call, window: Paging, repo: str = "") -> Json:
+def list_reports(request: TokenRequest, window: Paging, repo: str = "") -> Json:
     found = Report.objects.order_by("-pk")
     return page(request, window, found.filter(item__repo=repo) if repo else found, report_json)
 
 
 @decide.post("/reports/{int:id}/mark")
-def mark_a_report(request: Call, id: int, body: Mark) -> Json:
+def mark_a_report(request: TokenRequest, id: int, body: Mark) -> Json:
     return report_json(reports.mark(request.actor, get_object_or_404(Report, pk=id), body.right))

@@ -1,6 +1,6 @@
 """The API's description of itself."""
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json
 from console.api.root import routes, schema
 from rulings.people.models import Scope
@@ -9,5 +9,5 @@ router = routes("OpenAPI", Scope.ADMIN)
 
 
 @router.get("/openapi.json")
-def describe_the_api(request: Call) -> Json:
+def describe_the_api(request: TokenRequest) -> Json:
     return schema()

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import transaction
 from django.http import Http404
 
-from console.api.door import Call
+from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
 from console.dismissing import dismiss_notice
@@ -48,7 +48,7 @@ def _person(name: str) -> User:
     return user
 
 
-def _link_json(request: Call, name: str, path: str) -> Json:
+def _link_json(request: TokenRequest, name: str, path: str) -> Json:
     return {
         "name": name,
         "link": settings.LOOPCOURT_URL + path if settings.LOOPCOURT_URL else request.build_absolute_uri(path),
@@ -56,12 +56,12 @@ def _link_json(request: Call, name: str, path: str) -> Json:
 
 
 @decide.get("/me")
-def show_this_token(request: Call) -> Json:
+def show_this_token(request: TokenRequest) -> Json:
     return token_json(request.token) | {"role": request.actor.role}
 
 
 @decide.get("/notices")
-def list_notices(request: Call, window: Paging) -> Json:
+def list_notices(request: TokenRequest, window: Paging) -> Json:
     """What Today shows."""
     names = ("key", "sentence", "detail", "link", "since", "count")
 
@@ -72,29 +72,29 @@ def list_notices(request: Call, window: Paging) -> Json:
 
 
 @decide.post("/notices/dismiss")
-def dismiss_a_notice(request: Call, body: Key) -> Json:
+def dismiss_a_notice(request: TokenRequest, body: Key) -> Json:
     dismiss_notice(request.actor, body.key)
     return {"dismissed": body.key}
 
 
 @decide.get("/activity")
-def list_activity(request: Call, window: Paging, who: str = "") -> Json:
+def list_activity(request: TokenRequest, window: Paging, who: str = "") -> Json:
     found = Activity.objects.filter(who=who) if who else Activity.objects.all()
     return page(request, window, found, fields("at", "who", "did", "subject"))
 
 
 @people.get("/people")
-def list_people(request: Call, window: Paging) -> Json:
+def list_people(request: TokenRequest, window: Paging) -> Json:
     return page(request, window, User.objects.order_by("username"), user_json)
 
 
 @people.post("/people")
-def invite_someone(request: Call, body: Invitation) -> Json:
+def invite_someone(request: TokenRequest, body: Invitation) -> Json:
     return _link_json(request, body.name, links.invite(request.actor, body.name, body.role, body.email))
 
 
 @people.patch("/people/{name}")
-def change_someone(request: Call, name: str, body: Standing) -> Json:
+def change_someone(request: TokenRequest, name: str, body: Standing) -> Json:
     user = _person(name)
     with transaction.atomic():
         if body.email is not None:
@@ -107,43 +107,43 @@ def change_someone(request: Call, name: str, body: Standing) -> Json:
 
 
 @people.post("/people/{name}/link")
-def make_a_sign_in_link(request: Call, name: str) -> Json:
+def make_a_sign_in_link(request: TokenRequest, name: str) -> Json:
     return _link_json(request, name, links.reset_link(request.actor, _person(name)))
 
 
 @admin.get("/settings")
-def show_the_settings(request: Call) -> Json:
+def show_the_settings(request: TokenRequest) -> Json:
     """Secrets and channels by name only."""
     names = list(Channel.objects.values_list("name", flat=True))
     return {"time_zone": zone().key, "secrets": preferences.pasted_names(), "channels": names}
 
 
 @admin.put("/settings/time-zone")
-def set_the_time_zone(request: Call, body: Value) -> Json:
+def set_the_time_zone(request: TokenRequest, body: Value) -> Json:
     preferences.set_time_zone(request.actor, body.value)
     return show_the_settings(request)
 
 
 @admin.put("/settings/secrets/{name}")
-def save_a_secret(request: Call, name: str, body: Value) -> Json:
+def save_a_secret(request: TokenRequest, name: str, body: Value) -> Json:
     preferences.save_secret(request.actor, name, body.value)
     return show_the_settings(request)
 
 
 @admin.delete("/settings/secrets/{name}")
-def remove_a_secret(request: Call, name: str) -> Json:
+def remove_a_secret(request: TokenRequest, name: str) -> Json:
     preferences.remove_secret(request.actor, name)
     return show_the_settings(request)
 
 
 @admin.put("/settings/channels/{name}")
-def save_a_channel(request: Call, name: str, body: Value) -> Json:
+def save_a_channel(request: TokenRequest, name: str, body: Value) -> Json:
     """The value is its webhook's address."""
     channels.save_channel(request.actor, name, body.value)
     return show_the_settings(request)
 
 
 @admin.delete("/settings/channels/{name}")
-def remove_a_channel(request: Call, name: str) -> Json:
+def remove_a_channel(request: TokenRequest, name: str) -> Json:
     channels.remove_channel(request.actor, name)
     return show_the_settings(request)

@@ -24,8 +24,8 @@ SEE_THE_LIST = "See the operations at /api/."
 logger = logging.getLogger(__name__)
 
 
-class Call(HttpRequest):
-    """For annotations: a request as the door hands it on. Name it `request`, and give `actor` to services."""
+class TokenRequest(HttpRequest):
+    """For annotations: a request as the guard hands it on. Name it `request`, and give `actor` to services."""
 
     token: Token
     actor: User
@@ -34,7 +34,7 @@ class Call(HttpRequest):
 @login_not_required
 @csrf_exempt  # No cookie counts here.
 @never_cache
-def door(request: HttpRequest) -> HttpResponse:
+def authenticate_and_route(request: HttpRequest) -> HttpResponse:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     token = tokens.authenticate(secret := secret.strip()) if scheme.lower() == "bearer" else None
     if token is None:
@@ -52,14 +52,14 @@ def door(request: HttpRequest) -> HttpResponse:
         return error(413, f"The body is larger than {LARGEST_BODY:,} bytes.", "Send it in parts.")
     if "%00" in (address := request.get_full_path()) or len(address) > LONGEST_ADDRESS:
         return error(400, f"The address holds a NUL, or is longer than {LONGEST_ADDRESS} characters.", "Correct it.")
-    call = cast(Call, request)
+    call = cast(TokenRequest, request)
     call.token, call.actor = token, token.actor
     if request.method != "GET" and "Idempotency-Key" in request.headers:
         return receipts.once(call, token, secret, lambda: _answer(call))
     return _answer(call)
 
 
-def _answer(call: Call) -> HttpResponse:
+def _answer(call: TokenRequest) -> HttpResponse:
     try:
         operation = resolve(call.path_info.rstrip("/"), "console.api.urls")
     except Resolver404:
@@ -79,4 +79,4 @@ def _answer(call: Call) -> HttpResponse:
     return response
 
 
-urlpatterns = [re_path(r"^api/v1/", door)]
+urlpatterns = [re_path(r"^api/v1/", authenticate_and_route)]
