@@ -132,7 +132,8 @@ def definitions(schema: Schema) -> str:
     return page(
         "Fields of definitions",
         "[Definitions](../how-to/runs/definitions.md) and [Steps](../how-to/runs/steps.md) say how these work "
-        "together. `a.b` is the field `b` inside `a`, and `a[].b` is that of each item in the list `a`. Every document has a `kind`, and:",
+        "together. `a.b` is the field `b` inside `a`, and `a[].b` is that of each item in the list `a`. "
+        "Every document has a `kind`, and:",
         table(FIELDS, fields.rows(document)),
         *fields.by_kind(schema, "##", but=document["properties"]),
         "## Steps",
