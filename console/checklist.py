@@ -134,5 +134,5 @@ def of(user: User) -> Checklist | None:
 def skip(by: User, key: str) -> None:
     require(by, Role.OWNER, "skip a step of the set-up")
     if not (step := next((each for each in STEPS if each.key == key), None)):
-        raise Refused("The set-up has no such step. Reload Today, and skip it from there.")
+        raise Refused("The set-up has no such step.", "Reload Today, and skip it from there.")
     log(by, f"skipped the set-up step “{step.title}”", step.subject)

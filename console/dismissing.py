@@ -30,4 +30,4 @@ def dismiss_notice(by: User, key: str) -> None:
         case ["finding", *parts]:
             findings.dismiss(by, ":".join(parts))
         case _:
-            raise Refused("That notice cannot be dismissed. Open it, and deal with its cause.")
+            raise Refused("That notice cannot be dismissed.", "Open it, and deal with its cause.")

@@ -31,6 +31,6 @@ def secret_key(home: Path) -> str:
 
 def unusable_home(error: OSError) -> Refused:
     return Refused(
-        f"The data folder cannot be used: {error.strerror}: {error.filename}. "
-        "Set LOOPCOURT_HOME to a folder that you can write to."
+        f"The data folder cannot be used: {error.strerror}: {error.filename}.",
+        "Set LOOPCOURT_HOME to a folder that you can write to.",
     )

@@ -14,7 +14,7 @@ from rulings.errors import Refused
 from rulings.text import is_row_id
 
 MOST_REASONS = 5
-UNREADABLE = "The form did not say what you saw, so nothing was done. Reload the page."
+UNREADABLE = ("The form did not say what you saw, so nothing was done.", "Reload the page.")
 
 
 def signature(halted: Iterable[Any]) -> str:
@@ -26,14 +26,14 @@ def seen_in(request: Request, field: str) -> dict[int, str]:
     """From words of the form ID:MARK. Many share a field, since a form may have only 1,000 fields."""
     pairs = [word.partition(":") for word in " ".join(request.POST.getlist(field)).split()]
     if not all(is_row_id(pk) for pk, _, _ in pairs):
-        raise Refused(UNREADABLE)
+        raise Refused(*UNREADABLE)
     return {int(pk): mark for pk, _, mark in pairs}
 
 
 def halts_seen(request: Request) -> dict[int, int]:
     seen = seen_in(request, "halts")
     if not (0 < len(seen) <= MOST_RUNS and all(map(is_row_id, seen.values()))):
-        raise Refused(UNREADABLE)
+        raise Refused(*UNREADABLE)
     return {pk: int(resumes) for pk, resumes in seen.items()}
 
 

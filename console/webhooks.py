@@ -64,7 +64,7 @@ def call_back(request: HttpRequest, body: bytes, pk: str, token: str, name: str)
     if (run := callbacks.run_at(int(pk), token)) is None:
         return JsonResponse({"error": "No run has this address. Copy it again from the run's page."}, status=404)
     if not re.fullmatch(callbacks.NAME, name):
-        raise Refused("That cannot name a webhook. Use up to 100 letters, digits, '-', '_' and '.'.")
+        raise Refused("That cannot name a webhook.", "Use up to 100 letters, digits, '-', '_' and '.'.")
     try:
         given = values.parse(body.decode()) if body.strip() else None
     except ValueError as error:

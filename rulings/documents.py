@@ -47,8 +47,12 @@ class Problem:
 
 class Invalid(Refused):
     def __init__(self, problems: Sequence[Problem]) -> None:
-        super().__init__("\n".join([*map(str, problems), "Nothing was stored."]))
+        super().__init__("\n".join(map(str, problems)), "Nothing was stored.")
         self.problems = list(problems)
+        self.args = (self.problems,)  # Copying and pickling call the class with these.
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.fix}"
 
 
 @dataclass
@@ -71,12 +75,12 @@ class Document:
 def read_file(path: Path) -> str:
     try:
         if path.stat().st_size > LARGEST:
-            raise Refused(f"{path} is larger than {LARGEST:,} bytes. Split it into several files.")
+            raise Refused(f"{path} is larger than {LARGEST:,} bytes.", "Split it into several files.")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise Refused(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise Refused(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     except UnicodeDecodeError:
-        raise Refused(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+        raise Refused(f"{path} is not UTF-8 text.", "Save it again as UTF-8.") from None
 
 
 def documents(file: str, text: str) -> list[Document]:

@@ -5,7 +5,17 @@ from difflib import get_close_matches
 
 
 class Refused(Exception):
-    """A request that was understood and turned down. Nothing was changed."""
+    """A request that was understood and turned down. Nothing was changed.
+
+    `cause` says what is wrong, and `fix` what to do about it, if anything can be done. People read them as one text.
+    """
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix = cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}" if self.fix else self.cause
 
 
 class NotAllowed(Refused):
@@ -13,7 +23,7 @@ class NotAllowed(Refused):
 
 
 def suggest(name: object, valid: Iterable[str]) -> str:
-    """The fix for an unknown name: the nearest valid one, or else the choices."""
+    """Return the fix for an unknown name: the nearest valid one, or else the choices."""
     names = sorted(valid)
     if nearest := get_close_matches(str(name).lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"

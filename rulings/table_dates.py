@@ -31,7 +31,7 @@ class Dates:
             moment = self._parse(" ".join(text.split()))
             if 1900 < moment.year < 9000:
                 return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).astimezone(UTC)
-        raise Refused(f"{text[:60]!r} is not a date. Write it like 2025-12-31.")
+        raise Refused(f"{text[:60]!r} is not a date.", "Write it like 2025-12-31.")
 
     def _parse(self, text: str) -> datetime:
         if len(text) > 80:
@@ -79,7 +79,7 @@ def _order(table: Table, column: int | None) -> str:
                 seen.setdefault(order, f"line {row.line} has {row.get(column)[:40]!r}")
     either = seen.pop("either", None)
     if len(seen) > 1:
-        raise Refused(f"The dates are written in two orders: {', but '.join(seen.values())}. {FIX}")
+        raise Refused(f"The dates are written in two orders: {', but '.join(seen.values())}.", FIX)
     if either and not seen:
-        raise Refused(f"The dates could be day first or month first: {either}. {FIX}")
+        raise Refused(f"The dates could be day first or month first: {either}.", FIX)
     return next(iter(seen), "day-first")

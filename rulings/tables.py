@@ -59,7 +59,7 @@ class Table:
         found = {what: index for what, names in wanted.items() if (index := self.column(names)) is not None}
         for heading in (self.headings[index] for index in found.values()):
             if sum(_folded(each) == _folded(heading) for each in self.headings.values()) > 1:
-                raise Refused(f"Line {self.header.line}: two columns are headed {heading!r}. Rename or remove one.")
+                raise Refused(f"Line {self.header.line}: two columns are headed {heading!r}.", "Rename or remove one.")
         return found
 
     def labels(self, column: int | None) -> dict[int, str]:
@@ -85,7 +85,7 @@ def read(file: IO[bytes], wanted: Names, sheet: str = "") -> Table:
     """The header is the row with the most wanted headings, under whichever separator or on whichever sheet."""
     data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
-        raise Refused(f"The file is larger than {MOST_BYTES // 10**6} MB. Split it.")
+        raise Refused(f"The file is larger than {MOST_BYTES // 10**6} MB.", "Split it.")
     known = {_folded(name): what for what, names in wanted.items() for name in names}
     return _workbook(data, known, sheet) if data.startswith(b"PK\x03\x04") else _text(data, known)
 
@@ -105,27 +105,27 @@ def _header(rows: Iterable[Row], known: Mapping[str, str]) -> Row:
 
 def _body(rows: Iterable[Row], header: Row) -> list[Row]:
     if not header.cells:
-        raise Refused("The file is empty. It needs a row of headings, and rows under it.")
+        raise Refused("The file is empty.", "It needs a row of headings, and rows under it.")
     if len(header.cells) > MOST_COLUMNS:
-        raise Refused(f"The file has more than {MOST_COLUMNS} columns. Remove those that you do not need.")
+        raise Refused(f"The file has more than {MOST_COLUMNS} columns.", "Remove those that you do not need.")
     # Exports that were pasted together repeat their header.
     under = (row for row in rows if row.line > header.line and row.cells != header.cells)
     body = list(islice(under, MOST_ROWS + 1))
     if len(body) > MOST_ROWS:
-        raise Refused(f"The file has more than {MOST_ROWS:,} rows. Split it.")
+        raise Refused(f"The file has more than {MOST_ROWS:,} rows.", "Split it.")
     return body
 
 
 def _text(data: bytes, known: Mapping[str, str]) -> Table:
     if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
-        raise Refused(f"The file has more than {MOST_LINES:,} lines, empty ones included. Split it.")
+        raise Refused(f"The file has more than {MOST_LINES:,} lines, empty ones included.", "Split it.")
     try:
         lines = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise Refused(f"Line {line} is not UTF-8 text. Save the file as CSV UTF-8, or as xlsx.") from None
+        raise Refused(f"Line {line} is not UTF-8 text.", "Save the file as CSV UTF-8, or as xlsx.") from None
     if long := next((number for number, line in enumerate(lines, 1) if len(line) > LONGEST_LINE), None):
-        raise Refused(f"Line {long} is longer than {LONGEST_LINE:,} characters. Shorten it, or remove some columns.")
+        raise Refused(f"Line {long} is longer than {LONGEST_LINE:,} characters.", "Shorten it, or remove some columns.")
     if lines and lines[0].startswith("```"):  # Copied from a chat, with the fence around it.
         lines = ["" if line.startswith("```") else line for line in lines]
     separators = ",;\t|"
@@ -158,7 +158,7 @@ def _split(lines: list[str], separator: str) -> Iterator[Row]:
             read_again += sum(map(len, lines[start : skipped + reader.line_num]))
             if broken > MOST_BROKEN or read_again > MOST_BYTES or "field limit" in str(error):
                 cause = f"a cell is longer than {csv.field_size_limit():,} characters, or its quotes do not pair up"
-                raise Refused(f"Line {start}: {cause}. Mend it, or save the file as xlsx.") from None
+                raise Refused(f"Line {start}: {cause}.", "Mend it, or save the file as xlsx.") from None
             yield Row(start, [], "Its quotes do not pair up. Quote the whole value, and double any quote inside it.")
 
 
@@ -169,7 +169,7 @@ def _workbook(data: bytes, known: Mapping[str, str], wanted: str) -> Table:
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
             book = Workbook(data, columns=MOST_COLUMNS + 1)
             if wanted and wanted not in book.sheets:
-                raise Refused(f"The workbook has no sheet {wanted!r}. Choose from: {', '.join(book.sheets)}.")
+                raise Refused(f"The workbook has no sheet {wanted!r}.", f"Choose from: {', '.join(book.sheets)}.")
             headers = {title: _header(starmap(Row, book.rows(title)), known) for title in book.sheets}
             title = wanted or max(headers, key=lambda each: _likeness(headers[each], known))
             others = [each for each in book.sheets if each != title and headers[each].cells]
@@ -177,4 +177,6 @@ def _workbook(data: bytes, known: Mapping[str, str], wanted: str) -> Table:
     except Refused:
         raise
     except Exception:  # A damaged workbook raises whatever its zip, XML or cell parser does.
-        raise Refused("The file is not an xlsx workbook, or is damaged. Save it again as xlsx or CSV UTF-8.") from None
+        raise Refused(
+            "The file is not an xlsx workbook, or is damaged.", "Save it again as xlsx or CSV UTF-8."
+        ) from None

@@ -74,7 +74,7 @@ class Workbook:
     def _count(self, characters: int) -> None:
         self._characters += characters
         if self._characters > MOST_CHARACTERS:
-            raise Refused(f"The workbook's cells hold more than {MOST_CHARACTERS:,} characters. Split it.")
+            raise Refused(f"The workbook's cells hold more than {MOST_CHARACTERS:,} characters.", "Split it.")
 
 
 class CountedZip(zipfile.ZipFile):
@@ -83,7 +83,9 @@ class CountedZip(zipfile.ZipFile):
     def __init__(self, data: bytes) -> None:
         super().__init__(io.BytesIO(data))
         if sum(part.file_size for part in self.infolist()) > MOST_UNZIPPED:
-            raise Refused(f"The workbook unpacks to more than {MOST_UNZIPPED // 10**6} MB. Split it, or save as CSV.")
+            raise Refused(
+                f"The workbook unpacks to more than {MOST_UNZIPPED // 10**6} MB.", "Split it, or save as CSV."
+            )
         if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in self.infolist()):
             raise zipfile.BadZipFile  # Python unpacks the other methods without a bound.
         self._census = Census()
@@ -114,7 +116,7 @@ class Census:
         while chunk := part.read(CHUNK):
             self.unbroken += len(chunk)
             if self.unbroken > LONGEST_ELEMENT:
-                raise Refused(f"The workbook has a cell of more than {LONGEST_ELEMENT:,} bytes. Shorten it.")
+                raise Refused(f"The workbook has a cell of more than {LONGEST_ELEMENT:,} bytes.", "Shorten it.")
             parser.Parse(chunk)
 
     def _element(self, name: str, attributes: dict[str, str]) -> None:
@@ -125,17 +127,17 @@ class Census:
             self.in_cell = 0
             self.in_row = self.in_row + 1 if name == "c" else 0
             if self.in_row > SHEET_COLUMNS:
-                raise Refused(f"The workbook has a row of more than {SHEET_COLUMNS:,} cells. {SAVE_AS_CSV}")
+                raise Refused(f"The workbook has a row of more than {SHEET_COLUMNS:,} cells.", SAVE_AS_CSV)
             if self.seen[name] > MOST[name]:
                 what = {"row": "rows", "c": "cells", "si": "different texts"}[name]
-                raise Refused(f"The workbook has more than {MOST[name]:,} {what}, empty ones included. {SAVE_AS_CSV}")
+                raise Refused(f"The workbook has more than {MOST[name]:,} {what}, empty ones included.", SAVE_AS_CSV)
         elif name in IN_A_CELL and self.in_cell < 3:
             self.in_cell += 1
         else:
             # One attribute can list thousands of ranges, of which each becomes an object.
             self.formatting += 1 + len(attributes) // 20 + attributes.get("sqref", "").count(" ")
             if self.formatting > MOST_FORMATTING or len(attributes.get("formatCode", "")) > LONGEST_FORMAT:
-                raise Refused(f"The workbook has too many styles, links or other formatting to read. {SAVE_AS_CSV}")
+                raise Refused("The workbook has too many styles, links or other formatting to read.", SAVE_AS_CSV)
 
 
 def _refuse_entities(*declaration: Any) -> None:

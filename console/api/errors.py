@@ -1,6 +1,5 @@
 """Every error has one shape: a name for programs, and the cause and the fix for people."""
 
-import re
 from http import HTTPStatus
 
 from django.http import JsonResponse
@@ -8,7 +7,6 @@ from django.http import JsonResponse
 from rulings.errors import NotAllowed, Refused
 
 NAMES = {400: "refused", 403: "not_allowed", 409: "in_progress", 413: "too_large", 422: "key_reused"}
-LAST_SENTENCE = re.compile(r"(.*[.?!])\s+([A-Z`].*)", re.DOTALL)
 
 
 def error(status: int, cause: str, fix: str) -> JsonResponse:
@@ -17,9 +15,8 @@ def error(status: int, cause: str, fix: str) -> JsonResponse:
 
 
 def refusal(refused: Refused) -> JsonResponse:
-    parts = LAST_SENTENCE.fullmatch(str(refused))
-    cause, fix = parts.groups() if parts else (str(refused), "Correct the request, and send it again.")
-    return error(403 if isinstance(refused, NotAllowed) else 400, cause, fix)
+    fix = refused.fix or "Correct the request, and send it again."
+    return error(403 if isinstance(refused, NotAllowed) else 400, refused.cause, fix)
 
 
 def database_failure(advice: str) -> JsonResponse:

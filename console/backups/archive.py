@@ -61,13 +61,13 @@ class Manifest(Header):
 def back_up(by: User, path: Path) -> Manifest:
     require(by, Role.OWNER, "make a backup")
     if fault := book.read().fault:
-        raise Refused(f"Case law fails verification, so this backup could not be restored. {fault} Mend it first.")
+        raise Refused(f"Case law fails verification, so this backup could not be restored. {fault}", "Mend it first.")
     if path.exists():
         try:
             with opened(path):
                 pass
         except Refused:
-            raise Refused(f"{path} exists, and is not a backup that may be replaced. Name another file.") from None
+            raise Refused(f"{path} exists, and is not a backup that may be replaced.", "Name another file.") from None
     manifest = write(path)
     log(by, f"made the backup {path.name}")
     return manifest
@@ -86,9 +86,9 @@ def write(path: Path) -> Manifest:
                 os.fsync(file.fileno())
             draft.replace(path)
     except OSError as error:
-        raise Refused(f"Cannot write {path}: {error.strerror}. Check the folder and its free space.") from None
+        raise Refused(f"Cannot write {path}: {error.strerror}.", "Check the folder and its free space.") from None
     except ProgrammingError as error:
-        raise Refused(f"PostgreSQL refused: {str(error).strip()}. Connect as the tables' owner.") from None
+        raise Refused(f"PostgreSQL refused: {str(error).strip()}.", "Connect as the tables' owner.") from None
     return manifest
 
 
@@ -163,11 +163,13 @@ def _snapshot() -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[ZipFile, Manifest]]:
-    foreign = Refused(f"{path} is not a Loopcourt backup, or was cut short. Name a file that `loopcourt backup` made.")
+    foreign = Refused(
+        f"{path} is not a Loopcourt backup, or was cut short.", "Name a file that `loopcourt backup` made."
+    )
     try:
         archive = ZipFile(path)
     except OSError as error:
-        raise Refused(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise Refused(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     except (BadZipFile, NotImplementedError, ValueError):
         raise foreign from None
     with archive:
@@ -177,7 +179,8 @@ def opened(path: Path) -> Iterator[tuple[ZipFile, Manifest]]:
             if (version := Header.model_validate_json(text).version) > VERSION:
                 raise Refused(
                     f"{path} was written by a newer version of Loopcourt, in backup format {version}. "
-                    "Nothing was changed. Install that version."
+                    "Nothing was changed.",
+                    "Install that version.",
                 )
             manifest = Manifest.model_validate_json(text)
         except Refused:

@@ -51,18 +51,18 @@ def restore(
     by: User, path: Path, *, replace: bool = False, accept_loss: bool = False, nothing_ran_since: bool = False
 ) -> Restored:
     if guards.is_machine():
-        raise NotAllowed("A loop or a tool cannot restore a backup. Ask an owner.")
+        raise NotAllowed("A loop or a tool cannot restore a backup.", "Ask an owner.")
     require(by, Role.OWNER, "restore a backup")
     with archive.opened(path) as (file, manifest), tempfile.TemporaryDirectory(dir=settings.LOOPCOURT_HOME) as staged:
         refuse_newer_data(str(path), manifest.migrations.items())
         if Pulse.objects.filter(at__gt=timezone.now() - SILENCE).exists():
             raise Refused(
-                f"This console is running. Stop its processes, wait {SILENCE.seconds} seconds, and try again."
+                "This console is running.", f"Stop its processes, wait {SILENCE.seconds} seconds, and try again."
             )
         with _refusing_damage(path):
             _stage_tools(file, manifest, Path(staged))
         if (has_data := _has_data(Path(staged), manifest)) and not replace:
-            raise Refused("This console has data. Restore into a new data folder and database, or add --replace.")
+            raise Refused("This console has data.", "Restore into a new data folder and database, or add --replace.")
         aside = settings.LOOPCOURT_HOME / f"before-restore-{timezone.now():%Y%m%dT%H%M%S%f}.zip" if has_data else None
         if aside:
             archive.write(aside)
@@ -89,9 +89,9 @@ def _refusing_damage(path: Path) -> Iterator[None]:
     except Refused:
         raise
     except (*archive.DAMAGE, TypeError, ValidationError) as error:
-        raise Refused(f"{path} is damaged: {error}. Nothing was changed. Use another copy.") from None
+        raise Refused(f"{path} is damaged: {error}. Nothing was changed.", "Use another copy.") from None
     except (DatabaseError, OSError) as error:
-        raise Refused(f"Could not restore {path}: {str(error).strip()}. Nothing was changed.") from None
+        raise Refused(f"Could not restore {path}: {str(error).strip()}.", "Nothing was changed.") from None
 
 
 def _has_data(staged: Path, manifest: Manifest) -> bool:
@@ -109,7 +109,7 @@ def _stage_tools(file: ZipFile, manifest: Manifest, folder: Path) -> None:
         if not target.is_relative_to(folder.resolve()):
             raise ValueError(f"the tool file {name!r} lies outside the tools folder")
         if file.getinfo(f"tools/{name}").file_size > LARGEST_TOOL:
-            raise Refused(f"The tool file {name!r} is larger than {LARGEST_TOOL:,} bytes. Back up without it.")
+            raise Refused(f"The tool file {name!r} is larger than {LARGEST_TOOL:,} bytes.", "Back up without it.")
         target.parent.mkdir(parents=True, exist_ok=True)
         target.write_bytes(file.read(f"tools/{name}"))
 
@@ -120,11 +120,13 @@ def _load(file: ZipFile, manifest: Manifest, accept_loss: bool) -> int:
     archive.load_tables(file, manifest, apps)
     law = book.read()
     if law.fault:
-        raise Refused(f"The backup's case law fails verification. {law.fault} Nothing was changed. Use another backup.")
+        raise Refused(
+            f"The backup's case law fails verification. {law.fault} Nothing was changed.", "Use another backup."
+        )
     lost = sorted(before[each] for each in before.keys() - {ruling.hash for ruling in law.rulings})
     if lost and not accept_loss:
         raise Refused(
-            f"The backup lacks this console's case law from ruling {lost[0]} on. Nothing was changed. "
-            "To give those rulings up, add --accept-loss."
+            f"The backup lacks this console's case law from ruling {lost[0]} on. Nothing was changed.",
+            "To give those rulings up, add --accept-loss.",
         )
     return len(law.rulings)

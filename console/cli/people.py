@@ -9,7 +9,7 @@ from rulings.people.models import Role, User
 def person(name: str) -> User:
     if user := accounts.named(name):
         return user
-    raise Refused(f"There is no user {name!r}. {suggest(name, User.objects.values_list('username', flat=True))}")
+    raise Refused(f"There is no user {name!r}.", suggest(name, User.objects.values_list("username", flat=True)))
 
 
 def named_person() -> User | None:
@@ -18,7 +18,7 @@ def named_person() -> User | None:
         return None
     user = person(name)
     if not user.is_active:
-        raise Refused(f"{user.username} is deactivated. An owner can reactivate them on the People page.")
+        raise Refused(f"{user.username} is deactivated.", "An owner can reactivate them on the People page.")
     return user
 
 
@@ -27,5 +27,5 @@ def actor() -> User:
         return user
     owners = list(User.objects.filter(role=Role.OWNER, is_active=True).order_by("username"))
     if len(owners) > 1:
-        raise Refused(f"There are several owners ({', '.join(map(str, owners))}). Say who acts, with --as USER.")
+        raise Refused(f"There are several owners ({', '.join(map(str, owners))}).", "Say who acts, with --as USER.")
     return owners[0] if owners else User(username="command line", role=Role.OWNER)

@@ -54,7 +54,7 @@ def _described(offer: Offer) -> types.Tool:
 def _call(by: User, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
     try:
         if name not in OFFERS:
-            raise Refused(f"There is no tool {name[:64]!r}. {suggest(name[:64], OFFERS)}")
+            raise Refused(f"There is no tool {name[:64]!r}.", suggest(name[:64], OFFERS))
         tool, scope = OFFERS[name]
         if by.token:
             tokens.require_scope(by.token, scope)

@@ -71,7 +71,7 @@ def list_rulings(loop: str = "", in_force: bool = True) -> list[dict[str, Any]]:
         in_force: False adds those that have ended or not yet begun.
     """
     if (law := book.current()).fault:
-        raise Refused(f"Case law fails verification. {law.fault} An owner must restore it.")
+        raise Refused(f"Case law fails verification. {law.fault}", "An owner must restore it.")
     now = timezone.now()
     found = (exports.ruling_json(law, ruling, now) for ruling in law.rulings if not loop or ruling.covers((loop,)))
     return [ruling for ruling in found if ruling["in_force"] or not in_force]

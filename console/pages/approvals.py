@@ -82,7 +82,9 @@ def _lawful(pause: Pause, args: dict[str, Any]) -> dict[str, Any]:
     attempt = replace(attempt, address=tool.address, parameters=tool.parameters) if tool else attempt
     for finding in book.current().in_force(now).findings(attempt):
         if finding.objection.effect == Effect.REFUSED:
-            raise Refused(f"{finding} No approval overrides that, so nothing was decided. Edit it again, or deny it.")
+            raise Refused(
+                f"{finding} No approval overrides that, so nothing was decided.", "Edit it again, or deny it."
+            )
     return args
 
 

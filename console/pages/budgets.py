@@ -181,7 +181,7 @@ def _waiting(name: str | None) -> dict[str, Any]:
 def _save(request: Request, name: str | None, form: BudgetForm) -> str:
     fields = {field: form.value.get(field) for field in form.fields}
     if name is None and store.defined("budget").filter(name=fields["name"]).exists():
-        raise Refused(f"There is already a budget '{fields['name']}'. Choose another name, or edit that one.")
+        raise Refused(f"There is already a budget '{fields['name']}'.", "Choose another name, or edit that one.")
     try:
         return applying.put(request.user, "budget", name or fields["name"], fields).name
     except Invalid as invalid:  # Its line numbers are those of YAML that the person never saw.

@@ -159,7 +159,7 @@ def _parameter(request: Request) -> str:
     name = storable(request.GET.get("name", ""))
     if name in parameters.names() or Calibration.objects.filter(parameter=name).exists():
         return name
-    raise Refused("There is no weight of that name. Choose one on the Calibrations page.")
+    raise Refused("There is no weight of that name.", "Choose one on the Calibrations page.")
 
 
 def _law_on(name: str) -> dict[str, Any]:

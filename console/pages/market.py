@@ -33,7 +33,7 @@ def market(request: Request) -> HttpResponse:
 @require_POST
 def start(request: Request) -> HttpResponse:
     if _saved():
-        raise Refused("There is a market already. Edit that one.")
+        raise Refused("There is a market already.", "Edit that one.")
     markets.install(request.user, request.POST.get("slug", ""))
     messages.success(request, "This is now your market. Edit it until it describes your own customers.")
     return redirect("market")
@@ -49,7 +49,7 @@ def edit(request: Request) -> HttpResponse:
             take_turns("definitions")
             if (latest := _saved()) and latest.number != form.cleaned_data["seen"]:
                 number = latest.number
-                raise Refused(f"{latest.author} saved the market meanwhile. Save again to replace their version.")
+                raise Refused(f"{latest.author} saved the market meanwhile.", "Save again to replace their version.")
             applying.put(request.user, "market", now.name, form.changes)
             messages.success(request, "Saved the market.")
             return redirect("market-edit" if "more" in request.POST else "market")

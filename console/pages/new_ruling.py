@@ -56,7 +56,7 @@ def _origin(request: Request, law: Book) -> Origin:
     query = request.GET
     if "proposal" in query:
         if (proposal := Proposal.objects.filter(pk=_number(query["proposal"])).first()) is None:
-            raise Refused("There is no such proposal. Open one from the Proposals page.")
+            raise Refused("There is no such proposal.", "Open one from the Proposals page.")
         return Origin(proposal.suggestion, f"the proposal “{proposal.title}”", proposal.get_absolute_url(), proposal)
     if "pause" in query:
         pause = pauses.get(_number(query["pause"]))
@@ -67,7 +67,9 @@ def _origin(request: Request, law: Book) -> Origin:
     for name, suggest in [("supersedes", suggestions.superseding), ("repeals", suggestions.repealing)]:
         if name in query:
             if (old := law.get(_number(query[name]))) is None:
-                raise Refused(f"There is no ruling {query[name]} that can be read. Choose one from the Case law page.")
+                raise Refused(
+                    f"There is no ruling {query[name]} that can be read.", "Choose one from the Case law page."
+                )
             return Origin(suggest(old), str(old).lower(), old.get_absolute_url())
     if query.get("kind") in RULE_KINDS:
         return Origin(suggestions.of_kind(query["kind"], query))
@@ -76,7 +78,7 @@ def _origin(request: Request, law: Book) -> Origin:
 
 def _number(text: str) -> int:
     if not (text.isascii() and is_row_id(text)):
-        raise Refused("The address should name something by its number, and does not. Follow the link again.")
+        raise Refused("The address should name something by its number, and does not.", "Follow the link again.")
     return int(text)
 
 
@@ -111,7 +113,7 @@ def _record(request: Request, draft: Draft, number: int, proposal: Proposal | No
         if taken := law.get(number):
             if _was_made_from(taken, draft, law) and taken.author == request.user.username:
                 return taken
-            raise Refused(f"{taken} was recorded after your preview. Read it, then record yours if it still stands.")
+            raise Refused(f"{taken} was recorded after your preview.", "Read it, then record yours if it still stands.")
         (ruling,) = record(request.user, [draft])
         if proposal and (seen := request.POST.get("proposal_digest")):
             answers.accept(request.user, proposal, seen, ruling)

@@ -50,7 +50,7 @@ def _act(request: HttpRequest, link: NoteLink, lead: LeadView) -> HttpResponse:
             return redirect(request.path)
         note = Note.objects.filter(about__in=lead.subjects, pk=_number(posted.get("note", "")) or 0).first()
         if note is None:
-            raise Refused(f"That question is not about {lead.name}. Reload the page and answer again.")
+            raise Refused(f"That question is not about {lead.name}.", "Reload the page and answer again.")
         if "status" in posted:
             answers.answer(link.user, note, saw, posted["status"])
         elif "correct" in posted:
@@ -72,7 +72,7 @@ def _show(request: HttpRequest, link: NoteLink, lead: LeadView, status: int = 20
         asking = replace(asking, reading=None)  # It came after they began, so their answer says nothing of it.
     ask = plain_questions.after(given or "")
     if isinstance(ask, str):
-        raise Refused("Those answers leave nothing to ask. Open the link in the mail again.")
+        raise Refused("Those answers leave nothing to ask.", "Open the link in the mail again.")
     waiting = bool(asking and asking.is_being_read and given is None and not more)
     context = {
         "link": link,

@@ -47,7 +47,7 @@ def question(request: Request) -> HttpResponse:
     if asking and given is not None and asking.reading and request.GET.get("saw") != str(asking.reading.pk):
         asking = replace(asking, reading=None)  # It came after they began, so their answer says nothing of it.
     if not isinstance(ask := plain_questions.after(given or ""), plain_questions.Ask):
-        raise Refused("Those answers leave nothing to ask. Reload the page and start again.")
+        raise Refused("Those answers leave nothing to ask.", "Reload the page and start again.")
     context = {"lead": lead, "asking": asking, "ask": ask, "answers": given or "", "plainly": given is not None}
     return render(request, "notes/question.html", context)
 

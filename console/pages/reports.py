@@ -15,7 +15,7 @@ from rulings.errors import Refused
 def mark(request: Request, pk: int) -> HttpResponse:
     report = get_object_or_404(Report.objects.select_related("item"), pk=pk)
     if (verdict := request.POST.get("mark")) not in ("right", "wrong"):
-        raise Refused("A report is marked right or wrong. Press one of the two buttons.")
+        raise Refused("A report is marked right or wrong.", "Press one of the two buttons.")
     reports.mark(request.user, report, verdict == "right")
     return render(request, "repos/marks.html", {"report": report}) if request.htmx else redirect(came_from(request))
 

@@ -125,7 +125,7 @@ def decide(request: Request, pk: int) -> HttpResponse:
             running.stop(request.user, found.baseline)
             running.stop(request.user, found.candidate)
         case _:
-            raise Refused("That is not something to do with a trial. Reload the page, and use its buttons.")
+            raise Refused("That is not something to do with a trial.", "Reload the page, and use its buttons.")
     return redirect(found)
 
 

@@ -118,7 +118,7 @@ def adopt(request: Request) -> HttpResponse:
     with transaction.atomic():
         plan = plans.with_a_draft(request.user)
     if request.POST.get("plan") != str(plan.pk):  # Its ticks and words must not be shown beside this one's rules.
-        raise Refused("That draft was discarded, so nothing was adopted. Review the new one.")
+        raise Refused("That draft was discarded, so nothing was adopted.", "Review the new one.")
     form = AdoptForm(request.POST, reviewing.review(plan))
     valid = form.is_valid()
     password = Password(request, request.POST if form.ticked else None)
@@ -175,7 +175,7 @@ def _show(request: Request, stage: str, plan: Plan | None, **more: Any) -> HttpR
 
 def _interview(request: Request, plan: Plan | None, form: AnswerForm | None = None) -> HttpResponse:
     if not (plan and plan.interview):
-        raise Refused("That interview has ended. Go on from the welcome page.")
+        raise Refused("That interview has ended.", "Go on from the welcome page.")
     at = _moment(plan)  # Read first: a question that opens after this makes the page refresh.
     progress = interviews.progress(plan, plan.interview)
     asking, late = progress.asking, None

@@ -137,4 +137,4 @@ def working(threads: int) -> Iterator[None]:
                 app().tasks[TASK].delay()  # An idle consumer of memory looks at `should_stop` only every few seconds.
             consumer.join(0.05)
     if gave_up:
-        raise Refused("The worker stopped by itself. The log above says why. Mend that, then start it again.")
+        raise Refused("The worker stopped by itself. The log above says why.", "Mend that, then start it again.")

@@ -32,7 +32,7 @@ def migrate() -> None:
                 raise
             name = connection.settings_dict["NAME"]
             raise Refused(
-                f"The database {name} cannot be read: {error}. Check its permissions, or restore it."
+                f"The database {name} cannot be read: {error}.", "Check its permissions, or restore it."
             ) from None
         refuse_newer_data("This console's database", applied)
         if behind := migrations_on_disk() - applied:
@@ -44,8 +44,9 @@ def refuse_newer_data(holder: str, migrations: Iterable[Migration]) -> None:
     if unknown := set(migrations) - migrations_on_disk():
         raise Refused(
             f"{holder} was written by a newer version of Loopcourt: this one lacks its migration "
-            f"{'.'.join(min(unknown))}. Nothing was changed. Install the newer version, or restore a backup from "
-            "before the upgrade into a new data folder and database."
+            f"{'.'.join(min(unknown))}. Nothing was changed.",
+            "Install the newer version, or restore a backup from "
+            "before the upgrade into a new data folder and database.",
         )
 
 
@@ -67,8 +68,8 @@ def _apply_migrations(total: int) -> None:
         if getattr(error.__cause__, "sqlstate", None) != INSUFFICIENT_PRIVILEGE:
             raise
         raise Refused(
-            "The database's tables are behind this version of Loopcourt, and this role may not migrate them. "
-            "Start `loopcourt web` with the DATABASE_URL of the database's owner, then try again."
+            "The database's tables are behind this version of Loopcourt, and this role may not migrate them.",
+            "Start `loopcourt web` with the DATABASE_URL of the database's owner, then try again.",
         ) from None
 
 

@@ -90,8 +90,8 @@ def _wait_until_stopped() -> None:
 def _need_redis(job: str) -> None:
     if not settings.REDIS_URL:
         raise Refused(
-            f"A separate {job} needs Redis, and REDIS_URL is not set. "
-            "Set it, or use `loopcourt serve`, which runs everything in one process."
+            f"A separate {job} needs Redis, and REDIS_URL is not set.",
+            "Set it, or use `loopcourt serve`, which runs everything in one process.",
         )
 
 

@@ -28,7 +28,7 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         cause = str(error.strerror).partition(" (while")[0]
         raise Refused(
-            f"Cannot listen on port {port} of {host}: {cause}. Choose another with --port (0 picks a free one)."
+            f"Cannot listen on port {port} of {host}: {cause}.", "Choose another with --port (0 picks a free one)."
         ) from None
 
 

@@ -15,9 +15,9 @@ from rulings.people.models import Role, User
 def save(by: User, quiet_from: time | None, quiet_until: time | None, mailed: Iterable[User]) -> None:
     require(by, Role.OWNER, "change how alerts are sent")
     if (quiet_from is None) != (quiet_until is None):
-        raise Refused("Quiet hours need a start and an end. Give both, or leave both empty.")
+        raise Refused("Quiet hours need a start and an end.", "Give both, or leave both empty.")
     if quiet_from and quiet_until and f"{quiet_from:%H:%M}" == f"{quiet_until:%H:%M}":
-        raise Refused("These quiet hours end as they begin. Give two different times, such as 22:00 and 07:00.")
+        raise Refused("These quiet hours end as they begin.", "Give two different times, such as 22:00 and 07:00.")
     hours = {"quiet_from": quiet_from, "quiet_until": quiet_until}
     saved, _ = Preferences.objects.update_or_create(pk=1, defaults=hours)
     # Whoever cannot be mailed today was not asked about, and keeps what was chosen for them.

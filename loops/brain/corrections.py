@@ -27,9 +27,9 @@ def correct(by: User, lead: str, field: str, value: Any) -> Correction:
     require_person(by, Role.TEAMMATE, "correct a fact")
     view = Brain().lead(lead)
     if field in COMPUTED:
-        raise Refused(f"A lead's {field} is worked out, and cannot be corrected. Write a note on the lead instead.")
+        raise Refused(f"A lead's {field} is worked out, and cannot be corrected.", "Write a note on the lead instead.")
     if field not in Company.correctable:
-        raise Refused(f"A lead has no fact '{field}'. {suggest(field, Company.correctable)}")
+        raise Refused(f"A lead has no fact '{field}'.", suggest(field, Company.correctable))
     correction = _record(by, "company", view.key, field, value)
     log(by, f"corrected the {field} of {view.name}", f"lead:{view.key}")
     ranking.rank([view.key])
@@ -44,7 +44,7 @@ def merge_leads(by: User, lead: str, into: str) -> Correction:
     brain = Brain()
     gone, kept = brain.lead(lead), brain.lead(into)
     if gone.key == kept.key:
-        raise Refused(f"Those are both {kept.name} already. Choose another lead.")
+        raise Refused(f"Those are both {kept.name} already.", "Choose another lead.")
     correction = _record(by, "lead", gone.key, "merged_into", kept.key)
     log(by, f"merged {gone.name} into {kept.name}", f"lead:{kept.key}")
     ranking.rank([gone.key, kept.key])
@@ -60,7 +60,7 @@ def split(by: User, lead: str, signals: Collection[str], name: str) -> str:
     view, key = brain.lead(lead), brain.resolve(writing.lead_key(name))
     moved = [signal for signal in view.signals if signal["key"] in signals]
     if not moved:
-        raise Refused(f"None of those signals is one of {view.name}'s. Choose at least one.")
+        raise Refused(f"None of those signals is one of {view.name}'s.", "Choose at least one.")
     if key in ("", view.key):
         raise Refused(f"Give the other company a name that differs from {view.name}, such as with its town added.")
     writing.write(writing.new_lead(key, name, moved[0]["venue"], brain.now), by=by.username, replace=False)

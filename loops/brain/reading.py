@@ -133,9 +133,9 @@ class Brain:
         if len(named) == 1:
             return self.leads(named)[0]
         if named:
-            raise Refused(f"Several leads are called {key_or_name!r}. Name one by its key: {', '.join(named)}.")
+            raise Refused(f"Several leads are called {key_or_name!r}.", f"Name one by its key: {', '.join(named)}.")
         near = Ranking.objects.filter(key__startswith=wanted[:2].lower()).values_list("key", flat=True)[:500]
-        raise Refused(f"There is no lead {key_or_name!r}. {suggest(wanted, near) if near else 'See the Leads page.'}")
+        raise Refused(f"There is no lead {key_or_name!r}.", suggest(wanted, near) if near else "See the Leads page.")
 
     def leads(self, keys: Iterable[str]) -> list[LeadView]:
         """In the order given, less any that do not exist. It takes five queries, so give it a few thousand at most."""

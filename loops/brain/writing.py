@@ -74,7 +74,7 @@ def _row(knowledge: Contract, run: int | None, by: str, gone: Erased) -> Record:
         raise Refused(f"The {knowledge.kind} '{knowledge.key}' breaks its contract. {in_one_line(error)}") from None
     lead, venue, at = knowledge.filed_under()
     if at and at > timezone.now():
-        raise Refused(f"The {knowledge.kind} '{knowledge.key}' is dated in the future. Date it today at the latest.")
+        raise Refused(f"The {knowledge.kind} '{knowledge.key}' is dated in the future.", "Date it today at the latest.")
     data = knowledge.model_dump(mode="json", exclude_none=True)
     where = {"lead": lead, "venue": venue, "at": at}
     return Record(

@@ -47,8 +47,8 @@ def count_a_write(link: NoteLink) -> None:
     this.filter(writes_since__lte=now - timedelta(hours=1)).update(writes=0, writes_since=now)
     if not this.filter(writes__lt=WRITES_AN_HOUR).update(writes=F("writes") + 1):
         raise TooOften(
-            f"This link takes {WRITES_AN_HOUR} notes and answers an hour, and has had them. "
-            "Try again later, or sign in to the console."
+            f"This link takes {WRITES_AN_HOUR} notes and answers an hour, and has had them.",
+            "Try again later, or sign in to the console.",
         )
 
 

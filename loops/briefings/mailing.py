@@ -34,10 +34,12 @@ Mailing = tuple[User, str]
 def send_now(by: User) -> Run:
     require(by, Role.OPERATOR, "send the briefings")
     if not (people := recipients.current()):
-        raise Refused("Nobody gets the briefings yet. An owner can choose who does.")
+        raise Refused("Nobody gets the briefings yet.", "An owner can choose who does.")
     week = Week(timezone.now())
     if all(has_had(user, kind, week) for user in people for kind in letters.TITLES):
-        raise Refused("This week's briefings have gone to everyone, and nobody gets one twice. The next go on Monday.")
+        raise Refused(
+            "This week's briefings have gone to everyone, and nobody gets one twice.", "The next go on Monday."
+        )
     loop = recipients.install()
     return loop.runs.real().live().first() or runs.start(by, loop.name)
 

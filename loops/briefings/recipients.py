@@ -47,7 +47,7 @@ def choose(by: User, usernames: Iterable[str], new_addresses: Mapping[str, str] 
         try:
             accounts.change_email(by, _named(name), address)
         except Refused as refusal:
-            raise Refused(f"{name[:80]}: {refusal}") from None
+            raise Refused(f"{name[:80]}: {refusal.cause}", refusal.fix) from None
     chosen = sorted({_able(_named(name)) for name in [*usernames, *(new_addresses or {})]}, key=str)
     take_turns("definitions")
     if chosen:
@@ -60,13 +60,13 @@ def choose(by: User, usernames: Iterable[str], new_addresses: Mapping[str, str] 
 
 def _named(name: str) -> User:
     if (user := accounts.named(name)) is None:
-        raise Refused(f"Nobody here is called {name[:80]!r}. Add them on the People page first.")
+        raise Refused(f"Nobody here is called {name[:80]!r}.", "Add them on the People page first.")
     return user
 
 
 def _able(user: User) -> User:
     if why := obstacle(user):
-        raise Refused(f"{user} {why}, so the briefings cannot go to them. Change that on the People page.")
+        raise Refused(f"{user} {why}, so the briefings cannot go to them.", "Change that on the People page.")
     return user
 
 

@@ -18,7 +18,7 @@ State = Calibration.State
 def take_turn() -> None:
     take_turns("brain")  # The lock under which verdicts are given, so none changes between a check and a move.
     if fault := book.current().fault:
-        raise Refused(f"No weight moves while the case law fails verification at ruling {fault.number}. Restore it.")
+        raise Refused(f"No weight moves while the case law fails verification at ruling {fault.number}.", "Restore it.")
 
 
 def draft(parameter: str, move: Move, evidence: Evidence, reverses: Calibration | None, now: datetime) -> Calibration:

@@ -20,7 +20,7 @@ LONGEST_REASON = 2000
 def get(typed: str) -> Calibration:
     if is_row_id(typed) and (calibration := Calibration.objects.filter(pk=typed).first()):
         return calibration
-    raise Refused(f"There is no calibration {typed!r}. `loopcourt calibrations list` shows them all.")
+    raise Refused(f"There is no calibration {typed!r}.", "`loopcourt calibrations list` shows them all.")
 
 
 def apply(by: User, calibration: Calibration, saw: str) -> Calibration:
@@ -43,7 +43,7 @@ def apply(by: User, calibration: Calibration, saw: str) -> Calibration:
 def dismiss(by: User, calibration: Calibration, saw: str, why: str = "") -> Calibration:
     require_person(by, Role.OPERATOR, "dismiss a calibration")
     if len(why) > LONGEST_REASON:
-        raise Refused(f"The reason is longer than {LONGEST_REASON:,} characters. Shorten it.")
+        raise Refused(f"The reason is longer than {LONGEST_REASON:,} characters.", "Shorten it.")
     calibration = _take(calibration, saw)
     changes.close(calibration, State.DISMISSED, by.username, timezone.now(), storable(why.strip()))
     log(by, f"dismissed {calibration}: {movement(calibration)}", f"calibration:{calibration.pk}")
@@ -58,10 +58,10 @@ def revert(by: User, change: Calibration) -> Calibration:
     change.refresh_from_db()
     if not Calibration.objects.in_effect().filter(pk=change.pk).exists():
         what = "a reversal" if change.reverses else change.state
-        raise Refused(f"Calibration {change.pk} is {what}. Only a change that is applied or kept can be reverted.")
+        raise Refused(f"Calibration {change.pk} is {what}.", "Only a change that is applied or kept can be reverted.")
     survey = Survey(timezone.now())
     if ruling := survey.policy.frozen_by(change.parameter):
-        raise Refused(f"{ruling} freezes {subject(change.parameter)}. The owner must repeal it first.")
+        raise Refused(f"{ruling} freezes {subject(change.parameter)}.", "The owner must repeal it first.")
     [(standing, evidence)] = survey.parameters([change.parameter])
     move = Move(standing.weight, standing.bounds.clamp(change.old))
     reversal = changes.draft(change.parameter, move, evidence, change, survey.now)
@@ -76,13 +76,13 @@ def _take(calibration: Calibration, saw: str) -> Calibration:
     if calibration.state != State.PENDING:
         raise _not_pending(calibration)
     if saw != calibration.digest:
-        raise Refused(f"That is not the digest of {calibration}. Look at it again.")
+        raise Refused(f"That is not the digest of {calibration}.", "Look at it again.")
     return calibration
 
 
 def _not_pending(calibration: Calibration) -> Refused:
     if calibration.state == State.SUPERSEDED:
         return Refused(
-            f"Calibration {calibration.pk} is superseded. {calibration.why} Calibrate again to see what holds now."
+            f"Calibration {calibration.pk} is superseded. {calibration.why}", "Calibrate again to see what holds now."
         )
-    return Refused(f"Calibration {calibration.pk} is already {calibration.state}. There is nothing to decide.")
+    return Refused(f"Calibration {calibration.pk} is already {calibration.state}.", "There is nothing to decide.")

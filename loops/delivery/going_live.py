@@ -95,7 +95,7 @@ def proof(challenge: str) -> str:
 def try_address(by: User) -> Probe:
     require(by, Role.OWNER, "test the public address")
     if not (url := settings.LOOPCOURT_URL):
-        raise Refused("There is no public address to test. Set `LOOPCOURT_URL`, and restart.")
+        raise Refused("There is no public address to test.", "Set `LOOPCOURT_URL`, and restart.")
     log(by, "tested the public address")
     release_connection()
     return Probe.objects.update_or_create(name="address", defaults={"of": url, "problem": _problem_at(url)})[0]
@@ -122,9 +122,9 @@ def _problem_at(url: str) -> str:
 def try_mail(by: User) -> Delivery:
     require(by, Role.OWNER, "send a test mail")
     if (server := servers.current()) is None:
-        raise Refused("Mail is not set up, so there is nothing to test. Set it up in Settings.")
+        raise Refused("Mail is not set up, so there is nothing to test.", "Set it up in Settings.")
     if not by.email:
-        raise Refused("The test goes to you, and you have no address. Give yourself one on the People page.")
+        raise Refused("The test goes to you, and you have no address.", "Give yourself one on the People page.")
     log(by, "sent a test mail", "mail:server")
     text = (
         f"Mail from Loopcourt reaches you. To test links too, open this on your phone:\n\n{addresses.absolute('/')}\n"

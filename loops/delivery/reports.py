@@ -43,9 +43,9 @@ def receive(service: str, request: HttpRequest) -> int:
     with suppress(ValueError):
         given = get_request_basic_auth(request)
     if not (secret and given and constant_time_compare(given, f"{servers.WEBHOOK_USER}:{secret}")):
-        raise Unauthenticated("The webhook's secret is missing or wrong. Make its address in Settings, under Mail.")
+        raise Unauthenticated("The webhook's secret is missing or wrong.", "Make its address in Settings, under Mail.")
     if len(request.body) > LARGEST_BODY:
-        raise TooLarge(f"The body is over {LARGEST_BODY:,} bytes. Send fewer events at once.")
+        raise TooLarge(f"The body is over {LARGEST_BODY:,} bytes.", "Send fewer events at once.")
     name = servers.PROVIDERS[service]
     view = import_string(f"anymail.webhooks.{service}.{name}TrackingWebhookView")
     try:
@@ -60,7 +60,7 @@ def receive(service: str, request: HttpRequest) -> int:
         AttributeError,
         RecursionError,
     ):
-        raise Refused(f"That is not a delivery event from {name}. Check the webhook's settings there.") from None
+        raise Refused(f"That is not a delivery event from {name}.", "Check the webhook's settings there.") from None
     return sum(ledger.record_report(report) is not None for report in reports)
 
 

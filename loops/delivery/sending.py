@@ -48,9 +48,9 @@ def send(letter: Letter, to: str, *, run: int | None = None) -> Delivery:
     """
     user = recipient(to)
     if letter.kind not in Kind.values:
-        raise Refused(f"There is no kind of mail '{letter.kind}'. {suggest(letter.kind, Kind.values)}")
+        raise Refused(f"There is no kind of mail '{letter.kind}'.", suggest(letter.kind, Kind.values))
     if max(len(letter.text), len(letter.html)) > LONGEST_BODY:
-        raise Refused(f"A mail holds at most {LONGEST_BODY:,} characters. Shorten it, and link to the rest.")
+        raise Refused(f"A mail holds at most {LONGEST_BODY:,} characters.", "Shorten it, and link to the rest.")
     content = {
         "kind": letter.kind,
         "subject": Truncator(BREAKS.sub(" ", storable(letter.subject)).strip()).chars(LONGEST_SUBJECT),
@@ -80,8 +80,8 @@ def recipient(to: str) -> User:
         if user.email.encode().lower() == wanted:
             return user
     raise Refused(
-        f"Mail goes only to this console's users, and {to[:100]!r} is not the address of one. "
-        "Give one user's address, with nothing around it."
+        f"Mail goes only to this console's users, and {to[:100]!r} is not the address of one.",
+        "Give one user's address, with nothing around it.",
     )
 
 
@@ -91,12 +91,12 @@ def send_again(by: User, delivery: Delivery) -> Delivery:
     if not delivery.never_left:
         raise Refused("That mail has left, or may have, so it is not sent again.")
     if not servers.is_set_up():
-        raise Refused("Mail is not set up, so it would only stay in the outbox. An owner can set it up in Settings.")
+        raise Refused("Mail is not set up, so it would only stay in the outbox.", "An owner can set it up in Settings.")
     user = delivery.user
     if not (user.is_active and user.email):
-        raise Refused(f"{user} is deactivated or has no address. An owner can change that on the People page.")
+        raise Refused(f"{user} is deactivated or has no address.", "An owner can change that on the People page.")
     if user.email.lower() != delivery.address and NOTE_LINK.search(delivery.text):
-        raise Refused(f"Its note links ended when {user}'s address changed. Send a new one from the Briefings page.")
+        raise Refused(f"Its note links ended when {user}'s address changed.", "Send a new one from the Briefings page.")
     with transaction.atomic():
         if not Delivery.objects.filter(key=delivery.key, address=user.email.lower()).exists():
             Delivery.objects.filter(pk=delivery.pk, handoff__in=NEVER_LEFT).update(address=user.email.lower())

@@ -63,7 +63,7 @@ def current() -> Server | None:
         try:
             return parse(given | {"secret": secrets.read(f"{PREFIX}SECRET", even_a_credential=True)})
         except Refused as refusal:
-            raise Refused(f"The {PREFIX}* variables cannot be used. {refusal}") from None
+            raise Refused(f"The {PREFIX}* variables cannot be used. {refusal.cause}", refusal.fix) from None
     saved = SavedServer.objects.first()
     return Server(**saved.fields, secret=secrets.read(SECRET) or "") if saved else None
 
@@ -81,45 +81,47 @@ def parse(given: Mapping[str, Any]) -> Server:
     typed = {name: str(given.get(name) or "").strip() for name in FIELDS}
     for name, value in typed.items():
         if len(value) > 1000 or not value.isprintable():
-            raise Refused(f"The {name} must be one line of at most 1,000 characters. Type it again.")
+            raise Refused(f"The {name} must be one line of at most 1,000 characters.", "Type it again.")
     service, sender = typed["service"].lower(), typed["sender"]
     if service not in SERVICES:
-        raise Refused(f"There is no mail service '{service}'. {suggest(service, SERVICES)}")
+        raise Refused(f"There is no mail service '{service}'.", suggest(service, SERVICES))
     try:
         validate_email(parseaddr(sender)[1] if sender.count("@") == 1 else "")
     except ValidationError:
-        raise Refused("The sender must be one address. Write it like Loopcourt <loops@example.org>.") from None
+        raise Refused("The sender must be one address.", "Write it like Loopcourt <loops@example.org>.") from None
     if not (typed["secret"] + typed["username"]).isascii():
-        raise Refused("Mail servers take only ASCII in a username, password or key. Paste it again.")
+        raise Refused("Mail servers take only ASCII in a username, password or key.", "Paste it again.")
     return _smtp(typed) if service == SMTP else _provider(service, typed)
 
 
 def _smtp(typed: dict[str, str]) -> Server:
     host, security = typed["host"], typed["security"].lower() or ("tls" if typed["port"] == "465" else "starttls")
     if not re.fullmatch(r"[\w.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", host):
-        raise Refused("SMTP needs a host. Give its name alone, such as smtp.example.org.")
+        raise Refused("SMTP needs a host.", "Give its name alone, such as smtp.example.org.")
     if security not in PORTS:
-        raise Refused(f"There is no security '{security}'. {suggest(security, PORTS)}")
+        raise Refused(f"There is no security '{security}'.", suggest(security, PORTS))
     port = typed["port"] or str(PORTS[security])
     if not (port.isdecimal() and 0 < int(port) < 65536):
-        raise Refused("The port must be from 1 to 65535. Leave it empty for the usual one.")
+        raise Refused("The port must be from 1 to 65535.", "Leave it empty for the usual one.")
     if bool(typed["username"]) != bool(typed["secret"]):
-        raise Refused("SMTP takes a username and a password together. Give both, or neither.")
+        raise Refused("SMTP takes a username and a password together.", "Give both, or neither.")
     if typed["secret"] and security == "none" and not addresses.is_loopback(host):
-        raise Refused("The password would cross the network unencrypted. Choose STARTTLS or TLS.")
+        raise Refused("The password would cross the network unencrypted.", "Choose STARTTLS or TLS.")
     return Server(SMTP, typed["sender"], host, int(port), security, typed["username"], secret=typed["secret"])
 
 
 def _provider(service: str, typed: dict[str, str]) -> Server:
     if not typed["secret"]:
-        raise Refused(f"{SERVICES[service]} needs its API key as the secret. Paste it.")
+        raise Refused(f"{SERVICES[service]} needs its API key as the secret.", "Paste it.")
     if url := typed["api_url"]:
         try:
             URLValidator(["https", "http"])(url)
             if "@" in url or not (url.startswith("https:") or addresses.is_loopback(urlsplit(url).hostname or "")):
                 raise ValidationError("")
         except ValidationError:
-            raise Refused("The API address must start with https:// and hold no password. Or leave it empty.") from None
+            raise Refused(
+                "The API address must start with https:// and hold no password.", "Or leave it empty."
+            ) from None
     return Server(service, typed["sender"], api_url=url, secret=typed["secret"])
 
 
@@ -134,7 +136,7 @@ def save(by: User, **given: Any) -> Server:
     if saved and not given.get("secret"):
         kept = parse(given | {"secret": secrets.read(SECRET)}) if _signs_in(given) else None
         if kept and any(getattr(kept, name) != saved.fields[name] for name in destination):
-            raise Refused("The saved password or key is for another server or account. Paste the one for this.")
+            raise Refused("The saved password or key is for another server or account.", "Paste the one for this.")
         given["secret"] = kept and kept.secret
     server = parse(given)
     fields = asdict(server)
@@ -162,7 +164,7 @@ def remove(by: User) -> None:
 
 def _not_in_environment() -> None:
     if from_environment():
-        raise Refused(f"Mail is set by the {PREFIX}* variables. Change those, or unset {PREFIX}SERVICE.")
+        raise Refused(f"Mail is set by the {PREFIX}* variables.", f"Change those, or unset {PREFIX}SERVICE.")
 
 
 def webhook_secret() -> str | None:
@@ -174,9 +176,9 @@ def new_webhook_address(by: User) -> str:
     """To paste at the provider. It holds a new secret, so the last address stops working."""
     require(by, Role.OWNER, "make the mail webhook's address")
     if not ((server := current()) and server.tracked):
-        raise Refused("Only a provider reports deliveries. Choose one first.")
+        raise Refused("Only a provider reports deliveries.", "Choose one first.")
     if secrets.read(f"{PREFIX}WEBHOOK_SECRET"):
-        raise Refused(f"The webhook's secret is set by {PREFIX}WEBHOOK_SECRET. Change it there.")
+        raise Refused(f"The webhook's secret is set by {PREFIX}WEBHOOK_SECRET.", "Change it there.")
     secrets.store(WEBHOOK_SECRET, secret := token_urlsafe(32))
     log(by, "made a new address for the mail webhook", "mail:server")
     return addresses.absolute(f"/hooks/mail/{server.service}/").replace("://", f"://{WEBHOOK_USER}:{secret}@", 1)

@@ -50,7 +50,7 @@ def reviewed_alone(waiting: Collection[Pause]) -> dict[int, str]:
 def approve(by: User, seen: Mapping[int, str]) -> Tally:
     def one(pause: Pause) -> None:
         if why := reviewed_alone([pause]).get(pause.pk):
-            raise Refused(f"Pause {pause.pk} must be decided by itself. {why}")
+            raise Refused(f"Pause {pause.pk} must be decided by itself.", why)
         pauses.approve(by, pause, seen[pause.pk])
 
     return _each(by, seen, one)
@@ -59,7 +59,7 @@ def approve(by: User, seen: Mapping[int, str]) -> Tally:
 def deny(by: User, seen: Mapping[int, str], why: str = "") -> Tally:
     def one(pause: Pause) -> None:
         if pause.kind == Pause.Kind.UNCERTAIN:  # Denying it would state as a fact that it did not happen.
-            raise Refused(f"Pause {pause.pk} must be decided by itself. It may already have happened.")
+            raise Refused(f"Pause {pause.pk} must be decided by itself.", "It may already have happened.")
         pauses.deny(by, pause, why, seen[pause.pk])
 
     return _each(by, seen, one)
@@ -68,7 +68,7 @@ def deny(by: User, seen: Mapping[int, str], why: str = "") -> Tally:
 def _each(by: User, ids: Collection[int], decide: Callable[[Pause], None]) -> Tally:
     require_person(by, Role.OPERATOR, "decide on a pause")
     if not 0 < len(ids) <= MOST_PAUSES:
-        raise Refused(f"Nothing was decided. Choose at least one call, and at most {MOST_PAUSES}.")
+        raise Refused("Nothing was decided.", f"Choose at least one call, and at most {MOST_PAUSES}.")
     tally = Tally()
     for pk in sorted(ids):
         try:

@@ -56,7 +56,7 @@ def list_models(
     require(by, Role.OWNER, "list a provider's models")
     spec = _as_edited(name, f"{provider}:any", base_url, key, fields)
     if not key and spec.key_name and preferences.source_of(spec.key_name) == "missing":
-        raise Refused("The provider lists its models only for a key. Paste the API key first.")
+        raise Refused("The provider lists its models only for a key.", "Paste the API key first.")
     try:
         return model_list.offered(spec, key)
     except ModelError as error:
@@ -67,7 +67,7 @@ def list_models(
 def _as_edited(name: str, model: str, base_url: str | None, key: str, fields: dict[str, Any]) -> ModelSpec:
     """A model keeps its secrets and its protocol only while it keeps its provider and its address."""
     if not fits_in_a_header(key):
-        raise Refused("That key holds characters that no key has. Copy it again.")
+        raise Refused("That key holds characters that no key has.", "Copy it again.")
     before = next((spec for spec in store.all_of(ModelSpec) if spec.name == name), None)
     place = {"name": name or "unsaved", "model": model, "base_url": base_url}
     try:

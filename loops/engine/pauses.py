@@ -33,14 +33,14 @@ def get(pause_id: int | str) -> Pause:
     text = str(pause_id)
     if is_row_id(text) and (pause := Pause.objects.select_related("run").filter(pk=text).first()):
         return pause
-    raise Refused(f"There is no pause {pause_id!r}. `loopcourt pauses list` shows the open ones.")
+    raise Refused(f"There is no pause {pause_id!r}.", "`loopcourt pauses list` shows the open ones.")
 
 
 def approve(by: User, pause: Pause, seen: str, args: Any = None) -> Pause:
     """Let the call be made, with `args` in place of its own if given. Of an uncertain call: say that it happened."""
     require_person(by, Role.OPERATOR, "approve a call")
     if pause.kind == Kind.QUESTION:
-        raise Refused(f"Pause {pause.pk} is a question. Answer it, or deny it.")
+        raise Refused(f"Pause {pause.pk} is a question.", "Answer it, or deny it.")
     if pause.kind == Kind.UNCERTAIN:
         if args is not None:
             raise Refused(f"Pause {pause.pk} asks whether a call happened, so its arguments cannot be changed.")
@@ -59,16 +59,16 @@ def deny(by: User, pause: Pause, why: str = "", seen: str | None = None) -> Paus
 def answer(by: User, pause: Pause, text: str, seen: str | None = None) -> Pause:
     """Of an uncertain call: yes or no. Words after a yes stand in for the lost result."""
     if pause.kind == Kind.APPROVAL:
-        raise Refused(f"Pause {pause.pk} asks for approval, not an answer. Approve it, or deny it.")
+        raise Refused(f"Pause {pause.pk} asks for approval, not an answer.", "Approve it, or deny it.")
     if not text.strip():
-        raise Refused("The answer is empty. Write one, or deny the question.")
+        raise Refused("The answer is empty.", "Write one, or deny the question.")
     if pause.kind == Kind.QUESTION:
         return _decide(by, pause, seen, Outcome.ANSWERED, "answered", words=text)
     if NO.match(text):
         return deny(by, pause, text, seen)
     if yes := YES.match(text):
         return confirm(by, pause, text[yes.end() :].strip(), seen)
-    raise Refused(f"Pause {pause.pk} asks whether {pause.tool} happened. Answer 'no', 'yes' or 'yes: ITS RESULT'.")
+    raise Refused(f"Pause {pause.pk} asks whether {pause.tool} happened.", "Answer 'no', 'yes' or 'yes: ITS RESULT'.")
 
 
 def confirm(by: User, pause: Pause, result: str = "", seen: str | None = None) -> Pause:
@@ -105,17 +105,19 @@ def _decide(
 ) -> Pause:
     require_person(by, Role.OPERATOR, "decide on a pause")
     if len(words) > LONGEST_WORDS:
-        raise Refused(f"That is longer than {LONGEST_WORDS:,} characters. Shorten it.")
+        raise Refused(f"That is longer than {LONGEST_WORDS:,} characters.", "Shorten it.")
     run = transitions.lock(pause.run.family)[-1]
     pause, now = get(pause.pk), timezone.now()
     if pause.outcome == Outcome.WITHDRAWN:
-        raise Refused(f"Run {run.pk} is no longer waiting for pause {pause.pk}. Open the run to see where it stands.")
+        raise Refused(
+            f"Run {run.pk} is no longer waiting for pause {pause.pk}.", "Open the run to see where it stands."
+        )
     if not pause.is_open:
-        raise Refused(f"Pause {pause.pk} was already {pause.outcome} by {pause.decided_by}. Nothing more is needed.")
+        raise Refused(f"Pause {pause.pk} was already {pause.outcome} by {pause.decided_by}.", "Nothing more is needed.")
     if seen is not None and seen != pause.digest:
-        raise Refused(f"That digest is not the one of the call in pause {pause.pk}. Look at the call again.")
+        raise Refused(f"That digest is not the one of the call in pause {pause.pk}.", "Look at the call again.")
     if pause.deadline and pause.deadline <= now:
-        raise Refused(f"The deadline of pause {pause.pk} has passed. Resume run {run.pk} to be asked again.")
+        raise Refused(f"The deadline of pause {pause.pk} has passed.", f"Resume run {run.pk} to be asked again.")
     store.learn_secrets()
     decision = {"outcome": outcome, "decided_by": by.username, "decided_at": now, "words": safe_text(words)}
     Pause.objects.filter(pk=pause.pk).update(**decision, **more)

@@ -121,10 +121,11 @@ def resume(by: User, seen: Mapping[int, int], limits: Mapping[str, Any], first: 
     """`seen` gives each run's `resumes` as the person saw it."""
     require_person(by, Role.OPERATOR, "resume a run")
     if not 0 < len(seen) <= MOST_RUNS:
-        raise Refused(f"That names {len(seen)} runs, and it takes from 1 to {MOST_RUNS}. Reload the page.")
+        raise Refused(f"That names {len(seen)} runs, and it takes from 1 to {MOST_RUNS}.", "Reload the page.")
     same = [run for run in oldest(Run.objects.filter(pk__in=seen)) if run.gave_up and run.resumes == seen[run.pk]]
     made = plan(same, limits, first)
-    tally = Tally(left=dict.fromkeys(seen.keys() - {run.pk for run in same}, runs.RESUMED_MEANWHILE) | made.held)
+    moved_on = dict.fromkeys(seen.keys() - {run.pk for run in same}, " ".join(runs.RESUMED_MEANWHILE))
+    tally = Tally(left=moved_on | made.held)
     for run in made.go:
         try:
             tally.done.append(runs.resume(by, run, limits, run.resumes, ahead=len(made.go) <= MOST_AHEAD).pk)

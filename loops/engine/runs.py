@@ -22,14 +22,14 @@ from rulings.people.models import Role, User
 from rulings.specs import in_one_line
 from rulings.text import is_row_id
 
-RESUMED_MEANWHILE = "Somebody has resumed it meanwhile. Look at it again."
+RESUMED_MEANWHILE = ("Somebody has resumed it meanwhile.", "Look at it again.")
 
 
 def get(run_id: int | str) -> Run:
     text = str(run_id)
     if is_row_id(text) and (run := Run.objects.select_related("loop").filter(pk=text).first()):
         return run
-    raise Refused(f"There is no run {run_id!r}. `loopcourt runs list` shows their ids.")
+    raise Refused(f"There is no run {run_id!r}.", "`loopcourt runs list` shows their ids.")
 
 
 def create(loop: Definition, given: Any, *, started_by: str, key: str = "") -> Run:
@@ -63,7 +63,7 @@ def _queue(loop: Definition, version: Version | None, given: Any, key: Any = "",
     setting.current().learn_secrets()
     spec = store.read(LoopSpec, version)
     if spec.cooperative:
-        raise Refused(f"The loop '{loop}' is cooperative, so its agent opens its own runs. Start that agent.")
+        raise Refused(f"The loop '{loop}' is cooperative, so its agent opens its own runs.", "Start that agent.")
     fields = {
         "version": version,
         "lineage": loop.name,
@@ -129,14 +129,14 @@ def resume(
     family = transitions.lock(run.family)
     root, run = family[0], family[-1]
     if seen not in (None, run.resumes):
-        raise Refused(RESUMED_MEANWHILE)
+        raise Refused(*RESUMED_MEANWHILE)
     if not run.gave_up:
-        raise Refused(f"Run {run.pk} is {run.state}. Only a run that has halted or failed can be resumed.")
+        raise Refused(f"Run {run.pk} is {run.state}.", "Only a run that has halted or failed can be resumed.")
     if not run.is_real:
         raise Refused(f"Run {run.pk} is {'a rehearsal' if run.script is not None else 'imported'}, and cannot go on.")
     for caller in family[:-1]:
         if not caller.gave_up:
-            raise Refused(f"Run {caller.pk} called this run, and is {caller.state}. Resume that one if it gives up.")
+            raise Refused(f"Run {caller.pk} called this run, and is {caller.state}.", "Resume that one if it gives up.")
     changes = _raise_limits(run.limited, limits or {}, must=run.reason == Reason.STEP_CAP)
     for other, needed in raising_limits.also_needed(run, limits_with(run.limited, limits or {}), limits or {}):
         changes += f", and {other}{_raise_limits(other, needed, must=False)}"
@@ -156,8 +156,8 @@ def _raise_limits(run: Run, limits: Mapping[str, Any], *, must: bool) -> str:
     raised = limits_with(run, limits)
     if must and raised.model_calls <= run.limits.model_calls:
         raise Refused(
-            f"Run {run.pk} has made its {run.limits.model_calls} model calls, so it would halt again at once. "
-            f"Resume it with a higher limit, such as model_calls={run.limits.model_calls * 2 or 25}."
+            f"Run {run.pk} has made its {run.limits.model_calls} model calls, so it would halt again at once.",
+            f"Resume it with a higher limit, such as model_calls={run.limits.model_calls * 2 or 25}.",
         )
     last_answers = run.last_answers + (run.counted_calls == run.limits.model_calls + 1)
     transitions.change(run, limit_values=raised.model_dump(mode="json"), last_answers=last_answers)
@@ -230,9 +230,11 @@ def resume_everything(by: User, *, leave_stopped: bool = False) -> int:
 
 def _refuse_while_stopped() -> None:
     if rows.everything_is_stopped() and (switch := StopSwitch.objects.first()):
-        raise Refused(f"{switch} Resume it on the Today page, or with `loopcourt resume-all`.")
+        raise Refused(str(switch), "Resume it on the Today page, or with `loopcourt resume-all`.")
 
 
 def _refuse_if_disabled(loop: Definition) -> None:
     if loop.disabled_at:
-        raise Refused(f"The loop '{loop}' is disabled. Enable it on its page, or with `loopcourt loops enable {loop}`.")
+        raise Refused(
+            f"The loop '{loop}' is disabled.", f"Enable it on its page, or with `loopcourt loops enable {loop}`."
+        )

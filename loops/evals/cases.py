@@ -29,11 +29,11 @@ JSON_TYPES = {str: "string", dict: "object", list: "array", bool: "boolean", int
 def from_run(run: Run) -> dict[str, Any]:
     """A case as it would be written in YAML, less its name."""
     if run.is_live:
-        raise Refused(f"Run {run.pk} has not ended. Save it as a case once it has.")
+        raise Refused(f"Run {run.pk} has not ended.", "Save it as a case once it has.")
     family = [run.pk, *(child.pk for child in run.offspring())]
     entries = Entry.objects.filter(run__in=family, kind=Entry.Kind.TOOL)
     if Entry.objects.filter(run__in=family, body=None).exists():
-        raise Refused(f"The calls of run {run.pk} are no longer kept. Save a more recent run.")
+        raise Refused(f"The calls of run {run.pk} are no longer kept.", "Save a more recent run.")
     # What a resume tried afresh is left out: replayed, it would end the case where the run went on.
     calls = [call for call in entries.filter(set_aside=False).select_related("body") if call.finished]
     made = [call for call in calls if call.name != ASK_USER and (call.started_at or run.purpose == Purpose.IMPORT)]
@@ -138,7 +138,9 @@ def save(
     """Add the case to an eval, or to a new one. `checks`, as written in YAML, replace those that would be suggested."""
     require(by, Role.OWNER, "save an eval case")
     if not store.defined("loop").filter(pk=run.loop_id).exists():
-        raise Refused(f"The loop '{run.loop}' is not defined here, so no eval could run it. Apply a loop of that name.")
+        raise Refused(
+            f"The loop '{run.loop}' is not defined here, so no eval could run it.", "Apply a loop of that name."
+        )
     case = {"name": case_name, **({"held_out": True} if held_out else {}), **from_run(run)}
     if checks is not None:
         case["checks"] = checks
@@ -149,7 +151,7 @@ def save(
     take_turns("definitions")
     existing = next((each.current for each in store.defined("eval") if each.name == eval_name), None)
     if existing and (tested := existing.data["loop"]) != run.loop.name:
-        raise Refused(f"The eval '{eval_name}' is of the loop {tested}, not {run.loop}. Choose another name.")
+        raise Refused(f"The eval '{eval_name}' is of the loop {tested}, not {run.loop}.", "Choose another name.")
     new: dict[str, Any] = {"kind": "eval", "name": eval_name, "loop": run.loop.name, "cases": []}
     document = yaml.load(existing.source) if existing else new
     document["cases"].append(json.loads(json.dumps(case)))  # A copy with no part shared, or it would get anchors.

@@ -125,7 +125,7 @@ class Trial(models.Model):
 
     def save(self, *args: Any, **options: Any) -> None:
         if self.pk and Trial.objects.get(pk=self.pk).rule != self.rule:
-            raise Refused("A trial's rule is fixed when it starts. Start another trial.")
+            raise Refused("A trial's rule is fixed when it starts.", "Start another trial.")
         super().save(*args, **options)
 
     def get_absolute_url(self) -> str:

@@ -31,7 +31,7 @@ def queue(by: User, eval_name: str, numbers: Sequence[int | None], repeats: int 
     repeats = spec.repeats if repeats is None else repeats
     most = min(MOST_REPEATS, MOST_RUNS // len(spec.cases))
     if not 1 <= repeats <= most:
-        raise Refused(f"The eval '{eval_name}' cannot be repeated {repeats} times. Choose from 1 to {most}.")
+        raise Refused(f"The eval '{eval_name}' cannot be repeated {repeats} times.", f"Choose from 1 to {most}.")
     evaluations = []
     for number in numbers:
         version: Version | None = loop.current if number is None else versions.get(loop, number)
@@ -49,7 +49,7 @@ def queue(by: User, eval_name: str, numbers: Sequence[int | None], repeats: int 
                     run = runs.rehearse(evaluation.loop_version, case.input, case.script, started_by=by.username)
                 except Refused as refusal:
                     raise Refused(
-                        f"The case '{case.name}' cannot run on {evaluation.loop_version}. {refusal}"
+                        f"The case '{case.name}' cannot run on {evaluation.loop_version}. {refusal.cause}", refusal.fix
                     ) from None
                 evaluation.results.create(run=run, case=case.name, repeat=repeat, held_out=case.held_out)
             turns = turns[::-1]  # Neither version always meets the cache that the other has warmed.

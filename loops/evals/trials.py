@@ -39,7 +39,7 @@ def start(
         raise Refused(f"That rule cannot be used. {in_one_line(error)}") from None
     old, new = running.queue(by, eval_name, [baseline, candidate], repeats)
     if old.loop_version == new.loop_version:
-        raise Refused(f"Version {candidate} is both the baseline and the candidate. Choose two different versions.")
+        raise Refused(f"Version {candidate} is both the baseline and the candidate.", "Choose two different versions.")
     loop = new.loop_version.definition
     assert loop.current
     trial = Trial.objects.create(
@@ -104,7 +104,7 @@ def _undecided(trial: Trial) -> Trial:
     if trial.decision:
         raise Refused(f"{trial.decided_by} has already {trial.get_decision_display().lower()} {trial}.")
     if not trial.is_finished:
-        raise Refused(f"Trial {trial.pk} has runs that have not ended. Wait for them, or stop them.")
+        raise Refused(f"Trial {trial.pk} has runs that have not ended.", "Wait for them, or stop them.")
     return trial
 
 

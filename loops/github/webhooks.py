@@ -59,7 +59,7 @@ def receive(name: str, headers: Mapping[str, str], body: bytes) -> bool:
         if taken.filter(name=delivery).exists():
             return False
         if taken.filter(at__gt=now - timedelta(minutes=1)).count() >= MOST_A_MINUTE:
-            raise TooMany(f"A repository takes {MOST_A_MINUTE:,} deliveries a minute. The next sync will catch up.")
+            raise TooMany(f"A repository takes {MOST_A_MINUTE:,} deliveries a minute.", "The next sync will catch up.")
         taken.filter(at__lt=now - REMEMBERED).delete()
         Delivery.objects.create(repo=name, name=delivery)
         Contact.objects.update_or_create(repo=name, defaults={"delivered_at": now})
@@ -81,7 +81,7 @@ def new_secret(by: User, name: str) -> str:
     """The old one stops working at once. Show this one to the person now: nothing gives it again."""
     require(by, Role.OWNER, "make a webhook's secret")
     if not store.named(RepoSpec, name).github:
-        raise Refused(f"The repository '{name}' is not on GitHub. Add 'github' to its definition first.")
+        raise Refused(f"The repository '{name}' is not on GitHub.", "Add 'github' to its definition first.")
     secrets.store(f"repo:{name}", secret := random_secret())
     log(by, f"made a new webhook secret for the repository {name}", f"repo:{name}")
     return secret

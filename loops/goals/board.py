@@ -28,7 +28,7 @@ class Board:
 
     def __getitem__(self, key: str) -> "Row":
         if key not in self.rows:
-            raise Refused(f"The ledger has no entry {key[:80]!r}. {suggest(key[:80], self.rows)}")
+            raise Refused(f"The ledger has no entry {key[:80]!r}.", suggest(key[:80], self.rows))
         return self.rows[key]
 
     @property

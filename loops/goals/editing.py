@@ -70,7 +70,7 @@ def turn(by: Actor, to: str, *, people_only: bool = False) -> Board:
     if isinstance(by, User):
         (require_person if people_only else require)(by, Role.OPERATOR, to)
     elif people_only or not by.is_real:
-        raise NotAllowed(f"This run may not {to}. Ask a person to.")
+        raise NotAllowed(f"This run may not {to}.", "Ask a person to.")
     take_turns("work ledger")
     return Board()
 
@@ -91,33 +91,35 @@ def drafted(board: Board, fields: Mapping[str, Any]) -> dict[str, Any]:
     except ValidationError as error:
         raise Refused(in_one_line(error)) from None
     if row and new["kind"] != old["kind"]:
-        raise Refused(f"{row.node} is a {old['kind']}, and cannot become a {new['kind']}. Use another id.")
+        raise Refused(f"{row.node} is a {old['kind']}, and cannot become a {new['kind']}.", "Use another id.")
     if row and row.state == "done" and {**new, "notes": ""} != {**old, "notes": ""}:
-        raise Refused(f"{row.node} is done, and its evidence is for what it says now. Withdraw that evidence first.")
+        raise Refused(f"{row.node} is done, and its evidence is for what it says now.", "Withdraw that evidence first.")
     return new
 
 
 def require_sound(board: Board, kinds: Mapping[str, str], links: Collection[Link]) -> None:
     """Refuse a ledger with these nodes and links, unless `board` may become it."""
     if len(kinds) > MOST_NODES or len(links) > MOST_EDGES:
-        raise Refused(f"The ledger holds {MOST_NODES:,} entries and {MOST_EDGES:,} edges. Remove finished work.")
+        raise Refused(f"The ledger holds {MOST_NODES:,} entries and {MOST_EDGES:,} edges.", "Remove finished work.")
     for link in sorted(set(links) - set(board.links)):
         if link.kind not in ENDS:
-            raise Refused(f"There is no edge {link.kind!r}. Choose from: {', '.join(ENDS)}.")
+            raise Refused(f"There is no edge {link.kind!r}.", f"Choose from: {', '.join(ENDS)}.")
         for key, allowed in zip((link.source, link.target), ENDS[link.kind], strict=True):
             if key not in kinds:
-                raise Refused(f"'{link}' names {key!r}, which is not in the ledger. {suggest(key, kinds)}")
+                raise Refused(f"'{link}' names {key!r}, which is not in the ledger.", suggest(key, kinds))
             if kinds[key] not in allowed:
                 how = "A goal blocks a goal, a goal requires a goal or a check, and a check verifies a goal."
-                raise Refused(f"'{link}' cannot be, since {key} is a {kinds[key]}. {how}")
+                raise Refused(f"'{link}' cannot be, since {key} is a {kinds[key]}.", how)
         for key in (link.source, link.target) if link.kind == VERIFIES else link.order[1:]:
             if key in board.graph.done:
-                raise Refused(f"'{link}' comes too late, since {key} is done. Withdraw its evidence first.")
+                raise Refused(f"'{link}' comes too late, since {key} is done.", "Withdraw its evidence first.")
     for check, goals in Counter(link.source for link in links if link.kind == VERIFIES).items():
         if goals > 1:
-            raise Refused(f"{check} would verify {goals} goals. Give each goal a check of its own.")
+            raise Refused(f"{check} would verify {goals} goals.", "Give each goal a check of its own.")
     if cycle := graph.cycle(links):
-        raise Refused(f"That makes a cycle, in which nothing could start: {', '.join(map(str, cycle))}. Leave one out.")
+        raise Refused(
+            f"That makes a cycle, in which nothing could start: {', '.join(map(str, cycle))}.", "Leave one out."
+        )
 
 
 @transaction.atomic
@@ -125,7 +127,7 @@ def add(by: Actor, key: str, title: str, *, links: Collection[Link] = (), done_w
     """`done_when` gives a goal its first check, for a person to attest."""
     board = turn(by, "add to the ledger")
     if key in board.rows:
-        raise Refused(f"The ledger already has {key!r}: {board[key].node.title} Choose another id.")
+        raise Refused(f"The ledger already has {key!r}: {board[key].node.title}", "Choose another id.")
     if fields.get("loop") and (isinstance(by, Run) or by.is_machine):
         raise NotAllowed("Only a person chooses the loop that works on a goal or confirms a check.")
     draft, links = drafted(board, {"key": key, "title": title, **fields}), list(dict.fromkeys(links))
@@ -180,7 +182,7 @@ def link(by: Actor, new: Link) -> None:
 def unlink(by: Actor, old: Link) -> None:
     board = turn(by, "remove an edge", people_only=True)
     if old not in board.links:
-        raise Refused(f"The ledger does not say that {old}. The page of {old.source} lists its edges.")
+        raise Refused(f"The ledger does not say that {old}.", f"The page of {old.source} lists its edges.")
     delete_link(old)
     require_nothing_closed(board)
     record(by, f"removed the edge '{old}'", board[old.source].node)
@@ -191,9 +193,9 @@ def remove(by: Actor, key: str) -> None:
     board = turn(by, "remove from the ledger", people_only=True)
     row = board[key]
     if job := (row.goal or row).job:
-        raise Refused(f"Run {job.root_id} is working on {job.goal}. Stop it first.")
+        raise Refused(f"Run {job.root_id} is working on {job.goal}.", "Stop it first.")
     if row.evidence:
-        raise Refused(f"{key} has passed, and other entries may rest on that. Withdraw its evidence first.")
+        raise Refused(f"{key} has passed, and other entries may rest on that.", "Withdraw its evidence first.")
     record(by, f"removed the {row.node.kind} {key} from the ledger", row.node)
     spent = [check.node.pk for check in row.checks if not board.graph.holds_up[check.node.key]]
     Node.objects.filter(pk__in=[row.node.pk, *spent]).delete()
@@ -203,6 +205,6 @@ def remove(by: Actor, key: str) -> None:
 def require_nothing_closed(before: Board) -> None:
     if closed := sorted(Board().graph.done - before.graph.done):
         raise Refused(
-            f"That would close {closed[0]} with no new evidence. Attest what is still open, "
-            "or first withdraw the evidence that it already has."
+            f"That would close {closed[0]} with no new evidence.",
+            "Attest what is still open, or first withdraw the evidence that it already has.",
         )

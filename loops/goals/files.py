@@ -67,20 +67,20 @@ def _meanings(headings: list[str]) -> dict[int, str]:
 
 def _read(data: bytes) -> Table:
     if len(data) > LARGEST:
-        raise Refused(f"The file is larger than {LARGEST // 10**6} MB. Leave out what is finished.")
+        raise Refused(f"The file is larger than {LARGEST // 10**6} MB.", "Leave out what is finished.")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise Refused("The file is not UTF-8 text. Save it again as UTF-8.")
+        raise Refused("The file is not UTF-8 text.", "Save it again as UTF-8.")
     table = markdown.read(
         text, lambda names: {"key", "title"} <= {*_meanings(names).values()}, "the columns ID and Title"
     )
     if len(table.rows) > editing.MOST_NODES or len(table.headings) > MOST_COLUMNS:
-        raise Refused(f"A table may have {editing.MOST_NODES:,} rows and {MOST_COLUMNS} columns. Leave some out.")
+        raise Refused(f"A table may have {editing.MOST_NODES:,} rows and {MOST_COLUMNS} columns.", "Leave some out.")
     if twice := [heading for heading, times in Counter(table.headings).items() if times > 1]:
-        raise Refused(f"Two columns are headed {twice[0]!r}. Rename one.")
+        raise Refused(f"Two columns are headed {twice[0]!r}.", "Rename one.")
     return table
 
 
@@ -119,10 +119,10 @@ def import_table(by: User, data: bytes) -> Imported:
         key = _bare(cells["key"])
         try:
             if key in nodes:
-                raise Refused(f"An earlier row has the id {key!r} too. Rename one.")
+                raise Refused(f"An earlier row has the id {key!r} too.", "Rename one.")
             node = nodes[key] = _node(board, by, key, cells)
         except Refused as refusal:
-            raise Refused(f"Line {table.line_of(index)}: {refusal} Nothing was imported.") from None
+            raise Refused(f"Line {table.line_of(index)}: {refusal}", "Nothing was imported.") from None
         extra = {heading: row[column] for column, heading in enumerate(table.headings) if column not in meanings}
         node.extra = {heading: text for heading, text in (node.extra | extra).items() if text}
         said += _links(key, cells)

@@ -67,7 +67,7 @@ def hold(by: Run, job_id: int) -> Job:
     if not (job := Job.objects.filter(pk=job_id).first()):
         raise Refused("Its goal has been removed from the ledger.")
     if later := Job.objects.filter(goal=job.goal_id, pk__gt=job.pk).first():
-        raise Refused(f"Run {later.root_id} has taken {job.goal} since. Start a new run for the next goal.")
+        raise Refused(f"Run {later.root_id} has taken {job.goal} since.", "Start a new run for the next goal.")
     Job.objects.filter(pk=job.pk).update(finished=False, measured=False)
     return job
 

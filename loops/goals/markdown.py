@@ -68,20 +68,22 @@ def read(text: str, is_wanted: Callable[[list[str]], bool], wanted: str) -> Tabl
     fitting = [index for index in starts if is_wanted(_cells(lines[index]))]
     found = [index for index in fitting if not starts[index]] or fitting
     if not found:
-        raise Refused(f"There is no Markdown table with {wanted}. Under its headings it needs a line like |---|---|.")
+        raise Refused(
+            f"There is no Markdown table with {wanted}.", "Under its headings it needs a line like |---|---|."
+        )
     if len(found) > 1:
-        raise Refused(f"Lines {found[0] + 1} and {found[1] + 1} both begin a table with {wanted}. Join them.")
+        raise Refused(f"Lines {found[0] + 1} and {found[1] + 1} both begin a table with {wanted}.", "Join them.")
     start, end = found[0], found[0] + 2
     headings, rules, rows = _cells(lines[start]), _cells(lines[start + 1]), []
     while end < len(lines) and PIPE.search(lines[end]):
         cells = _cells(lines[end])
         if any(cells[len(headings) :]):
-            raise Refused(f"Line {end + 1} has more cells than there are headings. Write a pipe in a cell as \\|.")
+            raise Refused(f"Line {end + 1} has more cells than there are headings.", "Write a pipe in a cell as \\|.")
         rows.append(_padded(cells, len(headings), ""))
         end += 1
     for index in range(end, min([each for each in starts if each >= end], default=len(lines))):
         if lines[index].lstrip().startswith("|") and len(_cells(lines[index])) > 1:
-            raise Refused(f"Line {index + 1} looks like a row, but the table ends at line {end}. Close the gap.")
+            raise Refused(f"Line {index + 1} looks like a row, but the table ends at line {end}.", "Close the gap.")
     newline = lines[start][len(lines[start].rstrip("\r\n")) :]
     before, after = "".join(lines[:start]), "".join(lines[end:])
     return Table(headings, _padded(rules, len(headings), "---"), rows, before, after, newline)

@@ -20,15 +20,15 @@ def open_check(board: Board, key: str, *, by_code: bool) -> Row:
     row = board[key]
     if row.node.is_goal:
         checks = ", ".join(check.node.key for check in row.open_checks) or "none is open"
-        raise Refused(f"{key} is a goal, which closes when its checks pass. Name one of those ({checks}).")
+        raise Refused(f"{key} is a goal, which closes when its checks pass.", f"Name one of those ({checks}).")
     if row.evidence:
         raise Refused(f"{key} has already passed. {row.evidence}")
     if row.blockers:
-        raise Refused(f"It is too early for {key}. {row.why} Finish that first.")
+        raise Refused(f"It is too early for {key}. {row.why}", "Finish that first.")
     if by_code and not row.node.loop:
         raise Refused(f"{key} has no loop to confirm it, so a person must attest it.")
     if row.node.loop and not by_code:
-        raise Refused(f"The loop {row.node.loop} confirms {key}, and a person's word does not. Run the check.")
+        raise Refused(f"The loop {row.node.loop} confirms {key}, and a person's word does not.", "Run the check.")
     return row
 
 
@@ -36,7 +36,7 @@ def open_check(board: Board, key: str, *, by_code: bool) -> Row:
 def attest(by: Actor, key: str, words: str) -> Evidence:
     row = open_check(turn(by, "attest a check", people_only=True), key, by_code=False)
     if not 0 < len(words.strip()) <= LONGEST_TEXT:
-        raise Refused(f"Say what you saw, in up to {LONGEST_TEXT:,} characters. That is the evidence.")
+        raise Refused(f"Say what you saw, in up to {LONGEST_TEXT:,} characters.", "That is the evidence.")
     record(by, f"attested {key}", row.node)
     return _file(row, passed=True, attested_by=str(by), words=storable(words.strip()))
 

@@ -50,7 +50,9 @@ def venues_of(plan: Plan) -> tuple[dict[str, str], list[str]]:
         for words in {lead.venue for lead in plan.leads}
     }
     if len(new := sorted(set(names.values()) - set(existing))) > MOST_NEW_VENUES:
-        raise Refused(f"The file names {len(new):,} new venues, and the most is {MOST_NEW_VENUES}. Check that column.")
+        raise Refused(
+            f"The file names {len(new):,} new venues, and the most is {MOST_NEW_VENUES}.", "Check that column."
+        )
     return names, new
 
 

@@ -55,7 +55,7 @@ def receive(venue_name: str, found: list[Found]) -> int:
     spec, now = _inbox(venue_name), timezone.now()
     venue = Venue.objects.select_for_update().get(name=spec.name)
     if venue.retired_at:
-        raise Refused(f"The venue '{venue}' is retired, and takes no items. Restore it first.")
+        raise Refused(f"The venue '{venue}' is retired, and takes no items.", "Restore it first.")
     setting.current().learn_secrets()
     if new := items.keep(spec.name, (items.unsaved(spec, each, now) for each in found), now):
         venue.items, venue.new_item_at, venue.due_at = venue.items + new, now, now
@@ -74,7 +74,9 @@ def deliver(name: str, headers: Mapping[str, str], body: bytes) -> int:
         raise Refused(f"No item was taken. {in_one_line(error)[:1000]}") from None
     lately = Item.objects.filter(venue=name, first_seen_at__gt=timezone.now() - timedelta(minutes=1))
     if lately.count() >= MOST_A_MINUTE:
-        raise webhooks.TooMany(f"An inbox takes about {MOST_A_MINUTE:,} items a minute. Send this again in a minute.")
+        raise webhooks.TooMany(
+            f"An inbox takes about {MOST_A_MINUTE:,} items a minute.", "Send this again in a minute."
+        )
     return receive(name, [each.found() for each in posted])
 
 
@@ -92,7 +94,7 @@ def new_secret(by: User, name: str) -> str:
     """The old one stops working at once. Show this one to the person now: nothing gives it again."""
     require(by, Role.OWNER, "make a webhook's secret")
     if variable := _inbox(name).secret_env:
-        raise Refused(f"The secret of '{name}' comes from {variable}. Change that, or remove 'secret_env'.")
+        raise Refused(f"The secret of '{name}' comes from {variable}.", "Change that, or remove 'secret_env'.")
     secrets.store(f"venue:{name}", secret := webhooks.random_secret())
     log(by, f"made a new webhook secret for the venue {name}", f"venue:{name}")
     return secret
@@ -105,7 +107,7 @@ def forget_removed(definition: Definition, **signal: Any) -> None:
 
 def _inbox(name: str) -> VenueSpec:
     if (spec := venues.get(name)).reader.is_fetched:
-        raise Refused(f"The venue '{name}' is a {spec.source} venue, which fetches its own items. Choose an inbox.")
+        raise Refused(f"The venue '{name}' is a {spec.source} venue, which fetches its own items.", "Choose an inbox.")
     return spec
 
 

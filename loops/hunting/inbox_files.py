@@ -45,7 +45,7 @@ def read(table: Table, dates: str = "") -> tuple[list[Found], list[dict[str, obj
     """The items, and the rows that make none."""
     columns = table.columns(COLUMNS)
     if not columns.keys() & {"text", "title"}:
-        raise Refused(f"{table.lacks('`text` or `title`')} Rename one.")
+        raise Refused(table.lacks("`text` or `title`"), "Rename one.")
     reader = Dates(table, columns.get("date"), zone(), dates)
     ids = table.labels(columns.get("id"))
     items: list[Found] = []
@@ -56,7 +56,9 @@ def read(table: Table, dates: str = "") -> tuple[list[Found], list[dict[str, obj
             item = _item(row, ids[row.line], columns, reader)
             line, earlier = first.setdefault(item.id, (row.line, item))
             if (earlier.title, earlier.text) != (item.title, item.text):
-                raise Refused(f"Line {line} has the same id, {item.id[:60]!r}. Give each its own, or leave them empty.")
+                raise Refused(
+                    f"Line {line} has the same id, {item.id[:60]!r}.", "Give each its own, or leave them empty."
+                )
             items.append(item)
         except Refused as refusal:
             not_taken.append({"line": row.line, "cause": str(refusal)})
@@ -79,14 +81,14 @@ def _item(row: Row, own_id: str, columns: Mapping[str, int], dates: Dates) -> Fo
         raise Refused(row.problem)
     said = {what: row.get(columns.get(what)).replace("\xa0", " ") for what in COLUMNS}
     if not said["text"] and not said["title"]:
-        raise Refused("It has no text and no title. Fill one in.")
+        raise Refused("It has no text and no title.", "Fill one in.")
     link = said["link"]
     if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", link):
         link = f"https://{link}"
     if link and not re.fullmatch(r"https?://\S+", link):
-        raise Refused(f"{link[:60]!r} is not a web address. Begin it with https://, or leave it empty.")
+        raise Refused(f"{link[:60]!r} is not a web address.", "Begin it with https://, or leave it empty.")
     if (at := dates.read(said["date"])) and at > timezone.now():
-        raise Refused(f"{said['date']!r} is in the future. Correct it, or leave it empty.")
+        raise Refused(f"{said['date']!r} is in the future.", "Correct it, or leave it empty.")
     return Found(
         # Not the link alone, which all the comments on one post may share.
         id=own_id or digest(said["title"], said["text"], link, said["author"], said["company"]),

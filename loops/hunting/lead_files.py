@@ -76,7 +76,7 @@ def guess_status(stage: str) -> str:
 def plan(table: Table, layout: Layout) -> Plan:
     for what in ["name"] if layout.venue else ["name", "venue"]:
         if what not in layout.columns:
-            raise Refused(f"{table.lacks(f'`{what}`')} Rename one, or say which it is on the page Import leads.")
+            raise Refused(table.lacks(f"`{what}`"), "Rename one, or say which it is on the page Import leads.")
     reader, made = _Reader(table, layout), Plan()
     for row in progress.counting("reading rows", table.rows):
         try:
@@ -102,22 +102,22 @@ class _Reader:
         name, venue = " ".join(said["name"].split()), said["venue"] or self.layout.venue
         for what, value in {"name": name, "venue": venue}.items():
             if not value:
-                raise Refused(f"It has no {what}. Fill one in.")
+                raise Refused(f"It has no {what}.", "Fill one in.")
         for what in ["name", "venue", "key"]:
             if SHEET_ERROR.fullmatch(said[what]):
-                raise Refused(f"Its {what} is the spreadsheet error {said[what]}. Mend the formula.")
+                raise Refused(f"Its {what} is the spreadsheet error {said[what]}.", "Mend the formula.")
             if CONTROL.search(said[what]):
-                raise Refused(f"Its {what}, {said[what][:60]!r}, has a control character in it. Remove that.")
+                raise Refused(f"Its {what}, {said[what][:60]!r}, has a control character in it.", "Remove that.")
         if ROUNDED.fullmatch(said["key"]):
-            raise Refused(f"A spreadsheet has rounded its key to {said['key']}. Format that column as text.")
+            raise Refused(f"A spreadsheet has rounded its key to {said['key']}.", "Format that column as text.")
         if not (key := said["key"] or writing.lead_key(name)):
-            raise Refused(f"The name {name[:60]!r} has no letter or digit. Give the row a key.")
+            raise Refused(f"The name {name[:60]!r} has no letter or digit.", "Give the row a key.")
         try:
             writing.new_lead(key, name, venue, self.now)
         except ValidationError as error:
             raise Refused(in_one_line(error)) from None
         if (at := self.dates.read(said["date"])) and at > self.now:
-            raise Refused(f"{said['date']!r} is in the future. Correct it, or leave it empty for today.")
+            raise Refused(f"{said['date']!r} is in the future.", "Correct it, or leave it empty for today.")
         note = row.verbatim(self.layout.columns.get("note")) if said["note"] else ""
         return PastLead(row.line, key, name, venue, at, self._status(said["verdict"]), note)
 
@@ -126,5 +126,5 @@ class _Reader:
             return ""
         status = self.status_named(words) if self.layout.stages is None else self.layout.stages.get(words)
         if status is None:
-            raise Refused(f"{words[:60]!r} is not a status. Leave it empty, or use one of: {self.statuses}.")
+            raise Refused(f"{words[:60]!r} is not a status.", f"Leave it empty, or use one of: {self.statuses}.")
         return status

@@ -62,9 +62,9 @@ def _prepare(by: User, names: Sequence[str] | None) -> dict[str, Any]:
     sweepable = list(active().values_list("name", flat=True))
     for name in names or []:
         if venues.get(name).name not in sweepable:
-            raise Refused(f"The venue '{name}' is retired. Restore it with `loopcourt venues restore {name}`.")
+            raise Refused(f"The venue '{name}' is retired.", f"Restore it with `loopcourt venues restore {name}`.")
     if not sweepable:
-        raise Refused("There is no venue to sweep. Add one on the Venues page, or with 'kind: venue'.")
+        raise Refused("There is no venue to sweep.", "Add one on the Venues page, or with 'kind: venue'.")
     installing.ensure(LOOP)
     return {"venues": list(names or sweepable)}
 

@@ -90,7 +90,7 @@ def add(by: User, spec: VenueSpec) -> VenueSpec:
     require(by, Role.OWNER, "add a venue")
     take_turns("definitions")
     if store.defined("venue").filter(name=spec.name).exists():
-        raise Refused(f"There is already a venue '{spec.name}'. Choose another name.")
+        raise Refused(f"There is already a venue '{spec.name}'.", "Choose another name.")
     applying.put(by, "venue", spec.name, spec.model_dump(exclude={"name"}, exclude_defaults=True))
     return spec
 
@@ -118,7 +118,7 @@ def restore(by: User, name: str) -> None:
 def snooze(by: User, name: str, days: int = 7) -> None:
     """It is still swept, and its trouble stays off Today. Zero days wakes it."""
     if not 0 <= days <= LONGEST_SNOOZE:
-        raise Refused(f"A venue cannot be snoozed for {days} days. Choose up to {LONGEST_SNOOZE}, or retire it.")
+        raise Refused(f"A venue cannot be snoozed for {days} days.", f"Choose up to {LONGEST_SNOOZE}, or retire it.")
     did = f"snoozed the venue {name} for {formats.count(days, 'day')}" if days else f"woke the venue {name}"
     _set(by, name, "snooze a venue", did, snoozed_until=timezone.now() + timedelta(days=days) if days else None)
 

@@ -83,7 +83,8 @@ def erase(by: User, names: Sequence[str], account: User | None = None) -> tuple[
     if survey.live_runs:
         raise Refused(
             f"Unfinished runs hold their name or words ({', '.join(map(str, survey.live_runs))}), and would write "
-            "them again. Stop those runs or let them end, then erase."
+            "them again.",
+            "Stop those runs or let them end, then erase.",
         )
     with transaction.atomic():
         tombstone = Tombstone.objects.create(marks=sorted(person.known.marks), by=by.username)
@@ -106,21 +107,21 @@ def erase(by: User, names: Sequence[str], account: User | None = None) -> tuple[
 def _person(by: User, names: Sequence[str], account: User | None) -> Person:
     require(by, Role.OWNER, "erase a person")
     if guards.is_machine():
-        raise NotAllowed("A loop or a tool cannot erase a person. Ask an owner.")
+        raise NotAllowed("A loop or a tool cannot erase a person.", "Ask an owner.")
     names = [name.strip().removeprefix("/").removeprefix("u/") for name in names if name.strip()]
     if not names and not account:
-        raise Refused("Nobody is named. Give a name, a handle or a mail address, or choose an account.")
+        raise Refused("Nobody is named.", "Give a name, a handle or a mail address, or choose an account.")
     if len(names) > MOST_NAMES or any(len(name) > LONGEST_NAME for name in names):
         raise Refused(f"Give at most {MOST_NAMES} names, of up to {LONGEST_NAME} characters each.")
     for name in names:
         if len("".join(WORD.findall(name))) < (FEWEST_LETTERS if name.isascii() else 2):
-            raise Refused(f"{name!r} is too short to tell one person by. Give their whole name or handle.")
+            raise Refused(f"{name!r} is too short to tell one person by.", "Give their whole name or handle.")
     if account and account.pk == by.pk:
-        raise Refused("You cannot erase your own account. Ask another owner to.")
+        raise Refused("You cannot erase your own account.", "Ask another owner to.")
     marks = set(map(mark_of, names))
     for user in User.objects.exclude(pk__in=[account.pk] if account else []):
         if marks & {mark_of(user.username), mark_of(user.email)}:
-            raise Refused(f"That is also the name or address of the account {user}. Choose that account as well.")
+            raise Refused(f"That is also the name or address of the account {user}.", "Choose that account as well.")
     return Person(names, account)
 
 

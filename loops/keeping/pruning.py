@@ -38,7 +38,7 @@ def prune(by: User, days: int | None = None, *, dry_run: bool = False) -> int:
     """Gives how many bodies went, or would."""
     require(by, Role.OWNER, "prune journals")
     if days is None and (days := days_kept()) is None:
-        raise Refused("Journals are kept for ever. Set a number of days in Settings, or give one with --days.")
+        raise Refused("Journals are kept for ever.", "Set a number of days in Settings, or give one with --days.")
     bodies = prunable(timezone.now() - timedelta(days=_checked(days)))
     if dry_run:
         return bodies.count()
@@ -83,5 +83,5 @@ def _remove(bodies: QuerySet[Body]) -> int:
 
 def _checked(days: int) -> int:
     if not FEWEST_DAYS <= days <= MOST_DAYS:
-        raise Refused(f"Journals cannot be kept for {days} days. Give from {FEWEST_DAYS} to {MOST_DAYS:,}.")
+        raise Refused(f"Journals cannot be kept for {days} days.", f"Give from {FEWEST_DAYS} to {MOST_DAYS:,}.")
     return days

@@ -42,5 +42,5 @@ def answer(by: User, pause_id: str, text: str, seen: str) -> None:
     require(by, Role.OWNER, "set up the market")
     pause, plan = pauses.get(pause_id), plans.current()
     if not plan or pause.run != plan.interview:
-        raise Refused("That question belongs to no interview that is under way. Reload the page.")
+        raise Refused("That question belongs to no interview that is under way.", "Reload the page.")
     pauses.answer(by, pause, text, seen)

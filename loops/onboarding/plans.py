@@ -42,16 +42,16 @@ def locked(by: User) -> Plan | None:
 def with_a_draft(by: User) -> Plan:
     if (plan := locked(by)) and plan.revision:
         return plan
-    raise Refused("That draft has been adopted or discarded. Look at the market, or begin again.")
+    raise Refused("That draft has been adopted or discarded.", "Look at the market, or begin again.")
 
 
 @transaction.atomic
 def begin(by: User, website: str) -> Plan:
     """Start the interview. The website may be empty."""
     if locked(by):
-        raise Refused("A set-up is already under way. Go on with it, or start over.")
+        raise Refused("A set-up is already under way.", "Go on with it, or start over.")
     if not installing.has_a_model():
-        raise Refused("The interview needs a model called 'default'. Add one in Settings, or use the form.")
+        raise Refused("The interview needs a model called 'default'.", "Add one in Settings, or use the form.")
     given = {"website": _address(website)}
     installing.ensure(LOOP)
     return Plan.objects.create(interview=runs.start(by, LOOP, given))
@@ -62,7 +62,7 @@ def fill_in(by: User, market: MarketSpec, rulings: Sequence[Draft]) -> Plan:
     """The draft of the form, in place of an interview's."""
     plan = locked(by) or Plan.objects.create()
     if plan.revision:
-        raise Refused("There is a draft already. Review that one, or start over.")
+        raise Refused("There is a draft already.", "Review that one, or start over.")
     _end(by, plan.interview)
     keep_first_draft(plan, market, rulings)
     log(by, "drafted a market")
@@ -80,7 +80,7 @@ def edit(by: User, changes: dict[str, Any], seen: int) -> None:
     """None puts a field back to its default. Searches that the change makes are tried."""
     plan = with_a_draft(by)
     if plan.revision != seen:
-        raise Refused("The draft was changed meanwhile. Save again to replace that version.")
+        raise Refused("The draft was changed meanwhile.", "Save again to replace that version.")
     _keep(plan, {name: value for name, value in (plan.market | changes).items() if value is not None})
     log(by, "edited the draft market")
 
@@ -155,5 +155,5 @@ def _address(website: str) -> str:
     except ValueError as error:
         raise Refused(str(error)) from None
     if url.userinfo:
-        raise Refused("That looks like a mail address or a sign-in. Give the address of a public page.")
+        raise Refused("That looks like a mail address or a sign-in.", "Give the address of a public page.")
     return str(url)

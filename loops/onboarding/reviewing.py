@@ -106,9 +106,9 @@ def adopt(by: User, seen: str, wanted: Collection[str]) -> None:
     take_turns("definitions")
     shown = review(plan)
     if seen != shown.digest:
-        raise Refused("The draft or your market has changed since you looked, so nothing was adopted. Look again.")
+        raise Refused("The draft or your market has changed since you looked, so nothing was adopted.", "Look again.")
     if unknown := set(wanted) - {each.name for each in shown.kept}:
-        raise Refused(f"{min(unknown)!r} is not one of the searches that fetched. Tick only those.")
+        raise Refused(f"{min(unknown)!r} is not one of the searches that fetched.", "Tick only those.")
     name = shown.replaces.definition.name if shown.replaces else shown.market.name
     applying.put(by, "market", name, {part: plan.market.get(part) for part in REPLACED})
     for each in shown.kept:

@@ -114,7 +114,9 @@ def report(by: User, run: Run, call_id: str, told: Report) -> Entry:
     with lifetime.hearing(by, run) as (run, journal):
         entry = _find(run, call_id)
         if entry is None or entry.started_at is None:
-            raise Refused(f"Run {run.pk} was allowed no call {call_id!r}. Ask first, and report only what is allowed.")
+            raise Refused(
+                f"Run {run.pk} was allowed no call {call_id!r}.", "Ask first, and report only what is allowed."
+            )
         ok, value = told.error is None, as_result(told.result if told.error is None else told.error)
         if entry.state == State.UNKNOWN and entry.body.late is None:
             record_late_result(entry.pk, entry.starts, ok, value)
@@ -140,19 +142,19 @@ def _settle(journal: Journal, entry: Entry, told: Report, value: Any) -> None:
 
 def _path(call_id: str) -> str:
     if not CALL_ID.fullmatch(call_id):
-        raise Refused(f"{call_id[:100]!r} cannot name a call. Use up to 100 ASCII letters, digits, '_' and '-'.")
+        raise Refused(f"{call_id[:100]!r} cannot name a call.", "Use up to 100 ASCII letters, digits, '_' and '-'.")
     return f"agent/.call-{call_id}"
 
 
 def _find(run: Run, call_id: str) -> Entry | None:
     entry = run.entries.filter(path=_path(call_id)).select_related("body").last()
     if entry and not hasattr(entry, "body"):
-        raise Refused(f"Run {run.pk} ended long ago, and its calls have been pruned. Open another run.")
+        raise Refused(f"Run {run.pk} ended long ago, and its calls have been pruned.", "Open another run.")
     return entry
 
 
 def _taken(call_id: str) -> Refused:
-    return Refused(f"The id {call_id!r} belongs to a different call. Give each call an id of its own.")
+    return Refused(f"The id {call_id!r} belongs to a different call.", "Give each call an id of its own.")
 
 
 def _arguments(given: dict[str, Any]) -> dict[str, Any]:
@@ -161,7 +163,7 @@ def _arguments(given: dict[str, Any]) -> dict[str, Any]:
     except ValueError as error:
         raise Refused(f"The arguments cannot be judged. {error}") from None
     if len(as_text(args)) > LARGEST_RESULT:
-        raise Refused(f"The arguments are longer than {LARGEST_RESULT:,} characters. Pass a reference to the bulk.")
+        raise Refused(f"The arguments are longer than {LARGEST_RESULT:,} characters.", "Pass a reference to the bulk.")
     return args
 
 

@@ -42,7 +42,7 @@ def open_run(by: User, opening: Opening) -> Run:
     loop, key = store.get("loop", opening.loop), safe_text(opening.key)
     spec = store.read(LoopSpec, loop.current)
     if spec.cooperative is None:
-        raise Refused(f"The loop '{loop}' runs here. For an agent elsewhere, define one with `cooperative: {{}}`.")
+        raise Refused(f"The loop '{loop}' runs here.", "For an agent elsewhere, define one with `cooperative: {}`.")
     if key and (earlier := loop.runs.filter(key=key).first()):
         return _own(by, earlier)
     runs.require_startable(loop)
@@ -66,9 +66,9 @@ def open_run(by: User, opening: Opening) -> Run:
 
 def _own(by: User, run: Run) -> Run:
     if not run.cooperative:
-        raise Refused(f"Run {run.pk} is worked here, so no agent can speak for it. Open a cooperative run.")
+        raise Refused(f"Run {run.pk} is worked here, so no agent can speak for it.", "Open a cooperative run.")
     if run.started_by != by.username:
-        raise NotAllowed(f"Run {run.pk} was opened by {run.started_by}. Use a token of theirs, or open another run.")
+        raise NotAllowed(f"Run {run.pk} was opened by {run.started_by}.", "Use a token of theirs, or open another run.")
     return run
 
 

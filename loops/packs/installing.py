@@ -30,7 +30,7 @@ def ensure(name: str) -> Definition:
 def unless_removed(name: str) -> Definition:
     """For a loop that starts as a side effect. Only asking for the job itself brings back what an owner removed."""
     if Definition.objects.filter(kind="loop", name=name, current=None).exists():
-        raise Refused(f"An owner has removed the loop '{name}'. Applying it again brings it back.")
+        raise Refused(f"An owner has removed the loop '{name}'.", "Applying it again brings it back.")
     return ensure(name)
 
 

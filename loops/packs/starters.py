@@ -47,7 +47,7 @@ def all() -> list[Starter]:
 @cache
 def get(slug: str) -> Starter:
     if slug not in SLUGS:
-        raise Refused(f"There is no starter {slug!r}. {suggest(slug, SLUGS)}")
+        raise Refused(f"There is no starter {slug!r}.", suggest(slug, SLUGS))
     source = installing.text(slug)
     loop = documents(slug, source)[0].data
     return Starter(slug, loop["input"]["title"], loop["description"], MODEL_LINE in source, loop["input"], source)
@@ -131,7 +131,7 @@ def _filled(starter: Starter, name: str, answers: dict[str, Any], model: str | N
 def _model() -> str:
     names = list(store.defined("model").values_list("name", flat=True))
     if not names:
-        raise Refused("This starter needs a model, and there is none yet. Add one in Settings, then pick it again.")
+        raise Refused("This starter needs a model, and there is none yet.", "Add one in Settings, then pick it again.")
     return "default" if "default" in names else names[0]
 
 

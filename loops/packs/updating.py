@@ -75,7 +75,7 @@ def take_offer(by: User, name: str, seen: int) -> Applied:
     applying.require_unchanged("loop", name, seen)
     loop = Definition.objects.select_related("current").get(kind="loop", name=name)
     if not (loop.current and offer(loop)):
-        raise Refused(f"This release has no other version of '{name}'. Nothing more is needed.")
+        raise Refused(f"This release has no other version of '{name}'.", "Nothing more is needed.")
     try:
         return _apply_release(by, loop.current)
     except Invalid as invalid:

@@ -54,7 +54,9 @@ def install() -> Definition:
 def start(by: User) -> Run:
     require(by, Role.OPERATOR, "write battle cards")
     if have_been_mailed(timezone.now()):
-        raise Refused("This week's cards have been mailed, so a new one would reach nobody. The next come on Monday.")
+        raise Refused(
+            "This week's cards have been mailed, so a new one would reach nobody.", "The next come on Monday."
+        )
     install()
     return runs.start(by, LOOP)
 

@@ -40,7 +40,7 @@ def confirm(by: User, note: Note, status: str) -> Verdict:
 def apply_correction(by: User, note: Note, saw: int | None) -> Correction:
     reading = _take(by, note, saw, State.ANSWERED)
     if not (reading and reading.correction):
-        raise Refused("The reader proposed no correction for that note. Correct the fact on the lead's page.")
+        raise Refused("The reader proposed no correction for that note.", "Correct the fact on the lead's page.")
     return corrections.correct(by, notes.lead_key(note.about), **reading.correction)
 
 
@@ -57,7 +57,7 @@ def still_talking(by: User, lead: str) -> Verdict:
     take_turns("brain")
     view = Brain().lead(lead)
     if not waiting.is_due(view.verdict):
-        raise Refused(f"{view.name} has a newer verdict, so that question is gone. Write a note to say more.")
+        raise Refused(f"{view.name} has a newer verdict, so that question is gone.", "Write a note to say more.")
     return _record(by, view.subjects[0], _known(waiting.TALKING), How.ANSWERED)
 
 
@@ -66,16 +66,16 @@ def _take(by: User, note: Note, saw: int | None, state: Question.State) -> Readi
     take_turns("brain")
     reading = note.readings.last() if saw else None
     if saw and (reading is None or reading.pk != saw):
-        raise Refused("The note has been read again since you saw that question. Answer the new one.")
+        raise Refused("The note has been read again since you saw that question.", "Answer the new one.")
     if not Question.objects.filter(note=note, state__in=Question.UNSETTLED).update(state=state):
-        raise Refused("That question has been answered, or a newer note has replaced it. Write a note to say more.")
+        raise Refused("That question has been answered, or a newer note has replaced it.", "Write a note to say more.")
     return reading
 
 
 def _known(text: str) -> str:
     if status := taxonomy.status_named(text):
         return status
-    raise Refused(f"There is no status {text[:80]!r}. {suggest(text[:80], taxonomy.current().statuses)}")
+    raise Refused(f"There is no status {text[:80]!r}.", suggest(text[:80], taxonomy.current().statuses))
 
 
 def _how(reading: Reading, status: str) -> Verdict.How:

@@ -30,7 +30,7 @@ def get(note_id: int | str) -> Note:
     text = str(note_id)
     if is_row_id(text) and (note := Note.objects.filter(pk=text).first()):
         return note
-    raise Refused(f"There is no note {note_id!r}. `loopcourt notes list LEAD` shows their ids.")
+    raise Refused(f"There is no note {note_id!r}.", "`loopcourt notes list LEAD` shows their ids.")
 
 
 def lead_key(about: str) -> str:
@@ -58,11 +58,11 @@ def _keep(by: User, lead: str, text: str, saw: int | None) -> Note:
 
 def _check(text: str) -> None:
     if not text.strip():
-        raise Refused("The note is empty. Say what happened, in your own words.")
+        raise Refused("The note is empty.", "Say what happened, in your own words.")
     if len(text) > LONGEST:
-        raise Refused(f"The note has {len(text):,} characters, and the most is {LONGEST:,}. Save it in parts.")
+        raise Refused(f"The note has {len(text):,} characters, and the most is {LONGEST:,}.", "Save it in parts.")
     if found := UNSTORABLE.search(text):
         what = "a NUL" if found[0] == "\0" else "not valid Unicode"
         raise Refused(
-            f"Character {found.start() + 1:,} of the note is {what}, so it cannot be kept as written. Take it out."
+            f"Character {found.start() + 1:,} of the note is {what}, so it cannot be kept as written.", "Take it out."
         )

@@ -17,7 +17,7 @@ def connect(by: User, repo: RepoSpec, fields: dict[str, Any]) -> str:
     """`fields` are those of `repo`, as they are to be written. Gives the branch where changes will land."""
     require(by, Role.OWNER, "connect a repository")
     if store.defined("repo").filter(name=repo.name).exists():
-        raise Refused(f"There is already a repository called '{repo.name}'. Choose another name.")
+        raise Refused(f"There is already a repository called '{repo.name}'.", "Choose another name.")
     branch = _reached(Mirror(repo, PATIENCE))
     applying.put(by, "repo", repo.name, fields)
     return branch
@@ -27,7 +27,7 @@ def _reached(mirror: Mirror) -> str:
     try:
         branch = mirror.repo.branch or mirror.default_branch()
         if not mirror.remote("ls-remote", "--", mirror.repo.git, f"refs/heads/{branch}"):
-            raise Refused(f"That repository has no branch '{branch}'. Leave it empty for the default branch.")
+            raise Refused(f"That repository has no branch '{branch}'.", "Leave it empty for the default branch.")
     except GitError as error:
         raise Refused(f"Could not read {mirror.repo.git}. {error}") from None
     finally:

@@ -24,7 +24,7 @@ class OutOfAttempts(Refused):
 def get(repo: str, key: str) -> Item:
     if f"{repo}{key}".isprintable() and (item := Item.objects.filter(repo=repo, key=key).first()):
         return item
-    raise Refused(f"The repository {repo!r} has no item {key!r}. Its page lists them.")
+    raise Refused(f"The repository {repo!r} has no item {key!r}.", "Its page lists them.")
 
 
 @transaction.atomic
@@ -35,7 +35,7 @@ def hold(item: Item, run: Run) -> None:
     if item.closed_at:
         raise Refused(f"{item} has been closed, so there is nothing to do.")
     if item.held_by_id and item.held_by_id not in run.family:
-        raise Refused(f"Run {item.held_by_id} is working on {item}. Wait for it, or stop it.")
+        raise Refused(f"Run {item.held_by_id} is working on {item}.", "Wait for it, or stop it.")
     if not item.held_by_id:
         item.held_by_id = run.pk
         item.save(update_fields=["held_by"])
@@ -44,7 +44,7 @@ def hold(item: Item, run: Run) -> None:
 def count_attempt(item: Item) -> None:
     """Of an item that is held."""
     if item.attempts >= MOST_ATTEMPTS:
-        raise OutOfAttempts(f"{item} has had its {MOST_ATTEMPTS} attempts. A person can allow more, on its page.")
+        raise OutOfAttempts(f"{item} has had its {MOST_ATTEMPTS} attempts.", "A person can allow more, on its page.")
     item.attempts += 1
     item.save(update_fields=["attempts"])
 

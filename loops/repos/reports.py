@@ -28,9 +28,9 @@ Words = Annotated[str, Field(min_length=1, max_length=LONGEST)]
 def file(item: Item, run: Run, priority: str, reason: str, next_action: str) -> Report:
     """A run has one report on an item. It may reword it, until a person has marked it."""
     if priority not in Report.Priority.values:
-        raise Refused(f"{priority!r} is not a priority. Choose high, medium or low.")
+        raise Refused(f"{priority!r} is not a priority.", "Choose high, medium or low.")
     if not (reason.strip() and next_action.strip()):
-        raise Refused("The reason or the next action is empty. A report needs both.")
+        raise Refused("The reason or the next action is empty.", "A report needs both.")
     said = {"priority": priority, "reason": _kept(reason), "next_action": _kept(next_action)}
     report, is_new = Report.objects.get_or_create(item=item, run=run, defaults={"loop": run.loops[0], **said})
     if not is_new:

@@ -63,11 +63,13 @@ def identify(key_or_name: str, *, has_pages: bool) -> tuple[str, str]:
         if key in known:
             return key, known[key]
         if len(known) > 1:
-            raise Refused(f"Several people are called {key_or_name!r}. Name one of: {', '.join(sorted(known))}.")
+            raise Refused(f"Several people are called {key_or_name!r}.", f"Name one of: {', '.join(sorted(known))}.")
         if known:
             return known.popitem()
     if not (key and has_pages):
-        raise Refused(f"Nobody called {key_or_name!r} has engaged with a competitor. Give a page about them to read.")
+        raise Refused(
+            f"Nobody called {key_or_name!r} has engaged with a competitor.", "Give a page about them to read."
+        )
     return key, key_or_name
 
 

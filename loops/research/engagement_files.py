@@ -48,7 +48,7 @@ def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> dict[st
     require(by, Role.OPERATOR, "upload engagement")
     columns, market = table.columns(COLUMNS), markets.current()
     if lacking := [f"`{what}`" for what in NEEDED if what not in columns]:
-        raise Refused(f"{table.lacks(' or '.join(lacking))} Rename one, or start from the template.")
+        raise Refused(table.lacks(" or ".join(lacking)), "Rename one, or start from the template.")
     jobs.competitors(market)
     reader, theirs = Dates(table, columns.get("date"), zone(), dates), rivals(market)
     items, comments, not_taken = [], [], []
@@ -56,7 +56,9 @@ def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> dict[st
         try:
             found, comment = _read(row, columns, reader, market, venue)
             if not engagement.is_an_outsider(comment, theirs):
-                raise Refused(f"{comment.name[:60]!r} is a competitor, works for one, or is nobody. Only others count.")
+                raise Refused(
+                    f"{comment.name[:60]!r} is a competitor, works for one, or is nobody.", "Only others count."
+                )
         except Refused as refusal:
             not_taken.append({"line": row.line, "cause": str(refusal)})
         else:
@@ -75,12 +77,12 @@ def _read(row: Row, columns: Mapping[str, int], dates: Dates, market: MarketSpec
         raise Refused(row.problem)
     said = {what: one_line(row.get(columns.get(what))) for what in COLUMNS}
     if empty := [what for what in NEEDED if not said[what]]:
-        raise Refused(f"It has no {empty[0]}. Fill that in.")
+        raise Refused(f"It has no {empty[0]}.", "Fill that in.")
     link = f"https://{said['link']}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", said["link"]) else said["link"]
     if link and not re.fullmatch(r"https?://\S{1,3990}", link):
-        raise Refused(f"{link[:60]!r} is not a web address. Begin it with https://, or leave it empty.")
+        raise Refused(f"{link[:60]!r} is not a web address.", "Begin it with https://, or leave it empty.")
     if (at := dates.read(said["date"])) and at > timezone.now():
-        raise Refused(f"{said['date']!r} is in the future. Correct it, or leave it empty.")
+        raise Refused(f"{said['date']!r} is in the future.", "Correct it, or leave it empty.")
     # The link is no id, since all the comments on one post may share it.
     own_id = f"{lead_key(said['author'])} {link} {said['comment']}"
     found = Found(own_id, "", said["comment"], link, said["author"], said["company"], at)
@@ -94,5 +96,5 @@ def _how_many(text: str, what: str) -> int:
         return IN_WORDS[text.casefold()]
     whole = re.fullmatch(r"(\d{1,6}|[1-9]\d{0,2}[, ']\d{3})(?:[.,]00?)?", text)
     if not whole or (number := int(re.sub(r"\D", "", whole[1]))) > MOST_OF_ONE:
-        raise Refused(f"{text[:60]!r} is not a number of {what}. Write it in plain digits, up to {MOST_OF_ONE}.")
+        raise Refused(f"{text[:60]!r} is not a number of {what}.", f"Write it in plain digits, up to {MOST_OF_ONE}.")
     return number

@@ -21,12 +21,12 @@ MOST_COMPARED = 4
 def competitors(market: MarketSpec, names: Sequence[str] = ()) -> list[Competitor]:
     """Those with these names or domains, or all."""
     if not market.competitors:
-        raise Refused("The market lists no competitors. Add them on the Market page.")
+        raise Refused("The market lists no competitors.", "Add them on the Market page.")
     known = {lead_key(words): each for each in market.competitors for words in (each.domain, each.name) if words}
     for name in names:
         if lead_key(name) not in known:
             hint = suggest(name, [each.name for each in market.competitors])
-            raise Refused(f"The market has no competitor {name[:60]!r}. {hint}")
+            raise Refused(f"The market has no competitor {name[:60]!r}.", hint)
     chosen = [known[lead_key(name)] for name in names] or market.competitors
     return list({each.name: each for each in chosen}.values())
 
@@ -34,9 +34,9 @@ def competitors(market: MarketSpec, names: Sequence[str] = ()) -> list[Competito
 def to_compare(market: MarketSpec, names: Sequence[str]) -> list[Competitor]:
     chosen = competitors(market, names)
     if len(chosen) > MOST_COMPARED:
-        raise Refused(f"A comparison takes up to {MOST_COMPARED} competitors. Name which.")
+        raise Refused(f"A comparison takes up to {MOST_COMPARED} competitors.", "Name which.")
     if len(chosen) == 1 and not (market.products or market.offers):
-        raise Refused("There is nothing to compare it with. Name two, or add your products on the Market page.")
+        raise Refused("There is nothing to compare it with.", "Name two, or add your products on the Market page.")
     return chosen
 
 
@@ -67,5 +67,5 @@ def dossier(by: User, person: str, pages: Sequence[str] = ()) -> Run:
 def _with_a_model(by: User, loop: str, given: dict[str, Any]) -> Run:
     require(by, Role.OPERATOR, "start research")
     if not installing.has_a_model():
-        raise Refused("It takes a model to read pages and write. Paste a key under Settings.")
+        raise Refused("It takes a model to read pages and write.", "Paste a key under Settings.")
     return runs.start(by, installing.ensure(loop).name, given)

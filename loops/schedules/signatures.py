@@ -41,8 +41,8 @@ def _standard(secret: str, headers: Mapping[str, str], body: bytes, now: datetim
         raise BadSignature("The webhook-id must be 1 to 200 ASCII characters, with no spaces.")
     if not re.fullmatch(r"[0-9]{1,12}", timestamp) or abs(now.timestamp() - int(timestamp)) > TOLERANCE_SECONDS:
         raise BadSignature(
-            f"The webhook-timestamp must be in Unix seconds, within {TOLERANCE_SECONDS} of {int(now.timestamp())}. "
-            "Check the sender's clock, and sign each attempt afresh."
+            f"The webhook-timestamp must be in Unix seconds, within {TOLERANCE_SECONDS} of {int(now.timestamp())}.",
+            "Check the sender's clock, and sign each attempt afresh.",
         )
     return f"id:{id}"
 

@@ -59,9 +59,11 @@ def new_secret(by: User, loop: Definition) -> str:
     """The old one stops working at once. Show this one to the person now: nothing gives it again."""
     require(by, Role.OWNER, "make a webhook's secret")
     if (webhook := webhook_of(loop)) is None:
-        raise Refused(f"The loop '{loop}' has no webhook. Add 'webhook: true' to its definition first.")
+        raise Refused(f"The loop '{loop}' has no webhook.", "Add 'webhook: true' to its definition first.")
     if webhook.secret_env:
-        raise Refused(f"The secret of '{loop}' comes from {webhook.secret_env}. Change that, or remove 'secret_env'.")
+        raise Refused(
+            f"The secret of '{loop}' comes from {webhook.secret_env}.", "Change that, or remove 'secret_env'."
+        )
     secret = random_secret()
     secrets.store(_stored_as(loop), secret)
     log(by, f"made a new webhook secret for {loop}", loop.subject)
@@ -104,10 +106,10 @@ def _start(loop: Definition, given: Any, key: str) -> Receipt:
         return Receipt(earlier, repeated=True)
     if loop.disabled_at or StopSwitch.objects.exists():
         why = f"The loop '{loop}' is disabled" if loop.disabled_at else "Everything is stopped"
-        raise NotNow(f"{why}, so no run was started. Send this again later.")
+        raise NotNow(f"{why}, so no run was started.", "Send this again later.")
     latest = loop.runs.filter(key__startswith="webhook:").values_list("created_at", flat=True)
     if any(at > timezone.now() - timedelta(minutes=1) for at in latest[RUNS_A_MINUTE - 1 : RUNS_A_MINUTE]):
-        raise TooMany(f"A webhook starts at most {RUNS_A_MINUTE} runs a minute. Send this again in a minute.")
+        raise TooMany(f"A webhook starts at most {RUNS_A_MINUTE} runs a minute.", "Send this again in a minute.")
     return Receipt(runs.create(loop, given, started_by="webhook", key=key))
 
 

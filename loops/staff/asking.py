@@ -25,11 +25,6 @@ MOST_A_DAY = 200
 MOST_IN_A_CONVERSATION = 100
 REMEMBERED = 6
 
-NO_MODEL = (
-    "There is no model yet, so I can only say whether the mail went out and what needs attention. "
-    "For anything else, an owner pastes a key at /settings/ under Add a model."
-)
-
 
 @transaction.atomic
 def ask(by: User, question: str, conversation: Conversation | None = None, *, slack_thread: str = "") -> Exchange:
@@ -45,9 +40,11 @@ def ask(by: User, question: str, conversation: Conversation | None = None, *, sl
         title = Truncator(" ".join(question.split())).chars(80)[:100]
         conversation = Conversation.objects.create(user=by, title=title, slack_thread=slack_thread)
     elif conversation.user_id != by.pk:
-        raise NotAllowed("That conversation is someone else's. Start one of your own.")
+        raise NotAllowed("That conversation is someone else's.", "Start one of your own.")
     elif conversation.exchanges.count() >= MOST_IN_A_CONVERSATION:
-        raise Refused(f"A conversation holds {MOST_IN_A_CONVERSATION} questions, and this one is full. Start another.")
+        raise Refused(
+            f"A conversation holds {MOST_IN_A_CONVERSATION} questions, and this one is full.", "Start another."
+        )
     exchange = Exchange(conversation=conversation, question=question, from_records=safe_text(records.answer(question)))
     try:
         exchange.run = _start(by, question, conversation)
@@ -61,22 +58,25 @@ def ask(by: User, question: str, conversation: Conversation | None = None, *, sl
 def _checked(question: str) -> str:
     question = question.replace("\r\n", "\n").strip()
     if not question:
-        raise Refused("The question is empty. Ask what needs attention, or whether the mail went out.")
+        raise Refused("The question is empty.", "Ask what needs attention, or whether the mail went out.")
     if len(question) > LONGEST:
-        raise Refused(f"The question has {len(question):,} characters, and the most is {LONGEST:,}. Shorten it.")
+        raise Refused(f"The question has {len(question):,} characters, and the most is {LONGEST:,}.", "Shorten it.")
     return safe_text(question)
 
 
 def _refuse_past_the_rate(by: User) -> None:
     for most, span, period in [(MOST_A_MINUTE, timedelta(minutes=1), "minute"), (MOST_A_DAY, timedelta(days=1), "day")]:
         if Exchange.objects.filter(conversation__user=by, asked_at__gt=timezone.now() - span).count() >= most:
-            raise Refused(f"One person may ask {most} questions a {period}. Ask this one again later.")
+            raise Refused(f"One person may ask {most} questions a {period}.", "Ask this one again later.")
 
 
 @transaction.atomic
 def _start(by: User, question: str, conversation: Conversation) -> Run:
     if not installing.has_a_model():
-        raise Refused(NO_MODEL)
+        raise Refused(
+            "There is no model yet, so I can only say whether the mail went out and what needs attention.",
+            "For anything else, an owner pastes a key at /settings/ under Add a model.",
+        )
     latest = answers.with_runs(conversation.exchanges.reverse())[:REMEMBERED]
     earlier = [{"question": each.question, "answer": answers.to(each).text[:LONGEST]} for each in latest][::-1]
     loop = installing.unless_removed(LOOP)

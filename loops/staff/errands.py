@@ -39,7 +39,7 @@ def start(by: User, agent: Agent, given: dict[str, Any], *, sent_by: int) -> Run
     require(by, Role.OPERATOR, "start an agent")
     loop = next((each for each in installed() if each.name == agent), None)
     if loop is None:  # Installing brings a schedule with it, which is for an owner to decide.
-        raise Refused(f"The agent '{agent}' is not installed. An owner installs the team at /team/.")
+        raise Refused(f"The agent '{agent}' is not installed.", "An owner installs the team at /team/.")
     given = store.read(LoopSpec, loop.current).accept(given)
     _refuse_unnamed_pages(given.get("pages", []), str(runs.get(sent_by).input.get("question")))
     key = f"errand-{sent_by}-{digest(given)}"
@@ -47,7 +47,7 @@ def start(by: User, agent: Agent, given: dict[str, Any], *, sent_by: int) -> Run
     if earlier := loop.runs.filter(key=key).first():
         return earlier
     if Errand.objects.filter(sent_by=sent_by).count() >= MOST_FOR_A_QUESTION:
-        raise Refused(f"One question starts at most {MOST_FOR_A_QUESTION} runs. The rest need another question.")
+        raise Refused(f"One question starts at most {MOST_FOR_A_QUESTION} runs.", "The rest need another question.")
     run = runs.create(loop, given, started_by=by.username, key=key)
     Errand.objects.create(sent_by_id=sent_by, run=run)
     log(by, f"started {run} of {loop}, through the Chief of Staff", run.subject)
@@ -59,7 +59,7 @@ def _refuse_unnamed_pages(pages: list[str], question: str) -> None:
     named = {_without_scheme(word).removesuffix("/") for word in question.split()}
     named |= {_without_scheme(word.strip("()<>\"'.,;!?/")) for word in question.split()}
     if any(_without_scheme(str(page)).removesuffix("/") not in named for page in pages):
-        raise Refused("An agent is sent only to pages that the question names. Ask the person for the address.")
+        raise Refused("An agent is sent only to pages that the question names.", "Ask the person for the address.")
 
 
 def _without_scheme(address: str) -> str:

@@ -152,7 +152,7 @@ def _cover(loops: list[str]) -> None:
 @sensitive_variables("key")
 def _use_key(by: User, provider: str, key: str) -> None:
     if provider not in MODELS:
-        raise Refused(f"Say whose key this is. {suggest(provider, MODELS)}")
+        raise Refused("Say whose key this is.", suggest(provider, MODELS))
     if not installing.has_a_model():
         model_setup.save_model(by, "default", MODELS[provider], key=key)
         return
@@ -162,4 +162,4 @@ def _use_key(by: User, provider: str, key: str) -> None:
             preferences.save_secret(by, model.key_name, key)
         if secrets.read(model.key_name) == key:
             return
-    raise Refused("The model 'default' is already set up, and the team uses it. Change it or its key in Settings.")
+    raise Refused("The model 'default' is already set up, and the team uses it.", "Change it or its key in Settings.")

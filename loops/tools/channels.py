@@ -45,11 +45,11 @@ def save_channel(by: User, name: str, url: str) -> Channel:
     except ValidationError:
         raise Refused("A channel's name is up to 64 letters, digits, '-', '_' and '.', such as team-chat.") from None
     if name.lower() == CONSOLE:
-        raise Refused(f"'{CONSOLE}' is the console's own channel. Choose another name.")
+        raise Refused(f"'{CONSOLE}' is the console's own channel.", "Choose another name.")
     url = url.strip()
     service = _service(url) if len(url) <= MAX_URL_LENGTH and url.isprintable() else None
     if service is None:
-        raise Refused("That is not an address that Apprise can send to. Give one such as slack://… or ntfys://….")
+        raise Refused("That is not an address that Apprise can send to.", "Give one such as slack://… or ntfys://….")
     channel, _ = Channel.objects.update_or_create(name=name, defaults={"service": str(service.service_name)})
     secrets.store(channel.secret_name, url)
     log(by, f"saved the channel {name} ({channel.service})", f"channel:{name}")
@@ -119,7 +119,7 @@ def _find(name: str, *also: str) -> Channel:
     if channel := Channel.objects.filter(name=storable(name)).first():
         return channel
     names = [*also, *Channel.objects.values_list("name", flat=True)]
-    raise Refused(f"Only a channel saved in Settings can be used, and none has that name. {suggest(name, names)}")
+    raise Refused("Only a channel saved in Settings can be used, and none has that name.", suggest(name, names))
 
 
 def _service(url: str) -> Any:

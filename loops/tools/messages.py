@@ -34,4 +34,4 @@ def dismiss_message(by: User, id: int) -> None:
     if message.filter(read_at=None).update(read_at=timezone.now()):
         log(by, f"dismissed message {id}", f"message:{id}")
     elif not message.exists():
-        raise Refused(f"There is no message {id}. Reload the page.")
+        raise Refused(f"There is no message {id}.", "Reload the page.")

@@ -29,9 +29,10 @@ class Incomplete(Refused):
     """The draft was written, and cannot be stored until this console has what it needs."""
 
     def __init__(self, source: str, missing: Sequence[str]) -> None:
-        super().__init__(" ".join(["The draft was not stored.", *missing]))
+        super().__init__("The draft was not stored.", " ".join(missing))
         self.source = source
         self.missing = list(missing)
+        self.args = (source, self.missing)  # Copying and pickling call the class with these.
 
 
 @dataclass
@@ -56,7 +57,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
     """`tools` is the path: the names of a whole run's tool calls, in order."""
     require(by, Role.OWNER, "draft a graph")
     if not 0 < len(tools) <= LONGEST_PATH:
-        raise Refused(f"A graph is drafted from a path of 1 to {LONGEST_PATH} calls. Choose another path.")
+        raise Refused(f"A graph is drafted from a path of 1 to {LONGEST_PATH} calls.", "Choose another path.")
     sample = samples.traces(samples.ended_runs(loop), samples.LATEST)
     taking = [trace.run for trace in sample if trace.path == tuple(tools)]
     readings = _readings(loop, taking)
@@ -86,7 +87,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
 def _readings(loop: Definition, taking: list[int]) -> list[Reading]:
     """The runs to learn from. A path through an error holds a retry, which in a graph would be a second effect."""
     if not taking:
-        raise Refused(f"None of the latest runs of '{loop}' took that path. Choose one from its Insights page.")
+        raise Refused(f"None of the latest runs of '{loop}' took that path.", "Choose one from its Insights page.")
     troubled = Entry.objects.filter(run__in=taking, kind=Entry.Kind.TOOL, set_aside=False).exclude(
         state=Entry.State.DONE, body__isnull=False
     )
@@ -98,7 +99,7 @@ def _readings(loop: Definition, taking: list[int]) -> list[Reading]:
         entries[entry.run_id].append(entry)
     readings = [reading for run in chosen if (reading := _read(run, entries[run.pk])).clean]
     if not readings:
-        raise Refused("No run on that path succeeded with every call working. Choose a path that went well.")
+        raise Refused("No run on that path succeeded with every call working.", "Choose a path that went well.")
     ((shape, _),) = Counter(reading.shape for reading in readings).most_common(1)
     return [reading for reading in readings if reading.shape == shape]
 
@@ -129,7 +130,7 @@ def _tools_here(loop: Definition, names: Sequence[str]) -> dict[str, Tool]:
 def _source_for_imports(loop: Definition, readings: Sequence[Reading], sample: Sequence[Trace]) -> str:
     """The agent that ran elsewhere, as near as its transcripts describe it."""
     if readings[0].run.is_real:
-        raise Refused(f"The loop '{loop}' was removed. Apply it again, then draft from its runs.")
+        raise Refused(f"The loop '{loop}' was removed.", "Apply it again, then draft from its runs.")
     ((system, _),) = Counter(reading.openings.get(STEP, {}).get("system") for reading in readings).most_common(1)
     seen = {call.tool for trace in sample for call in trace.calls}.intersection(store.catalog().names())
     tools = sorted(seen | {tool for _, tool in readings[0].shape})
@@ -147,15 +148,15 @@ def _agents(steps: Sequence[Mapping[str, Any]], reading: Reading) -> dict[int, s
         found = dict.fromkeys(agents, STEP) if len(agents) == 1 else {}
     if not found:
         raise Refused(
-            "No agent step at the top level of the current version made those calls, so there is none to replace. "
-            "To draft from an agent that is inside another step, make it a loop of its own and `call` it."
+            "No agent step at the top level of the current version made those calls, so there is none to replace.",
+            "To draft from an agent that is inside another step, make it a loop of its own and `call` it.",
         )
     for position, id in found.items():
         agent = steps[position]["agent"]
         for call in reading.calls[id]:
             if call.tool not in agent.get("tools", ()) or call.tool in agent.get("withhold", ()):
                 raise Refused(
-                    f"The step '{agents[position]}' may not always call {call.tool}. Choose a path that it can take."
+                    f"The step '{agents[position]}' may not always call {call.tool}.", "Choose a path that it can take."
                 )
     return found
 

@@ -34,18 +34,18 @@ class Damage:
 def read(file: BinaryIO) -> tuple[list[Transcript], list[Damage]]:
     data = file.read(LARGEST + 1)
     if len(data) > LARGEST:
-        raise Refused(f"The file is larger than {LARGEST:,} bytes. Split it into several.")
+        raise Refused(f"The file is larger than {LARGEST:,} bytes.", "Split it into several.")
     if data.count(b"[") + data.count(b"{") > MOST_BRACKETS:
-        raise Refused(f"The file has more than {MOST_BRACKETS:,} opening brackets. Split it into several.")
+        raise Refused(f"The file has more than {MOST_BRACKETS:,} opening brackets.", "Split it into several.")
     try:
         text = data.decode(json.detect_encoding(data), "surrogateescape")
     except UnicodeDecodeError:
-        raise Refused("The file is not text. Save it as JSON or JSON Lines, in UTF-8.") from None
+        raise Refused("The file is not text.", "Save it as JSON or JSON Lines, in UTF-8.") from None
     transcripts: list[Transcript] = []
     damage: list[Damage] = []
     for found in _transcripts(text):
         if len(transcripts) + len(damage) >= MOST_RECORDS:
-            raise Refused(f"The file has more than {MOST_RECORDS:,} transcripts or damaged lines. Split it.")
+            raise Refused(f"The file has more than {MOST_RECORDS:,} transcripts or damaged lines.", "Split it.")
         if isinstance(found, Damage):
             damage.append(found)
         else:

@@ -25,7 +25,7 @@ def loop_named(name: str) -> Definition:
     loops = Definition.objects.filter(kind="loop")
     if name.isprintable() and (loop := loops.filter(name=name).first()):
         return loop
-    raise Refused(f"There is no loop {name!r}. {suggest(name, loops.values_list('name', flat=True))}")
+    raise Refused(f"There is no loop {name!r}.", suggest(name, loops.values_list("name", flat=True)))
 
 
 def ended_runs(loop: Definition) -> QuerySet[Run]:

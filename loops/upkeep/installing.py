@@ -27,6 +27,6 @@ def install(by: User, repo_name: str) -> list[Definition]:
     take_turns("definitions")
     store.get("repo", repo_name)
     if not installing.has_a_model():
-        raise Refused("These loops need a model called 'default'. Add one in Settings.")
+        raise Refused("These loops need a model called 'default'.", "Add one in Settings.")
     installing.install(by, missing())
     return [store.get("loop", name) for name in LOOPS]

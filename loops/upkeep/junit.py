@@ -33,11 +33,11 @@ class Case(NamedTuple):
 
 def read(content: bytes, source: str = "The report") -> list[Case]:
     if len(content) > LARGEST:
-        raise Refused(f"{source} is over {LARGEST:,} bytes. Leave the tests' output out of it, or split it.")
+        raise Refused(f"{source} is over {LARGEST:,} bytes.", "Leave the tests' output out of it, or split it.")
     try:
         return _cases(content, source)
     except (expat.ExpatError, ValueError, LookupError) as error:
-        raise Refused(f"{source} is not well-formed XML: {error}. Have the test runner write it again.") from None
+        raise Refused(f"{source} is not well-formed XML: {error}.", "Have the test runner write it again.") from None
 
 
 def _cases(content: bytes, source: str) -> list[Case]:
@@ -48,9 +48,9 @@ def _cases(content: bytes, source: str) -> list[Case]:
         nonlocal depth, elements
         tag, depth, elements = name.rpartition(":")[2], depth + 1, elements + 1
         if elements == 1 and tag not in ROOTS:
-            raise Refused(f"{source} begins with <{tag[:50]}>, so it is not JUnit XML. Ask for that form.")
+            raise Refused(f"{source} begins with <{tag[:50]}>, so it is not JUnit XML.", "Ask for that form.")
         if depth > DEEPEST or elements > MOST_ELEMENTS:
-            raise Refused(f"{source} nests over {DEEPEST} deep or has over {MOST_ELEMENTS:,} elements. Split it.")
+            raise Refused(f"{source} nests over {DEEPEST} deep or has over {MOST_ELEMENTS:,} elements.", "Split it.")
         tree.start(tag, attributes)
 
     def end(name: str) -> None:
@@ -61,7 +61,7 @@ def _cases(content: bytes, source: str) -> list[Case]:
             element.clear()
 
     def refuse_entities(*declaration: object) -> None:
-        raise Refused(f"{source} declares XML entities, which are never expanded. Write it without them.")
+        raise Refused(f"{source} declares XML entities, which are never expanded.", "Write it without them.")
 
     # Neither namespaces nor default attributes are applied, since one long one would be copied into every element.
     parser = expat.ParserCreate()

@@ -27,6 +27,6 @@ def after(answers: str) -> Ask | str:
     place: Ask | str = TREE
     for answer in answers:
         if isinstance(place, str) or answer not in "yn":
-            raise Refused("Those answers do not fit the questions. Reload the page and start again.")
+            raise Refused("Those answers do not fit the questions.", "Reload the page and start again.")
         place = place.yes if answer == "y" else place.no
     return place

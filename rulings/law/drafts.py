@@ -74,9 +74,11 @@ class Draft(Spec):
         today = now.astimezone(console_zone := zone()).date()
         effective = self.effective or today
         if effective < today:
-            raise Refused(f"A ruling cannot take effect before it is recorded. Make it {today} or later.")
+            raise Refused("A ruling cannot take effect before it is recorded.", f"Make it {today} or later.")
         if self.until and self.until < effective:
-            raise Refused(f"It would end on {self.until}, before it takes effect on {effective}. Change one of them.")
+            raise Refused(
+                f"It would end on {self.until}, before it takes effect on {effective}.", "Change one of them."
+            )
         if number := self.supersedes or self.repeals:
             _check_replaceable(book, number, now)
         ruling = Ruling(
@@ -96,7 +98,8 @@ class Draft(Spec):
         if self.supersedes and (rival := rival_of(book, ruling)):
             raise Refused(
                 f"{rival} takes the same place from {rival.effective}, so both would be in force. "
-                f"Supersede ruling {rival.number} instead, or repeal it first. If both should stand, supersede nothing."
+                f"Supersede ruling {rival.number} instead, or repeal it first.",
+                "If both should stand, supersede nothing.",
             )
         chain.seal(ruling)
         return ruling
@@ -104,12 +107,14 @@ class Draft(Spec):
 
 def _check_replaceable(book: Book, number: int, now: datetime) -> None:
     if (old := book.get(number)) is None:
-        raise Refused(f"There is no ruling {number}. `loopcourt rulings list` shows their numbers.")
+        raise Refused(f"There is no ruling {number}.", "`loopcourt rulings list` shows their numbers.")
     status, later = book.status(old, now), book.successor(old)
     if later and status in (Status.SUPERSEDED, Status.REPEALED):
-        raise Refused(f"{old} was already {status} by ruling {later.number}. Name a ruling that is in force, or none.")
+        raise Refused(
+            f"{old} was already {status} by ruling {later.number}.", "Name a ruling that is in force, or none."
+        )
     if status in (Status.EXPIRED, Status.REPEAL):
-        raise Refused(f"{old} binds nothing now, so there is nothing to replace. Record a new ruling.")
+        raise Refused(f"{old} binds nothing now, so there is nothing to replace.", "Record a new ruling.")
 
 
 def drafts_in(batch: Sequence[Document]) -> list[Draft]:

@@ -37,11 +37,11 @@ def read_file(text: str | bytes) -> tuple[list[Entry], Entry | None]:
         export = None
     match export:
         case {"format": version} if version != FORMAT:
-            raise Refused(f"This export is not in format {FORMAT}. Use the version of Loopcourt that made it.")
+            raise Refused(f"This export is not in format {FORMAT}.", "Use the version of Loopcourt that made it.")
         case {"format": _, "entries": list(entries)}:
             head = export.get("head")
             return [each if isinstance(each, dict) else {} for each in entries], head if type(head) is dict else None
-    raise Refused("This is not a JSON export of case law. Make one: `loopcourt rulings export > FILE`.")
+    raise Refused("This is not a JSON export of case law.", "Make one: `loopcourt rulings export > FILE`.")
 
 
 def ruling_json(law: Book, ruling: Ruling, at: datetime) -> dict[str, Any]:

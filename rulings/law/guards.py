@@ -181,7 +181,7 @@ def _set_authorizer(database: BaseDatabaseWrapper, on: bool) -> None:
 
 def _refuse_the_machine() -> None:
     if is_machine():
-        raise NotAllowed("A loop or a tool cannot lift the guards of case law. It can file a proposal.")
+        raise NotAllowed("A loop or a tool cannot lift the guards of case law.", "It can file a proposal.")
 
 
 def guard_new_connection(connection: BaseDatabaseWrapper, **kwargs: Any) -> None:

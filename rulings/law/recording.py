@@ -23,7 +23,7 @@ def record(by: User, drafts: Sequence[Draft]) -> list[Ruling]:
         take_turns("case law")
         law = book.read()
         if law.fault:
-            raise Refused(f"Case law fails verification. {law.fault} Mend it first: `loopcourt rulings restore`.")
+            raise Refused(f"Case law fails verification. {law.fault}", "Mend it first: `loopcourt rulings restore`.")
         recorded: list[Ruling] = []
         for draft in drafts:
             ruling = draft.as_next_in(Book([*law.rulings, *recorded]), by.username, timezone.now())
@@ -38,7 +38,7 @@ def record(by: User, drafts: Sequence[Draft]) -> list[Ruling]:
 
 def require_owner_in_person(by: User, to: str) -> None:
     if guards.is_machine():
-        raise NotAllowed(f"A loop or a tool cannot {to}. It can file a proposal, for the owner to answer.")
+        raise NotAllowed(f"A loop or a tool cannot {to}.", "It can file a proposal, for the owner to answer.")
     require(by, Role.OWNER, to)
     if by.pk is None:
-        raise Refused(f"It takes a named owner to {to}. Add one: `loopcourt users add NAME --role owner`.")
+        raise Refused(f"It takes a named owner to {to}.", "Add one: `loopcourt users add NAME --role owner`.")

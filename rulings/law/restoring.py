@@ -35,10 +35,12 @@ def restore(by: User, export: str | bytes | None = None, accept_loss: bool = Fal
     with guards.lifted():
         found = exports.as_json()
         if found["verified"]:
-            raise Refused("Case law passes verification, so there is nothing to restore. To change it, add a ruling.")
+            raise Refused(
+                "Case law passes verification, so there is nothing to restore.", "To change it, add a ruling."
+            )
         kept = mended(found["entries"], found["head"], copy)
         if (lost := _loss(kept, found["head"])) and not accept_loss:
-            raise Refused(f"This would lose {lost}. Name an export that is recent enough, or add --accept-loss.")
+            raise Refused(f"This would lose {lost}.", "Name an export that is recent enough, or add --accept-loss.")
         citations = Citation.objects.filter(ruling__gt=len(kept))  # Their numbers will be given out again.
         _rewrite(kept)
         saved = _save(found | {"citations": list(citations.values())})
@@ -55,8 +57,8 @@ def mended(entries: list[Entry], head: Entry | None, copy: list[Entry]) -> list[
     for ours, theirs in zip(intact, copy, strict=False):
         if ours["hash"] != theirs["hash"]:
             raise Refused(
-                f"The export and the database differ at ruling {ours['number']}, which is intact here. "
-                "Name an export of this console."
+                f"The export and the database differ at ruling {ours['number']}, which is intact here.",
+                "Name an export of this console.",
             )
     trusted = max(intact, copy, key=len)
     later = [entry for entry in entries if isinstance(entry["number"], int) and entry["number"] > len(trusted)]
@@ -71,7 +73,7 @@ def _before_fault(entries: list[Entry], head: Entry | None) -> list[Entry]:
 def _verified(export: str | bytes) -> list[Entry]:
     entries, head = exports.read_file(export)
     if fault := chain.first_fault(entries, head):
-        raise Refused(f"The export itself fails verification. {fault} Name one that was made before the damage.")
+        raise Refused(f"The export itself fails verification. {fault}", "Name one that was made before the damage.")
     return entries
 
 
@@ -94,7 +96,7 @@ def _rewrite(entries: list[Entry]) -> None:
                 cursor.execute(connection.schema_editor().table_sql(model)[0])
     worker_role.renew_grants()
     Head.objects.create(**chain.head_of(entries))
-    unfit = Refused("The chain holds an entry that is not a ruling. Name an export that Loopcourt made.")
+    unfit = Refused("The chain holds an entry that is not a ruling.", "Name an export that Loopcourt made.")
     try:
         Ruling.objects.bulk_create(map(_ruling, entries))
     except (LookupError, TypeError, ValueError, ValidationError, DataError, IntegrityError):
@@ -113,7 +115,7 @@ def _save(found: dict) -> Path:
     try:
         path.write_text(json.dumps(found, indent=2, default=str))
     except OSError as error:
-        raise Refused(f"Cannot save the damaged tables to {path}: {error.strerror}. Mend that first.") from None
+        raise Refused(f"Cannot save the damaged tables to {path}: {error.strerror}.", "Mend that first.") from None
     return path
 
 

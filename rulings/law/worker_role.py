@@ -31,7 +31,8 @@ def check_needed() -> None:
     if connection.vendor != "postgresql":
         raise Refused(
             "SQLite has no roles, and needs none: an authorizer on each connection already keeps loops from writing "
-            "case law. Use this command with DATABASE_URL."
+            "case law.",
+            "Use this command with DATABASE_URL.",
         )
 
 
@@ -40,9 +41,9 @@ def set_up(by: User, name: str, password: str) -> bool:
     require(by, Role.OWNER, "set up the worker role")
     check_needed()
     if not re.fullmatch("(?!pg_)[a-z_][a-z0-9_]{0,62}", name):
-        raise Refused(f"{name!r} cannot name a role. Use at most 63 of a-z, 0-9 and _, as in loopcourt_worker.")
+        raise Refused(f"{name!r} cannot name a role.", "Use at most 63 of a-z, 0-9 and _, as in loopcourt_worker.")
     if not password or not password.isprintable():
-        raise Refused("There is no usable password. Send one line of text on standard input.")
+        raise Refused("There is no usable password.", "Send one line of text on standard input.")
     try:
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SELECT 1 FROM pg_roles WHERE rolname = %s", [name])
@@ -57,7 +58,7 @@ def set_up(by: User, name: str, password: str) -> bool:
             log(by, f"set up the database role {name} for workers")
     except ProgrammingError as error:
         raise Refused(
-            f"PostgreSQL refused: {str(error).strip()}. Connect as the database's owner, with CREATEROLE."
+            f"PostgreSQL refused: {str(error).strip()}.", "Connect as the database's owner, with CREATEROLE."
         ) from None
     return new
 
@@ -84,7 +85,7 @@ def _check_has_no_other_powers(cursor: Any, name: str) -> None:
         [name],
     )
     if cursor.fetchone()[0]:
-        raise Refused(f"The role {name} owns something, or has powers that a worker must not. Choose a new name.")
+        raise Refused(f"The role {name} owns something, or has powers that a worker must not.", "Choose a new name.")
 
 
 def _keep_from_creating(cursor: Any, name: str) -> None:
@@ -101,7 +102,7 @@ def _keep_from_creating(cursor: Any, name: str) -> None:
         [name, name],
     )
     if cursor.fetchone()[0]:  # A REVOKE by somebody who is not the owner only warns.
-        raise Refused(f"{name} could still create tables. Connect as the owner of the database and of {schema}.")
+        raise Refused(f"{name} could still create tables.", f"Connect as the owner of the database and of {schema}.")
 
 
 def _grant(cursor: Any, name: str) -> None:

@@ -8,8 +8,8 @@ from rulings.text import storable
 def require(by: User, role: Role, to: str) -> None:
     if not by.has_role(role):
         raise NotAllowed(
-            f"{by.username} has the {by.role} role, and it takes the {role} role to {to}. "
-            "Ask an owner to do it, or to change the role on the People page."
+            f"{by.username} has the {by.role} role, and it takes the {role} role to {to}.",
+            "Ask an owner to do it, or to change the role on the People page.",
         )
     if role == Role.OWNER:  # An owner's changes could lift any gate, or let a machine in as a person.
         _refuse_machine(by, to)
@@ -23,7 +23,7 @@ def require_person(by: User, role: Role, to: str) -> None:
 
 def _refuse_machine(by: User, to: str) -> None:
     if by.is_machine:
-        raise NotAllowed(f"'{by.token}' is a machine's token, and it takes a person to {to}. Ask one to do it.")
+        raise NotAllowed(f"'{by.token}' is a machine's token, and it takes a person to {to}.", "Ask one to do it.")
 
 
 def log(by: User, did: str, subject: str = "") -> None:

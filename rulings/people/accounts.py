@@ -33,12 +33,14 @@ def add_user(by: User, username: str, role: str, email: str = "", password: str 
     try:
         user.clean_fields(exclude=["password"])
     except ValidationError as error:
-        raise Refused(" ".join(error.messages) if username else "The username is empty. Give one.") from None
+        raise (
+            Refused(" ".join(error.messages)) if username else Refused("The username is empty.", "Give one.")
+        ) from None
     if password is None:
         user.set_unusable_password()
     else:
         give_password(user, password)
-    taken = Refused(f"The username '{username}' is taken (upper and lower case count as the same). Choose another.")
+    taken = Refused(f"The username '{username}' is taken (upper and lower case count as the same).", "Choose another.")
     if named(username):
         raise taken
     try:
@@ -69,7 +71,7 @@ def change_email(by: User, user: User, email: str) -> None:
     try:
         user.email = User._meta.get_field("email").clean(email.strip(), user)
     except ValidationError:
-        raise Refused("That is not an email address. Write it like name@example.org, or leave it empty.") from None
+        raise Refused("That is not an email address.", "Write it like name@example.org, or leave it empty.") from None
     user.save(update_fields=["email"])
     log(by, f"set the address of {user.username} to {user.email or 'none'}", f"user:{user.pk}")
 
@@ -100,7 +102,7 @@ def reactivate(by: User, user: User) -> None:
 @transaction.atomic
 def change_password(by: User, current: str, new: str) -> None:
     if not by.check_password(current):
-        raise Refused("That is not your current password. Type it again, or ask an owner for a reset link.")
+        raise Refused("That is not your current password.", "Type it again, or ask an owner for a reset link.")
     give_password(by, new)
     by.save(update_fields=["password"])
     by.links.all().delete()
@@ -110,11 +112,11 @@ def change_password(by: User, current: str, new: str) -> None:
 def give_password(user: User, password: str) -> None:
     """Check the password's strength and set it. The caller saves."""
     if storable(password) != password:
-        raise Refused("The password holds a character that cannot be typed at sign-in. Choose another.")
+        raise Refused("The password holds a character that cannot be typed at sign-in.", "Choose another.")
     try:
         validate_password(password, user)
     except ValidationError as error:
-        raise Refused(" ".join([*error.messages, "Choose another."])) from None
+        raise Refused(" ".join(error.messages), "Choose another.") from None
     user.set_password(password)
 
 
@@ -126,7 +128,7 @@ def _end_sessions(user: User) -> None:
 
 def _role(name: str) -> Role:
     if name not in Role.values:
-        raise Refused(f"There is no role '{name}'. {suggest(name, Role.values)}")
+        raise Refused(f"There is no role '{name}'.", suggest(name, Role.values))
     return Role(name)
 
 
@@ -138,5 +140,5 @@ def _lock_with_owners(user: User) -> None:
 
 def _step_down(user: User) -> None:
     if user.is_owner and not owners_who_can_sign_in().exclude(pk=user.pk).exists():
-        raise Refused(f"{user.username} is the last owner who can sign in. Make someone else an owner first.")
+        raise Refused(f"{user.username} is the last owner who can sign in.", "Make someone else an owner first.")
     Link.objects.filter(made_by=user.username).delete()  # A link they kept would let them back in as someone else.

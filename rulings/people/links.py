@@ -21,7 +21,7 @@ LIFETIMES = {
     Purpose.RESET: timedelta(days=1),
     Purpose.DEMO: timedelta(days=7),
 }
-SPENT = "This link has expired or was already used. Ask for a new one."
+SPENT = ("This link has expired or was already used.", "Ask for a new one.")
 
 
 def setup_link() -> str | None:
@@ -33,7 +33,7 @@ def demo_link() -> str:
     """A link that signs in as the first owner. Only a demo console honours it, and does so more than once."""
     owner = User.objects.filter(role=Role.OWNER, is_active=True).order_by("pk").first()
     if owner is None:
-        raise Refused("The demo has no owner to sign in as. Add one first.")
+        raise Refused("The demo has no owner to sign in as.", "Add one first.")
     return _make(Purpose.DEMO, owner)
 
 
@@ -47,7 +47,7 @@ def reset_link(by: User, user: User) -> str:
     """A link to choose a password, in place of any earlier one. For someone who never had one, it is an invitation."""
     require(by, Role.OWNER, "make sign-in links")
     if not user.is_active:
-        raise Refused(f"{user.username} is deactivated. Reactivate them first.")
+        raise Refused(f"{user.username} is deactivated.", "Reactivate them first.")
     user.links.exclude(purpose=Purpose.DEMO).delete()
     purpose, name = (Purpose.RESET, "a reset") if user.has_usable_password() else (Purpose.INVITATION, "an invitation")
     log(by, f"made {name} link for {user.username}", f"user:{user.pk}")
@@ -81,7 +81,7 @@ def set_up(token: str, username: str, email: str, password: str) -> User:
 def choose_password(purpose: str, token: str, password: str) -> User:
     user = _use_up(purpose, token).user
     if user is None or purpose == Purpose.DEMO:
-        raise Refused(SPENT)
+        raise Refused(*SPENT)
     accounts.give_password(user, password)
     user.save(update_fields=["password"])
     clear_lockout(username=user.username)
@@ -105,7 +105,7 @@ def _use_up(purpose: str, token: str) -> Link:
         if link in alike.order_by("pk").select_for_update():
             alike.delete()
             return link
-    raise Refused(SPENT)
+    raise Refused(*SPENT)
 
 
 def _digest(token: str) -> str:

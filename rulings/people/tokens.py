@@ -32,22 +32,24 @@ def make(
     """A token of `by`'s own, and its text. Without `days` it lasts until it is revoked."""
     require_person(by, Role.VIEWER, "make a token")
     if by.pk is None:
-        raise Refused("A token belongs to a person. Add one: `loopcourt users add NAME --role owner`.")
+        raise Refused("A token belongs to a person.", "Add one: `loopcourt users add NAME --role owner`.")
     name, wanted = name.strip(), sorted(set(map(str, scopes)))
     if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
-        raise Refused(f"A token needs a name of 1 to {LONGEST_NAME} printable characters. Say what will use it.")
+        raise Refused(f"A token needs a name of 1 to {LONGEST_NAME} printable characters.", "Say what will use it.")
     if not wanted:
-        raise Refused("A token without a scope could do nothing. Choose at least one.")
+        raise Refused("A token without a scope could do nothing.", "Choose at least one.")
     for scope in wanted:
         if scope not in Scope.values:
-            raise Refused(f"There is no scope '{scope}'. {suggest(scope, Scope.values)}")
+            raise Refused(f"There is no scope '{scope}'.", suggest(scope, Scope.values))
         require(by, LEAST_ROLES.get(Scope(scope), Role.OPERATOR), f"give a token the {scope} scope")
         if is_machine and scope in HUMAN_SCOPES:
-            raise Refused(f"A machine's token cannot have the {scope} scope. Leave it out, or make a personal token.")
+            raise Refused(
+                f"A machine's token cannot have the {scope} scope.", "Leave it out, or make a personal token."
+            )
     if days is not None and not 1 <= days <= MOST_DAYS:
-        raise Refused(f"A token cannot last {days} days. Give 1 to {MOST_DAYS}, or no limit.")
+        raise Refused(f"A token cannot last {days} days.", f"Give 1 to {MOST_DAYS}, or no limit.")
     if by.tokens.filter(revoked_at=None).count() >= MOST_LIVE:
-        raise Refused(f"{by.username} has {MOST_LIVE} tokens, which is the most. Revoke one first.")
+        raise Refused(f"{by.username} has {MOST_LIVE} tokens, which is the most.", "Revoke one first.")
     text = PREFIX + secrets.token_urlsafe(32)
     token = by.tokens.create(
         name=name,
@@ -89,8 +91,8 @@ def require_scope(token: Token, scope: str) -> None:
     if token.allows(scope):
         return
     if token.is_machine and scope in HUMAN_SCOPES:
-        raise NotAllowed(f"'{token}' is a machine's token, and this takes a person. Ask one to do it.")
-    raise NotAllowed(f"The token '{token}' lacks the {scope} scope. Make one that has it, at /tokens/.")
+        raise NotAllowed(f"'{token}' is a machine's token, and this takes a person.", "Ask one to do it.")
+    raise NotAllowed(f"The token '{token}' lacks the {scope} scope.", "Make one that has it, at /tokens/.")
 
 
 def _digest(text: str) -> str:

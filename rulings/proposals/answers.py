@@ -29,11 +29,11 @@ def accept(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | None
     proposal = _to_answer(by, proposal, seen_digest, ruling)
     if ruling is None:
         if proposal.suggestion:
-            raise Refused(f"Proposal {proposal.pk} suggests a ruling. To accept it, record one.")
+            raise Refused(f"Proposal {proposal.pk} suggests a ruling.", "To accept it, record one.")
         return _answer(by, proposal, State.ACCEPTED)
     in_book = book.current().get(ruling.number)
     if in_book is None or in_book.hash != ruling.hash or in_book.recorded_at < proposal.filed_at:
-        raise Refused(f"{ruling} was not recorded in answer to {proposal}. Record the ruling first.")
+        raise Refused(f"{ruling} was not recorded in answer to {proposal}.", "Record the ruling first.")
     return _answer(by, proposal, State.ACCEPTED, f" with ruling {ruling.number}", recorded=ruling.number)
 
 
@@ -41,9 +41,9 @@ def accept(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | None
 def reject(by: User, proposal: Proposal, seen_digest: str, why: str) -> Proposal:
     proposal = _to_answer(by, proposal, seen_digest)
     if not why.strip():
-        raise Refused("The reason is empty. Say why, so that a loop that proposes it again can be told.")
+        raise Refused("The reason is empty.", "Say why, so that a loop that proposes it again can be told.")
     if len(why) > LONGEST_REASON:
-        raise Refused(f"The reason is longer than {LONGEST_REASON:,} characters. Shorten it.")
+        raise Refused(f"The reason is longer than {LONGEST_REASON:,} characters.", "Shorten it.")
     return _answer(by, proposal, State.REJECTED, why=storable(why))
 
 
@@ -53,7 +53,7 @@ def defer(by: User, proposal: Proposal, seen_digest: str, day: date) -> Proposal
     proposal = _to_answer(by, proposal, seen_digest)
     first, last = today() + timedelta(days=1), today() + LONGEST_DEFERRAL
     if not first <= day <= last:
-        raise Refused(f"A proposal cannot be deferred to {day}. Choose a day from {first} to {last}.")
+        raise Refused(f"A proposal cannot be deferred to {day}.", f"Choose a day from {first} to {last}.")
     proposal.returns_on = day
     proposal.save(update_fields=["returns_on"])
     log(by, f"deferred {proposal} to {day}", proposal.subject)
@@ -68,9 +68,11 @@ def _to_answer(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | 
         raise Refused(f"Proposal {proposal.pk} was already {proposal.answer} by {proposal.answered_by}.")
     # The ruling that accepts a proposal usually ends the one in question, and that must not make it lapse.
     if proposal.state == State.LAPSED and not (ruling and ruling.replaces == proposal.ruling):
-        raise Refused(f"Proposal {proposal.pk} has lapsed, since ruling {proposal.ruling} ended. It needs no answer.")
+        raise Refused(
+            f"Proposal {proposal.pk} has lapsed, since ruling {proposal.ruling} ended.", "It needs no answer."
+        )
     if seen_digest != proposal.digest:
-        raise Refused(f"That digest is not the one of {proposal} as it now stands. Look at it again.")
+        raise Refused(f"That digest is not the one of {proposal} as it now stands.", "Look at it again.")
     return proposal
 
 

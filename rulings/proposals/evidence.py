@@ -53,11 +53,11 @@ def exhibits(references: Sequence[str]) -> list[Exhibit]:
 
 def require_real(references: Sequence[str]) -> None:
     if not references:
-        raise Refused("A proposal needs evidence. Name at least one record, such as run:12.")
+        raise Refused("A proposal needs evidence.", "Name at least one record, such as run:12.")
     found = resolve(references)
     for reference in references:
         name, colon, _ = reference.partition(":")
         if not colon or name not in _kinds:
-            raise Refused(f"{reference!r} names no kind of evidence. Write kind:key. {suggest(name, _kinds)}")
+            raise Refused(f"{reference!r} names no kind of evidence. Write kind:key.", suggest(name, _kinds))
         if reference not in found:
-            raise Refused(f"There is no {reference!r} on record. Cite only records that you have seen.")
+            raise Refused(f"There is no {reference!r} on record.", "Cite only records that you have seen.")

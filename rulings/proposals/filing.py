@@ -92,19 +92,19 @@ def _words(text: str) -> list[str]:
 def _check_size(case: Case, references: list[str]) -> None:
     for name, text, longest in [("title", case.title, LONGEST_TITLE), ("argument", case.argument, LONGEST_ARGUMENT)]:
         if not text.strip() or len(text) > longest:
-            raise Refused(f"The {name} is empty or too long. Write from 1 to {longest:,} characters.")
+            raise Refused(f"The {name} is empty or too long.", f"Write from 1 to {longest:,} characters.")
     if case.suggestion and len(json.dumps(case.suggestion.as_data(), ensure_ascii=False)) > LARGEST_SUGGESTION:
-        raise Refused(f"The suggested ruling is longer than {LARGEST_SUGGESTION:,} characters. Shorten it.")
+        raise Refused(f"The suggested ruling is longer than {LARGEST_SUGGESTION:,} characters.", "Shorten it.")
     if len(references) > MOST_EVIDENCE:
-        raise Refused(f"That is more than {MOST_EVIDENCE} pieces of evidence. Keep the strongest.")
+        raise Refused(f"That is more than {MOST_EVIDENCE} pieces of evidence.", "Keep the strongest.")
 
 
 def _check_against_the_law(case: Case) -> None:
     law, now, draft = book.current(), timezone.now(), case.suggestion
     if case.ruling is not None and law.get(case.ruling) is None:
-        raise Refused(f"There is no ruling {case.ruling}. Name one that is in force, or none.")
+        raise Refused(f"There is no ruling {case.ruling}.", "Name one that is in force, or none.")
     if has_ended(case.ruling, law):
-        raise Refused(f"Ruling {case.ruling} is not in force. Name one that is, or none.")
+        raise Refused(f"Ruling {case.ruling} is not in force.", "Name one that is, or none.")
     if draft is None:
         return
     if (draft.supersedes or draft.repeals) != case.ruling:
@@ -113,7 +113,7 @@ def _check_against_the_law(case: Case) -> None:
     for old in law.in_force(now).rulings:
         same = old.rule == new.rule if new.rule else old.is_advisory and _words(old.text) == _words(new.text)
         if same and not (new.repeals or case.restates) and (set(old.loops), old.until) == (set(new.loops), new.until):
-            raise Refused(f"{old} already says that. Suggest something else, or nothing.")
+            raise Refused(f"{old} already says that.", "Suggest something else, or nothing.")
 
 
 def _merge(proposal: Proposal, references: list[str]) -> Proposal:
@@ -136,8 +136,10 @@ def _check_it_is_news(answered: list[Proposal], references: list[str], needed: i
 def _check_there_is_room(by: str, run: int | None) -> None:
     pending = Proposal.objects.pending()
     if run and Proposal.objects.filter(run=run).count() >= MOST_PER_RUN:
-        raise Refused(f"This run has filed its limit of {MOST_PER_RUN} proposals. Go on without filing more.")
+        raise Refused(f"This run has filed its limit of {MOST_PER_RUN} proposals.", "Go on without filing more.")
     if run and pending.filter(filed_by=by).exclude(run=None).count() >= MOST_PER_LOOP:
-        raise Refused(f"{MOST_PER_LOOP} proposals of this loop are waiting for the owner. Go on without filing more.")
+        raise Refused(
+            f"{MOST_PER_LOOP} proposals of this loop are waiting for the owner.", "Go on without filing more."
+        )
     if pending.count() >= MOST_PENDING:
-        raise Refused(f"{MOST_PENDING} proposals are waiting for the owner. Go on without filing more.")
+        raise Refused(f"{MOST_PENDING} proposals are waiting for the owner.", "Go on without filing more.")

@@ -44,7 +44,7 @@ def save_secret(by: User, name: str, value: str) -> None:
     require(by, Role.OWNER, "save a secret")
     _check_name(name)
     if not 0 < len(value := value.strip()) <= LONGEST_SECRET:
-        raise Refused(f"A secret is from 1 to {LONGEST_SECRET:,} characters. Paste it again.")
+        raise Refused(f"A secret is from 1 to {LONGEST_SECRET:,} characters.", "Paste it again.")
     secrets.store(name, value)
     log(by, f"saved the secret {name}", f"secret:{name}")
 

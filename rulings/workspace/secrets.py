@@ -43,7 +43,9 @@ def read(name: str, *, even_a_credential: bool = False) -> str | None:
     Definitions name secrets, and the worker role can write definitions. So Loopcourt's own credentials are refused.
     """
     if is_credential(name) and not even_a_credential:
-        raise Refused(f"{name} holds one of Loopcourt's own credentials, which are sent nowhere. Name another secret.")
+        raise Refused(
+            f"{name} holds one of Loopcourt's own credentials, which are sent nowhere.", "Name another secret."
+        )
     value = os.environ.get(name, "").strip()
     if not value and (secret := Secret.objects.filter(name=name).first()):
         value = _unseal(secret)
@@ -56,8 +58,8 @@ def _unseal(secret: Secret) -> str:
         return _cipher(settings.SECRET_KEY).decrypt(secret.sealed).decode()
     except InvalidToken:
         raise Refused(
-            f"The secret '{secret.name}' was saved under another secret key. "
-            "Give every process the same LOOPCOURT_SECRET_KEY, or paste the secret again in Settings."
+            f"The secret '{secret.name}' was saved under another secret key.",
+            "Give every process the same LOOPCOURT_SECRET_KEY, or paste the secret again in Settings.",
         ) from None
 
 

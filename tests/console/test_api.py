@@ -145,6 +145,16 @@ def test_lists_are_paged_and_bad_requests_get_a_cause_and_a_fix(owner):
         assert response.json()["fix"]
 
 
+def test_a_full_stop_in_what_a_person_wrote_stays_in_the_cause(owner):
+    caller, goal = Caller(owner), {"id": "call", "title": "Call Dr. Voss"}
+    caller.ok("post", "ledger/entries", goal)
+    assert caller("post", "ledger/entries", goal | {"title": "Another"}).json() == {
+        "error": "refused",
+        "cause": "The ledger already has 'call': Call Dr. Voss",
+        "fix": "Choose another id.",
+    }
+
+
 def test_every_list_answers_and_writes_reach_their_services(engine, viewer):
     samples, caller = sample_world(engine, viewer), Caller(engine.owner)
     lead, failed = samples["key"][0], samples["run_id"][0]

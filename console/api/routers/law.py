@@ -77,7 +77,7 @@ def file_a_proposal(request: TokenRequest, body: Case) -> Json:
     try:
         draft = None if body.suggestion is None else Draft.model_validate(body.suggestion)
     except ValidationError as error:
-        raise Refused(f"The suggestion is not a ruling: {in_one_line(error)} Correct it.") from None
+        raise Refused(f"The suggestion is not a ruling: {in_one_line(error)}", "Correct it.") from None
     case = filing.Case(body.title, body.argument, body.evidence, draft, body.ruling)
     with transaction.atomic():
         proposal = filing.file(case, request.actor.username)

@@ -43,7 +43,7 @@ class Edge(Body):
 
     def link(self) -> Link:
         if self.edge not in graph.KINDS:
-            raise Refused(f"There is no edge '{self.edge}'. {suggest(self.edge, graph.KINDS)}")
+            raise Refused(f"There is no edge '{self.edge}'.", suggest(self.edge, graph.KINDS))
         return Link(self.source, self.edge, self.target)
 
 

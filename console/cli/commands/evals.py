@@ -29,7 +29,7 @@ repeats_option = click.option("--repeats", type=int, metavar="N", help="Runs of 
 def evaluate(name: str, number: int | None, repeats: int | None, xml: Path | None) -> int:
     """Run an eval here. Exits with 1 unless every run passes."""
     if xml and not os.access(xml.parent, os.W_OK):  # Before any money is spent.
-        raise Refused(f"Cannot write in {xml.parent}. Create that folder, or give --junit another path.")
+        raise Refused(f"Cannot write in {xml.parent}.", "Create that folder, or give --junit another path.")
     queue.senders.clear()  # This process is the worker.
     evaluation = running.start(actor(), name, number, repeats)
     _work(evaluation)
@@ -38,7 +38,7 @@ def evaluate(name: str, number: int | None, repeats: int | None, xml: Path | Non
         try:
             xml.write_bytes(junit.as_xml(evaluation))
         except OSError as error:
-            raise Refused(f"Cannot write {xml}: {error.strerror}. Give --junit another path.") from None
+            raise Refused(f"Cannot write {xml}: {error.strerror}.", "Give --junit another path.") from None
     show(evaluation_json(evaluation, report), _as_text(evaluation, report))
     return 0 if report.overall.outcome == Outcome.PASSED else 1
 

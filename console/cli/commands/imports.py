@@ -58,7 +58,7 @@ def read_table(path: Path, wanted: tables.Names, sheet: str) -> tables.Table:
         with path.open("rb") as file:
             return tables.read(file, wanted, sheet)
     except OSError as error:
-        raise Refused(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise Refused(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
 def show_report(report: dict[str, Any]) -> None:
@@ -68,7 +68,7 @@ def show_report(report: dict[str, Any]) -> None:
     rest = f"{report['already_taken']} already here, {len(report['not_taken'])} not taken"
     show(report, "\n".join([*lines, f"{count(report['rows'], 'row')}: {report['taken']} taken, {rest}."]))
     if not report["rows"]:
-        raise Refused("The file has no rows under its headings. Add some.")
+        raise Refused("The file has no rows under its headings.", "Add some.")
     if not report["taken"] + report["already_taken"]:
         first = report["not_taken"][0]
-        raise Refused(f"No row could be taken. Line {first['line']}: {first['cause']}")
+        raise Refused("No row could be taken.", f"Line {first['line']}: {first['cause']}")

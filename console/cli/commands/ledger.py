@@ -154,7 +154,7 @@ def export_table(file: Path | None) -> None:
             with click.open_file(file, "wb", atomic=True) as out:
                 out.write(text.encode())
         except OSError as error:
-            raise Refused(f"Could not write {file}: {error.strerror}. Choose another place.") from None
+            raise Refused(f"Could not write {file}: {error.strerror}.", "Choose another place.") from None
         show({"file": str(file)}, f"Wrote {file}.")
     elif invocation().as_json or invocation().out.isatty():
         show({"markdown": text}, text.removesuffix("\n"))

@@ -39,7 +39,7 @@ def approve(pause_id: str, digest: str, args: str | None) -> None:
         if args is not None and not isinstance(edited, dict):
             raise ValueError("It is not a JSON object.")
     except ValueError as error:
-        raise Refused(f"""--args cannot be read. {error} Write it like this: '{{"order": "A1"}}'""") from None
+        raise Refused(f"--args cannot be read. {error}", 'Write it like this: \'{"order": "A1"}\'') from None
     _show(pauses.approve(actor(), pauses.get(pause_id), digest, edited))
 
 

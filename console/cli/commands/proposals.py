@@ -62,4 +62,4 @@ def defer(proposal_id: str, until: datetime, digest: str | None) -> None:
 def _get(proposal_id: str) -> Proposal:
     if proposal := Proposal.objects.filter(pk__in=evidence.ids([proposal_id])).first():
         return proposal
-    raise Refused(f"There is no proposal {proposal_id!r}. `loopcourt proposals list` shows the pending ones.")
+    raise Refused(f"There is no proposal {proposal_id!r}.", "`loopcourt proposals list` shows the pending ones.")

@@ -63,7 +63,7 @@ def _moment(as_of: str | None) -> datetime:
     try:
         day = TypeAdapter(Day).validate_python(as_of)
     except ValidationError:
-        raise Refused(f"{as_of!r} could mean more than one date, or none. Write it like 2027-03-31.") from None
+        raise Refused(f"{as_of!r} could mean more than one date, or none.", "Write it like 2027-03-31.") from None
     return now if day == now.astimezone(zone()).date() else book.end_of(day)
 
 
@@ -98,7 +98,7 @@ def _rehearse(batch: list[Document], drafts: list[Draft], author: str) -> Iterat
     """Gives the book as it would be before each draft. All are tried first, so that a refusal can name its line."""
     law, now = book.read(), timezone.now()
     if law.fault:
-        raise Refused(f"Case law fails verification. {law.fault} Mend it first: `loopcourt rulings restore`.")
+        raise Refused(f"Case law fails verification. {law.fault}", "Mend it first: `loopcourt rulings restore`.")
     rulings = list(law.rulings)
     for document, draft in zip(batch, drafts, strict=True):
         try:
@@ -133,7 +133,7 @@ def verify(file: Path | None) -> None:
     if fault:
         fix = "Use another copy." if file else "An owner can mend it: `loopcourt rulings restore EXPORT`."
         show(answer | {"error": f"{fault} {fix}"}, "")
-        raise Refused(f"Case law fails verification. {fault} {fix}")
+        raise Refused(f"Case law fails verification. {fault}", fix)
     last = chain.head_of(entries)["hash"]
     show(answer, f"The chain of {formats.count(len(entries), 'ruling')} is intact. Its head is {last}.")
 
@@ -184,7 +184,7 @@ def set_up_worker_role(name: str) -> None:
 def _read(file: Path) -> bytes:
     try:
         if file.stat().st_size > LARGEST_EXPORT:
-            raise Refused(f"{file} is larger than {LARGEST_EXPORT:,} bytes. Check that it is an export of case law.")
+            raise Refused(f"{file} is larger than {LARGEST_EXPORT:,} bytes.", "Check that it is an export of case law.")
         return file.read_bytes()
     except OSError as error:
-        raise Refused(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+        raise Refused(f"Cannot read {file}: {error.strerror}.", "Check the path.") from None

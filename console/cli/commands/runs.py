@@ -30,7 +30,7 @@ def _input(text: str) -> Any:
     try:
         return values.parse(text)
     except ValueError as error:
-        raise Refused(f"""--input cannot be read. {error} Write it like this: '{{"ticket": "A1"}}'""") from None
+        raise Refused(f"--input cannot be read. {error}", 'Write it like this: \'{"ticket": "A1"}\'') from None
 
 
 @loopcourt.command()

@@ -20,7 +20,7 @@ def install(provider: str | None) -> None:
     """Install the loops that are missing, with their budget. Nothing that you have edited is changed."""
     key = sys.stdin.buffer.readline().decode("utf-8-sig", "replace").strip() if provider else ""
     if provider and not key:
-        raise Refused("There was no key on the first line of standard input. Send one, or leave out --key-stdin.")
+        raise Refused("There was no key on the first line of standard input.", "Send one, or leave out --key-stdin.")
     team.install(actor(), provider or "", key)
     _show()
 

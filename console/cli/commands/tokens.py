@@ -52,6 +52,6 @@ def revoke(token_id: str) -> None:
     by = actor()
     token = tokens.seen_by(by).filter(pk=token_id).first() if is_row_id(token_id) else None
     if token is None:
-        raise Refused(f"There is no token {token_id!r}. `loopcourt tokens list` shows them.")
+        raise Refused(f"There is no token {token_id!r}.", "`loopcourt tokens list` shows them.")
     tokens.revoke(by, token)
     show(token_json(token), f"'{token}' no longer works.")

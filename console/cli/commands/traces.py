@@ -29,7 +29,7 @@ def import_traces(file: str, loop: str) -> None:
         with Path(file).open("rb") as opened, showing_progress("Importing"):
             imported = importing.import_file(actor(), loop, opened)
     except OSError as error:
-        raise Refused(f"Cannot read {file}: {error.strerror}. Check the path.") from None
+        raise Refused(f"Cannot read {file}: {error.strerror}.", "Check the path.") from None
     for line in importing.in_words(imported.damage):
         warn(line)
     damaged = [asdict(damage) for damage in imported.damage]

@@ -27,7 +27,7 @@ def add(name: str, role: str, email: str, password_stdin: bool) -> None:
     try:
         password = sys.stdin.readline().rstrip("\r\n") if password_stdin else None
     except UnicodeDecodeError:
-        raise Refused("The password is not text in this terminal's encoding. Send it as UTF-8.") from None
+        raise Refused("The password is not text in this terminal's encoding.", "Send it as UTF-8.") from None
     user = accounts.add_user(actor(), name, role, email, password)
     next_step = "" if password_stdin else f" For a link to choose a password: loopcourt users link {user}"
     show(user_json(user), f"Added {user} as {user.role}.{next_step}")

@@ -32,7 +32,7 @@ def sweep(name: str | None) -> None:
         with showing_progress("Sweeping"):
             run = sweeping.sweep_here(actor(), [name] if name else None)
         if run.state != State.SUCCEEDED and run.reason != Reason.BUDGET:
-            raise Refused(f"The sweep did not finish. {run.detail} See `loopcourt runs show {run.pk}`.")
+            raise Refused(f"The sweep did not finish. {run.detail}", f"See `loopcourt runs show {run.pk}`.")
     _show(name)
 
 

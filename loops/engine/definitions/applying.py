@@ -105,7 +105,7 @@ def require_unchanged(kind: str, name: str, seen: int) -> None:
     take_turns("definitions")
     latest = store.get(kind, name).current
     if latest and latest.number != seen:
-        raise Refused(f"{latest.author} saved version {latest.number} meanwhile. Compare, then save again.")
+        raise Refused(f"{latest.author} saved version {latest.number} meanwhile.", "Compare, then save again.")
 
 
 def put(by: User, kind: str, name: str, fields: dict[str, Any]) -> Applied:
@@ -131,14 +131,14 @@ def remove(by: User, kind: str, name: str) -> None:
     take_turns("definitions")
     definition = store.get(kind, name)
     if definition.runs.live().exists():
-        raise Refused(f"'{name}' has runs that have not ended. Stop them first.")
+        raise Refused(f"'{name}' has runs that have not ended.", "Stop them first.")
     others = Definition.objects.exclude(current=None).exclude(pk=definition.pk).select_related("current")
     batch = [documents(other.name, other.current.source)[0] for other in others if other.current]
     broken_already = set(_problems(batch))
     definition.current = None
     definition.save(update_fields=["current"])
     if users := {problem.file for problem in _problems(batch) if problem not in broken_already}:
-        raise Refused(f"The {kind} '{name}' is used by {', '.join(sorted(users))}. Change that first.")
+        raise Refused(f"The {kind} '{name}' is used by {', '.join(sorted(users))}.", "Change that first.")
     announce_change(by, definition, f"removed the {kind} {name}")
 
 

@@ -23,7 +23,7 @@ def defined(kind: str) -> QuerySet[Definition]:
 def get(kind: str, name: str) -> Definition:
     if name.isprintable() and (definition := defined(kind).filter(name=name).first()):
         return definition
-    raise Refused(f"There is no {kind} {name!r}. {suggest(name, defined(kind).values_list('name', flat=True))}")
+    raise Refused(f"There is no {kind} {name!r}.", suggest(name, defined(kind).values_list("name", flat=True)))
 
 
 def read(spec: type[S], version: Version | None) -> S:

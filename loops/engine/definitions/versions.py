@@ -15,7 +15,7 @@ from rulings.people.models import Role, User
 def get(loop: Definition, number: int) -> Version:
     if 0 < number < 2**31 and (version := loop.versions.filter(number=number).first()):
         return version
-    raise Refused(f"'{loop}' has no version {number}. Its latest is {loop.versions.count()}.")
+    raise Refused(f"'{loop}' has no version {number}.", f"Its latest is {loop.versions.count()}.")
 
 
 def propose(by: User, loop: Definition, text: str) -> Version:
@@ -48,7 +48,7 @@ def adopt(by: User, version: Version, seen: int | None) -> None:
     take_turns("definitions")
     loop = Definition.objects.select_related("current").get(pk=version.definition_id)
     if (current := loop.current.number if loop.current else None) != seen:
-        raise Refused(f"Version {current} of '{loop}' has become current meanwhile. Look at it, then choose again.")
+        raise Refused(f"Version {current} of '{loop}' has become current meanwhile.", "Look at it, then choose again.")
     # What it refers to may be gone by now.
     validate(documents(loop.name, version.source), lambda document: version.built_in_tools)
     did = "adopted" if version.candidate else "went back to"

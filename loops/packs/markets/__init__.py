@@ -32,7 +32,7 @@ def all() -> list[StarterMarket]:
 
 def get(slug: str) -> StarterMarket:
     if slug not in TITLES:
-        raise Refused(f"There is no starter market {slug!r}. {suggest(slug, TITLES)}")
+        raise Refused(f"There is no starter market {slug!r}.", suggest(slug, TITLES))
     source = (files(__name__) / f"{slug}.yaml").read_text(encoding="utf-8")
     return StarterMarket(slug, TITLES[slug], documents(slug, source)[0].data["description"], source)
 

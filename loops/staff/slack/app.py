@@ -39,13 +39,13 @@ def save_secrets(by: User, signing_secret: str, bot_token: str) -> None:
     """One that is left empty stays as it was."""
     require(by, Role.OWNER, "set up Slack")
     if not (signing_secret or bot_token):
-        raise Refused("Nothing was pasted. Paste the signing secret, the bot token, or both.")
+        raise Refused("Nothing was pasted.", "Paste the signing secret, the bot token, or both.")
     if signing_secret and not (signing_secret.isascii() and signing_secret.isalnum()):
-        raise Refused("A signing secret has only letters and digits. Copy it from the app's Basic Information.")
+        raise Refused("A signing secret has only letters and digits.", "Copy it from the app's Basic Information.")
     if bot_token and not (
         bot_token.startswith("xoxb-") and bot_token.isascii() and bot_token.replace("-", "").isalnum()
     ):
-        raise Refused("A bot token starts with xoxb-. Copy the Bot User OAuth Token from OAuth & Permissions.")
+        raise Refused("A bot token starts with xoxb-.", "Copy the Bot User OAuth Token from OAuth & Permissions.")
     for name, value in [(SIGNING_SECRET, signing_secret), (BOT_TOKEN, bot_token)]:
         if value:
             preferences.save_secret(by, name, value)

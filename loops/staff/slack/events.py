@@ -86,7 +86,9 @@ def _verify(headers: Mapping[str, str], body: bytes) -> None:
     with suppress(Refused, OverflowError):  # A secret sealed under another key, or a timestamp beyond any clock.
         if (secret := secrets.read(app.SIGNING_SECRET)) and SignatureVerifier(secret).is_valid_request(body, headers):
             return
-    raise BadSignature("The signature is wrong, or over five minutes old. Check the signing secret in Settings, Slack.")
+    raise BadSignature(
+        "The signature is wrong, or over five minutes old.", "Check the signing secret in Settings, Slack."
+    )
 
 
 @transaction.atomic

@@ -117,7 +117,7 @@ def _post(message: SlackMessage, reply: str) -> None:
             raise NotTaken("Slack asked us to wait.", int(wait[:6]) if wait.isdecimal() else RETRY_SECONDS) from None
         if status >= 500 or code in MAY_HAVE_POSTED:
             raise HTTPException from None
-        raise Refused(f"Slack refused it: {code!r}. Check the token and scopes.") from None
+        raise Refused(f"Slack refused it: {code!r}.", "Check the token and scopes.") from None
     except URLError as error:
         if isinstance(error.reason, ConnectionRefusedError | socket.gaierror):
             raise NotTaken("Slack could not be reached.") from None
