@@ -1,0 +1,66 @@
+"""The examples of each how-to page, run in order on a new console. `tests/following.py` says how a page is read."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.following import Reader
+
+pytestmark = pytest.mark.once
+
+HOW_TO = Path(__file__).parent.parent / "docs" / "how-to"
+PAGES = {str(path.relative_to(HOW_TO)): path.read_text(encoding="utf-8") for path in sorted(HOW_TO.rglob("*.md"))}
+
+# Pages that show commands of which none can be run here, each with the reason.
+NOT_RUN = {
+    "ops/containers.md": "It needs a Docker engine.",
+    "runs/traces.md": "It imports a file that the page does not show.",
+}
+RUN = [page for page, text in PAGES.items() if "```console\n" in text and page not in NOT_RUN]
+
+PREPARATIONS = {}
+
+
+def before(*pages):
+    """Register what these pages tell the reader to have already. The function is given the reader and `request`."""
+
+    def register(prepare):
+        PREPARATIONS.update(dict.fromkeys(pages, prepare))
+        return prepare
+
+    return register
+
+
+def follow(page, reader, request):
+    if page in PREPARATIONS:
+        PREPARATIONS[page](reader, request)
+    reader.follow(PAGES[page])
+
+
+def add_model(reader, request, *script):
+    """Give the console a model called `default`, which answers with these turns."""
+    model = request.getfixturevalue("model")
+    model.script = list(script)
+    price = "price: {input: 1, output: 1}"
+    reader.console.apply(f"kind: model\nname: default\nmodel: openai:x\nbase_url: {model.url}\n{price}")
+    return model
+
+
+# Runs, law and the workspace
+
+
+# Sales, code and operations
+
+
+# The tests
+
+
+@pytest.mark.parametrize("page", RUN)
+def test_a_reader_sees_what_the_page_shows(page, console, request):
+    (console.home / "tools" / "shop.py").unlink()
+    follow(page, Reader(console), request)
+
+
+def test_output_that_the_console_does_not_give_is_noticed(console):
+    with pytest.raises(AssertionError, match="is not in"):
+        Reader(console).follow("```console\n$ loopcourt users list\nnobody …\n```")
