@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, BinaryIO
@@ -18,7 +19,6 @@ MOST_BRACKETS = 3_000_000  # Each can become a list or a mapping, which takes 20
 # However a value is laid out, only its first line and its closing bracket stand at the margin.
 MARGIN = re.compile(r"^(?=[^\s}\]])", re.MULTILINE)
 GAP = re.compile(r"[\s,]*")
-UNDECODED = re.compile("[\udc80-\udcff]")
 DECODER = json.JSONDecoder(parse_constant=str)
 
 
@@ -38,9 +38,10 @@ def read(file: BinaryIO) -> tuple[list[Transcript], list[Damage]]:
     if data.count(b"[") + data.count(b"{") > MOST_BRACKETS:
         raise Refused(f"The file has more than {MOST_BRACKETS:,} opening brackets.", "Split it into several.")
     try:
-        text = data.decode(json.detect_encoding(data), "surrogateescape")
-    except UnicodeDecodeError:
-        raise Refused("The file is not text.", "Save it as JSON or JSON Lines, in UTF-8.") from None
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Refused(f"Line {line} is not UTF-8 text.", "Save the file again as UTF-8.") from None
     transcripts: list[Transcript] = []
     damage: list[Damage] = []
     for found in _transcripts(text):
@@ -68,12 +69,8 @@ def _transcripts(text: str) -> Iterator[Transcript | Damage]:
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:
     """Each JSON value, or the damage in its place, with the line on which it begins."""
-    try:
-        whole = [] if UNDECODED.search(text) else [DECODER.decode(text)]
-    except (ValueError, RecursionError):
-        whole = []
-    if whole:
-        yield 1, whole[0]
+    with suppress(ValueError, RecursionError):  # Unless the whole file is one value, it is read in parts.
+        yield 1, DECODER.decode(text)
         return
     line = 1
     for start, end in pairwise(chain([0], (margin.start() for margin in MARGIN.finditer(text)), [len(text)])):
@@ -85,9 +82,6 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
 def _values_in(part: str, first_line: int) -> Iterator[tuple[int, Any]]:
     line, start, end = first_line, 0, 0
     try:
-        if undecoded := UNDECODED.search(part):
-            line += part.count("\n", 0, undecoded.start())
-            raise ValueError("It is not UTF-8 text. Save the file again as UTF-8.")
         part = part.rstrip()
         while (gap := GAP.match(part, end)) and gap.end() < len(part):
             line, start = line + part.count("\n", start, gap.end()), gap.end()

@@ -107,15 +107,14 @@ def test_importing_again_adds_nothing_however_the_file_is_laid_out(owner):
 def test_damaged_lines_are_named_and_the_rest_are_kept(owner, tmp_path, capsys):
     good = [json.dumps(transcript(id)).encode() for id in "ab"]
     deep = b'{"messages": [], "x": ' + b"[" * 60 + b"]" * 60 + b"}"
-    bad = [good[0][:70], b'{"messages": [{"role": "robot"}]}', b"[" * 100_000, b'"caf\xe9"', b"7", deep]
+    bad = [good[0][:70], b'{"messages": [{"role": "robot"}]}', b"[" * 100_000, b"7", deep]
     (file := tmp_path / "some.jsonl").write_bytes(b"\n".join([good[0], *bad, good[1]]))
     assert [main(["traces", "import", str(file), "--loop", "x"]) for _ in range(2)] == [0, 0]
-    named = capsys.readouterr().err.splitlines()[:6]
+    named = capsys.readouterr().err.splitlines()[:5]
     causes = [
         "not valid JSON",
         "role 'robot'",
         "nested more than 50",
-        "not UTF-8",
         "no list of messages",
         "nested more",
     ]
@@ -125,6 +124,14 @@ def test_damaged_lines_are_named_and_the_rest_are_kept(owner, tmp_path, capsys):
     file.write_bytes(bad[0])
     assert main(["traces", "import", str(file), "--loop", "y"]) == 1
     assert not Definition.objects.filter(name="y").exists()
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("latin-1", 2), ("utf-16", 1)])
+def test_a_file_that_is_not_utf_8_is_refused_whole(owner, tmp_path, capsys, encoding, line):
+    (file := tmp_path / "some.jsonl").write_text(f'{json.dumps(transcript("a"))}\n"café"', encoding)
+    assert main(["traces", "import", str(file), "--loop", "x"]) == 1
+    assert f"Line {line} is not UTF-8" in capsys.readouterr().err
+    assert not Run.objects.exists()
 
 
 def test_an_import_is_redacted_storable_and_troubles_nobody(owner, monkeypatch):
