@@ -8,22 +8,14 @@ from pydantic import Field
 from loops.brain import listing, market, ranking, writing
 from loops.brain.contracts import Document
 from loops.brain.models import Ranking
-from loops.brain.reading import Brain, LeadView
+from loops.brain.reading import Brain
 from loops.engine.values import safe_text
 from loops.tools import Call, ToolError, tool
 from loops.tools.catalog import register
-from rulings.errors import Refused
 from rulings.feedback.models import Note
 
 MOST_SIGNALS = 20
 MOST_NOTES = 20
-
-
-def _lead(brain: Brain, key: str) -> LeadView:
-    try:
-        return brain.lead(key)
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
 
 
 @register
@@ -56,7 +48,7 @@ def get_lead(lead: str) -> dict[str, Any]:
         lead: Its key or its name.
     """
     brain = Brain()
-    view = _lead(brain, lead)
+    view = brain.lead(lead)
     notes = Note.objects.filter(about__in=view.subjects).reverse()[:MOST_NOTES]
     filed = Q(lead__in=[view.key, *view.aliases])
     return view.as_json() | {
@@ -87,9 +79,6 @@ def save_document(key: str, title: str, text: str, call: Call, lead: str | None 
     """
     if ":" in key:
         raise ToolError("A key with a colon is for what code has fetched or audited. Choose one without.")
-    about = _lead(Brain(), lead).key if lead else None
-    try:
-        writing.write([Document.model_construct(key=key, title=title, text=text, lead=about)], run=call.run_id)
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
+    about = Brain().lead(lead).key if lead else None
+    writing.write([Document.model_construct(key=key, title=title, text=text, lead=about)], run=call.run_id)
     return key

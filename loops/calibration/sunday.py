@@ -12,9 +12,8 @@ from loops.calibration.sentences import sentence
 from loops.engine.definitions.applying import definition_changed
 from loops.engine.models import Definition
 from loops.packs import installing
-from loops.tools import ToolError, tool
+from loops.tools import tool
 from loops.tools.catalog import register
-from rulings.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
@@ -66,20 +65,14 @@ def waiting(outcome: Outcome) -> list[dict[str, Any]]:
 @tool(effect="idempotent", timeout=600)
 def review_calibrations() -> dict[str, list[str]]:
     """Judge the changes of weights that are on probation: keep each, walk it back, or wait for more verdicts."""
-    try:
-        return _in_words(cycle.damp())
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
+    return _in_words(cycle.damp())
 
 
 @register
 @tool(effect="idempotent", timeout=600)
 def calibrate() -> dict[str, list[str]]:
     """Judge the changes on probation, then work out which weights the verdicts would move."""
-    try:
-        return _in_words(hold())
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
+    return _in_words(hold())
 
 
 @receiver(definition_changed)

@@ -7,7 +7,6 @@ from loops.delivery.models import Kind
 from loops.delivery.states import Handoff
 from loops.tools import Call, ToolError, tool
 from loops.tools.catalog import register
-from rulings.errors import Refused
 
 SENT: dict[str, bool] = {Handoff.ACCEPTED: True, Handoff.OUTBOX: False}
 
@@ -27,10 +26,7 @@ def send_mail(
         subject: One line.
         text: The message, as plain text.
     """
-    try:
-        delivery = sending.send(sending.Letter(f"call:{call.key}", Kind.MESSAGE, subject, text), to, run=call.run_id)
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
+    delivery = sending.send(sending.Letter(f"call:{call.key}", Kind.MESSAGE, subject, text), to, run=call.run_id)
     retrying.wait_for([delivery])
     if delivery.handoff == Handoff.REFUSED:
         raise ToolError(f"The mail was not sent. {delivery.handoff_detail}")

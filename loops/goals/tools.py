@@ -1,28 +1,16 @@
 """What an agent can do with the ledger. Nothing here closes a goal, or takes away from what would."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Literal
 
 from loops.engine import runs
-from loops.engine.models import Run
 from loops.goals import editing
 from loops.goals.board import Board
 from loops.goals.graph import BLOCKS, Link
-from loops.tools import Call, ToolError, tool
+from loops.tools import Call, tool
 from loops.tools.catalog import register
-from rulings.errors import Refused
 
 NAMES = frozenset({"read_ledger", "add_goal", "link_goals", "note_goal"})
 MOST_LISTED = 100
-
-
-@contextmanager
-def _acting(call: Call) -> Iterator[Run]:
-    try:
-        yield runs.get(call.run_id)
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
 
 
 @register
@@ -35,10 +23,7 @@ def read_ledger(key: str = "") -> dict[str, Any]:
     """
     board = Board()
     if key:
-        try:
-            return board[key].as_json()
-        except Refused as refusal:
-            raise ToolError(str(refusal)) from None
+        return board[key].as_json()
     rows = sorted((row for row in board.goals if row.state != "done"), key=lambda row: row.state == "blocked")
     listed = [{"key": row.node.key, "title": row.node.title, "state": row.state} for row in rows[:MOST_LISTED]]
     return {"open": len(rows), "goals": listed}
@@ -54,19 +39,17 @@ def add_goal(key: str, title: str, done_when: str, call: Call, blocks: str = "")
         done_when: What a person should see before they attest that it is done.
         blocks: The id of the goal that has to wait for this one.
     """
-    with _acting(call) as run:
-        there = Board().rows.get(key)
-        if not (there and (there.node.added_by, there.node.title) == (str(run), title)):
-            editing.add(run, key, title, done_when=done_when, links=[Link(key, BLOCKS, blocks)] if blocks else [])
-        return Board()[key].as_json()
+    run, there = runs.get(call.run_id), Board().rows.get(key)
+    if not (there and (there.node.added_by, there.node.title) == (str(run), title)):
+        editing.add(run, key, title, done_when=done_when, links=[Link(key, BLOCKS, blocks)] if blocks else [])
+    return Board()[key].as_json()
 
 
 @register
 @tool(effect="idempotent")
 def link_goals(source: str, edge: Literal["blocks", "requires"], target: str, call: Call) -> str:
     """Record in the work ledger that one goal blocks another, or requires a goal or a check. A cycle is refused."""
-    with _acting(call) as run:
-        editing.link(run, link := Link(source, edge, target))
+    editing.link(runs.get(call.run_id), link := Link(source, edge, target))
     return f"Recorded that {link}."
 
 
@@ -74,6 +57,5 @@ def link_goals(source: str, edge: Literal["blocks", "requires"], target: str, ca
 @tool(effect="idempotent")
 def note_goal(key: str, text: str, call: Call) -> str:
     """Leave a note on a goal in the work ledger, for whoever works on it next. A note is not evidence."""
-    with _acting(call) as run:
-        editing.note(run, key, text)
+    editing.note(runs.get(call.run_id), key, text)
     return "Noted."

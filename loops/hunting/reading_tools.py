@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from loops.brain import market
 from loops.brain.contracts import Band
-from loops.brain.reading import Brain, LeadView
+from loops.brain.reading import Brain
 from loops.engine.values import shorten
 from loops.hunting import companies, enriching, finding, site_facts
 from loops.hunting.models import Item
@@ -18,7 +18,6 @@ from loops.tools import Call, ToolError, tool
 from loops.tools.catalog import register
 from loops.tools.feeds import matching
 from rulings.connections import take_turns
-from rulings.errors import Refused
 
 LONGEST_TEXT = 6000
 
@@ -95,7 +94,7 @@ def read_lead_site(lead: str, call: Call) -> dict[str, str]:
     Args:
         lead: Its key or its name.
     """
-    view = _lead(lead)
+    view = Brain().lead(lead)
     return {"name": view.name, "text": shorten(enriching.read_site(view, call), 2 * LONGEST_TEXT)}
 
 
@@ -107,15 +106,8 @@ def record_lead_facts(lead: str, facts: Annotated[list[Proposal], Field(max_leng
     Args:
         lead: Its key or its name.
     """
-    view = _lead(lead)
+    view = Brain().lead(lead)
     for page in Brain().records("document", Q(key=enriching.page_key(view.key))):
         claims = (site_facts.verified(fact.field, fact.value, fact.quote, page["text"]) for fact in facts)
         return enriching.record(view, filter(None, claims), page["link"], call.run_id)
     raise ToolError(f"The site of {view.name} has not been read. Call read_lead_site first.")
-
-
-def _lead(key: str) -> LeadView:
-    try:
-        return Brain().lead(key)
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None

@@ -82,10 +82,7 @@ def venues_to_sweep(names: list[str]) -> list[str]:
 def sweep_venue(name: str, call: Call) -> dict[str, Any]:
     """Fetch a venue, store its new items and find their signals."""
     progress.tell(f"venue {name}")
-    try:
-        sweep = visits.visit(venues.get(name), call)
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
+    sweep = visits.visit(venues.get(name), call)
     if sweep.error:
         raise ToolError(f"{name}: {sweep.error}")
     return {"venue": name, **{field: getattr(sweep, field) for field in ["items", "new", "signals", "may_have_missed"]}}

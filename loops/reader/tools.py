@@ -13,9 +13,9 @@ from loops.reader import notes
 from loops.tools import Call, ToolError, tool
 from loops.tools.catalog import register
 from rulings.connections import take_turns
-from rulings.errors import Refused, suggest
+from rulings.errors import suggest
 from rulings.feedback import taxonomy
-from rulings.feedback.models import Note, Question, Reading, people_spoke
+from rulings.feedback.models import Question, Reading, people_spoke
 
 
 class Proposed(BaseModel):
@@ -29,7 +29,7 @@ class Proposed(BaseModel):
 @tool(effect="read")
 def get_note(note: int) -> dict[str, Any]:
     """A teammate's note on a lead, with the one before it and the statuses that it could mean."""
-    found, in_force = _note(note), taxonomy.current()
+    found, in_force = notes.get(note), taxonomy.current()
     return {
         "company": Brain().lead(notes.lead_key(found.about)).name,
         "note": found.text,
@@ -47,7 +47,7 @@ def propose_reading(note: int, version: int, reading: Proposed, call: Call) -> d
     Args:
         version: Of the taxonomy that it was read under.
     """
-    found = _note(note)
+    found = notes.get(note)
     if not 1 <= version <= taxonomy.current().version:
         raise ToolError(f"The taxonomy has no version {version}. Pass on the one that get_note gave.")
     said = f"{found.text}\0{found.follows.text if found.follows else ''}"  # No words are found across a NUL.
@@ -62,13 +62,6 @@ def propose_reading(note: int, version: int, reading: Proposed, call: Call) -> d
             Question.objects.filter(note=found, state__in=Question.UNSETTLED).update(state=state)
             people_spoke.send(Reading, about=[found.about])
     return checked
-
-
-def _note(note: int) -> Note:
-    try:
-        return notes.get(note)
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
 
 
 def _status(text: str) -> str:

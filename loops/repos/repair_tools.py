@@ -14,9 +14,8 @@ from loops.repos.git import SECONDS, Mirror
 from loops.repos.models import Finding, Item, Review
 from loops.repos.reviewing import MOST_FINDINGS
 from loops.repos.spec import Branch
-from loops.tools import Call, ToolError, tool
+from loops.tools import Call, tool
 from loops.tools.catalog import register
-from rulings.errors import Refused
 
 A_DAY = 86_400  # Every command has a time limit of its own, and so has the run.
 
@@ -35,7 +34,7 @@ def begin_repair(repo: str, item: Annotated[str, Field(max_length=200)], call: C
         words = safe_text(task.strip())
         fields = {"kind": Item.Kind.TASK, "title": words.splitlines()[0][:200], "text": words}
         Item.objects.get_or_create(repo=repo, key=item, defaults=fields)
-    found, forge = _item(repo, item), forges.of(spec, call)
+    found, forge = items.get(repo, item), forges.of(spec, call)
     level = autonomy.level(merging.run_of(call).loops, repo)
     about = [] if task.strip() == found.text else [found.title, shorten(found.text, 8000)]
     return {
@@ -117,7 +116,7 @@ def merge_candidate(candidate: str, call: Call) -> dict[str, Any]:
 @tool(effect="idempotent", timeout=3 * SECONDS, for_agents=False)
 def rebase_candidate(repo: str, item: str, call: Call) -> str | None:
     """Make an item's candidate anew on its branch's tip, with no checks, reviews or approval. Null on a conflict."""
-    candidate = merging.rebase(_item(repo, item), merging.run_of(call))
+    candidate = merging.rebase(items.get(repo, item), merging.run_of(call))
     return candidate.name if candidate else None
 
 
@@ -125,7 +124,7 @@ def rebase_candidate(repo: str, item: str, call: Call) -> str | None:
 @tool(effect="idempotent", for_agents=False)
 def give_up_on_item(repo: str, item: str, why: str, call: Call, discard: bool = False) -> None:
     """Hand an item to a person. With `discard`, its candidate is cancelled too."""
-    found, why = _item(repo, item), safe_text(shorten(why, 2000))
+    found, why = items.get(repo, item), safe_text(shorten(why, 2000))
     items.escalate(found, why)
     if discard:
         candidates.cancel(found, why)
@@ -135,10 +134,3 @@ def give_up_on_item(repo: str, item: str, why: str, call: Call, discard: bool = 
 def _told(finding: Finding) -> str:
     output = shorten(finding.output, verifying.TOLD)
     return f"A reviewer found: {finding.claim}\nThis shows it:\n{finding.reproduction}\nIt gave:\n{output}"
-
-
-def _item(repo: str, key: str) -> Item:
-    try:
-        return items.get(repo, key)
-    except Refused as error:
-        raise ToolError(str(error)) from None

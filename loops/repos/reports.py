@@ -10,7 +10,7 @@ from loops.engine.models import Run
 from loops.engine.values import safe_text, shorten
 from loops.repos import autonomy, items, promotion
 from loops.repos.models import Item, Report
-from loops.tools import Call, ToolError, tool
+from loops.tools import Call, tool
 from loops.tools.catalog import register
 from rulings.errors import Refused
 from rulings.law.citations import cite
@@ -68,12 +68,8 @@ def report_item(
         reason: Why it has that priority.
         next_action: What should be done about it.
     """
-    try:
-        return {
-            "report": file(items.get(repo, item), Run.objects.get(pk=call.run_id), priority, reason, next_action).pk
-        }
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
+    report = file(items.get(repo, item), Run.objects.get(pk=call.run_id), priority, reason, next_action)
+    return {"report": report.pk}
 
 
 def _kept(text: str) -> str:

@@ -1,7 +1,6 @@
 """The Researcher's tools. Its model is given none of them: code gathers, the model writes, and code audits."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Annotated, Any
 
 from django.utils import timezone
@@ -64,29 +63,19 @@ Job(
 ).register()
 
 
-@contextmanager
-def _refusals_as_errors() -> Iterator[None]:
-    try:
-        yield
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
-
-
 @register
 @tool(effect="read")
 def list_competitors(names: Names) -> list[str]:
     """The market's competitors with these names, or with no names, all of them."""
     ours = market.current()
-    with _refusals_as_errors():
-        return [each.name for each in (jobs.competitors(ours, names) if names else ours.competitors)]
+    return [each.name for each in (jobs.competitors(ours, names) if names else ours.competitors)]
 
 
 @register
 @tool(effect="idempotent", timeout=READING_SECONDS)
 def gather_for_profile(competitor: Name, call: Call) -> dict[str, Any]:
     """Read a competitor's pages, store them as sources, and give the assignment to profile it."""
-    with _refusals_as_errors():
-        (rival,) = jobs.competitors(market.current(), [competitor])
+    (rival,) = jobs.competitors(market.current(), [competitor])
     pages, about = sources.read_site(rival, call), lead_key(rival.name)[:150]
     return _brief(documents.assign(Kind.PROFILE, about, f"Profile of {rival.name}", [rival.name], pages))
 
@@ -96,8 +85,7 @@ def gather_for_profile(competitor: Name, call: Call) -> dict[str, Any]:
 def gather_for_comparison(competitors: Names, call: Call) -> dict[str, Any]:
     """Give the assignment to compare these competitors with each other and with our own products."""
     ours = market.current()
-    with _refusals_as_errors():
-        rivals = jobs.to_compare(ours, competitors)
+    rivals = jobs.to_compare(ours, competitors)
     cited = [page for rival in rivals for page in sources.fresh_pages(rival) or sources.read_site(rival, call)]
     names = sorted(rival.name for rival in rivals)
     sides = list(names)
@@ -113,8 +101,7 @@ def gather_for_comparison(competitors: Names, call: Call) -> dict[str, Any]:
 @tool(effect="idempotent", timeout=READING_SECONDS, fetches="pages")
 def gather_for_dossier(person: Name, pages: Annotated[list[str], Field(max_length=5)], call: Call) -> dict[str, Any]:
     """Store a person's comments and these pages as sources, and give the assignment to write their dossier."""
-    with _refusals_as_errors():
-        key, name = dossiers.identify(safe_text(person), has_pages=bool(pages))
+    key, name = dossiers.identify(safe_text(person), has_pages=bool(pages))
     return _brief(dossiers.assign(key, name, [sources.read_page(page, call)[0] for page in pages]))
 
 
@@ -142,8 +129,7 @@ def count_engagement(call: Call, competitor: Name | None = None) -> int:
     """
     if competitor is None:
         return engagement.count(list(threads.in_venues(market.current())))
-    with _refusals_as_errors():
-        (rival,) = jobs.competitors(market.current(), [competitor])
+    (rival,) = jobs.competitors(market.current(), [competitor])
     return engagement.count(list(threads.on_hacker_news(rival, call)))
 
 
@@ -151,8 +137,7 @@ def count_engagement(call: Call, competitor: Name | None = None) -> int:
 @tool(effect="idempotent")
 def refresh_dossiers(people: Names, call: Call) -> list[dict[str, Any]]:
     """Write a plain dossier on these people, or on each top engager who has said more, and queue a model's."""
-    with _refusals_as_errors():
-        due = dict(dossiers.identify(safe_text(person), has_pages=False) for person in people)
+    due = dict(dossiers.identify(safe_text(person), has_pages=False) for person in people)
     unworded = []
     if not people:
         top = engagement.people(timezone.now() - dossiers.WEEK)[: dossiers.TOP]

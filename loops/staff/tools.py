@@ -121,10 +121,7 @@ def start_agent(agent: errands.Agent, call: Call, input: dict[str, Any] | None =
     Args:
         input: As list_agents describes it. Most take none.
     """
-    try:
-        return _summary(errands.start(asker(call), agent, input or {}, sent_by=call.run_id))
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
+    return _summary(errands.start(asker(call), agent, input or {}, sent_by=call.run_id))
 
 
 def _summary(run: Run) -> dict[str, Any]:

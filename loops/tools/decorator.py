@@ -24,7 +24,7 @@ from loops.tools.base import (
     reads_only_the_result,
 )
 from loops.tools.schemas import explain, require_json
-from rulings.errors import suggest
+from rulings.errors import Refused, suggest
 
 MASK = "**********"  # What pydantic writes in place of a `SecretStr`.
 
@@ -162,7 +162,10 @@ class Signature:
     def run(self, arguments: Arguments, call: Call) -> Any:
         parsed = self._parse(arguments)
         typed = {name: getattr(parsed, key) for name, key in self.names.items()}
-        result = self.function(**typed, **dict.fromkeys(self.injected, call))
+        try:
+            result = self.function(**typed, **dict.fromkeys(self.injected, call))
+        except Refused as refusal:  # A service's refusal already says what to try instead, so the model gets it as is.
+            raise ToolError(str(refusal)) from None
         if inspect.iscoroutine(result):
             result = asyncio.run(result)  # Not on the shared loop, where one blocking line would stall every run.
         # The effect has happened by now, so NaN or an odd object becomes text and not an error.

@@ -1,7 +1,5 @@
 """The tools of the loops that look after repositories. They keep those loops' books, so no agent may call one."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Annotated, Any, Literal
 
 from django.db import transaction
@@ -9,10 +7,10 @@ from pydantic import BaseModel, Field
 
 from loops.commands.rule_kinds import unless_sandboxed
 from loops.engine.definitions import store
-from loops.engine.models import Run
 from loops.engine.values import shorten
 from loops.github import syncing
 from loops.repos import items, reports
+from loops.repos.merging import repo_named, run_of
 from loops.repos.models import Item
 from loops.repos.repair_tools import A_DAY
 from loops.repos.spec import RepoSpec
@@ -21,7 +19,6 @@ from loops.tools.base import Arguments
 from loops.tools.catalog import register
 from loops.upkeep import babysitting, baselines, flakes, sweeping, triaging, visits
 from loops.upkeep.models import Failure
-from rulings.errors import Refused
 
 AN_HOUR = 3600
 LONGEST_SENTENCE = 300
@@ -38,14 +35,6 @@ class Line(BaseModel):
     next_action: str
 
 
-@contextmanager
-def _plainly() -> Iterator[None]:
-    try:
-        yield
-    except Refused as refusal:
-        raise ToolError(str(refusal)) from None
-
-
 def _if_it_runs_checks(args: Arguments, run_id: int) -> str | None:
     if "failure" in args:
         here = Failure.objects.filter(pk=args["failure"], ci_run=0).exists()
@@ -56,7 +45,6 @@ def _if_it_runs_checks(args: Arguments, run_id: int) -> str | None:
 
 @register
 @tool(effect="read", for_agents=False)
-@_plainly()
 def pick_repos(name: str = "", only_one: bool = False) -> list[str]:
     """The repository of that name, or else every one."""
     names = [store.get("repo", name).name] if name else [repo.name for repo in store.all_of(RepoSpec)]
@@ -67,30 +55,27 @@ def pick_repos(name: str = "", only_one: bool = False) -> list[str]:
 
 @register
 @tool(effect="idempotent", timeout=A_DAY, asks=_if_it_runs_checks, for_agents=False)
-@_plainly()
 def get_watchlist(repo: str, job: Job, call: Call, most: Annotated[int, Field(ge=1, le=200)] = 50) -> dict[str, Any]:
     """Bring a repository's items up to date. Gives the `items` that are news to a job, and how many are `left` over."""
-    spec = _repo(repo)
+    spec = repo_named(repo)
     syncing.sync(spec, call)
     if baselines.are_watched(spec):
         baselines.refresh(spec, call)
     flakes.prune(repo)
-    due = WATCHLISTS[job](spec, _run(call), call)
+    due = WATCHLISTS[job](spec, run_of(call), call)
     return {"items": [item.key for item in due[:most]], "left": len(due[most:])}
 
 
 @register
 @tool(effect="idempotent", timeout=A_DAY, asks=unless_sandboxed, for_agents=False)
-@_plainly()
 def find_failing_checks(repo: str, call: Call) -> str | None:
     """Run a repository's checks, unless they have run on this commit. Gives the key of their item, if they fail."""
-    item = baselines.refresh(_repo(repo), call)
+    item = baselines.refresh(repo_named(repo), call)
     return item.key if item else None
 
 
 @register
 @tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
-@_plainly()
 def take_for_triage(repo: str, item: str, call: Call) -> dict[str, Any] | None:
     """What there is to judge of an item. Null if it has been closed."""
     return triaging.take(items.get(repo, item), call)
@@ -98,46 +83,41 @@ def take_for_triage(repo: str, item: str, call: Call) -> dict[str, Any] | None:
 
 @register
 @tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
-@_plainly()
 def take_pull(repo: str, item: str, call: Call) -> dict[str, Any] | None:
     """How a pull request stands, and what this loop may do about it. Null if it is closed, or that is no news."""
     if (pull := items.get(repo, item)).kind != Item.Kind.PULL:
         raise ToolError(f"{pull} is not a pull request. Give a key such as pull:7.")
-    return babysitting.take(_repo(repo), pull, _run(call), call)
+    return babysitting.take(repo_named(repo), pull, run_of(call), call)
 
 
 @register
 @tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
-@_plainly()
 def take_failure(repo: str, item: str, call: Call) -> dict[str, Any]:
     """Read a failure's logs and test reports, unless there is a reason to `skip` it."""
-    return sweeping.take(_repo(repo), items.get(repo, item), _run(call), call)
+    return sweeping.take(repo_named(repo), items.get(repo, item), run_of(call), call)
 
 
 @register
 @tool(effect="once", timeout=A_DAY, asks=_if_it_runs_checks, for_agents=False)
-@_plainly()
 def rerun_checks(failure: RowId, call: Call) -> bool:
     """Run what failed again, on the same commit, unless somebody has. Never at L1."""
     found = _failure(failure)
-    return sweeping.rerun(_repo(found.item.repo), found, _run(call), call)
+    return sweeping.rerun(repo_named(found.item.repo), found, run_of(call), call)
 
 
 @register
 @tool(effect="idempotent", timeout=AN_HOUR, polling=True, for_agents=False)
-@_plainly()
 def judge_failure(failure: RowId, call: Call) -> dict[str, Any] | None:
     """Which tests are `real` failures and which `flaky`. Null until the rerun has ended."""
     found = _failure(failure)
-    return sweeping.verdict(_repo(found.item.repo), found, _run(call), call)
+    return sweeping.verdict(repo_named(found.item.repo), found, run_of(call), call)
 
 
 @register
 @tool(effect="idempotent", for_agents=False)
-@_plainly()
 def finish_item(repo: str, item: str, job: Job, digest: Digest, call: Call, line: Line | None = None) -> dict[str, str]:
     """Note that a job has dealt with an item as it stood. A `line` is filed as a report."""
-    found, run, said = items.get(repo, item), _run(call), {}
+    found, run, said = items.get(repo, item), run_of(call), {}
     with transaction.atomic():
         if line:
             said = {name: shorten(" ".join(text.split()), LONGEST_SENTENCE) for name, text in line}
@@ -156,14 +136,6 @@ def sum_up_round(repos: list[dict[str, Any] | None], errors: list[dict[str, Any]
         raise ToolError(shorten(" ".join(dict.fromkeys(error["error"] for error in errors)), 2000))
     lines = [line for each in done for line in each["lines"] if line]
     return {"lines": lines, "left": sum(each["left"] for each in done)}
-
-
-def _repo(name: str) -> RepoSpec:
-    return store.named(RepoSpec, name)
-
-
-def _run(call: Call) -> Run:
-    return Run.objects.defer("input", "output").get(pk=call.run_id)
 
 
 def _failure(pk: int) -> Failure:

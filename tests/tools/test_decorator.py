@@ -8,6 +8,7 @@ from pydantic import BaseModel, SecretStr
 
 from loops.tools import Call, ToolError, tool
 from loops.tools.decorator import tool_of
+from rulings.errors import Refused
 
 CALL = Call(run_id=1, loop="refunds", key="1/refund")
 
@@ -97,3 +98,12 @@ def test_an_argument_that_would_turn_into_asterisks_is_refused():
     with pytest.raises(ToolError, match="only asterisks"):
         tool_of(sign_in).validate({"note": "Hello.", "password": "made-up"})
     assert tool_of(sign_in).validate({"note": "*" * 10}) == {"note": "*" * 10, "password": None}
+
+
+def test_a_services_refusal_reaches_the_model_in_its_own_words():
+    @tool
+    def close():
+        raise Refused("It is closed already.", "Open it first.")
+
+    with pytest.raises(ToolError, match=r"^It is closed already. Open it first.$"):
+        tool_of(close).run({}, CALL)
