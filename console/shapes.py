@@ -8,29 +8,15 @@ from django.utils import timezone
 
 from loops.calibration import parameters
 from loops.calibration.rule_kinds import Policy
-from loops.engine.models import Definition
 from loops.evals import figures, trials
 from loops.evals.figures import Figures
 from loops.evals.models import Evaluation, Result, Trial
 from loops.goals import report as ledger_report
 from loops.reader import notes
-from loops.schedules import overview
 from rulings import formats
 from rulings.feedback.models import Note
 from rulings.people.models import Token, User
 from rulings.proposals.models import Proposal
-
-
-def loop_json(loop: Definition) -> dict[str, Any]:
-    assert loop.current
-    next_run = overview.next_run(loop)
-    return {
-        "name": loop.name,
-        "version": loop.current.number,
-        "enabled": not loop.disabled_at,
-        "schedule": overview.in_words(loop) or None,
-        "next_run": next_run and next_run.isoformat(),
-    }
 
 
 def user_json(user: User) -> dict[str, Any]:

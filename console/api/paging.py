@@ -1,14 +1,16 @@
 """Every list answers with one page: its items, how many there are in all, and the address of the next."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from django.core.paginator import Paginator
 from ninja import Field, Query, Schema
 
 from console.api.guard import TokenRequest
+from console.api.schemas import Page
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 class Window(Schema):
@@ -30,14 +32,14 @@ def fields(*names: str) -> Callable[[Any], Json]:
     return shape
 
 
-def page(call: TokenRequest, window: Window, rows: Any, shape: Callable[[Any], Json]) -> Json:
-    return page_of(call, window, rows, lambda some: map(shape, some))
+def page(call: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], T]) -> Page[T]:
+    return page_of(call, window, rows, lambda some: map(describe, some))
 
 
-def page_of(call: TokenRequest, window: Window, rows: Any, shapes: Callable[[Any], Iterable[Json]]) -> Json:
-    """For rows that are cheaper to describe together. `rows` is a query set or a list."""
+def page_of(call: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], Iterable[T]]) -> Page[T]:
+    """Return one page of a query set or list whose rows are cheaper to describe together than one by one."""
     count, end = Paginator(rows, window.limit).count, window.offset + window.limit
     query = call.GET.copy()
     query["offset"] = str(end)
     following = f"{call.path}?{query.urlencode()}" if end < count else None
-    return {"items": list(shapes(rows[window.offset : end])), "count": count, "next": following}
+    return Page(items=list(describe(rows[window.offset : end])), count=count, next=following)

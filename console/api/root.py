@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
-from typing import Any
+from typing import Any, get_type_hints
 
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, Router, Schema
@@ -12,8 +12,8 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import ConfigDict
 
-from console.api import answers
 from console.api.errors import error, refusal
+from console.api.schemas import Error
 from console.api.throttling import LIMIT
 from loops.engine import values
 from rulings.errors import Refused
@@ -27,7 +27,7 @@ KEY_HEADER = {
     "schema": {"type": "string", "maxLength": 200},
     "description": "Sent again with the same request, it gets the first answer.",
 }
-ERROR_SHAPE = answers.Error.model_json_schema()
+ERROR_SHAPE = Error.model_json_schema()
 ERRORS = {"default": {"description": "An error", "content": {"application/json": {"schema": ERROR_SHAPE}}}}
 
 
@@ -56,9 +56,9 @@ class BearerToken(HttpBearer):
 
 
 class ScopedRouter(Router):
-    def __init__(self, tag: str, reading: BearerToken, writing: BearerToken) -> None:
+    def __init__(self, prefix: str, tag: str, reading: BearerToken, writing: BearerToken) -> None:
         super().__init__()
-        self.tag, self.reading, self.writing = tag, reading, writing
+        self.prefix, self.tag, self.reading, self.writing = prefix, tag, reading, writing
 
     def add_api_operation(self, path: str, methods: list[str], view_func: Callable[..., Any], **options: Any) -> None:
         needs = self.reading if methods == ["GET"] else self.writing
@@ -66,7 +66,8 @@ class ScopedRouter(Router):
         if methods != ["GET"]:
             extra["parameters"] = [KEY_HEADER]
         options |= {"auth": needs, "tags": [self.tag], "openapi_extra": extra | (options.get("openapi_extra") or {})}
-        options["operation_id"] = f"{view_func.__module__.rpartition('.')[2]}_{view_func.__name__}"
+        options["operation_id"] = f"{self.prefix}_{view_func.__name__}"
+        options["response"] = get_type_hints(view_func)["return"]
         # One router holds them all, or the methods of one path could not have different scopes.
         api.default_router.add_api_operation(path, methods, view_func, **options)
 
@@ -75,10 +76,20 @@ api = NinjaAPI(title="Loopcourt", description=LIMIT, version="1", parser=StrictJ
 
 
 def routes(
-    tag: str, scope: str, role: Role = Role.OPERATOR, *, reads: str = Scope.READ, read_role: Role = Role.VIEWER
+    prefix: str,
+    tag: str,
+    scope: str,
+    role: Role = Role.OPERATOR,
+    *,
+    reads: str = Scope.READ,
+    read_role: Role = Role.VIEWER,
 ) -> Router:
-    """A router whose writes take `scope` and `role`, and whose GETs take `reads` and `read_role`."""
-    return ScopedRouter(tag, BearerToken(Scope(reads), read_role), BearerToken(Scope(scope), role))
+    """Return a router whose writes take `scope` and `role`, and whose GETs take `reads` and `read_role`.
+
+    An operation's id is `prefix` and its function's name, which generated clients rely on. Its return annotation is
+    the schema of its answer, and `tag` is the heading that the reference lists it under.
+    """
+    return ScopedRouter(prefix, tag, BearerToken(Scope(reads), read_role), BearerToken(Scope(scope), role))
 
 
 @api.exception_handler(Refused)

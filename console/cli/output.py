@@ -30,7 +30,7 @@ class Invocation:
 
     def print(self, value: Any, text: str) -> None:
         if self.as_json and not self.answered:
-            print(json.dumps(value), file=self.out, flush=True)
+            print(json.dumps(value, default=lambda schema: schema.model_dump(mode="json")), file=self.out, flush=True)
         elif text and not self.as_json:
             print(CONTROLS.sub("", text), file=self.out, flush=True)
         self.answered = True

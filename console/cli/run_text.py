@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from console.cli.output import local_time, show, table
+from console.runs import schemas
+from console.runs.filters import with_related
 from loops.engine import concurrency, halts, raising_limits, resuming
 from loops.engine.models import Pause, Run, State, WaitsFor
-from loops.engine.reports import run_json
 from loops.engine.standings import standings
 from loops.engine.values import as_text, shorten
 from rulings import formats
@@ -18,15 +19,13 @@ LONGEST_OUTPUT = 4000
 
 
 def show_run(run: Run) -> None:
-    show(run_json(run), "\n".join(_lines(run)))
+    show(schemas.Run.of(run), "\n".join(_lines(run)))
 
 
 def show_runs(runs: QuerySet[Run], empty: str) -> None:
-    open_pauses = Prefetch("pauses", Pause.objects.open())
-    lean = runs.select_related("loop", "version").defer("input", "version__source", "version__data")
-    listed = list(lean.prefetch_related(open_pauses))
+    listed = list(with_related(runs))
     rows = [(run.pk, run.loop.name, _state(run), run.cost_in_words, local_time(run.created_at)) for run in listed]
-    show([run_json(run) for run in listed], table(["Run", "Loop", "State", "Cost", "Started"], rows, empty))
+    show([schemas.Run.of(run) for run in listed], table(["Run", "Loop", "State", "Cost", "Started"], rows, empty))
 
 
 def describe_pause(pause: Pause) -> str:

@@ -5,18 +5,18 @@ from contextvars import ContextVar
 from typing import Annotated, Any, Literal, NamedTuple
 
 from django.db import transaction
-from django.db.models import Prefetch
 from django.utils import timezone
 from pydantic import Field
 
+from console.runs import schemas
+from console.runs.filters import RunFilter, with_related
 from console.shapes import proposal_json
 from loops.advocate import propose as proposing
 from loops.brain import tools as brain
 from loops.engine import runs
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
-from loops.engine.models import Pause, Run, State
-from loops.engine.reports import run_json
+from loops.engine.models import Purpose, State
 from loops.engine.values import as_text, shorten
 from loops.goals import editing
 from loops.goals import tools as ledger
@@ -134,9 +134,10 @@ def list_loops() -> list[dict[str, Any]]:
 @tool(effect="read")
 def list_runs(loop: str = "", state: State | None = None, limit: Limit = 20) -> list[dict[str, Any]]:
     """Runs, newest first, with what they cost and what they wait for. `get_run` gives the output."""
-    found = (store.get("loop", loop).runs if loop else Run.objects).real().select_related("loop", "version")
-    found = (found.filter(state=state) if state else found).prefetch_related(Prefetch("pauses", Pause.objects.open()))
-    return [{key: value for key, value in run_json(run).items() if key != "output"} for run in found[:limit]]
+    if loop:
+        store.get("loop", loop)  # It refuses a wrong name, which would otherwise look like a loop with no runs.
+    found = RunFilter({"loop": loop, "state": state, "purpose": Purpose.REAL}).qs
+    return [schemas.Run.of(run).model_dump(exclude={"output"}) for run in with_related(found)[:limit]]
 
 
 @offered(Scope.READ)
@@ -149,21 +150,21 @@ def get_run(run: RunId) -> dict[str, Any]:
     for call in calls:
         for part in ("arguments", "result"):
             call[part] = shorten(as_text(call.pop(f"body__{part}")), LONGEST_VALUE)
-    return run_json(found) | {"input": found.input, "calls": calls}
+    return schemas.Run.of(found).model_dump() | {"input": found.input, "calls": calls}
 
 
 @offered(Scope.RUNS)
 @tool
-def start_run(loop: str, input: dict[str, Any] | None = None) -> dict[str, Any]:
+def start_run(loop: str, input: dict[str, Any] | None = None) -> schemas.Run:
     """Queue a run of a loop. It may spend money and have effects. Follow it with `get_run`."""
-    return run_json(runs.start(acting.get(), loop, input))
+    return schemas.Run.of(runs.start(acting.get(), loop, input))
 
 
 @offered(Scope.RUNS)
 @tool(effect="idempotent")
-def stop_run(run: RunId) -> dict[str, Any]:
+def stop_run(run: RunId) -> schemas.Run:
     """Stop a run, and the loops that it called. A person can resume it."""
-    return run_json(runs.stop(acting.get(), runs.get(run)))
+    return schemas.Run.of(runs.stop(acting.get(), runs.get(run)))
 
 
 @offered(Scope.LEDGER)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count, Max, Min, Q, QuerySet, Subquery
+from django.db.models import Count, Max, Min, Q
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
@@ -10,10 +10,9 @@ from django.views.decorators.http import require_safe
 
 from console.listing import paged, tabs
 from console.requests import Request
+from console.runs.filters import RunFilter
 from loops.engine.models import Definition, Pause, Purpose, Reason, Run, State
 from loops.engine.models.runs import GAVE_UP
-from loops.engine.searching import mentioning
-from rulings.people.models import User
 from rulings.text import storable
 
 LONGEST_FILTER = 200
@@ -28,19 +27,12 @@ VIEWS = {
 }
 
 
-def _matching(reader: User, q: str, loop: str, reason: str, purpose: str) -> QuerySet[Run]:
-    exactly: dict[str, Any] = {"state": State.HALTED, "reason": reason} if reason else {}
-    if loop:
-        exactly["loop"] = Subquery(Definition.objects.filter(kind="loop", name=loop).values("pk"))
-    return Run.objects.filter(mentioning(q, reader) if q else Q(), purpose=purpose or Purpose.REAL, **exactly)
-
-
 def _listing(request: Request) -> dict[str, Any]:
     filters = {name: storable(request.GET.get(name, "")).strip()[:LONGEST_FILTER] for name in ("q", "loop", "reason")}
     filters["purpose"] = asked if (asked := request.GET.get("purpose", "")) in PURPOSES else ""
     view = request.GET.get("state", "")
     view = view if view in VIEWS else "all"
-    matching = _matching(request.user, **filters)
+    matching = RunFilter(filters | {"purpose": filters["purpose"] or Purpose.REAL}, request=request).qs
     if filters["q"]:  # A search reads every run. Knowing where its matches lie spares doing that twice.
         tallies = {key: Count("pk", filter=which or None) for key, (_, which) in VIEWS.items()}
         counts = matching.aggregate(**tallies, first=Min("pk", default=0), last=Max("pk", default=0))

@@ -12,9 +12,9 @@ from django.views.decorators.http import require_safe
 from console import statutes
 from console.navigation import Link, Shell
 from console.requests import Request
+from console.runs.filters import mentioning, number_in
 from loops.brain import listing
 from loops.brain.reading import Brain
-from loops.engine import searching
 from loops.engine.definitions import store
 from loops.engine.models import Run
 from rulings.law import book
@@ -52,8 +52,8 @@ def _pages(request: Request, words: str) -> list[Link]:
 
 def _runs(request: Request, words: str) -> Found:
     """The run that a number names comes before those that only mention it."""
-    runs, number = Run.objects.select_related("loop").defer("output"), searching.number_in(words) or 0
-    mentions = runs.real().filter(searching.mentioning(words, request.user)).exclude(pk=number)
+    runs, number = Run.objects.select_related("loop").defer("output"), number_in(words) or 0
+    mentions = runs.real().filter(mentioning(words, request.user)).exclude(pk=number)
     return Found.first([*runs.filter(pk=number), *mentions[: SHOWN + 1]])
 
 

@@ -10,13 +10,14 @@ from django.db import connection
 from django.utils import timezone
 from ruamel.yaml import YAML
 
+from console.runs import schemas
 from loops.budgets.caps import Amount
 from loops.budgets.models import Spend
 from loops.engine import previews
 from loops.engine.definitions import store
 from loops.engine.limits import Limits
 from loops.engine.models import Definition, Run
-from loops.engine.reports import budget_json, run_json
+from loops.engine.reports import budget_json
 from loops.engine.standings import is_spent, standings
 from rulings.law import rules
 from rulings.law.drafts import Draft
@@ -37,7 +38,7 @@ def two_calls(engine, **fields):
 def test_cache_reads_use_up_neither_a_token_budget_nor_a_runs_limit_and_still_cost_money(engine):
     engine.apply("{kind: budget, name: daily, tokens: 500000}")
     run = two_calls(engine)
-    assert (run.state, run_json(run)["tokens"]) == (
+    assert (run.state, schemas.Run.of(run).model_dump()["tokens"]) == (
         "succeeded",
         {"input": 3_000_100, "cached": 2_800_000, "output": 40_020},
     )

@@ -10,11 +10,12 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from console.api import answers, throttling
+from console.api import throttling
 from console.api.root import schema
+from console.api.schemas import Error
+from console.runs import schemas
 from loops.engine import pauses, runs
 from loops.engine.models import Run
-from loops.engine.reports import run_json
 from loops.goals import editing, proving
 from loops.reader import notes
 from rulings.errors import NotAllowed, Refused
@@ -85,7 +86,7 @@ def test_a_person_can_approve_and_the_services_themselves_refuse_a_machine(engin
         with pytest.raises(NotAllowed, match="takes a person"):
             decision()
 
-    assert person.ok("get", f"runs/{run.pk}") == run_json(run)
+    assert person.ok("get", f"runs/{run.pk}") == schemas.Run.of(run).model_dump()
     assert person("post", f"pauses/{pause.pk}/approve", {"digest": "stale"}).status_code == 400
     assert person.ok("post", f"pauses/{pause.pk}/approve", {"digest": pause.digest})["pauses"] == []
     assert Activity.objects.first().did.endswith("(with the token 'ci')")
@@ -225,11 +226,11 @@ def test_the_reference_names_every_field_of_runs_pauses_and_errors(engine):
     run, caller = paused_run(engine), Caller(engine.owner)
     entry = caller.ok("get", f"runs/{run.pk}/entries")["items"][0]
     for shape, answer in [
-        (answers.Run, caller.ok("get", f"runs/{run.pk}")),
-        (answers.Pause, caller.ok("get", "pauses")["items"][0]),
-        (answers.WholeEntry, caller.ok("get", f"entries/{entry['id']}")),
-        (answers.Loop, caller.ok("get", "loops")["items"][0]),
-        (answers.Error, caller("get", "runs/0").json()),
+        (schemas.Run, caller.ok("get", f"runs/{run.pk}")),
+        (schemas.Pause, caller.ok("get", "pauses")["items"][0]),
+        (schemas.WholeEntry, caller.ok("get", f"entries/{entry['id']}")),
+        (schemas.Loop, caller.ok("get", "loops")["items"][0]),
+        (Error, caller("get", "runs/0").json()),
     ]:
         assert answer.keys() == shape.model_fields.keys()
     page = client_of(engine.owner).get("/api/").text

@@ -12,10 +12,10 @@ import pytest
 from pydantic import BaseModel
 
 import loopcourt_client
+from console.runs import schemas
 from loopcourt_client import Court, Halted, Refused
 from loops.engine import pauses, runs
 from loops.engine.models import Body, Pause
-from loops.engine.reports import run_json
 from rulings.people import tokens
 from tests.console.operating import client_of
 from tests.standins.models import calls, says
@@ -195,7 +195,10 @@ def test_a_run_that_reported_no_model_call_has_no_known_cost(court, viewer):
     with court.run("support") as counted, court.model(input_tokens=100) as call:
         call.usage = {"input": 100, "output": 10}
 
-    assert [run_json(runs.get(run.id))["cost_incomplete"] for run in (silent, counted)] == [True, False]
+    assert [schemas.Run.of(runs.get(run.id)).cost_incomplete for run in (silent, counted)] == [
+        True,
+        False,
+    ]
     assert browser.get("/budgets/").context["per_run"][0].cost.median == 120_000
     figures = browser.get("/loops/support/insights/").context["figures"]
     assert (figures.runs, figures.runs_with_a_cost, figures.cost.median) == (2, 1, 120_000)

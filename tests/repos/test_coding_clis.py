@@ -4,8 +4,8 @@ from importlib import import_module
 
 import pytest
 
+from console.runs import schemas
 from loops.budgets.models import Spend
-from loops.engine.reports import run_json
 from loops.providers.messages import Usage
 from loops.providers.spec import Price
 from loops.repos.coding_clis import account_of
@@ -48,7 +48,11 @@ def test_what_a_preset_reports_is_charged_to_the_run_and_the_budgets(work, tmp_p
 
     assert run.output["said"] == {"exit_code": 0, "output": "Mended.", "cost_usd": "0.25"}
     assert run.output["files"] == ["calc.sh"]
-    assert (run_json(run)["cost_usd"], run_json(run)["tokens"]) == ("0.25", {"input": 100, "cached": 80, "output": 5})
+    shown = schemas.Run.of(run)
+    assert (shown.cost_usd, dict(shown.tokens)) == (
+        "0.25",
+        {"input": 100, "cached": 80, "output": 5},
+    )
     assert (Spend.objects.get().usd, Spend.objects.get().tokens) == (250_000_000, 105)
 
 
@@ -60,7 +64,11 @@ def test_a_silent_cli_costs_unknown_and_gets_the_prompt_as_text_and_only_its_key
     run = work({"command": "cat; echo; env | grep _KEY", "key_env": "ITS_KEY"}, prompt)
 
     assert run.output["said"]["output"] == f"{prompt}\nITS_KEY=[redacted]\n"
-    assert (run.output["files"], Decimal(run_json(run)["cost_usd"]), run_json(run)["cost_incomplete"]) == ([], 0, True)
+    assert (
+        run.output["files"],
+        Decimal(schemas.Run.of(run).cost_usd),
+        schemas.Run.of(run).cost_incomplete,
+    ) == ([], 0, True)
     client.force_login(owner)
     assert "No cost reported for 1 call" in client.get(run.get_absolute_url()).text
     assert "cost not known" in client.get("/runs/?state=all").text
@@ -81,7 +89,7 @@ def test_a_long_coding_session_halts_nothing_under_the_default_budget_and_limits
 
     run = work({"command": f"echo '{json.dumps(RESULT | {'total_cost_usd': 1.9, 'usage': usage})}'"})
 
-    assert (run_json(run)["tokens"]["input"], run.spent.tokens) == (9_300_000, 340_000)
+    assert (schemas.Run.of(run).tokens.input, run.spent.tokens) == (9_300_000, 340_000)
     engine.model.script = [says("Hi.")]
     assert engine.run_agent(name="other").state == "succeeded"
 

@@ -5,12 +5,13 @@ from django.shortcuts import get_object_or_404
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
+from console.api.schemas import Page
 from console.shapes import parameters_json
 from loops.calibration import decisions, plain_text, reporting, staleness, sunday
 from loops.calibration.models import Calibration, Week
 from rulings.people.models import Scope
 
-decide = routes("Calibrations", Scope.DECIDE)
+decide = routes("calibrations", "Calibrations", Scope.DECIDE)
 
 
 class Seen(Body):
@@ -22,7 +23,7 @@ class Dismissal(Seen):
 
 
 @decide.get("/calibrations")
-def list_calibrations(request: TokenRequest, window: Paging, state: Calibration.State | None = None) -> Json:
+def list_calibrations(request: TokenRequest, window: Paging, state: Calibration.State | None = None) -> Page[Json]:
     staleness.catch_up()
     found = Calibration.objects.select_related("reverses")
     return page(request, window, found.filter(state=state) if state else found, sunday.as_json)
@@ -53,13 +54,13 @@ def revert_a_calibration(request: TokenRequest, id: int) -> Json:
 
 
 @decide.get("/parameters")
-def list_weights(request: TokenRequest, window: Paging) -> Json:
+def list_weights(request: TokenRequest, window: Paging) -> Page[Json]:
     return page(request, window, parameters_json(), dict)
 
 
 @decide.get("/sunday-notes")
-def list_sunday_notes(request: TokenRequest, window: Paging) -> Json:
-    def shape(week: Week) -> Json:
+def list_sunday_notes(request: TokenRequest, window: Paging) -> Page[Json]:
+    def shape(week: Week) -> Page[Json]:
         report = reporting.read(week)
         return {"sunday": week.sunday, "text": report and plain_text.render(report)}
 

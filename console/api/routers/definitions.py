@@ -6,19 +6,19 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from ninja import Field
 
-from console.api import answers
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
-from console.shapes import loop_json
+from console.api.schemas import Page
+from console.runs import schemas
 from loops.engine.definitions import applying, store, versions
 from loops.engine.models import Definition
 from loops.engine.reports import budget_json
 from loops.engine.standings import standings
 from rulings.people.models import Role, Scope
 
-admin = routes("Definitions", Scope.ADMIN, Role.OWNER)
-decide = routes("Definitions", Scope.DECIDE)
+admin = routes("definitions", "Definitions", Scope.ADMIN, Role.OWNER)
+decide = routes("definitions", "Definitions", Scope.DECIDE)
 
 
 class Source(Body):
@@ -39,7 +39,7 @@ def _json(definition: Definition) -> Json:
 
 
 @admin.get("/definitions")
-def list_definitions(request: TokenRequest, window: Paging, kind: str = "") -> Json:
+def list_definitions(request: TokenRequest, window: Paging, kind: str = "") -> Page[Json]:
     found = store.defined(kind) if kind else Definition.objects.exclude(current=None).select_related("current")
     return page(request, window, found.order_by("kind", "name"), _json)
 
@@ -62,9 +62,9 @@ def remove_a_definition(request: TokenRequest, kind: str, name: str) -> Json:
     return {"removed": name}
 
 
-@admin.get("/loops", response=answers.Page[answers.Loop])
-def list_loops(request: TokenRequest, window: Paging) -> Json:
-    return page(request, window, store.defined("loop").select_related("schedule"), loop_json)
+@admin.get("/loops")
+def list_loops(request: TokenRequest, window: Paging) -> Page[schemas.Loop]:
+    return page(request, window, store.defined("loop").select_related("schedule"), schemas.Loop.of)
 
 
 @admin.post("/loops/{name}/versions")
@@ -72,24 +72,24 @@ def write_a_candidate_version(request: TokenRequest, name: str, body: Source) ->
     return {"name": name, "version": versions.propose(request.actor, _get("loop", name), body.yaml).number}
 
 
-@admin.post("/loops/{name}/versions/{int:number}/adopt", response=answers.Loop)
-def adopt_a_version(request: TokenRequest, name: str, number: int, body: Adoption) -> Json:
+@admin.post("/loops/{name}/versions/{int:number}/adopt")
+def adopt_a_version(request: TokenRequest, name: str, number: int, body: Adoption) -> schemas.Loop:
     versions.adopt(request.actor, versions.get(_get("loop", name), number), body.current)
-    return loop_json(_get("loop", name))
+    return schemas.Loop.of(_get("loop", name))
 
 
-@decide.post("/loops/{name}/enable", response=answers.Loop)
-def enable_a_loop(request: TokenRequest, name: str) -> Json:
+@decide.post("/loops/{name}/enable")
+def enable_a_loop(request: TokenRequest, name: str) -> schemas.Loop:
     applying.set_enabled(request.actor, _get("loop", name), True)
-    return loop_json(_get("loop", name))
+    return schemas.Loop.of(_get("loop", name))
 
 
-@decide.post("/loops/{name}/disable", response=answers.Loop)
-def disable_a_loop(request: TokenRequest, name: str) -> Json:
+@decide.post("/loops/{name}/disable")
+def disable_a_loop(request: TokenRequest, name: str) -> schemas.Loop:
     applying.set_enabled(request.actor, _get("loop", name), False)
-    return loop_json(_get("loop", name))
+    return schemas.Loop.of(_get("loop", name))
 
 
 @admin.get("/budgets")
-def list_budgets(request: TokenRequest, window: Paging) -> Json:
+def list_budgets(request: TokenRequest, window: Paging) -> Page[Json]:
     return page(request, window, standings(timezone.now()), budget_json)

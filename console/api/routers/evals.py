@@ -5,13 +5,14 @@ from django.shortcuts import get_object_or_404
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
+from console.api.schemas import Page
 from console.shapes import evaluation_json, trial_json
 from loops.evals import figures, running, trials
 from loops.evals.models import Evaluation, Trial
 from rulings.people.models import Role, Scope
 
-work = routes("Evals", Scope.RUNS)
-admin = routes("Evals", Scope.ADMIN, Role.OWNER)
+work = routes("evals", "Evals", Scope.RUNS)
+admin = routes("evals", "Evals", Scope.ADMIN, Role.OWNER)
 
 
 class Repeated(Body):
@@ -33,7 +34,7 @@ def _json(evaluation: Evaluation) -> Json:
 
 
 @work.get("/evaluations")
-def list_evaluations(request: TokenRequest, window: Paging) -> Json:
+def list_evaluations(request: TokenRequest, window: Paging) -> Page[Json]:
     found = Evaluation.objects.select_related("eval_version__definition").order_by("-pk")
     return page(request, window, found, fields("name", "repeats", "started_by", "created_at"))
 
@@ -55,7 +56,7 @@ def stop_an_evaluation(request: TokenRequest, id: int) -> Json:
 
 
 @work.get("/trials")
-def list_trials(request: TokenRequest, window: Paging) -> Json:
+def list_trials(request: TokenRequest, window: Paging) -> Page[Json]:
     shape = fields("baseline_id", "candidate_id", "started_by", "created_at", "decision", "decided_by")
     return page(request, window, Trial.objects.order_by("-pk"), shape)
 

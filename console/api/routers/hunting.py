@@ -11,8 +11,9 @@ from ninja import Field, Query
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
+from console.api.schemas import Page
+from console.runs import schemas as run_schemas
 from console.shapes import engager_json
-from loops.engine.reports import run_json
 from loops.hunting import health, importing, inbox, inbox_files, lead_files, sweeping, venues
 from loops.research import documents, engagement, engagement_files, jobs
 from loops.research.models import Draft
@@ -20,10 +21,10 @@ from rulings import tables
 from rulings.people.models import Role, Scope
 from rulings.table_dates import ORDERS
 
-work = routes("Venues", Scope.MARKET)
-decide = routes("Venues", Scope.DECIDE)
-admin = routes("Venues", Scope.ADMIN, Role.OWNER)
-research = routes("Research", Scope.MARKET)
+work = routes("hunting", "Venues", Scope.MARKET)
+decide = routes("hunting", "Venues", Scope.DECIDE)
+admin = routes("hunting", "Venues", Scope.ADMIN, Role.OWNER)
+research = routes("hunting", "Research", Scope.MARKET)
 
 Order = Annotated[str, Query(pattern=f"^(|{'|'.join(ORDERS)})$", description="How to read a date like 01/02/2025.")]
 FILE = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
@@ -55,13 +56,13 @@ def _document_json(draft: Draft) -> Json:
 
 
 @work.get("/venues")
-def list_venues(request: TokenRequest, window: Paging) -> Json:
+def list_venues(request: TokenRequest, window: Paging) -> Page[Json]:
     return page(request, window, health.report(timezone.now()), lambda venue: venue.as_json())
 
 
 @work.post("/sweeps")
-def sweep_venues(request: TokenRequest, body: Names) -> Json:
-    return run_json(sweeping.start(request.actor, body.names or None))
+def sweep_venues(request: TokenRequest, body: Names) -> run_schemas.Run:
+    return run_schemas.Run.of(sweeping.start(request.actor, body.names or None))
 
 
 @decide.post("/venues/{name}/retire")
@@ -103,7 +104,7 @@ def import_leads(request: TokenRequest, dates: Order = "", sheet: str = "") -> J
 
 
 @research.get("/research/documents")
-def list_documents(request: TokenRequest, window: Paging) -> Json:
+def list_documents(request: TokenRequest, window: Paging) -> Page[Json]:
     return page(request, window, documents.latest().select_related("assignment"), _document_json)
 
 
@@ -114,7 +115,7 @@ def show_a_document(request: TokenRequest, id: int) -> Json:
 
 
 @research.get("/research/engagers")
-def list_engagers(request: TokenRequest, window: Paging) -> Json:
+def list_engagers(request: TokenRequest, window: Paging) -> Page[Json]:
     return page(request, window, engagement.people(), engager_json)
 
 
@@ -127,20 +128,20 @@ def upload_engagement(request: TokenRequest, dates: Order = "", sheet: str = "")
 
 
 @research.post("/research/sweep")
-def sweep_competitors(request: TokenRequest) -> Json:
-    return run_json(jobs.sweep(request.actor))
+def sweep_competitors(request: TokenRequest) -> run_schemas.Run:
+    return run_schemas.Run.of(jobs.sweep(request.actor))
 
 
 @research.post("/research/profiles")
-def profile_competitors(request: TokenRequest, body: Names) -> Json:
-    return run_json(jobs.profile(request.actor, body.names))
+def profile_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
+    return run_schemas.Run.of(jobs.profile(request.actor, body.names))
 
 
 @research.post("/research/comparisons")
-def compare_competitors(request: TokenRequest, body: Names) -> Json:
-    return run_json(jobs.compare(request.actor, body.names))
+def compare_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
+    return run_schemas.Run.of(jobs.compare(request.actor, body.names))
 
 
 @research.post("/research/dossiers")
-def write_a_dossier(request: TokenRequest, body: Dossier) -> Json:
-    return run_json(jobs.dossier(request.actor, body.person, body.pages))
+def write_a_dossier(request: TokenRequest, body: Dossier) -> run_schemas.Run:
+    return run_schemas.Run.of(jobs.dossier(request.actor, body.person, body.pages))

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
+from console.api.schemas import Page
 from console.shapes import proposal_json
 from rulings.errors import Refused
 from rulings.law import book, exports
@@ -23,8 +24,8 @@ from rulings.proposals import answers, filing
 from rulings.proposals.models import Proposal, State
 from rulings.specs import in_one_line
 
-propose = routes("Case law", Scope.PROPOSALS)
-decide = routes("Case law", Scope.DECIDE, Role.OWNER)
+propose = routes("law", "Case law", Scope.PROPOSALS)
+decide = routes("law", "Case law", Scope.DECIDE, Role.OWNER)
 
 
 class Case(Body):
@@ -51,7 +52,7 @@ def list_rulings(request: TokenRequest, window: Paging, as_of: date | None = Non
     at = book.end_of(as_of) if as_of else timezone.now()
     law = book.read().known_at(at)
     listed = page(request, window, law.rulings, lambda ruling: exports.ruling_json(law, ruling, at))
-    return listed | {"fault": str(law.fault) if law.fault else None}
+    return dict(listed) | {"fault": str(law.fault) if law.fault else None}
 
 
 @propose.get("/rulings/export")
@@ -68,7 +69,7 @@ def show_a_ruling(request: TokenRequest, number: int) -> Json:
 
 
 @propose.get("/proposals")
-def list_proposals(request: TokenRequest, window: Paging, state: State | None = None) -> Json:
+def list_proposals(request: TokenRequest, window: Paging, state: State | None = None) -> Page[Json]:
     return page(request, window, Proposal.objects.in_state(state) if state else Proposal.objects.all(), proposal_json)
 
 

@@ -8,18 +8,19 @@ from ninja import Field
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page, page_of
 from console.api.root import Body, routes
+from console.api.schemas import Page
+from console.runs import schemas as run_schemas
 from console.shapes import note_json
 from loops.brain import corrections, listing, ranking
 from loops.brain.reading import Brain
-from loops.engine.reports import run_json
 from loops.prospecting import cards
 from loops.prospecting.models import Card
 from loops.reader import answers, notes
 from rulings.feedback.models import Note
 from rulings.people.models import Role, Scope
 
-decide = routes("Leads", Scope.DECIDE, Role.TEAMMATE)
-work = routes("Leads", Scope.MARKET)
+decide = routes("leads", "Leads", Scope.DECIDE, Role.TEAMMATE)
+work = routes("leads", "Leads", Scope.MARKET)
 
 
 class About(Body):
@@ -49,7 +50,7 @@ class Meaning(Body):
 
 
 @decide.get("/leads")
-def list_leads(request: TokenRequest, window: Paging, q: str = "", venue: str = "", verdict: str = "") -> Json:
+def list_leads(request: TokenRequest, window: Paging, q: str = "", venue: str = "", verdict: str = "") -> Page[Json]:
     """Best first."""
     ranking.refresh()
     brain = Brain()
@@ -79,7 +80,7 @@ def split_a_lead(request: TokenRequest, body: Split) -> Json:
 
 
 @decide.get("/notes")
-def list_notes(request: TokenRequest, window: Paging, lead: str = "") -> Json:
+def list_notes(request: TokenRequest, window: Paging, lead: str = "") -> Page[Json]:
     found = Note.objects.filter(about__in=Brain().lead(lead).subjects) if lead else Note.objects.all()
     return page(request, window, found.prefetch_related("readings", "verdicts"), note_json)
 
@@ -97,12 +98,12 @@ def give_a_verdict(request: TokenRequest, id: int, body: Meaning) -> Json:
 
 
 @work.get("/cards")
-def list_cards(request: TokenRequest, window: Paging, week: date | None = None) -> Json:
+def list_cards(request: TokenRequest, window: Paging, week: date | None = None) -> Page[Json]:
     words = ("temperature", "why_now", "ask_for", "hook", "offer", "quotes")
     shape = fields("lead", "name", "week", "place", "state", *words, "reasons")
     return page(request, window, Card.objects.filter(week=week) if week else Card.objects.all(), shape)
 
 
 @work.post("/cards")
-def write_cards(request: TokenRequest) -> Json:
-    return run_json(cards.start(request.actor))
+def write_cards(request: TokenRequest) -> run_schemas.Run:
+    return run_schemas.Run.of(cards.start(request.actor))

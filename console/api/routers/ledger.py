@@ -8,6 +8,7 @@ from ninja import Field
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
+from console.api.schemas import Page
 from console.shapes import ledger_report_json
 from loops.goals import editing, files, graph, jobs, proving, report
 from loops.goals.board import Board
@@ -15,9 +16,9 @@ from loops.goals.graph import Link
 from rulings.errors import Refused, suggest
 from rulings.people.models import Scope
 
-work = routes("Work ledger", Scope.LEDGER)
-start = routes("Work ledger", Scope.RUNS)
-decide = routes("Work ledger", Scope.DECIDE)
+work = routes("ledger", "Work ledger", Scope.LEDGER)
+start = routes("ledger", "Work ledger", Scope.RUNS)
+decide = routes("ledger", "Work ledger", Scope.DECIDE)
 
 
 class Changes(Body):
@@ -60,7 +61,7 @@ class Next(Body):
 
 
 @work.get("/ledger/entries")
-def list_entries(request: TokenRequest, window: Paging, state: str = "") -> Json:
+def list_entries(request: TokenRequest, window: Paging, state: str = "") -> Page[Json]:
     found = [row for row in Board().rows.values() if state in ("", row.state)]
     return page(request, window, found, lambda row: row.as_json())
 

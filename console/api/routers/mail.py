@@ -6,15 +6,16 @@ from django.utils import timezone
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
+from console.api.schemas import Page
+from console.runs import schemas as run_schemas
 from loops.briefings import letters, mailing, recipients
 from loops.briefings.contents import Week
 from loops.delivery import sending
 from loops.delivery.models import Delivery
-from loops.engine.reports import run_json
 from rulings.people.models import Role, Scope
 
-decide = routes("Mail", Scope.DECIDE)
-admin = routes("Mail", Scope.ADMIN, Role.OWNER)
+decide = routes("mail", "Mail", Scope.DECIDE)
+admin = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
 
 delivery_json = fields("kind", "address", "subject", "tried_at", "handoff", "handoff_detail", "retry_at", "fate")
 
@@ -37,12 +38,12 @@ def choose_the_recipients(request: TokenRequest, body: Recipients) -> Json:
 
 
 @decide.post("/briefings/send")
-def send_the_briefings(request: TokenRequest) -> Json:
-    return run_json(mailing.send_now(request.actor))
+def send_the_briefings(request: TokenRequest) -> run_schemas.Run:
+    return run_schemas.Run.of(mailing.send_now(request.actor))
 
 
 @decide.get("/deliveries")
-def list_deliveries(request: TokenRequest, window: Paging) -> Json:
+def list_deliveries(request: TokenRequest, window: Paging) -> Page[Json]:
     """Without their text, whose links let the reader write notes."""
     return page(request, window, Delivery.objects.brief(), delivery_json)
 

@@ -5,12 +5,13 @@ from django.shortcuts import get_object_or_404
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
+from console.api.schemas import Page
 from loops.engine.definitions import store
 from loops.repos import items, reports
 from loops.repos.models import Candidate, Item, Report
 from rulings.people.models import Scope
 
-decide = routes("Repositories", Scope.DECIDE)
+decide = routes("repos", "Repositories", Scope.DECIDE)
 
 item_json = fields("repo", "key", "kind", "title", "link", "closed_at", "attempts", "escalated_at", "escalation")
 report_json = fields(
@@ -24,14 +25,14 @@ class Mark(Body):
 
 
 @decide.get("/repos")
-def list_repositories(request: TokenRequest, window: Paging) -> Json:
+def list_repositories(request: TokenRequest, window: Paging) -> Page[Json]:
     return page(
         request, window, store.defined("repo"), lambda repo: {"name": repo.name, "version": repo.current.number}
     )
 
 
 @decide.get("/items")
-def list_items(request: TokenRequest, window: Paging, repo: str = "") -> Json:
+def list_items(request: TokenRequest, window: Paging, repo: str = "") -> Page[Json]:
     found = Item.objects.defer("text", "facts").order_by("-pk")
     return page(request, window, found.filter(repo=repo) if repo else found, item_json)
 
@@ -43,12 +44,12 @@ def allow_more_attempts(request: TokenRequest, id: int) -> Json:
 
 
 @decide.get("/candidates")
-def list_candidates(request: TokenRequest, window: Paging) -> Json:
+def list_candidates(request: TokenRequest, window: Paging) -> Page[Json]:
     return page(request, window, Candidate.objects.defer("patch").order_by("-pk"), candidate_json)
 
 
 @decide.get("/reports")
-def list_reports(request: TokenRequest, window: Paging, repo: str = "") -> Json:
+def list_reports(request: TokenRequest, window: Paging, repo: str = "") -> Page[Json]:
     found = Report.objects.order_by("-pk")
     return page(request, window, found.filter(item__repo=repo) if repo else found, report_json)
 

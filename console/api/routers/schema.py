@@ -5,7 +5,7 @@ from console.api.paging import Json
 from console.api.root import routes, schema
 from rulings.people.models import Scope
 
-router = routes("OpenAPI", Scope.ADMIN)
+router = routes("schema", "OpenAPI", Scope.ADMIN)
 
 
 @router.get("/openapi.json")

@@ -7,6 +7,7 @@ from django.http import Http404
 from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, fields, page
 from console.api.root import Body, routes
+from console.api.schemas import Page
 from console.dismissing import dismiss_notice
 from console.shapes import token_json, user_json
 from loops.tools import channels
@@ -17,9 +18,9 @@ from rulings.people.models import Activity, Role, Scope, User
 from rulings.workspace import preferences
 from rulings.workspace.models import zone
 
-decide = routes("Notices and activity", Scope.DECIDE)
-people = routes("People", Scope.ADMIN, Role.OWNER, reads=Scope.ADMIN, read_role=Role.OWNER)
-admin = routes("Settings", Scope.ADMIN, Role.OWNER, reads=Scope.ADMIN, read_role=Role.OWNER)
+decide = routes("workspace", "Notices and activity", Scope.DECIDE)
+people = routes("workspace", "People", Scope.ADMIN, Role.OWNER, reads=Scope.ADMIN, read_role=Role.OWNER)
+admin = routes("workspace", "Settings", Scope.ADMIN, Role.OWNER, reads=Scope.ADMIN, read_role=Role.OWNER)
 
 
 class Key(Body):
@@ -61,11 +62,11 @@ def show_this_token(request: TokenRequest) -> Json:
 
 
 @decide.get("/notices")
-def list_notices(request: TokenRequest, window: Paging) -> Json:
+def list_notices(request: TokenRequest, window: Paging) -> Page[Json]:
     """What Today shows."""
     names = ("key", "sentence", "detail", "link", "since", "count")
 
-    def shape(notice: notices.Notice) -> Json:
+    def shape(notice: notices.Notice) -> Page[Json]:
         return {name: getattr(notice, name) for name in names} | {"severity": notice.severity.name.lower()}
 
     return page(request, window, notices.current(), shape)
@@ -78,13 +79,13 @@ def dismiss_a_notice(request: TokenRequest, body: Key) -> Json:
 
 
 @decide.get("/activity")
-def list_activity(request: TokenRequest, window: Paging, who: str = "") -> Json:
+def list_activity(request: TokenRequest, window: Paging, who: str = "") -> Page[Json]:
     found = Activity.objects.filter(who=who) if who else Activity.objects.all()
     return page(request, window, found, fields("at", "who", "did", "subject"))
 
 
 @people.get("/people")
-def list_people(request: TokenRequest, window: Paging) -> Json:
+def list_people(request: TokenRequest, window: Paging) -> Page[Json]:
     return page(request, window, User.objects.order_by("username"), user_json)
 
 

@@ -1,5 +1,4 @@
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 
 import click
@@ -7,7 +6,7 @@ import click
 from console.cli.output import local_time, show, table
 from console.cli.people import actor
 from console.cli.root import loopcourt
-from console.shapes import loop_json
+from console.runs import schemas
 from loops.engine.definitions import applying, store
 from rulings.documents import Document, Invalid, Problem, documents, read_file
 from rulings.workspace.models import zone
@@ -39,14 +38,14 @@ def group() -> None:
 @group.command("list")
 def list_loops() -> None:
     """List the loops, and when each next runs."""
-    loops = [loop_json(loop) for loop in store.defined("loop").select_related("schedule")]
+    loops = [schemas.Loop.of(loop) for loop in store.defined("loop").select_related("schedule")]
     rows = [
         (
-            loop["name"],
-            loop["version"],
-            "enabled" if loop["enabled"] else "disabled",
-            loop["schedule"] or "-",
-            local_time(datetime.fromisoformat(loop["next_run"])) if loop["next_run"] else "-",
+            loop.name,
+            loop.version,
+            "enabled" if loop.enabled else "disabled",
+            loop.schedule or "-",
+            local_time(loop.next_run) if loop.next_run else "-",
         )
         for loop in loops
     ]
@@ -66,7 +65,7 @@ def enable(name: str) -> None:
     """Let a loop start runs again."""
     loop = store.get("loop", name)
     applying.set_enabled(actor(), loop, True)
-    show(loop_json(loop), f"{loop} is enabled.")
+    show(schemas.Loop.of(loop), f"{loop} is enabled.")
 
 
 @group.command()
@@ -75,4 +74,4 @@ def disable(name: str) -> None:
     """Let a loop start no more runs."""
     loop = store.get("loop", name)
     applying.set_enabled(actor(), loop, False)
-    show(loop_json(loop), f"{loop} is disabled. Runs that it has already started go on.")
+    show(schemas.Loop.of(loop), f"{loop} is disabled. Runs that it has already started go on.")

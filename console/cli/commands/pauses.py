@@ -4,9 +4,9 @@ from console.cli.output import show
 from console.cli.people import actor
 from console.cli.root import loopcourt
 from console.cli.run_text import describe_pause, show_run
+from console.runs import schemas
 from loops.engine import bulk, pauses, runs, values
 from loops.engine.models import Pause
-from loops.engine.reports import pause_json
 from rulings.errors import Refused
 from rulings.text import is_row_id
 
@@ -25,7 +25,10 @@ def group() -> None:
 def list_pauses() -> None:
     """List the open pauses, oldest first."""
     waiting = Pause.objects.open().select_related("run").order_by("pk")
-    show([pause_json(pause) for pause in waiting], "\n\n".join(map(describe_pause, waiting)) or "Nothing is waiting.")
+    show(
+        [schemas.Pause.of(pause) for pause in waiting],
+        "\n\n".join(map(describe_pause, waiting)) or "Nothing is waiting.",
+    )
 
 
 @group.command()

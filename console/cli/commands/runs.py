@@ -9,6 +9,7 @@ from console.cli.progress import showing_progress
 from console.cli.root import loopcourt
 from console.cli.run_text import show_run, show_runs
 from console.processes.lifetime import draining_on_signals
+from console.runs.filters import RunFilter
 from loops.commands import folders
 from loops.engine import queue, runs, values, worker
 from loops.engine.definitions import store
@@ -90,15 +91,12 @@ def group() -> None:
 )
 def list_runs(loop: str | None, state: str | None, limit: int | None) -> None:
     """List runs, newest first."""
-    found = Run.objects.all()
-    if loop is not None:
-        removed = Definition.objects.filter(kind="loop", name=values.safe_text(loop), current=None).first()
-        found = found.filter(loop=removed or store.get("loop", loop))
-    if state:
-        found = found.filter(state=state)
+    # A removed loop still has its runs. A name that no loop ever had is refused, with a suggestion.
+    if loop is not None and not Definition.objects.filter(kind="loop", name=values.safe_text(loop)).exists():
+        store.get("loop", loop)
     if limit is None and not invocation().as_json:
         limit = LISTED_FOR_PEOPLE
-    show_runs(found[:limit], "No runs. Start one with `loopcourt run LOOP`.")
+    show_runs(RunFilter({"loop": loop, "state": state}).qs[:limit], "No runs. Start one with `loopcourt run LOOP`.")
 
 
 @group.command("show")

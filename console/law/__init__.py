@@ -1,0 +1,1 @@
+"""The case law: rulings, and proposals to change them."""

@@ -1,0 +1,1 @@
+"""Operating a console: notices, health, alerts, mail deliveries, retention and backups."""

@@ -1,0 +1,1 @@
+"""Runs, and what shapes them: loops, pauses, budgets, schedules, evals and traces."""

@@ -1,0 +1,65 @@
+"""The query behind every list of runs: the page's, the API's, the command's and the MCP tool's."""
+
+import json
+import re
+
+from django.db.models import Prefetch, Q, QuerySet, Subquery
+from django_filters import CharFilter, FilterSet
+
+from loops.engine import callbacks
+from loops.engine.models import Definition, Pause, Run, State
+from rulings.people.models import User
+
+MOST_WORDS = 10
+RUN_ID = re.compile(r"(?:run\s*|#)?([0-9]{1,18})", re.IGNORECASE)
+
+
+class RunFilter(FilterSet):
+    """Filters runs, newest first. A blank filter is left out, and `q` needs the request, to know who is searching."""
+
+    q = CharFilter(method="search")
+    loop = CharFilter(method="of_loop", strip=False)
+    reason = CharFilter(method="halted_for")
+
+    class Meta:
+        model = Run
+        fields = ["state", "purpose"]
+
+    def search(self, runs: QuerySet[Run], _: str, words: str) -> QuerySet[Run]:
+        return runs.filter(mentioning(words, self.request.user))
+
+    def of_loop(self, runs: QuerySet[Run], _: str, name: str) -> QuerySet[Run]:
+        # Unlike a join, a subquery lets the database read one stretch of the index `run_by_loop`.
+        return runs.filter(loop=Subquery(Definition.objects.filter(kind="loop", name=name).values("pk")))
+
+    def halted_for(self, runs: QuerySet[Run], _: str, reason: str) -> QuerySet[Run]:
+        # Only a halt has a reason, but no index holds the reason, so the state narrows the search.
+        return runs.filter(state=State.HALTED, reason=reason)
+
+
+def with_related(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """Load what the schema of a run reads, in two queries however many runs there are."""
+    lean = runs.select_related("loop", "version").defer("input", "version__source", "version__data")
+    return lean.prefetch_related(Prefetch("pauses", Pause.objects.open()))
+
+
+def number_in(words: str) -> int | None:
+    """Return the id of the run that "run 12", "#12" or "12" names."""
+    return int(found[1]) if (found := RUN_ID.fullmatch(words)) else None
+
+
+def mentioning(words: str, reader: User) -> Q:
+    """Match runs with each word in their loop's name, input, output or detail, and the run that the words name."""
+    found = Q(*(_with(word, reader) for word in words.split()[:MOST_WORDS]))
+    return found | Q(pk=number) if (number := number_in(words)) else found
+
+
+def _with(word: str, reader: User) -> Q:
+    as_stored = json.dumps(word, ensure_ascii=False)[1:-1]
+    found = Q(loop__in=Definition.objects.filter(name__icontains=word))
+    for column, text in [("detail", word), ("input", as_stored), ("output", as_stored)]:
+        match = Q((f"{column}__icontains", text))
+        if not callbacks.may_know(reader):  # Or they could guess a callback's token, one character at a time.
+            match &= ~Q((f"{column}__regex", callbacks.TOKEN.pattern))
+        found |= match
+    return found

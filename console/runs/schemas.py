@@ -1,0 +1,121 @@
+"""The JSON of runs, pauses, definitions, budgets and evals."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import Field
+
+from console.api.schemas import Id, IsoTime, OrNull, Schema, Usd
+from loops.engine import models
+from loops.schedules import overview
+
+
+class Pause(Schema):
+    id: Id
+    run: Id = Field(description="The id of the run that waits.")
+    cooperative: bool = Field(description="Its agent runs elsewhere.")
+    kind: models.Pause.Kind
+    tool: str
+    args: Any = Field(description="The arguments that the call would be made with, or the question.")
+    args_before_edit: Any = Field(description="What the loop asked for, if the person who approved it changed that.")
+    digest: str = Field(description="Send it with a decision, which then holds only for the call that you saw.")
+    why: str = Field(description="Why a person is needed.")
+    outcome: OrNull[models.Pause.Outcome] = Field(description="Null while it is open.")
+
+    @classmethod
+    def of(cls, pause: models.Pause) -> Self:
+        return cls.from_row(
+            pause,
+            run=pause.run_id,
+            cooperative=pause.run.cooperative,
+            args=pause.final_args,
+            args_before_edit=None if pause.edited_args is None else pause.args,
+        )
+
+
+class Tokens(Schema):
+    input: int = Field(description="The cached ones included.")
+    cached: int
+    output: int
+
+
+class Run(Schema):
+    id: Id
+    loop: str
+    version: int = Field(description="Of the loop.")
+    purpose: models.Purpose
+    cooperative: bool = Field(description="Its agent runs elsewhere.")
+    parent: Id | None = Field(description="The id of the run that called it.")
+    state: models.State = Field(description="Ask again while it is `queued` or `running`.")
+    reason: OrNull[models.Reason] = Field(description="Why it halted.")
+    detail: OrNull[str] = Field(description="Why it waits, halted or failed, in a sentence.")
+    stopping: bool = Field(description="It has been asked to stop.")
+    output: Any = Field(description="Its last step's.")
+    cost_usd: Usd
+    cost_incomplete: bool = Field(description="Some call's cost is not known, or none was reported.")
+    tokens: Tokens
+    model_calls: int
+    tool_calls: int
+    tool_errors: int
+    refusals: int = Field(description="Tool errors, denials, and refusals by a ruling.")
+    handled: int = Field(description="Failures that the loop went on from.")
+    pauses: list[Pause] = Field(description="The open ones.")
+
+    @classmethod
+    def of(cls, run: models.Run) -> Self:
+        return cls.from_row(
+            run,
+            loop=run.loop.name,
+            version=run.version.number,
+            parent=run.parent_id,
+            stopping=run.is_stopping,
+            cost_usd=run.cost,
+            tokens=Tokens(input=run.input_tokens, cached=run.cached_tokens, output=run.output_tokens),
+            pauses=[Pause.of(pause) for pause in run.pauses.all() if pause.is_open],
+        )
+
+
+class Entry(Schema):
+    id: Id
+    path: str = Field(description="Its place in the loop.")
+    kind: models.Entry.Kind
+    name: str = Field(description="Of the model, the tool or the sort of note.")
+    state: models.Entry.State
+    set_aside: bool = Field(description="Kept for the record, while its path is tried afresh.")
+    remark: str
+    started_at: datetime | None
+    ended_at: datetime | None
+    cost_usd: Usd
+
+    @classmethod
+    def of(cls, entry: models.Entry) -> Self:
+        return cls.from_row(entry, cost_usd=entry.cost)
+
+
+class WholeEntry(Entry):
+    arguments: Any
+    result: Any
+
+    @classmethod
+    def of(cls, entry: models.Entry) -> Self:
+        body = models.Body.objects.filter(entry=entry).first()  # Retention may have pruned it.
+        return cls.from_row(entry, cost_usd=entry.cost, arguments=body and body.arguments, result=body and body.result)
+
+
+class Loop(Schema):
+    name: str
+    version: int = Field(description="The one that new runs use.")
+    enabled: bool
+    schedule: OrNull[str] = Field(description="In words.")
+    next_run: IsoTime | None = Field(description="When the schedule next starts it.")
+
+    @classmethod
+    def of(cls, loop: models.Definition) -> Self:
+        assert loop.current
+        return cls(
+            name=loop.name,
+            version=loop.current.number,
+            enabled=not loop.disabled_at,
+            schedule=overview.in_words(loop),
+            next_run=overview.next_run(loop),
+        )

@@ -1,0 +1,1 @@
+"""The workspace: people, tokens, settings, models, tools and the activity log."""
