@@ -9,9 +9,9 @@ from rulings.errors import NotAllowed, Refused
 NAMES = {400: "refused", 403: "not_allowed", 409: "in_progress", 413: "too_large", 422: "key_reused"}
 
 
-def error(status: int, cause: str, fix: str) -> JsonResponse:
+def error(status: int, cause: str, fix: str, headers: dict[str, str] | None = None) -> JsonResponse:
     name = NAMES.get(status) or HTTPStatus(status).name.lower()
-    return JsonResponse({"error": name, "cause": cause, "fix": fix}, status=status)
+    return JsonResponse({"error": name, "cause": cause, "fix": fix}, status=status, headers=headers)
 
 
 def refusal(refused: Refused) -> JsonResponse:

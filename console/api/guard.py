@@ -1,6 +1,8 @@
-"""The one view behind /api/v1/. It knows the caller and limits the request before any operation is looked for."""
+"""The checks that every request with an API token passes, and the one view behind /api/v1/."""
 
 import logging
+from collections.abc import Callable
+from functools import wraps
 from typing import cast
 
 from django.contrib.auth.decorators import login_not_required
@@ -25,57 +27,76 @@ logger = logging.getLogger(__name__)
 
 
 class TokenRequest(HttpRequest):
-    """For annotations: a request as the guard hands it on. Name it `request`, and give `actor` to services."""
+    """A request that has passed `token_required`. Give its `actor` to services."""
 
     token: Token
     actor: User
 
 
-@login_not_required
-@csrf_exempt  # No cookie counts here.
-@never_cache
-def authenticate_and_route(request: HttpRequest) -> HttpResponse:
+def bearer_secret(request: HttpRequest) -> str:
+    """Return the text of the token that the request carries, or "" if it carries none."""
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
-    token = tokens.authenticate(secret := secret.strip()) if scheme.lower() == "bearer" else None
-    if token is None:
-        cause = "That token is unknown, expired or revoked." if secret else "The request has no token."
-        response = error(401, cause, "Make one at /tokens/, and send `Authorization: Bearer TOKEN`.")
-        response["WWW-Authenticate"] = "Bearer"
-        return response
-    from console.api.throttling import over_the_limit
+    return secret.strip() if scheme.lower() == "bearer" else ""
 
-    # Before a receipt is made, or a 429 would be the key's answer for good.
-    if refusal := over_the_limit(request, token):
-        return refusal
-    length = request.headers.get("Content-Length", "")
-    if length.isdecimal() and int(length) > LARGEST_BODY:
-        return error(413, f"The body is larger than {LARGEST_BODY:,} bytes.", "Send it in parts.")
+
+def token_of(request: HttpRequest) -> Token | None:
+    return tokens.authenticate(secret) if (secret := bearer_secret(request)) else None
+
+
+def token_required(view: Callable[[TokenRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
+    """Let a request reach the view only with a live token, within that token's rate, and with a body that fits."""
+
+    @login_not_required
+    @csrf_exempt  # No cookie counts here.
+    @wraps(view)
+    def guarded(request: HttpRequest) -> HttpResponse:
+        if not (token := token_of(request)):
+            sent_one = bearer_secret(request)
+            cause = "That token is unknown, expired or revoked." if sent_one else "The request has no token."
+            fix = "Make one at /tokens/, and send `Authorization: Bearer TOKEN`."
+            return error(401, cause, fix, {"WWW-Authenticate": "Bearer"})
+        from console.api.throttling import over_the_limit  # It loads django-ninja, which pages do without.
+
+        # Before a receipt is made, or a 429 would be the key's answer for good.
+        if refusal := over_the_limit(request, token):
+            return refusal
+        length = request.headers.get("Content-Length", "")
+        if length.isdecimal() and int(length) > LARGEST_BODY:
+            return error(413, f"The body is larger than {LARGEST_BODY:,} bytes.", "Send it in parts.")
+        request = cast(TokenRequest, request)
+        request.token, request.actor = token, token.actor
+        return view(request)
+
+    return guarded
+
+
+@never_cache
+@token_required
+def authenticate_and_route(request: TokenRequest) -> HttpResponse:
+    """Answer any request under /api/v1/. The token is checked before any operation is looked for."""
     if "%00" in (address := request.get_full_path()) or len(address) > LONGEST_ADDRESS:
         return error(400, f"The address holds a NUL, or is longer than {LONGEST_ADDRESS} characters.", "Correct it.")
-    call = cast(TokenRequest, request)
-    call.token, call.actor = token, token.actor
     if request.method != "GET" and "Idempotency-Key" in request.headers:
-        return receipts.once(call, token, secret, lambda: _answer(call))
-    return _answer(call)
+        return receipts.once(request, request.token, bearer_secret(request), lambda: _call_operation(request))
+    return _call_operation(request)
 
 
-def _answer(call: TokenRequest) -> HttpResponse:
+def _call_operation(request: TokenRequest) -> HttpResponse:
     try:
-        operation = resolve(call.path_info.rstrip("/"), "console.api.urls")
+        operation = resolve(request.path_info.rstrip("/"), "console.api.urls")
     except Resolver404:
-        return error(404, f"There is no operation at {call.path}.", SEE_THE_LIST)
+        return error(404, f"There is no operation at {request.path}.", SEE_THE_LIST)
     try:
         with timezone.override(zone()):
-            response: HttpResponse = operation.func(call, **operation.kwargs)
+            response: HttpResponse = operation.func(request, **operation.kwargs)
     except Exception as fault:
-        logger.exception("The API failed on %s %r.", call.method, call.path)
+        logger.exception("The API failed on %s %r.", request.method, request.path)
         if advice := outages.advice(fault):
             return database_failure(advice)
         return error(500, "The console failed, and its log says how.", "See whether it took effect before repeating.")
     if response.status_code == 405:
         allowed = response["Allow"]
-        response = error(405, f"{call.path} takes {allowed}, not {call.method}.", SEE_THE_LIST)
-        response["Allow"] = allowed
+        return error(405, f"{request.path} takes {allowed}, not {request.method}.", SEE_THE_LIST, {"Allow": allowed})
     return response
 
 

@@ -17,7 +17,10 @@ LONGEST_KEY = 200
 
 
 def once(request: HttpRequest, token: Token, secret: str, work: Callable[[], HttpResponse]) -> HttpResponse:
-    """An answer may hold a sign-in link, so it is sealed with the token's text, which the database does not have."""
+    """Do the work for the first request with this key, and give later ones the same answer.
+
+    An answer may hold a sign-in link, so it is sealed with the token's text, which the database does not have.
+    """
     from cryptography.fernet import Fernet
 
     key = request.headers["Idempotency-Key"]
@@ -36,9 +39,8 @@ def once(request: HttpRequest, token: Token, secret: str, work: Callable[[], Htt
             return error(422, "That Idempotency-Key was used for another request.", "Use a new key for each request.")
         if first is None or first.status is None:
             cause = "The first request with that Idempotency-Key is still at work, or was cut off."
-            busy = error(409, cause, "Send it again shortly. If this lasts, see whether it took effect.")
-            busy["Retry-After"] = "1"
-            return busy
+            fix = "Send it again shortly. If this lasts, see whether it took effect."
+            return error(409, cause, fix, {"Retry-After": "1"})
         replayed = {"Idempotent-Replayed": "true"}
         return HttpResponse(seal.decrypt(first.answer), "application/json", first.status, headers=replayed)
     response = work()

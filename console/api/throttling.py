@@ -13,7 +13,7 @@ LIMIT = f"A token may make {A_MINUTE:,} requests a minute. Past that, the answer
 
 
 class TokenThrottle(SimpleRateThrottle):
-    """It keeps a request's state on itself, so each request makes its own."""
+    """A throttle keeps a request's state on itself, so each request makes its own."""
 
     def __init__(self, token: Token) -> None:
         super().__init__(f"{A_MINUTE}/min")
@@ -28,6 +28,5 @@ def over_the_limit(request: HttpRequest, token: Token) -> HttpResponse | None:
     if throttle.allow_request(request):
         return None
     seconds = ceil(throttle.wait() or 1)
-    response = error(429, f"This token has made {A_MINUTE:,} requests in a minute.", f"Send it again in {seconds}s.")
-    response["Retry-After"] = str(seconds)
-    return response
+    cause = f"This token has made {A_MINUTE:,} requests in a minute."
+    return error(429, cause, f"Send it again in {seconds}s.", {"Retry-After": str(seconds)})

@@ -17,8 +17,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from console.api.errors import database_failure
+from console.api.guard import token_of
 from rulings import outages
-from rulings.people import tokens
 from rulings.people.models import User
 
 
@@ -50,8 +50,7 @@ def healthz(request: HttpRequest) -> HttpResponse:
 @require_safe
 @never_cache
 def metrics(request: HttpRequest) -> HttpResponse:
-    scheme, _, text = request.headers.get("Authorization", "").partition(" ")
-    token = tokens.authenticate(text.strip()) if scheme.lower() == "bearer" else None
+    token = token_of(request)
     if token is None or not token.allows("read"):
         why = "Send `Authorization: Bearer TOKEN`, with a token that has the read scope.\n"
         return HttpResponse(why, "text/plain", 403 if token else 401, headers={"WWW-Authenticate": "Bearer"})

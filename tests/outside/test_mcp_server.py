@@ -74,3 +74,13 @@ def test_the_official_client_works_over_stdio(console):
     adding = "add_goal", {"key": "ship", "title": "Ship 茶", "done_when": "It is live"}
     names, (_, ledger) = asyncio.run(visit(server, adding, ("read_ledger", {})))
     assert names == set(OFFERS) and json.loads(ledger)["goals"][0]["title"] == "Ship 茶"
+
+
+def test_mcp_and_the_api_turn_away_the_same_requests_in_the_same_words(client, owner):
+    text = tokens.make(owner, "ci", ["read"])[1]
+    for status, secret, body in [(401, "", "{}"), (401, "wrong", "{}"), (413, text, " " * 3_000_000)]:
+        mcp, api = (
+            client.post(path, body, "application/json", headers={"Authorization": f"Bearer {secret}"})
+            for path in ("/mcp", "/api/v1/runs")
+        )
+        assert (mcp.status_code, mcp.json()) == (status, api.json())
