@@ -22,6 +22,8 @@ MACHINE_ZONE = os.environ.get("TZ") or "/etc/localtime"  # Read before Django st
 
 @dataclass
 class Invocation:
+    """One use of the command: where its answer goes, in which form, and who it acts as."""
+
     as_json: bool
     out: TextIO
     owns_process: bool = False
@@ -37,7 +39,7 @@ class Invocation:
 
     @contextmanager
     def reserving_output(self) -> Iterator[None]:
-        """Whatever else prints, such as a tool or a program that it starts, goes to standard error."""
+        """Send to standard error whatever else prints, such as a tool or a program that it starts."""
         if self.owns_process:  # Never given back: a tool that ran out of time may print at any later moment.
             self.out = os.fdopen(os.dup(1), "w", encoding=self.out.encoding, errors="backslashreplace")
             os.dup2(2, 1)
@@ -51,12 +53,17 @@ def invocation() -> Invocation:
 
 
 def show(value: Any, text: str) -> None:
+    """Print the command's answer: `value` with --json, and otherwise `text`."""
     invocation().print(value, text)
 
 
 def warn(text: str) -> None:
     over_progress = WIPE_LINE if progress.listeners else ""
     print(over_progress + CONTROLS.sub("", text), file=sys.stderr, flush=True)
+
+
+def one_line(text: str) -> str:
+    return CONTROLS.sub("", " ".join(text.split()))
 
 
 def local_time(moment: datetime) -> str:
@@ -66,6 +73,17 @@ def local_time(moment: datetime) -> str:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> str:
-    lines = [[" ".join(str(cell).split()) for cell in row] for row in [headings, *rows]]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines) if lines[1:] else empty
+    """Return the rows in columns, one line each however long, or `empty` if there are none."""
+    rows = list(rows)
+    if not rows or invocation().as_json:  # Programs never see the table, so they need not wait for rich to load.
+        return empty
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table.grid(padding=(0, 2))
+    for row in [headings, *rows]:
+        grid.add_row(*(Text(one_line(str(cell))) for cell in row))  # Rich would read markup in a plain string.
+    endless = Console(width=sys.maxsize, force_terminal=False)  # Or a dumb terminal would be given 80 columns.
+    lines = endless.render_lines(grid, pad=False)
+    return "\n".join("".join(piece.text for piece in line).rstrip() for line in lines)

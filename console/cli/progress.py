@@ -1,76 +1,64 @@
 """One line on standard error that shows long work going on, for a person at a terminal."""
 
-import shutil
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import inf
+from typing import TYPE_CHECKING
 
-import click
-
-from console.cli.output import CONTROLS, WIPE_LINE, invocation
+from console.cli.output import invocation, one_line
 from rulings import formats, progress
 from rulings.progress import Stage
 
-REDRAW_EVERY = 0.1  # Seconds.
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
 QUIET_FOR = 0.5  # Seconds, for work that has told nothing. Most of it is over by then.
 BAR_WIDTH = 20
-# Click hides the cursor, and a second Ctrl-C would exit before it is shown again.
-SHOW_CURSOR = "\033[?25h"
 
 
-class Line:
+class ProgressLine:
+    """The latest stage of the work, which rich draws several times a second."""
+
     def __init__(self, label: str) -> None:
-        self.label, self.stage = label, Stage("")
-        self.began, self.drawn_at = time.monotonic(), -inf
-        self.over, self.drawing = threading.Event(), threading.Lock()
-        self.bar = click.progressbar(length=1, width=BAR_WIDTH, show_eta=False, show_pos=True, file=sys.stderr)
+        self.label, self.stage, self.began = label, Stage(""), time.monotonic()
 
     def hear(self, stage: Stage) -> None:
-        counted = self.stage
         # An eval's count of runs stays in view while each of those runs tells its steps.
-        inside_a_count = not stage.total and counted.done < counted.total
-        self.stage = counted._replace(doing=stage.doing) if inside_a_count else stage
-        if time.monotonic() - self.drawn_at > REDRAW_EVERY:
-            self.draw()
+        inside_a_count = not stage.total and self.stage.done < self.stage.total
+        self.stage = self.stage._replace(doing=stage.doing) if inside_a_count else stage
 
-    def tick(self) -> None:
-        """The clock goes on through one long call, which tells nothing."""
-        while not self.over.wait(REDRAW_EVERY):
-            if self.drawn_at > -inf or time.monotonic() - self.began > QUIET_FOR:
-                self.draw()
+    def __rich__(self) -> "RenderableType":
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
 
-    def draw(self) -> None:
-        with self.drawing:
-            self.drawn_at, bar = time.monotonic(), self.bar
-            doing, bar.pos, bar.length = self.stage
-            words = " ".join(CONTROLS.sub("", f"{self.label}: {doing}" if doing else self.label).split())
-            room = shutil.get_terminal_size().columns - (BAR_WIDTH + 30 if bar.length else 10)
-            bar.label = f"{words[: max(room, 10)]} ({formats.duration(int(self.drawn_at - self.began) or 1)})"
-            bar.bar_template = ("%(label)s  [%(bar)s]  %(info)s" if bar.length else "%(label)s") + SHOW_CURSOR
-            bar.render_progress()
-
-    def wipe(self) -> None:
-        if self.drawn_at > -inf:
-            print(WIPE_LINE, end="", file=sys.stderr, flush=True)
+        (doing, done, total), seconds = self.stage, time.monotonic() - self.began
+        if not doing and seconds < QUIET_FOR:
+            return ""
+        words = Text(one_line(f"{self.label}: {doing}" if doing else self.label), no_wrap=True, overflow="ellipsis")
+        count: list[RenderableType] = [ProgressBar(total, done, BAR_WIDTH), f"{done}/{total}"] if total else []
+        line = Table.grid(padding=(0, 1))
+        line.add_row(words, f"({formats.duration(int(seconds) or 1)})", *count)
+        for column in line.columns[1:]:
+            column.no_wrap = True  # So on a narrow terminal, only the words are cut.
+        return line
 
 
 @contextmanager
 def showing_progress(label: str) -> Iterator[None]:
-    """Shows whatever the work tells `rulings.progress`, and leaves nothing on the screen."""
+    """Show whatever the work tells `rulings.progress`, and leave nothing on the screen."""
     if invocation().as_json or not sys.stderr.isatty():
         yield
         return
-    line = Line(label)
-    clock = threading.Thread(target=line.tick, name="progress", daemon=True)
-    progress.listeners.append(line.hear)
-    clock.start()
-    try:
-        yield
-    finally:
-        progress.listeners.remove(line.hear)
-        line.over.set()
-        clock.join()
-        line.wipe()
+    from rich.console import Console
+    from rich.live import Live
+
+    line, terminal = ProgressLine(label), Console(stderr=True)
+    with Live(line, console=terminal, transient=True, redirect_stdout=False, redirect_stderr=False):
+        terminal.show_cursor()  # Rich has hidden it, and a second Ctrl-C would exit before it is shown again.
+        progress.listeners.append(line.hear)
+        try:
+            yield
+        finally:
+            progress.listeners.remove(line.hear)

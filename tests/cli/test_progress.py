@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import select
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.processes import PATIENCE, wait_until
 
 pytestmark = pytest.mark.once
 
+ERASE_LINE = "\033[2K"
 HELD = """
 @tool(effect="read")
 def held():
@@ -26,7 +28,8 @@ class Terminal:
     def __init__(self, console, *words):
         self.screen, self.device = pty.openpty()
         self.out, self.shown = console.folder / "out", b""
-        self.process = console.forks.start(words, console.env, console.folder, self.out, Path(os.ttyname(self.device)))
+        env = console.env | {"TERM": "xterm"}
+        self.process = console.forks.start(words, env, console.folder, self.out, Path(os.ttyname(self.device)))
         console.folder.joinpath("none").touch()
         self.process.err = console.folder / "none"
         console.processes.append(self.process)
@@ -50,10 +53,10 @@ def test_a_terminal_is_shown_long_work_as_it_goes_and_programs_are_not(console):
     terminal = Terminal(console, "run", "slow")
     wait_until(lambda: "Running slow: step hold (" in terminal.read())
     (console.folder / "go").touch()
-    assert terminal.finish().endswith("\r\033[K")
+    assert terminal.finish().endswith(ERASE_LINE)
     assert terminal.out.read_text().startswith("Run 1 of slow: succeeded.")
 
-    assert "[---" in Terminal(console, "backup", "a.zip").finish()
+    assert re.search(r"Backing up: saving tables .* (\d+)/\1\b", Terminal(console, "backup", "a.zip").finish())
     assert Terminal(console, "backup", "a.zip", "--json").finish() == ""
     log = console.folder / "log"
     assert console.forks.start(["backup", "a.zip"], console.env, console.folder, terminal.out, log).wait(PATIENCE) == 0
