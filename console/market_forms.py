@@ -100,6 +100,10 @@ class MarketForm(forms.Form):
     def parts(self) -> Iterator[tuple[Part, Any]]:
         return ((PARTS[name], formset) for name, formset in self.formsets.items())
 
+    def allow_saving_over(self, version: int) -> None:
+        """Name the latest version in a refused form. The person has been told of it, so their next save may pass."""
+        self.data = {**dict(self.data.items()), "seen": version}
+
     def clean(self) -> None:
         if not forms.all_valid(list(self.formsets.values())) or self.errors:
             raise forms.ValidationError("Nothing was saved. Put right what is marked below.")

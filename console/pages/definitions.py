@@ -13,6 +13,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from console import stale_saves
 from console.forms import refusals_on
 from console.requests import Request
 from loops.engine.definitions import applying, store
@@ -143,8 +144,7 @@ def edit(request: Request, kind: str, name: str) -> HttpResponse:
 @require_POST
 def adopt(request: Request, name: str, number: int) -> HttpResponse:
     version = loop_versions.get(find("loop", name, or_removed=True), number)
-    seen = request.POST.get("seen", "")
-    loop_versions.adopt(request.user, version, int(seen) if seen.isdecimal() and len(seen) < 10 else None)
+    loop_versions.adopt(request.user, version, stale_saves.version_seen(request))
     messages.success(request, f"New runs of {name} use version {number}.")
     return redirect("loop", name)
 

@@ -12,6 +12,7 @@ from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_POST, require_safe
 
+from console import stale_saves
 from console.forms import refusals_on
 from console.pages.definitions import diff, find
 from console.requests import Request, came_from
@@ -29,7 +30,6 @@ from rulings.formats import to_nano
 from rulings.law import book
 from rulings.people.access import require
 from rulings.people.models import Role
-from rulings.text import is_row_id
 
 
 @require_safe
@@ -104,8 +104,7 @@ def set_enabled(request: Request, name: str, enabled: bool) -> HttpResponse:
 
 @require_POST
 def take_offer(request: Request, name: str) -> HttpResponse:
-    seen = request.POST.get("seen", "")
-    saved = updating.take_offer(request.user, find("loop", name).name, int(seen) if is_row_id(seen) else 0)
+    saved = updating.take_offer(request.user, find("loop", name).name, stale_saves.version_seen(request) or 0)
     messages.success(request, f"Saved the ready-made {name} as version {saved.version}. It follows releases again.")
     return redirect("loop", name)
 

@@ -15,7 +15,6 @@ from loops.brain.market import MarketSpec
 from loops.engine.definitions import applying, store
 from loops.engine.models import Version
 from loops.packs import markets
-from rulings.connections import take_turns
 from rulings.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role
@@ -46,14 +45,13 @@ def edit(request: Request) -> HttpResponse:
     form = MarketForm(request.POST or None, now, number)
     if form.is_valid():
         with refusals_on(form), transaction.atomic():
-            take_turns("definitions")
-            if (latest := _saved()) and latest.number != form.cleaned_data["seen"]:
+            if latest := applying.saved_since("market", now.name, form.cleaned_data["seen"]):
                 number = latest.number
                 raise Refused(f"{latest.author} saved the market meanwhile.", "Save again to replace their version.")
             applying.put(request.user, "market", now.name, form.changes)
             messages.success(request, "Saved the market.")
             return redirect("market-edit" if "more" in request.POST else "market")
-        form.data = {**request.POST.dict(), "seen": number}  # They have been told, so now they may save.
+        form.allow_saving_over(number)
     return render(request, "market/edit.html", {"form": form})
 
 

@@ -95,7 +95,7 @@ def edit(request: Request) -> HttpResponse:
         with refusals_on(form):
             plans.edit(request.user, form.changes, form.cleaned_data["seen"])
             return redirect("welcome-edit" if "more" in request.POST else "welcome")
-        form.data = {**request.POST.dict(), "seen": plan.revision}  # They have been told, so now they may save.
+        form.allow_saving_over(plan.revision)
     return render(request, "welcome/edit.html", {"form": form})
 
 

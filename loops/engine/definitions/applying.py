@@ -100,12 +100,21 @@ def _name_is_taken(document: Document) -> Problem:
     return document.problem(("name",), f"There is already a {kind} '{name}'. Choose another name, or edit that one.")
 
 
-def require_unchanged(kind: str, name: str, seen: int) -> None:
-    """Call this inside the transaction that saves, so that it is still true by then."""
+def saved_since(kind: str, name: str, seen: int) -> Version | None:
+    """Return the definition's current version, unless it is still version `seen`, which a person's form showed.
+
+    Call this inside the transaction that saves: it takes the lock that keeps the answer true until then.
+    """
     take_turns("definitions")
-    latest = store.get(kind, name).current
-    if latest and latest.number != seen:
+    definition = store.defined(kind).filter(name=name).first()
+    latest = definition.current if definition else None
+    return latest if latest and latest.number != seen else None
+
+
+def require_unchanged(kind: str, name: str, seen: int) -> None:
+    if latest := saved_since(kind, name, seen):
         raise Refused(f"{latest.author} saved version {latest.number} meanwhile.", "Compare, then save again.")
+    store.get(kind, name)  # Refuses one that has been removed meanwhile.
 
 
 def put(by: User, kind: str, name: str, fields: dict[str, Any]) -> Applied:
