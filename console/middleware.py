@@ -1,3 +1,5 @@
+"""What every page request passes through: health probes, sign-in, time zones and refusals."""
+
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +21,7 @@ from rulings.workspace.models import zone
 
 
 class ProbeMiddleware:
-    """A probe comes by the container's address over plain HTTP, so it is answered before either is checked.
+    """Answer /healthz before the host and HTTPS are checked, since a probe uses the container's address and HTTP.
 
     No request waits for a database that is down, or pages would take every thread and leave the probe none.
     """
@@ -42,19 +44,19 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
 
 
 class TimeZoneMiddleware:
-    """Days are the console's and times are the reader's. Only a signed-in person is worth the query."""
+    """Count days in the console's time zone, and show times in the reader's."""
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        consoles = zone() if request.user.is_authenticated else None
+        consoles = zone() if request.user.is_authenticated else None  # A stranger is not worth the query.
         with timezone.override(consoles), zones.read_in(zones.of_browser(request)):
             return self.get_response(request)
 
 
 class RefusalMiddleware(MiddlewareMixin):
-    """Answers for any view whose service raised `Refused`."""
+    """Show the reason when a view's service raises `Refused`, in the way that suits the request."""
 
     def process_exception(self, request: Request, error: Exception) -> HttpResponse | None:
         if not isinstance(error, Refused):

@@ -1,4 +1,7 @@
-"""The file: a zip of `manifest.json`, `tables/LABEL.jsonl` and `tools/`. A cut zip has lost its index, and says so."""
+"""Writing and reading a backup, which is a zip of `manifest.json`, `tables/LABEL.jsonl` and `tools/`.
+
+A zip keeps its index at its end, so one that was cut short cannot be mistaken for a whole one.
+"""
 
 import os
 import tempfile
@@ -74,7 +77,7 @@ def back_up(by: User, path: Path) -> Manifest:
 
 
 def write(path: Path) -> Manifest:
-    """The file appears whole or not at all, and only its owner can read it."""
+    """Write a backup that appears whole or not at all, and that only the file's owner can read."""
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".backup-") as folder:
             draft = Path(folder, path.name)
@@ -147,7 +150,7 @@ def _fill(archive: ZipFile) -> Manifest:
 
 @contextmanager
 def _snapshot() -> Iterator[None]:
-    """Every read sees one moment, and no writer waits."""
+    """Let every read in the block see the same moment, without making any writer wait."""
     if connection.vendor == "postgresql":
         with transaction.atomic(), connection.cursor() as cursor:
             cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
@@ -163,6 +166,7 @@ def _snapshot() -> Iterator[None]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[ZipFile, Manifest]]:
+    """Open a backup and read its manifest. Refuse any other file, and a backup in a newer format."""
     foreign = Refused(
         f"{path} is not a Loopcourt backup, or was cut short.", "Name a file that `loopcourt backup` made."
     )
@@ -183,8 +187,6 @@ def opened(path: Path) -> Iterator[tuple[ZipFile, Manifest]]:
                     "Install that version.",
                 )
             manifest = Manifest.model_validate_json(text)
-        except Refused:
-            raise
         except DAMAGE:
             raise foreign from None
         yield archive, manifest

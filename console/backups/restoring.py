@@ -86,8 +86,6 @@ def restore(
 def _refusing_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except Refused:
-        raise
     except (*archive.DAMAGE, TypeError, ValidationError) as error:
         raise Refused(f"{path} is damaged: {error}. Nothing was changed.", "Use another copy.") from None
     except (DatabaseError, OSError) as error:
@@ -95,7 +93,7 @@ def _refusing_damage(path: Path) -> Iterator[None]:
 
 
 def _has_data(staged: Path, manifest: Manifest) -> bool:
-    """Whatever people set up is in the activity log."""
+    """Say whether a restore would replace anything. Whatever people have set up shows in the activity log."""
     files = {name: archive.tools_folder() / name for name in manifest.tools}
     in_the_way = any(
         ours.exists() and not filecmp.cmp(ours, staged / name, shallow=False) for name, ours in files.items()
@@ -115,7 +113,7 @@ def _stage_tools(file: ZipFile, manifest: Manifest, folder: Path) -> None:
 
 
 def _load(file: ZipFile, manifest: Manifest, accept_loss: bool) -> int:
-    """Gives how many rulings there are."""
+    """Load the backup's tables, check its case law, and return how many rulings it has."""
     before = dict(Ruling.objects.values_list("hash", "number"))
     archive.load_tables(file, manifest, apps)
     law = book.read()

@@ -50,7 +50,7 @@ def lines_of(table: Table) -> Iterator[bytes]:
 
 
 def _as_text(value: Any) -> str:
-    """In the form that the field's `to_python` reads."""
+    """Write a value that JSON lacks in the form that its field's `to_python` reads."""
     match value:
         case bytes() | memoryview():
             return b64encode(value).decode()

@@ -1,4 +1,4 @@
-"""Turns the tables of an earlier version's backup into this version's, with the migrations that upgrade a database.
+"""Upgrading the tables of an earlier version's backup, with the same migrations that upgrade a database.
 
 That happens in a scratch SQLite file, so the console's own database changes only in the one transaction of a restore.
 """

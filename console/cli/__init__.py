@@ -16,16 +16,16 @@ logger = logging.getLogger(__name__)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Gives the exit status. Without `argv`, it takes over this process's arguments and standard output."""
+    """Run a command and return its exit status. Without `argv`, take over this process's arguments and output."""
     gc.set_threshold(20_000)  # At the default of 700, start-up spends a good part of its time collecting nothing.
     words = list(sys.argv[1:] if argv is None else argv)
     # Looked for before parsing, so that a command which cannot be parsed still answers in JSON.
-    call = output.Invocation(as_json="--json" in words, out=sys.stdout, owns_process=argv is None)
+    invocation = output.Invocation(as_json="--json" in words, out=sys.stdout, owns_process=argv is None)
     try:
-        return loopcourt.main(words, "loopcourt", standalone_mode=False, obj=call) or 0
+        return loopcourt.main(words, "loopcourt", standalone_mode=False, obj=invocation) or 0
     except click.UsageError as error:
         error.show()
-        call.print({"error": error.format_message()}, "")
+        invocation.print({"error": error.format_message()}, "")
         return 2
     except Refused as error:
         why = str(error)
@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         why = outages.explain(error) if outages.advice(error) else _own_fault(error)
     output.warn(why)
-    call.print({"error": why}, "")
+    invocation.print({"error": why}, "")
     return 1
 
 

@@ -13,6 +13,7 @@ def person(name: str) -> User:
 
 
 def named_person() -> User | None:
+    """Return the user whom `--as` names, if it was given."""
     name = invocation().acting_as
     if name is None:
         return None
@@ -23,6 +24,7 @@ def named_person() -> User | None:
 
 
 def actor() -> User:
+    """Return who acts: the user whom `--as` names, else the only owner, else a stand-in until there is an owner."""
     if user := named_person():
         return user
     owners = list(User.objects.filter(role=Role.OWNER, is_active=True).order_by("username"))

@@ -18,7 +18,9 @@ def _act_as(context: click.Context, option: click.Parameter, name: str | None) -
         context.obj.acting_as = name
 
 
-class Shared(click.Command):
+class WithSharedOptions(click.Command):
+    """A command or group that takes `--json` and `--as`, so that they may stand anywhere on the line."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.params += [
@@ -27,7 +29,9 @@ class Shared(click.Command):
         ]
 
 
-class Command(Shared):
+class Command(WithSharedOptions):
+    """A command that runs once the database is migrated, with standard output kept for its answer."""
+
     def invoke(self, context: click.Context) -> Any:
         from console.cli.people import named_person
         from rulings.law import guards
@@ -39,17 +43,17 @@ class Command(Shared):
             return super().invoke(context)
 
 
-class Group(Shared, click.Group):
+class Group(WithSharedOptions, click.Group):
     command_class = Command
 
 
 class Root(Group):
-    """Commands import models, so they are loaded after Django. `demo` and `schema` choose their own home."""
+    """The top group. It sets Django up before it loads the commands, which import models."""
 
     group_class = Group
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        if name not in ("demo", "schema"):
+        if name not in ("demo", "schema"):  # These choose their own data folder.
             self._load()
         return super().get_command(context, name)
 
@@ -82,7 +86,7 @@ def loopcourt() -> None:
     """Run unattended AI loops, and stay in charge of them. Begin with `loopcourt serve`."""
 
 
-@loopcourt.command(cls=Shared)
+@loopcourt.command(cls=WithSharedOptions)
 @port_option
 def demo(port: int) -> None:
     """Serve a sample console that needs no key."""
@@ -90,7 +94,7 @@ def demo(port: int) -> None:
         import_module("console.demo").main(port)
 
 
-@loopcourt.command(cls=Shared)
+@loopcourt.command(cls=WithSharedOptions)
 @click.argument("files", type=click.Choice(["definitions", "rulings"]), default="definitions")
 def schema(files: str) -> None:
     """Print the JSON Schema of such files, for an editor. It touches no database or data folder."""

@@ -30,7 +30,7 @@ QUEUE = "runs"
 
 _turns = Turns()
 _unread = threading.Event()
-"""Set while a message waits in this process's memory. Celery takes each off the queue at once, and holds it unseen."""
+"""This is set while a message waits in memory. The queue cannot tell, since Celery takes each off it at once."""
 
 
 def advance(*ignored: object) -> None:
@@ -47,7 +47,10 @@ def advance(*ignored: object) -> None:
 
 
 def key_prefix() -> str:
-    """Keeps consoles that share a Redis apart. It names no host, which two processes might spell differently."""
+    """Return the prefix that keeps this console's keys apart from those of others on the same Redis.
+
+    It names no host, which two processes might spell differently.
+    """
     born = MigrationRecorder.Migration.objects.earliest("id").applied
     return f"loopcourt:{connection.settings_dict['NAME']}:{sha256(born.isoformat().encode()).hexdigest()[:8]}:"
 
@@ -110,6 +113,7 @@ def _pulse_if_connected() -> None:
 
 @contextmanager
 def working(threads: int) -> Iterator[None]:
+    """Run a Celery worker on a thread while the block lasts, and then let its calls in flight finish."""
     from celery.worker import state
 
     quiet = {"without_heartbeat": True, "without_mingle": True, "without_gossip": True}

@@ -24,7 +24,7 @@ PULSE_EVERY = 20  # Seconds.
 
 @contextmanager
 def draining_on_signals() -> Iterator[None]:
-    """The first SIGINT or SIGTERM lets calls in flight finish. The second is a crash, which runs survive."""
+    """Let calls in flight finish at the first SIGINT or SIGTERM. Exit at the second: runs survive that."""
 
     def drain(number: int, frame: FrameType | None) -> None:
         if draining.is_set():
@@ -47,7 +47,7 @@ def wait_for_signal() -> None:
 
 
 class Chore:
-    """Something to do again and again, whatever became of the last try. An outage is logged once, not at each."""
+    """A job that is repeated whatever became of its last try. An error that recurs is logged only once."""
 
     def __init__(self, name: str, do: Callable[[], object], only_if: Probe | None = None) -> None:
         self.name, self.do, self.only_if, self.trouble = name, do, only_if, ""
@@ -95,6 +95,7 @@ def repeating(seconds: float, *chores: Chore, at_once: bool = True) -> Iterator[
 
 
 def pulse(job: str) -> None:
+    """Record that a worker or a scheduler is alive now."""
     Pulse.objects.bulk_create(
         [Pulse(job=job, at=timezone.now())], update_conflicts=True, unique_fields=["job"], update_fields=["at"]
     )

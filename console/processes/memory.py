@@ -1,4 +1,7 @@
-"""The broker of a console in one process. Kombu's own polls, which is either slow to answer or costly to idle."""
+"""An in-memory broker that wakes its consumer when a message arrives.
+
+Kombu's own memory transport polls, which is either slow to answer or costly when idle.
+"""
 
 import threading
 from typing import Any

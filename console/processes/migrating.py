@@ -1,4 +1,4 @@
-"""Brings the tables up to this version, and refuses those that a newer version has written."""
+"""Migrating the database at start-up, and refusing data that a newer version has written."""
 
 import pkgutil
 import zlib
@@ -74,7 +74,7 @@ def _apply_migrations(total: int) -> None:
 
 
 def migrations_on_disk() -> set[Migration]:
-    """List them by file name, since Django's own loader imports every one, which each command would pay for."""
+    """List this version's migrations by file name. Django's loader imports each, which would slow every command."""
     return {
         (app.label, module.name)
         for app in apps.get_app_configs()

@@ -27,6 +27,7 @@ SILENCE_EVERY = 5
 
 @contextmanager
 def scheduling() -> Iterator[None]:
+    """Do the console's timed chores while the block lasts. Each `repeating` has a thread of its own."""
     pulse_due = 0.0
 
     def pulse_when_due() -> None:  # In the same thread as the rest, so that a scheduler that hangs falls silent.

@@ -25,7 +25,10 @@ VERSION_EVERY = 5  # Seconds.
 
 
 def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
-    """`link` is a path that leads in. It is printed in place of the one that creates the owner."""
+    """Run the web server, a worker and the scheduler in one process.
+
+    `link` is a path that signs somebody in. It is printed in place of the link that creates the owner.
+    """
     hide_from_children()
     guards.reinstall()
     with draining_on_signals(), listen(LOOPBACK, port) as listener:
@@ -71,7 +74,7 @@ def scheduler() -> None:
 
 
 def _wait_until_stopped() -> None:
-    """A signal stops the process. So does a newer version that migrates the database, whose rows it might misread."""
+    """Wait for a signal, or until a newer version migrates the database, whose rows this one might misread."""
     refusals: list[Refused] = []
 
     def look_at_the_tables() -> None:

@@ -27,7 +27,7 @@ def set_up_django() -> None:
 
 
 def set_up_django_without_a_home() -> None:
-    """For what reads only the code. The settings need a data folder, so they get one that is gone again at once."""
+    """Set Django up for a command that reads only the code. The data folder that the settings need is temporary."""
     if not apps.ready:
         with TemporaryDirectory() as home:
             os.environ["LOOPCOURT_HOME"] = home
@@ -40,6 +40,7 @@ def _close_pool() -> None:
 
 
 def open_console() -> None:
+    """Bring the database and the ready-made loops up to this version, and let queued runs reach the workers."""
     from loops.engine import queue
     from loops.packs.updating import update_ready_made_loops
 

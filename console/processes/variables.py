@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from rulings.errors import Refused
 
 Check = Callable[[str], str | None]
-"""Gives what is wrong with a value, as the rest of a sentence that begins with the variable's name."""
+"""A check returns what is wrong with a value, as the rest of a sentence that begins with the variable's name."""
 
 
 @dataclass(frozen=True)

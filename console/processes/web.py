@@ -14,8 +14,11 @@ from rulings.law import guards
 LARGEST_REQUEST = 50_000_000  # Bytes.
 
 
-class PeoplesRequests(WSGIHandler):
-    """Under `serve`, tools run in this process too. Only the threads that answer requests may record a ruling."""
+class PersonMarkingHandler(WSGIHandler):
+    """A handler that marks each request's thread as a person's.
+
+    Under `serve`, tools run in this process too, and only the threads that answer requests may record a ruling.
+    """
 
     def __call__(self, environ: Any, start_response: Any) -> Any:
         guards.mark_as_person()
@@ -34,10 +37,11 @@ def listen(host: str, port: int) -> socket.socket:
 
 @contextmanager
 def answering(listener: socket.socket) -> Iterator[None]:
+    """Answer HTTP requests on the socket while the block lasts."""
     from waitress import create_server
 
     server = create_server(
-        PeoplesRequests(),
+        PersonMarkingHandler(),
         sockets=[listener],
         threads=8,
         ident="Loopcourt",

@@ -8,7 +8,7 @@ from dataclasses import replace
 import httpx2
 import pytest
 
-from console.processes.web import PeoplesRequests
+from console.processes.web import PersonMarkingHandler
 from loops.engine import pauses
 from loops.github.client import GitHub
 from loops.repos.spec import RepoSpec
@@ -191,7 +191,7 @@ def sly():
 
 def test_a_thread_that_answers_requests_keeps_the_right(engine, rf):
     def is_machine_after_a_request():
-        PeoplesRequests()(rf.get("/healthz").environ, lambda *response: None).close()
+        PersonMarkingHandler()(rf.get("/healthz").environ, lambda *response: None).close()
         return guards.is_machine()
 
     with guards.other_threads_as_machines(), ThreadPoolExecutor(1) as thread:

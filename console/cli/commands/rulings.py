@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from console.cli.output import show, table, warn
 from console.cli.people import actor, named_person
-from console.cli.root import Shared, loopcourt
+from console.cli.root import WithSharedOptions, loopcourt
 from console.processes import startup
 from loops.engine.previews import Preview, preview
 from loops.engine.values import shorten
@@ -113,7 +113,7 @@ def _preview_json(found: Preview) -> dict[str, Any]:
     return {"text": found.ruling.text, "preview": str(found), "calls": len(found.hits), **said}
 
 
-@group.command(cls=Shared)  # It opens the console itself, since a file is verified without one.
+@group.command(cls=WithSharedOptions)  # It opens the console itself, since a file is verified without one.
 @export_argument
 def verify(file: Path | None) -> None:
     """Check the hash chain of the database, or of an export."""
