@@ -10,12 +10,12 @@ from loops.budgets.models import Spend
 from loops.engine import pauses, runs, worker
 from loops.engine.definitions.applying import apply_text
 from loops.engine.models import Body, Entry, Event, Pause, Run
-from loops.providers.client import register_provider
 from loops.providers.errors import ModelError
 from loops.providers.messages import Reply, Request, ToolCall, Usage
+from loops.providers.registry import IN_PROCESS_PROVIDERS
 from loops.providers.spec import ModelSpec
 from loops.tools import tool
-from loops.tools.catalog import register
+from loops.tools.catalog import BUILT_IN_TOOLS
 from rulings.people.models import Activity, User
 
 BLOCK, SECONDS = 50, 90 * 86_400
@@ -67,9 +67,9 @@ def work(owner: User, count: int, endings: dict[int, str]) -> None:
 
 def begin(owner: User) -> None:
     """Half of the runs are one loop's. One in ten was approved, one in 25 halted and one in 50 failed."""
-    register_provider("history", answer)
+    IN_PROCESS_PROVIDERS.add(history=answer)
     for each in tool(effect="read")(read_order), tool(effect="once", approval=True)(pay_back):
-        register(each)
+        BUILT_IN_TOOLS.add(each)
     apply_text(owner, SETTING + "".join(LOOP % name for name in sorted(set(LOOPS))), "history")
     work(owner, BLOCK, ENDINGS)
     for pause in Pause.objects.open():

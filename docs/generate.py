@@ -161,7 +161,7 @@ def rules(schema: Schema) -> str:
 
 
 def tools() -> str:
-    from loops.tools.catalog import _built_in
+    from loops.tools.catalog import BUILT_IN_TOOLS
 
     def row(tool: Any) -> Row:
         arguments = [
@@ -172,7 +172,7 @@ def tools() -> str:
         asks = ", with approval" if tool.approval else ", may need approval" if tool.asks else ""
         return [f"`{tool.name}`", tool.effect + asks, tool.description or MISSING, "<br>".join(arguments)]
 
-    left, blocks = sorted(_built_in.values(), key=lambda tool: tool.name), []
+    left, blocks = sorted(BUILT_IN_TOOLS.values(), key=lambda tool: tool.name), []
     for heading, modules in GENERAL_TOOLS.items():
         found = [tool for tool in left if tool.run.__self__.function.__module__.startswith(modules)]
         left = [tool for tool in left if tool not in found]

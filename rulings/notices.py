@@ -1,4 +1,4 @@
-"""Anything that needs a person. Features register a source; Today and the sidebar's counts only read notices."""
+"""Anything that needs a person. Features add sources; Today and the sidebar's counts only read notices."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from datetime import datetime
 
 from django.db import models
 
+from rulings.extensions import Registry
 from rulings.probes import Probe, finding_rows
 
 
@@ -45,27 +46,24 @@ class Notice:
 
 
 Source = Callable[[], Iterable[Notice]]
-_sources: list[Source] = []
-_probes: dict[Source, Probe] = {}
 
-
-def source(find: Source) -> Source:
-    _sources.append(find)
-    return find
+NOTICE_SOURCES: Registry[Source] = Registry("notice source")
+"""The functions that each yield one feature's current notices."""
 
 
 def only_if(probe: Probe) -> Callable[[Source], Source]:
-    """For a source that has nothing to say unless the probe finds a row. All probes together cost one query."""
+    """Mark a source that has nothing to say unless the probe finds a row. All probes together cost one query."""
 
-    def note(find: Source) -> Source:
-        _probes[find] = probe
+    def mark(find: Source) -> Source:
+        find.probe = probe  # type: ignore[attr-defined]
         return find
 
-    return note
+    return mark
 
 
 def current() -> list[Notice]:
-    """Oldest first."""
-    found = finding_rows(*_probes.values())
-    worth_asking = (find for find in _sources if find not in _probes or _probes[find] in found)
+    """Return every notice, oldest first."""
+    probes = {find: find.probe for find in NOTICE_SOURCES.values() if hasattr(find, "probe")}
+    found = finding_rows(*probes.values())
+    worth_asking = (find for find in NOTICE_SOURCES.values() if find not in probes or probes[find] in found)
     return sorted((notice for find in worth_asking for notice in find()), key=lambda notice: notice.since)

@@ -19,7 +19,7 @@ from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
 LOOPCOURT = Path(sys.executable).with_name("loopcourt")
-# Libraries alone. A module of ours that is left for later may register something, which a fork must not find done.
+# Libraries alone. A module of ours that is left for later may add commands or routes, which a fork must not find done.
 IMPORTED_ON_FIRST_USE = [
     "celery.app.amqp",
     "celery.concurrency.thread",

@@ -1,9 +1,9 @@
-"""The examples in the contributor's guide, each found as start-up finds it and used as a person would."""
+"""The examples in the contributor's guide, each added as the guide says and used as a person would."""
 
 import json
 import re
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
@@ -13,52 +13,57 @@ from jsonschema import Draft202012Validator
 
 from console import file_schemas
 from loops.engine import worker
-from loops.engine.apps import find_extensions
-from loops.engine.steps.base import STEP_KINDS
-from loops.hunting import sources
+from loops.engine.models import Run, State
+from loops.hunting.models import Item
 from loops.hunting.spec import VenueSpec
-from loops.tools import catalog
 from rulings.errors import Refused
-from rulings.law.rules import RULE_KINDS
+from rulings.proposals import evidence
 from tests.conftest import PASSWORD
 from tests.console.operating import client_of, words
 from tests.standins.web import running_site
+from tests.test_extensions import ROOT, registries, signals
 
-GUIDE = (Path(__file__).parent.parent / "docs" / "contributing" / "README.md").read_text()
-EXAMPLES = dict(re.findall(r"```python\n# (\S+)\.py\n(.*?)```", GUIDE, re.DOTALL))
-REGISTRIES = [catalog._built_in, STEP_KINDS, sources.SOURCES, RULE_KINDS]
+GUIDE = (ROOT / "docs" / "contributing" / "README.md").read_text()
+EXAMPLE = r"```python\n# (\S+)\.py\n([^\0]*?)```\s+```python\n# In ready\(\).*\n([^\0]*?)```"
+EXAMPLES = {Path(file).name: (file, code, ready) for file, code, ready in re.findall(EXAMPLE, GUIDE)}
 
 pytestmark = pytest.mark.once
 
 
-@contextmanager
-def as_if_in_the_tree(file, folder):
-    """The package also looks in `folder`, where the example is. Nothing imports it by name."""
-    package_name, _, name = file.replace("/", ".").rpartition(".")
-    package = import_module(package_name)
-    folder.mkdir()
-    (folder / f"{name}.py").write_text(EXAMPLES[file])
-    with ExitStack() as undo:
-        for registry in REGISTRIES:
-            undo.enter_context(patch.dict(registry))
-        undo.enter_context(patch.object(package, "__path__", [*package.__path__, str(folder)]))
-        undo.callback(sys.modules.pop, f"{package_name}.{name}", None)
-        undo.callback(vars(package).pop, name, None)
-        find_extensions()
-        sources.__loader__.exec_module(sources)  # `reload` would put its path back.
-        yield
-
-
 @pytest.fixture
 def add(tmp_path):
-    before = [dict(registry) for registry in REGISTRIES]
-    with ExitStack() as added:
-        yield lambda file: added.enter_context(as_if_in_the_tree(file, tmp_path / "added"))
-    assert before == REGISTRIES
+    """Put an example's file in its package, then run the lines that the guide gives for `ready()`."""
+
+    def add(name):
+        file, code, ready = EXAMPLES[name]
+        package = import_module(".".join(Path(file).parent.parts))
+        assert not Path(package.__path__[0], f"{name}.py").exists(), f"The guide's {file}.py is no longer a new file."
+        (tmp_path / f"{name}.py").write_text(code)
+        undo.enter_context(patch.object(package, "__path__", [*package.__path__, str(tmp_path)]))
+        undo.callback(sys.modules.pop, f"{package.__name__}.{name}", None)
+        undo.callback(vars(package).pop, name, None)
+        exec(ready, {})
+
+    with ExitStack() as undo:
+        for registry in registries().values():
+            undo.enter_context(registry.including())
+        yield add
+
+
+def test_the_guide_lists_every_extension_point_and_signal_with_its_file():
+    rows = dict(re.findall(r"`(\w+)` \|(?: [^|`]+ \|)? `(\S+\.py)` \|$", GUIDE, re.MULTILINE))
+    assert rows.keys() == {*registries(), *signals(), "add_fields"}
+    for name, file in rows.items():
+        assert re.search(rf"^(def )?{name}\b", (ROOT / file).read_text(), re.MULTILINE), f"{name} is not in {file}."
+
+
+def test_the_guides_apps_file_is_the_real_one():
+    file, code = re.search(r"the whole of `(\S+)`:\s+```python\n(.*?)```", GUIDE, re.DOTALL).groups()
+    assert (ROOT / file).read_text() == code
 
 
 def test_a_tool_is_checked_offered_for_rulings_approved_and_shown(engine, add):
-    add("loops/hunting/tools")
+    add("counting")
     with pytest.raises(Refused, match="count_items needs venue"):
         engine.run_steps({"id": "count", "tool": {"name": "count_items"}})
 
@@ -73,7 +78,7 @@ def test_a_tool_is_checked_offered_for_rulings_approved_and_shown(engine, add):
 
 
 def test_a_step_kind_is_checked_drawn_journalled_and_shown(engine, add):
-    add("loops/engine/steps/draw")
+    add("draw")
     with pytest.raises(Refused, match="Nothing here is called 'inptu'"):
         engine.run_steps({"id": "lucky", "draw": {"among": "inptu.names"}})
 
@@ -102,7 +107,7 @@ def test_a_step_kind_is_checked_drawn_journalled_and_shown(engine, add):
 
 
 def test_a_venue_source_is_recognised_previewed_swept_and_shown(engine, add, settings):
-    add("loops/hunting/sources/discourse")
+    add("discourse")
     assert "discourse" in VenueSpec.model_json_schema()["properties"]["source"]["enum"]
     latest = {"topic_list": {"topics": [{"id": 7, "title": "Acme raises $5M", "created_at": "2026-03-04T10:00:00Z"}]}}
     client = client_of(engine.owner)
@@ -118,7 +123,7 @@ def test_a_venue_source_is_recognised_previewed_swept_and_shown(engine, add, set
 
 
 def test_a_rule_kind_has_a_form_and_is_enforced(engine, add):
-    add("loops/delivery/rule_kinds")
+    add("rule_kinds")
     ruling = {"text": "Be brief.", "rule": {"kind": "limit_length", "tool": "echo", "characters": 5}}
     schema = Draft202012Validator(file_schemas.rulings())
     assert schema.is_valid(ruling) and not schema.is_valid(ruling | {"rule": ruling["rule"] | {"characters": 0}})
@@ -137,3 +142,22 @@ def test_a_rule_kind_has_a_form_and_is_enforced(engine, add):
         return engine.run_steps({"id": "say", "tool": {"name": "echo", "args": {"value": text}}})
 
     assert (say("Brief").output, say("Not brief").reason) == ("Brief", "ruling")
+
+
+def test_a_notice_is_shown_while_its_cause_lasts(engine, add):
+    add("queue_length")
+    client = client_of(engine.owner)
+    for _ in range(3):
+        engine.run_steps({"id": "one", "transform": "1"})
+    assert "runs are queued" not in words(client.get("/"))
+
+    Run.objects.update(state=State.QUEUED, ended_at=None)
+    assert "3 runs are queued." in words(client.get("/"))
+
+
+def test_a_kind_of_evidence_can_be_cited(db, add):
+    add("exhibits")
+    item = Item.objects.create(venue="hn", title="Acme raises $5M", link="https://example.com/1")
+    assert evidence.resolve([f"item:{item.pk}", "item:0"]) == {
+        f"item:{item.pk}": evidence.Exhibit("hn listed: Acme raises $5M", "https://example.com/1")
+    }

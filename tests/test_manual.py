@@ -150,7 +150,6 @@ def test_every_definition_is_applied_and_every_ruling_recorded(owner, home):
 
 def test_every_tool_is_loaded_from_a_file(home, monkeypatch):
     monkeypatch.setitem(sys.modules, "shop", SimpleNamespace(payments=None))  # The reader's own package.
-    monkeypatch.setattr("loops.tools.catalog.register", lambda function: function)  # Or it would stay built in.
 
     def fault(source):
         (home / "tools" / "example.py").write_text(source, encoding="utf-8")

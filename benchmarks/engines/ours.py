@@ -8,11 +8,11 @@ from benchmarks.engines import workload
 from benchmarks.engines.workload import Contender
 from loops.engine import runs
 from loops.engine.definitions.applying import apply_text
-from loops.providers.client import register_provider
 from loops.providers.messages import Reply, Request, ToolCall, Usage
+from loops.providers.registry import IN_PROCESS_PROVIDERS
 from loops.providers.spec import ModelSpec
 from loops.tools import tool
-from loops.tools.catalog import register
+from loops.tools.catalog import BUILT_IN_TOOLS
 from rulings.law.drafts import Draft
 from rulings.law.recording import record
 from rulings.people.models import User
@@ -70,8 +70,8 @@ def ruling(number: int) -> Draft:
 
 
 def contender() -> Contender:
-    register_provider("instant", answer)
-    register(tool(effect="once")(look_up))
+    IN_PROCESS_PROVIDERS.add(instant=answer)
+    BUILT_IN_TOOLS.add(tool(effect="once")(look_up))
     owner = User.objects.create(username="owner", role="owner")
     apply_text(owner, DEFINITIONS, "benchmark")
     record(owner, [ruling(number) for number in range(20)])

@@ -36,7 +36,7 @@ from console.demo.scenes import (
 )
 from console.demo.script import answer
 from console.demo.stage import Stage
-from loops.providers.client import register_provider
+from loops.providers.registry import IN_PROCESS_PROVIDERS
 
 SCENES = [
     support,
@@ -76,7 +76,7 @@ price: {input: 15, output: 75}
 
 
 def seed() -> None:
-    register_provider("scripted", answer)
+    IN_PROCESS_PROVIDERS.add(scripted=answer)
     with _in_haste(), Stage() as stage:
         stage.apply(MODEL)
         for scene in SCENES:

@@ -12,7 +12,7 @@ from loops.brain import writing
 from loops.brain.contracts import Company
 from loops.hunting import inbox, sweeping
 from loops.hunting.models import Venue
-from loops.hunting.sources import Found
+from loops.hunting.sources.base import Found
 from loops.reader import answers, notes
 from rulings.people.models import User
 

@@ -11,14 +11,12 @@ from rulings.proposals.evidence import Exhibit
 Exhibits = Iterator[tuple[str, Exhibit]]
 
 
-@evidence.kind("run")
 def runs(keys: list[str]) -> Exhibits:
     for run in Run.objects.filter(pk__in=evidence.ids(keys)).select_related("loop").defer("input", "output", "redo"):
         sentence = f"Run {run.pk} of {run.loop.name} {'is ' if run.is_live else ''}{run.state}"
         yield str(run.pk), Exhibit(sentence, run.get_absolute_url(), run.ended_at or run.created_at, run.detail)
 
 
-@evidence.kind("pause")
 def pauses(keys: list[str]) -> Exhibits:
     for pause in Pause.objects.filter(pk__in=evidence.ids(keys)):
         call = f"{pause.tool} in run {pause.run_id}"
@@ -32,7 +30,6 @@ def pauses(keys: list[str]) -> Exhibits:
         yield str(pause.pk), Exhibit(sentence, pause.get_absolute_url(), pause.decided_at or pause.opened_at, detail)
 
 
-@evidence.kind("citation")
 def citations(keys: list[str]) -> Exhibits:
     for citation in Citation.objects.filter(pk__in=evidence.ids(keys)):
         yield (

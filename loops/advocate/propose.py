@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from loops.engine.definitions import store
-from loops.tools import Call, ToolError, catalog, tool
+from loops.tools import Call, ToolError, tool
 from rulings.errors import Refused, suggest
 from rulings.law import book
 from rulings.law.drafts import Draft
@@ -19,7 +19,6 @@ EVERY_LOOP = "*"
 Reference = Annotated[str, Field(max_length=200)]
 
 
-@catalog.register
 @tool(effect="idempotent")
 def propose(
     title: Annotated[str, Field(min_length=1, max_length=filing.LONGEST_TITLE)],

@@ -10,7 +10,6 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import F
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.advocate import detectors
@@ -18,11 +17,9 @@ from loops.advocate.detectors import Decision
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Pause, Reason, Run
-from loops.engine.pauses import pause_decided
 from loops.engine.steps.agent import AgentStep
 from loops.engine.steps.base import every_step
 from loops.engine.steps.tool import ToolStep
-from loops.engine.transitions import run_ended
 from loops.tools.base import ToolError
 from loops.tools.mcp import McpSpec
 from rulings.errors import Refused
@@ -35,13 +32,11 @@ FILED_BY = "Loopcourt"
 LOOK_BACK = 100  # Decisions. One streak can mix calls that waited for different reasons.
 
 
-@receiver(pause_decided)
-def _on_decision(pause_id: int, **kwargs: Any) -> None:
+def weigh_decision(pause_id: int, **kwargs: Any) -> None:
     transaction.on_commit(lambda: _weigh_decisions(pause_id), robust=True)
 
 
-@receiver(run_ended)
-def _on_end(run: Run, **kwargs: Any) -> None:
+def weigh_halt(run: Run, **kwargs: Any) -> None:
     if run.reason == Reason.RULING:
         transaction.on_commit(lambda: _weigh_halts(run.pk), robust=True)
 

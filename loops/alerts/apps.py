@@ -2,10 +2,12 @@ from django.apps import AppConfig
 
 
 class AlertsConfig(AppConfig):
+    """Sends notices to people who are not looking at the console."""
+
     name = "loops.alerts"
 
     def ready(self) -> None:
         from loops.alerts import dispatching
-        from rulings import notices
+        from rulings.notices import NOTICE_SOURCES
 
-        notices.source(dispatching.unreached)
+        NOTICE_SOURCES.add(dispatching.unreached)

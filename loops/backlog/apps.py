@@ -1,11 +1,19 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class BacklogConfig(AppConfig):
+    """Keeps the work that a run could not finish, so that a later run tries it again."""
+
     name = "loops.backlog"
 
     def ready(self) -> None:
-        for module in ["notices", "recording"]:
-            import_module(f"{self.name}.{module}")
+        from loops.backlog import notices, recording
+        from loops.engine.definitions.applying import definition_changed
+        from loops.engine.steps.base import walk_finished
+        from loops.engine.transitions import run_ended
+        from rulings.notices import NOTICE_SOURCES
+
+        NOTICE_SOURCES.add(notices.work_left)
+        walk_finished.connect(recording.record_before_success)
+        run_ended.connect(recording.record_after_giving_up)
+        definition_changed.connect(recording.retry_with_a_new_model)

@@ -14,12 +14,14 @@ from django.utils import timezone
 
 from loops.backlog.models import Leftover
 from loops.engine.models import Body
+from rulings.extensions import Registry
 
 T = TypeVar("T")
 
 FIRST_WAIT, LONGEST_WAIT = timedelta(hours=1), timedelta(days=30)
 
-JOBS: dict[str, "Job"] = {}
+JOBS: Registry["Job"] = Registry("job", named_by="name")
+"""The kinds of work whose failures are kept and tried again."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,6 @@ class Job:
     """Gives the subjects that a call of the second tool finished."""
     fails_the_run: bool = True
     """False where failures are everyday, as with other people's websites. A notice is then enough."""
-
-    def register(self) -> "Job":
-        JOBS[self.name] = self
-        return self
 
     @property
     def leftovers(self) -> QuerySet[Leftover]:

@@ -23,7 +23,6 @@ def _untold(now: datetime) -> QuerySet[Leftover]:
     return Leftover.objects.filter(dismissed=False, run__state=State.SUCCEEDED)
 
 
-@notices.source
 @notices.only_if(_untold)
 def work_left() -> Iterator[Notice]:
     now = timezone.now()

@@ -9,20 +9,17 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.backlog.jobs import JOBS, LONGEST_WAIT, Job, wait_after
 from loops.backlog.models import Leftover
 from loops.engine.definitions import store
-from loops.engine.definitions.applying import definition_changed
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.exits import Failure
 from loops.engine.leases import holding
 from loops.engine.models import Body, Definition, Entry, Run
-from loops.engine.steps.base import Step, every_step, walk_finished
+from loops.engine.steps.base import Step, every_step
 from loops.engine.steps.tool import ToolStep
-from loops.engine.transitions import run_ended
 from loops.engine.values import shorten
 from loops.engine.walk import Walk
 from rulings.formats import count
@@ -44,8 +41,7 @@ class Account:
     """The paths of the calls of the finishing tool that finished nothing."""
 
 
-@receiver(walk_finished)
-def _before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> None:
+def record_before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> None:
     """One subject's failure is kept and the run succeeds. If nothing worked, the cause is shared and the run fails."""
     run = walk.run
     if not (run.is_real and (jobs := _jobs_of(steps))):
@@ -68,16 +64,14 @@ def _before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> None:
         raise Failure(" ".join(said for said, _ in shortfalls), redo=redo)
 
 
-@receiver(run_ended)
-def _after_giving_up(run: Run, **kwargs: Any) -> None:
+def record_after_giving_up(run: Run, **kwargs: Any) -> None:
     if run.gave_up and run.tool_calls and run.is_real and not run.cooperative:
         for account in _accounts(run, _jobs_in_journal(run)):
             account.job.leftovers.filter(subject__in=account.finished).delete()
             _keep(account, run, run.detail, tried=False)
 
 
-@receiver(definition_changed)
-def _after_a_new_model(definition: Definition, **kwargs: Any) -> None:
+def retry_with_a_new_model(definition: Definition, **kwargs: Any) -> None:
     """What one model could not do, the next may, so nothing need rest any longer."""
     if definition.kind == "model":
         Leftover.objects.update(due_at=timezone.now())

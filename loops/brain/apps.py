@@ -1,15 +1,24 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class BrainConfig(AppConfig):
+    """Stores what is known about the market and its leads, and ranks the leads."""
+
     name = "loops.brain"
 
     def ready(self) -> None:
-        from loops.brain.market import MarketSpec
-        from loops.engine.definitions import kinds
+        from loops.brain import ranking, rule_kinds, tools
+        from loops.brain.claims.checks import TracedTo
+        from loops.engine.checks import CHECK_KINDS
+        from loops.engine.definitions.applying import definition_changed
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.feedback.models import people_spoke
+        from rulings.law.rules import RULE_KINDS
+        from rulings.law.signals import law_changed
 
-        kinds.register("market", MarketSpec)
-        for module in ["ranking", "claims.checks"]:
-            import_module(f"{self.name}.{module}")
+        CHECK_KINDS.add(TracedTo)
+        RULE_KINDS.add(rule_kinds.AllowValues, rule_kinds.ForbidValues)
+        BUILT_IN_TOOLS.add(tools.get_market, tools.list_leads, tools.get_lead, tools.get_document, tools.save_document)
+        law_changed.connect(ranking.refresh_if_few)
+        definition_changed.connect(ranking.refresh_for_a_new_market)
+        people_spoke.connect(ranking.rank_what_was_spoken_of)

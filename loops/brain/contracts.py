@@ -9,8 +9,6 @@ from rulings.specs import Spec
 
 T = TypeVar("T")
 
-CONTRACTS: dict[str, type["Contract"]] = {}
-
 Key = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 Quote = Annotated[str, Field(min_length=1, max_length=2000)]
@@ -34,10 +32,6 @@ class Contract(Spec):
     """The fields that a person may correct, each with the type of its value."""
 
     key: Key
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        CONTRACTS[cls.kind] = cls
 
     def filed_under(self) -> tuple[str, str, datetime | None]:
         """The lead it is about, the venue it came from, and when it happened."""
@@ -127,3 +121,6 @@ class Document(Contract):
 
     def filed_under(self) -> tuple[str, str, None]:
         return self.lead or "", "", None
+
+
+CONTRACTS: dict[str, type[Contract]] = {each.kind: each for each in (Company, Lead, Signal, Person, Document)}

@@ -5,16 +5,12 @@ from collections.abc import Collection
 from typing import Any
 
 from django.db import connection, transaction
-from django.dispatch import receiver
 
 from loops.brain.models import RankedUnder, Ranking, Record
 from loops.brain.reading import FACTS, Brain, LeadView, in_batches
-from loops.engine.definitions.applying import definition_changed
 from loops.engine.models import Definition
 from rulings import progress
 from rulings.connections import take_turns
-from rulings.feedback.models import people_spoke
-from rulings.law.signals import law_changed
 
 # Not `bulk_create`, which spent a quarter of a rescoring on preparing values.
 UPSERT = f"""
@@ -55,20 +51,17 @@ def refresh() -> bool:
     return True
 
 
-@receiver(law_changed)
 def refresh_if_few(**kwargs: Any) -> None:
     if not Ranking.objects.order_by()[FEW:].exists():
         refresh()
 
 
-@receiver(definition_changed)
-def _refresh_for_a_new_market(definition: Definition, **kwargs: Any) -> None:
+def refresh_for_a_new_market(definition: Definition, **kwargs: Any) -> None:
     if definition.kind == "market":
         transaction.on_commit(refresh_if_few, robust=True)
 
 
-@receiver(people_spoke)
-def _rank_what_was_spoken_of(about: list[str], **kwargs: Any) -> None:
+def rank_what_was_spoken_of(about: list[str], **kwargs: Any) -> None:
     subjects = (subject.partition(":") for subject in about)
     rank({key for kind, _, key in subjects if kind in ("lead", "company")})
 

@@ -16,6 +16,7 @@ from loops.brain.rule_kinds import ValueRule
 from loops.brain.scoring import Score, Scorer, Weights
 from loops.engine.values import digest
 from rulings.errors import Refused, suggest
+from rulings.extensions import Registry
 from rulings.feedback import taxonomy
 from rulings.feedback.models import Correction, Reading, Verdict
 from rulings.law import book
@@ -24,8 +25,8 @@ from rulings.text import storable
 
 FACTS = ["domain", "industry", "size", "location"]
 
-weight_sources: list[Callable[[], Weights]] = []
-"""A feature that learns weights adds its source at start-up."""
+WEIGHT_SOURCES: Registry[Callable[[], Weights]] = Registry("weight source")
+"""The functions that give learned weights, which take the place of the market's own."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +98,7 @@ class Brain:
     def __init__(self, now: datetime | None = None, weights: Weights | None = None) -> None:
         self.now = now or timezone.now()
         self.market = market.current()
-        learned = {name: weight for source in weight_sources for name, weight in source().items()}
+        learned = {name: weight for source in WEIGHT_SOURCES.values() for name, weight in source().items()}
         self.scorer = Scorer(self.market, {**learned, **(weights or {})}, self.now)
         in_force = ((ruling, ruling.enforced_rule) for ruling in book.current().in_force(self.now).rulings)
         self.rules = [(ruling, rule) for ruling, rule in in_force if isinstance(rule, ValueRule)]

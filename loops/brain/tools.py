@@ -11,21 +11,18 @@ from loops.brain.models import Ranking
 from loops.brain.reading import Brain
 from loops.engine.values import safe_text
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.feedback.models import Note
 
 MOST_SIGNALS = 20
 MOST_NOTES = 20
 
 
-@register
 @tool(effect="read")
 def get_market() -> dict[str, Any]:
     """Who we sell to, the signs we look for, and our competitors, products and offers."""
     return market.current().model_dump(mode="json")
 
 
-@register
 @tool(effect="read")
 def list_leads(search: str = "", limit: Annotated[int, Field(ge=1, le=100)] = 10) -> list[dict[str, Any]]:
     """The best leads, best first. Those that a person or a ruling has ruled out are left out.
@@ -39,7 +36,6 @@ def list_leads(search: str = "", limit: Annotated[int, Field(ge=1, le=100)] = 10
     return [lead.as_json() for lead in brain.leads(keys[:limit])]
 
 
-@register
 @tool(effect="read")
 def get_lead(lead: str) -> dict[str, Any]:
     """One lead, with its latest signals and their quotes, what teammates wrote, and its people and documents.
@@ -59,7 +55,6 @@ def get_lead(lead: str) -> dict[str, Any]:
     }
 
 
-@register
 @tool(effect="read", echoes=True)
 def get_document(key: str) -> dict[str, Any]:
     """A document that was saved earlier."""
@@ -68,7 +63,6 @@ def get_document(key: str) -> dict[str, Any]:
     raise ToolError(f"There is no document '{key}'. get_lead lists those of a lead.")
 
 
-@register
 @tool(effect="idempotent")
 def save_document(key: str, title: str, text: str, call: Call, lead: str | None = None) -> str:
     """Keep a document for later runs. One with the same key is replaced.

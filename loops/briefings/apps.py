@@ -1,11 +1,18 @@
-from importlib import import_module
-
 from django.apps import AppConfig
+from django.db.models.signals import post_save
 
 
 class BriefingsConfig(AppConfig):
+    """Mails the Monday briefings to the team."""
+
     name = "loops.briefings"
 
     def ready(self) -> None:
-        for module in ["links", "mailing", "recipients"]:
-            import_module(f"{self.name}.{module}")
+        from loops.briefings import links, mailing, recipients
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.notices import NOTICE_SOURCES
+        from rulings.people.models import User
+
+        BUILT_IN_TOOLS.add(mailing.send_briefings)
+        NOTICE_SOURCES.add(recipients.going_to_nobody)
+        post_save.connect(links.revoke_with_the_role, sender=User)

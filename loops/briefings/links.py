@@ -5,8 +5,6 @@ from typing import Any
 
 from django.core.signing import Signer
 from django.db.models import F
-from django.db.models.signals import post_save
-from django.dispatch import receiver
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
@@ -57,8 +55,7 @@ def _signature(link: NoteLink) -> str:
     return Signer(salt="note-link").signature(repr([link.pk, link.user.pk, link.user.email, link.lead]))
 
 
-@receiver(post_save, sender=User)
-def _end_with_the_role(instance: User, created: bool, **kwargs: Any) -> None:
+def revoke_with_the_role(instance: User, created: bool, **kwargs: Any) -> None:
     """So that letting someone back in does not bring their old links back."""
     if not created and not instance.has_role(Role.TEAMMATE):
         NoteLink.objects.filter(user=instance).delete()

@@ -18,7 +18,6 @@ from loops.delivery.states import Fate, Handoff
 from loops.engine import runs
 from loops.engine.models import Run
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.errors import Refused
 from rulings.formats import count
 from rulings.people.access import require
@@ -48,7 +47,6 @@ def has_had(user: User, kind: str, week: Week) -> bool:
     return _copies_gone(user, kind, week).exists()
 
 
-@register
 @tool(effect="idempotent", timeout=1800)
 def send_briefings(call: Call, cards_failed: bool = False) -> dict[str, dict[str, str]]:
     """Mail this week's battle cards and dossiers to each recipient who has not had them. Gives what became of each."""

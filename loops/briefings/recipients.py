@@ -70,7 +70,6 @@ def _able(user: User) -> User:
     return user
 
 
-@notices.source
 @notices.only_if(lambda now: store.defined("loop").filter(name=LOOP, disabled_at=None))
 def going_to_nobody() -> Iterator[Notice]:
     loop = store.defined("loop").filter(name=LOOP, disabled_at=None).select_related("current").first()

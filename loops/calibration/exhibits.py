@@ -17,7 +17,6 @@ from rulings.proposals.evidence import Exhibit
 Exhibits = Iterator[tuple[str, Exhibit]]
 
 
-@evidence.kind("verdict")
 def verdicts(keys: list[str]) -> Exhibits:
     found = Verdict.objects.filter(pk__in=evidence.ids(keys)).select_related("note")
     names = _names(found)
@@ -27,7 +26,6 @@ def verdicts(keys: list[str]) -> Exhibits:
         yield str(verdict.pk), Exhibit(said, f"/leads/{quote(lead)}/", verdict.at, _quoted(verdict.note))
 
 
-@evidence.kind("note")
 def notes(keys: list[str]) -> Exhibits:
     found = Note.objects.filter(pk__in=evidence.ids(keys))
     names = _names(found)
@@ -37,7 +35,6 @@ def notes(keys: list[str]) -> Exhibits:
         yield str(note.pk), Exhibit(said, f"/leads/{quote(lead)}/", note.at, _quoted(note))
 
 
-@evidence.kind("venue")
 def venues(keys: list[str]) -> Exhibits:
     for venue in Venue.objects.all():
         if venue.name in keys:
@@ -45,7 +42,6 @@ def venues(keys: list[str]) -> Exhibits:
             yield venue.name, Exhibit(said, f"/venues/{venue}/", venue.swept_at)
 
 
-@evidence.kind("calibration")
 def calibrations(keys: list[str]) -> Exhibits:
     for each in Calibration.objects.filter(pk__in=evidence.ids(keys)):
         said = f"Calibration {each.pk} is {each.state}"

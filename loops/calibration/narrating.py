@@ -17,7 +17,6 @@ from loops.engine.models import Body, Entry, Run
 from loops.engine.values import digest, safe_text
 from loops.packs import installing
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.errors import Refused
 
 LOOP = "narrate-week"
@@ -40,7 +39,7 @@ def _answered(call: Body) -> list[str]:
     return [call.arguments["sunday"]] if call.arguments["text"] or replies.exists() else []
 
 
-Job(
+NARRATING = Job(
     "narrate",
     noun="Sunday note",
     verb="narrated",
@@ -49,7 +48,7 @@ Job(
     taken=lambda call: [call.arguments["sunday"]],
     finished_by="record_narration",
     finished=_answered,
-).register()
+)
 
 
 def start(report: Report) -> None:
@@ -74,7 +73,6 @@ def telling(report: Report) -> Telling | None:
     return None
 
 
-@register
 @tool(effect="read")
 def get_sunday_note(sunday: date) -> dict[str, str]:
     """One week's computed report as text, and the version of it that this is."""
@@ -85,7 +83,6 @@ def get_sunday_note(sunday: date) -> dict[str, str]:
     return {"text": text, "version": _version(report)}
 
 
-@register
 @tool(effect="idempotent")
 def record_narration(sunday: date, version: str, text: str, call: Call, failure: str = "") -> str:
     """Keep a narration if every number, date and name in it is in the report, or else why there is none."""

@@ -8,7 +8,6 @@ from rulings.formats import count
 from rulings.notices import Notice, Severity
 
 
-@notices.source
 @notices.only_if(lambda now: Calibration.objects.pending())
 def pending() -> Iterator[Notice]:
     found = Calibration.objects.pending().aggregate(number=Count("*"), since=Min("made_at"))

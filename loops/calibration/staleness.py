@@ -4,8 +4,6 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from django.db import transaction
-from django.db.models.signals import post_save
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.brain.reading import Brain
@@ -15,9 +13,8 @@ from loops.calibration.evidence import kind_of, parts_of
 from loops.calibration.models import Calibration
 from loops.calibration.rule_kinds import Policy
 from rulings.connections import take_turns
-from rulings.feedback.models import Correction, Verdict, people_spoke
+from rulings.feedback.models import Correction, Verdict
 from rulings.law import book
-from rulings.law.signals import law_changed
 
 
 def reason(calibration: Calibration, standing: Standing, policy: Policy, standing_verdicts: Container[str]) -> str:
@@ -41,21 +38,18 @@ def reason(calibration: Calibration, standing: Standing, policy: Policy, standin
     return ""
 
 
-@receiver(people_spoke)
-def _after_people_spoke(about: list[str], **kwargs: Any) -> None:
+def supersede_after_feedback(about: list[str], **kwargs: Any) -> None:
     if Calibration.objects.pending().exists():
         keys = {subject.partition(":")[2] for subject in about}
         _supersede_the_stale({*keys, *map(Brain().resolve, keys)})
 
 
-@receiver(post_save, sender=Correction)
-def _after_a_merge(instance: Correction, **kwargs: Any) -> None:
+def supersede_after_a_merge(instance: Correction, **kwargs: Any) -> None:
     if instance.field == "merged_into":
-        _after_people_spoke([instance.about])
+        supersede_after_feedback([instance.about])
 
 
-@receiver(law_changed)
-def _after_a_ruling(**kwargs: Any) -> None:
+def supersede_after_a_ruling(**kwargs: Any) -> None:
     _supersede_the_stale(set())
 
 

@@ -3,17 +3,14 @@
 from typing import Any
 
 from django.db import transaction
-from django.dispatch import receiver
 
 from loops.calibration import control, cycle, narrating, reporting
 from loops.calibration.cycle import Outcome
 from loops.calibration.models import Calibration
 from loops.calibration.sentences import sentence
-from loops.engine.definitions.applying import definition_changed
 from loops.engine.models import Definition
 from loops.packs import installing
 from loops.tools import tool
-from loops.tools.catalog import register
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
@@ -61,22 +58,19 @@ def waiting(outcome: Outcome) -> list[dict[str, Any]]:
     return sorted(short, key=lambda each: -counted[str(each["parameter"])].verdicts)
 
 
-@register
 @tool(effect="idempotent", timeout=600)
 def review_calibrations() -> dict[str, list[str]]:
     """Judge the changes of weights that are on probation: keep each, walk it back, or wait for more verdicts."""
     return _in_words(cycle.damp())
 
 
-@register
 @tool(effect="idempotent", timeout=600)
 def calibrate() -> dict[str, list[str]]:
     """Judge the changes on probation, then work out which weights the verdicts would move."""
     return _in_words(hold())
 
 
-@receiver(definition_changed)
-def _install_with_the_first_venue(definition: Definition, **kwargs: Any) -> None:
+def install_with_the_first_venue(definition: Definition, **kwargs: Any) -> None:
     if definition.kind == "venue":
         had = Definition.objects.filter(kind="loop", name__in=LOOPS).values_list("name", flat=True)
         for name in sorted(set(LOOPS) - set(had)):  # One that the owner has removed stays removed.

@@ -16,7 +16,7 @@ from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Run
 from loops.tools import Call, tool
 from loops.tools.base import NothingHappened, OutcomeUnknown
-from loops.tools.catalog import register
+from rulings.extensions import Registry
 from rulings.formats import duration
 
 LONGEST = 3600  # Seconds.
@@ -29,11 +29,10 @@ class Workplace(NamedTuple):
     access: Access
 
 
-workplaces: list[Callable[[Call], AbstractContextManager[Workplace] | None]] = []
-"""A feature that gives commands a folder to work in adds its finder at start-up."""
+WORKPLACES: Registry[Callable[[Call], AbstractContextManager[Workplace] | None]] = Registry("workplace")
+"""The functions that may give a command a folder to work in. The first to answer wins."""
 
 
-@register
 @tool(effect="once", timeout=2 * LONGEST + 60, asks=unless_sandboxed, echoes=True)  # A copy may need its setup first.
 def command(run: Script, call: Call, seconds: Annotated[int, Field(ge=1, le=LONGEST)] = 600) -> dict[str, Any]:
     """Run a shell command in a sandbox, and give its exit code and its output.
@@ -42,7 +41,7 @@ def command(run: Script, call: Call, seconds: Annotated[int, Field(ge=1, le=LONG
         run: For /bin/sh. It starts in the working copy, or else in an empty folder.
         seconds: After this long it is ended, with the exit code 124.
     """
-    with next(filter(None, (find(call) for find in workplaces)), None) or _empty_folder(call) as place:
+    with next(filter(None, (find(call) for find in WORKPLACES.values())), None) or _empty_folder(call) as place:
         ran = seen_out(run, place, seconds, call)
     return {"exit_code": ran.exit_code, "output": ran.output}
 

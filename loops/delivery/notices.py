@@ -35,7 +35,6 @@ def _troubles() -> dict[str, list[Delivery]]:
     return found
 
 
-@notices.source
 @notices.only_if(lambda now: Delivery.objects.filter(dismissed=False))
 def troubled_mail() -> Iterator[Notice]:
     for key, mails in _troubles().items():

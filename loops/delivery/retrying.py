@@ -8,14 +8,12 @@ from typing import Any
 
 from django.db.models import TextField, Value
 from django.db.models.functions import Concat
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.delivery import sending
 from loops.delivery.models import Deliveries, Delivery
 from loops.delivery.states import Handoff
 from loops.engine.models import Run
-from loops.engine.transitions import run_ended
 from loops.tools.base import TryLater
 
 
@@ -40,8 +38,7 @@ def wait_for(mails: Iterable[Delivery]) -> None:
         raise TryLater(f"Mail is waiting to be tried again. {why}", at)
 
 
-@receiver(run_ended)
-def _stop_with_the_run(run: Run, **kwargs: Any) -> None:
+def stop_with_the_run(run: Run, **kwargs: Any) -> None:
     if run.gave_up or run.refusals or run.handled:  # Any other run has waited for its mail.
         _give_up(Delivery.objects.filter(run=run.pk), "Its run ended before the next try.")
 

@@ -6,12 +6,10 @@ from loops.delivery import ledger, retrying, sending
 from loops.delivery.models import Kind
 from loops.delivery.states import Handoff
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 
 SENT: dict[str, bool] = {Handoff.ACCEPTED: True, Handoff.OUTBOX: False}
 
 
-@register
 @tool(effect="idempotent", timeout=240)
 def send_mail(
     to: Annotated[str, Field(max_length=1000)],

@@ -1,31 +1,61 @@
-from importlib import import_module
-
 from django.apps import AppConfig
-from django.utils.module_loading import autodiscover_modules
-
-from rulings.discovery import import_all
-
-
-def find_extensions() -> None:
-    """The engine's own step kinds, then what every app keeps in modules of these names."""
-    import_all("loops.engine.steps")
-    autodiscover_modules("rule_kinds", "steps", "tools")
 
 
 class EngineConfig(AppConfig):
+    """Runs loops: their definitions, steps and journal, and the admission of each call."""
+
     name = "loops.engine"
 
     def ready(self) -> None:
         from loops.budgets.spec import BudgetSpec
-        from loops.engine.definitions import kinds
+        from loops.engine import checks, law, notices, questions, rule_kinds
+        from loops.engine.checks import CHECK_KINDS
+        from loops.engine.definitions.kinds import KINDS
         from loops.engine.definitions.loop import LoopSpec
+        from loops.engine.steps import agent, branch, call, for_each, generate, repeat, tool, transform, wait
+        from loops.engine.steps.base import STEP_KINDS
         from loops.providers.spec import ModelSpec
+        from loops.tools.catalog import BUILT_IN_TOOLS
         from loops.tools.mcp import McpSpec
+        from loops.tools.web import HOST_GUARDS
+        from rulings.law.rules import RULE_KINDS
+        from rulings.law.signals import law_changed
+        from rulings.notices import NOTICE_SOURCES
 
-        kinds.register("loop", LoopSpec)
-        kinds.register("model", ModelSpec)
-        kinds.register("budget", BudgetSpec)
-        kinds.register("mcp", McpSpec)
-        for module in ["law", "notices", "questions"]:
-            import_module(f"{self.name}.{module}")
-        find_extensions()
+        KINDS.add(loop=LoopSpec, model=ModelSpec, budget=BudgetSpec, mcp=McpSpec)
+        STEP_KINDS.add(
+            agent.AgentStep,
+            generate.GenerateStep,
+            branch.BranchStep,
+            branch.DecideStep,
+            call.CallStep,
+            for_each.ForEachStep,
+            tool.ToolStep,
+            repeat.RepeatStep,
+            transform.TransformStep,
+            wait.WaitStep,
+        )
+        CHECK_KINDS.add(
+            checks.Expect,
+            checks.Equals,
+            checks.Contains,
+            checks.Lacks,
+            checks.Fits,
+            checks.Called,
+            checks.NotCalled,
+            checks.AtMost,
+            checks.Ends,
+        )
+        RULE_KINDS.add(rule_kinds.SpendCap, rule_kinds.RateLimit)
+        BUILT_IN_TOOLS.add(questions.ask_user)
+        NOTICE_SOURCES.add(
+            notices.open_pauses,
+            notices.unacknowledged_halts,
+            notices.budgets_near_their_cap,
+            notices.budgets_too_small_for_a_call,
+            notices.models_near_their_shutdown,
+            notices.everything_is_stopped,
+            notices.silent_processes,
+        )
+        HOST_GUARDS.add(law.keep_away_from_forbidden_hosts)
+        law_changed.connect(law.judge_waiting_runs_afresh)

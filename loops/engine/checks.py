@@ -25,9 +25,11 @@ from loops.engine.values import as_text, matches, same, shorten
 from loops.tools.schemas import conform
 from rulings import expressions, formats
 from rulings.errors import suggest
+from rulings.extensions import Registry
 from rulings.specs import Known, Spec
 
-CHECK_KINDS: dict[str, type["Check"]] = {}
+CHECK_KINDS: Registry[type["Check"]] = Registry("check kind", named_by="kind")
+"""The kinds of check that a `repeat` step, a loop or an eval can ask for."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ class Subject:
 
 
 class Check(Spec):
-    """To add a kind, subclass this with `kind` set and a field of that same name, and import it at start-up."""
+    """To add a kind, subclass this with `kind` set and a field of that same name, and add it to `CHECK_KINDS`."""
 
     kind: ClassVar[str]
 
@@ -86,10 +88,6 @@ class Check(Spec):
     """What to report when it fails, in place of the usual reason."""
     mandatory: bool = True
     """With false, a failure is only counted."""
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        CHECK_KINDS[cls.kind] = cls
 
     @abstractmethod
     def faults(self, subject: Subject) -> Iterator[str]:

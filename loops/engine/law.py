@@ -3,13 +3,11 @@
 from typing import Any
 
 from django.db import transaction
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.engine import transitions
 from loops.engine.models import Run, State
 from loops.providers.spec import ModelSpec
-from loops.tools import web
 from loops.tools.base import Call, ToolError
 from rulings.law import book
 from rulings.law.citations import cite
@@ -17,7 +15,6 @@ from rulings.law.judging import Finding
 from rulings.law.kinds import ForbidHost
 from rulings.law.models import Ruling
 from rulings.law.rules import Attempt
-from rulings.law.signals import law_changed
 
 USUAL_ADDRESSES = {"openai": "https://api.openai.com", "anthropic": "https://api.anthropic.com"}
 
@@ -63,15 +60,13 @@ def against_host(attempt: Attempt) -> Finding | None:
     return None
 
 
-@web.guard
-def _keep_away_from_forbidden_hosts(host: str, call: Call | None) -> None:
+def keep_away_from_forbidden_hosts(host: str, call: Call | None) -> None:
     """Admission saw only the first address, and a redirect can lead anywhere."""
     if call:
         check_host(host, call)
 
 
-@receiver(law_changed)
-def _judge_waiting_runs_afresh(**kwargs: Any) -> None:
+def judge_waiting_runs_afresh(**kwargs: Any) -> None:
     """So that nobody is asked to approve what is now forbidden, and nothing waits on a ruling that is gone."""
     for waiting in Run.objects.filter(state__in=[State.WAITING, State.RUNNING]).order_by("pk").only("ancestors"):
         with transaction.atomic():

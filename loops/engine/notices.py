@@ -28,7 +28,6 @@ ASKS = {
 }
 
 
-@notices.source
 def open_pauses() -> Iterator[Notice]:
     rows = Pause.objects.open().values_list("pk", "kind", "tool", "opened_at", "run_id", "run__loop__name", "args")
     for pk, kind, tool, since, run_id, loop, args in rows:
@@ -39,7 +38,6 @@ def open_pauses() -> Iterator[Notice]:
         yield Notice(f"pause:{pk}", Severity.ATTENTION, sentence, f"/approvals/{pk}/", since, detail, alert=stage)
 
 
-@notices.source
 def unacknowledged_halts() -> Iterator[Notice]:
     groups = Run.objects.unacknowledged().values_list("loop__name", "reason").order_by()
     for loop, reason, runs, since, latest in groups.annotate(Count("pk"), Min("ended_at"), Max("pk")):
@@ -49,7 +47,6 @@ def unacknowledged_halts() -> Iterator[Notice]:
         yield Notice(f"halt:{loop}:{reason}", told.severity, sentence, link, since, detail, runs, stage)
 
 
-@notices.source
 def budgets_near_their_cap() -> Iterator[Notice]:
     for standing in standings(timezone.now()):
         cap, name, since = standing.tightest, standing.budget.name, standing.starts_at
@@ -62,7 +59,6 @@ def budgets_near_their_cap() -> Iterator[Notice]:
         yield Notice(f"budget:{name}", severity, sentence, "/budgets/", since, str(cap), alert=stage)
 
 
-@notices.source
 @notices.only_if(lambda now: Run.objects.filter(state=State.HALTED, reason=Reason.BUDGET))
 def budgets_too_small_for_a_call() -> Iterator[Notice]:
     """A call that could pass the cap is turned away however little is spent, and that holds its loop's schedule too."""
@@ -82,7 +78,6 @@ def retiring_models() -> list[tuple[ModelSpec, Retirement]]:
     return sorted(found, key=lambda each: each[1].on)
 
 
-@notices.source
 def models_near_their_shutdown() -> Iterator[Notice]:
     for model, retirement in retiring_models():
         if (left := retirement.on - timezone.localdate()) <= SHUTDOWN_NOTICE:
@@ -99,14 +94,12 @@ def models_near_their_shutdown() -> Iterator[Notice]:
             )
 
 
-@notices.source
 @notices.only_if(lambda now: StopSwitch.objects.all())
 def everything_is_stopped() -> Iterator[Notice]:
     for switch in StopSwitch.objects.all():
         yield Notice("stop:everything", Severity.ATTENTION, str(switch), "/", switch.at, "No call can start.")
 
 
-@notices.source
 def silent_processes() -> Iterator[Notice]:
     now, pulses = timezone.now(), dict(Pulse.objects.values_list("job", "at"))
     # Each process writes its own pulse. One notice is enough: when both are silent, the whole console is down.

@@ -2,12 +2,10 @@
 
 from loops.engine.models import Pause
 from loops.tools import Call, tool
-from loops.tools.catalog import register
 
 ASK_USER = "ask_user"
 
 
-@register
 @tool(effect="read")
 def ask_user(question: str, call: Call) -> str:
     """Ask the person in charge a question, and wait for their answer."""

@@ -3,21 +3,19 @@ from pydantic import Field
 
 
 class EvalsConfig(AppConfig):
-    """It adds a field to the engine's `loop` kind, so it comes after the engine in INSTALLED_APPS."""
+    """Tests loops against cases, scores their real runs, and tries a new version beside the current one."""
 
     name = "loops.evals"
 
     def ready(self) -> None:
         from loops.engine.checks import ScoredChecks
-        from loops.engine.definitions import kinds
+        from loops.engine.definitions.kinds import KINDS, add_fields
         from loops.engine.transitions import run_ended
-        from loops.evals import judging, scores, trials
-        from loops.evals.spec import EvalSpec
-        from rulings import notices
+        from loops.evals import judging, scores, spec, trials
+        from rulings.notices import NOTICE_SOURCES
 
-        kinds.register("eval", EvalSpec)
-        kinds.extend("loop", checks=(ScoredChecks, Field([], description="Every real run is scored on these.")))
+        KINDS.add(eval=spec.EvalSpec)
+        add_fields("loop", checks=(ScoredChecks, Field([], description="Every real run is scored on these.")))
+        NOTICE_SOURCES.add(scores.undismissed, trials.undecided)
         run_ended.connect(judging.judge_ended)
         run_ended.connect(scores.score_ended)
-        notices.source(scores.undismissed)
-        notices.source(trials.undecided)

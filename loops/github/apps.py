@@ -1,16 +1,24 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class GitHubConfig(AppConfig):
+    """Reads and writes the issues, pull requests and checks of a repository that is on GitHub."""
+
     name = "loops.github"
 
     def ready(self) -> None:
         from loops.engine.definitions.applying import definition_changed
-        from loops.github import forge, webhooks
+        from loops.github import forge, tools, webhooks
         from loops.repos.forges import FORGES
+        from loops.tools.catalog import BUILT_IN_TOOLS
 
-        FORGES.append(forge.find)
+        BUILT_IN_TOOLS.add(
+            tools.github_list,
+            tools.github_read,
+            tools.github_logs,
+            tools.github_comment,
+            tools.github_label,
+            tools.github_open_pull,
+        )
+        FORGES.add(forge.find)
         definition_changed.connect(webhooks.forget_removed)
-        import_module(f"{self.name}.tools")

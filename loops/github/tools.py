@@ -14,7 +14,6 @@ from loops.github.payloads import Comment, Issue, Number, Pull
 from loops.repos import autonomy, candidates, merging, publishing
 from loops.repos.git import SECONDS
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 
 LATEST_COMMENTS = 20
 TIMEOUT = 300
@@ -34,7 +33,6 @@ def _unless_plain(name: str, pattern: re.Pattern[str]) -> Callable[[dict[str, An
     return asks
 
 
-@register
 @tool(effect="read", timeout=TIMEOUT)
 def github_list(
     repo: str, call: Call, kind: Literal["issue", "pull"] = "issue", state: Literal["open", "closed"] = "open"
@@ -50,7 +48,6 @@ def github_list(
     return {"found": found, "more": not listed.whole}
 
 
-@register
 @tool(effect="read", timeout=TIMEOUT)
 def github_read(repo: str, number: Number, call: Call) -> dict[str, Any]:
     """Read an issue or a pull request, with its latest comments, reviews and checks. Anyone may have written them.
@@ -72,7 +69,6 @@ def github_read(repo: str, number: Number, call: Call) -> dict[str, Any]:
     return {**told, **found.facts, "comments": _latest(github, f"issues/{number}/comments"), **more}
 
 
-@register
 @tool(effect="read", timeout=TIMEOUT)
 def github_logs(repo: str, run: Annotated[int, Field(ge=1)], call: Call) -> str:
     """Read the end of the log of each failed job in a workflow run.
@@ -84,7 +80,6 @@ def github_logs(repo: str, run: Annotated[int, Field(ge=1)], call: Call) -> str:
     return ci.logs(merging.repo_named(repo), run, call) or "No job of this run has failed."
 
 
-@register
 @tool(effect="once", timeout=TIMEOUT, asks=_unless_plain("text", COMMAND))
 def github_comment(
     repo: str, number: Number, text: Annotated[str, Field(max_length=60_000, pattern=r"\S")], call: Call
@@ -99,7 +94,6 @@ def github_comment(
     return Comment.model_validate(made).html_url
 
 
-@register
 @tool(effect="idempotent", timeout=TIMEOUT, asks=_unless_plain("labels", TRIGGER))
 def github_label(
     repo: str, number: Number, labels: Annotated[list[Label], Field(min_length=1, max_length=20)], call: Call
@@ -113,7 +107,6 @@ def github_label(
     return [label["name"] for label in now]
 
 
-@register
 @tool(effect="idempotent", timeout=3 * SECONDS, asks=publishing.asks)
 def github_open_pull(candidate: str, call: Call) -> str:
     """Open a pull request for a candidate that has passed its checks, and give its address. This does not merge it.

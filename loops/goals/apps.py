@@ -1,10 +1,17 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class GoalsConfig(AppConfig):
+    """Keeps the work ledger: goals, the checks that close them, and what blocks what."""
+
     name = "loops.goals"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.report")
+        from loops.engine.steps.base import STEP_KINDS
+        from loops.goals import report, steps, tools
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.notices import NOTICE_SOURCES
+
+        STEP_KINDS.add(steps.NextGoalStep, steps.ConfirmCheckStep)
+        BUILT_IN_TOOLS.add(tools.read_ledger, tools.add_goal, tools.link_goals, tools.note_goal)
+        NOTICE_SOURCES.add(report.high_upkeep, report.handed_back)

@@ -112,7 +112,6 @@ def acknowledge_upkeep(by: User) -> None:
         log(by, "acknowledged the ledger's upkeep")
 
 
-@notices.source
 @notices.only_if(lambda now: Job.objects.filter(warns=True))
 def high_upkeep() -> Iterator[Notice]:
     if len(times := list(Job.objects.filter(warns=True).values_list("began_at", flat=True))) >= 2:
@@ -121,7 +120,6 @@ def high_upkeep() -> Iterator[Notice]:
         yield Notice("ledger:upkeep", Severity.S1, sentence, "/ledger/report/", times[1], fix)
 
 
-@notices.source
 @notices.only_if(lambda now: Node.objects.exclude(handed_back=""))
 def handed_back() -> Iterator[Notice]:
     for goal in Node.objects.exclude(handed_back="").defer("notes", "input", "extra"):

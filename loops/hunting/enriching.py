@@ -48,7 +48,7 @@ FETCHING = Job(
     finished_by="read_lead_site",
     finished=_lead_of,
     fails_the_run=False,
-).register()
+)
 READING = Job(
     "read-sites",
     noun="home page",
@@ -58,7 +58,7 @@ READING = Job(
     taken=_lead_of,
     finished_by="record_lead_facts",
     finished=_lead_of,
-).register()
+)
 
 
 class Site(NamedTuple):

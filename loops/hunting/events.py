@@ -11,14 +11,12 @@ from loops.engine.definitions import store
 from loops.hunting import sweeping
 from loops.hunting.spec import VenueSpec
 from loops.tools import tool
-from loops.tools.catalog import register
 
 TYPES = ("funding", "leadership")
 MOST_READ = 5000
 MOST_EVENTS = 100
 
 
-@register
 @tool(effect="read")
 def news_venues() -> list[str]:
     """The venues that may carry news, due or not: all that are fetched, but for job boards and the retired."""
@@ -27,7 +25,6 @@ def news_venues() -> list[str]:
     return [venue.name for venue in fetched if venue.name in active]
 
 
-@register
 @tool(effect="read")
 def recent_events(days: Annotated[int, Field(ge=1, le=90)] = 7) -> list[dict[str, Any]]:
     """The latest funding rounds and appointments, each with its headline. `lead` is null if it names no company."""

@@ -40,7 +40,7 @@ READING = Job(
     taken=lambda call: [item["id"] for item in call.result],
     finished_by="record_item_reading",
     finished=lambda call: [call.arguments["item"]] if call.arguments["reading"] else [],
-).register()
+)
 
 
 class Finding(NamedTuple):

@@ -7,7 +7,7 @@ from datetime import datetime
 from loops.brain.reading import in_batches
 from loops.engine.values import digest, safe_text
 from loops.hunting.models import Item
-from loops.hunting.sources import Found
+from loops.hunting.sources.base import Found
 from loops.hunting.spec import VenueSpec
 from loops.tools.markup import one_line
 from rulings.keeping.tombstones import ERASED, Erased, erased

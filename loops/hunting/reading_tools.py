@@ -15,7 +15,6 @@ from loops.hunting.models import Item
 from loops.hunting.phrases import find_quote
 from loops.packs import installing
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from loops.tools.feeds import matching
 from rulings.connections import take_turns
 
@@ -36,7 +35,6 @@ class Proposal(BaseModel):
     quote: str
 
 
-@register
 @tool(effect="read")
 def unread_items(limit: Limit = 20) -> list[dict[str, Any]]:
     """Items that matched a signal family and wait for a model: the newest first, and those that have failed last."""
@@ -44,7 +42,6 @@ def unread_items(limit: Limit = 20) -> list[dict[str, Any]]:
     return [{"id": item.pk, "title": item.title[:1000], "text": shorten(item.text, LONGEST_TEXT)} for item in items]
 
 
-@register
 @tool(effect="idempotent")
 def record_item_reading(item: int, reading: Reading | None, call: Call) -> dict[str, Any]:
     """Add a pain band and a company to an item's signals, as far as its own text bears them out.
@@ -79,14 +76,12 @@ def _add(item: Item, reading: Reading, run: int) -> list[dict[str, Any]]:
     return [signal.model_dump(include={"type", "band", "lead"}) for signal, _ in changed]
 
 
-@register
 @tool(effect="read")
 def leads_to_enrich(limit: Limit = 10) -> list[str]:
     """The keys of the best leads whose own site is known, and has not been read in 30 days or is to be tried again."""
     return enriching.due(limit, by_model=installing.has_a_model())
 
 
-@register
 @tool(effect="idempotent")
 def read_lead_site(lead: str, call: Call) -> dict[str, str]:
     """Fetch a lead's home page, keep it as a document, and record the facts that it states plainly.
@@ -98,7 +93,6 @@ def read_lead_site(lead: str, call: Call) -> dict[str, str]:
     return {"name": view.name, "text": shorten(enriching.read_site(view, call), 2 * LONGEST_TEXT)}
 
 
-@register
 @tool(effect="idempotent")
 def record_lead_facts(lead: str, facts: Annotated[list[Proposal], Field(max_length=10)], call: Call) -> list[str]:
     """Record the facts whose quote is in the lead's home page and whose value is in their quote. Gives their fields.

@@ -3,7 +3,7 @@ from typing import Self
 from httpx2 import URL, InvalidURL
 from pydantic import Field, field_validator, model_validator
 
-from loops.hunting.sources import SOURCES, Source
+from loops.hunting.sources.base import VENUE_SOURCES, Source
 from rulings.errors import suggest
 from rulings.specs import NamedSpec, invalid
 
@@ -11,7 +11,7 @@ from rulings.specs import NamedSpec, invalid
 class VenueSpec(NamedSpec):
     """A place to look for signs that a company is about to buy."""
 
-    source: str = Field(json_schema_extra=lambda schema: schema.update(enum=[*sorted(SOURCES)]))
+    source: str = Field(json_schema_extra=lambda schema: schema.update(enum=[*sorted(VENUE_SOURCES)]))
     """The kind of place that it is."""
     url: str | None = Field(None, max_length=2000)
     """A feed, an API address, or the public page of a board, a search or a community."""
@@ -23,8 +23,8 @@ class VenueSpec(NamedSpec):
     @field_validator("source")
     @classmethod
     def _is_a_source(cls, source: str) -> str:
-        if source.lower() not in SOURCES:
-            raise ValueError(f"There is no source '{source}'. {suggest(source, SOURCES)}")
+        if source.lower() not in VENUE_SOURCES:
+            raise ValueError(f"There is no source '{source}'. {suggest(source, VENUE_SOURCES)}")
         return source.lower()
 
     @field_validator("url")
@@ -42,7 +42,7 @@ class VenueSpec(NamedSpec):
 
     @property
     def reader(self) -> Source:
-        return SOURCES[self.source]
+        return VENUE_SOURCES[self.source]
 
     @property
     def channel(self) -> str:

@@ -16,7 +16,6 @@ from loops.hunting import finding, health, listings, venues, visits
 from loops.hunting.models import Venue
 from loops.packs import installing
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings import progress
 from rulings.errors import Refused
 from rulings.people.access import require
@@ -69,7 +68,6 @@ def _prepare(by: User, names: Sequence[str] | None) -> dict[str, Any]:
     return {"venues": list(names or sweepable)}
 
 
-@register
 @tool(effect="read")
 def venues_to_sweep(names: list[str]) -> list[str]:
     """The named venues that are not retired, or with no names, those that are due."""
@@ -77,7 +75,6 @@ def venues_to_sweep(names: list[str]) -> list[str]:
     return [each.name for each in active() if (each.name in wanted if wanted else each.due_at <= timezone.now())]
 
 
-@register
 @tool(effect="idempotent", timeout=listings.MOST_SECONDS + 360)
 def sweep_venue(name: str, call: Call) -> dict[str, Any]:
     """Fetch a venue, store its new items and find their signals."""
@@ -88,7 +85,6 @@ def sweep_venue(name: str, call: Call) -> dict[str, Any]:
     return {"venue": name, **{field: getattr(sweep, field) for field in ["items", "new", "signals", "may_have_missed"]}}
 
 
-@register
 @tool(effect="idempotent")
 def finish_sweep() -> list[str]:
     """Bring the venues' health up to date, and queue any reading and enriching. Gives the ids of those runs."""

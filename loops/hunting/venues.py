@@ -17,10 +17,10 @@ from loops.engine.law import against_host
 from loops.engine.models import Definition
 from loops.hunting import finding, listings
 from loops.hunting.models import Item, Venue
-from loops.hunting.sources import SOURCES
+from loops.hunting.sources.base import VENUE_SOURCES
 from loops.hunting.spec import VenueSpec, web_address
 from loops.packs import installing
-from loops.tools import Call, web
+from loops.tools import Call
 from rulings import formats
 from rulings.connections import take_turns
 from rulings.errors import Refused
@@ -52,7 +52,7 @@ def guess(url: str) -> VenueSpec:
         address = web_address(url if "://" in url else f"https://{url.strip()}")
     except ValueError as error:
         raise Refused(str(error)) from None
-    claims = ((source.name, name) for source in SOURCES.values() if (name := source.claims(address)))
+    claims = ((source.name, name) for source in VENUE_SOURCES.values() if (name := source.claims(address)))
     source, words = next(claims, ("feed", address.host.removeprefix("www.").replace(".", " ")))
     name = slugify(words)[:56].strip("-_") or source
     taken = set(Definition.objects.filter(kind="venue").values_list("name", flat=True))
@@ -76,8 +76,7 @@ def preview(spec: VenueSpec) -> Preview:
     return Preview(found, finding.would_find(found), listing.cut_short)
 
 
-@web.guard
-def _preview_only_what_a_sweep_may_fetch(host: str, call: Call | None) -> None:
+def preview_only_what_a_sweep_may_fetch(host: str, call: Call | None) -> None:
     """A preview is no run, so the engine does not judge it."""
     if _previewing.get():
         attempt = Attempt(timezone.now(), ("sweep",), (), "sweep_venue", address=host)

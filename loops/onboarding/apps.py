@@ -1,10 +1,20 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class OnboardingConfig(AppConfig):
+    """Lets the owner define their market, and drafts one from their website and answers."""
+
     name = "loops.onboarding"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.tools")
+        from loops.brain.market import MarketSpec
+        from loops.engine.definitions.kinds import KINDS
+        from loops.onboarding import plans, tools
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.notices import NOTICE_SOURCES
+
+        KINDS.add(market=MarketSpec)
+        BUILT_IN_TOOLS.add(
+            tools.suggest_answers, tools.check_outline, tools.keep_outline, tools.searches_to_try, tools.try_search
+        )
+        NOTICE_SOURCES.add(plans.waiting_for_review)

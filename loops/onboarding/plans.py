@@ -118,7 +118,6 @@ def untried(plan: Plan) -> dict[int, searches.Search]:
     return {at: each for at, each in enumerate(searches.built_from(market_of(plan))) if each.url not in tried}
 
 
-@notices.source
 @notices.only_if(lambda now: Plan.objects.filter(closed_at=None, revision__gt=0))
 def waiting_for_review() -> Iterator[Notice]:
     for since in Plan.objects.filter(closed_at=None, revision__gt=0).values_list("changed_at", flat=True)[:1]:

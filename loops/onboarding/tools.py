@@ -14,14 +14,12 @@ from loops.onboarding import plans
 from loops.onboarding.models import Plan
 from loops.onboarding.outlines import Outline
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.connections import take_turns
 from rulings.specs import in_one_line
 
 LONGEST_SUGGESTION = 1000
 
 
-@register
 @tool(effect="idempotent")
 @transaction.atomic
 def suggest_answers(call: Call, answers: dict[str, str] | None = None, site_error: str | None = None) -> int:
@@ -33,7 +31,6 @@ def suggest_answers(call: Call, answers: dict[str, str] | None = None, site_erro
     return len(plan.suggestions)
 
 
-@register
 @tool(effect="read")
 def check_outline(outline: dict[str, Any]) -> str:
     """What keeps an outline from being a market and its rulings. Empty if nothing does."""
@@ -46,7 +43,6 @@ def check_outline(outline: dict[str, Any]) -> str:
     return ""
 
 
-@register
 @tool(effect="idempotent")
 @transaction.atomic
 def keep_outline(outline: dict[str, Any], call: Call) -> str:
@@ -61,14 +57,12 @@ def keep_outline(outline: dict[str, Any], call: Call) -> str:
     return "A draft is ready to review at /welcome/."
 
 
-@register
 @tool(effect="read")
 def searches_to_try(plan: int) -> list[int]:
     """The numbers of a draft market's searches that have not been tried."""
     return list(plans.untried(_drafted(plan)))
 
 
-@register
 @tool(effect="idempotent", timeout=90)
 def try_search(plan: int, number: int, call: Call) -> dict[str, Any]:
     """Fetch the first page of one of those searches, and note whether it could be read. No item is stored."""

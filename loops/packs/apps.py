@@ -2,6 +2,8 @@ from django.apps import AppConfig
 
 
 class PacksConfig(AppConfig):
+    """Installs the ready-made loops, and keeps them up to date."""
+
     name = "loops.packs"
 
     def ready(self) -> None:

@@ -1,10 +1,19 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class ProspectingConfig(AppConfig):
+    """Writes battle cards for leads, and holds each card to a gate."""
+
     name = "loops.prospecting"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.ladder")
+        from loops.backlog.jobs import JOBS
+        from loops.prospecting import ladder, tools
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.law.rules import RULE_KINDS
+
+        RULE_KINDS.add(ladder.OfferLadder)
+        BUILT_IN_TOOLS.add(
+            tools.pick_cards, tools.run_card_writer, tools.close_cards, tools.get_card_brief, tools.submit_card
+        )
+        JOBS.add(tools.WRITING_CARDS)

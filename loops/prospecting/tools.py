@@ -16,14 +16,13 @@ from loops.packs import installing
 from loops.prospecting import cards, facts, gate
 from loops.prospecting.models import Card
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.errors import Refused
 
 ATTEMPTS = 2
 LONGEST_KEPT = 1000
 BEYOND_ANY_WRITER = 2 * 60 * 60  # Seconds. The writer's own limit ends it first; this one would ask a person.
 
-Job(
+WRITING_CARDS = Job(
     "write-cards",
     noun="battle card",
     verb="worded",
@@ -32,17 +31,15 @@ Job(
     taken=lambda call: [call.arguments["card"]] if call.result else [],
     finished_by="submit_card",
     finished=lambda call: [call.arguments["card"]],
-).register()
+)
 
 
-@register
 @tool(effect="idempotent", timeout=600)
 def pick_cards(call: Call) -> list[str]:
     """Write a plain battle card for each of the best leads, while the week has room. Gives their names."""
     return [card.name for card in cards.pick(timezone.now(), call.run_id)]
 
 
-@register
 @tool(effect="idempotent", timeout=BEYOND_ANY_WRITER)
 def run_card_writer(call: Call) -> dict[str, Any]:
     """Have a model word this run's cards, in a run of its own, and work that run until it ends or waits."""
@@ -62,7 +59,6 @@ def run_card_writer(call: Call) -> dict[str, Any]:
     return {"run": run.pk, "done": not runs.get(run.pk).is_live}
 
 
-@register
 @tool(effect="idempotent")
 def close_cards(call: Call) -> dict[str, int]:
     """Leave plain whichever of this run's cards are still unworded, so that none changes after it is sent."""
@@ -81,7 +77,6 @@ def close_cards(call: Call) -> dict[str, int]:
     return {"passed": passed, "plain": len(written) - passed - dead, "dead": dead}
 
 
-@register
 @tool(effect="read")
 def get_card_brief(card: int) -> dict[str, Any] | None:
     """All that a battle card may say: its lead's facts and quotes, our products, and the offers allowed.
@@ -92,7 +87,6 @@ def get_card_brief(card: int) -> dict[str, Any] | None:
     return _brief(found).as_json() if found.takes_drafts else None
 
 
-@register
 @tool(effect="idempotent")
 def submit_card(card: int, draft: gate.Draft, call: Call) -> dict[str, Any]:
     """Put a draft through the gate. Gives the reasons against it, and whether another may be tried."""

@@ -5,12 +5,12 @@ import threading
 from loops.providers.errors import ModelError
 from loops.providers.messages import Reply, Request
 from loops.providers.portal import Abandoned
-from loops.providers.registry import in_process, register_provider
+from loops.providers.registry import IN_PROCESS_PROVIDERS
 from loops.providers.spec import ModelSpec, fits_in_a_header
 from rulings.errors import Refused
 from rulings.workspace import secrets
 
-__all__ = ["complete", "key_header", "register_provider", "request_headers"]
+__all__ = ["complete", "key_header", "request_headers"]
 
 
 def request_headers(spec: ModelSpec) -> dict[str, str]:
@@ -49,7 +49,7 @@ def complete(
     allowance = allowance or spec.output_allowances[0]
     if abandoned.is_set():
         raise Abandoned
-    if answer := in_process.get(spec.provider):
+    if answer := IN_PROCESS_PROVIDERS.get(spec.provider):
         return answer(spec.model_copy(update={"max_output_tokens": allowance}), request)
 
     from loops.providers import remote  # Takes seconds, so it is left until a remote model is called.

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, HttpUrl, ValidationError, field_validator, model_validator
 
-from loops.providers.registry import USUAL_KEYS, in_process
+from loops.providers.registry import IN_PROCESS_PROVIDERS, USUAL_KEYS
 from rulings.errors import suggest
 from rulings.specs import NamedSpec, Spec, invalid
 
@@ -96,7 +96,7 @@ class ModelSpec(NamedSpec):
         provider, _, name = model.partition(":")
         if not re.fullmatch(r"\S+", name) or not name.isprintable():
             raise ValueError(f"{model!r} is not a provider and a model. Write it like 'openai:gpt-6-luna'.")
-        if provider not in (known := [*USUAL_KEYS, *in_process]):
+        if provider not in (known := [*USUAL_KEYS, *IN_PROCESS_PROVIDERS]):
             raise ValueError(
                 f"There is no provider '{provider}'. {suggest(provider, known)} "
                 "For a server that is compatible with OpenAI, write 'openai:' and give its base_url."

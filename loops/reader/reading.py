@@ -6,17 +6,14 @@ from typing import Any
 from django.db import transaction
 from django.db.models import CharField, Exists, OuterRef, Value
 from django.db.models.functions import Cast, Concat
-from django.dispatch import receiver
 
 from loops.engine import leases, runs, worker
 from loops.engine.models import Run, State
-from loops.engine.transitions import run_ended
 from loops.packs import installing
 from rulings.connections import take_turns
 from rulings.errors import Refused
 from rulings.feedback import taxonomy
 from rulings.feedback.models import Note, Question
-from rulings.law.signals import law_changed
 
 LOOP = "read-note"
 BATCH = 10
@@ -54,13 +51,11 @@ def _queue(note: int, version: int, started_by: str) -> Run:
     return runs.create(loop, {"note": note}, started_by=started_by, key=f"v{version}-note-{note}")
 
 
-@receiver(law_changed)
-def _on_ruling(**kwargs: Any) -> None:
+def reread_after_a_ruling(**kwargs: Any) -> None:
     reread()
 
 
-@receiver(run_ended)
-def _on_end(run: Run, **kwargs: Any) -> None:
+def continue_after_a_run(run: Run, **kwargs: Any) -> None:
     if run.loops[-1] == LOOP:
         transaction.on_commit(lambda: _go_on(run.pk), robust=True)
 

@@ -11,7 +11,6 @@ from loops.brain.contracts import Company
 from loops.brain.reading import Brain
 from loops.reader import notes
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.connections import take_turns
 from rulings.errors import suggest
 from rulings.feedback import taxonomy
@@ -25,7 +24,6 @@ class Proposed(BaseModel):
     unfit: str = ""
 
 
-@register
 @tool(effect="read")
 def get_note(note: int) -> dict[str, Any]:
     """A teammate's note on a lead, with the one before it and the statuses that it could mean."""
@@ -39,7 +37,6 @@ def get_note(note: int) -> dict[str, Any]:
     }
 
 
-@register
 @tool(effect="idempotent")
 def propose_reading(note: int, version: int, reading: Proposed, call: Call) -> dict[str, Any]:
     """Propose what a note means. Its author is asked, and only their answer makes a verdict.

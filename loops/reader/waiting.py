@@ -10,7 +10,7 @@ from django.utils import timezone
 from loops.brain.models import Ranking
 from loops.brain.reading import Brain
 from loops.reader.notes import lead_key
-from rulings import formats, notices
+from rulings import formats
 from rulings.feedback import taxonomy
 from rulings.feedback.models import Correction, Note, Question, Verdict
 from rulings.notices import Notice, Severity
@@ -45,7 +45,6 @@ def conversations() -> QuerySet[Verdict]:
     return due
 
 
-@notices.source
 def waiting_for_a_word() -> Iterator[Notice]:
     kinds = [
         ("unanswered", unanswered(), timedelta(), "note", "What did the note on {} mean?", "{} need an answer"),

@@ -1,19 +1,64 @@
-from importlib import import_module
-
 from django.apps import AppConfig
+from django.db.models.signals import post_save
 
 
 class ReposConfig(AppConfig):
+    """Lets loops work on a code repository, under autonomy that they must earn."""
+
     name = "loops.repos"
 
     def ready(self) -> None:
-        from loops.commands.tools import workplaces
-        from loops.engine.definitions import kinds
-        from loops.repos import copies
-        from loops.repos.spec import RepoSpec
+        from loops.commands.tools import WORKPLACES
+        from loops.engine.definitions.kinds import KINDS
+        from loops.engine.steps.base import STEP_KINDS
+        from loops.engine.transitions import run_ended
+        from loops.repos import (
+            autonomy,
+            candidates,
+            copies,
+            file_tools,
+            items,
+            notices,
+            promotion,
+            repair_tools,
+            reports,
+            reviewing,
+            rule_kinds,
+            spec,
+            step,
+            worker_tool,
+        )
+        from loops.repos.models import Item
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.law.rules import RULE_KINDS
+        from rulings.notices import NOTICE_SOURCES
+        from rulings.proposals.evidence import EVIDENCE_KINDS
 
-        kinds.register("repo", RepoSpec)
-        workplaces.append(copies.workplace)
-        steps_and_tools = ["step", "reviewing", "file_tools", "repair_tools", "reports", "worker_tool"]
-        for module in [*steps_and_tools, "autonomy", "candidates", "diff_rules", "items", "notices", "promotion"]:
-            import_module(f"{self.name}.{module}")
+        KINDS.add(repo=spec.RepoSpec)
+        STEP_KINDS.add(reviewing.ReviewStep, step.WorkingCopyStep)
+        RULE_KINDS.add(rule_kinds.ForbidPath, rule_kinds.HumanGate, rule_kinds.AutoMerge, rule_kinds.Autonomy)
+        BUILT_IN_TOOLS.add(
+            file_tools.list_files,
+            file_tools.read_file,
+            file_tools.search_files,
+            file_tools.write_file,
+            file_tools.edit_file,
+            file_tools.delete_file,
+            repair_tools.begin_repair,
+            repair_tools.check_base,
+            repair_tools.check_candidate,
+            repair_tools.try_findings,
+            repair_tools.publish_candidate,
+            repair_tools.merge_candidate,
+            repair_tools.rebase_candidate,
+            repair_tools.give_up_on_item,
+            reports.report_item,
+            worker_tool.coding_cli,
+        )
+        NOTICE_SOURCES.add(autonomy.held_loops, notices.escalated_items)
+        EVIDENCE_KINDS.add(report=promotion.exhibits)
+        WORKPLACES.add(copies.workplace)
+        run_ended.connect(items.release_when_the_run_ends)
+        run_ended.connect(autonomy.hold_after_a_harmful_halt)
+        run_ended.connect(promotion.consider_after_a_run)
+        post_save.connect(candidates.cancel_if_closed, sender=Item)

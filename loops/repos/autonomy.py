@@ -6,13 +6,11 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.engine.definitions import store
 from loops.engine.halts import advice
 from loops.engine.models import Run
-from loops.engine.transitions import run_ended
 from loops.repos.models import Attempt, Hold, Report
 from loops.repos.rule_kinds import MEANINGS, Autonomy, among
 from rulings import notices
@@ -63,8 +61,7 @@ def decide(in_force: Sequence[Ruling], loop: str, repo: str, hold: Hold | None) 
     return Level(rule.level, f"{ruling} puts {loop} at L{rule.level} in {repo}.", ruling, since=since)
 
 
-@receiver(run_ended)
-def _hold_after_a_harmful_halt(run: Run, **kwargs: Any) -> None:
+def hold_after_a_harmful_halt(run: Run, **kwargs: Any) -> None:
     """In the halt's own transaction, and in a row of its own, because a resume wipes the run's reason."""
     if run.is_real and run.reason and advice(run.reason).severity == Severity.S3:
         halt = {"run": run.pk, "reason": run.reason, "at": timezone.now()}
@@ -89,7 +86,6 @@ def holds_that_bite() -> Iterator[tuple[Hold, list[str]]]:
             yield hold, held
 
 
-@notices.source
 @notices.only_if(lambda now: Hold.objects.all())
 def held_loops() -> Iterator[Notice]:
     for hold, repos in holds_that_bite():

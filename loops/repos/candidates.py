@@ -4,8 +4,6 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.db.models.signals import post_save
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.engine import pauses, transitions
@@ -82,7 +80,6 @@ def note_read(by: User, candidate: Candidate) -> None:
     unread.update(first_read_at=timezone.now(), first_read_by=by.username)
 
 
-@receiver(post_save, sender=Item)
-def _cancel_if_closed(instance: Item, **kwargs: Any) -> None:
+def cancel_if_closed(instance: Item, **kwargs: Any) -> None:
     if instance.closed_at:
         cancel(instance, "Its item was closed.")

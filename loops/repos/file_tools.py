@@ -14,7 +14,6 @@ from loops.commands.sandbox import WORK
 from loops.repos import copies
 from loops.repos.git import Checkout
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 
 LARGEST_FILE = 1_000_000  # Bytes.
 MOST_CHARACTERS, MOST_FILES, MOST_MATCHES, LONGEST_MATCH = 40_000, 500, 100, 300
@@ -24,7 +23,6 @@ Relative = Annotated[str, Field(min_length=1, max_length=1000, pattern=r"^[^\x00
 Content = Annotated[str, Field(max_length=LARGEST_FILE)]
 
 
-@register
 @tool(effect="read", timeout=SECONDS, echoes=True)
 def list_files(call: Call, path: Relative = ".") -> dict[str, Any]:
     """List the working copy's files under a folder, at any depth, without those that git ignores."""
@@ -33,7 +31,6 @@ def list_files(call: Call, path: Relative = ".") -> dict[str, Any]:
     return {"files": names[:MOST_FILES], "left_out": max(0, len(names) - MOST_FILES)}
 
 
-@register
 @tool(effect="read", timeout=SECONDS, echoes=True)
 def read_file(path: Relative, call: Call, from_line: Annotated[int, Field(ge=1)] = 1) -> str:
     """Read a text file of the working copy. A long one comes in parts, and says where to go on from."""
@@ -46,7 +43,6 @@ def read_file(path: Relative, call: Call, from_line: Annotated[int, Field(ge=1)]
     return f"{part}\n[Cut short. Go on with from_line {following}.]"
 
 
-@register
 @tool(effect="read", timeout=SECONDS, echoes=True)
 def search_files(
     text: Annotated[str, Field(min_length=1, max_length=1000)], call: Call, path: Relative = "."
@@ -62,7 +58,6 @@ def search_files(
     return {"matches": found[:MOST_MATCHES], "more": len(found) > MOST_MATCHES}
 
 
-@register
 @tool(effect="idempotent", timeout=SECONDS)
 def write_file(path: Relative, text: Content, call: Call) -> str:
     """Create or replace a file of the working copy."""
@@ -71,7 +66,6 @@ def write_file(path: Relative, text: Content, call: Call) -> str:
     return f"Wrote {path}."
 
 
-@register
 @tool(effect="once", timeout=SECONDS)
 def edit_file(path: Relative, old: Annotated[Content, Field(min_length=1)], new: Content, call: Call) -> str:
     """Replace one passage in a file of the working copy.
@@ -90,7 +84,6 @@ def edit_file(path: Relative, old: Annotated[Content, Field(min_length=1)], new:
     return f"Edited {path}."
 
 
-@register
 @tool(effect="idempotent", timeout=SECONDS)
 def delete_file(path: Relative, call: Call) -> str:
     """Delete one file of the working copy."""

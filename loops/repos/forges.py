@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from loops.repos.models import Item
 from loops.repos.spec import RepoSpec
 from loops.tools import Call
+from rulings.extensions import Registry
 
 
 class Pull(NamedTuple):
@@ -33,9 +34,9 @@ class Forge(Protocol):
     def comment(self, item: Item, text: str) -> None: ...
 
 
-FORGES: list[Callable[[RepoSpec, Call], Forge | None]] = []
-"""A feature that speaks to such a service adds its finder at start-up."""
+FORGES: Registry[Callable[[RepoSpec, Call], Forge | None]] = Registry("forge")
+"""The functions that each give the `Forge` of a repository that is on their service."""
 
 
 def of(repo: RepoSpec, call: Call) -> Forge | None:
-    return next(filter(None, (find(repo, call) for find in FORGES)), None)
+    return next(filter(None, (find(repo, call) for find in FORGES.values())), None)

@@ -3,11 +3,9 @@
 from typing import Any
 
 from django.db import transaction
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.engine.models import Run
-from loops.engine.transitions import run_ended
 from loops.repos.models import Item
 from rulings.connections import take_turns
 from rulings.errors import Refused
@@ -60,6 +58,5 @@ def allow_more(by: User, item: Item) -> None:
     log(by, f"allowed {MOST_ATTEMPTS} more attempts on {item}", f"repo:{item.repo}")
 
 
-@receiver(run_ended)
-def _let_go(run: Run, **kwargs: Any) -> None:
+def release_when_the_run_ends(run: Run, **kwargs: Any) -> None:
     Item.objects.filter(held_by=run.pk).update(held_by=None)

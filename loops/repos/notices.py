@@ -11,7 +11,6 @@ from rulings.notices import Notice, Severity, Stage
 MOST_APART = 3  # More of one repository's are folded into one notice.
 
 
-@notices.source
 @notices.only_if(lambda now: Item.objects.filter(escalated_at__isnull=False, closed_at=None))
 def escalated_items() -> Iterator[Notice]:
     waiting = Item.objects.filter(

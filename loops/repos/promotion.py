@@ -7,11 +7,9 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from django.db import transaction
-from django.dispatch import receiver
 from django.utils import timezone
 
 from loops.engine.models import Run
-from loops.engine.transitions import run_ended
 from loops.repos import autonomy
 from loops.repos.autonomy import Level
 from loops.repos.models import Report
@@ -118,8 +116,7 @@ def consider(loop: str, repo: str) -> None:
             filing.file(found.case(), FILED_BY, new_evidence=FEWEST_MARKED)
 
 
-@receiver(run_ended)
-def _on_end(run: Run, **kwargs: Any) -> None:
+def consider_after_a_run(run: Run, **kwargs: Any) -> None:
     """The week can fill up with no new mark."""
 
     def consider_its_loop() -> None:
@@ -130,7 +127,6 @@ def _on_end(run: Run, **kwargs: Any) -> None:
         transaction.on_commit(consider_its_loop, robust=True)
 
 
-@evidence.kind("report")
 def exhibits(keys: list[str]) -> Iterator[tuple[str, Exhibit]]:
     for report in Report.objects.filter(pk__in=evidence.ids(keys)).select_related("item"):
         verdict = {True: "is marked right", False: "is marked wrong", None: "is not marked"}[report.right]

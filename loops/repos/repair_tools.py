@@ -15,7 +15,6 @@ from loops.repos.models import Finding, Item, Review
 from loops.repos.reviewing import MOST_FINDINGS
 from loops.repos.spec import Branch
 from loops.tools import Call, tool
-from loops.tools.catalog import register
 
 A_DAY = 86_400  # Every command has a time limit of its own, and so has the run.
 
@@ -25,7 +24,6 @@ class Claim(BaseModel):
     reproduction: Script
 
 
-@register
 @tool(effect="idempotent", for_agents=False)
 def begin_repair(repo: str, item: Annotated[str, Field(max_length=200)], call: Call, task: str = "") -> dict[str, Any]:
     """Give an item's task, whether it is still open, and the loop's autonomy. A new `task:NAME` is made from `task`."""
@@ -47,7 +45,6 @@ def begin_repair(repo: str, item: Annotated[str, Field(max_length=200)], call: C
     }
 
 
-@register
 @tool(effect="idempotent", timeout=A_DAY, asks=unless_sandboxed, for_agents=False)
 def check_base(repo: str, call: Call, branch: Branch | None = None) -> dict[str, Any]:
     """Run a repository's checks on a branch as it stands. Gives `passed`, `feedback` and the `commit`."""
@@ -57,7 +54,6 @@ def check_base(repo: str, call: Call, branch: Branch | None = None) -> dict[str,
     return {"passed": not failed, "feedback": "\n\n".join(failed), "commit": base}
 
 
-@register
 @tool(effect="idempotent", timeout=A_DAY, asks=unless_sandboxed, for_agents=False)
 def check_candidate(candidate: str | None, call: Call) -> dict[str, Any]:
     """Run the checks on a clean copy of a candidate, with the base's check files. Gives `passed` and `feedback`."""
@@ -71,7 +67,6 @@ def check_candidate(candidate: str | None, call: Call) -> dict[str, Any]:
     return {"passed": found.passed, "feedback": "\n\n".join(filter(None, told))}
 
 
-@register
 @tool(
     effect="idempotent",
     timeout=A_DAY,
@@ -97,14 +92,12 @@ def try_findings(
     return {"standing": standing, "refuted": len(findings) - len(standing)}
 
 
-@register
 @tool(effect="idempotent", timeout=3 * SECONDS, asks=publishing.asks_unless_the_merge_will, for_agents=False)
 def publish_candidate(candidate: str, call: Call) -> str | None:
     """Open a pull request for a verified candidate, and give its address. Null if it is left to the merge."""
     return publishing.publish_or_leave_to_the_merge(candidates.still_open(candidate), call)
 
 
-@register
 @tool(effect="idempotent", timeout=3 * SECONDS, asks=merging.asks, for_agents=False)
 def merge_candidate(candidate: str, call: Call) -> dict[str, Any]:
     """Merge a verified candidate. Gives `merged`, which is false if its base has moved, and the `commit`."""
@@ -112,7 +105,6 @@ def merge_candidate(candidate: str, call: Call) -> dict[str, Any]:
     return {"merged": commit is not None, "commit": commit}
 
 
-@register
 @tool(effect="idempotent", timeout=3 * SECONDS, for_agents=False)
 def rebase_candidate(repo: str, item: str, call: Call) -> str | None:
     """Make an item's candidate anew on its branch's tip, with no checks, reviews or approval. Null on a conflict."""
@@ -120,7 +112,6 @@ def rebase_candidate(repo: str, item: str, call: Call) -> str | None:
     return candidate.name if candidate else None
 
 
-@register
 @tool(effect="idempotent", for_agents=False)
 def give_up_on_item(repo: str, item: str, why: str, call: Call, discard: bool = False) -> None:
     """Hand an item to a person. With `discard`, its candidate is cancelled too."""

@@ -11,7 +11,6 @@ from loops.engine.values import safe_text, shorten
 from loops.repos import autonomy, items, promotion
 from loops.repos.models import Item, Report
 from loops.tools import Call, tool
-from loops.tools.catalog import register
 from rulings.errors import Refused
 from rulings.law.citations import cite
 from rulings.law.judging import Finding
@@ -56,7 +55,6 @@ def mark(by: User, report: Report, right: bool) -> Report:
     return report
 
 
-@register
 @tool(effect="idempotent")
 def report_item(
     repo: str, item: str, priority: Literal["high", "medium", "low"], reason: Words, next_action: Words, call: Call

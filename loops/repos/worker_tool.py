@@ -13,14 +13,12 @@ from loops.providers.messages import Usage
 from loops.repos import copies
 from loops.repos.coding_clis import Account, WorkerSpec, account_of
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.formats import exact_usd
 from rulings.workspace import secrets
 
 NOT_FOUND = 127  # The shell's exit code.
 
 
-@register
 @tool(effect="once", timeout=2 * LONGEST + 60, asks=unless_sandboxed, for_agents=False, spends=True)
 def coding_cli(prompt: Annotated[str, Field(min_length=1, max_length=500_000)], call: Call) -> dict[str, Any]:
     """Have the repository's `worker`, a coding CLI, work in the working copy."""

@@ -17,7 +17,6 @@ from loops.packs import installing
 from loops.research import documents, dossiers, engagement, jobs, sources, threads
 from loops.research.models import Assignment, Draft, Kind
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.errors import Refused
 
 Name = Annotated[str, Field(min_length=1, max_length=200)]
@@ -30,7 +29,7 @@ def _written_about(call: Body) -> list[str]:
     return [name for each in Assignment.objects.filter(pk=call.arguments["assignment"]) for name in each.names]
 
 
-Job(
+PROFILING = Job(
     "profile",
     noun="competitor",
     verb="profiled",
@@ -39,8 +38,8 @@ Job(
     taken=lambda call: call.result,
     finished_by="file_document",
     finished=_written_about,
-).register()
-Job(
+)
+WRITING_DOSSIERS = Job(
     "write-dossier",
     noun="dossier",
     verb="written",
@@ -49,8 +48,8 @@ Job(
     taken=lambda call: [call.result["assignment"]],
     finished_by="file_document",
     finished=lambda call: [call.arguments["assignment"]],
-).register()
-Job(
+)
+READING_THREADS = Job(
     "read-threads",
     noun="competitor",
     verb="looked up on Hacker News",
@@ -60,10 +59,9 @@ Job(
     finished_by="count_engagement",
     finished=lambda call: filter(None, [call.arguments["competitor"]]),
     fails_the_run=False,
-).register()
+)
 
 
-@register
 @tool(effect="read")
 def list_competitors(names: Names) -> list[str]:
     """The market's competitors with these names, or with no names, all of them."""
@@ -71,7 +69,6 @@ def list_competitors(names: Names) -> list[str]:
     return [each.name for each in (jobs.competitors(ours, names) if names else ours.competitors)]
 
 
-@register
 @tool(effect="idempotent", timeout=READING_SECONDS)
 def gather_for_profile(competitor: Name, call: Call) -> dict[str, Any]:
     """Read a competitor's pages, store them as sources, and give the assignment to profile it."""
@@ -80,7 +77,6 @@ def gather_for_profile(competitor: Name, call: Call) -> dict[str, Any]:
     return _brief(documents.assign(Kind.PROFILE, about, f"Profile of {rival.name}", [rival.name], pages))
 
 
-@register
 @tool(effect="idempotent", timeout=READING_SECONDS)
 def gather_for_comparison(competitors: Names, call: Call) -> dict[str, Any]:
     """Give the assignment to compare these competitors with each other and with our own products."""
@@ -97,7 +93,6 @@ def gather_for_comparison(competitors: Names, call: Call) -> dict[str, Any]:
     return _brief(documents.assign(Kind.COMPARISON, about if len(about) <= 150 else digest(about), title, names, cited))
 
 
-@register
 @tool(effect="idempotent", timeout=READING_SECONDS, fetches="pages")
 def gather_for_dossier(person: Name, pages: Annotated[list[str], Field(max_length=5)], call: Call) -> dict[str, Any]:
     """Store a person's comments and these pages as sources, and give the assignment to write their dossier."""
@@ -105,7 +100,6 @@ def gather_for_dossier(person: Name, pages: Annotated[list[str], Field(max_lengt
     return _brief(dossiers.assign(key, name, [sources.read_page(page, call)[0] for page in pages]))
 
 
-@register
 @tool(effect="idempotent")
 def file_document(
     assignment: Annotated[int, Field(ge=1, lt=2**63)],
@@ -119,7 +113,6 @@ def file_document(
     return _outcome(documents.file(assigned, text, claims, call, by_model=True))
 
 
-@register
 @tool(effect="idempotent", timeout=READING_SECONDS)
 def count_engagement(call: Call, competitor: Name | None = None) -> int:
     """Count the comments on competitors that venues have listed. Gives how many are new or have grown.
@@ -133,7 +126,6 @@ def count_engagement(call: Call, competitor: Name | None = None) -> int:
     return engagement.count(list(threads.on_hacker_news(rival, call)))
 
 
-@register
 @tool(effect="idempotent")
 def refresh_dossiers(people: Names, call: Call) -> list[dict[str, Any]]:
     """Write a plain dossier on these people, or on each top engager who has said more, and queue a model's."""
@@ -153,7 +145,6 @@ def refresh_dossiers(people: Names, call: Call) -> list[dict[str, Any]]:
     return written
 
 
-@register
 @tool(effect="read")
 def list_research() -> list[dict[str, Any]]:
     """The profiles, comparisons and dossiers that passed their claims check. get_document reads one by its key."""

@@ -2,18 +2,17 @@ from django.apps import AppConfig
 
 
 class SchedulesConfig(AppConfig):
-    """It adds fields to the engine's `loop` kind, so it comes after the engine in INSTALLED_APPS."""
+    """Starts loops when nobody does, on cron slots and signed webhooks."""
 
     name = "loops.schedules"
 
     def ready(self) -> None:
-        from loops.engine.definitions import kinds
         from loops.engine.definitions.applying import definition_changed
-        from loops.schedules import skips, slots, webhooks
-        from loops.schedules.spec import ScheduleField, WebhookField
-        from rulings import notices
+        from loops.engine.definitions.kinds import add_fields
+        from loops.schedules import skips, slots, spec, webhooks
+        from rulings.notices import NOTICE_SOURCES
 
-        kinds.extend("loop", schedule=(ScheduleField, None), webhook=(WebhookField, None))
+        add_fields("loop", schedule=(spec.ScheduleField, None), webhook=(spec.WebhookField, None))
+        NOTICE_SOURCES.add(skips.undismissed)
         definition_changed.connect(slots.follow_definition)
         definition_changed.connect(webhooks.forget_removed)
-        notices.source(skips.undismissed)

@@ -23,13 +23,14 @@ from loops.schedules.models import Cause, Schedule
 from loops.schedules.spec import ScheduleSpec, schedule_of
 from rulings.connections import take_turns
 from rulings.errors import Refused
+from rulings.extensions import Registry
 from rulings.workspace.models import Workspace, zone
 
 LOOK_AGAIN = timedelta(seconds=10)  # While a slot is held.
 MOST_COUNTED = 20_000  # Slots missed in one stretch of downtime: two weeks of every minute.
 
-has_work: dict[str, Callable[[datetime], bool]] = {}
-"""By loop, for a feature that can tell beforehand. A slot with no work passes with no run and no record."""
+HAS_WORK: Registry[Callable[[datetime], bool]] = Registry("test for work")
+"""By loop, a function that tells if it has work now. A slot with no work passes with no run and no record."""
 
 
 def due_schedules(now: datetime) -> QuerySet[Schedule]:
@@ -93,7 +94,7 @@ def _settle(schedule: Schedule, now: datetime) -> Run | None:
     else:
         skips.record(loop, [slot for slot in passed if not spec.is_active(slot, local)], Cause.HOURS)
         wanted = [slot for slot in passed if spec.is_active(slot, local)]
-        if loop.name in has_work and not has_work[loop.name](now):
+        if loop.name in HAS_WORK and not HAS_WORK[loop.name](now):
             _drop_held(schedule, "there was nothing left to do")
         elif wanted or schedule.held_slot:
             run = _start_or_hold(schedule, spec, wanted, now)

@@ -1,14 +1,27 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class StaffConfig(AppConfig):
+    """Sets up the sales loops as one team, whose Chief of Staff answers questions about it."""
+
     name = "loops.staff"
 
     def ready(self) -> None:
         from loops.engine.definitions.applying import definition_changed
-        from loops.staff import team
+        from loops.staff import team, tools
+        from loops.staff.slack import replies
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.notices import NOTICE_SOURCES
 
+        BUILT_IN_TOOLS.add(
+            tools.who_asked,
+            tools.what_needs_a_person,
+            tools.get_deliveries,
+            tools.list_runs,
+            tools.get_run,
+            tools.latest_sunday_note,
+            tools.list_agents,
+            tools.start_agent,
+        )
+        NOTICE_SOURCES.add(replies.unanswered_messages)
         definition_changed.connect(team.follow_the_model)
-        import_module(f"{self.name}.slack.replies")

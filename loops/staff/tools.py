@@ -16,7 +16,6 @@ from loops.engine.models import Run, State
 from loops.engine.values import as_text, safe_text, shorten
 from loops.staff import errands, records
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from rulings.errors import Refused
 from rulings.people.models import Activity, User
 from rulings.workspace.models import zone
@@ -33,7 +32,6 @@ def asker(call: Call) -> User:
     raise ToolError("This tool acts for the person who asked, and no active person did. Ask at /ask/.")
 
 
-@register
 @tool(effect="read")
 def who_asked(call: Call) -> dict[str, str]:
     """The person for whom this run acts, their role, and the time where they are."""
@@ -41,7 +39,6 @@ def who_asked(call: Call) -> dict[str, str]:
     return {"name": by.username, "role": by.role, "now": f"{timezone.localtime(timezone=zone()):%A %d %B %Y, %H:%M %Z}"}
 
 
-@register
 @tool(effect="read", echoes=True)
 def what_needs_a_person(call: Call) -> str:
     """Everything that waits for a person, gravest first: approvals, halts, budgets, bounces and the like."""
@@ -49,7 +46,6 @@ def what_needs_a_person(call: Call) -> str:
     return records.attention(most=30)
 
 
-@register
 @tool(effect="read")
 def get_deliveries(call: Call, days: Annotated[int, Field(ge=1, le=90)] | None = None) -> str:
     """The mail ledger: for each recipient, whether a mail was handed off and, apart from that, whether it arrived.
@@ -61,7 +57,6 @@ def get_deliveries(call: Call, days: Annotated[int, Field(ge=1, le=90)] | None =
     return records.mail(timezone.now() - timedelta(days=days)) if days else records.briefings(timezone.now())
 
 
-@register
 @tool(effect="read", echoes=True)
 def list_runs(
     call: Call, loop: str = "", state: State | None = None, limit: Annotated[int, Field(ge=1, le=50)] = 10
@@ -77,7 +72,6 @@ def list_runs(
     return [_summary(run) for run in (found.filter(state=state) if state else found)[:limit]]
 
 
-@register
 @tool(effect="read", echoes=True)
 def get_run(run: int, call: Call) -> dict[str, Any]:
     """One run, with its output and what it is asking of a person."""
@@ -90,7 +84,6 @@ def get_run(run: int, call: Call) -> dict[str, Any]:
     return _summary(found) | {"output": shorten(without_tokens(as_text(found.output)), 4000), "asks": asks}
 
 
-@register
 @tool(effect="read")
 def latest_sunday_note(call: Call) -> str:
     """The latest weekly report: which weights moved, how the venues did, and the open proposals."""
@@ -101,7 +94,6 @@ def latest_sunday_note(call: Call) -> str:
     return "There is no Sunday note yet."
 
 
-@register
 @tool(effect="read")
 def list_agents(call: Call) -> list[dict[str, Any]]:
     """The agents that start_agent can start, with what each does and the input that it takes."""
@@ -113,7 +105,6 @@ def list_agents(call: Call) -> list[dict[str, Any]]:
     ]
 
 
-@register
 @tool(effect="idempotent")
 def start_agent(agent: errands.Agent, call: Call, input: dict[str, Any] | None = None) -> dict[str, Any]:
     """Start one of the team's agents, if the person's role allows it. It goes on by itself after you answer.

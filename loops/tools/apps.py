@@ -1,14 +1,15 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class ToolsConfig(AppConfig):
+    """Gives loops their tools: built in, from the owner's files, or on an MCP server."""
+
     name = "loops.tools"
 
     def ready(self) -> None:
-        from loops.tools import messages
-        from rulings import notices
+        from loops.tools import builtin, messages
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.notices import NOTICE_SOURCES
 
-        notices.source(messages.unread)
-        import_module(f"{self.name}.builtin")
+        BUILT_IN_TOOLS.add(builtin.fetch_page, builtin.read_feed, builtin.remember, builtin.recall, builtin.notify)
+        NOTICE_SOURCES.add(messages.unread)

@@ -10,7 +10,6 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from loops.tools import Call, ToolError, tool
-from loops.tools.catalog import register
 from loops.tools.channels import CONSOLE, deliver
 from loops.tools.markup import readable
 from loops.tools.models import Memory, Message
@@ -24,7 +23,6 @@ Key = Annotated[str, Field(min_length=1, max_length=200)]
 Phrases = Annotated[list[Annotated[str, Field(min_length=1, max_length=200)]], Field(max_length=100)]
 
 
-@register
 @tool(effect="read", fetches="url", public=True)
 def fetch_page(url: Address, call: Call) -> dict[str, str]:
     """Fetch a web page, and give its final address, its title and its text.
@@ -42,7 +40,6 @@ def fetch_page(url: Address, call: Call) -> dict[str, str]:
     return {"url": str(response.url), "title": title, "text": text}
 
 
-@register
 @tool(effect="read", fetches="url", public=True)
 def read_feed(url: Address, call: Call, phrases: Phrases | None = None) -> dict[str, Any]:
     """Read the items of an RSS or Atom feed.
@@ -62,7 +59,6 @@ def read_feed(url: Address, call: Call, phrases: Phrases | None = None) -> dict[
     return {"title": feed.title, "items": [asdict(item) | {"phrases": found} for item, found in matches if found]}
 
 
-@register
 @tool(effect="idempotent")
 def remember(key: Key, value: Any, call: Call) -> dict[str, str]:
     """Keep a value for later runs of this loop, in place of what the key held.
@@ -83,7 +79,6 @@ def remember(key: Key, value: Any, call: Call) -> dict[str, str]:
     return {"remembered": key}
 
 
-@register
 @tool(effect="read", echoes=True)
 def recall(key: Key, call: Call, default: Any = None) -> Any:
     """Give the value that this loop last remembered under a key.
@@ -96,7 +91,6 @@ def recall(key: Key, call: Call, default: Any = None) -> Any:
     return memory.value if memory else default
 
 
-@register
 @tool(effect="once")
 def notify(
     text: Annotated[str, Field(min_length=1, max_length=20_000)],

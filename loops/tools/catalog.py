@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from loops.tools.base import Tool, ToolError
 from loops.tools.decorator import tool_of
@@ -15,29 +15,31 @@ from loops.tools.mcp import AllowedTool, McpSpec
 from loops.tools.reserved import RESERVED
 from rulings.credentials import is_credential
 from rulings.errors import suggest
-
-T = TypeVar("T")
+from rulings.extensions import Registry
 
 BUILT_IN = "Loopcourt"
-_built_in: dict[str, Tool] = {}
 
 
 class UnknownTool(ToolError):
     pass
 
 
-def register(function_or_tool: T) -> T:
-    """Add a built-in tool. Features call this at start-up; it also works as a decorator above `@tool`."""
-    found = tool_of(function_or_tool)
-    if found is None:
-        raise TypeError(f"{function_or_tool!r} is not a tool. Decorate it with @tool first.")
-    if _built_in.setdefault(found.name, found) is not found:
-        raise ValueError(f"There is already a built-in tool named '{found.name}'. Choose another name.")
-    return function_or_tool
+class ToolRegistry(Registry[Tool]):
+    def add(self, *functions: Any, **named: Tool) -> None:
+        """Add the `Tool` of each function that is decorated with `@tool`."""
+        for function in functions:
+            if (found := tool_of(function)) is None:
+                raise TypeError(f"{function!r} is not a tool. Decorate it with @tool first.")
+            super().add(found)
+        super().add(**named)
+
+
+BUILT_IN_TOOLS = ToolRegistry("built-in tool", named_by="name")
+"""The tools that come with Loopcourt."""
 
 
 def is_built_in(tool: Tool) -> bool:
-    return _built_in.get(tool.name) is tool
+    return BUILT_IN_TOOLS.get(tool.name) is tool
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Catalog:
         self, servers: Sequence[McpSpec] = (), built_in: Collection[str] = (), *, running: bool = False
     ) -> None:
         self.servers = servers
-        self.kept = {name: Offer(BUILT_IN, _built_in[name]) for name in built_in if name in _built_in}
+        self.kept = {name: Offer(BUILT_IN, BUILT_IN_TOOLS[name]) for name in built_in if name in BUILT_IN_TOOLS}
         self.running = running
 
     def __contains__(self, name: object) -> bool:
@@ -121,14 +123,14 @@ class Catalog:
     def survey(self) -> Survey:
         files = tool_files() if self.running else described_files()
         broken = [file for file in files if file.problem]
-        survey = Survey({name: Offer(BUILT_IN, tool) for name, tool in _built_in.items()})
+        survey = Survey({name: Offer(BUILT_IN, tool) for name, tool in BUILT_IN_TOOLS.items()})
         survey.broken_files = [file.problem for file in broken]
         for file in broken:  # The built-in tool must not step in for one that may need approval, or do something else.
-            for name in filter(file.source.seems_to_define, sorted(_built_in.keys() - RESERVED)):
+            for name in filter(file.source.seems_to_define, sorted(BUILT_IN_TOOLS.keys() - RESERVED)):
                 survey.clashes[name] = f"The tool '{name}' cannot be used until {file.name} loads, since it names it."
         for name, offers in self._owners_offers(files).items():
             origins = [offer.origin for offer in offers]
-            if name in RESERVED and name in _built_in:
+            if name in RESERVED and name in BUILT_IN_TOOLS:
                 origins.insert(0, BUILT_IN)
             if len(origins) > 1:  # To pick between two tools might be to pick the one that needs no approval.
                 which = "yours" if BUILT_IN in origins else "one"
@@ -139,7 +141,7 @@ class Catalog:
                 continue
             survey.clashes.pop(name, None)
             survey.usable[name] = offers[0]
-            if name in _built_in:
+            if name in BUILT_IN_TOOLS:
                 survey.shadowed[name] = (
                     f"'{name}' from {origins[0]} takes the place of the built-in tool of that name in your own loops. "
                     "Ready-made loops keep the built-in one."

@@ -18,6 +18,7 @@ from loops.providers.portal import Abandoned, wait
 from loops.providers.transport import trust
 from loops.tools.base import Call, ToolError
 from rulings.connections import release_connection
+from rulings.extensions import Registry
 
 __all__ = ["fetch"]
 
@@ -44,14 +45,8 @@ class _Ask:
     max_bytes: int
 
 
-Guard = Callable[[str, Call | None], None]
-_guards: list[Guard] = []
-
-
-def guard(check: Guard) -> Guard:
-    """Have `check(hostname, call)` asked before every hop. It vetoes by raising, and may query the database."""
-    _guards.append(check)
-    return check
+HOST_GUARDS: Registry[Callable[[str, Call | None], None]] = Registry("host guard")
+"""Each is called with the hostname and the call before every hop. It vetoes by raising, and may query the database."""
 
 
 def fetch(
@@ -69,7 +64,7 @@ def fetch(
     deadline = time.monotonic() + MAX_SECONDS
     target = resolve(httpx2.URL(), url)
     for _ in range(MAX_REDIRECTS + 1):
-        for check in _guards:
+        for check in HOST_GUARDS.values():
             check(hostname(target), call)
         release_connection()
         response = _hop(target, ask, deadline, abandoned)

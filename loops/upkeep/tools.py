@@ -16,7 +16,6 @@ from loops.repos.repair_tools import A_DAY
 from loops.repos.spec import RepoSpec
 from loops.tools import Call, ToolError, tool
 from loops.tools.base import Arguments
-from loops.tools.catalog import register
 from loops.upkeep import babysitting, baselines, flakes, sweeping, triaging, visits
 from loops.upkeep.models import Failure
 
@@ -43,7 +42,6 @@ def _if_it_runs_checks(args: Arguments, run_id: int) -> str | None:
     return unless_sandboxed(args, run_id) if here else None
 
 
-@register
 @tool(effect="read", for_agents=False)
 def pick_repos(name: str = "", only_one: bool = False) -> list[str]:
     """The repository of that name, or else every one."""
@@ -53,7 +51,6 @@ def pick_repos(name: str = "", only_one: bool = False) -> list[str]:
     return names
 
 
-@register
 @tool(effect="idempotent", timeout=A_DAY, asks=_if_it_runs_checks, for_agents=False)
 def get_watchlist(repo: str, job: Job, call: Call, most: Annotated[int, Field(ge=1, le=200)] = 50) -> dict[str, Any]:
     """Bring a repository's items up to date. Gives the `items` that are news to a job, and how many are `left` over."""
@@ -66,7 +63,6 @@ def get_watchlist(repo: str, job: Job, call: Call, most: Annotated[int, Field(ge
     return {"items": [item.key for item in due[:most]], "left": len(due[most:])}
 
 
-@register
 @tool(effect="idempotent", timeout=A_DAY, asks=unless_sandboxed, for_agents=False)
 def find_failing_checks(repo: str, call: Call) -> str | None:
     """Run a repository's checks, unless they have run on this commit. Gives the key of their item, if they fail."""
@@ -74,14 +70,12 @@ def find_failing_checks(repo: str, call: Call) -> str | None:
     return item.key if item else None
 
 
-@register
 @tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
 def take_for_triage(repo: str, item: str, call: Call) -> dict[str, Any] | None:
     """What there is to judge of an item. Null if it has been closed."""
     return triaging.take(items.get(repo, item), call)
 
 
-@register
 @tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
 def take_pull(repo: str, item: str, call: Call) -> dict[str, Any] | None:
     """How a pull request stands, and what this loop may do about it. Null if it is closed, or that is no news."""
@@ -90,14 +84,12 @@ def take_pull(repo: str, item: str, call: Call) -> dict[str, Any] | None:
     return babysitting.take(repo_named(repo), pull, run_of(call), call)
 
 
-@register
 @tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
 def take_failure(repo: str, item: str, call: Call) -> dict[str, Any]:
     """Read a failure's logs and test reports, unless there is a reason to `skip` it."""
     return sweeping.take(repo_named(repo), items.get(repo, item), run_of(call), call)
 
 
-@register
 @tool(effect="once", timeout=A_DAY, asks=_if_it_runs_checks, for_agents=False)
 def rerun_checks(failure: RowId, call: Call) -> bool:
     """Run what failed again, on the same commit, unless somebody has. Never at L1."""
@@ -105,7 +97,6 @@ def rerun_checks(failure: RowId, call: Call) -> bool:
     return sweeping.rerun(repo_named(found.item.repo), found, run_of(call), call)
 
 
-@register
 @tool(effect="idempotent", timeout=AN_HOUR, polling=True, for_agents=False)
 def judge_failure(failure: RowId, call: Call) -> dict[str, Any] | None:
     """Which tests are `real` failures and which `flaky`. Null until the rerun has ended."""
@@ -113,7 +104,6 @@ def judge_failure(failure: RowId, call: Call) -> dict[str, Any] | None:
     return sweeping.verdict(repo_named(found.item.repo), found, run_of(call), call)
 
 
-@register
 @tool(effect="idempotent", for_agents=False)
 def finish_item(repo: str, item: str, job: Job, digest: Digest, call: Call, line: Line | None = None) -> dict[str, str]:
     """Note that a job has dealt with an item as it stood. A `line` is filed as a report."""
@@ -127,7 +117,6 @@ def finish_item(repo: str, item: str, job: Job, digest: Digest, call: Call, line
     return {"repo": repo, "item": item, **said}
 
 
-@register
 @tool(effect="read", for_agents=False)
 def sum_up_round(repos: list[dict[str, Any] | None], errors: list[dict[str, Any]]) -> dict[str, Any]:
     """Gather each repository's `lines`. One item's error does not stop the others, but it does fail the round."""

@@ -25,7 +25,7 @@ TRIAGE = Job(
     ],
     finished_by="finish_item",
     finished=lambda call: [f"{call.arguments['repo']}/{call.arguments['item']}"],
-).register()
+)
 
 
 def shown(item: Item) -> dict[str, Any]:

@@ -2,12 +2,10 @@ from collections.abc import Iterator
 
 from django.utils import timezone
 
-from rulings import notices
 from rulings.law import book
 from rulings.notices import Notice, Severity, Stage
 
 
-@notices.source
 def law_fails_verification() -> Iterator[Notice]:
     if fault := book.current().fault:
         sentence = f"Case law fails verification, so no call can start. {fault}"

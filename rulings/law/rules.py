@@ -13,6 +13,7 @@ from django.db import DatabaseError, models
 from pydantic import Field, PlainValidator, ValidationError
 
 from rulings.errors import suggest
+from rulings.extensions import Registry
 from rulings.law.arguments import ArgumentType, typed
 from rulings.law.hosts import hosts_in
 from rulings.specs import Spec, in_one_line, invalid
@@ -20,7 +21,9 @@ from rulings.specs import Spec, in_one_line, invalid
 if TYPE_CHECKING:
     from rulings.law.models import Ruling
 
-RULE_KINDS: dict[str, type["Rule"]] = {}
+RULE_KINDS: Registry[type["Rule"]] = Registry("rule kind", named_by="kind")
+"""The kinds of rule that a ruling can carry, in the order in which the New ruling page offers them."""
+
 UNJUDGED = "Its rule cannot be evaluated, so it refuses the call."
 STORED = "stored"
 """The validation context of a rule that passed every check when it was recorded."""
@@ -89,11 +92,6 @@ class Rule(Spec):
     """What the form calls this kind."""
     counts: ClassVar[bool] = False
     """Its check reads the database, and so must run inside the transaction that records the call."""
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        if "kind" in vars(cls):
-            RULE_KINDS[cls.kind] = cls
 
     @abstractmethod
     def sentence(self) -> str:

@@ -1,10 +1,13 @@
-from importlib import import_module
-
 from django.apps import AppConfig
 
 
 class ProposalsConfig(AppConfig):
+    """Holds the machine's proposals to change case law, until the owner answers them."""
+
     name = "rulings.proposals"
 
     def ready(self) -> None:
-        import_module(f"{self.name}.notices")
+        from rulings.notices import NOTICE_SOURCES
+        from rulings.proposals import notices
+
+        NOTICE_SOURCES.add(notices.pending_proposals)

@@ -1,4 +1,4 @@
-"""References to real records, written `kind:key`. Features register the kinds that they can look up."""
+"""References to real records, written `kind:key`. Features add the kinds that they can look up."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from rulings.errors import Refused, suggest
+from rulings.extensions import Registry
 from rulings.text import is_row_id
 
 
@@ -20,15 +21,8 @@ class Exhibit:
 Resolver = Callable[[list[str]], Iterable[tuple[str, Exhibit]]]
 """Takes keys, and gives the exhibit of each that exists."""
 
-_kinds: dict[str, Resolver] = {}
-
-
-def kind(name: str) -> Callable[[Resolver], Resolver]:
-    def register(resolver: Resolver) -> Resolver:
-        _kinds[name] = resolver
-        return resolver
-
-    return register
+EVIDENCE_KINDS: Registry[Resolver] = Registry("kind of evidence")
+"""The function that looks up each kind of record that a proposal can cite."""
 
 
 def ids(keys: Iterable[str]) -> list[int]:
@@ -42,7 +36,8 @@ def resolve(references: Sequence[str]) -> dict[str, Exhibit]:
     for reference in references:
         name, _, key = reference.partition(":")
         keys[name].append(key)
-    return {f"{name}:{key}": found for name in keys if name in _kinds for key, found in _kinds[name](keys[name])}
+    known = (name for name in keys if name in EVIDENCE_KINDS)
+    return {f"{name}:{key}": found for name in known for key, found in EVIDENCE_KINDS[name](keys[name])}
 
 
 def exhibits(references: Sequence[str]) -> list[Exhibit]:
@@ -57,7 +52,7 @@ def require_real(references: Sequence[str]) -> None:
     found = resolve(references)
     for reference in references:
         name, colon, _ = reference.partition(":")
-        if not colon or name not in _kinds:
-            raise Refused(f"{reference!r} names no kind of evidence. Write kind:key.", suggest(name, _kinds))
+        if not colon or name not in EVIDENCE_KINDS:
+            raise Refused(f"{reference!r} names no kind of evidence. Write kind:key.", suggest(name, EVIDENCE_KINDS))
         if reference not in found:
             raise Refused(f"There is no {reference!r} on record.", "Cite only records that you have seen.")

@@ -5,7 +5,6 @@ from rulings.notices import Notice, Severity
 from rulings.proposals.models import Proposal
 
 
-@notices.source
 @notices.only_if(lambda now: Proposal.objects.open())
 def pending_proposals() -> Iterator[Notice]:
     for proposal in Proposal.objects.pending().defer("argument", "suggestion"):

@@ -83,5 +83,5 @@ def tab(shared_browser, browser_errors):
 def posted_notices(monkeypatch):
     """A list that stands in for every source of notices."""
     posted = []
-    monkeypatch.setattr(notices, "_sources", [lambda: posted])
+    monkeypatch.setattr(notices, "NOTICE_SOURCES", {"posted": lambda: posted})
     return posted

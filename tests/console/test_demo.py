@@ -15,7 +15,7 @@ from loops.engine.definitions.applying import put
 from loops.engine.models import Pause, Run
 from loops.engine.standings import standings
 from loops.hunting import health
-from loops.providers.registry import in_process
+from loops.providers.registry import IN_PROCESS_PROVIDERS
 from loops.reader import notes, waiting
 from loops.schedules import overview
 from rulings import notices
@@ -29,7 +29,7 @@ EMPTY_STATE = re.compile(r'class="(panel )?empty"')
 @pytest.mark.once  # The demo is always on SQLite.
 def test_the_demo_fills_every_page_and_all_that_it_leaves_open_can_be_finished(transactional_db, request, client):
     skip_without_repositories()
-    request.addfinalizer(lambda: in_process.pop("scripted"))
+    request.addfinalizer(lambda: IN_PROCESS_PROVIDERS.pop("scripted"))
     seed()
     now, owner = timezone.now(), User.objects.get(role="owner")
 

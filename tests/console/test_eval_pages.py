@@ -12,7 +12,7 @@ from loops.engine.definitions import store, versions
 from loops.engine.models import Definition, Purpose, Run
 from loops.evals import cases, running, trials
 from loops.evals.models import Evaluation, Trial
-from loops.providers.registry import in_process
+from loops.providers.registry import IN_PROCESS_PROVIDERS
 from rulings import notices
 from tests.console.browser import sign_in
 from tests.console.operating import client_of, words
@@ -215,7 +215,7 @@ def test_results_outlive_their_eval_and_their_loop(engine, run):
 
 @pytest.mark.once  # The demo is always on SQLite.
 def test_in_the_demo_the_drafted_graph_wins_its_trial_on_tokens_and_waits(transactional_db, monkeypatch):
-    monkeypatch.setitem(in_process, "scripted", answer)
+    monkeypatch.setitem(IN_PROCESS_PROVIDERS, "scripted", answer)
     with Stage() as stage:
         stage.apply(MODEL)
         scene.plan(stage)

@@ -1,17 +1,23 @@
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
 from benchmarks import history, pages
 from loops.engine.models import Pulse, Run
-from loops.providers.registry import in_process
-from loops.tools import catalog
+from loops.providers.registry import IN_PROCESS_PROVIDERS
+from loops.tools.catalog import BUILT_IN_TOOLS
 from rulings.probes import finding_rows
 
 
+@pytest.fixture(autouse=True)
+def without_the_benchmarks_tools_afterwards():
+    with BUILT_IN_TOOLS.including():
+        yield
+
+
 def test_no_page_makes_more_queries_for_more_runs(owner, monkeypatch):
-    monkeypatch.setitem(in_process, "history", history.answer)
-    monkeypatch.setattr(catalog, "_built_in", dict(catalog._built_in))
+    monkeypatch.setitem(IN_PROCESS_PROVIDERS, "history", history.answer)
     monkeypatch.setattr(history, "BLOCK", 3)
     monkeypatch.setattr(history, "ENDINGS", {0: "refund", 1: "circle", 2: "break"})
     history.begin(owner)

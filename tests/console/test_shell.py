@@ -38,7 +38,7 @@ def test_the_sidebar_and_the_title_count_what_waits_for_a_person(client, owner, 
 
 def test_a_quiet_console_shows_no_count_and_finds_notices_once(client, owner, monkeypatch):
     asked = []
-    monkeypatch.setattr(notices, "_sources", [lambda: asked.append(1) or []])
+    monkeypatch.setattr(notices, "NOTICE_SOURCES", {"counted": lambda: asked.append(1) or []})
     client.force_login(owner)
     html = client.get("/people/").text
     assert "<title>People · Loopcourt</title>" in html

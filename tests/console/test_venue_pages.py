@@ -10,7 +10,7 @@ from loops.engine import worker
 from loops.engine.models import Run
 from loops.hunting import health, inbox, sweeping
 from loops.hunting.models import Item, Venue
-from loops.hunting.sources import Found
+from loops.hunting.sources.base import Found
 from tests.console.operating import client_of, words
 from tests.standins.venues import rss
 from tests.standins.web import running_site

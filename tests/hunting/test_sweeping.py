@@ -17,7 +17,8 @@ from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.hunting import health, inbox, sweeping, venues
 from loops.hunting.models import Item, Sweep, Venue
-from loops.hunting.sources import Found, reddit
+from loops.hunting.sources import reddit
+from loops.hunting.sources.base import Found
 from loops.schedules import slots
 from rulings import notices
 from rulings.documents import Invalid

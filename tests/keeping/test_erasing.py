@@ -9,7 +9,7 @@ from loops.delivery.models import Delivery
 from loops.engine import runs
 from loops.hunting import items
 from loops.hunting.models import Item
-from loops.hunting.sources import Found
+from loops.hunting.sources.base import Found
 from loops.keeping import erasing
 from loops.prospecting.models import Card
 from loops.research import dossiers, engagement

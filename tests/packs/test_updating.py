@@ -195,12 +195,16 @@ def test_a_database_that_cannot_be_written_does_not_stop_the_start(engine, greet
     assert current().number == 2
 
 
+@pytest.fixture
+def later_built_ins():
+    added = [tool(name=name)(lambda topic="": "built in") for name in ["lookup", "count"]]
+    with catalog.BUILT_IN_TOOLS.including(*added):
+        yield
+
+
 def test_a_ready_made_loop_keeps_the_built_in_tool_and_the_owners_additions_keep_theirs(
-    engine, greet, release, monkeypatch
+    engine, greet, release, later_built_ins
 ):
-    monkeypatch.setattr(catalog, "_built_in", dict(catalog._built_in))
-    for name in ["lookup", "count"]:
-        catalog.register(tool(name=name)(lambda topic="": "built in"))
     engine.tools("@tool\ndef lookup(order: str): return 'mine'\n@tool\ndef count(): return 'mine'")
     released = GREET.replace("transform: one", "tool: {name: lookup, args: {topic: a}, approval: true}")
     release("greet", released)

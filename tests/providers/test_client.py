@@ -355,11 +355,12 @@ IN_PROCESS = """
 import sys, threading, anyio, django
 django.setup()
 from loops.providers.client import *
+from loops.providers.registry import IN_PROCESS_PROVIDERS
 from loops.providers.messages import Reply, Request
 from loops.providers.portal import portal
 from loops.providers.spec import ModelSpec
 
-register_provider("echo", lambda spec, request: Reply(text=spec.model_name))
+IN_PROCESS_PROVIDERS.add(echo=lambda spec, request: Reply(text=spec.model_name))
 spec = ModelSpec(name="m", model="echo:hello")
 print(complete(spec, request_headers(spec), Request(messages=[]), threading.Event()).text, "pydantic_ai" in sys.modules)
 portal().start_task_soon(anyio.sleep_forever)

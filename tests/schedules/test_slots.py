@@ -242,7 +242,7 @@ def test_a_promised_run_that_is_dropped_is_promised_no_more(why, engine, define,
     elif "restored" in why:
         slots.pass_over_due(at(5))
     else:
-        monkeypatch.setitem(slots.has_work, "chime", lambda now: False)
+        monkeypatch.setitem(slots.HAS_WORK, "chime", lambda now: False)
     tick(5, 1)
     assert told()["downtime"] == (2, f"No run started in their place: {why}.")
 

@@ -15,7 +15,7 @@ def site(settings):
 @pytest.fixture
 def use(monkeypatch):
     """Find, validate and run a tool, as the engine does."""
-    monkeypatch.setattr(web, "_guards", [])  # They ask case law about the call's run, and here there is none.
+    monkeypatch.setattr(web, "HOST_GUARDS", {})  # They ask case law about the call's run, and here there is none.
 
     def use(name, /, *, servers=(), loop="watch", **arguments):
         tool = Catalog(servers, running=True).get(name)

@@ -1,7 +1,7 @@
 import pytest
 
-from loops.tools import catalog, tool
-from loops.tools.catalog import Catalog, UnknownTool, register
+from loops.tools import tool
+from loops.tools.catalog import BUILT_IN_TOOLS, Catalog, UnknownTool
 from loops.tools.mcp import McpSpec
 from loops.watchers import checks
 from rulings.errors import Refused
@@ -50,7 +50,7 @@ def test_a_tool_with_a_built_in_name_is_reported_and_neither_runs(write):
     (problem,) = Catalog().problems()
     assert "'notify' is defined by Loopcourt and by tools/a.py" in problem
     with pytest.raises(ValueError, match="already a built-in"):
-        register(tool(name="notify")(lambda: None))
+        BUILT_IN_TOOLS.add(tool(name="notify")(lambda: None))
 
 
 def test_a_servers_tools_are_named_without_contacting_it(site):
@@ -73,10 +73,10 @@ def test_apply_leads_with_the_cause_when_a_tool_cannot_be_used(engine, write):
 
 
 @pytest.fixture
-def later_built_in(monkeypatch):
+def later_built_in():
     """A built-in tool called `lookup`, as some later release might add."""
-    monkeypatch.setattr(catalog, "_built_in", dict(catalog._built_in))
-    register(tool(name="lookup", effect="read")(lambda: "built in"))
+    with BUILT_IN_TOOLS.including(tool(name="lookup", effect="read")(lambda: "built in")):
+        yield
 
 
 def test_the_owners_tool_wins_over_a_later_built_in(engine, later_built_in):

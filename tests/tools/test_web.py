@@ -69,13 +69,11 @@ def test_headers_do_not_follow_a_redirect_to_another_host(site, other, settings)
 
 
 def test_a_guard_can_veto_any_hop(site, monkeypatch):
-    monkeypatch.setattr(web, "_guards", [])
-
-    @web.guard
     def forbid(host, call):
         if host == "localhost":
             raise FetchError(f"{call.loop} may not")
 
+    monkeypatch.setattr(web, "HOST_GUARDS", {"forbid": forbid})  # Alone, since the others ask case law.
     with pytest.raises(FetchError, match="watch may not"):
         fetch(site.redirect("/", f"http://LOCALHOST.:{site.server_port}/"), call=Call(1, "watch", "k"))
 

@@ -1,4 +1,4 @@
-"""The kinds of definition. A feature registers its own at start-up, or adds a field to another's."""
+"""The kinds of definition. A feature adds its own in its `apps.py`, or adds a field to another's."""
 
 import json
 from functools import lru_cache
@@ -6,16 +6,14 @@ from typing import Any
 
 from pydantic import create_model
 
+from rulings.extensions import Registry
 from rulings.specs import NamedSpec
 
-KINDS: dict[str, type[NamedSpec]] = {}
+KINDS: Registry[type[NamedSpec]] = Registry("definition kind")
+"""The spec of each `kind` that a YAML document can have."""
 
 
-def register(kind: str, spec: type[NamedSpec]) -> None:
-    KINDS[kind] = spec
-
-
-def extend(kind: str, **fields: Any) -> None:
+def add_fields(kind: str, **fields: Any) -> None:
     """Add fields, each as `(type, default)`. This is how a loop gets a `schedule` that the engine knows nothing of."""
     base = KINDS[kind]
     KINDS[kind] = create_model(base.__name__, __base__=base, __doc__=base.__doc__, **fields)

@@ -12,9 +12,11 @@ from loops.engine.definitions.fields import Expression, kind_in, scope
 from loops.engine.exits import Exit
 from loops.engine.walk import Place
 from rulings import progress
+from rulings.extensions import Registry
 from rulings.specs import Known, Spec, invalid
 
-STEP_KINDS: dict[str, type["Step"]] = {}
+STEP_KINDS: Registry[type["Step"]] = Registry("step kind", named_by="kind")
+"""The kinds of step that a loop can have."""
 
 walk_finished = Signal()
 """Sent with `walk` and `steps` once a run has passed its last step. A receiver may still fail it, with `Failure`."""
@@ -31,7 +33,7 @@ class Outputs:
 
 
 class Step(Spec):
-    """A kind of step is a subclass with `kind` set and a field of that name, in this folder or an app's `steps.py`."""
+    """A kind of step is a subclass with `kind` set and a field of that name, added to `STEP_KINDS`."""
 
     kind: ClassVar[str]
     forks: ClassVar[bool] = False
@@ -43,10 +45,6 @@ class Step(Spec):
     """Skip the step unless this is true. A skipped step's output is null."""
     on_error: Literal["fail", "continue"] = "fail"
     """With `continue`, a failure leaves a null output and sets `steps.ID.error` and `steps.ID.ruling`."""
-
-    @classmethod
-    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        STEP_KINDS[cls.kind] = cls
 
     @abstractmethod
     def walk(self, place: Place) -> Any:

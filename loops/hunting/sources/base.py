@@ -5,8 +5,10 @@ from typing import Any, ClassVar
 from httpx2 import URL, Response
 
 from loops.tools import Call, ToolError
+from rulings.extensions import Registry
 
-SOURCES: dict[str, "Source"] = {}
+VENUE_SOURCES: Registry["Source"] = Registry("venue source", named_by="name")
+"""The kinds of place that a venue can be. A pasted address goes to the first that claims it."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,6 @@ class Source:
     """One company's own list of all its open roles, and so not a stream of news."""
     is_fetched: ClassVar[bool] = True
     max_bytes: ClassVar[int | None] = None
-
-    def __init_subclass__(cls) -> None:
-        if "name" in vars(cls):
-            SOURCES[cls.name] = cls()
 
     def claims(self, url: URL) -> str | None:
         """A name for the venue, if a pasted address is plainly one of this source's."""

@@ -124,9 +124,8 @@ def _post(message: SlackMessage, reply: str) -> None:
         raise
 
 
-@notices.source
 @notices.only_if(lambda now: SlackMessage.objects.exclude(problem=""))
-def _unanswered() -> Iterator[Notice]:
+def unanswered_messages() -> Iterator[Notice]:
     """It ends with the next reply that Slack takes for the same person, or after a day."""
     tried = SlackMessage.objects.filter(received_at__gt=timezone.now() - timedelta(days=1))
     tried = tried.exclude(state__in=[State.DUE, State.IGNORED])
