@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 APART := env -u DATABASE_URL -u REDIS_URL -u LOOPCOURT_URL -u LOOPCOURT_LEASE_SECONDS -u LOOPCOURT_PRIVATE_HOSTS \
 	-u LOOPCOURT_SECRET_KEY -u DJANGO_SETTINGS_MODULE -u PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test suite on-sqlite on-postgresql lint docs pins
+.PHONY: run demo test suite on-sqlite on-postgresql lint docs screenshots pins
 
 run: .venv/has-product
 	@exec $(BIN)/loopcourt serve --port $(PORT)
@@ -39,6 +39,10 @@ lint: .venv/has-tools
 docs: .venv/has-product
 	$(APART) $(BIN)/python docs/generate.py
 	$(APART) $(BIN)/python docs/surface.py
+
+# Retakes the pictures in docs/images from the demo. It needs chromium and pngquant.
+screenshots: .venv/has-tools
+	$(APART) $(BIN)/python docs/screenshots.py
 
 # Pins the newest versions that pyproject.toml allows.
 pins:
