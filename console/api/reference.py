@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from console.api.paging import Json
 from console.api.root import ERROR_SHAPE, schema
+
+Json = dict[str, Any]
 
 FIRST = ["Runs", "Pauses", "Definitions", "Evals"]
 
@@ -33,11 +34,12 @@ def _flattened(shape: Json, prefix: str = "") -> list[Json]:
     shape = _followed(shape)
     if shape.get("type") == "array":
         return _flattened(shape.get("items", {}), f"{prefix}[]")
-    found = []
+    # A choice of schemas, as in "these fields or null", shows the fields of each.
+    found = [field for choice in shape.get("anyOf", ()) for field in _flattened(choice, prefix)]
     for name, field in shape.get("properties", {}).items():
         way = f"{prefix}.{name}".lstrip(".")
         found += [{"name": way, "type": _type(field), "notes": field.get("description", "")}, *_flattened(field, way)]
-    return found
+    return list({field["name"]: field for field in found}.values())
 
 
 def _fields(operation: Json) -> list[Json]:

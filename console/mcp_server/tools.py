@@ -8,9 +8,9 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import Field
 
+from console.law.schemas import Proposal, Ruling
 from console.runs import schemas
 from console.runs.filters import RunFilter, with_related
-from console.shapes import proposal_json
 from loops.advocate import propose as proposing
 from loops.brain import tools as brain
 from loops.engine import runs
@@ -26,7 +26,7 @@ from loops.tools import Call, tool
 from loops.tools.base import Tool
 from loops.tools.decorator import tool_of
 from rulings.errors import Refused
-from rulings.law import book, exports
+from rulings.law import book
 from rulings.people.access import log, require
 from rulings.people.models import Role, Scope, User
 from rulings.proposals import models as proposals
@@ -63,7 +63,7 @@ for reader in (brain.get_market, brain.list_leads, brain.get_lead, brain.get_doc
 
 @offered(Scope.READ)
 @tool(effect="read")
-def list_rulings(loop: str = "", in_force: bool = True) -> list[dict[str, Any]]:
+def list_rulings(loop: str = "", in_force: bool = True) -> list[Ruling]:
     """The case law: the owner's rulings, which bind every loop that they cover. To change one, use `propose`.
 
     Args:
@@ -73,15 +73,15 @@ def list_rulings(loop: str = "", in_force: bool = True) -> list[dict[str, Any]]:
     if (law := book.current()).fault:
         raise Refused(f"Case law fails verification. {law.fault}", "An owner must restore it.")
     now = timezone.now()
-    found = (exports.ruling_json(law, ruling, now) for ruling in law.rulings if not loop or ruling.covers((loop,)))
-    return [ruling for ruling in found if ruling["in_force"] or not in_force]
+    found = (Ruling.as_of(now, law, ruling) for ruling in law.rulings if not loop or ruling.covers((loop,)))
+    return [ruling for ruling in found if ruling.in_force or not in_force]
 
 
 @offered(Scope.READ)
 @tool(effect="read")
-def list_proposals(state: proposals.State = proposals.State.PENDING, limit: Limit = 20) -> list[dict[str, Any]]:
+def list_proposals(state: proposals.State = proposals.State.PENDING, limit: Limit = 20) -> list[Proposal]:
     """Proposals to change the case law, newest first, with the owner's answers."""
-    return [proposal_json(each) for each in proposals.Proposal.objects.in_state(state)[:limit]]
+    return [Proposal.of(each) for each in proposals.Proposal.objects.in_state(state)[:limit]]
 
 
 @offered(Scope.PROPOSALS)
@@ -95,7 +95,7 @@ def propose(
     repeal: bool = False,
     rule: dict[str, Any] | None = None,
     loops: list[str] | None = None,
-) -> dict[str, Any]:
+) -> Proposal:
     """Tell the owner that a ruling is wrong or missing. Nothing changes unless they record a ruling themselves.
 
     Args:
@@ -115,7 +115,7 @@ def propose(
         no_run = Call(0, by.username, "")
         filed = proposing.propose(title, argument, text, evidence, no_run, ruling, repeal, rule, covers)
         log(by, f"filed proposal {filed['proposal']}", f"proposal:{filed['proposal']}")
-    return proposal_json(proposals.Proposal.objects.get(pk=filed["proposal"]))
+    return Proposal.of(proposals.Proposal.objects.get(pk=filed["proposal"]))
 
 
 @offered(Scope.READ)

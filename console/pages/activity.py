@@ -6,6 +6,7 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 
 from console.listing import paged
+from console.workspace.schemas import ActivityFilter
 from rulings.people.models import Activity
 from rulings.text import storable
 
@@ -13,7 +14,7 @@ from rulings.text import storable
 @require_safe
 def activity(request: HttpRequest) -> HttpResponse:
     who = storable(request.GET.get("who", ""))
-    entries = Activity.objects.filter(who=who) if who else Activity.objects.all()
+    entries = ActivityFilter({"who": who}).qs
     names = Activity.objects.order_by("who").values_list("who", flat=True).distinct()
     return render(request, "people/activity.html", {"page": paged(request, entries), "who": who, "names": names})
 

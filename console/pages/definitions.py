@@ -16,6 +16,7 @@ from django.views.decorators.http import require_POST, require_safe
 from console import stale_saves
 from console.forms import refusals_on
 from console.requests import Request
+from console.runs.filters import definitions_in_use
 from loops.engine.definitions import applying, store
 from loops.engine.definitions import versions as loop_versions
 from loops.engine.definitions.applying import Applied
@@ -90,8 +91,7 @@ def find(kind: str, name: str, *, or_removed: bool = False) -> Definition:
 
 @require_safe
 def definitions(request: Request) -> HttpResponse:
-    defined = Definition.objects.exclude(current=None).select_related("current")
-    return render(request, "definitions/list.html", {"definitions": defined})
+    return render(request, "definitions/list.html", {"definitions": definitions_in_use()})
 
 
 @require_safe

@@ -1,4 +1,4 @@
-"""The query behind every list of runs: the page's, the API's, the command's and the MCP tool's."""
+"""The queries behind the lists of runs, pauses and definitions, which pages, the API, commands and MCP share."""
 
 import json
 import re
@@ -7,6 +7,7 @@ from django.db.models import Prefetch, Q, QuerySet, Subquery
 from django_filters import CharFilter, FilterSet
 
 from loops.engine import callbacks
+from loops.engine.definitions import store
 from loops.engine.models import Definition, Pause, Run, State
 from rulings.people.models import User
 
@@ -41,6 +42,16 @@ def with_related(runs: QuerySet[Run]) -> QuerySet[Run]:
     """Load what the schema of a run reads, in two queries however many runs there are."""
     lean = runs.select_related("loop", "version").defer("input", "version__source", "version__data")
     return lean.prefetch_related(Prefetch("pauses", Pause.objects.open()))
+
+
+def open_pauses() -> QuerySet[Pause]:
+    """Return the pauses that wait for a person, oldest first."""
+    return Pause.objects.open().select_related("run")
+
+
+def definitions_in_use(kind: str = "") -> QuerySet[Definition]:
+    """Return the definitions that have not been removed, of one kind or of all."""
+    return store.defined(kind) if kind else Definition.objects.exclude(current=None).select_related("current")
 
 
 def number_in(words: str) -> int | None:

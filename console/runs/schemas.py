@@ -1,13 +1,16 @@
-"""The JSON of runs, pauses, definitions, budgets and evals."""
+"""The JSON of runs, pauses, definitions and budgets."""
 
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
 from console.api.schemas import Id, IsoTime, OrNull, Schema, Usd
+from loops.budgets.ledger import Standing
 from loops.engine import models
 from loops.schedules import overview
+from rulings.formats import to_nano
+from rulings.periods import Period
 
 
 class Pause(Schema):
@@ -102,6 +105,35 @@ class WholeEntry(Entry):
         return cls.from_row(entry, cost_usd=entry.cost, arguments=body and body.arguments, result=body and body.result)
 
 
+class CallState(Schema):
+    state: models.Entry.State
+
+
+class DecidedPauses(Schema):
+    done: list[Id]
+    left: dict[Id, str] = Field(description="Why each of the others was left, by its id.")
+
+
+class AcknowledgedHalt(Schema):
+    acknowledged: bool = Field(description="False if there was nothing to acknowledge.")
+
+
+class StopSwitchOff(Schema):
+    stopped: Literal[False]
+
+
+class StopSwitchOn(Schema):
+    stopped: Literal[True]
+    by: str
+    why: str
+    at: datetime
+
+
+class StopSwitchChange(Schema):
+    stopped: bool
+    runs: int = Field(description="How many were stopped, or resumed.")
+
+
 class Loop(Schema):
     name: str
     version: int = Field(description="The one that new runs use.")
@@ -118,4 +150,56 @@ class Loop(Schema):
             enabled=not loop.disabled_at,
             schedule=overview.in_words(loop),
             next_run=overview.next_run(loop),
+        )
+
+
+class Definition(Schema):
+    kind: str
+    name: str
+    version: int = Field(description="The one in use.")
+
+    @classmethod
+    def of(cls, definition: models.Definition, **more: Any) -> Self:
+        assert definition.current
+        return cls.from_row(definition, version=definition.current.number, **more)
+
+
+class WholeDefinition(Definition):
+    yaml: str
+
+
+class RemovedDefinition(Schema):
+    removed: str = Field(description="Its name.")
+
+
+class CandidateVersion(Schema):
+    name: str = Field(description="Of the loop.")
+    version: int
+
+
+class Budget(Schema):
+    name: str
+    period: Period
+    loops: list[str] = Field(description="With none, it covers every loop.")
+    usd: Usd | None = Field(description="The cap on money, as an exact decimal.")
+    tokens: int | None = Field(description="The cap on tokens.")
+    spent_usd: Usd
+    spent_tokens: int
+    cached_tokens: int = Field(description="Read from a provider's cache. They do not count against the cap.")
+    reserved_usd: Usd
+    reserved_tokens: int
+    resets_at: IsoTime
+
+    @classmethod
+    def of(cls, standing: Standing) -> Self:
+        budget = standing.budget
+        return cls.from_row(
+            budget,
+            usd=None if budget.usd is None else to_nano(budget.usd),
+            spent_usd=standing.spent.usd,
+            spent_tokens=standing.spent.tokens,
+            cached_tokens=standing.spent.cached,
+            reserved_usd=standing.reserved.usd,
+            reserved_tokens=standing.reserved.tokens,
+            resets_at=standing.resets_at,
         )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from loops.engine import pauses
 from loops.engine.models import Pause
@@ -24,9 +23,6 @@ class Tally:
     done: list[int] = field(default_factory=list)
     left: dict[int, str] = field(default_factory=dict)
     """With the reason for each."""
-
-    def as_json(self) -> dict[str, Any]:
-        return {"done": list(map(str, self.done)), "left": {str(pk): why for pk, why in self.left.items()}}
 
 
 def reviewed_alone(waiting: Collection[Pause]) -> dict[int, str]:

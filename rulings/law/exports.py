@@ -44,27 +44,6 @@ def read_file(text: str | bytes) -> tuple[list[Entry], Entry | None]:
     raise Refused("This is not a JSON export of case law.", "Make one: `loopcourt rulings export > FILE`.")
 
 
-def ruling_json(law: Book, ruling: Ruling, at: datetime) -> dict[str, Any]:
-    status, later = law.status(ruling, at), law.successor(ruling)
-    return {
-        "number": ruling.number,
-        "date": ruling.recorded_on.isoformat(),
-        "text": ruling.text,
-        "rule": ruling.rule,
-        "in_force": status == Status.IN_FORCE,
-        "hash": ruling.hash,
-        "status": status.value,
-        "effective": ruling.effective.isoformat(),
-        "until": ruling.until and ruling.until.isoformat(),
-        "loops": ruling.loops,
-        "supersedes": ruling.supersedes,
-        "repeals": ruling.repeals,
-        "ended_by": later and later.number,
-        "ended_on": later and later.effective.isoformat(),
-        "author": ruling.author,
-    }
-
-
 def as_markdown(at: datetime) -> str:
     return "\n\n".join(_paragraphs(book.read().known_at(at), at)) + "\n"
 

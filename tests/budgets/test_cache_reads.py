@@ -17,7 +17,6 @@ from loops.engine import previews
 from loops.engine.definitions import store
 from loops.engine.limits import Limits
 from loops.engine.models import Definition, Run
-from loops.engine.reports import budget_json
 from loops.engine.standings import is_spent, standings
 from rulings.law import rules
 from rulings.law.drafts import Draft
@@ -42,7 +41,7 @@ def test_cache_reads_use_up_neither_a_token_budget_nor_a_runs_limit_and_still_co
         "succeeded",
         {"input": 3_000_100, "cached": 2_800_000, "output": 40_020},
     )
-    listed = budget_json(standings(timezone.now())[0])
+    listed = schemas.Budget.of(standings(timezone.now())[0]).model_dump()
     assert (listed["spent_tokens"], listed["cached_tokens"], listed["spent_usd"]) == (240_120, 2_800_000, "0.98014")
 
 

@@ -1,19 +1,17 @@
 """Definitions of every kind, and what loops and budgets add to them."""
 
-from dataclasses import asdict
-
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from ninja import Field
 
 from console.api.guard import TokenRequest
-from console.api.paging import Json, Paging, page
+from console.api.paging import Paging, page
 from console.api.root import Body, routes
 from console.api.schemas import Page
 from console.runs import schemas
+from console.runs.filters import definitions_in_use
 from loops.engine.definitions import applying, store, versions
 from loops.engine.models import Definition
-from loops.engine.reports import budget_json
 from loops.engine.standings import standings
 from rulings.people.models import Role, Scope
 
@@ -33,33 +31,27 @@ def _get(kind: str, name: str) -> Definition:
     return get_object_or_404(store.defined(kind), name=name)
 
 
-def _json(definition: Definition) -> Json:
-    assert definition.current
-    return {"kind": definition.kind, "name": definition.name, "version": definition.current.number}
-
-
 @admin.get("/definitions")
-def list_definitions(request: TokenRequest, window: Paging, kind: str = "") -> Page[Json]:
-    found = store.defined(kind) if kind else Definition.objects.exclude(current=None).select_related("current")
-    return page(request, window, found.order_by("kind", "name"), _json)
+def list_definitions(request: TokenRequest, window: Paging, kind: str = "") -> Page[schemas.Definition]:
+    return page(request, window, definitions_in_use(kind), schemas.Definition.of)
 
 
 @admin.post("/definitions")
-def apply_definitions(request: TokenRequest, body: Source) -> list[Json]:
+def apply_definitions(request: TokenRequest, body: Source) -> list[applying.Applied]:
     """Store all or none. This is how loops, budgets, models, venues, repositories, evals and the market change."""
-    return [asdict(one) for one in applying.apply_text(request.actor, body.yaml)]
+    return applying.apply_text(request.actor, body.yaml)
 
 
 @admin.get("/definitions/{kind}/{name}")
-def show_a_definition(request: TokenRequest, kind: str, name: str) -> Json:
+def show_a_definition(request: TokenRequest, kind: str, name: str) -> schemas.WholeDefinition:
     definition = _get(kind, name)
-    return _json(definition) | {"yaml": definition.current and definition.current.source}
+    return schemas.WholeDefinition.of(definition, yaml=definition.current and definition.current.source)
 
 
 @admin.delete("/definitions/{kind}/{name}")
-def remove_a_definition(request: TokenRequest, kind: str, name: str) -> Json:
+def remove_a_definition(request: TokenRequest, kind: str, name: str) -> schemas.RemovedDefinition:
     applying.remove(request.actor, kind, _get(kind, name).name)
-    return {"removed": name}
+    return schemas.RemovedDefinition(removed=name)
 
 
 @admin.get("/loops")
@@ -68,8 +60,9 @@ def list_loops(request: TokenRequest, window: Paging) -> Page[schemas.Loop]:
 
 
 @admin.post("/loops/{name}/versions")
-def write_a_candidate_version(request: TokenRequest, name: str, body: Source) -> Json:
-    return {"name": name, "version": versions.propose(request.actor, _get("loop", name), body.yaml).number}
+def write_a_candidate_version(request: TokenRequest, name: str, body: Source) -> schemas.CandidateVersion:
+    candidate = versions.propose(request.actor, _get("loop", name), body.yaml)
+    return schemas.CandidateVersion(name=name, version=candidate.number)
 
 
 @admin.post("/loops/{name}/versions/{int:number}/adopt")
@@ -91,5 +84,5 @@ def disable_a_loop(request: TokenRequest, name: str) -> schemas.Loop:
 
 
 @admin.get("/budgets")
-def list_budgets(request: TokenRequest, window: Paging) -> Page[Json]:
-    return page(request, window, standings(timezone.now()), budget_json)
+def list_budgets(request: TokenRequest, window: Paging) -> Page[schemas.Budget]:
+    return page(request, window, standings(timezone.now()), schemas.Budget.of)

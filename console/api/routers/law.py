@@ -11,10 +11,10 @@ from ninja import Field
 from pydantic import ValidationError
 
 from console.api.guard import TokenRequest
-from console.api.paging import Json, Paging, page
+from console.api.paging import Paging, page
 from console.api.root import Body, routes
 from console.api.schemas import Page
-from console.shapes import proposal_json
+from console.law import schemas
 from rulings.errors import Refused
 from rulings.law import book, exports
 from rulings.law.drafts import Draft
@@ -47,34 +47,35 @@ class Deferral(Body):
 
 
 @propose.get("/rulings")
-def list_rulings(request: TokenRequest, window: Paging, as_of: date | None = None) -> Json:
+def list_rulings(request: TokenRequest, window: Paging, as_of: date | None = None) -> schemas.RulingPage:
     """If `fault` is not null, the chain fails verification and only the rulings before it are listed."""
     at = book.end_of(as_of) if as_of else timezone.now()
     law = book.read().known_at(at)
-    listed = page(request, window, law.rulings, lambda ruling: exports.ruling_json(law, ruling, at))
-    return dict(listed) | {"fault": str(law.fault) if law.fault else None}
+    listed = page(request, window, law.rulings, lambda ruling: schemas.Ruling.as_of(at, law, ruling))
+    return schemas.RulingPage.from_row(listed, fault=law.fault and str(law.fault))
 
 
 @propose.get("/rulings/export")
-def export_the_case_law(request: TokenRequest) -> Json:
-    return exports.as_json()
+def export_the_case_law(request: TokenRequest) -> schemas.LawExport:
+    return schemas.LawExport(**exports.as_json())
 
 
 @propose.get("/rulings/{int:number}")
-def show_a_ruling(request: TokenRequest, number: int) -> Json:
+def show_a_ruling(request: TokenRequest, number: int) -> schemas.Ruling:
     law = book.read()
     if (ruling := law.get(number)) is None:
         raise Http404
-    return exports.ruling_json(law, ruling, timezone.now())
+    return schemas.Ruling.as_of(timezone.now(), law, ruling)
 
 
 @propose.get("/proposals")
-def list_proposals(request: TokenRequest, window: Paging, state: State | None = None) -> Page[Json]:
-    return page(request, window, Proposal.objects.in_state(state) if state else Proposal.objects.all(), proposal_json)
+def list_proposals(request: TokenRequest, window: Paging, state: State | None = None) -> Page[schemas.Proposal]:
+    found = Proposal.objects.in_state(state) if state else Proposal.objects.all()
+    return page(request, window, found, schemas.Proposal.of)
 
 
 @propose.post("/proposals")
-def file_a_proposal(request: TokenRequest, body: Case) -> Json:
+def file_a_proposal(request: TokenRequest, body: Case) -> schemas.Proposal:
     try:
         draft = None if body.suggestion is None else Draft.model_validate(body.suggestion)
     except ValidationError as error:
@@ -83,19 +84,21 @@ def file_a_proposal(request: TokenRequest, body: Case) -> Json:
     with transaction.atomic():
         proposal = filing.file(case, request.actor.username)
         log(request.actor, f"filed {proposal}", f"proposal:{proposal.pk}")
-    return proposal_json(proposal)
+    return schemas.Proposal.of(proposal)
 
 
 @propose.get("/proposals/{int:id}")
-def show_a_proposal(request: TokenRequest, id: int) -> Json:
-    return proposal_json(get_object_or_404(Proposal, pk=id))
+def show_a_proposal(request: TokenRequest, id: int) -> schemas.Proposal:
+    return schemas.Proposal.of(get_object_or_404(Proposal, pk=id))
 
 
 @decide.post("/proposals/{int:id}/reject")
-def reject_a_proposal(request: TokenRequest, id: int, body: Rejection) -> Json:
-    return proposal_json(answers.reject(request.actor, get_object_or_404(Proposal, pk=id), body.digest, body.why))
+def reject_a_proposal(request: TokenRequest, id: int, body: Rejection) -> schemas.Proposal:
+    proposal = get_object_or_404(Proposal, pk=id)
+    return schemas.Proposal.of(answers.reject(request.actor, proposal, body.digest, body.why))
 
 
 @decide.post("/proposals/{int:id}/defer")
-def defer_a_proposal(request: TokenRequest, id: int, body: Deferral) -> Json:
-    return proposal_json(answers.defer(request.actor, get_object_or_404(Proposal, pk=id), body.digest, body.until))
+def defer_a_proposal(request: TokenRequest, id: int, body: Deferral) -> schemas.Proposal:
+    proposal = get_object_or_404(Proposal, pk=id)
+    return schemas.Proposal.of(answers.defer(request.actor, proposal, body.digest, body.until))

@@ -4,9 +4,10 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from console.api.guard import TokenRequest
-from console.api.paging import Json, Paging, fields, page
+from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
 from console.api.schemas import Page
+from console.ops import schemas as ops_schemas
 from console.runs import schemas as run_schemas
 from loops.briefings import letters, mailing, recipients
 from loops.briefings.contents import Week
@@ -16,8 +17,6 @@ from rulings.people.models import Role, Scope
 
 decide = routes("mail", "Mail", Scope.DECIDE)
 admin = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
-
-delivery_json = fields("kind", "address", "subject", "tried_at", "handoff", "handoff_detail", "retry_at", "fate")
 
 
 class Recipients(Body):
@@ -43,11 +42,11 @@ def send_the_briefings(request: TokenRequest) -> run_schemas.Run:
 
 
 @decide.get("/deliveries")
-def list_deliveries(request: TokenRequest, window: Paging) -> Page[Json]:
+def list_deliveries(request: TokenRequest, window: Paging) -> Page[ops_schemas.Delivery]:
     """Without their text, whose links let the reader write notes."""
-    return page(request, window, Delivery.objects.brief(), delivery_json)
+    return page(request, window, Delivery.objects.brief(), ops_schemas.Delivery.of)
 
 
 @decide.post("/deliveries/{int:id}/send")
-def send_a_mail_again(request: TokenRequest, id: int) -> Json:
-    return delivery_json(sending.send_again(request.actor, get_object_or_404(Delivery, pk=id)))
+def send_a_mail_again(request: TokenRequest, id: int) -> ops_schemas.Delivery:
+    return ops_schemas.Delivery.of(sending.send_again(request.actor, get_object_or_404(Delivery, pk=id)))

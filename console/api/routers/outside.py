@@ -30,9 +30,9 @@ def ask_for_model(request: TokenRequest, run_id: str, call_id: str, body: ModelR
 
 
 @router.post("/outside/runs/{run_id}/calls/{call_id}/result")
-def report(request: TokenRequest, run_id: str, call_id: str, body: Report) -> dict[str, str]:
+def report(request: TokenRequest, run_id: str, call_id: str, body: Report) -> schemas.CallState:
     """Say how an allowed call ended."""
-    return {"state": calls.report(request.actor, runs.get(run_id), call_id, body).state}
+    return schemas.CallState.of(calls.report(request.actor, runs.get(run_id), call_id, body))
 
 
 @router.post("/outside/runs/{run_id}/close")

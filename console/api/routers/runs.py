@@ -6,11 +6,11 @@ from django.shortcuts import get_object_or_404
 from ninja import Field
 
 from console.api.guard import TokenRequest
-from console.api.paging import Json, Paging, page
+from console.api.paging import Paging, page
 from console.api.root import Body, routes
 from console.api.schemas import Page
 from console.runs import schemas
-from console.runs.filters import RunFilter, with_related
+from console.runs.filters import RunFilter, open_pauses, with_related
 from loops.engine import bulk, pauses, runs
 from loops.engine.models import Entry, Pause, Purpose, Run, State, StopSwitch
 from rulings.people.models import Scope
@@ -109,41 +109,43 @@ def list_halts(request: TokenRequest, window: Paging) -> Page[schemas.Run]:
 
 
 @decide.post("/halts/{int:id}/acknowledge")
-def acknowledge_a_halt(request: TokenRequest, id: int) -> Json:
-    return {"acknowledged": bool(runs.acknowledge(request.actor, [get_object_or_404(Run, pk=id).pk]))}
+def acknowledge_a_halt(request: TokenRequest, id: int) -> schemas.AcknowledgedHalt:
+    changed = runs.acknowledge(request.actor, [get_object_or_404(Run, pk=id).pk])
+    return schemas.AcknowledgedHalt(acknowledged=bool(changed))
 
 
 @work.get("/stop-all")
-def show_the_stop_switch(request: TokenRequest) -> Json:
-    switch = StopSwitch.objects.values("by", "why", "at").first()
-    return {"stopped": switch is not None, **(switch or {})}
+def show_the_stop_switch(request: TokenRequest) -> schemas.StopSwitchOn | schemas.StopSwitchOff:
+    switch = StopSwitch.objects.first()
+    return schemas.StopSwitchOn.from_row(switch, stopped=True) if switch else schemas.StopSwitchOff(stopped=False)
 
 
 @work.post("/stop-all")
-def stop_everything(request: TokenRequest, body: Why) -> Json:
-    return {"stopped": True, "runs": runs.stop_everything(request.actor, body.why)}
+def stop_everything(request: TokenRequest, body: Why) -> schemas.StopSwitchChange:
+    return schemas.StopSwitchChange(stopped=True, runs=runs.stop_everything(request.actor, body.why))
 
 
 @decide.post("/resume-all")
-def resume_everything(request: TokenRequest, body: ResumeAll) -> Json:
-    return {"stopped": False, "runs": runs.resume_everything(request.actor, leave_stopped=body.leave_stopped)}
+def resume_everything(request: TokenRequest, body: ResumeAll) -> schemas.StopSwitchChange:
+    resumed = runs.resume_everything(request.actor, leave_stopped=body.leave_stopped)
+    return schemas.StopSwitchChange(stopped=False, runs=resumed)
 
 
 @waits.get("/pauses")
 def list_open_pauses(request: TokenRequest, window: Paging) -> Page[schemas.Pause]:
-    return page(request, window, Pause.objects.open().select_related("run").order_by("pk"), schemas.Pause.of)
+    return page(request, window, open_pauses(), schemas.Pause.of)
 
 
 @waits.post("/pauses/approve")
-def approve_many(request: TokenRequest, body: Calls) -> Json:
+def approve_many(request: TokenRequest, body: Calls) -> schemas.DecidedPauses:
     """Gives the ids that are `done`, and why each other one was `left`."""
-    return bulk.approve(request.actor, body.digests).as_json()
+    return schemas.DecidedPauses.of(bulk.approve(request.actor, body.digests))
 
 
 @waits.post("/pauses/deny")
-def deny_many(request: TokenRequest, body: Denials) -> Json:
+def deny_many(request: TokenRequest, body: Denials) -> schemas.DecidedPauses:
     """Gives the ids that are `done`, and why each other one was `left`."""
-    return bulk.deny(request.actor, body.digests, body.why).as_json()
+    return schemas.DecidedPauses.of(bulk.deny(request.actor, body.digests, body.why))
 
 
 @waits.get("/pauses/{int:id}")

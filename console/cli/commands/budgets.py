@@ -2,7 +2,7 @@ from django.utils import timezone
 
 from console.cli.output import local_time, show, table
 from console.cli.root import loopcourt
-from loops.engine.reports import budget_json
+from console.runs.schemas import Budget
 from loops.engine.standings import standings
 
 
@@ -16,4 +16,4 @@ def list_budgets() -> None:
     """List the budgets, and where each stands."""
     found = standings(timezone.now())
     rows = [(one.budget.name, ", ".join(map(str, one.caps)), local_time(one.resets_at)) for one in found]
-    show([budget_json(one) for one in found], table(["Budget", "Spent", "Resets"], rows, "There are no budgets."))
+    show([Budget.of(one) for one in found], table(["Budget", "Spent", "Resets"], rows, "There are no budgets."))

@@ -5,6 +5,7 @@ from console.cli.people import actor
 from console.cli.root import loopcourt
 from console.cli.run_text import describe_pause, show_run
 from console.runs import schemas
+from console.runs.filters import open_pauses
 from loops.engine import bulk, pauses, runs, values
 from loops.engine.models import Pause
 from rulings.errors import Refused
@@ -24,7 +25,7 @@ def group() -> None:
 @group.command("list")
 def list_pauses() -> None:
     """List the open pauses, oldest first."""
-    waiting = Pause.objects.open().select_related("run").order_by("pk")
+    waiting = open_pauses()
     show(
         [schemas.Pause.of(pause) for pause in waiting],
         "\n\n".join(map(describe_pause, waiting)) or "Nothing is waiting.",
@@ -96,7 +97,7 @@ def _seen(calls: tuple[str, ...]) -> dict[int, str]:
 
 def _tell(tally: bulk.Tally, did: str) -> None:
     done = f"{did}: {', '.join(map(str, tally.done)) or 'none'}."
-    show(tally.as_json(), done)
+    show(schemas.DecidedPauses.of(tally), done)
     if tally.left:
         raise Refused("\n".join(tally.left.values()))
 

@@ -5,7 +5,7 @@ import click
 from console.cli.output import show, table
 from console.cli.people import actor
 from console.cli.root import loopcourt
-from console.shapes import proposal_json
+from console.law import schemas
 from rulings.errors import Refused
 from rulings.proposals import answers, evidence
 from rulings.proposals.models import Proposal, State
@@ -32,7 +32,7 @@ def list_proposals(state: str) -> None:
     rows = [(each.pk, each.state, each.ruling or "-", len(each.evidence), each.filed_by, each.title) for each in found]
     empty = "There are no proposals." if state == "all" else f"There are no {state} proposals."
     show(
-        [proposal_json(each) for each in found],
+        [schemas.Proposal.of(each) for each in found],
         table(["ID", "STATE", "RULING", "EVIDENCE", "BY", "TITLE"], rows, empty),
     )
 
@@ -45,7 +45,7 @@ def reject(proposal_id: str, why: str, digest: str | None) -> None:
     """Turn a proposal down. It returns only with new evidence."""
     proposal = _get(proposal_id)
     proposal = answers.reject(actor(), proposal, proposal.digest if digest is None else digest, why)
-    show(proposal_json(proposal), f"Rejected {proposal}.")
+    show(schemas.Proposal.of(proposal), f"Rejected {proposal}.")
 
 
 @group.command()
@@ -56,7 +56,7 @@ def defer(proposal_id: str, until: datetime, digest: str | None) -> None:
     """Put a proposal off until a day."""
     proposal = _get(proposal_id)
     proposal = answers.defer(actor(), proposal, proposal.digest if digest is None else digest, until.date())
-    show(proposal_json(proposal), f"Deferred {proposal} to {proposal.returns_on}.")
+    show(schemas.Proposal.of(proposal), f"Deferred {proposal} to {proposal.returns_on}.")
 
 
 def _get(proposal_id: str) -> Proposal:

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from console.cli.output import show, table, warn
 from console.cli.people import actor, named_person
 from console.cli.root import WithSharedOptions, loopcourt
+from console.law import schemas
 from console.processes import startup
 from loops.engine.previews import Preview, preview
 from loops.engine.values import shorten
@@ -45,7 +46,7 @@ def list_rulings(as_of: str | None) -> None:
         warn(f"Case law fails verification. {law.fault} Only the rulings before it are listed.")
     rows = [(each.number, each.recorded_on, _standing(law, each, at), shorten(each.text, 80)) for each in law.rulings]
     text = table(["Ruling", "Recorded", "Status", "Text"], rows, "No rulings. Add one: `loopcourt rulings add FILE`.")
-    show([exports.ruling_json(law, ruling, at) for ruling in law.rulings], text)
+    show([schemas.Ruling.as_of(at, law, ruling) for ruling in law.rulings], text)
 
 
 def _standing(law: Book, ruling: Ruling, at: datetime) -> str:
@@ -79,12 +80,12 @@ def add(file: Path, only_preview: bool) -> None:
     most = len(drafts) if only_preview else MOST_PREVIEWS
     previews = list(map(preview, drafts[:most], before))
     if only_preview:
-        answers = [_preview_json(each) for each in previews]
+        answers: list[Any] = [_preview_json(each) for each in previews]
         text = "Nothing was recorded."
     else:
         recorded = recording.record(by, drafts)
         law, now = book.read(), timezone.now()
-        answers = [exports.ruling_json(law, ruling, now) for ruling in recorded]
+        answers = [schemas.Ruling.as_of(now, law, ruling) for ruling in recorded]
         first, last = recorded[0].number, recorded[-1].number
         text = f"Recorded ruling {first}." if first == last else f"Recorded rulings {first} to {last}."
     for each in previews:

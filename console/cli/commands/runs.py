@@ -9,6 +9,7 @@ from console.cli.progress import showing_progress
 from console.cli.root import loopcourt
 from console.cli.run_text import show_run, show_runs
 from console.processes.lifetime import draining_on_signals
+from console.runs import schemas
 from console.runs.filters import RunFilter
 from loops.commands import folders
 from loops.engine import queue, runs, values, worker
@@ -138,7 +139,7 @@ def stop_all(why: str) -> None:
     """Stop every run, and let none start."""
     stopped = runs.stop_everything(actor(), why)
     text = f"Everything is stopped, {formats.count(stopped, 'run')} included. To go on: loopcourt resume-all"
-    show({"stopped": True, "runs": stopped}, text)
+    show(schemas.StopSwitchChange(stopped=True, runs=stopped), text)
 
 
 @loopcourt.command("resume-all")
@@ -146,4 +147,5 @@ def stop_all(why: str) -> None:
 def resume_all(leave_stopped: bool) -> None:
     """Undo stop-all."""
     resumed = runs.resume_everything(actor(), leave_stopped=leave_stopped)
-    show({"stopped": False, "runs": resumed}, f"Work can start again. Resumed {formats.count(resumed, 'run')}.")
+    text = f"Work can start again. Resumed {formats.count(resumed, 'run')}."
+    show(schemas.StopSwitchChange(stopped=False, runs=resumed), text)

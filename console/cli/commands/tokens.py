@@ -3,7 +3,7 @@ import click
 from console.cli.output import show, table, warn
 from console.cli.people import actor
 from console.cli.root import loopcourt
-from console.shapes import token_json
+from console.workspace.schemas import NewToken, Token
 from rulings.errors import Refused
 from rulings.people import tokens
 from rulings.people.models import Scope
@@ -34,7 +34,7 @@ def make(name: str, scopes: tuple[str, ...], personal: bool, days: int | None) -
     """
     token, text = tokens.make(actor(), name, scopes, is_machine=not personal, days=days)
     warn(f"Made token {token.pk} for {token.user}. Keep it now: it cannot be shown again.")
-    show(token_json(token) | {"token": text}, text)
+    show(NewToken.of(token, token=text), text)
 
 
 @group.command("list")
@@ -42,7 +42,7 @@ def list_tokens() -> None:
     """List your tokens, or everyone's for an owner."""
     found = tokens.seen_by(actor())
     rows = [(one.pk, one.name, one.user, one.start, ", ".join(one.scopes), one.state) for one in found]
-    show(list(map(token_json, found)), table(["ID", "Name", "User", "Starts", "Scopes", "State"], rows, "No tokens."))
+    show(list(map(Token.of, found)), table(["ID", "Name", "User", "Starts", "Scopes", "State"], rows, "No tokens."))
 
 
 @group.command()
@@ -54,4 +54,4 @@ def revoke(token_id: str) -> None:
     if token is None:
         raise Refused(f"There is no token {token_id!r}.", "`loopcourt tokens list` shows them.")
     tokens.revoke(by, token)
-    show(token_json(token), f"'{token}' no longer works.")
+    show(Token.of(token), f"'{token}' no longer works.")

@@ -6,7 +6,7 @@ from django.conf import settings
 from console.cli.output import show, table
 from console.cli.people import actor, person
 from console.cli.root import loopcourt
-from console.shapes import user_json
+from console.workspace.schemas import Person, SignInLink
 from rulings.errors import Refused
 from rulings.people import accounts, links
 from rulings.people.models import Role, User
@@ -30,7 +30,7 @@ def add(name: str, role: str, email: str, password_stdin: bool) -> None:
         raise Refused("The password is not text in this terminal's encoding.", "Send it as UTF-8.") from None
     user = accounts.add_user(actor(), name, role, email, password)
     next_step = "" if password_stdin else f" For a link to choose a password: loopcourt users link {user}"
-    show(user_json(user), f"Added {user} as {user.role}.{next_step}")
+    show(Person.of(user), f"Added {user} as {user.role}.{next_step}")
 
 
 @group.command("list")
@@ -38,7 +38,7 @@ def list_users() -> None:
     """List the people."""
     users = User.objects.order_by("username")
     rows = [(user, user.role if user.is_active else "deactivated", user.email) for user in users]
-    show([user_json(user) for user in users], table(["Name", "Role", "Email"], rows, "Nobody has been added yet."))
+    show([Person.of(user) for user in users], table(["Name", "Role", "Email"], rows, "Nobody has been added yet."))
 
 
 @group.command()
@@ -48,4 +48,4 @@ def link(name: str) -> None:
     user = person(name)
     url = (settings.LOOPCOURT_URL or "http://127.0.0.1:8000") + links.reset_link(actor(), user)
     guess = "" if settings.LOOPCOURT_URL else "\nLOOPCOURT_URL is not set. Change the address if yours is another."
-    show({"name": user.username, "link": url}, f"{user} can choose a password, once, at {url}{guess}")
+    show(SignInLink(name=user.username, link=url), f"{user} can choose a password, once, at {url}{guess}")
