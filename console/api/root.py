@@ -8,6 +8,8 @@ from typing import Any, get_type_hints
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, Router, Schema
 from ninja.errors import HttpError, ValidationError
+from ninja.openapi.schema import REF_TEMPLATE, OpenAPISchema
+from ninja.operation import Operation
 from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import ConfigDict
@@ -114,7 +116,30 @@ def unreadable(request: HttpRequest, raised: HttpError) -> HttpResponse:
     return error(raised.status_code, f"{raised}. {raised.__cause__ or ''}".strip(), "Send one JSON object, in UTF-8.")
 
 
+class Document(OpenAPISchema):
+    """The OpenAPI document, with the choices of each enum written out where it is used.
+
+    django-ninja files every class under its bare name and keeps the last, and many of our enums are called `State`.
+    """
+
+    def operation_details(self, operation: Operation) -> dict[str, Any]:
+        details = super().operation_details(operation)
+        names = [name for name, part in self.schemas.items() if "enum" in part]
+        if enums := {REF_TEMPLATE.format(model=name): self.schemas.pop(name) for name in names}:
+            _write_out(enums, [details, self.schemas])
+        return details
+
+
+def _write_out(enums: dict[str, Any], part: Any) -> None:
+    if isinstance(part, dict) and part.get("$ref") in enums:
+        enum = enums[part.pop("$ref")]
+        part |= {"type": enum["type"], "enum": enum["enum"]}
+    elif isinstance(part, dict | list):
+        for inner in part.values() if isinstance(part, dict) else part:
+            _write_out(enums, inner)
+
+
 @cache
 def schema() -> dict[str, Any]:
     import_module("console.api.urls")
-    return dict(api.get_openapi_schema(path_prefix="/api/v1/"))
+    return dict(Document(api, "/api/v1/"))

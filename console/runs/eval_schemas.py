@@ -57,10 +57,13 @@ class CaseRun(Schema):
     checks: list[EvalCheck]
 
 
-class EvalCase(Figures):
+class CaseHeading(Schema):
     name: str
     held_out: bool
     outcome: models.Outcome
+
+
+class EvalCase(Figures, CaseHeading):
     results: list[CaseRun]
 
     @classmethod

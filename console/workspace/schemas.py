@@ -39,7 +39,7 @@ class Token(Schema):
     used_at: IsoTime | None
 
     @classmethod
-    def of(cls, token: models.Token, **more: Any) -> Self:
+    def of(cls, token: models.Token, /, **more: Any) -> Self:
         return cls.from_row(token, user=token.user.username, machine=token.is_machine, **more)
 
 
