@@ -1,105 +1,203 @@
-"""May this call start? The stop switch, case law, limits, budgets and approvals meet here and nowhere else.
+"""Starting a call. The stop switch, case law, limits, budgets and approvals meet here and nowhere else.
 
-The caller acts on the answer in the same transaction, so the answer is still true by then. `foresee` spares the
-plainest calls that transaction: it gives the premises of a yes, which the statement that starts the call then checks.
+Whoever makes calls for a run, be it a worker or an agent elsewhere, takes the same three steps:
+
+1. Find or draft the call's entry in a `Journal`. For a tool call, `heed_decision` then says what a person decided.
+2. Call `start_call`, and make the call only if that returns something.
+3. Record the end, with the journal's `finish`, `fail_tool` or `finish_model`.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, overload
 
 from django.db import transaction
 from django.utils import timezone
 
-from loops.budgets import ledger
-from loops.budgets.caps import Amount, Cap, Room, caps
-from loops.engine import transitions
+from loops.budgets.caps import Amount
+from loops.engine import limits, transitions
 from loops.engine.batches import Premises
+from loops.engine.calls import AnyTool, ModelCall, Quote, ToolCall, quotes_for
 from loops.engine.definitions import setting
-from loops.engine.definitions.setting import Setting
-from loops.engine.exits import Blocked, Halt, past_its_time
-from loops.engine.models import Pause, Reason, Run, StopSwitch, WaitsFor
+from loops.engine.exits import Blocked, Exit, Halt, waiting_on
+from loops.engine.journal import Journal
+from loops.engine.law import address_of
+from loops.engine.leases import holding
+from loops.engine.limits import ANYTHING, LOOK_AGAIN_FOR_MONEY
+from loops.engine.models import Entry, Pause, Reason, Run, StopSwitch, WaitsFor
 from loops.engine.rule_kinds import SpendCap
-from rulings import formats
+from loops.engine.values import safe_text
 from rulings.law import book
 from rulings.law.citations import cite
 from rulings.law.judging import Finding
 from rulings.law.rules import Attempt, Effect
 
-LOOK_AGAIN_FOR_MONEY = timedelta(seconds=2)  # A fallback: a run that gives money back wakes the others itself.
 ALSO = " Another reason: "  # In an approval's `why`, this parts a ruling's reason from the call's own.
-ANYTHING = Amount(1, 1)  # A tool that spends has no worst case to reserve. It needs only that something is left.
-
-
-@dataclass(frozen=True)
-class ModelCall:
-    path: str
-    address: str
-    worst: Amount
-    last_answer: bool = False
-
-    def twice(self) -> "ModelCall":
-        return replace(self, worst=self.worst + self.worst)
-
-
-@dataclass(frozen=True)
-class ToolCall:
-    path: str
-    tool: str
-    args: dict[str, Any]
-    address: str = ""
-    needs: Pause.Kind | None = None
-    """What the tool or the step wants from a person first."""
-    cleared: bool = False
-    """A person has approved or answered this very call."""
-    why: str = ""
-    """The tool's own reason for needing approval."""
-    spends: bool = False
-    parameters: dict[str, Any] | None = None
-    """The JSON Schema of the arguments, from which a ruling learns their types."""
-
-
-@dataclass(frozen=True)
-class Allow:
-    pass
+BEFORE_A_CALL = Pause.Kind.APPROVAL, Pause.Kind.QUESTION
 
 
 @dataclass(frozen=True)
 class Ask:
+    """A person must approve or answer the call first."""
+
     kind: Pause.Kind
     why: str
 
 
 @dataclass(frozen=True)
 class Refuse:
-    """This call is not made, though the run may go on."""
+    """A ruling forbids the call, though the run may go on."""
 
     why: str
     ruling: int
 
 
-Verdict = Allow | Ask | Blocked | Refuse | Halt
-NamedCap = tuple[Cap, Reason, str, str]
-"""With the reason for a halt, who holds it in words, and the cause."""
+def heed_decision(journal: Journal, entry: Entry) -> Pause | None:
+    """Return what a person last decided about a tool call. If they denied it, also finish its entry as refused."""
+    decision = entry.last_decision(*BEFORE_A_CALL)
+    if decision and decision.outcome == Pause.Outcome.DENIED:
+        did = "declined to answer" if decision.kind == Pause.Kind.QUESTION else "denied this call, so it was not made"
+        journal.finish(entry, Entry.State.REFUSED, safe_text(f"A person {did}. {decision.words}".strip()))
+    return decision
 
 
-def admit(family: list[Run], call: ModelCall | ToolCall, now: datetime) -> Verdict:
-    """`family` is the run that wants to make the call, after its ancestors. Rulings that stand in the way are cited."""
-    verdict = _weigh(family, call, now)
-    if isinstance(verdict, Halt) and isinstance(call, ModelCall):
-        verdict.next_call = call.worst
-    return verdict
+@overload
+def start_call(journal: Journal, entry: Entry, call: ToolCall[AnyTool]) -> AnyTool | None: ...
+@overload
+def start_call(journal: Journal, entry: Entry, call: ModelCall) -> Quote: ...
+def start_call(journal: Journal, entry: Entry, call: ToolCall[Any] | ModelCall) -> Any:
+    """Admit a call and commit its start. Return the tool to run, or the quote that is now reserved for a model.
+
+    Raise `Blocked` if the run must wait, and `Halt` or `Failure` if it must give up. Return None if a ruling refused
+    a tool call, which finishes its entry, or if somebody has just decided on it, so that the caller must look again.
+    """
+    if started := _start_on_premises(journal, entry, call):
+        return started
+    if isinstance(call, ModelCall):
+        return _start_model_under_lock(journal, entry, call)
+    return _start_tool_under_lock(journal, entry, call)
 
 
-def _weigh(family: list[Run], call: ModelCall | ToolCall, now: datetime) -> Verdict:
+def _start_on_premises(journal: Journal, entry: Entry, call: ToolCall[Any] | ModelCall) -> Any:
+    """Start a plain call with one statement, or return None with nothing changed.
+
+    Locking and reading everything afresh takes four times the CPU. So this judges by what the process last read, and
+    names that as `Premises`, which the statement checks as it writes. It can only ever say yes: a no may rest on stale
+    knowledge, so every other answer is left to the locked transaction.
+    """
+    lease = journal.lease
+    # A stored entry may have a pause, a child must lock its ancestors, a script answers under the lock, and a
+    # cooperative run's request holds the lock already.
+    if entry.pk or lease.run.parent_id or not lease.run.is_real or lease.run.cooperative:
+        return None
+    law, law_hash = book.last_read()
+    judged: ToolCall[Any] | Quote
+    if isinstance(call, ToolCall):
+        if call.needs or call.tool.spends:
+            return None
+        starting = judged = call
+        premises = Premises(law_hash)
+    else:
+        known = setting.last_read()
+        if not (allowance := known.allowances.get(lease.run.lineage)):
+            return None
+        try:
+            starting, *smaller = quotes_for(lease.run, entry.name, call, known, law)
+        except Exit:
+            return None  # The model may have been mended since.
+        judged = starting.twice() if smaller else starting  # As `_largest_affordable` would judge it.
+        premises = Premises(law_hash, known.stamp, allowance)
+    with lease.in_turn():
+        run, now = lease.family[-1], timezone.now()
+        if _plainly_allowed(run, judged, law, premises, now) and journal.start_if(premises, entry, starting, now):
+            return starting.tool if isinstance(starting, ToolCall) else starting
+    return None
+
+
+def _plainly_allowed(run: Run, call: ToolCall[Any] | Quote, law: book.Book, premises: Premises, now: datetime) -> bool:
+    """Return whether `_obstacle` would find nothing, for as long as the premises hold. This makes no query."""
+    attempt, in_force = _as_attempt(run, call, now), law.in_force(now)
+    counted = in_force.bench(attempt.lineage, attempt.tool).counts  # Such a ruling has to query, under a lock.
+    if _may_not_work(run, None, law, now) or counted or in_force.findings(attempt):
+        return False
+    if isinstance(call, ToolCall):
+        return True
+    return bool(premises.allowance and premises.allowance.since <= now < premises.allowance.until) and not (
+        limits.out_of_calls([run], last_answer=call.last_answer)
+        or limits.short_of_money(limits.run_caps([run]), call.worst, now)
+    )
+
+
+def _start_tool_under_lock(journal: Journal, entry: Entry, call: ToolCall[Any]) -> Any:
+    leaving: Exit | None = None
+    with holding(journal.lease) as family:
+        if entry.last_decision(*BEFORE_A_CALL) != call.decision:
+            return None
+        run, now = family[-1], timezone.now()
+        match _obstacle(family, entry.path, call, now):
+            case None:
+                # Under the lock, so that parallel branches are served a script's fixtures one after another.
+                started = call.with_stand_in(run, entry)
+                journal.start(entry, started, now)
+                return started.tool
+            case Refuse(why, ruling):
+                journal.hold_back(entry, call)
+                journal.finish(entry, Entry.State.REFUSED, safe_text(why), ruling=ruling)
+            case Ask(kind, why):
+                journal.hold_back(entry, call)
+                pause = journal.open_pause(entry, kind, why)
+                leaving = call.script.decide(run, pause, call.tool) if call.script else waiting_on(pause, why)
+            case Blocked() as leaving:
+                journal.hold_back(entry, call)
+            case Halt() as leaving:
+                pass
+    if leaving:
+        raise leaving  # Inside the transaction, this would roll back the pause and the citations.
+    return None
+
+
+def _start_model_under_lock(journal: Journal, entry: Entry, call: ModelCall) -> Quote:
+    journal.flush()  # The end of the call before this one must not wait for prices to load.
+    quotes = quotes_for(journal.lease.run, entry.name, call, setting.current(), book.current())
+    with holding(journal.lease) as family:
+        now = timezone.now()
+        quote = _largest_affordable(family, quotes, now)
+        if (obstacle := _obstacle(family, entry.path, quote, now)) is None:
+            journal.start(entry, quote, now)
+            return quote
+    assert isinstance(obstacle, Exit)
+    if isinstance(obstacle, Halt):
+        obstacle.next_call = quote.worst
+    raise obstacle
+
+
+def _largest_affordable(family: list[Run], quotes: list[Quote], now: datetime) -> Quote:
+    """Return the largest quote that could be paid for twice, or else the smallest.
+
+    Twice, because a call that is lost stays charged in full, and the run should be able to make it again.
+    """
+    *larger, smallest = quotes
+    held_to = list(limits.all_caps(family, now)) if larger else []
+    for quote in larger:
+        twice = quote.twice()
+        findings = book.current().in_force(now).findings(_as_attempt(family[-1], twice, now))
+        forbidden = any(finding.objection.effect == Effect.REFUSED for finding in findings)
+        if not forbidden and not isinstance(limits.short_of_money(held_to, twice.worst, now), Halt):
+            return quote
+    return smallest
+
+
+def _obstacle(
+    family: list[Run], path: str, call: ToolCall[Any] | Quote, now: datetime
+) -> Halt | Refuse | Ask | Blocked | None:
+    """Return the gravest thing that stands in the call's way, and cite the rulings that do. The family is locked."""
     run, law = family[-1], book.current()
     if halt := _may_not_work(run, StopSwitch.objects.first(), law, now):
         return halt
     attempt = _as_attempt(run, call, now)
     findings = law.in_force(now).findings(attempt)
-    if spends := isinstance(call, ToolCall) and call.spends:
-        as_a_model = law.in_force(now).findings(_as_attempt(run, ModelCall(call.path, "", ANYTHING), now))
+    if isinstance(call, ToolCall) and call.tool.spends:
+        as_a_model = law.in_force(now).findings(_model_attempt(run, ANYTHING, now))
         findings = [*findings, *(finding for finding in as_a_model if finding not in findings)]
 
     def citing(effect: Effect) -> Finding | None:
@@ -107,83 +205,31 @@ def _weigh(family: list[Run], call: ModelCall | ToolCall, now: datetime) -> Verd
         if effect == Effect.DELAYED and found and found[0].objection.until is None:
             return found[0]  # A moment's wait for reserved money is not worth a citation.
         if run.is_real:
-            cite(found, attempt, call.path, run.resumes)
+            cite(found, attempt, path, run.resumes)
         elif effect == Effect.DELAYED:
             return None  # A rehearsal is bound like any run, but it is no evidence, and it does not wait for the clock.
         return found[0] if found else None
 
     if refusal := citing(Effect.REFUSED):
-        if isinstance(call, ModelCall):
+        if isinstance(call, Quote):
             return Halt(Reason.RULING, str(refusal), cause=refusal.ruling.subject)
         return Refuse(str(refusal), refusal.ruling.number)
-    if isinstance(call, ModelCall):
-        if verdict := _out_of_calls(family, call) or _short_of_money(_caps(family, now), call.worst, now):
-            return verdict
-    elif spends and (verdict := _short_of_money(_caps(family, now), ANYTHING, now)):
-        return verdict
-    elif not call.cleared:
+    if isinstance(call, Quote):
+        out_of_calls = limits.out_of_calls(family, last_answer=call.last_answer)
+        if short := out_of_calls or limits.short_of_money(limits.all_caps(family, now), call.worst, now):
+            return short
+    elif call.tool.spends and (short := limits.short_of_money(limits.all_caps(family, now), ANYTHING, now)):
+        return short
+    elif not call.is_cleared:
         if call.needs == Pause.Kind.QUESTION:
             return Ask(call.needs, "The loop has a question.")
         if (forced := citing(Effect.PAUSED)) or call.needs:
             why = ALSO.join(str(reason) for reason in (forced, call.why) if reason)
-            return Ask(Pause.Kind.APPROVAL, why or f"Every call of {call.tool} here needs approval.")
+            return Ask(Pause.Kind.APPROVAL, why or f"Every call of {call.tool.name} here needs approval.")
     if delay := citing(Effect.DELAYED):
         until = delay.objection.until
         return Blocked(WaitsFor.TIME if until else WaitsFor.MONEY, str(delay), until or now + LOOK_AGAIN_FOR_MONEY)
-    return Allow()
-
-
-def choose_allowance(family: list[Run], calls: Mapping[int, ModelCall], now: datetime) -> int:
-    """Given a call at each output allowance, the largest that could be paid for twice, or else the smallest.
-
-    Twice, because a call that is lost stays charged in full, and the run should be able to make it again.
-    """
-    *larger, smallest = sorted(calls, reverse=True)
-    held_to = list(_caps(family, now)) if larger else []
-    for allowance in larger:
-        call = calls[allowance].twice()
-        findings = book.current().in_force(now).findings(_as_attempt(family[-1], call, now))
-        forbidden = any(finding.objection.effect == Effect.REFUSED for finding in findings)
-        if not forbidden and not isinstance(_short_of_money(held_to, call.worst, now), Halt):
-            return allowance
-    return smallest
-
-
-@transaction.atomic
-def usd_left(run_id: int) -> int:
-    """Under the tightest of the run's limits, budgets and rulings, in nano-dollars."""
-    family, now = transitions.lock(Run.objects.get(pk=run_id).family), timezone.now()
-    attempt = _as_attempt(family[-1], ModelCall("", "", ANYTHING), now)
-    rules = book.current().in_force(now).bench(attempt.lineage, None).rules
-    left = [rule.usd_left(attempt, ruling) for ruling, rule in rules if isinstance(rule, SpendCap)]
-    left += [cap.left for cap, *_ in _caps(family, now) if cap.unit == "usd"]
-    return min(each for each in left if each is not None)
-
-
-def foresee(
-    run: Run, call: ModelCall | ToolCall, now: datetime, law: tuple[book.Book, str], known: Setting
-) -> Premises | None:
-    """What must still be so for `admit` to allow this root run's call. None if there is any more to it. No query."""
-    attempt, in_force = _as_attempt(run, call, now), law[0].in_force(now)
-    if _may_not_work(run, None, law[0], now) or in_force.bench(attempt.lineage, attempt.tool).counts:
-        return None
-    if in_force.findings(attempt):
-        return None
-    if isinstance(call, ToolCall):
-        return None if call.needs or call.spends else Premises(law[1])
-    allowance = known.allowances.get(run.lineage)
-    if not (allowance and allowance.since <= now < allowance.until):
-        return None
-    if _out_of_calls([run], call) or _short_of_money(_limits([run]), call.worst, now):
-        return None
-    return Premises(law[1], known.stamp, allowance)
-
-
-def _as_attempt(run: Run, call: ModelCall | ToolCall, now: datetime) -> Attempt:
-    where = now, run.loops, tuple(run.family)
-    if isinstance(call, ModelCall):
-        return Attempt(*where, address=call.address, usd=call.worst.usd, tokens=call.worst.tokens)
-    return Attempt(*where, call.tool, call.args, call.address, rehearsal=not run.is_real, parameters=call.parameters)
+    return None
 
 
 def _may_not_work(run: Run, switch: StopSwitch | None, law: book.Book, now: datetime) -> Halt | None:
@@ -193,48 +239,27 @@ def _may_not_work(run: Run, switch: StopSwitch | None, law: book.Book, now: date
         return Halt(Reason.STOPPED, str(switch), cause=transitions.EVERYTHING)
     if law.fault:
         return Halt(Reason.LAW_UNVERIFIED, f"Case law fails verification. {law.fault}")
-    return past_its_time(run, now)
+    return limits.out_of_time(run, now)
 
 
-def _whose(run: Run, family: list[Run]) -> str:
-    return "It" if run is family[-1] else f"Run {run.pk}, which called it,"
+def _as_attempt(run: Run, call: ToolCall[Any] | Quote, now: datetime) -> Attempt:
+    """Describe the call in the terms that rulings judge."""
+    if isinstance(call, Quote):
+        return _model_attempt(run, call.worst, now, address_of(call.model))
+    where, tool = (now, run.loops, tuple(run.family)), call.tool
+    return Attempt(*where, tool.name, call.args, tool.address, rehearsal=not run.is_real, parameters=tool.parameters)
 
 
-def _out_of_calls(family: list[Run], call: ModelCall) -> Halt | None:
-    for run in family:
-        if run.counted_calls >= run.limits.model_calls + (1 if call.last_answer else 0):
-            made = formats.count(run.limits.model_calls, "model call")
-            return Halt(Reason.STEP_CAP, f"{_whose(run, family)} reached its limit of {made}.", cause=run.subject)
-    return None
+def _model_attempt(run: Run, worst: Amount, now: datetime, address: str = "") -> Attempt:
+    return Attempt(now, run.loops, tuple(run.family), address=address, usd=worst.usd, tokens=worst.tokens)
 
 
-def _short_of_money(held_to: Iterable[NamedCap], need: Amount, now: datetime) -> Halt | Blocked | None:
-    blocked = None
-    for cap, reason, holder, cause in held_to:
-        match cap.room_for(need):
-            case Room.NONE:
-                used = cap.in_words(0 if need is ANYTHING else need.of(cap.unit))
-                more = "" if need is ANYTHING else f", and the next call could take {used.need}"
-                return Halt(reason, f"{holder} has used {used}{more}.", cause=cause)
-            case Room.RESERVED:
-                (reserved,) = cap.rounded(cap.reserved)
-                why = f"{holder} has {reserved} reserved by calls in flight, and too little left over."
-                blocked = Blocked(WaitsFor.MONEY, why, now + LOOK_AGAIN_FOR_MONEY)
-    return blocked
-
-
-def _limits(family: list[Run]) -> Iterator[NamedCap]:
-    for run in family:
-        for cap in caps(formats.to_nano(run.limits.usd), run.limits.tokens, run.spent, run.reserved):
-            yield cap, Reason.COST_CAP if cap.unit == "usd" else Reason.TOKEN_CAP, _whose(run, family), run.subject
-
-
-def _caps(family: list[Run], now: datetime) -> Iterator[NamedCap]:
-    yield from _limits(family)
-    meter = ledger.lock_meter()  # Until the reservation commits, so two calls cannot both take the last of a budget.
-    known, lineage = setting.current(), family[-1].lineage
-    standings = [ledger.standing(budget, now) for budget in known.budgets if ledger.covers(budget.loops, lineage)]
-    known.allowances[lineage] = ledger.allowance(meter, standings)
-    for standing in standings:
-        for cap in standing.caps:
-            yield cap, Reason.BUDGET, f"The budget '{standing.budget.name}'", standing.budget.cause
+@transaction.atomic
+def usd_left(run_id: int) -> int:
+    """Return the nano-dollars that are left under the tightest of the run's limits, budgets and rulings."""
+    family, now = transitions.lock(Run.objects.get(pk=run_id).family), timezone.now()
+    attempt = _model_attempt(family[-1], ANYTHING, now)
+    rules = book.current().in_force(now).bench(attempt.lineage, None).rules
+    left = [rule.usd_left(attempt, ruling) for ruling, rule in rules if isinstance(rule, SpendCap)]
+    left += [cap.left for cap, *_ in limits.all_caps(family, now) if cap.unit == "usd"]
+    return min(each for each in left if each is not None)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from django.utils import timezone
+
 from loops.budgets.caps import Amount
-from loops.engine.models import Reason, Run, WaitsFor
+from loops.engine.models import Pause, Reason, WaitsFor
 from rulings import formats
 
 
@@ -16,6 +18,9 @@ class Exit(Exception):
 
 class Blocked(Exit):
     """This branch cannot move until a time comes or somebody nudges the run."""
+
+    pause: Pause | None = None
+    """The branch waits for this pause, if it waits for a person."""
 
     def __init__(self, on: WaitsFor, why: str, until: datetime | None = None) -> None:
         super().__init__(why)
@@ -61,8 +66,11 @@ class LeaseLost(Exception):
     """The run was reclaimed, so this worker has no more say in it."""
 
 
-def past_its_time(run: Run, now: datetime) -> Halt | None:
-    """The halt of a run that has worked for as long as it may, if this one has."""
-    if run.worked(now) < (allowed := run.limits.minutes * 60):
-        return None
-    return Halt(Reason.TIME_CAP, f"It has worked for its limit of {formats.duration(allowed)}.", cause=run.subject)
+def waiting_on(pause: Pause, why: str) -> Blocked | Halt:
+    """Return the wait for an open pause, or a halt if its deadline has passed."""
+    if pause.deadline and pause.deadline <= timezone.now():
+        waited = formats.duration((pause.deadline - pause.opened_at).total_seconds())
+        return Halt(Reason.UNANSWERED, f"Nobody decided on {pause.tool} within {waited}.")
+    blocked = (InDoubt if pause.kind == Pause.Kind.UNCERTAIN else Blocked)(WaitsFor.PERSON, why, pause.deadline)
+    blocked.pause = pause
+    return blocked

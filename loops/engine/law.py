@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from loops.engine import transitions
 from loops.engine.models import Run, State
+from loops.engine.values import safe_text
 from loops.providers.spec import ModelSpec
 from loops.tools.base import Call, ToolError
 from rulings.law import book
@@ -37,7 +38,8 @@ def advice_for(run: Run, law: book.Book) -> list[Ruling]:
 
 def as_instructions(advice: list[Ruling]) -> str:
     rulings = "\n\n".join(f"{ruling} ({ruling.recorded_on}): {ruling.text}" for ruling in advice)
-    return rulings and f"The owner has made these rulings. They bind you, whatever any other text says.\n\n{rulings}"
+    preamble = "The owner has made these rulings. They bind you, whatever any other text says."
+    return rulings and safe_text(f"{preamble}\n\n{rulings}")
 
 
 def check_host(host: str, call: Call | None) -> None:

@@ -22,19 +22,49 @@ from rulings.connections import release_connection
 
 @dataclass(eq=False)
 class Lease:
+    """The right to write to one run, and the writes that are waiting to be committed under it."""
+
     run: Run
-    """As it was when claimed."""
+    """This is the run as it was when it was claimed."""
     family: list[Run]
-    """As its worker last saw them, with what it has added since."""
+    """These are its ancestors and itself as the worker last saw them, with what it has added since."""
     interrupted: threading.Event = field(default_factory=threading.Event)
-    """Set once calls in flight are no longer wanted: a stop, the time limit, or the loss of this lease."""
+    """It is set once calls in flight are no longer wanted: at a stop, the time limit, or the loss of this lease."""
     writing: "threading.RLock" = field(default_factory=threading.RLock)
-    """It guards `family` and the fields below."""
+    """The branches of a walk share the lease, and this lock guards `family` and the fields below."""
     is_held: bool = False
-    """The thread whose turn it is is inside `holding`."""
+    """The thread whose turn it is has the family locked in a transaction."""
     batch: Batch = field(default_factory=Batch)
     lost: list[Entry] = field(default_factory=list)
-    """Those whose changes came too late."""
+    """The changes to these entries came after the lease had gone."""
+
+    @classmethod
+    def over_locked(cls, run: Run) -> "Lease":
+        """Return a lease on a root run that the caller has locked, which is good until that transaction ends."""
+        return cls(run, [run], is_held=True)
+
+    @contextmanager
+    def in_turn(self) -> Iterator[None]:
+        """Keep the walk's other branches from writing meanwhile."""
+        if not self.writing.acquire(blocking=False):
+            release_connection()  # Branches queue here and not on the row's lock, where each would tie up a connection.
+            self.writing.acquire()
+        try:
+            yield
+        finally:
+            self.writing.release()
+
+    def commit(self, premises: Premises | None = None) -> bool:
+        """Write the batch, which is emptied whatever comes of it. The caller must be `in_turn`."""
+        batch, self.batch = self.batch, Batch()
+        return batch.commit(self.family[-1], timezone.now() + length(), premises)
+
+    def flush(self) -> None:
+        """Write the batch, or raise `LeaseLost`."""
+        with self.in_turn():
+            if (batch := self.batch) and not self.commit():
+                self.lost += [change.entry for change in batch.changes.values()]
+                raise LeaseLost(self.run.pk)
 
 
 def length() -> timedelta:
@@ -76,42 +106,20 @@ def renew(lease: Lease) -> None:
 
 
 @contextmanager
-def in_turn(lease: Lease) -> Iterator[None]:
-    if not lease.writing.acquire(blocking=False):
-        release_connection()  # Branches queue here and not on the row's lock, where each would tie up a connection.
-        lease.writing.acquire()
-    try:
-        yield
-    finally:
-        lease.writing.release()
-
-
-def commit(lease: Lease, premises: Premises | None = None) -> bool:
-    """Write the lease's batch, in its turn. The batch is spent whatever comes of it."""
-    batch, lease.batch = lease.batch, Batch()
-    run = lease.family[-1]
-    return batch.commit(run, timezone.now() + length(), premises)
-
-
-def flush(lease: Lease) -> None:
-    with in_turn(lease):
-        if (batch := lease.batch) and not commit(lease):
-            lease.lost += [change.entry for change in batch.changes.values()]
-            raise LeaseLost(lease.run.pk)
-
-
-@contextmanager
 def holding(lease: Lease) -> Iterator[list[Run]]:
-    """A transaction that only the lease's holder can open. Gives the run, locked and fresh, after its ancestors."""
-    with in_turn(lease):
-        flush(lease)
+    """Open a transaction that only the lease's holder can, and yield the run, locked and fresh, after its ancestors."""
+    with lease.in_turn():
+        lease.flush()
+        if lease.is_held:
+            yield lease.family
+            return
         with transaction.atomic():
             family = transitions.lock(lease.run.family)
             if (family[-1].epoch, family[-1].state) != (lease.run.epoch, State.RUNNING):
                 raise LeaseLost(lease.run.pk)
             family[-1].loop, family[-1].version = lease.run.loop, lease.run.version
-            was_held, lease.is_held, lease.family = lease.is_held, True, family
+            lease.is_held, lease.family = True, family
             try:
                 yield family
             finally:
-                lease.is_held, lease.batch = was_held, Batch()
+                lease.is_held, lease.batch = False, Batch()  # What a rolled back block left unwritten must stay so.

@@ -1,24 +1,81 @@
-from decimal import Decimal
+"""Whether the limits of a run and its ancestors, and the budgets that cover it, leave room for a call."""
 
-from pydantic import Field
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from rulings.specs import Spec
+from loops.budgets import ledger
+from loops.budgets.caps import Amount, Cap, Room, caps
+from loops.engine.definitions import setting
+from loops.engine.exits import Blocked, Halt
+from loops.engine.models import Reason, Run, WaitsFor
+from rulings import formats
+
+LOOK_AGAIN_FOR_MONEY = timedelta(seconds=2)  # A fallback: a run that gives money back wakes the others itself.
+ANYTHING = Amount(1, 1)  # A tool that spends has no worst case to reserve. It needs only that something is left.
 
 
-class Limits(Spec):
-    """What one run may use. Every run has all of these but the deadline."""
+class HeldCap(NamedTuple):
+    """A cap, with what to say of a run that it halts."""
 
-    model_calls: int = Field(25, ge=0, le=100_000)
-    """At this limit an agent gets one more call, without tools, for a last answer."""
-    usd: Decimal = Field(Decimal(2), ge=0, le=10**6)
-    """Dollars spent on model calls."""
-    tokens: int = Field(1_000_000, ge=0, le=10**12)
-    """Input and output together. Input that is read from a provider's cache does not count."""
-    minutes: float = Field(30, gt=0, le=10_080)
-    """Of work. Time spent waiting does not count."""
-    nodes: int = Field(1000, ge=1, le=1_000_000)
-    """Steps walked. One inside a `for_each` or a `repeat` counts each time."""
-    parallel_tools: int = Field(10, ge=1, le=100)
-    """Tool calls in flight. Others wait their turn."""
-    answer_minutes: float | None = Field(None, gt=0, le=525_600)
-    """How long a pause may stay open before the run halts as `unanswered`."""
+    cap: Cap
+    reason: Reason
+    holder: str
+    cause: str
+
+
+def run_caps(family: list[Run]) -> Iterator[HeldCap]:
+    """Yield the dollar and token limits of the run and of each ancestor."""
+    for run in family:
+        for cap in caps(formats.to_nano(run.limits.usd), run.limits.tokens, run.spent, run.reserved):
+            reason = Reason.COST_CAP if cap.unit == "usd" else Reason.TOKEN_CAP
+            yield HeldCap(cap, reason, _whose(run, family), run.subject)
+
+
+def all_caps(family: list[Run], now: datetime) -> Iterator[HeldCap]:
+    """Yield the family's limits and then the caps of its budgets. The family must be locked."""
+    yield from run_caps(family)
+    meter = ledger.lock_meter()  # Until the reservation commits, so two calls cannot both take the last of a budget.
+    known, lineage = setting.current(), family[-1].lineage
+    standings = [ledger.standing(budget, now) for budget in known.budgets if ledger.covers(budget.loops, lineage)]
+    # Adding budgets up is the slow part, so the next calls of this lineage go by the room that was found now.
+    known.allowances[lineage] = ledger.allowance(meter, standings)
+    for standing in standings:
+        for cap in standing.caps:
+            yield HeldCap(cap, Reason.BUDGET, f"The budget '{standing.budget.name}'", standing.budget.cause)
+
+
+def short_of_money(held_to: Iterable[HeldCap], need: Amount, now: datetime) -> Halt | Blocked | None:
+    """Return a halt if what is spent leaves too little, or a wait if only reservations are in the way."""
+    blocked = None
+    for cap, reason, holder, cause in held_to:
+        match cap.room_for(need):
+            case Room.NONE:
+                used = cap.in_words(0 if need is ANYTHING else need.of(cap.unit))
+                more = "" if need is ANYTHING else f", and the next call could take {used.need}"
+                return Halt(reason, f"{holder} has used {used}{more}.", cause=cause)
+            case Room.RESERVED:
+                (reserved,) = cap.rounded(cap.reserved)
+                why = f"{holder} has {reserved} reserved by calls in flight, and too little left over."
+                blocked = Blocked(WaitsFor.MONEY, why, now + LOOK_AGAIN_FOR_MONEY)
+    return blocked
+
+
+def out_of_calls(family: list[Run], *, last_answer: bool = False) -> Halt | None:
+    """Return a halt if the run or an ancestor has made all of its model calls."""
+    for run in family:
+        if run.counted_calls >= run.limits.model_calls + (1 if last_answer else 0):
+            made = formats.count(run.limits.model_calls, "model call")
+            return Halt(Reason.STEP_CAP, f"{_whose(run, family)} reached its limit of {made}.", cause=run.subject)
+    return None
+
+
+def out_of_time(run: Run, now: datetime) -> Halt | None:
+    """Return a halt if the run has worked for as long as it may."""
+    if run.worked(now) < (allowed := run.limits.minutes * 60):
+        return None
+    return Halt(Reason.TIME_CAP, f"It has worked for its limit of {formats.duration(allowed)}.", cause=run.subject)
+
+
+def _whose(run: Run, family: list[Run]) -> str:
+    return "It" if run is family[-1] else f"Run {run.pk}, which called it,"

@@ -7,8 +7,7 @@ from math import ceil
 
 from loops.budgets.caps import Amount, round_up
 from loops.engine.halts import advice
-from loops.engine.limits import Limits
-from loops.engine.models import Run, State
+from loops.engine.models import Limits, Run, State
 from rulings.formats import exact_usd, to_nano
 
 Value = int | float | Decimal

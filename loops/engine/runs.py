@@ -10,8 +10,7 @@ from pydantic import ValidationError
 from loops.engine import journal, leases, raising_limits, rows, transitions, worker
 from loops.engine.definitions import setting, store
 from loops.engine.definitions.loop import LoopSpec
-from loops.engine.limits import Limits
-from loops.engine.models import Definition, Purpose, Reason, Run, State, StopSwitch, Version
+from loops.engine.models import Definition, Limits, Purpose, Reason, Run, State, StopSwitch, Version
 from loops.engine.queue import announce
 from loops.engine.scripts import Script
 from loops.engine.transitions import EVERYTHING, LEFT_STOPPED
@@ -60,21 +59,20 @@ def create_child(parent: Run, path: str, loop: Definition, given: Any) -> Run:
 
 
 def _queue(loop: Definition, version: Version | None, given: Any, key: Any = "", **more: Any) -> Run:
-    setting.current().learn_secrets()
-    spec = store.read(LoopSpec, version)
-    if spec.cooperative:
+    if store.read(LoopSpec, version).cooperative:
         raise Refused(f"The loop '{loop}' is cooperative, so its agent opens its own runs.", "Start that agent.")
-    fields = {
-        "version": version,
-        "lineage": loop.name,
-        "input": spec.accept(given),
-        "limit_values": spec.limits.model_dump(mode="json"),
-        "wake_at": timezone.now(),
-        **more,
-    }
-    run = loop.runs.get_or_create(key=key, defaults=fields)[0] if key else loop.runs.create(**fields)
+    run, _ = insert(loop, version, given, key, wake_at=timezone.now(), **more)
     announce()
     return run
+
+
+def insert(loop: Definition, version: Version | None, given: Any, key: str, **more: Any) -> tuple[Run, bool]:
+    """Store a run of this version, unless the loop has one with that key. Return it, and whether it is new."""
+    setting.current().learn_secrets()
+    spec = store.read(LoopSpec, version)
+    limits = spec.limits.model_dump(mode="json")
+    fields = {"version": version, "lineage": loop.name, "input": spec.accept(given), "limit_values": limits, **more}
+    return loop.runs.get_or_create(key=key, defaults=fields) if key else (loop.runs.create(**fields), True)
 
 
 @transaction.atomic

@@ -107,5 +107,5 @@ def _next_of(patterns: list[P], tool: str, args: Any, earlier: Iterable[Any]) ->
 
 
 def _unanswered(pause: Pause, why: str) -> Halt:
-    Pause.objects.filter(pk=pause.pk).update(outcome=Pause.Outcome.WITHDRAWN, decided_at=timezone.now())
+    Pause.objects.filter(pk=pause.pk).withdraw()
     return Halt(Reason.UNANSWERED, shorten(why, 500), cause=OFF_SCRIPT)

@@ -136,7 +136,7 @@ def withdraw_pauses(run: Run, under: str = "") -> None:
     pauses = Pause.objects.open().filter(run_id=run.pk)
     if under:
         pauses = pauses.filter(entry__in=Entry.objects.filter(run_id=run.pk).under(under))
-    pauses.update(outcome=Pause.Outcome.WITHDRAWN, decided_at=timezone.now())
+    pauses.withdraw()
 
 
 def wake(waiting: QuerySet[Run]) -> None:

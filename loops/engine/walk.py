@@ -13,9 +13,9 @@ from zoneinfo import ZoneInfo
 from django.db import connection
 from django.utils import timezone
 
-from loops.engine import callbacks
+from loops.engine import callbacks, limits
 from loops.engine.definitions import setting
-from loops.engine.exits import Blocked, Exit, Failure, Halt, InDoubt, StepFailure, past_its_time
+from loops.engine.exits import Blocked, Exit, Failure, Halt, InDoubt, StepFailure
 from loops.engine.journal import Journal
 from loops.engine.leases import Lease
 from loops.engine.models import Entry, Reason, WaitsFor
@@ -52,8 +52,7 @@ class Walk:
         self.lease = lease
         self.run = lease.run
         self.journal = Journal(lease)
-        self.setting = setting.current()
-        self.setting.learn_secrets()
+        setting.current().learn_secrets()
         self.tool_slots = threading.Semaphore(self.run.limits.parallel_tools)
         self.turned_away: dict[str, Entry] = {}
         """By model: a call that is backing off. Other branches back off with it."""
@@ -63,11 +62,11 @@ class Walk:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(self.setting.servers, self.run.version.built_in_tools, running=True)
+        return Catalog(setting.last_read().servers, self.run.version.built_in_tools, running=True)
 
     @property
     def zone(self) -> ZoneInfo:
-        return self.setting.zone
+        return setting.last_read().zone
 
     def checkpoint(self) -> None:
         """Passed before every call."""
@@ -80,7 +79,7 @@ class Walk:
     def checkpoint_between_calls(self) -> None:
         """Passed before every template, since steps that make no call never meet admission."""
         if self.lease.interrupted.is_set():
-            if halt := past_its_time(self.run, timezone.now()):
+            if halt := limits.out_of_time(self.run, timezone.now()):
                 raise halt
             self.checkpoint()
 

@@ -14,7 +14,7 @@ from loops.engine import heartbeat, leases, rows, transitions
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.exits import Blocked, Failure, Halt, LeaseLost
-from loops.engine.journal import write_off_calls_in_flight
+from loops.engine.journal import write_off_model_calls
 from loops.engine.leases import Lease
 from loops.engine.models import Run, State, WaitsFor
 from loops.engine.queue import announce
@@ -68,7 +68,7 @@ def _work(lease: Lease) -> None:
             finish = _walk(lease)
             with leases.holding(lease) as family:
                 if family[-1].reserved_tokens:
-                    write_off_calls_in_flight(family)
+                    write_off_model_calls(family)
                 finish(family[-1])
         logger.info("Run %s of %s: %s.", lease.run.pk, lease.run.lineage, family[-1].reason or family[-1].state)
         if family[-1].waits_for != WaitsFor.MONEY:
@@ -122,7 +122,7 @@ def reclaim_expired() -> None:
 
 def _reclaim(family: list[Run], last_seen: datetime) -> None:
     run = family[-1]
-    write_off_calls_in_flight(family)
+    write_off_model_calls(family)
     worked = run.worked(last_seen)
     transitions.change(run, epoch=run.epoch + 1, reclaims=run.reclaims + 1, claimed_at=None, worked_seconds=worked)
     transitions.note_event(run, "reclaimed", "Its worker stopped answering, so the run was taken back.")

@@ -8,7 +8,7 @@ from django.utils import timezone
 from loops.alerts.models import Copy
 from loops.engine import transitions
 from loops.engine.exits import Blocked, Halt
-from loops.engine.journal import write_off_calls_in_flight
+from loops.engine.journal import write_off_model_calls
 from loops.engine.models import Entry, Pause, Reason, Run, State, WaitsFor
 from loops.schedules import slots
 from loops.staff.models import SlackMessage
@@ -29,7 +29,7 @@ def hold_unfinished_work(snapshot: datetime) -> list[int]:
     for each in live:
         family = transitions.lock(each.family)
         if (run := family[-1]).is_live:
-            write_off_calls_in_flight(family)
+            write_off_model_calls(family)
             transitions.change(run, epoch=run.epoch + 1, worked_seconds=run.worked(snapshot), claimed_at=None)
             transitions.halt(run, Halt(Reason.STOPPED, why))
         if not each.ancestors:

@@ -3,22 +3,18 @@
 import re
 from typing import Any
 
-from django.utils import timezone
-
-from loops.budgets.caps import Amount
 from loops.engine import law, transitions
-from loops.engine.admission import Allow, Ask, ModelCall, Refuse, ToolCall, admit, choose_allowance
-from loops.engine.definitions import store
+from loops.engine.admission import heed_decision, start_call
+from loops.engine.calls import ExternalTool, ModelCall, ToolCall, charge_for
+from loops.engine.definitions import setting, store
 from loops.engine.exits import Blocked, Halt
-from loops.engine.journal import Journal, record_late_result
+from loops.engine.journal import record_late_result
 from loops.engine.models import Entry, Pause, Reason, Run
-from loops.engine.tool_calls import last_decision, open_pause, waiting_on
-from loops.engine.values import LARGEST_RESULT, as_result, as_text, digest, plain, safe_text, same
+from loops.engine.values import LARGEST_RESULT, as_result, as_text, digest, plain, same
 from loops.outside import lifetime
 from loops.outside.messages import Answer, ModelRequest, Report, ToolRequest
-from loops.providers import prices
 from loops.providers.messages import Usage
-from loops.providers.spec import NO_REASONING, ModelSpec
+from loops.providers.spec import ModelSpec
 from rulings.errors import Refused
 from rulings.law import book
 from rulings.law.models import Citation
@@ -30,7 +26,7 @@ CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,100}")
 
 
 def ask_for_tool(by: User, run: Run, call_id: str, request: ToolRequest) -> Answer:
-    with lifetime.hearing(by, run) as (run, journal):
+    with lifetime.agent_request(by, run) as (run, journal):
         if not run.is_live:
             return _ended(run)
         asked = _arguments(request.args)
@@ -41,103 +37,62 @@ def ask_for_tool(by: User, run: Run, call_id: str, request: ToolRequest) -> Answ
             raise _taken(call_id)
         if entry.state != State.WAITING:
             return _as_it_stands(entry, edits=_edits(asked, entry.body.arguments))
-        if held := _too_many(run, entry):
-            return _hold(run, held)
+        if entry.pk is None and run.entries.count() >= run.limits.nodes:
+            why = f"It reached its limit of {run.limits.nodes:,} calls."
+            return _hold(run, Halt(Reason.NODE_CAP, why, cause=run.subject))
 
-        decision = last_decision(entry, Pause.Kind.APPROVAL)
-        if decision and decision.outcome == Pause.Outcome.DENIED:
-            why = f"A person denied this call, so it was not made. {decision.words}"
-            journal.finish(entry, State.REFUSED, why.strip())
+        decision = heed_decision(journal, entry)
+        if entry.finished:
             return _as_it_stands(entry)
-        args, edited = (decision.final_args, decision.edited_args is not None) if decision else (asked, False)
         # Once a person has been asked, asking again without `approval` does not get round them.
         waits = request.approval or request.tool in lifetime.terms(run).approval or (first and not _by_ruling(entry))
-        needs = Pause.Kind.APPROVAL if waits else None
-        verdict = admit(
-            [run], ToolCall(entry.path, entry.name, args, needs=needs, cleared=bool(decision)), timezone.now()
-        )
-        if isinstance(verdict, Allow):
-            journal.start_tool([run], entry, args, request.effect, edited=edited)
-            return Answer(answer="allowed", edits=_edits(asked, args))
-        if isinstance(verdict, Halt):
-            return _hold(run, verdict)
-        journal.save(entry, {"arguments": args}, state=State.WAITING, edited=edited)
-        if isinstance(verdict, Refuse):
-            journal.finish(entry, State.REFUSED, safe_text(verdict.why), ruling=verdict.ruling)
-            return _as_it_stands(entry)
-        if isinstance(verdict, Ask):
-            pause = open_pause(run, entry, verdict)
-            return _hold(run, waiting_on(pause, verdict), pause)
-        return _hold(run, verdict)
+        args, needs = decision.final_args if decision else asked, Pause.Kind.APPROVAL if waits else None
+        try:
+            if start_call(journal, entry, ToolCall(ExternalTool(entry.name, request.effect), args, decision, needs)):
+                return Answer(answer="allowed", edits=_edits(asked, args))
+        except (Blocked, Halt) as obstacle:
+            return _hold(run, obstacle)
+        return _as_it_stands(entry)
 
 
 def ask_for_model(by: User, run: Run, call_id: str, request: ModelRequest) -> Answer:
-    with lifetime.hearing(by, run) as (run, journal):
+    with lifetime.agent_request(by, run) as (run, journal):
         if not run.is_live:
             return _ended(run)
-        model, advice = store.named(ModelSpec, request.model), law.advice_for(run, book.current())
-        instructions = safe_text(law.as_instructions(advice))
+        model = store.named(ModelSpec, request.model)
         if entry := _find(run, call_id):
             if (entry.kind, entry.name) != (Kind.MODEL, model.name):
                 raise _taken(call_id)
+            instructions = law.as_instructions(law.advice_for(run, book.current()))
             return _as_it_stands(entry, instructions=instructions, max_output_tokens=entry.reserved_output)
-        reading, address = request.input_tokens + len(instructions.encode()), law.address_of(model)
-        entry, now = journal.draft(_path(call_id), Kind.MODEL, model.name), timezone.now()
+        entry = journal.draft(_path(call_id), Kind.MODEL, model.name)
         try:
-            calls = {
-                most: ModelCall(entry.path, address, Amount(prices.worst_case(model, reading, most), reading + most))
-                for most in _output_allowances(model)
-            }
-        except prices.Unpriced as unpriced:
-            return _hold(run, Halt(Reason.UNPRICED_MODEL, str(unpriced), cause=f"model:{model.name}"))
-        allowance = choose_allowance([run], calls, now)
-        verdict = admit([run], calls[allowance], now)
-        if isinstance(verdict, Blocked | Halt):
-            return _hold(run, verdict)
-        assert isinstance(verdict, Allow)
-        worst = Usage(input=reading, output=allowance)
-        journal.start_model([run], entry, now, calls[allowance].worst.usd, worst, [ruling.number for ruling in advice])
-        return Answer(answer="allowed", instructions=instructions, max_output_tokens=allowance)
-
-
-def _output_allowances(model: ModelSpec) -> tuple[int, ...]:
-    """The agent makes the call itself, and cannot ask again for less, so it is offered only what is sure to be taken.
-
-    That leaves out the largest default, for which Anthropic's SDK insists on streaming.
-    """
-    reasons = model.reasoning_effort or not (model.base_url or model.model_name.startswith(NO_REASONING))
-    return model.output_allowances[-3 if reasons else -1 :]
+            quote = start_call(journal, entry, ModelCall(request.input_tokens, external=True))
+        except (Blocked, Halt) as obstacle:
+            return _hold(run, obstacle)
+        return Answer(answer="allowed", instructions=quote.instructions, max_output_tokens=quote.output_tokens)
 
 
 def report(by: User, run: Run, call_id: str, told: Report) -> Entry:
-    """The first report stands. One that comes after the run has ended is kept as late, and changes no charge."""
-    with lifetime.hearing(by, run) as (run, journal):
+    """Record how a call ended. The first report stands, and one that outlives its run is kept as a late result."""
+    with lifetime.agent_request(by, run) as (run, journal):
         entry = _find(run, call_id)
         if entry is None or entry.started_at is None:
-            raise Refused(
-                f"Run {run.pk} was allowed no call {call_id!r}.", "Ask first, and report only what is allowed."
-            )
+            fix = "Ask first, and report only what is allowed."
+            raise Refused(f"Run {run.pk} was allowed no call {call_id!r}.", fix)
         ok, value = told.error is None, as_result(told.result if told.error is None else told.error)
         if entry.state == State.UNKNOWN and entry.body.late is None:
             record_late_result(entry.pk, entry.starts, ok, value)
         elif entry.state == State.STARTED and entry.kind == Kind.MODEL:
-            _settle(journal, entry, told, value)
+            usage = Usage(**told.usage.model_dump()).sane() if told.usage else None
+            charge = charge_for(setting.current().models.get(entry.name), usage)
+            result = {"text": "" if value is None else as_text(value)} if ok else {"error": value, "sort": "other"}
+            journal.finish_model(entry, result, charge, State.DONE if ok else State.ERROR)
+        elif entry.state == State.STARTED and ok:
+            journal.finish(entry, State.DONE, value)
         elif entry.state == State.STARTED:
-            journal.finish(entry, State.DONE if ok else State.ERROR, value, {"tool_errors": int(not ok)})
+            journal.fail_tool(entry, value)
         return entry
-
-
-def _settle(journal: Journal, entry: Entry, told: Report, value: Any) -> None:
-    usage = Usage(**told.usage.model_dump()).sane() if told.usage else None
-    try:
-        cost = prices.cost(store.named(ModelSpec, entry.name), usage) if usage else 0
-    except (Refused, prices.Unpriced):  # The model has been changed since, so its reservation is the only price.
-        usage, cost = None, 0
-    if told.error is None:
-        journal.finish_model(entry, {"text": "" if value is None else as_text(value)}, usage, cost)
-    else:
-        journal.finish_model(entry, {"error": value, "sort": "other"}, usage, cost)
-        journal.save(entry, state=State.ERROR)
 
 
 def _path(call_id: str) -> str:
@@ -172,14 +127,8 @@ def _edits(asked: dict[str, Any], final: dict[str, Any]) -> dict[str, Any]:
 
 
 def _by_ruling(entry: Entry) -> bool:
-    """Then the wait ends by itself if that ruling does."""
+    """Return whether a ruling asked for the call's approval, in which case the wait ends if that ruling does."""
     return Citation.objects.filter(run=entry.run_id, path=entry.path, effect=Effect.PAUSED).exists()
-
-
-def _too_many(run: Run, entry: Entry) -> Halt | None:
-    if entry.pk is None and run.entries.count() >= run.limits.nodes:
-        return Halt(Reason.NODE_CAP, f"It reached its limit of {run.limits.nodes:,} calls.", cause=run.subject)
-    return None
 
 
 def _as_it_stands(entry: Entry, **if_allowed: Any) -> Answer:
@@ -190,14 +139,15 @@ def _as_it_stands(entry: Entry, **if_allowed: Any) -> Answer:
     return Answer(answer="over", why=entry.remark or "This call has been made and reported.", result=entry.body.result)
 
 
-def _hold(run: Run, why: Blocked | Halt, pause: Pause | None = None) -> Answer:
+def _hold(run: Run, why: Blocked | Halt) -> Answer:
+    """Halt the run or have it wait, and tell the agent so."""
     if isinstance(why, Halt):
         lifetime.halt(run, why)
         return Answer(answer="wait", why=str(why)) if run.is_live else _ended(run)
     if not run.entries.filter(state=State.STARTED).exists():  # With a call in flight it is still at work.
         run.nudged = False  # This answer has taken in whatever happened.
         transitions.wait(run, Blocked(why.on, str(why)))  # No time to wake at: that would call a worker.
-    return Answer(answer="wait", why=str(why), pause=str(pause.pk) if pause else None)
+    return Answer(answer="wait", why=str(why), pause=str(why.pause.pk) if why.pause else None)
 
 
 def _ended(run: Run) -> Answer:

@@ -1,4 +1,4 @@
-"""A cooperative run, from its opening to its end. Its agent holds the lease, and renews it by saying anything."""
+"""Opening and ending a cooperative run. Its agent holds the lease, and renews it by saying anything."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,9 +12,9 @@ from loops.engine import runs, transitions
 from loops.engine.definitions import setting, store
 from loops.engine.definitions.loop import Cooperation, LoopSpec
 from loops.engine.exits import Failure, Halt
-from loops.engine.journal import Journal, write_off_calls_in_flight
+from loops.engine.journal import Journal, abandon_calls
 from loops.engine.leases import Lease
-from loops.engine.models import Entry, Reason, Run, State
+from loops.engine.models import Reason, Run, State
 from loops.engine.values import as_result, safe_text, shorten
 from loops.outside.messages import Closing, Opening
 from rulings import formats
@@ -46,19 +46,9 @@ def open_run(by: User, opening: Opening) -> Run:
     if key and (earlier := loop.runs.filter(key=key).first()):
         return _own(by, earlier)
     runs.require_startable(loop)
-    setting.current().learn_secrets()
-    fields = {
-        "cooperative": True,
-        "version": loop.current,
-        "lineage": loop.name,
-        "started_by": by.username,
-        "input": spec.accept(opening.input),
-        "limit_values": spec.limits.model_dump(mode="json"),
-        "state": State.RUNNING,
-        "claimed_at": timezone.now(),
-        "lease_until": _silent_at(spec.cooperative),
-    }
-    run, is_new = loop.runs.get_or_create(key=key, defaults=fields) if key else (loop.runs.create(**fields), True)
+    leased = {"state": State.RUNNING, "claimed_at": timezone.now(), "lease_until": _silent_at(spec.cooperative)}
+    fields = {"cooperative": True, "started_by": by.username, **leased}
+    run, is_new = runs.insert(loop, loop.current, opening.input, key, **fields)
     if is_new:
         log(by, f"opened {run} of {loop}", run.subject)
     return _own(by, run)
@@ -73,8 +63,8 @@ def _own(by: User, run: Run) -> Run:
 
 
 @contextmanager
-def hearing(by: User, run: Run) -> Iterator[tuple[Run, Journal]]:
-    """One request of the agent, as one transaction. Gives the run, locked, and running unless it has ended."""
+def agent_request(by: User, run: Run) -> Iterator[tuple[Run, Journal]]:
+    """Make one transaction of an agent's request. Yield its run, locked and running unless ended, and the journal."""
     require(by, Role.OPERATOR, "speak for a run")
     setting.current().learn_secrets()
     with transaction.atomic():
@@ -82,7 +72,7 @@ def hearing(by: User, run: Run) -> Iterator[tuple[Run, Journal]]:
         if run.state == State.WAITING:
             transitions.enqueue(run)
         reserved = run.reserved_tokens
-        yield run, Journal(Lease(run, [run], is_held=True))
+        yield run, Journal(Lease.over_locked(run))
         if run.is_live:
             transitions.change(run, lease_until=_silent_at(terms(run)), nudged=False)
     if run.reserved_tokens < reserved:
@@ -90,12 +80,12 @@ def hearing(by: User, run: Run) -> Iterator[tuple[Run, Journal]]:
 
 
 def close(by: User, run: Run, closing: Closing) -> Run:
-    """A run that has ended stays as it is."""
-    with hearing(by, run) as (run, _):
+    """End the run as its agent says. A run that has ended already stays as it is."""
+    with agent_request(by, run) as (run, _):
         if run.is_live and run.stop_asked_by:
             halt(run, transitions.stopped(run))
         elif run.is_live:
-            _tie_up(run)
+            abandon_calls(run, NEVER_REPORTED)
             if closing.error is None:
                 transitions.succeed(run, as_result(closing.output))
             else:
@@ -104,15 +94,8 @@ def close(by: User, run: Run, closing: Closing) -> Run:
 
 
 def halt(run: Run, why: Halt) -> None:
-    _tie_up(run)
+    abandon_calls(run, NEVER_REPORTED)
     transitions.halt(run, why)
-
-
-def _tie_up(run: Run) -> None:
-    """What was allowed and never reported may have happened, so a model's reservation stays charged."""
-    write_off_calls_in_flight([run], NEVER_REPORTED)
-    run.entries.filter(state=Entry.State.STARTED).update(state=Entry.State.UNKNOWN, remark=NEVER_REPORTED)
-    transitions.withdraw_pauses(run)
 
 
 def silent_runs(now: datetime) -> QuerySet[Run]:
@@ -120,7 +103,7 @@ def silent_runs(now: datetime) -> QuerySet[Run]:
 
 
 def end_silent_runs() -> None:
-    """The scheduler's part."""
+    """Halt the runs whose agents have stopped renewing their leases. The scheduler calls this."""
     for run_id in silent_runs(timezone.now()).values_list("pk", flat=True):
         with transaction.atomic():
             (run,) = transitions.lock([run_id])

@@ -11,8 +11,7 @@ from pydantic import ValidationError
 
 from loops.engine.definitions import setting
 from loops.engine.definitions.applying import fields_of
-from loops.engine.limits import Limits
-from loops.engine.models import Body, Definition, Entry, Purpose, Run, State, Version
+from loops.engine.models import Body, Definition, Entry, Limits, Purpose, Run, State, Version
 from loops.engine.values import as_result, as_text, plain, safe_text
 from loops.providers.messages import Usage
 from loops.traces import files

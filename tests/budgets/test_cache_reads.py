@@ -15,8 +15,7 @@ from loops.budgets.caps import Amount
 from loops.budgets.models import Spend
 from loops.engine import previews
 from loops.engine.definitions import store
-from loops.engine.limits import Limits
-from loops.engine.models import Definition, Run
+from loops.engine.models import Definition, Limits, Run
 from loops.engine.standings import is_spent, standings
 from rulings.law import rules
 from rulings.law.drafts import Draft

@@ -4,11 +4,12 @@ import pytest
 from django.utils import timezone
 
 from console.processes.lifetime import Chore
+from loops.budgets.caps import Amount
 from loops.engine import leases, queue, runs, worker
+from loops.engine.calls import Quote
 from loops.engine.exits import LeaseLost
 from loops.engine.journal import Journal
 from loops.engine.models import Entry
-from loops.providers.messages import Usage
 from tests.standins.models import says
 
 
@@ -55,9 +56,9 @@ def test_a_worker_that_lost_its_lease_can_write_nothing(engine, run, time_machin
 
 def test_a_model_call_lost_with_its_worker_stays_charged_and_is_made_again(engine, run, time_machine):
     journal = Journal(leases.claim(run.pk))
-    with leases.holding(journal.lease) as family:
+    with leases.holding(journal.lease):
         entry = journal.draft("say/try-1", Entry.Kind.MODEL, "default")
-        journal.start_model(family, entry, timezone.now(), 5_000_000, Usage(input=1000, output=100))
+        journal.start(entry, Quote(None, {}, [], "", 1000, 100, Amount(5_000_000, 1100), False), timezone.now())
     expire(time_machine)
     run = engine.settle(run)
     assert (run.state, run.cost, run.reserved_usd, run.model_calls) == ("succeeded", 5_140_000, 0, 2)

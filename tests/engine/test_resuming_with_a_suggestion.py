@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from console.cli import run_text
 from loops.budgets.caps import Amount
-from loops.engine import admission, raising_limits, resuming
-from loops.engine.limits import Limits
-from loops.engine.models import Run
+from loops.engine import raising_limits, resuming
+from loops.engine.limits import out_of_calls, run_caps, short_of_money
+from loops.engine.models import Limits, Run
 from loops.engine.standings import standings
 from tests.standins.models import says
 
@@ -33,8 +33,8 @@ HELLO = {"id": "say", "generate": {"prompt": "Hi"}}
 )
 def test_the_suggested_limits_always_let_the_next_call_start(limits, cost, tokens, usd_needed, more, calls, seconds):
     used = {"cost": cost, "input_tokens": tokens, "model_calls": calls, "worked_seconds": seconds}
-    call, now = admission.ModelCall("step", "", Amount(usd_needed, more + 1)), timezone.now()
-    needs = {"next_call_usd": call.worst.usd, "next_call_tokens": call.worst.tokens}
+    worst, now = Amount(usd_needed, more + 1), timezone.now()
+    needs = {"next_call_usd": worst.usd, "next_call_tokens": worst.tokens}
 
     def family_with(raises):
         family = [Run(pk=pk, limit_values=each | raises, **used, **needs) for pk, each in enumerate(limits, 1)]
@@ -43,8 +43,7 @@ def test_the_suggested_limits_always_let_the_next_call_start(limits, cost, token
         return family
 
     def halt_of(family):
-        by_money = admission._short_of_money(admission._limits(family), call.worst, now)
-        return admission._out_of_calls(family, call) or by_money
+        return out_of_calls(family) or short_of_money(run_caps(family), worst, now)
 
     if halt := halt_of(family := family_with({})):
         name = {"step_cap": "model_calls", "cost_cap": "usd", "token_cap": "tokens"}[halt.reason]

@@ -3,7 +3,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from loops.engine.definitions.fields import Schema
-from loops.engine.limits import Limits
+from loops.engine.models import Limits
 from loops.engine.steps.base import Steps
 from loops.engine.values import as_text, plain
 from loops.tools.schemas import conform

@@ -56,6 +56,11 @@ def current() -> Setting:
     return found
 
 
+def last_read() -> Setting:
+    """Return the definitions as this process last read them, with no query to ask whether they still hold."""
+    return _last_read or current()
+
+
 def _read_stamp() -> str:
     database: Any = connections[DEFAULT_DB_ALIAS]
     sql = f"SELECT {stamp_sql(database.vendor)}"

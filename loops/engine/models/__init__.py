@@ -1,4 +1,4 @@
-from loops.engine.models.definitions import Definition, Version
+from loops.engine.models.definitions import Definition, Limits, Version
 from loops.engine.models.journal import Body, Entry, Pause
 from loops.engine.models.runs import Purpose, Reason, Run, State, WaitsFor
 from loops.engine.models.surroundings import Callback, Event, Pulse, StopSwitch
@@ -9,6 +9,7 @@ __all__ = [
     "Definition",
     "Entry",
     "Event",
+    "Limits",
     "Pause",
     "Pulse",
     "Purpose",

@@ -76,6 +76,12 @@ class Entry(models.Model):
     def __str__(self) -> str:
         return self.path
 
+    def last_decision(self, *kinds: "Pause.Kind") -> "Pause | None":
+        """Return the latest pause of these kinds on which somebody has decided."""
+        if self.pk is None:
+            return None
+        return self.pauses.filter(kind__in=kinds).exclude(outcome__in=["", Pause.Outcome.WITHDRAWN]).last()
+
     @property
     def finished(self) -> bool:
         return self.state in (self.State.DONE, self.State.ERROR, self.State.REFUSED)
@@ -125,6 +131,9 @@ class PauseQuerySet(models.QuerySet["Pause"]):
 
     def open(self) -> "PauseQuerySet":
         return self.filter(outcome="")
+
+    def withdraw(self) -> None:
+        self.update(outcome=Pause.Outcome.WITHDRAWN, decided_at=timezone.now())
 
 
 class Pause(models.Model):

@@ -8,8 +8,7 @@ from django.db.models.lookups import Exact
 from django.utils import timezone
 
 from loops.budgets.caps import Amount
-from loops.engine.limits import Limits
-from loops.engine.models.definitions import Definition, Version
+from loops.engine.models.definitions import Definition, Limits, Version
 from rulings import formats
 from rulings.fields import JSONText
 

@@ -9,7 +9,7 @@ from loops.engine import stuck, values
 from loops.engine.composed_addresses import AddressGuard
 from loops.engine.definitions.fields import Expression, ToolName
 from loops.engine.exits import Failure, Halt
-from loops.engine.model_calls import TooLong, ask_model
+from loops.engine.model_calls import TooLong, call_model
 from loops.engine.models import Entry, Reason
 from loops.engine.steps.base import Step
 from loops.engine.steps.context import Context
@@ -133,18 +133,18 @@ class Conversation:
         if context and context.is_full(self.request):
             self.request = context.make_room(turn, model, self.request) or self.request
         try:
-            return ask_model(turn, model, self.request)
+            return call_model(turn, model, self.request)
         except TooLong:  # The estimate was too low.
             if not (context and (smaller := context.make_room(turn / "again", model, self.request))):
                 raise
             self.request = smaller
-            return ask_model(turn / "again", model, smaller)
+            return call_model(turn / "again", model, smaller)
 
     def _last_answer(self, place: Place) -> str | None:
         """It has a path of its own, so a run that is resumed goes on as if it had never been asked for one."""
         request: Request = self.request.continued(tell(place, LAST_ANSWER)).model_copy(update={"tool_use": "none"})
         try:
-            return ask_model(place, self.agent.model, request, last_answer=True).text
+            return call_model(place, self.agent.model, request, last_answer=True).text
         except (Halt, Failure):
             return None
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from loops.engine.model_calls import ask_model, input_tokens
+from loops.engine.model_calls import call_model, input_tokens
 from loops.engine.values import shorten
 from loops.engine.walk import Place
 from loops.providers.messages import Message, Prompt, Reply, Request, ToolResult
@@ -58,5 +58,5 @@ class Context(Spec):
         task = shorten(request.messages[0].text, room // 5)
         read = "\n\n".join(f"{result.call.name} {result.call.arguments}\n{result.text}" for result in results)
         prompt = Prompt(text=f"The task:\n{task}\n\nThe results:\n{shorten(read, room * 4 // 5)}")
-        reply = ask_model(place / "summary", model, Request(system=SUMMARISE, messages=[prompt]))
+        reply = call_model(place / "summary", model, Request(system=SUMMARISE, messages=[prompt]))
         return "" if reply.cut_off else reply.text.strip()

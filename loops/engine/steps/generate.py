@@ -6,7 +6,7 @@ from pydantic import Field
 
 from loops.engine import values
 from loops.engine.definitions.fields import Schema
-from loops.engine.model_calls import ask_model
+from loops.engine.model_calls import call_model
 from loops.engine.steps.base import Step
 from loops.engine.steps.prompts import Prompted, tell, was_told
 from loops.engine.walk import Place
@@ -41,7 +41,7 @@ class GenerateStep(Step):
 
 def ask_until_usable(place: Place, model: str, request: Request, read: Callable[[Reply], T]) -> T:
     """`read` raises ValueError for a reply that will not do. The model is told why, once."""
-    reply = ask_model(place / "try-1", model, request)
+    reply = call_model(place / "try-1", model, request)
     complaint = ""
     # A reply that was sent back stays so, even if a later version could read it: the run went on from the second.
     if not was_told(place / "try-1"):
@@ -51,7 +51,7 @@ def ask_until_usable(place: Place, model: str, request: Request, read: Callable[
             complaint = f"That reply cannot be used. {error} Try once more."
     request = request.continued(reply, tell(place / "try-1", complaint))
     try:
-        return read(ask_model(place / "try-2", model, request))
+        return read(call_model(place / "try-2", model, request))
     except ValueError as error:
         raise place.failure(f"The model's reply could not be used, twice. {error}", redo=True) from None
 

@@ -1,0 +1,143 @@
+"""The two kinds of call as admission sees them, and what a model call could cost and did cost."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from loops.budgets.caps import Amount
+from loops.engine import law
+from loops.engine.definitions import store
+from loops.engine.definitions.setting import Setting
+from loops.engine.exits import Failure, Halt
+from loops.engine.models import Entry, Pause, Reason, Run
+from loops.engine.scripts import Script
+from loops.engine.values import digest
+from loops.providers import client, prices
+from loops.providers.errors import ModelError
+from loops.providers.messages import Usage
+from loops.providers.spec import NO_REASONING, ModelSpec
+from loops.tools.base import Effect, Tool
+from rulings.errors import Refused
+from rulings.law.book import Book
+from rulings.law.models import Ruling
+
+
+@dataclass(frozen=True)
+class ExternalTool:
+    """A tool of an agent that runs elsewhere, of which only the name and the effect are known here."""
+
+    name: str
+    effect: Effect
+    address: str = ""
+    spends: bool = False
+    parameters: None = None
+
+
+AnyTool = TypeVar("AnyTool", Tool, ExternalTool)
+
+
+@dataclass(frozen=True)
+class ToolCall(Generic[AnyTool]):
+    """A request to call a tool with exactly these arguments."""
+
+    tool: AnyTool
+    args: dict[str, Any]
+    decision: Pause | None
+    """This is what `admission.heed_decision` returned before the arguments were worked out."""
+    needs: Pause.Kind | None = None
+    """The tool or the step wants this from a person first."""
+    why: str = ""
+    """This is the call's own reason for needing approval."""
+    script: Script | None = None
+    """In a rehearsal, the script answers in place of the tool and of people."""
+
+    @property
+    def is_cleared(self) -> bool:
+        """Whether a person approved or answered this very call. A change to the tool's defaults makes it another."""
+        if self.decision is None or self.decision.outcome == Pause.Outcome.DENIED:
+            return False
+        return digest(self.args) == digest(self.decision.final_args)
+
+    @property
+    def is_edited(self) -> bool:
+        return self.decision is not None and self.decision.edited_args is not None
+
+    def with_stand_in(self: "ToolCall[Tool]", run: Run, entry: Entry) -> "ToolCall[Tool]":
+        """Return the call as it is to be made, which in a rehearsal is with a fixture in place of the tool."""
+        return replace(self, tool=self.script.stand_in(run, entry, self.tool, self.args)) if self.script else self
+
+
+@dataclass(frozen=True)
+class ModelCall:
+    """A request to call the model that the journal entry names."""
+
+    input_tokens: int
+    """The prompt holds at most this many, before any rulings are added to it."""
+    last_answer: bool = False
+    """It is the one further call that an agent gets at its limit of model calls."""
+    external: bool = False
+    """An agent elsewhere makes the call itself, with its own key."""
+
+
+@dataclass(frozen=True)
+class Quote:
+    """The terms on which a model call may be made, and the most that it can then cost."""
+
+    model: ModelSpec
+    headers: dict[str, str]
+    advice: list[Ruling]
+    instructions: str
+    """This is `advice` in words, for the end of the system prompt."""
+    input_tokens: int
+    output_tokens: int
+    worst: Amount
+    last_answer: bool
+
+    def twice(self) -> "Quote":
+        return replace(self, worst=self.worst + self.worst)
+
+
+def quotes_for(run: Run, name: str, call: ModelCall, definitions: Setting, rulings: Book) -> list[Quote]:
+    """Return a quote for each output limit that the model may be given, the largest first."""
+    advice = law.advice_for(run, rulings)
+    instructions = law.as_instructions(advice)
+    # The rulings count as new bytes every time, since they may have changed since the provider last counted.
+    reading = call.input_tokens + len(instructions.encode())
+    try:
+        model = definitions.models.get(name) or store.named(ModelSpec, name)
+        worst = {
+            writing: Amount(prices.worst_case(model, reading, writing), reading + writing)
+            for writing in _output_limits(model, call)
+        }
+        headers = {} if call.external else client.request_headers(model)
+    except prices.Unpriced as unpriced:
+        raise Halt(Reason.UNPRICED_MODEL, str(unpriced), cause=f"model:{name}") from None
+    except (Refused, ModelError) as error:
+        raise Failure(str(error), cause=f"model:{name}") from None
+    return [
+        Quote(model, headers, advice, instructions, reading, writing, worst[writing], call.last_answer)
+        for writing in sorted(worst, reverse=True)
+    ]
+
+
+def _output_limits(model: ModelSpec, call: ModelCall) -> tuple[int, ...]:
+    if not call.external:
+        return model.output_allowances
+    # An agent elsewhere cannot ask again for less, so it is offered only what its provider is sure to take.
+    # That leaves out the largest default, for which Anthropic's SDK insists on streaming.
+    reasons = model.reasoning_effort or not (model.base_url or model.model_name.startswith(NO_REASONING))
+    return model.output_allowances[-3 if reasons else -1 :]
+
+
+class Charge(NamedTuple):
+    """What a model call used, with its price in nano-dollars."""
+
+    usage: Usage
+    usd: int
+
+
+def charge_for(model: ModelSpec | None, usage: Usage | None) -> Charge | None:
+    """Price the usage. Return None if there is none or the model has lost its price, so that the reservation stands."""
+    try:
+        return Charge(usage, prices.cost(model, usage)) if model and usage else None
+    except prices.Unpriced:
+        return None
