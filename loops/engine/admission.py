@@ -91,6 +91,7 @@ def _start_on_premises(journal: Journal, entry: Entry, call: ToolCall[Any] | Mod
     if entry.pk or lease.run.parent_id or not lease.run.is_real or lease.run.cooperative:
         return None
     law, law_hash = book.last_read()
+    starting: ToolCall[Any] | Quote
     judged: ToolCall[Any] | Quote
     if isinstance(call, ToolCall):
         if call.needs or call.tool.spends:
