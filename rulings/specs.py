@@ -4,7 +4,8 @@ import ast
 import inspect
 import re
 import reprlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
@@ -25,7 +26,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, InitErrorDetails, PydanticCustomError
 
-from rulings.errors import suggest
+from rulings.errors import Refused, suggest
 
 Location = tuple[str | int, ...]
 
@@ -144,6 +145,15 @@ def explain(error: ValidationError) -> list[tuple[Location, str]]:
 
 def in_one_line(error: ValidationError) -> str:
     return " ".join(f"{'.'.join(map(str, where))}: {why}" if where else why for where, why in explain(error))
+
+
+@contextmanager
+def refusing_invalid(opening: str = "") -> Iterator[None]:
+    """Turn pydantic's ValidationError into a refusal that lists its faults, after these opening words."""
+    try:
+        yield
+    except ValidationError as error:
+        raise Refused(f"{opening} {in_one_line(error)}".lstrip()) from None
 
 
 @cache

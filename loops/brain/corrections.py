@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from django.db import transaction
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from loops.brain import ranking, writing
 from loops.brain.contracts import CONTRACTS, Company
@@ -15,7 +15,7 @@ from rulings.errors import Refused, suggest
 from rulings.feedback.models import Correction
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
-from rulings.specs import in_one_line
+from rulings.specs import refusing_invalid
 from rulings.text import storable
 
 COMPUTED = ["score", "fit", "intent", "tier", "verdict", "status"]
@@ -93,10 +93,8 @@ def regroupings(lead: LeadView) -> dict[str, Correction]:
 
 
 def _record(by: User, kind: str, key: str, field: str, value: Any) -> Correction:
-    try:
+    with refusing_invalid(f"That cannot be the {field}."):
         if value is not None or field == "name":
             adapter: TypeAdapter[Any] = TypeAdapter(CONTRACTS[kind].correctable[field])
             value = adapter.validate_python(storable(value) if isinstance(value, str) else value)
-    except ValidationError as error:
-        raise Refused(f"That cannot be the {field}. {in_one_line(error)}") from None
     return Correction.objects.create(about=f"{kind}:{key}", field=field, value=value, by=by.username)

@@ -7,7 +7,6 @@ from datetime import datetime
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import ValidationError
 
 from loops.brain import ranking
 from loops.brain.contracts import Company, Contract, Lead, Person
@@ -17,7 +16,7 @@ from loops.engine.values import plain
 from rulings.connections import take_turns
 from rulings.errors import Refused
 from rulings.keeping.tombstones import Erased, blanked, erased
-from rulings.specs import in_one_line
+from rulings.specs import refusing_invalid
 
 LEGAL_FORM = re.compile(r"(?<![\s,])[\s,]+(inc|incorporated|llc|ltd|limited|corp|corporation|gmbh|b\.?v|plc|s\.?a)\.?$")
 COLUMNS = ["contract", "data", "lead", "venue", "at", "run", "by", "written_at"]
@@ -67,11 +66,9 @@ def as_stored(contract: type[Contract], key: str) -> Contract | None:
 
 
 def _row(knowledge: Contract, run: int | None, by: str, gone: Erased) -> Record:
-    try:  # Again, since `model_copy` does not validate, and since redaction changes the text.
+    with refusing_invalid(f"The {knowledge.kind} '{knowledge.key}' breaks its contract."):
         given = plain(knowledge.model_dump(mode="json", warnings=False))
         knowledge = type(knowledge).model_validate(blanked(given, gone.blank) if gone else given)
-    except ValidationError as error:
-        raise Refused(f"The {knowledge.kind} '{knowledge.key}' breaks its contract. {in_one_line(error)}") from None
     lead, venue, at = knowledge.filed_under()
     if at and at > timezone.now():
         raise Refused(f"The {knowledge.kind} '{knowledge.key}' is dated in the future.", "Date it today at the latest.")

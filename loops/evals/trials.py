@@ -5,7 +5,6 @@ from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import ValidationError
 
 from loops.engine.definitions import store, versions
 from loops.evals import running, verdicts
@@ -17,7 +16,7 @@ from rulings.errors import Refused
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-from rulings.specs import in_one_line
+from rulings.specs import refusing_invalid
 
 Decision = Trial.Decision
 
@@ -33,10 +32,8 @@ def start(
 ) -> Trial:
     """The versions are given by number. With no baseline, it is the loop's current version."""
     require(by, Role.OPERATOR, "start a trial")
-    try:
+    with refusing_invalid("That rule cannot be used."):
         fixed = Rule.model_validate(rule or {})
-    except ValidationError as error:
-        raise Refused(f"That rule cannot be used. {in_one_line(error)}") from None
     old, new = running.queue(by, eval_name, [baseline, candidate], repeats)
     if old.loop_version == new.loop_version:
         raise Refused(f"Version {candidate} is both the baseline and the candidate.", "Choose two different versions.")

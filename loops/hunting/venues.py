@@ -9,7 +9,6 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 from django.utils.text import slugify
-from pydantic import ValidationError
 
 from loops.brain.contracts import Signal
 from loops.engine.definitions import applying, setting, store
@@ -27,7 +26,7 @@ from rulings.errors import Refused
 from rulings.law.rules import Attempt
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-from rulings.specs import in_one_line
+from rulings.specs import refusing_invalid
 
 LONGEST_SNOOZE = 365
 
@@ -141,7 +140,5 @@ def _set(by: User, name: str, to: str, did: str, **changes: Any) -> None:
 
 
 def _spec(**fields: str) -> VenueSpec:
-    try:
+    with refusing_invalid():
         return VenueSpec.model_validate(fields)
-    except ValidationError as error:
-        raise Refused(in_one_line(error)) from None

@@ -7,7 +7,6 @@ from typing import Any, BinaryIO
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import ValidationError
 
 from loops.engine.definitions import setting
 from loops.engine.definitions.applying import fields_of
@@ -23,7 +22,7 @@ from rulings.documents import documents
 from rulings.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-from rulings.specs import NamedSpec, in_one_line
+from rulings.specs import NamedSpec, refusing_invalid
 
 STEP = "agent"
 """The one step under which an imported run is journalled."""
@@ -55,10 +54,8 @@ class Imported:
 
 def import_file(by: User, name: str, file: BinaryIO) -> Imported:
     require(by, Role.OPERATOR, "import transcripts")
-    try:
+    with refusing_invalid("The loop's"):
         NamedSpec(name=name)
-    except ValidationError as error:
-        raise Refused(f"The loop's {in_one_line(error)}") from None
     progress.tell("reading the file")
     transcripts, damage = files.read(file)
     if not transcripts:

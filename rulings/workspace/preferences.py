@@ -6,12 +6,12 @@ from typing import Literal
 
 from django.db import transaction
 from django.views.decorators.debug import sensitive_variables
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from rulings.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-from rulings.specs import Zone, in_one_line
+from rulings.specs import Zone, refusing_invalid
 from rulings.workspace import secrets
 from rulings.workspace.models import Secret, Workspace
 
@@ -24,10 +24,8 @@ Source = Literal["missing", "pasted", "environment", "overridden"]
 @transaction.atomic
 def set_time_zone(by: User, name: str) -> None:
     require(by, Role.OWNER, "change the time zone")
-    try:
+    with refusing_invalid():
         name = TypeAdapter(Zone).validate_python(name)
-    except ValidationError as error:
-        raise Refused(in_one_line(error)) from None
     Workspace.objects.update_or_create(pk=1, defaults={"time_zone": name})
     log(by, f"set the time zone to {name}")
 
