@@ -2,8 +2,10 @@
 
 import math
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -106,6 +108,19 @@ def documents(file: str, text: str) -> list[Document]:
     if problems or not found:
         raise Invalid(problems or [Problem(file, 1, "There is nothing here. Write at least one YAML document.")])
     return found
+
+
+class YamlEditor(YAML):
+    """Loads YAML and writes it back, keeping its comments and quotes, and indenting as the manual does."""
+
+    def __init__(self, width: int = sys.maxsize) -> None:
+        super().__init__()
+        self.preserve_quotes, self.width = True, width
+        self.indent(mapping=2, sequence=4, offset=2)
+
+    def text_of(self, data: Any) -> str:
+        self.dump(data, text := StringIO())
+        return text.getvalue()
 
 
 def _parts(text: str) -> Iterator[tuple[int, str]]:

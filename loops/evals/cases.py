@@ -6,8 +6,6 @@ from typing import Any
 
 from django.db import transaction
 from django.db.models import Q
-from ruamel.yaml import YAML
-from ruamel.yaml.compat import StringIO
 from ruamel.yaml.constructor import RoundTripConstructor
 
 from loops.engine.checks import Subject
@@ -18,6 +16,7 @@ from loops.engine.questions import ASK_USER
 from loops.engine.values import as_text, matches, same
 from loops.evals import scores
 from rulings.connections import take_turns
+from rulings.documents import YamlEditor
 from rulings.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role, User
@@ -144,9 +143,8 @@ def save(
     case = {"name": case_name, **({"held_out": True} if held_out else {}), **from_run(run)}
     if checks is not None:
         case["checks"] = checks
-    yaml, text = YAML(), StringIO()
-    yaml.Constructor, yaml.preserve_quotes, yaml.width = _DatesAsText, True, 10**9
-    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml = YamlEditor()
+    yaml.Constructor = _DatesAsText
 
     take_turns("definitions")
     existing = next((each.current for each in store.defined("eval") if each.name == eval_name), None)
@@ -155,5 +153,4 @@ def save(
     new: dict[str, Any] = {"kind": "eval", "name": eval_name, "loop": run.loop.name, "cases": []}
     document = yaml.load(existing.source) if existing else new
     document["cases"].append(json.loads(json.dumps(case)))  # A copy with no part shared, or it would get anchors.
-    yaml.dump(document, text)
-    return apply_text(by, text.getvalue(), eval_name)[0]
+    return apply_text(by, yaml.text_of(document), eval_name)[0]

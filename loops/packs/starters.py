@@ -9,8 +9,6 @@ from itertools import chain, count
 from typing import Any
 
 from django.db import transaction
-from ruamel.yaml import YAML
-from ruamel.yaml.compat import StringIO
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from loops.engine.definitions import store
@@ -20,7 +18,7 @@ from loops.engine.values import plain
 from loops.packs import installing
 from loops.tools.schemas import conform
 from rulings.connections import take_turns
-from rulings.documents import documents
+from rulings.documents import YamlEditor, documents
 from rulings.errors import Refused, suggest
 from rulings.people.access import require
 from rulings.people.models import Role, User
@@ -117,15 +115,12 @@ def _filled(starter: Starter, name: str, answers: dict[str, Any], model: str | N
     except ValueError as error:
         raise Refused(f"'{starter.title}' cannot use these answers. {error}") from None
 
-    yaml, text = YAML(), StringIO()
-    yaml.preserve_quotes, yaml.width = True, 10_000
-    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml = YamlEditor(width=10_000)
     loop = yaml.load(source)
     loop["name"] = name
     for question, answer in answers.items():
         loop["input"]["properties"][question].insert(1, "default", _quoted(answer))
-    yaml.dump(loop, text)
-    return str(text.getvalue())
+    return yaml.text_of(loop)
 
 
 def _model() -> str:

@@ -1,17 +1,14 @@
 """A draft as YAML: the new steps go into the text that the owner wrote, so that the diff shows nothing else."""
 
-import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.compat import StringIO
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString, SingleQuotedScalarString
 
 from loops.traces.graphs import Commented
-from rulings.documents import Invalid, documents
+from rulings.documents import Invalid, YamlEditor, documents
 
 WIDTH = 100
 
@@ -31,11 +28,7 @@ def comment(text: str) -> str:
 
 
 def dump(value: Any) -> str:
-    yaml, text = YAML(), StringIO()
-    yaml.width = sys.maxsize
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump(_styled(value), text)
-    return text.getvalue()
+    return YamlEditor().text_of(_styled(value))
 
 
 def _data(source: str) -> dict[str, Any]:

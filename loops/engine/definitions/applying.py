@@ -8,8 +8,6 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 from pydantic import ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.compat import StringIO
 
 from loops.engine.definitions import built_in_tools, store
 from loops.engine.definitions.kinds import KINDS
@@ -19,7 +17,7 @@ from loops.engine.steps.base import every_step
 from loops.tools.catalog import Catalog
 from loops.tools.mcp import McpSpec
 from rulings.connections import take_turns
-from rulings.documents import Document, Invalid, Problem, documents
+from rulings.documents import Document, Invalid, Problem, YamlEditor, documents
 from rulings.errors import Refused, suggest
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
@@ -119,9 +117,7 @@ def require_unchanged(kind: str, name: str, seen: int) -> None:
 
 def put(by: User, kind: str, name: str, fields: dict[str, Any]) -> Applied:
     """Set fields from a form, keeping the comments and other fields of the YAML. None removes a field."""
-    yaml, text = YAML(), StringIO()
-    yaml.preserve_quotes, yaml.width = True, 120
-    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml = YamlEditor(width=120)
     existing = store.defined(kind).filter(name=name).first()
     data = yaml.load(existing.current.source) if existing and existing.current else {"kind": kind, "name": name}
     for field, value in fields.items():
@@ -129,8 +125,7 @@ def put(by: User, kind: str, name: str, fields: dict[str, Any]) -> Applied:
             data.pop(field, None)
         else:
             data[field] = value
-    yaml.dump(data, text)
-    return apply_text(by, text.getvalue(), name)[0]
+    return apply_text(by, yaml.text_of(data), name)[0]
 
 
 @transaction.atomic
