@@ -5,31 +5,28 @@ from typing import Any
 from django import forms
 from pydantic import ValidationError
 
+from console.schema_forms import Lines
 from loops.repos.spec import RepoSpec
 
 
-class Lines(forms.CharField):
-    def __init__(self, rows: int = 2, **options: Any) -> None:
-        super().__init__(widget=forms.Textarea({"rows": rows, "class": "mono", "spellcheck": "false"}), **options)
-
-    def clean(self, value: Any) -> list[str]:
-        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
+def _lines(rows: int = 2, **options: Any) -> Lines:
+    return Lines(widget=forms.Textarea({"rows": rows, "class": "mono", "spellcheck": "false"}), **options)
 
 
 class ConnectForm(forms.Form):
     name = forms.CharField(help_text="What loops and rulings will call it.")
     git = forms.CharField(label="Git address", help_text="A whole path on this machine, or an https or ssh address.")
     branch = forms.CharField(required=False, help_text="Where changes land. By default, its main branch.")
-    setup = Lines(
+    setup = _lines(
         required=False, help_text="One command a line, to install what the checks need. They have the network."
     )
-    checks = Lines(3, help_text="One command a line. Each must exit with 0. They have no network.")
-    check_files = Lines(
+    checks = _lines(3, help_text="One command a line. Each must exit with 0. They have no network.")
+    check_files = _lines(
         3,
         initial="\n".join(RepoSpec.model_fields["check_files"].default),
         help_text="Patterns as in .gitignore. A change to these files cannot make the checks pass.",
     )
-    sandbox = Lines(
+    sandbox = _lines(
         label="Toolchain folders", required=False, help_text="Commands see /usr, and these read-only. One a line."
     )
     worker = forms.ChoiceField(

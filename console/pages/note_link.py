@@ -23,7 +23,7 @@ from loops.reader import answers, notes, threads
 from rulings.errors import Refused
 from rulings.feedback import plain_questions
 from rulings.feedback.models import Note
-from rulings.text import is_row_id
+from rulings.text import row_id
 from rulings.workspace.models import zone
 
 
@@ -42,13 +42,13 @@ def note_box(request: HttpRequest, token: str) -> HttpResponse:
 
 
 def _act(request: HttpRequest, link: NoteLink, lead: LeadView) -> HttpResponse:
-    posted, saw = request.POST, _number(request.POST.get("saw", ""))
+    posted, saw = request.POST, row_id(request.POST.get("saw", ""))
     try:
         links.count_a_write(link)
         if "text" in posted:
             notes.add(link.user, lead.key, _typed(request), saw=saw)
             return redirect(request.path)
-        note = Note.objects.filter(about__in=lead.subjects, pk=_number(posted.get("note", "")) or 0).first()
+        note = Note.objects.filter(about__in=lead.subjects, pk=row_id(posted.get("note", "")) or 0).first()
         if note is None:
             raise Refused(f"That question is not about {lead.name}.", "Reload the page and answer again.")
         if "status" in posted:
@@ -95,10 +95,6 @@ def _show(request: HttpRequest, link: NoteLink, lead: LeadView, status: int = 20
 
 def _typed(request: HttpRequest) -> str:
     return request.POST.get("text", "").replace("\r\n", "\n")  # The browser's line ends, not the writer's.
-
-
-def _number(text: str) -> int | None:
-    return int(text) if is_row_id(text) else None
 
 
 urlpatterns = [path("note/<slug:token>/", note_box)]

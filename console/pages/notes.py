@@ -19,7 +19,7 @@ from loops.reader import accuracy, answers, notes, threads, waiting
 from rulings.errors import NotAllowed, Refused
 from rulings.feedback import plain_questions, taxonomy
 from rulings.feedback.models import Note
-from rulings.text import is_row_id
+from rulings.text import row_id
 
 MOST_WAITING = 25
 
@@ -29,7 +29,7 @@ def add(request: Request) -> HttpResponse:
     lead = Brain().lead(request.POST.get("lead", ""))
     text = request.POST.get("text", "").replace("\r\n", "\n")  # The browser's line ends, not the writer's.
     try:
-        notes.add(request.user, lead.key, text, saw=_saw(request))
+        notes.add(request.user, lead.key, text, saw=row_id(request.POST.get("saw", "")))
     except NotAllowed:
         raise
     except Refused as refusal:
@@ -60,7 +60,7 @@ def late(request: Request) -> HttpResponse:
 
 @require_POST
 def answer(request: Request, pk: int) -> HttpResponse:
-    note, saw = get_object_or_404(Note, pk=pk), _saw(request)
+    note, saw = get_object_or_404(Note, pk=pk), row_id(request.POST.get("saw", ""))
     with _refusals_as_messages(request):
         if "status" in request.POST:
             answers.answer(request.user, note, saw, request.POST["status"])
@@ -101,11 +101,6 @@ def reader(request: Request) -> HttpResponse:
         "more_waiting": sum(max(0, rows.count() - MOST_WAITING) for rows in (unanswered, talking)),
     }
     return render(request, "notes/reader.html", context)
-
-
-def _saw(request: Request) -> int | None:
-    text = request.POST.get("saw", "")
-    return int(text) if is_row_id(text) else None
 
 
 def _back_to(lead: str) -> HttpResponse:

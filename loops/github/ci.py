@@ -4,7 +4,6 @@ import io
 import re
 import zipfile
 import zlib
-from datetime import datetime
 
 from loops.engine.values import safe_text
 from loops.github.client import LARGEST_ANSWER, GitHub, GitHubError
@@ -45,14 +44,11 @@ def logs(repo: RepoSpec, run_id: int, call: Call | None = None, *, attempt: int 
     return "\n\n".join(parts)
 
 
-def junit_files(
-    repo: RepoSpec, run_id: int, call: Call | None = None, *, since: datetime | None = None
-) -> dict[str, bytes]:
-    """The JUnit XML in a run's artifacts, by `ARTIFACT-ID/PATH`. With `since`, only in those uploaded after then."""
+def junit_files(repo: RepoSpec, run_id: int, call: Call | None = None) -> dict[str, bytes]:
+    """The JUnit XML in a run's artifacts, by `ARTIFACT-ID/PATH`."""
     github = GitHub(repo, call)
     listed = github.listing(Artifact, f"actions/runs/{run_id}/artifacts", under="artifacts").entries
     usable = [each for each in listed if not each.expired and each.size_in_bytes <= LARGEST_ANSWER]
-    usable = [each for each in usable if not (since and each.created_at and each.created_at <= since)]
     found: dict[str, bytes] = {}
     for artifact in sorted(usable, key=lambda each: not LIKE_REPORTS.search(each.name))[:MOST_ARTIFACTS]:
         room = LARGEST_UNPACKED - sum(map(len, found.values()))

@@ -1,6 +1,5 @@
 """GitHub's REST API. The token goes to the definition's `api_url`, and nowhere else."""
 
-import hashlib
 import re
 import threading
 import time
@@ -25,6 +24,7 @@ from loops.tools.base import NothingHappened
 from rulings.connections import release_connection
 from rulings.formats import duration
 from rulings.specs import in_one_line
+from rulings.text import sha256_of
 from rulings.workspace import secrets
 
 PER_PAGE, MOST_PAGES = 100, 30
@@ -68,7 +68,7 @@ class GitHub:
         if not re.fullmatch(r"[!-~]*", self._token):
             raise GitHubError(f"{self.spec.token_env} has a space or an odd character in it. Paste the token again.")
         self.root = _address(f"{self.spec.api_url.rstrip('/')}/repos/{self.spec.repository}")
-        self.allowance = _digest(f"{self.root.netloc!r} {self._token}")
+        self.allowance = sha256_of(f"{self.root.netloc!r} {self._token}")
 
     @cached_property
     def about(self) -> Repository:
@@ -113,7 +113,7 @@ class GitHub:
             raise OutcomeUnknown(f"GitHub's answer to {method} {path} could not be read.") from None
 
     def _read(self, url: httpx2.URL) -> tuple[Any, str]:
-        kept = Answer.objects.filter(pk=(digest := _digest(str(url)))).first()
+        kept = Answer.objects.filter(pk=(digest := sha256_of(str(url)))).first()
         last, response = self._follow(url, {"If-None-Match": kept.etag} if kept else {})
         if response is None:
             raise GitHubError(f"GitHub redirected to {last.host}, which is not the API's host. Check github.api_url.")
@@ -222,7 +222,3 @@ def _message(response: httpx2.Response) -> str:
         return ": ".join(filter(None, [said["message"], *details]))[:500].rstrip(".") + "."
     except (ValueError, AttributeError, KeyError, TypeError):
         return ""
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()

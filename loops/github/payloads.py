@@ -143,4 +143,3 @@ class Artifact(BaseModel):
     name: str
     size_in_bytes: int
     expired: bool = False
-    created_at: AwareDatetime | None = None

@@ -9,8 +9,8 @@ from loops.engine.values import digest, safe_text
 from loops.hunting.models import Item
 from loops.hunting.sources.base import Found
 from loops.hunting.spec import VenueSpec
-from loops.tools.markup import one_line
 from rulings.keeping.tombstones import ERASED, Erased, erased
+from rulings.text import one_line
 
 LONGEST_TEXT = 20_000
 LINK = re.compile(r"https?://\S{1,3990}")

@@ -16,9 +16,9 @@ from loops.engine.values import digest, safe_text
 from loops.hunting.companies import rivals
 from loops.hunting.sources.base import Found
 from loops.research.models import Comment
-from loops.tools.markup import one_line
 from rulings.connections import take_turns
 from rulings.keeping.tombstones import erased
+from rulings.text import one_line
 
 LONGEST_QUOTE = 600
 NOBODY = {"", "deleted", "removed", "automoderator"}

@@ -13,6 +13,7 @@ from loops.delivery.states import State
 from loops.engine.models import Run
 from rulings import notices, periods
 from rulings.formats import count
+from rulings.text import one_line
 from rulings.workspace.models import zone
 
 ABOUT_MAIL = re.compile(r"\b(e-?mails?|mails?|briefings?|deliver(y|ies|ed)|bounced?s?)\b", re.IGNORECASE)
@@ -45,7 +46,7 @@ def attention(most: int = 10) -> str:
     current = sorted(notices.current(), key=lambda notice: -notice.severity)
     if not current:
         return "Nothing needs a person."
-    lines = [f"• {_one_line(notice.sentence)} {notice.link}" for notice in current[:most]]
+    lines = [f"• {one_line(notice.sentence)} {notice.link}" for notice in current[:most]]
     more = [f"{len(current) - most:,} more are on Today."] if len(current) > most else []
     return "\n".join(["Waiting for a person, gravest first:", *lines, *more])
 
@@ -61,7 +62,7 @@ def briefings(now: datetime) -> str:
     if last is None:
         lines += [] if mails else ["The briefings loop has never run. The team is at /team/"]
     elif not (mails and last.state == "succeeded"):  # One that gave up halfway has left someone out.
-        state = _one_line(f"{last.get_state_display()}. {last.detail}")
+        state = one_line(f"{last.get_state_display()}. {last.detail}")
         lines.append(f"The last briefings run began on {when(last.created_at)}. {state} {last.get_absolute_url()}")
     return "\n".join(lines)
 
@@ -90,7 +91,3 @@ def _account(heading: str, mails: list[dict[str, Any]]) -> str:
     if len(mails) > MOST_MAILS:
         lines.append(f"The other {len(mails) - MOST_MAILS:,} are at /deliveries/")
     return "\n".join(lines)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

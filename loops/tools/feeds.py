@@ -11,7 +11,8 @@ from urllib.parse import urljoin
 
 from loops.tools import feed_parsing
 from loops.tools.base import ToolError
-from loops.tools.markup import one_line, readable
+from loops.tools.markup import readable
+from rulings.text import one_line
 
 APOSTROPHES = str.maketrans("\u2018\u2019", "''")
 

@@ -4,6 +4,8 @@ import re
 from html.parser import HTMLParser
 from typing import NamedTuple
 
+from rulings.text import one_line
+
 UNSEEN = {"script", "style", "template", "noscript", "svg"}
 LONGEST_TAG = 100_000
 """A longer tag is passed over. Parsing one can take 200 bytes of memory for each character."""
@@ -30,10 +32,6 @@ def readable(html: str) -> Readable:
     reader.feed("<br>")  # Flushes the last text. close() would too, but takes quadratic time over unclosed tags.
     lines = (one_line("".join(line)) for line in reader.lines)
     return Readable(one_line("".join(reader.title)), "\n".join(filter(None, lines)))
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 class _Reader(HTMLParser):

@@ -2,7 +2,6 @@
 
 import secrets
 from datetime import timedelta
-from hashlib import sha256
 
 from axes.utils import reset as clear_lockout
 from django.db import transaction
@@ -12,6 +11,7 @@ from rulings.errors import Refused
 from rulings.people import accounts
 from rulings.people.access import log, require
 from rulings.people.models import Link, Role, User
+from rulings.text import sha256_of
 
 Purpose = Link.Purpose
 
@@ -56,7 +56,7 @@ def reset_link(by: User, user: User) -> str:
 
 def find(purpose: str, token: str) -> Link | None:
     """The link, if it would work now. Looking does not use it up."""
-    link = Link.objects.filter(purpose=purpose, digest=_digest(token), expires_at__gt=timezone.now()).first()
+    link = Link.objects.filter(purpose=purpose, digest=sha256_of(token), expires_at__gt=timezone.now()).first()
     if link is None:
         return None
     works = link.user.is_active if link.user else not accounts.owners_who_can_sign_in().exists()
@@ -93,7 +93,7 @@ def _make(purpose: Link.Purpose, user: User | None = None, made_by: str = "") ->
     token, now = secrets.token_urlsafe(32), timezone.now()
     Link.objects.filter(expires_at__lte=now).delete()
     Link.objects.create(
-        purpose=purpose, digest=_digest(token), user=user, made_by=made_by, expires_at=now + LIFETIMES[purpose]
+        purpose=purpose, digest=sha256_of(token), user=user, made_by=made_by, expires_at=now + LIFETIMES[purpose]
     )
     return f"/{purpose}/{token}/"
 
@@ -106,7 +106,3 @@ def _use_up(purpose: str, token: str) -> Link:
             alike.delete()
             return link
     raise Refused(*SPENT)
-
-
-def _digest(token: str) -> str:
-    return sha256(token.encode()).hexdigest()

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Iterable
 from datetime import timedelta
-from hashlib import sha256
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -12,6 +11,7 @@ from django.utils import timezone
 from rulings.errors import NotAllowed, Refused, suggest
 from rulings.people.access import log, require, require_person
 from rulings.people.models import HUMAN_SCOPES, Role, Scope, Token, User
+from rulings.text import sha256_of
 
 PREFIX = "lct_"
 LONGEST_NAME = 60
@@ -53,7 +53,7 @@ def make(
     text = PREFIX + secrets.token_urlsafe(32)
     token = by.tokens.create(
         name=name,
-        digest=_digest(text),
+        digest=sha256_of(text),
         start=text[:10],
         scopes=wanted,
         is_machine=is_machine,
@@ -78,7 +78,7 @@ def revoke(by: User, token: Token) -> None:
 
 def authenticate(text: str) -> Token | None:
     """The token, if it works now. Its user is read afresh, so a change of role applies at once."""
-    token = Token.objects.select_related("user").filter(digest=_digest(text), user__is_active=True).first()
+    token = Token.objects.select_related("user").filter(digest=sha256_of(text), user__is_active=True).first()
     if token is None or token.state != "live":
         return None
     now = timezone.now()
@@ -93,7 +93,3 @@ def require_scope(token: Token, scope: str) -> None:
     if token.is_machine and scope in HUMAN_SCOPES:
         raise NotAllowed(f"'{token}' is a machine's token, and this takes a person.", "Ask one to do it.")
     raise NotAllowed(f"The token '{token}' lacks the {scope} scope.", "Make one that has it, at /tokens/.")
-
-
-def _digest(text: str) -> str:
-    return sha256(text.encode(errors="replace")).hexdigest()

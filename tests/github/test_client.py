@@ -133,11 +133,11 @@ def test_a_download_from_an_unlisted_private_host_is_refused(repo, github, setti
 
 def test_a_rerun_is_a_new_attempt_whose_reports_can_be_told_apart(repo, github):
     run = github.run(log="first", junit={"a.xml": XML}, rerun={"conclusion": "success", "junit": {"b.xml": XML}})["id"]
-    first = ci.run(repo, run)
+    first = ci.junit_files(repo, run)
     ci.rerun(repo, run)
     assert (ci.run(repo, run).run_attempt, ci.run(repo, run).passed) == (2, True)
     assert "first" in ci.logs(repo, run, attempt=1)
-    assert [name[-5:] for name in ci.junit_files(repo, run, since=first.updated_at + timedelta(seconds=2))] == ["b.xml"]
+    assert [name[-5:] for name in ci.junit_files(repo, run) if name not in first] == ["b.xml"]
 
 
 @pytest.mark.parametrize(
