@@ -13,11 +13,13 @@ import time_machine
 from django.conf import settings
 from django.utils import timezone
 
-from loops.engine import runs, worker
+from loops.engine import pauses, runs, worker
 from loops.engine.definitions.applying import apply_text, set_enabled
 from loops.engine.models import Run
 from loops.packs import installing
-from rulings.people.accounts import add_user
+from rulings.law.drafts import Draft
+from rulings.law.recording import record
+from rulings.people.accounts import add_user, change_email
 from rulings.people.models import Role, User
 
 WEEKS = 13
@@ -73,6 +75,20 @@ class Stage:
         """The owner keeps one of the pack's loops disabled until then."""
         set_enabled(self.owner, installing.ensure(loop), False)
         self.at(until, lambda: set_enabled(self.owner, installing.ensure(loop), True))
+
+    def rule(self, when: datetime, ruling: dict[str, Any]) -> None:
+        self.at(when, partial(record, self.owner, [Draft.model_validate(ruling)]))
+
+    def give_address(self, user: User) -> None:
+        if not user.email:
+            change_email(self.owner, user, f"{user}@example.org")
+
+    def approve(self, run: Run, **edits: float) -> None:
+        pause = run.pauses.get()
+        pauses.approve(self.operator, pause, pause.digest, pause.args | edits if edits else None)
+
+    def deny(self, run: Run, why: str) -> None:
+        pauses.deny(self.operator, run.pauses.get(), why)
 
     def acknowledge(self, run: Run) -> None:
         runs.acknowledge(self.operator, [run.pk])

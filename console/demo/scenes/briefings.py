@@ -4,12 +4,10 @@ from functools import partial
 
 from console.demo.stage import Stage
 from loops.briefings import recipients
-from rulings.people import accounts
 
 
 def plan(stage: Stage) -> None:
     seller = stage.teammates[0]
-    if not seller.email:
-        accounts.change_email(stage.owner, seller, f"{seller}@example.org")
+    stage.give_address(seller)
     stage.at(stage.ago(minutes=14), partial(recipients.choose, stage.owner, [seller.username]))
     stage.run(stage.ago(minutes=13), recipients.LOOP, then=stage.acknowledge)

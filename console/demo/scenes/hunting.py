@@ -11,8 +11,6 @@ from loops.engine.definitions import applying
 from loops.hunting import sweeping, venues
 from loops.hunting.spec import VenueSpec
 from loops.packs import installing
-from rulings.law.drafts import Draft
-from rulings.law.recording import record
 
 # Days ago, the lead, the note, and what its writer then said that it meant.
 NOTES = [
@@ -38,9 +36,6 @@ def plan(stage: Stage) -> None:
     def add(name: str, source: str = "inbox", url: str | None = None) -> None:
         venues.add(stage.owner, VenueSpec(name=name, source=source, url=url, description=VENUES[name]))
 
-    def rule(days_ago: float, ruling: object) -> None:
-        stage.at(stage.ago(days=days_ago), partial(record, stage.owner, [Draft.model_validate(ruling)]))
-
     stage.apply(MARKET)
     for name in VENUES:
         if name not in (NEW, FAILING):
@@ -52,13 +47,13 @@ def plan(stage: Stage) -> None:
     stage.at(stage.ago(days=max(ITEMS), hours=2), partial(look_up, stage, PROSPECTS))
     for day, items in ITEMS.items():
         stage.at(stage.ago(days=day, hours=1), partial(sweep, stage, items))
-    rule(12, NO_RIVAL)
+    stage.rule(stage.ago(days=12), NO_RIVAL)
     # The only venue that is not an inbox. It comes after that ruling, so no sweep ever fetches anything.
     stage.at(stage.ago(hours=1), partial(add, FAILING, "feed", f"https://{RIVAL}/blog.xml"))
     stage.at(stage.ago(hours=1), partial(add, NEW))
     stage.at(stage.ago(minutes=20), partial(sweeping.start, stage.operator))
 
-    rule(7, NO_CASINOS)
+    stage.rule(stage.ago(days=7), NO_CASINOS)
     stage.at(stage.ago(days=6), partial(corrections.correct, stage.operator, "apogee-canteens", "industry", "canteen"))
     for (days, lead, text, meant), teammate in zip(NOTES, cycle(stage.teammates)):
         stage.at(stage.ago(days=days), partial(write_note, teammate, lead, text, meant))

@@ -4,8 +4,6 @@ from datetime import timedelta
 from typing import Any
 
 from console.demo.stage import Stage
-from loops.engine import pauses
-from loops.engine.models import Run
 from rulings.law.drafts import Draft
 from rulings.law.recording import record
 
@@ -42,10 +40,6 @@ def plan(stage: Stage) -> None:
     def refunds_above(dollars: int) -> dict[str, str]:
         return {"kind": "forbid_tool", "tool": "refund", "when": f"args.amount > {dollars}"}
 
-    def approve(run: Run) -> None:
-        pause = run.pauses.get()
-        pauses.approve(stage.operator, pause, pause.digest)
-
     stage.apply(LOOP)
     rule(13.5, "Apologise once, and never promise a day of landing. We do not control the Moon.", loops=["support"])
     first_limit = rule(
@@ -77,6 +71,6 @@ def plan(stage: Stage) -> None:
         (2.5, 1505, 320),
     ]:
         stage.run(stage.ago(days=days), "bulk-refund", {"order": order, "amount": amount})
-    stage.run(stage.ago(days=3.5), "bulk-refund", {"order": 1504, "amount": 136}, approve)
-    stage.run(stage.ago(days=6), "ship-order", {"order": 1510}, approve)
+    stage.run(stage.ago(days=3.5), "bulk-refund", {"order": 1504, "amount": 136}, stage.approve)
+    stage.run(stage.ago(days=6), "ship-order", {"order": 1510}, stage.approve)
     stage.run(stage.ago(hours=3), "ship-order", {"order": 1511})

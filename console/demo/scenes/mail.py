@@ -1,7 +1,6 @@
 """A loop that mails a teammate. The demo has no mail server, so the mail is in the outbox."""
 
 from console.demo.stage import Stage
-from rulings.people import accounts
 
 LOOP = """
 kind: loop
@@ -17,7 +16,6 @@ steps:
 
 def plan(stage: Stage) -> None:
     seller = stage.teammates[0]
-    if not seller.email:
-        accounts.change_email(stage.owner, seller, f"{seller}@example.org")
+    stage.give_address(seller)
     stage.apply(LOOP % seller.email)
     stage.run(stage.ago(hours=30), "remind-seller")

@@ -6,11 +6,7 @@ from console.demo.script import call, plays, say
 from console.demo.shop import STUCK_PARCEL
 from console.demo.stage import Stage
 from loops.advocate.detectors import APPROVALS
-from loops.engine import pauses
-from loops.engine.models import Run
 from loops.providers.messages import Reply, ToolResult
-from rulings.law.drafts import Draft
-from rulings.law.recording import record
 
 SYSTEM = "You check how the carrier of Moon Mugs, a made-up shop, is doing. If a ruling would help, propose one."
 LOOPS = f"""
@@ -77,17 +73,11 @@ def _check(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
-    def approve(run: Run) -> None:
-        pause = run.pauses.get()
-        pauses.approve(stage.operator, pause, pause.digest)
-
-    def deny(why: str, run: Run) -> None:
-        pauses.deny(stage.operator, run.pauses.get(), why)
 
     stage.apply(LOOPS)
-    stage.at(stage.ago(hours=22), lambda: record(stage.owner, [Draft.model_validate(RULING)]))
+    stage.rule(stage.ago(hours=22), RULING)
     for nth in range(APPROVALS):
-        stage.run(stage.ago(hours=21 - 2 * nth), "express-order", {"order": 1501 + 3 * nth}, approve)
+        stage.run(stage.ago(hours=21 - 2 * nth), "express-order", {"order": 1501 + 3 * nth}, stage.approve)
     for nth, why in enumerate(REASONS):
-        stage.run(stage.ago(hours=190 - 55 * nth), "goodwill", {"order": 1601 + 7 * nth}, partial(deny, why))
+        stage.run(stage.ago(hours=190 - 55 * nth), "goodwill", {"order": 1601 + 7 * nth}, partial(stage.deny, why=why))
     stage.run(stage.ago(hours=52), "carrier-check")

@@ -15,8 +15,6 @@ from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult
 from loops.repos import reviewing
 from loops.repos.git import ALONE
-from rulings.law.drafts import Draft
-from rulings.law.recording import record
 
 REPO = "mug-shipping"
 FILES = {
@@ -84,5 +82,5 @@ def plan(stage: Stage) -> None:
     if can_play():
         stage.at(stage.ago(days=3), partial(_connect, stage))
         stage.run(stage.ago(days=2), "repair", TASK)
-        stage.at(stage.ago(hours=3), partial(record, stage.owner, [Draft.model_validate(RULING)]))
+        stage.rule(stage.ago(hours=3), RULING)
         stage.run(stage.ago(hours=2), "repair", TASK)

@@ -8,8 +8,6 @@ from random import Random
 from console.demo.script import call, plays, say
 from console.demo.shop import STUCK_PARCEL
 from console.demo.stage import DAYS, Sequel, Stage
-from loops.engine import pauses
-from loops.engine.models import Run
 from loops.providers.messages import Reply, ToolResult
 
 SYSTEM = "You answer the customers of Moon Mugs, a made-up shop. Look an order up before you act on it."
@@ -59,12 +57,8 @@ def _handle(ticket: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
-    def approve(run: Run, **edits: float) -> None:
-        pause = run.pauses.get()
-        pauses.approve(stage.operator, pause, pause.digest, pause.args | edits)
 
-    def deny(run: Run) -> None:
-        pauses.deny(stage.operator, run.pauses.get(), "Floating is what it is meant to do.")
+    deny = partial(stage.deny, why="Floating is what it is meant to do.")
 
     stage.apply(LOOP)
     chance = Random(1)
@@ -72,10 +66,10 @@ def plan(stage: Stage) -> None:
         ticket = chance.choice(WHERE).format(chance.randint(1000, 1199))
         stage.run(stage.ago(days=day + chance.uniform(0.02, 0.9)), "support", {"ticket": ticket})
     tickets: list[tuple[float, str, Sequel | None]] = [
-        (270, "Order 1210 arrived in two pieces.", approve),
+        (270, "Order 1210 arrived in two pieces.", stage.approve),
         (200, f"When does order {STUCK_PARCEL} get here?", stage.acknowledge),
         (170, "The saucer in order 1224 keeps floating away.", deny),
-        (50, "The teapot in order 1241 has a small chip on the lid.", partial(approve, amount=20)),
+        (50, "The teapot in order 1241 has a small chip on the lid.", partial(stage.approve, amount=20)),
         (9, f"Where is order {STUCK_PARCEL}?", None),
         (26, "The teapot in order 1256 lost its spout on landing.", None),
         (0.8, "My mug came without a handle.", None),
