@@ -84,8 +84,12 @@ def signed_json(secret: str | None, headers: Mapping[str, str], body: bytes) -> 
     """The name of a delivery, and what it holds."""
     # With no secret, check against one that nobody has: the work and the answer are those of a wrong signature.
     delivery = signatures.verify(secret or token_bytes(32).hex(), headers, body, timezone.now())
+    return delivery, parse_json(body)
+
+
+def parse_json(body: bytes) -> Any:
     try:
-        return delivery, values.parse(body.decode())
+        return values.parse(body.decode())
     except ValueError as error:
         raise NotJSON(f"The body must be JSON in UTF-8. {error}") from None
 

@@ -9,9 +9,8 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import BaseModel, Field, ValidationError
 
-from loops.engine import values
 from loops.schedules.signatures import BadSignature
-from loops.schedules.webhooks import NotJSON
+from loops.schedules.webhooks import parse_json
 from loops.staff import asking
 from loops.staff.models import SlackMessage
 from loops.staff.slack import app, linking, text
@@ -65,10 +64,7 @@ class Callback(BaseModel):
 def receive(headers: Mapping[str, str], body: bytes) -> dict[str, str]:
     """Gives the body of the acknowledgement. An event of no use is acknowledged too, or Slack would send it again."""
     _verify(headers, body)
-    try:
-        payload = values.parse(body.decode())
-    except ValueError as error:
-        raise NotJSON(f"The body must be JSON in UTF-8. {error}") from None
+    payload = parse_json(body)
     if isinstance(payload, dict) and payload.get("type") == "url_verification":
         return {"challenge": str(payload.get("challenge", ""))}
     try:
