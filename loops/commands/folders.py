@@ -22,7 +22,7 @@ def root() -> Path:
 def disposable() -> Iterator[Path]:
     """It is locked while in use. The kernel drops that lock when a process dies, so none can go stale."""
     root().mkdir(mode=0o700, exist_ok=True)
-    with _locked(root(), fcntl.LOCK_SH):  # So that `clear_away` cannot see it between its making and its locking.
+    with locked(root(), fcntl.LOCK_SH):  # So that `clear_away` cannot see it between its making and its locking.
         folder = Path(tempfile.mkdtemp(dir=root()))
         held = os.open(folder, os.O_RDONLY)
         fcntl.flock(held, fcntl.LOCK_EX)
@@ -36,16 +36,17 @@ def disposable() -> Iterator[Path]:
 def clear_away() -> None:
     """Remove those that no living process holds."""
     if root().is_dir():
-        with _locked(root(), fcntl.LOCK_EX):
+        with locked(root(), fcntl.LOCK_EX):
             found = list(root().iterdir())
         for folder in found:
-            with suppress(BlockingIOError, FileNotFoundError), _locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            with suppress(BlockingIOError, FileNotFoundError), locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 processes.end_marked(folder)  # A sandbox dies with its worker, but a bare command does not.
                 _remove(folder)
 
 
 @contextmanager
-def _locked(folder: Path, how: int) -> Iterator[None]:
+def locked(folder: Path, how: int) -> Iterator[None]:
+    """Hold an `flock` of this kind on the folder."""
     held = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(held, how)

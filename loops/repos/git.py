@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 
+from loops.commands import folders
 from loops.repos.spec import RepoSpec
 from loops.tools import ToolError
 from rulings.connections import release_connection
@@ -101,11 +102,16 @@ class Mirror:
             self.fetch(branch)
 
     def tree_of(self, base: str, patch: bytes) -> str:
+        if not patch:
+            return self.text("rev-parse", "--verify", f"{base}^{{tree}}")
+        return self.edited(base, "apply", "--cached", "--whitespace=nowarn", given=patch)
+
+    def edited(self, base: str, *command: str, given: bytes) -> str:
+        """Return the tree that a git command makes of `base`, in an index that nothing else uses."""
         with TemporaryDirectory() as folder:
             env = {**ALONE, "GIT_INDEX_FILE": f"{folder}/index"}
             self.git("read-tree", base, env=env)
-            if patch:
-                self.git("apply", "--cached", "--whitespace=nowarn", given=patch, env=env)
+            self.git(*command, given=given, env=env)
             return self.text("write-tree", env=env)
 
     def patch(self, base: str, tree: str) -> bytes:
@@ -128,14 +134,10 @@ class Mirror:
     def _to_itself(self) -> Iterator[None]:
         """Two fetches at once would fight over a ref."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        held = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(held, fcntl.LOCK_EX)
+        with folders.locked(self.folder, fcntl.LOCK_EX):
             if not (self.git_dir / "HEAD").exists():
                 self.git("init", "--quiet", "--bare", "--template=")
             yield
-        finally:
-            os.close(held)
 
 
 class Checkout:

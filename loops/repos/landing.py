@@ -3,7 +3,6 @@
 import os
 import subprocess
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
 
 from loops.repos.git import ALONE, SECONDS, GitError, Mirror
@@ -47,14 +46,10 @@ def land(candidate: Candidate, mirror: Mirror) -> str:
 
 def rebased(candidate: Candidate, mirror: Mirror, tip: str) -> str | None:
     """The tree of the same change on another base. None if the two conflict."""
-    with TemporaryDirectory() as folder:
-        env = {**ALONE, "GIT_INDEX_FILE": f"{folder}/index"}
-        mirror.git("read-tree", tip, env=env)
-        try:
-            mirror.git("apply", "--cached", "--3way", "--whitespace=nowarn", given=bytes(candidate.patch), env=env)
-        except GitError:
-            return None
-        return mirror.text("write-tree", env=env)
+    try:
+        return mirror.edited(tip, "apply", "--cached", "--3way", "--whitespace=nowarn", given=bytes(candidate.patch))
+    except GitError:
+        return None
 
 
 def _checked_out_in(mirror: Mirror, ref: str) -> Path | None:

@@ -120,7 +120,7 @@ def merge(candidate: Candidate, call: Call) -> str | None:
 
 def rebase(item: Item, run: Run) -> Candidate | None:
     """Its open candidate's change on the branch's tip, with nothing else carried over. None if it does not apply."""
-    hold(item, run)
+    items.hold(item, run)
     if not (old := item.candidates.filter(state=Candidate.State.OPEN).first()):
         return None
     mirror = Mirror(repo_of(old))
@@ -153,13 +153,6 @@ def repo_named(name: str) -> RepoSpec:
         raise ToolError(str(error)) from None
 
 
-def hold(item: Item, run: Run) -> None:
-    try:
-        items.hold(item, run)
-    except Refused as error:
-        raise ToolError(str(error)) from None
-
-
 def _land(candidate: Candidate, mirror: Mirror, call: Call) -> str:
     if not (publish(candidate, call) and (forge := forges.of(mirror.repo, call))):
         return landing.land(candidate, mirror)
@@ -180,7 +173,7 @@ def _refuse_if_barred(candidate: Candidate, repo: RepoSpec, call: Call) -> None:
         why = f"{candidate.item} has been closed."
     if why:
         raise ToolError(f"The {candidate} cannot land. {why}")
-    hold(candidate.item, run)
+    items.hold(candidate.item, run)
 
 
 def _refuse_unless_allowed(candidate: Candidate, repo: RepoSpec, call: Call) -> None:

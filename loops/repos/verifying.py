@@ -1,7 +1,6 @@
 """The verifier is code: a repository's real checks, run on a clean copy that the implementer never touched."""
 
 from contextlib import suppress
-from tempfile import TemporaryDirectory
 from typing import TypedDict
 
 from loops.commands.tools import seen_out
@@ -9,7 +8,7 @@ from loops.engine.definitions import store
 from loops.engine.values import digest, safe_text, shorten
 from loops.repos import candidates, check_files
 from loops.repos.copies import WorkingCopy
-from loops.repos.git import ALONE, GitError, Mirror
+from loops.repos.git import GitError, Mirror
 from loops.repos.models import Candidate
 from loops.repos.spec import RepoSpec
 from loops.tools import Call
@@ -112,8 +111,5 @@ def _without(paths: list[str], candidate: Candidate, mirror: Mirror) -> str:
         if path.decode(errors="replace") in undone:
             mode, _, blob, *_ = facts.removeprefix(b":").split()  # A mode of zeros removes the path.
             entries.append(b"%s %s\t%s\0" % (mode, blob, path))
-    with TemporaryDirectory() as folder:
-        env = {**ALONE, "GIT_INDEX_FILE": f"{folder}/index"}
-        mirror.git("read-tree", candidate.tree, env=env)
-        mirror.git("update-index", "--add", "--replace", "-z", "--index-info", given=b"".join(entries), env=env)
-        return mirror.text("write-tree", env=env)
+    command = "update-index", "--add", "--replace", "-z", "--index-info"
+    return mirror.edited(candidate.tree, *command, given=b"".join(entries))
