@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import wraps
 
 from django.contrib.auth.decorators import login_not_required
-from django.http import HttpRequest, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
 from django.urls import re_path
+from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 
 from loops.engine import callbacks, values
@@ -44,6 +46,13 @@ def webhook(view: Callable[..., JsonResponse]) -> Callable[..., JsonResponse]:
             return JsonResponse({"error": str(refusal)}, status=status, headers=headers)
 
     return guarded
+
+
+@never_cache
+def show_secret(request: HttpRequest, kind: str, name: str, secret: str, address: str | None) -> HttpResponse:
+    """Answer the POST that made a webhook's secret. Carrying it over a redirect would put it in the session."""
+    context = {"kind": kind, "name": name, "secret": secret, "address": request.build_absolute_uri(address)}
+    return render(request, "parts/webhook_secret.html", context)
 
 
 @webhook

@@ -8,7 +8,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from console import patches
-from console.requests import Request
+from console.requests import Request, download
 from loops.repos import candidates, verifying
 from loops.repos.models import Candidate
 
@@ -34,8 +34,7 @@ def candidate(request: Request, pk: int) -> HttpResponse:
 
 @require_safe
 def patch(request: Request, pk: int) -> HttpResponse:
-    headers = {"Content-Disposition": f'attachment; filename="candidate-{pk}.patch"'}
-    return HttpResponse(bytes(get_object_or_404(Candidate, pk=pk).patch), "text/plain", headers=headers)
+    return download(bytes(get_object_or_404(Candidate, pk=pk).patch), "text/plain", f"candidate-{pk}.patch")
 
 
 @require_POST

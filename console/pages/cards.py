@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from console.listing import paged, tabs
-from console.requests import Request
+from console.requests import Request, chosen
 from loops.engine.models import Run
 from loops.prospecting import cards
 from loops.prospecting.models import MOST_A_WEEK, Card
@@ -23,7 +23,7 @@ def index(request: Request) -> HttpResponse:
     now = timezone.now()
     this_week, ready = Q(week=cards.week_of(now)), Q(state=Card.State.READY)
     under = {"week": this_week & ready, "dead": ~ready, "past": ~this_week & ready}
-    state = asked if (asked := request.GET.get("state", "")) in under else "week"
+    state = chosen(request, "state", under, "week")
     counted = {**under, "taken": this_week}
     counts = Card.objects.aggregate(**{f"n_{key}": Count("pk", filter=where) for key, where in counted.items()})
     page = paged(request, Card.objects.filter(under[state]), 3 * MOST_A_WEEK)

@@ -14,7 +14,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from console.listing import paged, tabs
-from console.requests import Request
+from console.requests import Request, chosen
 from loops.delivery import addresses, ledger, sending, servers
 from loops.delivery.models import Delivery
 from loops.delivery.states import Fate, Handoff, State
@@ -59,7 +59,7 @@ def deliveries(request: Request) -> HttpResponse:
         "delivered": ("Delivered", mails.filter(fate=Fate.DELIVERED)),
         "outbox": ("Outbox", mails.filter(handoff=Handoff.OUTBOX)),
     }
-    current = asked if (asked := request.GET.get("state", "")) in choices else "all"
+    current = chosen(request, "state", choices, "all")
     page = paged(request, choices[current][1])
     context = {
         "tabs": tabs(request, [(key, label, rows.count()) for key, (label, rows) in choices.items()], current),

@@ -2,13 +2,12 @@
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
 from django.urls import path, re_path
-from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_POST
 
 from console.requests import Request
-from console.webhooks import webhook
+from console.webhooks import show_secret, webhook
 from loops.engine.definitions import store
 from loops.github import syncing, webhooks
 from loops.repos.spec import RepoSpec
@@ -23,13 +22,7 @@ def sync(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def webhook_secret(request: Request, name: str) -> HttpResponse:
-    """Answers the POST itself: carrying the secret over a redirect would put it in the session."""
-    secret = webhooks.new_secret(request.user, name)
-    address = request.build_absolute_uri(webhooks.address(name))
-    context = {"kind": "repo", "name": name, "secret": secret, "address": address}
-    response = render(request, "parts/webhook_secret.html", context)
-    add_never_cache_headers(response)
-    return response
+    return show_secret(request, "repo", name, webhooks.new_secret(request.user, name), webhooks.address(name))
 
 
 @webhook

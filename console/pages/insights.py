@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from console.forms import refusals_on
 from console.listing import tabs
 from console.pages.definitions import find
-from console.requests import Request
+from console.requests import Request, chosen
 from loops.engine.models import Purpose
 from loops.traces import drafting, files, importing, samples
 from loops.traces.figures import REPEAT, Path, figures
@@ -41,7 +41,7 @@ def insights(request: Request, name: str) -> HttpResponse:
     # An imported run was not made by the version that it is filed under.
     versions = sorted({number for purpose, number, _ in counts if purpose == Purpose.REAL}, reverse=True)
     version = next((number for number in versions if str(number) == request.GET.get("version")), None)
-    source = asked if (asked := request.GET.get("source", "")) in SOURCES else "all"
+    source = chosen(request, "source", SOURCES, "all")
     if version:
         runs = runs.filter(purpose=Purpose.REAL, version__number=version)
     if source != "all":

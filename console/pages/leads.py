@@ -5,7 +5,6 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import Http404, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -16,7 +15,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console.forms import refusals_on
 from console.listing import paged, tabs
-from console.requests import Request, came_from
+from console.requests import Request, came_from, chosen
 from loops.brain import corrections, exporting, listing, market, ranking
 from loops.brain.contracts import Company
 from loops.brain.models import Ranking
@@ -92,9 +91,7 @@ def leads(request: Request) -> HttpResponse:
     found = _filtered(request, brain)
     on_shelf = listing.by_shelf(found)
     counts = {key: sum(on_shelf[shelf] for shelf in shelves) for key, (_, shelves) in TABS.items()}
-    paginator = Paginator(_under_tab(found, state).values_list("key", flat=True), PAGE_SIZE)
-    vars(paginator)["count"] = counts[state]  # Or it would search them all again.
-    page = paginator.get_page(request.GET.get("page"))
+    page = paged(request, _under_tab(found, state).values_list("key", flat=True), PAGE_SIZE, counts[state])
     asked = {name: storable(request.GET.get(name, "")) for name in ("q", "tier", "venue", "verdict")}
     context = {
         "leads": [(lead, lead.signals and _dated(lead.signals[0])) for lead in brain.leads(page.object_list)],
@@ -168,7 +165,7 @@ def withdraw(request: Request, pk: int) -> HttpResponse:
 
 
 def _state(request: Request) -> str:
-    return state if (state := request.GET.get("state", "")) in TABS else "ranked"
+    return chosen(request, "state", TABS, "ranked")
 
 
 def _filtered(request: Request, brain: Brain) -> QuerySet[Ranking]:

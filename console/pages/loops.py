@@ -9,7 +9,6 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils import timezone
-from django.utils.cache import add_never_cache_headers
 from django.views.decorators.http import require_POST, require_safe
 
 from console import stale_saves
@@ -18,6 +17,7 @@ from console.pages.definitions import diff, find
 from console.requests import Request, came_from
 from console.run_inputs import AS_JSON, input_schema
 from console.schema_forms import SchemaForm
+from console.webhooks import show_secret
 from loops.engine import runs, statistics
 from loops.engine.definitions import applying, store
 from loops.engine.definitions.loop import LoopSpec
@@ -117,13 +117,8 @@ def dismiss_skips(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def webhook_secret(request: Request, name: str) -> HttpResponse:
-    """Answers the POST itself: carrying the secret over a redirect would put it in the session."""
-    definition = find("loop", name)
-    secret = webhooks.new_secret(request.user, definition)
-    context = {"kind": "loop", "name": name, "secret": secret, "address": _webhook_address(request, definition)}
-    response = render(request, "parts/webhook_secret.html", context)
-    add_never_cache_headers(response)
-    return response
+    loop = find("loop", name)
+    return show_secret(request, "loop", name, webhooks.new_secret(request.user, loop), webhooks.address(loop))
 
 
 def starter(request: Request, slug: str) -> HttpResponse:

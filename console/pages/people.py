@@ -10,7 +10,7 @@ from django.db.models.functions import Lower
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
-from django.utils.cache import add_never_cache_headers
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from console.forms import refusals_on
@@ -99,15 +99,14 @@ def _back_to_people(request: Request, changed: User) -> HttpResponse:
     return redirect("account" if changed == request.user and not changed.is_owner else "people")
 
 
+@never_cache
 def _show_once(request: Request, link_path: str) -> HttpResponse:
     """Answer the POST itself: carrying the link over a redirect would mean storing it."""
     purpose, token = link_path.strip("/").split("/")
     link = links.find(purpose, token)
     url = settings.LOOPCOURT_URL + link_path if settings.LOOPCOURT_URL else request.build_absolute_uri(link_path)
     is_local = addresses.is_loopback(urlsplit(url).hostname or "")
-    response = render(request, "people/link.html", {"link": link, "url": url, "is_local": is_local})
-    add_never_cache_headers(response)
-    return response
+    return render(request, "people/link.html", {"link": link, "url": url, "is_local": is_local})
 
 
 urlpatterns = [

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST, require_safe
 from console.forms import refusals_on
 from console.listing import paged, tabs
 from console.repo_forms import ConnectForm
-from console.requests import Request
+from console.requests import Request, chosen
 from loops.commands import sandbox
 from loops.engine import runs
 from loops.engine.definitions import store
@@ -53,7 +53,7 @@ def repo(request: Request, name: str) -> HttpResponse:
     spec = store.read(RepoSpec, get_object_or_404(store.defined("repo"), name=name).current)
     its_items = Item.objects.filter(repo=name)
     counts = its_items.aggregate(**COUNTS)
-    state = asked if (asked := request.GET.get("state", "")) in STATES else "open"
+    state = chosen(request, "state", STATES, "open")
     shown = its_items.filter(STATES[state][1]).order_by(F("escalated_at").asc(nulls_last=True), "-updated_at", "-pk")
     reporting = Report.objects.filter(item__repo=name).order_by().values("loop")
     loops = store.defined("loop").filter(Q(name__in=[*installing.LOOPS, *installing.CALLED]) | Q(name__in=reporting))

@@ -10,12 +10,11 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import render
 from django.urls import path
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
 from console import statutes
 from console.listing import paged, tabs
-from console.requests import Request
+from console.requests import Request, chosen, download
 from loops.engine.models import Entry
 from rulings.errors import Refused
 from rulings.law import book, exports, succession
@@ -60,7 +59,7 @@ def _selection(request: Request) -> dict[str, Any]:
         if statutes.matches(ruling, search) and (not loop or ruling.covers((loop,)))
     ]
     by_view = {key: [ruling for ruling, status in found if status in shown] for key, (_, shown) in VIEWS.items()}
-    view = asked if (asked := request.GET.get("state", "")) in VIEWS else "in_force"
+    view = chosen(request, "state", VIEWS, "in_force")
     return {
         **filters.cleaned_data,
         "law": law,
@@ -90,24 +89,19 @@ def for_print(request: Request) -> HttpResponse:
     return render(request, "rulings/print.html", context | {"articles": shown, "printed_at": timezone.now()})
 
 
-def _download(text: str, content_type: str, name: str) -> HttpResponse:
-    disposition = {"Content-Disposition": content_disposition_header(True, name)}
-    return HttpResponse(text, content_type=f"{content_type}; charset=utf-8", headers=disposition)
-
-
 @require_safe
 def as_markdown(request: Request) -> HttpResponse:
     filters = Filters({"as_of": request.GET.get("as_of")})
     if not filters.is_valid():
         raise Refused(filters.errors["as_of"][0])
     at = filters.moment
-    return _download(exports.as_markdown(at), "text/markdown", f"case-law-{timezone.localdate(at)}.md")
+    return download(exports.as_markdown(at), "text/markdown; charset=utf-8", f"case-law-{timezone.localdate(at)}.md")
 
 
 @require_safe
 def as_json(request: Request) -> HttpResponse:
     text = json.dumps(exports.as_json(), indent=2)
-    return _download(text, "application/json", f"case-law-{timezone.localdate()}.json")
+    return download(text, "application/json; charset=utf-8", f"case-law-{timezone.localdate()}.json")
 
 
 @require_safe

@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from console.listing import paged, tabs
-from console.requests import Request
+from console.requests import Request, chosen
 from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.upkeep import board
@@ -20,9 +20,9 @@ MOST_PRUNED = 20
 def index(request: Request) -> HttpResponse:
     now = timezone.now()
     repos = list(store.defined("repo").values_list("name", flat=True))
-    repo = asked if (asked := request.GET.get("repo")) in repos else ""
+    repo = chosen(request, "repo", repos)
     counts = {TRIAGE: 0} | board.counts(repo)
-    loop = asked if (asked := request.GET.get("loop")) in counts else TRIAGE
+    loop = chosen(request, "loop", counts, TRIAGE)
     pruned = board.pruned(loop, repo, now)
     context = {
         "repos": repos,
