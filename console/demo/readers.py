@@ -2,12 +2,9 @@
 
 import json
 import re
-from importlib.resources import files
 from typing import Any
 
-from ruamel.yaml import YAML
-
-from console.demo.script import plays, say
+from console.demo.script import plays, say, system_of
 from loops.brain.market import mentions
 from loops.providers.messages import Reply, ToolResult
 
@@ -29,23 +26,14 @@ FACTS = {
 UNFIT = ["went bust", "bankrupt", "acquired", "went quiet", "ghosted"]
 
 
-def _steps(pack: str) -> list[dict[str, Any]]:
-    return YAML(typ="safe").load(files("loops.packs").joinpath(f"{pack}.yaml").read_text())["steps"]
-
-
-def _opening(steps: list[dict[str, Any]]) -> str:
-    """The first paragraph of the system prompt of the one step that asks the model."""
-    return next(step["generate"]["system"] for step in steps if "generate" in step).partition("\n\n")[0]
-
-
-@plays(_opening(_steps("read-signals")[-1]["for_each"]["steps"]))
+@plays(system_of("read-signals"))
 def _read_item(prompt: str, results: list[ToolResult]) -> Reply:
     title, text, *_ = prompt.removeprefix("Title: ").split("\n\n")
     band = next(band for words, band in BANDS.items() if words in text)
     return say(json.dumps({"band": band, "quote": text[:300], "company": title.rpartition(":")[0]}))
 
 
-@plays(_opening(_steps("read-note")))
+@plays(system_of("read-note"))
 def _read_note(prompt: str, results: list[ToolResult]) -> Reply:
     given, _ = json.JSONDecoder().raw_decode(prompt)  # The schema to answer in follows it.
     return say(json.dumps({"statuses": []} | _meaning(given["note"])))

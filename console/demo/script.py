@@ -4,8 +4,11 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from loops.engine.steps.base import every_step
+from loops.engine.steps.generate import GenerateStep
 from loops.providers.messages import Prompt, Reply, Request, ToolCall, ToolResult, Usage
 from loops.providers.spec import ModelSpec
+from loops.staff.team import as_shipped
 
 Part = Callable[[str, list[ToolResult]], Reply]
 """Takes the prompt, and the results of its calls so far."""
@@ -21,6 +24,12 @@ _parts: dict[str, Part] = {}
 def plays(system: str) -> Callable[[Part], Part]:
     """Answer for every step that has this system prompt."""
     return lambda part: _parts.setdefault(system, part)
+
+
+def system_of(pack: str) -> str:
+    """Return the first paragraph of the system prompt of a ready-made loop's first `generate` step."""
+    steps = every_step(as_shipped(pack).steps)
+    return next(str(step.generate.system) for step in steps if isinstance(step, GenerateStep)).partition("\n\n")[0]
 
 
 def say(text: str) -> Reply:

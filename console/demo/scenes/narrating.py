@@ -2,18 +2,15 @@
 
 from datetime import timedelta
 
-from console.demo.script import plays, say
+from console.demo.script import plays, say, system_of
 from console.demo.stage import Stage
 from loops.calibration import narrating
-from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult
 
-(PACK,) = installing.source(narrating.LOOP)
-SYSTEM = PACK.data["steps"][1]["repeat"]["steps"][0]["generate"]["system"]
 INVENTED = "Sales are up 312%."
 
 
-@plays(SYSTEM)
+@plays(system_of(narrating.LOOP))
 def _narrate(prompt: str, results: list[ToolResult]) -> Reply:
     if "did not pass" not in prompt:
         return say(INVENTED)

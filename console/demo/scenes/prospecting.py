@@ -1,17 +1,11 @@
 """This week's battle cards. The scripted model invents a customer for one lead, and so that card dies."""
 
 import json
-from importlib.resources import files
 
-from ruamel.yaml import YAML
-
-from console.demo.script import plays, say
+from console.demo.script import plays, say, system_of
 from console.demo.stage import Stage
 from loops.prospecting import cards
 from loops.providers.messages import Reply, ToolResult
-
-PACK = YAML(typ="safe").load(files("loops.packs").joinpath(f"{cards.WRITER}.yaml").read_text())
-SYSTEM = PACK["steps"][0]["for_each"]["steps"][1]["repeat"]["steps"][0]["generate"]["system"]
 
 # By type of signal: why now, whom to ask for, and the hook.
 LINES = {
@@ -27,7 +21,7 @@ def plan(stage: Stage) -> None:
     stage.run(stage.ago(minutes=15), cards.LOOP)
 
 
-@plays(SYSTEM)
+@plays(system_of(cards.WRITER))
 def _write_card(prompt: str, results: list[ToolResult]) -> Reply:
     brief, _ = json.JSONDecoder().raw_decode(prompt)
     why_now, ask_for, hook = LINES.get(brief["signals"][0]["type"], LINES["funding"])

@@ -5,12 +5,8 @@ import json
 from functools import partial
 
 from console.demo.prospects import FORUM
-from console.demo.script import plays, say
+from console.demo.script import plays, say, system_of
 from console.demo.stage import Stage
-from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
-from loops.engine.steps.base import every_step
-from loops.engine.steps.generate import GenerateStep
 from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult
 from loops.research import engagement_files, jobs, sources
@@ -30,7 +26,8 @@ Sample Critic,Mars Mugs,Steel makes the tea taste of steel.,1,0,,
 """
 
 
-def compare(prompt: str, results: list[ToolResult]) -> Reply:
+@plays(system_of(jobs.COMPARE))
+def _compare(prompt: str, results: list[ToolResult]) -> Reply:
     """It invents a year, and puts that right when it is told."""
     brief, end = json.JSONDecoder().raw_decode(prompt)
     page = brief["sources"][0]["source"]
@@ -43,9 +40,7 @@ def plan(stage: Stage) -> None:
         table = tables.read(io.BytesIO(COMMENTS.encode()), engagement_files.COLUMNS)
         engagement_files.take(stage.operator, table, venue=FORUM)
 
-    for step in every_step(store.read(LoopSpec, installing.ensure(jobs.COMPARE).current).steps):
-        if isinstance(step, GenerateStep):
-            plays(str(step.generate.system))(compare)
+    installing.ensure(jobs.COMPARE)
     # A comparison takes pages that were read lately, so nothing is fetched.
     stage.at(stage.ago(hours=5), partial(sources.keep, "About Mars Mugs", PAGE, "https://mars-mugs.example/", RIVAL))
     stage.run(stage.ago(hours=4), jobs.COMPARE)
