@@ -25,6 +25,7 @@ from loops.engine.models import Definition, Purpose
 from loops.engine.standings import budget_holding
 from loops.packs import starters, updating
 from loops.schedules import overview, webhooks
+from loops.schedules.skips import dismiss_skips
 from loops.schedules.spec import webhook_of
 from rulings.formats import to_nano
 from rulings.law import book
@@ -110,8 +111,8 @@ def take_offer(request: Request, name: str) -> HttpResponse:
 
 
 @require_POST
-def dismiss_skips(request: Request, name: str) -> HttpResponse:
-    overview.dismiss_skips(request.user, find("loop", name))
+def dismiss_skipped(request: Request, name: str) -> HttpResponse:
+    dismiss_skips(request.user, find("loop", name))
     return redirect(came_from(request))
 
 
@@ -163,6 +164,6 @@ urlpatterns = [
     path("loops/<str:name>/enable/", set_enabled, {"enabled": True}, name="loop-enable"),
     path("loops/<str:name>/disable/", set_enabled, {"enabled": False}, name="loop-disable"),
     path("loops/<str:name>/update/", take_offer, name="loop-update"),
-    path("loops/<str:name>/skips/dismiss/", dismiss_skips, name="loop-dismiss-skips"),
+    path("loops/<str:name>/skips/dismiss/", dismiss_skipped, name="loop-dismiss-skips"),
     path("loops/<str:name>/webhook-secret/", webhook_secret, name="loop-webhook-secret"),
 ]

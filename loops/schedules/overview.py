@@ -4,10 +4,7 @@ from datetime import datetime
 
 from loops.engine.models import Definition
 from loops.schedules.models import Schedule, Skip
-from loops.schedules.skips import dismiss_skips
 from loops.schedules.spec import schedule_of
-
-__all__ = ["dismiss_skips", "in_words", "next_run", "recent_skips", "upcoming"]
 
 
 def in_words(loop: Definition) -> str:
