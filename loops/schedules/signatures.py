@@ -12,11 +12,11 @@ from rulings.errors import Refused
 
 PREFIX = "whsec_"
 TOLERANCE_SECONDS = 300
+WRONG = "There is no such webhook, or the signature is wrong.", "Check the address and secret."
 
 
 class BadSignature(Refused):
-    def __init__(self, why: str = "") -> None:
-        super().__init__(why or "There is no such webhook, or the signature is wrong. Check the address and secret.")
+    """The request does not prove who sent it."""
 
 
 def verify(secret: str, headers: Mapping[str, str], body: bytes, now: datetime) -> str:
@@ -25,7 +25,7 @@ def verify(secret: str, headers: Mapping[str, str], body: bytes, now: datetime) 
         return _standard(secret, headers, body, now)
     expected = hmac.new(secret.encode(), body, "sha256").hexdigest()
     if not _same(headers.get("x-hub-signature-256", ""), f"sha256={expected}"):
-        raise BadSignature
+        raise BadSignature(*WRONG)
     # GitHub signs neither a time nor its delivery id, so whoever replays a request can change both. Not so the body.
     return f"body:{hashlib.sha256(body).hexdigest()}"
 
@@ -35,7 +35,7 @@ def _standard(secret: str, headers: Mapping[str, str], body: bytes, now: datetim
     digest = hmac.digest(_key(secret), f"{id}.{timestamp}.".encode() + body, "sha256")
     expected = f"v1,{base64.b64encode(digest).decode()}"
     if not any(_same(offered, expected) for offered in headers["webhook-signature"].split()):
-        raise BadSignature
+        raise BadSignature(*WRONG)
     # Only a sender who has the secret gets this far, so from here on it is safe to say what is wrong.
     if not re.fullmatch(r"[!-~]{1,200}", id):
         raise BadSignature("The webhook-id must be 1 to 200 ASCII characters, with no spaces.")
