@@ -1,4 +1,4 @@
-"""Writes docs/schema/ and all of docs/reference/ but python.md from the source. Run it as `make docs`."""
+"""Writes docs/schema/ and the generated pages of docs/reference/ from the source. Run it as `make docs`."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -131,7 +131,7 @@ def definitions(schema: Schema) -> str:
     kinds_of_check = [row for kind in fields.kinds(checks) for row in fields.rows(kind, but=check["properties"])]
     return page(
         "Fields of definitions",
-        "[Definitions](../how-to/runs/definitions.md) and [Steps](../how-to/runs/steps.md) say how these work "
+        "[Write a loop](../how-to/runs/loops.md) and [Choose the steps](../how-to/runs/steps.md) say how these work "
         "together. `a.b` is the field `b` inside `a`, and `a[].b` is that of each item in the list `a`. "
         "Every document has a `kind`, and:",
         table(FIELDS, fields.rows(document)),

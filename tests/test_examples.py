@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.following import Reader
+from tests.following import FENCED, Reader
+from tests.standins.models import says
 
 pytestmark = pytest.mark.once
 
@@ -14,7 +15,6 @@ PAGES = {str(path.relative_to(HOW_TO)): path.read_text(encoding="utf-8") for pat
 # Pages that show commands of which none can be run here, each with the reason.
 NOT_RUN = {
     "ops/containers.md": "It needs a Docker engine.",
-    "runs/traces.md": "It imports a file that the page does not show.",
 }
 RUN = [page for page, text in PAGES.items() if "```console\n" in text and page not in NOT_RUN]
 
@@ -47,6 +47,51 @@ def add_model(reader, request, *script):
 
 
 # Runs, law and the workspace
+
+
+@before("runs/steps.md")
+def a_model_that_can_multiply(reader, request):
+    add_model(reader, request, says("42"))
+
+
+@before("runs/evals.md")
+def a_tool_and_a_model_that_book(reader, request):
+    tool = 'from loops.tools import tool\n@tool\ndef book(slot: str) -> str:\n    """Book a slot."""\n'
+    (reader.console.home / "tools" / "book.py").write_text(tool)
+    add_model(reader, request, says("Tue 10:00"), says("Tue 10:00"))
+
+
+@before("runs/cooperative.md")
+def a_console_that_serves(reader, request):
+    reader.serve()
+
+
+@before("law/proposals.md")
+def three_denials(reader, request):
+    reader.console.apply(
+        "kind: loop\nname: announce\nsteps: [{id: a, tool: {name: notify, approval: true, args: {text: x}}}]"
+    )
+    for pause in "123":
+        reader.type("loopcourt run announce")
+        reader.type(f"loopcourt pauses deny {pause}")
+
+
+@before("law/verifying.md")
+def a_ruling(reader, request):
+    (reader.console.folder / "ruling.yaml").write_text("text: Be kind.")
+    reader.type("loopcourt rulings add ruling.yaml")
+
+
+@before("workspace/command-line.md")
+def the_hello_loop(reader, request):
+    hello = FENCED.search(PAGES["runs/loops.md"])[2]
+    reader.console.apply(hello)
+
+
+@before("workspace/api.md")
+def the_hello_loop_on_a_console_that_serves(reader, request):
+    the_hello_loop(reader, request)
+    reader.serve()
 
 
 # Sales, code and operations

@@ -7,12 +7,10 @@ import io
 import json
 import re
 import shlex
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from textwrap import dedent, indent
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import click
@@ -37,6 +35,7 @@ PAGES = {
     str(path.relative_to(ROOT)): path.read_text(encoding="utf-8")
     for path in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 }
+INDEX = "docs/README.md"
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.DOTALL | re.MULTILINE)
 
 
@@ -149,7 +148,6 @@ def test_every_definition_is_applied_and_every_ruling_recorded(owner, home):
 
 
 def test_every_tool_is_loaded_from_a_file(home, monkeypatch):
-    monkeypatch.setitem(sys.modules, "shop", SimpleNamespace(payments=None))  # The reader's own package.
 
     def fault(source):
         (home / "tools" / "example.py").write_text(source, encoding="utf-8")
@@ -277,9 +275,23 @@ def leads_nowhere(page: str, link: str) -> bool:
     return not target.exists() or bool(anchor and anchor not in anchors(target.read_text(encoding="utf-8")))
 
 
+def links_in(text: str) -> list[str]:
+    return re.findall(r"\]\((?!\w+:)([^)]*)\)", prose(text))
+
+
 def test_every_link_leads_to_a_file_and_a_heading():
-    links = [(page, link) for page, text in PAGES.items() for link in re.findall(r"\]\((?!\w+:)([^)]*)\)", prose(text))]
+    links = [(page, link) for page, text in PAGES.items() for link in links_in(text)]
     assert len(links) >= 200
     assert [each for each in links if leads_nowhere(*each)] == []
     assert leads_nowhere("README.md", "docs/none.md")
     assert leads_nowhere("README.md", "docs/start/tutorial.md#refundsyaml")  # A comment in an example is no heading.
+
+
+def missing_from(index: str) -> list[str]:
+    linked = {(ROOT / "docs" / link.partition("#")[0]).resolve() for link in links_in(index)}
+    return [page for page in PAGES if (ROOT / page).resolve() not in linked and page not in ("README.md", INDEX)]
+
+
+def test_the_index_links_to_every_page():
+    assert missing_from(PAGES[INDEX]) == []
+    assert missing_from(PAGES[INDEX].replace("(glossary.md)", "")) == ["docs/glossary.md"]

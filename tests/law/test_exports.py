@@ -12,7 +12,7 @@ from rulings.errors import Refused
 from rulings.law import book, chain, exports, restoring
 from tests.law.tampering import tamper
 
-DOC = Path(__file__).parents[2] / "docs/how-to/law/verifying.md"
+DOC = Path(__file__).parents[2] / "docs/reference/law.md"
 RULE = {"kind": "forbid_tool", "tool": "refund", "when": "args.note == '`<b>`'"}
 
 
