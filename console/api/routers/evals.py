@@ -6,13 +6,13 @@ from console.api.guard import TokenRequest
 from console.api.paging import Paging, page
 from console.api.root import Body, routes
 from console.api.schemas import Page
-from console.runs import eval_schemas as schemas
+from console.runs import eval_schemas
 from loops.evals import running, trials
 from loops.evals.models import Evaluation, Trial
 from rulings.people.models import Role, Scope
 
-work = routes("evals", "Evals", Scope.RUNS)
-admin = routes("evals", "Evals", Scope.ADMIN, Role.OWNER)
+work_evals = routes("evals", "Evals", Scope.RUNS)
+admin_evals = routes("evals", "Evals", Scope.ADMIN, Role.OWNER)
 
 
 class Repeated(Body):
@@ -29,53 +29,54 @@ class NewTrial(Repeated):
     baseline: int | None = None
 
 
-@work.get("/evaluations")
-def list_evaluations(request: TokenRequest, window: Paging) -> Page[schemas.ListedEvaluation]:
+@work_evals.get("/evaluations")
+def list_evaluations(request: TokenRequest, window: Paging) -> Page[eval_schemas.ListedEvaluation]:
     found = Evaluation.objects.select_related("eval_version__definition").order_by("-pk")
-    return page(request, window, found, schemas.ListedEvaluation.of)
+    return page(request, window, found, eval_schemas.ListedEvaluation.of)
 
 
-@work.post("/evaluations")
-def run_an_eval(request: TokenRequest, body: NewEvaluation) -> schemas.Evaluation:
-    return schemas.Evaluation.of(running.start(request.actor, body.eval, body.version, body.repeats))
+@work_evals.post("/evaluations")
+def run_an_eval(request: TokenRequest, body: NewEvaluation) -> eval_schemas.Evaluation:
+    return eval_schemas.Evaluation.of(running.start(request.actor, body.eval, body.version, body.repeats))
 
 
-@work.get("/evaluations/{int:id}")
-def show_an_evaluation(request: TokenRequest, id: int) -> schemas.Evaluation:
-    return schemas.Evaluation.of(get_object_or_404(Evaluation, pk=id))
+@work_evals.get("/evaluations/{int:id}")
+def show_an_evaluation(request: TokenRequest, id: int) -> eval_schemas.Evaluation:
+    return eval_schemas.Evaluation.of(get_object_or_404(Evaluation, pk=id))
 
 
-@work.post("/evaluations/{int:id}/stop")
-def stop_an_evaluation(request: TokenRequest, id: int) -> schemas.Evaluation:
+@work_evals.post("/evaluations/{int:id}/stop")
+def stop_an_evaluation(request: TokenRequest, id: int) -> eval_schemas.Evaluation:
     running.stop(request.actor, evaluation := get_object_or_404(Evaluation, pk=id))
-    return schemas.Evaluation.of(evaluation)
+    return eval_schemas.Evaluation.of(evaluation)
 
 
-@work.get("/trials")
-def list_trials(request: TokenRequest, window: Paging) -> Page[schemas.ListedTrial]:
-    return page(request, window, Trial.objects.order_by("-pk"), schemas.ListedTrial.of)
+@work_evals.get("/trials")
+def list_trials(request: TokenRequest, window: Paging) -> Page[eval_schemas.ListedTrial]:
+    return page(request, window, Trial.objects.order_by("-pk"), eval_schemas.ListedTrial.of)
 
 
-@work.post("/trials")
-def start_a_trial(request: TokenRequest, body: NewTrial) -> schemas.Trial:
-    return schemas.Trial.of(trials.start(request.actor, body.eval, body.baseline, body.candidate, repeats=body.repeats))
+@work_evals.post("/trials")
+def start_a_trial(request: TokenRequest, body: NewTrial) -> eval_schemas.Trial:
+    trial = trials.start(request.actor, body.eval, body.baseline, body.candidate, repeats=body.repeats)
+    return eval_schemas.Trial.of(trial)
 
 
-@work.get("/trials/{int:id}")
-def show_a_trial(request: TokenRequest, id: int) -> schemas.Trial:
-    return schemas.Trial.of(get_object_or_404(Trial, pk=id))
+@work_evals.get("/trials/{int:id}")
+def show_a_trial(request: TokenRequest, id: int) -> eval_schemas.Trial:
+    return eval_schemas.Trial.of(get_object_or_404(Trial, pk=id))
 
 
-@admin.post("/trials/{int:id}/adopt")
-def adopt_the_candidate(request: TokenRequest, id: int) -> schemas.Trial:
-    return schemas.Trial.of(trials.adopt(request.actor, get_object_or_404(Trial, pk=id)))
+@admin_evals.post("/trials/{int:id}/adopt")
+def adopt_the_candidate(request: TokenRequest, id: int) -> eval_schemas.Trial:
+    return eval_schemas.Trial.of(trials.adopt(request.actor, get_object_or_404(Trial, pk=id)))
 
 
-@admin.post("/trials/{int:id}/decline")
-def decline_the_candidate(request: TokenRequest, id: int) -> schemas.Trial:
-    return schemas.Trial.of(trials.decline(request.actor, get_object_or_404(Trial, pk=id)))
+@admin_evals.post("/trials/{int:id}/decline")
+def decline_the_candidate(request: TokenRequest, id: int) -> eval_schemas.Trial:
+    return eval_schemas.Trial.of(trials.decline(request.actor, get_object_or_404(Trial, pk=id)))
 
 
-@admin.post("/trials/{int:id}/roll-back")
-def roll_the_candidate_back(request: TokenRequest, id: int) -> schemas.Trial:
-    return schemas.Trial.of(trials.roll_back(request.actor, get_object_or_404(Trial, pk=id)))
+@admin_evals.post("/trials/{int:id}/roll-back")
+def roll_the_candidate_back(request: TokenRequest, id: int) -> eval_schemas.Trial:
+    return eval_schemas.Trial.of(trials.roll_back(request.actor, get_object_or_404(Trial, pk=id)))

@@ -1,4 +1,4 @@
-"""Briefings and deliveries."""
+"""Briefings, deliveries and notices."""
 
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
@@ -7,16 +7,19 @@ from console.api.guard import TokenRequest
 from console.api.paging import Json, Paging, page
 from console.api.root import Body, routes
 from console.api.schemas import Page
+from console.dismissing import dismiss_notice
 from console.ops import schemas as ops_schemas
 from console.runs import schemas as run_schemas
 from loops.briefings import letters, mailing, recipients
 from loops.briefings.contents import Week
 from loops.delivery import sending
 from loops.delivery.models import Delivery
+from rulings import notices
 from rulings.people.models import Role, Scope
 
 decide = routes("mail", "Mail", Scope.DECIDE)
 admin = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
+decide_notices = routes("workspace", "Notices and activity", Scope.DECIDE)
 
 
 class Recipients(Body):
@@ -50,3 +53,19 @@ def list_deliveries(request: TokenRequest, window: Paging) -> Page[ops_schemas.D
 @decide.post("/deliveries/{int:id}/send")
 def send_a_mail_again(request: TokenRequest, id: int) -> ops_schemas.Delivery:
     return ops_schemas.Delivery.of(sending.send_again(request.actor, get_object_or_404(Delivery, pk=id)))
+
+
+class Key(Body):
+    key: str
+
+
+@decide_notices.get("/notices")
+def list_notices(request: TokenRequest, window: Paging) -> Page[ops_schemas.Notice]:
+    """What Today shows."""
+    return page(request, window, notices.current(), ops_schemas.Notice.of)
+
+
+@decide_notices.post("/notices/dismiss")
+def dismiss_a_notice(request: TokenRequest, body: Key) -> ops_schemas.DismissedNotice:
+    dismiss_notice(request.actor, body.key)
+    return ops_schemas.DismissedNotice(dismissed=body.key)

@@ -8,34 +8,34 @@ from loops.outside import calls, lifetime
 from loops.outside.messages import Answer, Closing, ModelRequest, Opening, Report, ToolRequest
 from rulings.people.models import Scope
 
-router = routes("outside", "Cooperative runs", Scope.OUTSIDE)
+cooperative_runs = routes("outside", "Cooperative runs", Scope.OUTSIDE)
 
 
-@router.post("/outside/runs")
+@cooperative_runs.post("/outside/runs")
 def open_run(request: TokenRequest, body: Opening) -> schemas.Run:
     """Open a run of a cooperative loop."""
     return schemas.Run.of(lifetime.open_run(request.actor, body))
 
 
-@router.post("/outside/runs/{run_id}/calls/{call_id}/tool")
+@cooperative_runs.post("/outside/runs/{run_id}/calls/{call_id}/tool")
 def ask_for_tool(request: TokenRequest, run_id: str, call_id: str, body: ToolRequest) -> Answer:
     """Ask before a tool call. On `wait`, send the same request again, with no Idempotency-Key."""
     return calls.ask_for_tool(request.actor, runs.get(run_id), call_id, body)
 
 
-@router.post("/outside/runs/{run_id}/calls/{call_id}/model")
+@cooperative_runs.post("/outside/runs/{run_id}/calls/{call_id}/model")
 def ask_for_model(request: TokenRequest, run_id: str, call_id: str, body: ModelRequest) -> Answer:
     """Ask before a model call, and reserve its worst case."""
     return calls.ask_for_model(request.actor, runs.get(run_id), call_id, body)
 
 
-@router.post("/outside/runs/{run_id}/calls/{call_id}/result")
+@cooperative_runs.post("/outside/runs/{run_id}/calls/{call_id}/result")
 def report(request: TokenRequest, run_id: str, call_id: str, body: Report) -> schemas.CallState:
     """Say how an allowed call ended."""
     return schemas.CallState.of(calls.report(request.actor, runs.get(run_id), call_id, body))
 
 
-@router.post("/outside/runs/{run_id}/close")
+@cooperative_runs.post("/outside/runs/{run_id}/close")
 def close(request: TokenRequest, run_id: str, body: Closing) -> schemas.Run:
     """End the run, with its output or an error."""
     return schemas.Run.of(lifetime.close(request.actor, runs.get(run_id), body))

@@ -15,9 +15,9 @@ from loops.engine import bulk, pauses, runs
 from loops.engine.models import Entry, Pause, Purpose, Run, State, StopSwitch
 from rulings.people.models import Scope
 
-work = routes("runs", "Runs", Scope.RUNS)
-decide = routes("runs", "Runs", Scope.DECIDE)
-waits = routes("runs", "Pauses", Scope.DECIDE)
+work_runs = routes("runs", "Runs", Scope.RUNS)
+decide_runs = routes("runs", "Runs", Scope.DECIDE)
+decide_pauses = routes("runs", "Pauses", Scope.DECIDE)
 
 
 class Start(Body):
@@ -61,7 +61,7 @@ class Denials(Calls, Why):
     pass
 
 
-@work.get("/runs")
+@work_runs.get("/runs")
 def list_runs(
     request: TokenRequest, window: Paging, loop: str = "", state: State | None = None, purpose: Purpose | None = None
 ) -> Page[schemas.Run]:
@@ -70,106 +70,106 @@ def list_runs(
     return page(request, window, with_related(found), schemas.Run.of)
 
 
-@work.post("/runs")
+@work_runs.post("/runs")
 def start_a_run(request: TokenRequest, body: Start) -> schemas.Run:
     """It is queued, and a worker takes it."""
     return schemas.Run.of(runs.start(request.actor, body.loop, body.input))
 
 
-@work.get("/runs/{int:id}")
+@work_runs.get("/runs/{int:id}")
 def show_a_run(request: TokenRequest, id: int) -> schemas.Run:
     return schemas.Run.of(get_object_or_404(Run, pk=id))
 
 
-@work.get("/runs/{int:id}/entries")
+@work_runs.get("/runs/{int:id}/entries")
 def list_the_journal(request: TokenRequest, id: int, window: Paging) -> Page[schemas.Entry]:
     return page(request, window, get_object_or_404(Run, pk=id).entries.order_by("pk"), schemas.Entry.of)
 
 
-@work.get("/entries/{int:id}")
+@work_runs.get("/entries/{int:id}")
 def show_an_entry(request: TokenRequest, id: int) -> schemas.WholeEntry:
     """With its arguments and result."""
     return schemas.WholeEntry.of(get_object_or_404(Entry, pk=id))
 
 
-@work.post("/runs/{int:id}/stop")
+@work_runs.post("/runs/{int:id}/stop")
 def stop_a_run(request: TokenRequest, id: int) -> schemas.Run:
     return schemas.Run.of(runs.stop(request.actor, get_object_or_404(Run, pk=id)))
 
 
-@decide.post("/runs/{int:id}/resume")
+@decide_runs.post("/runs/{int:id}/resume")
 def resume_a_run(request: TokenRequest, id: int, body: Resume) -> schemas.Run:
     return schemas.Run.of(runs.resume(request.actor, get_object_or_404(Run, pk=id), body.limits))
 
 
-@decide.get("/halts")
+@decide_runs.get("/halts")
 def list_halts(request: TokenRequest, window: Paging) -> Page[schemas.Run]:
     """Halted and failed runs that nobody has acknowledged."""
     return page(request, window, with_related(Run.objects.unacknowledged()), schemas.Run.of)
 
 
-@decide.post("/halts/{int:id}/acknowledge")
+@decide_runs.post("/halts/{int:id}/acknowledge")
 def acknowledge_a_halt(request: TokenRequest, id: int) -> schemas.AcknowledgedHalt:
     changed = runs.acknowledge(request.actor, [get_object_or_404(Run, pk=id).pk])
     return schemas.AcknowledgedHalt(acknowledged=bool(changed))
 
 
-@work.get("/stop-all")
+@work_runs.get("/stop-all")
 def show_the_stop_switch(request: TokenRequest) -> schemas.StopSwitchOn | schemas.StopSwitchOff:
     switch = StopSwitch.objects.first()
     return schemas.StopSwitchOn.from_row(switch, stopped=True) if switch else schemas.StopSwitchOff(stopped=False)
 
 
-@work.post("/stop-all")
+@work_runs.post("/stop-all")
 def stop_everything(request: TokenRequest, body: Why) -> schemas.StopSwitchChange:
     return schemas.StopSwitchChange(stopped=True, runs=runs.stop_everything(request.actor, body.why))
 
 
-@decide.post("/resume-all")
+@decide_runs.post("/resume-all")
 def resume_everything(request: TokenRequest, body: ResumeAll) -> schemas.StopSwitchChange:
     resumed = runs.resume_everything(request.actor, leave_stopped=body.leave_stopped)
     return schemas.StopSwitchChange(stopped=False, runs=resumed)
 
 
-@waits.get("/pauses")
+@decide_pauses.get("/pauses")
 def list_open_pauses(request: TokenRequest, window: Paging) -> Page[schemas.Pause]:
     return page(request, window, open_pauses(), schemas.Pause.of)
 
 
-@waits.post("/pauses/approve")
+@decide_pauses.post("/pauses/approve")
 def approve_many(request: TokenRequest, body: Calls) -> schemas.DecidedPauses:
     """Gives the ids that are `done`, and why each other one was `left`."""
     return schemas.DecidedPauses.of(bulk.approve(request.actor, body.digests))
 
 
-@waits.post("/pauses/deny")
+@decide_pauses.post("/pauses/deny")
 def deny_many(request: TokenRequest, body: Denials) -> schemas.DecidedPauses:
     """Gives the ids that are `done`, and why each other one was `left`."""
     return schemas.DecidedPauses.of(bulk.deny(request.actor, body.digests, body.why))
 
 
-@waits.get("/pauses/{int:id}")
+@decide_pauses.get("/pauses/{int:id}")
 def show_a_pause(request: TokenRequest, id: int) -> schemas.Pause:
     return schemas.Pause.of(get_object_or_404(Pause, pk=id))
 
 
-@waits.post("/pauses/{int:id}/approve")
+@decide_pauses.post("/pauses/{int:id}/approve")
 def approve(request: TokenRequest, id: int, body: Approval) -> schemas.Run:
     """Allow a call, or confirm that an uncertain one happened."""
     return _decided(pauses.approve(request.actor, get_object_or_404(Pause, pk=id), body.digest, body.args))
 
 
-@waits.post("/pauses/{int:id}/deny")
+@decide_pauses.post("/pauses/{int:id}/deny")
 def deny(request: TokenRequest, id: int, body: Denial) -> schemas.Run:
     return _decided(pauses.deny(request.actor, get_object_or_404(Pause, pk=id), body.why, body.digest))
 
 
-@waits.post("/pauses/{int:id}/answer")
+@decide_pauses.post("/pauses/{int:id}/answer")
 def answer(request: TokenRequest, id: int, body: Answer) -> schemas.Run:
     return _decided(pauses.answer(request.actor, get_object_or_404(Pause, pk=id), body.text, body.digest))
 
 
-@waits.post("/pauses/{int:id}/retry")
+@decide_pauses.post("/pauses/{int:id}/retry")
 def retry(request: TokenRequest, id: int, body: Seen) -> schemas.Run:
     """Say that an uncertain call did not happen, and make it now."""
     return _decided(pauses.retry(request.actor, get_object_or_404(Pause, pk=id), body.digest))

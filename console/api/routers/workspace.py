@@ -1,4 +1,4 @@
-"""Notices, activity, people and settings."""
+"""Activity, people and settings."""
 
 from django.conf import settings
 from django.db import transaction
@@ -8,12 +8,9 @@ from console.api.guard import TokenRequest
 from console.api.paging import Paging, page
 from console.api.root import Body, routes
 from console.api.schemas import Page
-from console.dismissing import dismiss_notice
-from console.ops.schemas import DismissedNotice, Notice
 from console.workspace import schemas
 from loops.tools import channels
 from loops.tools.models import Channel
-from rulings import notices
 from rulings.people import accounts, links
 from rulings.people.models import Role, Scope, User
 from rulings.workspace import preferences
@@ -22,10 +19,6 @@ from rulings.workspace.models import zone
 decide = routes("workspace", "Notices and activity", Scope.DECIDE)
 people = routes("workspace", "People", Scope.ADMIN, Role.OWNER, reads=Scope.ADMIN, read_role=Role.OWNER)
 admin = routes("workspace", "Settings", Scope.ADMIN, Role.OWNER, reads=Scope.ADMIN, read_role=Role.OWNER)
-
-
-class Key(Body):
-    key: str
 
 
 class Invitation(Body):
@@ -58,18 +51,6 @@ def _link(request: TokenRequest, name: str, path: str) -> schemas.SignInLink:
 @decide.get("/me")
 def show_this_token(request: TokenRequest) -> schemas.OwnToken:
     return schemas.OwnToken.of(request.token, role=request.actor.role)
-
-
-@decide.get("/notices")
-def list_notices(request: TokenRequest, window: Paging) -> Page[Notice]:
-    """What Today shows."""
-    return page(request, window, notices.current(), Notice.of)
-
-
-@decide.post("/notices/dismiss")
-def dismiss_a_notice(request: TokenRequest, body: Key) -> DismissedNotice:
-    dismiss_notice(request.actor, body.key)
-    return DismissedNotice(dismissed=body.key)
 
 
 @decide.get("/activity")

@@ -7,11 +7,11 @@ from loops.engine.standings import standings
 
 
 @loopcourt.group("budgets")
-def group() -> None:
+def budgets_group() -> None:
     """See what has been spent."""
 
 
-@group.command("list")
+@budgets_group.command("list")
 def list_budgets() -> None:
     """List the budgets, and where each stands."""
     found = standings(timezone.now())

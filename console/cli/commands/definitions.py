@@ -31,11 +31,11 @@ def apply(files: tuple[str, ...]) -> None:
 
 
 @loopcourt.group("loops")
-def group() -> None:
+def loops_group() -> None:
     """List, enable and disable loops."""
 
 
-@group.command("list")
+@loops_group.command("list")
 def list_loops() -> None:
     """List the loops, and when each next runs."""
     loops = [schemas.Loop.of(loop) for loop in store.defined("loop").select_related("schedule")]
@@ -59,7 +59,7 @@ def list_loops() -> None:
     )
 
 
-@group.command()
+@loops_group.command()
 @click.argument("name")
 def enable(name: str) -> None:
     """Let a loop start runs again."""
@@ -68,7 +68,7 @@ def enable(name: str) -> None:
     show(schemas.Loop.of(loop), f"{loop} is enabled.")
 
 
-@group.command()
+@loops_group.command()
 @click.argument("name")
 def disable(name: str) -> None:
     """Let a loop start no more runs."""

@@ -9,7 +9,7 @@ from console.cli.people import actor
 from console.cli.progress import showing_progress
 from console.cli.root import loopcourt
 from console.processes.lifetime import draining_on_signals
-from console.runs import eval_schemas as schemas
+from console.runs import eval_schemas
 from loops.engine import queue
 from loops.evals import figures, junit, running, trials, working
 from loops.evals.figures import Figures, Spread
@@ -39,7 +39,7 @@ def evaluate(name: str, number: int | None, repeats: int | None, xml: Path | Non
             xml.write_bytes(junit.as_xml(evaluation))
         except OSError as error:
             raise Refused(f"Cannot write {xml}: {error.strerror}.", "Give --junit another path.") from None
-    show(schemas.Evaluation.of(evaluation), _as_text(evaluation, report))
+    show(eval_schemas.Evaluation.of(evaluation), _as_text(evaluation, report))
     return 0 if report.overall.outcome == Outcome.PASSED else 1
 
 
@@ -59,7 +59,7 @@ def trial(name: str, candidate: int, baseline: int | None, repeats: int | None) 
     lines = [f"Verdict: {verdict.finding.label.lower()}.", *(clause.sentence for clause in verdict.clauses)]
     lines.append(f"An owner decides at {started.get_absolute_url()} in the console.")
     show(
-        schemas.Trial.of(started),
+        eval_schemas.Trial.of(started),
         "\n\n".join([*(_as_text(*both) for both in reports.values()), "\n".join(lines)]),
     )
     return 0 if verdict.finding == Finding.ADOPT else 1

@@ -18,11 +18,11 @@ calls_argument = click.argument("calls", metavar="ID:DIGEST...", nargs=-1, requi
 
 
 @loopcourt.group("pauses")
-def group() -> None:
+def pauses_group() -> None:
     """List and decide what waits for a person."""
 
 
-@group.command("list")
+@pauses_group.command("list")
 def list_pauses() -> None:
     """List the open pauses, oldest first."""
     waiting = open_pauses()
@@ -32,7 +32,7 @@ def list_pauses() -> None:
     )
 
 
-@group.command()
+@pauses_group.command()
 @pause_argument
 @click.option("--digest", required=True, help=DIGEST)
 @click.option("--args", metavar="JSON", help="Arguments to use in place of the call's own.")
@@ -47,7 +47,7 @@ def approve(pause_id: str, digest: str, args: str | None) -> None:
     _show(pauses.approve(actor(), pauses.get(pause_id), digest, edited))
 
 
-@group.command()
+@pauses_group.command()
 @pause_argument
 @click.option("--why", default="", help="The model is told this.")
 @click.option("--digest", help=DIGEST)
@@ -56,7 +56,7 @@ def deny(pause_id: str, why: str, digest: str | None) -> None:
     _show(pauses.deny(actor(), pauses.get(pause_id), why, digest))
 
 
-@group.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
+@pauses_group.command(context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]})
 @pause_argument
 @click.argument("text")  # It may begin with a dash, as "-5 degrees" does.
 @click.option("--digest", help=DIGEST)
@@ -65,7 +65,7 @@ def answer(pause_id: str, text: str, digest: str | None) -> None:
     _show(pauses.answer(actor(), pauses.get(pause_id), text, digest))
 
 
-@group.command()
+@pauses_group.command()
 @pause_argument
 @click.option("--digest", required=True, help=DIGEST)
 def retry(pause_id: str, digest: str) -> None:
@@ -73,14 +73,14 @@ def retry(pause_id: str, digest: str) -> None:
     _show(pauses.retry(actor(), pauses.get(pause_id), digest))
 
 
-@group.command("approve-many")
+@pauses_group.command("approve-many")
 @calls_argument
 def approve_many(calls: tuple[str, ...]) -> None:
     """Allow several calls, each named with its digest."""
     _tell(bulk.approve(actor(), _seen(calls)), "Approved")
 
 
-@group.command("deny-many")
+@pauses_group.command("deny-many")
 @calls_argument
 @click.option("--why", default="", help="Each model is told this.")
 def deny_many(calls: tuple[str, ...], why: str) -> None:

@@ -15,11 +15,11 @@ digest_option = click.option("--digest", help="The digest of the proposal that y
 
 
 @loopcourt.group("proposals")
-def group() -> None:
+def proposals_group() -> None:
     """List and answer proposals. Accept one in the browser."""
 
 
-@group.command("list")
+@proposals_group.command("list")
 @click.option(
     "--state",
     type=click.Choice([*State.values, "all"], case_sensitive=False),
@@ -37,7 +37,7 @@ def list_proposals(state: str) -> None:
     )
 
 
-@group.command()
+@proposals_group.command()
 @proposal_argument
 @click.option("--why", required=True, help="A loop that proposes it again is told this.")
 @digest_option
@@ -48,7 +48,7 @@ def reject(proposal_id: str, why: str, digest: str | None) -> None:
     show(schemas.Proposal.of(proposal), f"Rejected {proposal}.")
 
 
-@group.command()
+@proposals_group.command()
 @proposal_argument
 @click.option("--until", required=True, type=click.DateTime(["%Y-%m-%d"]), help="The day on which it returns.")
 @digest_option

@@ -32,11 +32,11 @@ export_argument = click.argument("file", required=False, type=Path)
 
 
 @loopcourt.group("rulings")
-def group() -> None:
+def rulings_group() -> None:
     """Read, add to, verify and restore the case law."""
 
 
-@group.command("list")
+@rulings_group.command("list")
 @click.option("--as-of", metavar="DATE", help="The law at the end of that day, such as 2027-03-31.")
 def list_rulings(as_of: str | None) -> None:
     """List the rulings."""
@@ -68,7 +68,7 @@ def _moment(as_of: str | None) -> datetime:
     return now if day == now.astimezone(zone()).date() else book.end_of(day)
 
 
-@group.command()
+@rulings_group.command()
 @click.argument("file", type=Path)
 @click.option("--preview", "only_preview", is_flag=True, help="Say what they would have done, and record nothing.")
 def add(file: Path, only_preview: bool) -> None:
@@ -114,7 +114,7 @@ def _preview_json(found: Preview) -> dict[str, Any]:
     return {"text": found.ruling.text, "preview": str(found), "calls": len(found.hits), **said}
 
 
-@group.command(cls=WithSharedOptions)  # It opens the console itself, since a file is verified without one.
+@rulings_group.command(cls=WithSharedOptions)  # It opens the console itself, since a file is verified without one.
 @export_argument
 def verify(file: Path | None) -> None:
     """Check the hash chain of the database, or of an export."""
@@ -139,7 +139,7 @@ def verify(file: Path | None) -> None:
     show(answer, f"The chain of {formats.count(len(entries), 'ruling')} is intact. Its head is {last}.")
 
 
-@group.command()
+@rulings_group.command()
 @click.option("--markdown", is_flag=True, help="A statute book to read, in place of JSON.")
 def export(markdown: bool) -> None:
     """Print all of the case law."""
@@ -153,7 +153,7 @@ def export(markdown: bool) -> None:
         show(found, json.dumps(found, indent=2))
 
 
-@group.command()
+@rulings_group.command()
 @export_argument
 @click.option("--accept-loss", is_flag=True, help="Go on even if some rulings cannot be brought back.")
 def restore(file: Path | None, accept_loss: bool) -> None:
@@ -168,7 +168,7 @@ def restore(file: Path | None, accept_loss: bool) -> None:
     show({"head": done.head, "lost": done.lost, "saved": str(done.saved)}, "\n".join(lines))
 
 
-@group.command("worker-role")
+@rulings_group.command("worker-role")
 @click.argument("name")
 def set_up_worker_role(name: str) -> None:
     """Make a PostgreSQL role that cannot write case law. Its password is read from standard input."""

@@ -80,11 +80,11 @@ def work(until_idle: bool) -> None:
 
 
 @loopcourt.group("runs")
-def group() -> None:
+def runs_group() -> None:
     """List, show, stop and resume runs."""
 
 
-@group.command("list")
+@runs_group.command("list")
 @click.option("--loop", help="Only this loop's runs.")
 @click.option("--state", type=click.Choice(State.values), help="Only those in this state.")
 @click.option(
@@ -100,21 +100,21 @@ def list_runs(loop: str | None, state: str | None, limit: int | None) -> None:
     show_runs(RunFilter({"loop": loop, "state": state}).qs[:limit], "No runs. Start one with `loopcourt run LOOP`.")
 
 
-@group.command("show")
+@runs_group.command("show")
 @click.argument("run_id", metavar="ID")
 def show_one(run_id: str) -> None:
     """Show where a run stands."""
     show_run(runs.get(run_id))
 
 
-@group.command()
+@runs_group.command()
 @click.argument("run_id", metavar="ID")
 def stop(run_id: str) -> None:
     """Stop a run. It can be resumed."""
     show_run(runs.stop(actor(), runs.get(run_id)))
 
 
-@group.command()
+@runs_group.command()
 @click.argument("run_id", metavar="ID")
 @click.option("--limit", "limits", metavar="NAME=VALUE", multiple=True, help="Replace a limit. May be repeated.")
 def resume(run_id: str, limits: tuple[str, ...]) -> None:

@@ -11,11 +11,11 @@ from rulings.text import is_row_id
 
 
 @loopcourt.group("tokens")
-def group() -> None:
+def tokens_group() -> None:
     """Make, list and revoke tokens for the API."""
 
 
-@group.command()
+@tokens_group.command()
 @click.argument("name")
 @click.option(
     "--scope",
@@ -37,7 +37,7 @@ def make(name: str, scopes: tuple[str, ...], personal: bool, days: int | None) -
     show(NewToken.of(token, token=text), text)
 
 
-@group.command("list")
+@tokens_group.command("list")
 def list_tokens() -> None:
     """List your tokens, or everyone's for an owner."""
     found = tokens.seen_by(actor())
@@ -45,7 +45,7 @@ def list_tokens() -> None:
     show(list(map(Token.of, found)), table(["ID", "Name", "User", "Starts", "Scopes", "State"], rows, "No tokens."))
 
 
-@group.command()
+@tokens_group.command()
 @click.argument("token_id", metavar="ID")
 def revoke(token_id: str) -> None:
     """Make a token stop working."""

@@ -8,11 +8,11 @@ from loops.tools.files import folder
 
 
 @loopcourt.group("tools")
-def group() -> None:
+def tools_group() -> None:
     """See the tools that loops can call."""
 
 
-@group.command("list")
+@tools_group.command("list")
 @click.option("--all", "everything", is_flag=True, help="The built-in ones too.")
 def list_tools(everything: bool) -> int:
     """List your tools, the built-in ones that they take the place of, and what keeps any from being used.

@@ -7,8 +7,8 @@ from console.cli.output import show, table, warn
 from console.cli.people import actor
 from console.cli.progress import showing_progress
 from console.cli.root import loopcourt
+from loops.traces import figures as trace_figures
 from loops.traces import importing, samples
-from loops.traces.figures import Figures, figures
 from rulings.errors import Refused
 from rulings.formats import count
 
@@ -16,11 +16,11 @@ PATHS_SHOWN = 10
 
 
 @loopcourt.group("traces")
-def group() -> None:
+def traces_group() -> None:
     """Import transcripts, and report on a loop's runs."""
 
 
-@group.command("import")
+@traces_group.command("import")
 @click.argument("file")
 @click.option("--loop", metavar="NAME", required=True, help="It need not exist yet.")
 def import_traces(file: str, loop: str) -> None:
@@ -36,15 +36,15 @@ def import_traces(file: str, loop: str) -> None:
     show({"loop": loop, "imported": imported.added, "already": imported.already, "damaged": damaged}, str(imported))
 
 
-@group.command()
+@traces_group.command()
 @click.argument("name")
 def report(name: str) -> None:
     """Print the figures of a loop's real and imported runs."""
-    found = figures(samples.traces(samples.ended_runs(samples.loop_named(name))))
+    found = trace_figures.figures(samples.traces(samples.ended_runs(samples.loop_named(name))))
     show(found.as_json(), _in_words(found))
 
 
-def _in_words(found: Figures) -> str:
+def _in_words(found: trace_figures.Figures) -> str:
     if not (found.model_calls and found.tool_calls):
         return "No run of it has ended, and none has been imported."
     spreads = [("Model calls", *found.model_calls), ("Tool calls", *found.tool_calls)]

@@ -13,11 +13,11 @@ from rulings.people.models import Role, User
 
 
 @loopcourt.group("users")
-def group() -> None:
+def users_group() -> None:
     """Add and list people, and let them back in."""
 
 
-@group.command()
+@users_group.command()
 @click.argument("name")
 @click.option("--role", required=True, type=click.Choice(Role.values), help="What they may do.")
 @click.option("--email", default="", metavar="ADDRESS", help="Where their mail goes.")
@@ -33,7 +33,7 @@ def add(name: str, role: str, email: str, password_stdin: bool) -> None:
     show(Person.of(user), f"Added {user} as {user.role}.{next_step}")
 
 
-@group.command("list")
+@users_group.command("list")
 def list_users() -> None:
     """List the people."""
     users = User.objects.order_by("username")
@@ -41,7 +41,7 @@ def list_users() -> None:
     show([Person.of(user) for user in users], table(["Name", "Role", "Email"], rows, "Nobody has been added yet."))
 
 
-@group.command()
+@users_group.command()
 @click.argument("name")
 def link(name: str) -> None:
     """Make a one-time link to choose a password. Using it ends a lock-out."""
