@@ -81,10 +81,9 @@ class Run(Schema):
 class Entry(Schema):
     id: Id
     path: str = Field(description="Its place in the loop.")
-    # An entry never has a pause's kind or a run's state, but docs/surface.txt records them among its choices.
-    kind: models.Entry.Kind | models.Pause.Kind
+    kind: models.Entry.Kind
     name: str = Field(description="Of the model, the tool or the sort of note.")
-    state: models.Entry.State | models.State
+    state: models.Entry.State
     set_aside: bool = Field(description="Kept for the record, while its path is tried afresh.")
     remark: str
     started_at: datetime | None

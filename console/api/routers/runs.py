@@ -49,7 +49,7 @@ class Denial(Seen, Why):
     pass
 
 
-class Answer(Seen):
+class AnswerToQuestion(Seen):
     text: str
 
 
@@ -165,7 +165,7 @@ def deny(request: TokenRequest, id: int, body: Denial) -> schemas.Run:
 
 
 @decide_pauses.post("/pauses/{int:id}/answer")
-def answer(request: TokenRequest, id: int, body: Answer) -> schemas.Run:
+def answer(request: TokenRequest, id: int, body: AnswerToQuestion) -> schemas.Run:
     return _decided(pauses.answer(request.actor, get_object_or_404(Pause, pk=id), body.text, body.digest))
 
 
