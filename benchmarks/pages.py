@@ -42,7 +42,7 @@ def pages(owner: Any) -> dict[str, Callable[[], object]]:
 
     from console.sections import PAGES
     from loops.engine.models import Pause
-    from loops.engine.previews import preview
+    from loops.engine.ruling_previews import preview
     from rulings.law.drafts import Draft
 
     client = Client(headers={"host": "localhost"})

@@ -7,7 +7,7 @@ from pydantic.json_schema import models_json_schema
 from pydantic_core import core_schema
 
 from loops.engine.checks import CHECK_KINDS, Check
-from loops.engine.definitions.kinds import KINDS
+from loops.engine.definitions.store import KINDS
 from loops.engine.steps.base import STEP_KINDS, Step
 from loops.tools.decorator import Untitled
 from rulings.law.drafts import Draft

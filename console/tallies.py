@@ -7,7 +7,7 @@ from typing import Any
 from django.contrib import messages
 
 from console.requests import Request
-from loops.engine.bulk import Tally
+from loops.engine.pauses import BulkResult
 from loops.engine.resuming import MOST_RUNS
 from rulings import formats
 from rulings.errors import Refused
@@ -37,7 +37,7 @@ def halts_seen(request: Request) -> dict[int, int]:
     return {pk: int(resumes) for pk, resumes in seen.items()}
 
 
-def tell(request: Request, tally: Tally, did: str, noun: str) -> None:
+def tell(request: Request, tally: BulkResult, did: str, noun: str) -> None:
     if tally.done:
         messages.success(request, f"{did} {formats.count(len(tally.done), noun)}.")
     by_reason = defaultdict(list)

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from console.processes.variables import VARIABLES
 from loops.delivery import servers
 from loops.engine.definitions.applying import fields_of
-from loops.engine.definitions.kinds import KINDS
+from loops.engine.definitions.store import KINDS
 from rulings.documents import Invalid, documents
 from rulings.law.drafts import drafts_in
 

@@ -9,9 +9,9 @@ from django.utils import timezone
 from console.cli.output import local_time, show, table
 from console.runs import schemas
 from console.runs.filters import with_related
-from loops.engine import concurrency, halts, raising_limits, resuming
+from loops.engine import halts, queue, resuming
+from loops.engine.budget_status import budget_statuses
 from loops.engine.models import Pause, Run, State, WaitsFor
-from loops.engine.standings import standings
 from loops.engine.values import as_text, shorten
 from rulings import formats
 
@@ -60,7 +60,7 @@ def _state(run: Run) -> str:
 
 
 def _room_in_budget(run: Run) -> str:
-    for standing in standings(timezone.now()):
+    for standing in budget_statuses(timezone.now()):
         if standing.budget.cause == run.cause and (raised := resuming.caps_to_resume(standing, [run])):
             return f" A cap of {' and '.join(cap.say(cap.limit) for cap in raised)} leaves room for this run."
     return ""
@@ -76,10 +76,10 @@ def _lines(run: Run) -> Iterator[str]:
     for pause in Pause.objects.open().filter(run__in=[run, *run.offspring()]):
         yield f"\n{describe_pause(pause)}"
     if run.gave_up and run.is_real:
-        limits = raising_limits.suggested([run]).get(run.pk, {})
+        limits = halts.suggested_limits([run]).get(run.pk, {})
         options = "".join(f" --limit {name}={value}" for name, value in limits.items())
         yield f"\n{halts.advice(run.reason).next_step}{_room_in_budget(run)}\n  loopcourt runs resume {run.pk}{options}"
-    elif full := concurrency.holding_back(run):
+    elif full := queue.holding_back(run):
         yield f"\n{full} This one goes on as others end or wait."
     elif run.state == State.QUEUED or run.waits_for == WaitsFor.PROVIDER:
         yield "\nA running console will pick it up. Without one: loopcourt work --until-idle"

@@ -13,9 +13,9 @@ from console.templatetags.icons import ICONS
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Reason, Run, State, Version
-from loops.engine.nodes import Tally, tally
+from loops.engine.statistics import NodeFigures, by_node
 from loops.engine.steps.base import Step, every_step
-from loops.engine.steps.branch import BranchStep
+from loops.engine.steps.flow import BranchStep
 from rulings import formats
 
 SAMPLE = 50  # Runs.
@@ -61,7 +61,7 @@ class Shape:
     href: str = ""
     standing: Standing | None = None
     """In one run."""
-    tally: Tally | None = None
+    tally: NodeFigures | None = None
 
     @property
     def caption(self) -> str:
@@ -151,7 +151,7 @@ def of_run(run: Run, on_page: Collection[int]) -> Drawing | None:
     return replace(drawing, shapes=[placed(shape) for shape in drawing.shapes], of_one_run=True)
 
 
-def _standing(run: Run, here: Tally, skipped: Tally) -> Standing:
+def _standing(run: Run, here: NodeFigures, skipped: NodeFigures) -> Standing:
     if here.at:
         return Standing("Stopped here", "warn", ICONS["stop"]) if run.reason == Reason.STOPPED else STANDINGS[run.state]
     if here.failed or here.refused:
@@ -163,14 +163,14 @@ def _standing(run: Run, here: Tally, skipped: Tally) -> Standing:
     return Standing("Not reached" if run.is_live else "Not taken")
 
 
-def _tallies(steps: Sequence[Step], runs: Sequence[Run]) -> defaultdict[str, Tally]:
-    tallies = tally(steps, runs)
+def _tallies(steps: Sequence[Step], runs: Sequence[Run]) -> defaultdict[str, NodeFigures]:
+    tallies = by_node(steps, runs)
     tallies[START].runs = {run.pk for run in runs}
     tallies[END].runs = {run.pk for run in runs if run.state == State.SUCCEEDED}
     return tallies
 
 
-def _draw(name: str, steps: Sequence[Step], found: defaultdict[str, Tally]) -> Drawing:
+def _draw(name: str, steps: Sequence[Step], found: defaultdict[str, NodeFigures]) -> Drawing:
     runs = found[START].runs
     block = lay_out(steps, FULL_CARD if runs else BARE_CARD)
 

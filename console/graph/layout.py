@@ -9,7 +9,7 @@ from typing import Literal
 from console.graph.geometry import Block, Box, overlay, route, stack
 from console.templatetags.payloads import one_line
 from loops.engine.steps.base import Step
-from loops.engine.steps.branch import BranchStep
+from loops.engine.steps.flow import BranchStep
 from loops.engine.steps.repeat import RepeatStep
 
 CARD_WIDTH = 216

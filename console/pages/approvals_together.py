@@ -16,7 +16,7 @@ from console import tallies
 from console.pages.budgets import spent_budgets
 from console.requests import Request
 from console.templatetags.payloads import has_invisible
-from loops.engine import bulk
+from loops.engine import pauses
 from loops.engine.models import Pause
 from loops.engine.values import as_text, digest
 from rulings.errors import Refused
@@ -59,7 +59,7 @@ def twins_of(tool: str, shown: list[Pause]) -> dict[int, list[Pause]]:
 def _cards(tool: str) -> list[Card]:
     calls = _waiting().filter(tool=tool).select_related("run__loop", "entry").defer("run__input", "run__output")
     shown = list(calls[:MOST_SHOWN])
-    alone, twins = bulk.reviewed_alone(shown), twins_of(tool, shown)
+    alone, twins = pauses.reviewed_alone(shown), twins_of(tool, shown)
     shown.sort(key=lambda pause: min(each.pk for each in [pause, *twins[pause.pk]]))  # Twins stand side by side.
     return [Card(pause, alone.get(pause.pk) or _hard_to_read(pause), twins[pause.pk]) for pause in shown]
 
@@ -74,9 +74,9 @@ def _decide(request: Request) -> None:
     decision, why = request.POST.get("decision"), request.POST.get("words", "").replace("\r\n", "\n")
     seen = tallies.seen_in(request, "shown" if decision == "deny-shown" else "ticked")
     if decision == "approve":
-        tallies.tell(request, bulk.approve(request.user, seen), "Approved", "call")
+        tallies.tell(request, pauses.approve_many(request.user, seen), "Approved", "call")
     else:
-        tallies.tell(request, bulk.deny(request.user, seen if decision else {}, why), "Denied", "call")
+        tallies.tell(request, pauses.deny_many(request.user, seen if decision else {}, why), "Denied", "call")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

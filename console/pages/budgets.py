@@ -18,14 +18,14 @@ from console.listing import tabs
 from console.pages.definitions import find
 from console.requests import Request
 from console.schema_forms import SchemaForm
-from loops.budgets import history
+from loops.budgets import ledger
 from loops.budgets.caps import Amount, Cap, Unit
-from loops.budgets.ledger import NEARLY_SPENT, Standing
+from loops.budgets.ledger import NEARLY_SPENT, BudgetStatus
 from loops.budgets.spec import BudgetSpec
 from loops.engine import resuming, statistics
+from loops.engine.budget_status import bears_on, budget_statuses, is_spent, loop_turned_away, loops_turned_away
 from loops.engine.definitions import applying, store
 from loops.engine.models import Run
-from loops.engine.standings import bears_on, is_spent, loops_turned_away, standings, turned_away
 from rulings import formats
 from rulings.documents import Invalid
 from rulings.errors import Refused
@@ -64,8 +64,8 @@ class BudgetForm(SchemaForm):
 @require_safe
 def budgets(request: Request) -> HttpResponse:
     now = timezone.now()
-    current = sorted(standings(now), key=lambda standing: -standing.tightest.share)
-    past = history.last_days(DAYS, now, zone())
+    current = sorted(budget_statuses(now), key=lambda standing: -standing.tightest.share)
+    past = ledger.last_days(DAYS, now, zone())
     free = not any(past.totals("usd"))
     unit: Unit = "tokens" if request.GET.get("unit", "tokens" if free else "usd") == "tokens" else "usd"
     today, _ = bounds("day", now, zone())
@@ -85,16 +85,16 @@ def owners() -> Iterable[str]:
     return owners_who_can_sign_in().order_by("username").values_list("username", flat=True)
 
 
-def spent_budgets(runs: Collection[Run]) -> list[Standing]:
+def spent_budgets(runs: Collection[Run]) -> list[BudgetStatus]:
     """Those that would halt a model call of one of these runs."""
     return [
         standing
-        for standing in standings(timezone.now())
-        if any(is_spent(standing, loop) for loop in {turned_away(run) for run in runs if bears_on(standing, run)})
+        for standing in budget_statuses(timezone.now())
+        if any(is_spent(standing, loop) for loop in {loop_turned_away(run) for run in runs if bears_on(standing, run)})
     ]
 
 
-def _card(standing: Standing) -> dict[str, Any]:
+def _card(standing: BudgetStatus) -> dict[str, Any]:
     halted = resuming.held_by(standing)
     nearly = standing.tightest.share >= NEARLY_SPENT
     spent = nearly and is_spent(standing)
@@ -109,7 +109,7 @@ def _card(standing: Standing) -> dict[str, Any]:
     }
 
 
-def _spending(past: history.History, unit: Unit, current: Sequence[Standing]) -> dict[str, Any] | None:
+def _spending(past: ledger.History, unit: Unit, current: Sequence[BudgetStatus]) -> dict[str, Any] | None:
     if not any(totals := past.totals(unit)):
         return None
     say = formats.usd if unit == "usd" else formats.tokens
@@ -131,7 +131,7 @@ def _spending(past: history.History, unit: Unit, current: Sequence[Standing]) ->
     }
 
 
-def _daily_cap(current: Sequence[Standing], unit: Unit) -> tuple[str, Cap | None]:
+def _daily_cap(current: Sequence[BudgetStatus], unit: Unit) -> tuple[str, Cap | None]:
     """Only a cap on every loop together can be set against the whole of a day's bar."""
     daily = (each for each in current if each.budget.period == "day" and not each.budget.loops)
     caps = [(each.budget.name, cap) for each in daily for cap in each.caps if cap.unit == unit]
@@ -164,7 +164,7 @@ def _resume(request: Request) -> None:
 
 def _waiting(name: str | None) -> dict[str, Any]:
     """The runs that the budget halted, and the caps that would leave room for them."""
-    standing = next((each for each in standings(timezone.now()) if each.budget.name == name), None)
+    standing = next((each for each in budget_statuses(timezone.now()) if each.budget.name == name), None)
     if not (standing and (halted := resuming.oldest(resuming.held_by(standing)))):
         return {}
     usual = {loop: resuming.usual(loop) for loop in {run.loop_id for run in halted}}

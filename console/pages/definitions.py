@@ -18,9 +18,8 @@ from console.forms import refusals_on
 from console.requests import Request
 from console.runs.filters import definitions_in_use
 from loops.engine.definitions import applying, store
-from loops.engine.definitions import versions as loop_versions
 from loops.engine.definitions.applying import Applied
-from loops.engine.definitions.kinds import KINDS
+from loops.engine.definitions.store import KINDS
 from loops.engine.model_setup import TEST_LOOP
 from loops.engine.models import Definition, Version
 from rulings.documents import Invalid, Problem
@@ -133,7 +132,7 @@ def edit(request: Request, kind: str, name: str) -> HttpResponse:
         as_candidate = kind == "loop" and "candidate" in request.POST
         with form.showing_refusals():
             if as_candidate:
-                return _proposed(request, loop_versions.propose(request.user, found, form.source))
+                return _proposed(request, applying.propose_version(request.user, found, form.source))
             return _saved(request, applying.edit(request.user, found, form.source, form.cleaned_data["seen"]))
         # Once they have seen what they would undo, they may save.
         if form.cleaned_data["seen"] != latest.number and not as_candidate:
@@ -143,8 +142,8 @@ def edit(request: Request, kind: str, name: str) -> HttpResponse:
 
 @require_POST
 def adopt(request: Request, name: str, number: int) -> HttpResponse:
-    version = loop_versions.get(find("loop", name, or_removed=True), number)
-    loop_versions.adopt(request.user, version, stale_saves.version_seen(request))
+    version = applying.get_version(find("loop", name, or_removed=True), number)
+    applying.adopt_version(request.user, version, stale_saves.version_seen(request))
     messages.success(request, f"New runs of {name} use version {number}.")
     return redirect("loop", name)
 

@@ -18,8 +18,8 @@ from console import tallies
 from console.listing import paged, tabs
 from console.pages.budgets import owners, spent_budgets
 from console.requests import Request, came_from
-from loops.budgets.ledger import Standing
-from loops.engine import halts, raising_limits, runs
+from loops.budgets.ledger import BudgetStatus
+from loops.engine import halts, runs
 from loops.engine.models import Reason, Run
 from loops.engine.models.runs import GAVE_UP, KNOWN_COST
 from loops.engine.resuming import MOST_RUNS
@@ -35,7 +35,7 @@ GROUPS_ON_A_PAGE = 20
 class Offer:
     """Raised limits to resume with."""
 
-    limits: raising_limits.Raises
+    limits: halts.Raises
     elsewhere: int | None = None
     """The run whose limit was reached, if that is a caller of the halted run or one that it called."""
 
@@ -45,18 +45,18 @@ class Offer:
         return next(iter(self.limits))
 
     @property
-    def value(self) -> raising_limits.Value:
+    def value(self) -> halts.Value:
         return self.limits[self.limit]
 
     @property
-    def others(self) -> raising_limits.Raises:
+    def others(self) -> halts.Raises:
         return {name: value for name, value in self.limits.items() if name != self.limit}
 
     def __str__(self) -> str:
         return ", ".join(_in_words(name, value) for name, value in self.limits.items())
 
 
-def _in_words(limit: str, value: raising_limits.Value) -> str:
+def _in_words(limit: str, value: halts.Value) -> str:
     match limit:
         case "usd":
             return formats.usd_in_full(formats.to_nano(Decimal(value)))
@@ -68,7 +68,7 @@ def _in_words(limit: str, value: raising_limits.Value) -> str:
 
 
 def offers_for(halted: list[Run]) -> list[Offer | None]:
-    suggested = raising_limits.suggested(halted)
+    suggested = halts.suggested_limits(halted)
     return [
         Offer(suggested[run.pk], None if run.cause == run.subject else run.limited.pk) if run.pk in suggested else None
         for run in halted
@@ -104,7 +104,7 @@ class Group:
         return len(self.signature.split())
 
     @cached_property
-    def spent(self) -> list[Standing]:
+    def spent(self) -> list[BudgetStatus]:
         return spent_budgets(self.shown[:1]) if self.reason == Reason.BUDGET else []
 
     @cached_property

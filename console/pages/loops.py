@@ -19,10 +19,10 @@ from console.run_inputs import AS_JSON, input_schema
 from console.schema_forms import SchemaForm
 from console.webhooks import show_secret
 from loops.engine import runs, statistics
+from loops.engine.budget_status import budget_holding
 from loops.engine.definitions import applying, store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Purpose
-from loops.engine.standings import budget_holding
 from loops.packs import starters, updating
 from loops.schedules import overview, webhooks
 from loops.schedules.skips import dismiss_skips

@@ -23,7 +23,7 @@ from console.ruling_forms import suggestions
 from console.ruling_forms.ruling import RulingForm
 from loops.brain import rehearsing
 from loops.brain.rule_kinds import ValueRule
-from loops.engine import pauses, previews, runs
+from loops.engine import pauses, ruling_previews, runs
 from loops.engine.values import digest
 from rulings import formats
 from rulings.connections import take_turns
@@ -180,7 +180,7 @@ def _answerable(request: Request, proposal: Proposal | None, *, refused: bool) -
 
 
 def _previewed(draft: Draft, law: Book) -> dict[str, Any]:
-    preview = previews.preview(draft)
+    preview = ruling_previews.preview(draft)
     rule = preview.ruling.enforced_rule
     return {
         "preview": preview,

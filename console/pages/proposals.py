@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 from console.forms import refusals_on
 from console.listing import paged, tabs
 from console.requests import Request
-from loops.engine import previews
+from loops.engine import ruling_previews
 from loops.hunting import venues
 from loops.hunting.models import Venue
 from rulings.errors import Refused
@@ -114,7 +114,7 @@ def _preview(proposal: Proposal) -> dict[str, Any]:
     if proposal.draft is None or not proposal.is_open:
         return {}
     try:
-        preview = previews.preview(proposal.draft)
+        preview = ruling_previews.preview(proposal.draft)
     except Refused as refusal:
         return {"warnings": [str(refusal)]}
     return {"preview": preview, "hits": preview.hits[:HITS_SHOWN], "warnings": preview.warnings}

@@ -14,9 +14,9 @@ from console import tallies
 from console.pages.budgets import owners, spent_budgets
 from console.pages.halts import Offer, halted_runs, posted_limits
 from console.requests import Request
-from loops.engine import halts, raising_limits, resuming, runs
+from loops.engine import halts, resuming, runs
+from loops.engine.budget_status import budget_statuses
 from loops.engine.models import Run
-from loops.engine.standings import standings
 from rulings.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role
@@ -26,7 +26,7 @@ CHOOSING = ("loop", "reason", "state", "budget", "first")
 
 
 def _group(chosen: dict[str, str]) -> QuerySet[Run]:
-    for standing in standings(timezone.now()):
+    for standing in budget_statuses(timezone.now()):
         if standing.budget.name == chosen.get("budget"):
             return resuming.held_by(standing)
     group = halted_runs().filter(loop__name=chosen.get("loop", ""), reason=chosen.get("reason", ""))
@@ -42,7 +42,7 @@ def many(request: Request) -> HttpResponse:
     if request.method == "POST":
         return _resume(request, advice.limit, first)
     halted = resuming.oldest(_group(chosen))
-    suggested = raising_limits.suggested_for_all(halted)
+    suggested = halts.suggested_limits_for_all(halted)
     value = request.GET.get("value", str(suggested.get(advice.limit or "", "")))
     context = {
         "halted": halted,

@@ -11,7 +11,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from console.forms import refusals_on
 from console.pages.settings import WriteOnly
 from console.requests import Request
-from loops.engine.standings import standings
+from loops.engine.budget_status import budget_statuses
 from loops.packs import installing
 from loops.staff import roster, team
 from rulings import formats
@@ -42,7 +42,7 @@ def overview(request: Request) -> HttpResponse:
         "installed": team.is_installed(),
         "missing": team.missing(),
         "has_a_model": installing.has_a_model(),
-        "budget": next((each for each in standings(timezone.now()) if each.budget.name == team.BUDGET), None),
+        "budget": next((each for each in budget_statuses(timezone.now()) if each.budget.name == team.BUDGET), None),
         "usd_a_week": team.USD_A_WEEK,
         "zone": zone(),
     }

@@ -19,7 +19,7 @@ from console.pages.halts import offer_for
 from console.requests import Request
 from console.templatetags.payloads import readable
 from loops.budgets.caps import caps
-from loops.engine import callbacks, concurrency, halts, runs
+from loops.engine import callbacks, halts, queue, runs
 from loops.engine.models import Body, Entry, Pause, Purpose, Reason, Run, State, StopSwitch
 from loops.engine.models.runs import GAVE_UP
 from loops.engine.values import digest
@@ -46,7 +46,7 @@ def _fingerprint(run: Run) -> str:
     pauses = Pause.objects.filter(run__in=family).aggregate(Count("pk"), Count("decided_at"))
     states = Run.objects.filter(pk__in=family).values_list("state", "path", "refusals")
     standing = [run.state, run.detail, run.stop_asked_by, run.resumes, run.reclaims, run.cost, run.worked() // 5]
-    return digest(str([standing, concurrency.holding_back(run), list(journal), pauses, list(states)]))[:16]
+    return digest(str([standing, queue.holding_back(run), list(journal), pauses, list(states)]))[:16]
 
 
 def _story(request: Request, run: Run) -> dict[str, Any]:
@@ -98,7 +98,7 @@ def _context(request: Request, run: Run, fingerprint: str) -> dict[str, Any]:
         "everything_stopped": StopSwitch.objects.exists(),
         "open_pauses": Pause.objects.open().filter(run__in=_with_offspring(run)).select_related("run__loop"),
         "webhooks": _awaited_webhooks(request, run),
-        "held_by_limit": concurrency.holding_back(run),
+        "held_by_limit": queue.holding_back(run),
         "held_up_by": run.children.filter(parent_path=run.path).select_related("loop").first() if run.path else None,
         # A caller that has gone on past this run, or is still at work, would never read its output.
         "caller_went_on": Run.objects.filter(pk__in=run.ancestors).exclude(state__in=GAVE_UP).first(),

@@ -19,9 +19,9 @@ from console.navigation import notices_of
 from console.requests import Request
 from loops.budgets.models import Spend
 from loops.engine import runs
+from loops.engine.budget_status import budget_statuses
 from loops.engine.definitions import store
 from loops.engine.models import Run, State, WaitsFor
-from loops.engine.standings import standings
 from loops.packs import starters
 from loops.schedules.overview import upcoming
 from rulings import formats
@@ -94,7 +94,7 @@ def today(request: Request, template: str) -> HttpResponse:
         "last_ended": Run.objects.real().exclude(ended_at=None).select_related("loop").defer("input", "output").first(),
         "upcoming": upcoming(MOST_IN_A_PANEL),
         "figures": _figures(now),
-        "standings": standings(now),
+        "standings": budget_statuses(now),
     }
     return render(request, template, context)
 

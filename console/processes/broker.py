@@ -18,7 +18,7 @@ from kombu.exceptions import OperationalError as BrokerError
 from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
 from loops.commands import folders
 from loops.engine import worker
-from loops.engine.turns import Turns, spare_threads
+from loops.engine.queue import FairOrder, spare_threads
 from loops.engine.walk import draining
 from rulings import outages
 from rulings.errors import Refused
@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 TASK = "loopcourt.advance"
 QUEUE = "runs"
 
-_turns = Turns()
+_turns = FairOrder()
 _unread = threading.Event()
 """This is set while a message waits in memory. The queue cannot tell, since Celery takes each off it at once."""
 

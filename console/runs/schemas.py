@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from console.api.schemas import Id, IsoTime, OrNull, Schema, Usd
-from loops.budgets.ledger import Standing
+from loops.budgets.ledger import BudgetStatus
 from loops.engine import models
 from loops.schedules import overview
 from rulings.formats import to_nano
@@ -191,7 +191,7 @@ class Budget(Schema):
     resets_at: IsoTime
 
     @classmethod
-    def of(cls, standing: Standing) -> Self:
+    def of(cls, standing: BudgetStatus) -> Self:
         budget = standing.budget
         return cls.from_row(
             budget,

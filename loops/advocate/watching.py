@@ -17,9 +17,9 @@ from loops.advocate.detectors import Decision
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Pause, Reason, Run
+from loops.engine.steps.actions import ToolStep
 from loops.engine.steps.agent import AgentStep
 from loops.engine.steps.base import every_step
-from loops.engine.steps.tool import ToolStep
 from loops.tools.base import ToolError
 from loops.tools.mcp import McpSpec
 from rulings.errors import Refused

@@ -15,11 +15,11 @@ from loops.backlog.jobs import JOBS, LONGEST_WAIT, Job, wait_after
 from loops.backlog.models import Leftover
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
-from loops.engine.exits import Failure
+from loops.engine.exceptions import Failure
 from loops.engine.leases import holding
 from loops.engine.models import Body, Definition, Entry, Run
+from loops.engine.steps.actions import ToolStep
 from loops.engine.steps.base import Step, every_step
-from loops.engine.steps.tool import ToolStep
 from loops.engine.values import shorten
 from loops.engine.walk import Walk
 from rulings.formats import count

@@ -1,10 +1,11 @@
-"""Reserving and settling spend, and reading where a budget stands."""
+"""Reading the ledger: where a budget stands, and what was spent on each of the last days."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
-from django.db.models import Sum
+from django.db.models import Case, Sum, When
 
 from loops.budgets.caps import Amount, Cap, Unit, caps
 from loops.budgets.models import Meter, Spend
@@ -18,7 +19,7 @@ NO_CAP = 2**62
 
 
 @dataclass(frozen=True)
-class Standing:
+class BudgetStatus:
     budget: BudgetSpec
     starts_at: datetime
     resets_at: datetime
@@ -41,7 +42,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Allowance:
+class Headroom:
     """Between these times, some budgets have room for whatever leaves the meter at or below `up_to`."""
 
     series: str
@@ -54,7 +55,7 @@ def lock_meter() -> Meter:
     return Meter.objects.select_for_update().get_or_create(pk=1)[0]
 
 
-def allowance(meter: Meter, standings: Sequence[Standing]) -> Allowance:
+def headroom(meter: Meter, standings: Sequence[BudgetStatus]) -> Headroom:
     """Both must have been read under the meter's lock."""
     every_cap = [cap for each in standings for cap in each.caps]
 
@@ -62,7 +63,7 @@ def allowance(meter: Meter, standings: Sequence[Standing]) -> Allowance:
         ends = (reading + cap.limit - cap.spent - cap.reserved for cap in every_cap if cap.unit == unit)
         return min(ends, default=NO_CAP)
 
-    return Allowance(
+    return Headroom(
         meter.series,
         Amount(up_to("usd", meter.usd), up_to("tokens", meter.tokens)),
         max((each.starts_at for each in standings), default=datetime.min.replace(tzinfo=UTC)),
@@ -79,9 +80,9 @@ def covers(loops: Collection[str], lineage: str) -> bool:
     return not loops or any(name in loops for name in lineage.split("/"))
 
 
-def standing(budget: BudgetSpec, now: datetime) -> Standing:
+def status_of(budget: BudgetSpec, now: datetime) -> BudgetStatus:
     start, end = bounds(budget.period, now, zone(budget.timezone))
-    return Standing(budget, start, end, *totals(budget.loops, start, end))
+    return BudgetStatus(budget, start, end, *totals(budget.loops, start, end))
 
 
 def totals(loops: Collection[str], start: datetime, end: datetime) -> tuple[Amount, Amount]:
@@ -97,3 +98,34 @@ def totals(loops: Collection[str], start: datetime, end: datetime) -> tuple[Amou
             spent += Amount.used(usd, tokens, cached)
             reserved += Amount(reserved_usd, reserved_tokens)
     return spent, reserved
+
+
+@dataclass(frozen=True)
+class History:
+    days: list[date]
+    by_loop: dict[str, list[Amount]]
+    """An amount for every day. What a loop spent through the loops that it called is its own."""
+
+    def in_unit(self, unit: Unit) -> dict[str, list[int]]:
+        return {loop: [amount.of(unit) for amount in amounts] for loop, amounts in self.by_loop.items()}
+
+    def totals(self, unit: Unit) -> list[int]:
+        return [sum(amounts[day].of(unit) for amounts in self.by_loop.values()) for day in range(len(self.days))]
+
+
+def last_days(count: int, now: datetime, zone: ZoneInfo) -> History:
+    today = now.astimezone(zone).date()
+    days = [today - timedelta(days=ago) for ago in reversed(range(count))]
+    midnights = [datetime.combine(day, time.min, zone) for day in days]
+    # On SQLite, TruncDate would call Python for every row.
+    place = Case(*(When(quarter__lt=end, then=day) for day, end in enumerate(midnights[1:])), default=count - 1)
+    rows = (
+        Spend.objects.filter(quarter__range=(midnights[0], now))
+        .annotate(day=place)
+        .values_list("day", "lineage")
+        .annotate(Sum("usd"), Sum("tokens"), Sum("cached_tokens"))
+    )
+    by_loop: dict[str, list[Amount]] = {}
+    for day, lineage, usd, tokens, cached in rows:
+        by_loop.setdefault(lineage.partition("/")[0], [Amount()] * count)[day] += Amount.used(usd, tokens, cached)
+    return History(days, by_loop)

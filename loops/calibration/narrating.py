@@ -12,7 +12,7 @@ from loops.brain.claims.auditing import naming, untraced
 from loops.calibration import plain_text, reporting
 from loops.calibration.models import Narration, Week
 from loops.calibration.report import Report
-from loops.engine import runs, standings
+from loops.engine import budget_status, runs
 from loops.engine.models import Body, Entry, Run
 from loops.engine.values import digest, safe_text
 from loops.packs import installing
@@ -57,7 +57,7 @@ def start(report: Report) -> None:
         return
     with suppress(Refused):  # The owner has disabled or removed it, or stopped everything.
         loop = installing.unless_removed(LOOP)
-        if not standings.budget_holding(loop, timezone.now()):
+        if not budget_status.budget_holding(loop, timezone.now()):
             with transaction.atomic():
                 runs.create(loop, {"sunday": str(report.sunday)}, started_by="the calibration", key=_version(report))
 

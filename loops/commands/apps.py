@@ -8,7 +8,7 @@ class CommandsConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.commands import rule_kinds, spec, tools
-        from loops.engine.definitions.kinds import add_fields
+        from loops.engine.definitions.store import add_fields
         from loops.tools.catalog import BUILT_IN_TOOLS
         from rulings.law.rules import RULE_KINDS
 

@@ -17,15 +17,14 @@ from django.utils import timezone
 from loops.budgets.caps import Amount
 from loops.engine import limits, transitions
 from loops.engine.batches import Premises
-from loops.engine.calls import AnyTool, ModelCall, Quote, ToolCall, quotes_for
-from loops.engine.definitions import setting
-from loops.engine.exits import Blocked, Exit, Halt, waiting_on
+from loops.engine.calls import AnyTool, ModelCall, Quote, ToolCall, address_of, quotes_for
+from loops.engine.case_law import SpendCap
+from loops.engine.definitions import store
+from loops.engine.exceptions import Blocked, Exit, Halt, waiting_on
 from loops.engine.journal import Journal
-from loops.engine.law import address_of
 from loops.engine.leases import holding
 from loops.engine.limits import ANYTHING, LOOK_AGAIN_FOR_MONEY
 from loops.engine.models import Entry, Pause, Reason, Run, StopSwitch, WaitsFor
-from loops.engine.rule_kinds import SpendCap
 from loops.engine.values import safe_text
 from rulings.law import book
 from rulings.law.citations import cite
@@ -99,7 +98,7 @@ def _start_on_premises(journal: Journal, entry: Entry, call: ToolCall[Any] | Mod
         starting = judged = call
         premises = Premises(law_hash)
     else:
-        known = setting.last_read()
+        known = store.last_cached()
         if not (allowance := known.allowances.get(lease.run.lineage)):
             return None
         try:
@@ -159,7 +158,7 @@ def _start_tool_under_lock(journal: Journal, entry: Entry, call: ToolCall[Any]) 
 
 def _start_model_under_lock(journal: Journal, entry: Entry, call: ModelCall) -> Quote:
     journal.flush()  # The end of the call before this one must not wait for prices to load.
-    quotes = quotes_for(journal.lease.run, entry.name, call, setting.current(), book.current())
+    quotes = quotes_for(journal.lease.run, entry.name, call, store.cached(), book.current())
     with holding(journal.lease) as family:
         now = timezone.now()
         quote = _largest_affordable(family, quotes, now)

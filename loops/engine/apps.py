@@ -8,11 +8,11 @@ class EngineConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.budgets.spec import BudgetSpec
-        from loops.engine import checks, law, notices, questions, rule_kinds
+        from loops.engine import case_law, checks, notices, pauses
         from loops.engine.checks import CHECK_KINDS
-        from loops.engine.definitions.kinds import KINDS
         from loops.engine.definitions.loop import LoopSpec
-        from loops.engine.steps import agent, branch, call, for_each, generate, repeat, tool, transform, wait
+        from loops.engine.definitions.store import KINDS
+        from loops.engine.steps import actions, agent, flow, generate, repeat
         from loops.engine.steps.base import STEP_KINDS
         from loops.providers.spec import ModelSpec
         from loops.tools.catalog import BUILT_IN_TOOLS
@@ -26,14 +26,14 @@ class EngineConfig(AppConfig):
         STEP_KINDS.add(
             agent.AgentStep,
             generate.GenerateStep,
-            branch.BranchStep,
-            branch.DecideStep,
-            call.CallStep,
-            for_each.ForEachStep,
-            tool.ToolStep,
+            flow.BranchStep,
+            flow.DecideStep,
+            actions.CallStep,
+            flow.ForEachStep,
+            actions.ToolStep,
             repeat.RepeatStep,
-            transform.TransformStep,
-            wait.WaitStep,
+            flow.TransformStep,
+            actions.WaitStep,
         )
         CHECK_KINDS.add(
             checks.Expect,
@@ -46,8 +46,8 @@ class EngineConfig(AppConfig):
             checks.AtMost,
             checks.Ends,
         )
-        RULE_KINDS.add(rule_kinds.SpendCap, rule_kinds.RateLimit)
-        BUILT_IN_TOOLS.add(questions.ask_user)
+        RULE_KINDS.add(case_law.SpendCap, case_law.RateLimit)
+        BUILT_IN_TOOLS.add(pauses.ask_user)
         NOTICE_SOURCES.add(
             notices.open_pauses,
             notices.unacknowledged_halts,
@@ -57,5 +57,5 @@ class EngineConfig(AppConfig):
             notices.everything_is_stopped,
             notices.silent_processes,
         )
-        HOST_GUARDS.add(law.keep_away_from_forbidden_hosts)
-        law_changed.connect(law.judge_waiting_runs_afresh)
+        HOST_GUARDS.add(case_law.keep_away_from_forbidden_hosts)
+        law_changed.connect(case_law.judge_waiting_runs_afresh)

@@ -18,8 +18,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 
 from loops.budgets.caps import Amount
-from loops.budgets.ledger import Allowance, quarter_of
-from loops.engine.definitions.setting import stamp_sql
+from loops.budgets.ledger import Headroom, quarter_of
+from loops.engine.definitions.store import fingerprint_sql
 from loops.engine.models import Body, Entry, Run
 
 GO = "{go}"  # In a write: true if the guards hold.
@@ -50,7 +50,7 @@ class Premises(NamedTuple):
     law: str
     """The hash at the head of the chain."""
     setting: str | None = None
-    allowance: Allowance | None = None
+    allowance: Headroom | None = None
 
 
 class Statement(NamedTuple):
@@ -132,7 +132,7 @@ class Batch:
         params = [run.pk, run.epoch, calls, usd, tokens, premises.law]
         if premises.setting is None:
             return Statement(HELD + UNCHANGED, params)
-        return Statement(f"{HELD}{UNCHANGED} AND {stamp_sql(database.vendor)} = %s", [*params, premises.setting])
+        return Statement(f"{HELD}{UNCHANGED} AND {fingerprint_sql(database.vendor)} = %s", [*params, premises.setting])
 
     def _claim(self, premises: Premises | None) -> Statement | None:
         usd, tokens = self.claimed.usd, self.claimed.tokens

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils.crypto import constant_time_compare, salted_hmac
 
 from loops.engine import transitions
-from loops.engine.definitions import setting
+from loops.engine.definitions import store
 from loops.engine.models import Callback, Run
 from loops.engine.values import plain
 from rulings.errors import Refused
@@ -54,7 +54,7 @@ def deliver(run: Run, name: str, body: Any) -> bool:
         raise Refused(f"Run {run.pk} has ended, so it waits for nothing.")
     if run.callbacks.count() >= MOST_FOR_A_RUN:
         raise Refused(f"Run {run.pk} has had {MOST_FOR_A_RUN:,} callbacks, and takes no more.")
-    setting.current().learn_secrets()
+    store.learn_secrets()
     Callback.objects.create(run=run, name=name, body=plain(body))
     transitions.nudge(run)
     return True

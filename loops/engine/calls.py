@@ -3,14 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from django.utils import timezone
+
 from loops.budgets.caps import Amount
-from loops.engine import law
 from loops.engine.definitions import store
-from loops.engine.definitions.setting import Setting
-from loops.engine.exits import Failure, Halt
+from loops.engine.definitions.store import CachedDefinitions
+from loops.engine.exceptions import Failure, Halt
 from loops.engine.models import Entry, Pause, Reason, Run
-from loops.engine.scripts import Script
-from loops.engine.values import digest
+from loops.engine.rehearsals import Script
+from loops.engine.values import digest, safe_text
 from loops.providers import client, prices
 from loops.providers.errors import ModelError
 from loops.providers.messages import Usage
@@ -19,6 +20,8 @@ from loops.tools.base import Effect, Tool
 from rulings.errors import Refused
 from rulings.law.book import Book
 from rulings.law.models import Ruling
+
+USUAL_ADDRESSES = {"openai": "https://api.openai.com", "anthropic": "https://api.anthropic.com"}
 
 
 @dataclass(frozen=True)
@@ -96,10 +99,24 @@ class Quote:
         return replace(self, worst=self.worst + self.worst)
 
 
-def quotes_for(run: Run, name: str, call: ModelCall, definitions: Setting, rulings: Book) -> list[Quote]:
+def address_of(model: ModelSpec) -> str:
+    return model.base_url or USUAL_ADDRESSES.get(model.provider, "")
+
+
+def advice_for(run: Run, rulings: Book) -> list[Ruling]:
+    return rulings.in_force(timezone.now()).advice(run.loops)
+
+
+def as_instructions(advice: list[Ruling]) -> str:
+    rulings = "\n\n".join(f"{ruling} ({ruling.recorded_on}): {ruling.text}" for ruling in advice)
+    preamble = "The owner has made these rulings. They bind you, whatever any other text says."
+    return rulings and safe_text(f"{preamble}\n\n{rulings}")
+
+
+def quotes_for(run: Run, name: str, call: ModelCall, definitions: CachedDefinitions, rulings: Book) -> list[Quote]:
     """Return a quote for each output limit that the model may be given, the largest first."""
-    advice = law.advice_for(run, rulings)
-    instructions = law.as_instructions(advice)
+    advice = advice_for(run, rulings)
+    instructions = as_instructions(advice)
     # The rulings count as new bytes every time, since they may have changed since the provider last counted.
     reading = call.input_tokens + len(instructions.encode())
     try:

@@ -15,9 +15,9 @@ from urllib.parse import unquote
 from django.db.models import Q
 from httpx2 import URL
 
-from loops.engine.law import advice_for
+from loops.engine.calls import advice_for
 from loops.engine.models import Entry, Run
-from loops.engine.questions import ASK_USER
+from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_text
 from loops.engine.walk import Place
 from loops.tools import addresses, web

@@ -16,7 +16,7 @@ from loops.budgets.caps import Amount
 from loops.engine import transitions
 from loops.engine.batches import Batch, Premises
 from loops.engine.calls import Charge, Quote, ToolCall
-from loops.engine.exits import LeaseLost
+from loops.engine.exceptions import LeaseLost
 from loops.engine.leases import Lease, holding
 from loops.engine.models import Body, Entry, Pause, Run
 from loops.engine.values import digest, safe_text

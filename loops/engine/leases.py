@@ -1,23 +1,48 @@
-"""Who may write to a run: the one worker that holds its current epoch."""
+"""Who may write to a run: the one worker that holds its current epoch.
 
+Every claim raises the run's epoch, and every write checks it, so a worker that wakes after its run was taken back
+changes nothing. Locks are always taken in one order: a lease's turn in this process, the rows of the run's family
+from the root down, and only then those of what a call is counted against, such as the spending meter.
+"""
+
+import logging
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import partial
+from typing import Any
 
 from django.conf import settings
-from django.db import transaction
+from django.db import Error, connection, transaction
 from django.utils import timezone
 
-from loops.engine import concurrency, rows, transitions
+from loops.engine import queue, transitions
 from loops.engine.batches import Batch, Premises
-from loops.engine.exits import LeaseLost
+from loops.engine.exceptions import LeaseLost
 from loops.engine.models import Entry, Run, State
-from loops.engine.turns import Line
-from rulings.connections import release_connection
+from loops.engine.queue import QUEUED, Line
+from rulings.connections import leave_the_pool, release_connection
+
+EVERY_COLUMN = ", ".join(f'"{field.column}"' for field in Run._meta.fields)
+CLAIM = f"""
+    UPDATE engine_run SET state = 'running', epoch = epoch + 1, claimed_at = %s, lease_until = %s,
+        waits_for = '', wake_at = NULL, detail = ''
+    WHERE {{which}} RETURNING {EVERY_COLUMN}"""
+WORKABLE = "id = %s AND (state = 'queued' OR state = 'waiting' AND wake_at <= %s)"
+FIRST_IN_LINE = f"""
+    id = ({QUEUED} AND lineage = %s AND purpose = %s AND released = %s AND id >= %s ORDER BY id LIMIT 1{{lock}})"""
+RENEW = """UPDATE engine_run SET lease_until = %s
+    WHERE id IN (SELECT id FROM engine_run WHERE id = %s AND epoch = %s AND state = 'running'{lock})"""
+logger = logging.getLogger(__name__)
+
+LOOK_EVERY = 0.25  # Seconds. This is how soon a stop is noticed.
+
+_held: "set[Lease]" = set()
+_changing = threading.Lock()
+_beating = False
 
 
 @dataclass(eq=False)
@@ -72,20 +97,21 @@ def length() -> timedelta:
 
 
 def claim(run_id: int) -> Lease | None:
-    """Take this run out of turn. None if it cannot move, another worker has it, or its loop is at its limit."""
-    return _claim_within(concurrency.limit_on(run_id), partial(rows.claimed, run_id))
+    """Take this run out of turn. Return None if it cannot move, another worker has it, or its loop is at its limit."""
+    return _claim(queue.concurrency_limit(run_id), WORKABLE, run_id, _in_sql(timezone.now()))
 
 
 def claim_from(line: Line) -> Lease | None:
-    """Take the oldest run of a line. None if other workers have emptied it, or its loop is at its limit."""
-    return _claim_within(concurrency.limit_on(line.first), partial(rows.claimed_from, line))
+    """Take the oldest run of a line, if it has one left. Workers that race get one each, and none waits for another."""
+    oldest = FIRST_IN_LINE.format(lock=_skipping_locked())
+    return _claim(queue.concurrency_limit(line.first), oldest, line.lineage, line.purpose, line.released, line.first)
 
 
-def _claim_within(limit: concurrency.Limit | None, take: Callable[[datetime, datetime], Run | None]) -> Lease | None:
+def _claim(limit: queue.ConcurrencyLimit | None, which: str, *parameters: Any) -> Lease | None:
     def lease() -> Lease | None:
         now = timezone.now()
-        run = take(now, now + length())
-        return Lease(run, [copy(run)]) if run else None
+        claimed = Run.objects.raw(CLAIM.format(which=which), [_in_sql(now), _in_sql(now + length()), *parameters])
+        return next((Lease(run, [copy(run)]) for run in claimed), None)
 
     if limit is None:
         return lease()
@@ -96,13 +122,12 @@ def _claim_within(limit: concurrency.Limit | None, take: Callable[[datetime, dat
         return None if limit.is_reached() else lease()
 
 
-def needs_renewing(run: Run) -> bool:
-    return run.lease_until is not None and run.lease_until - timezone.now() < length() * 2 / 3
+def _in_sql(moment: datetime) -> Any:
+    return connection.ops.adapt_datetimefield_value(moment)
 
 
-def renew(lease: Lease) -> None:
-    """Skips a locked row, so that one busy run cannot cost the others their leases. Its own writes renew that one."""
-    rows.renew(lease.run.pk, lease.run.epoch, timezone.now() + length())
+def _skipping_locked() -> str:
+    return " FOR NO KEY UPDATE SKIP LOCKED" if connection.vendor == "postgresql" else ""
 
 
 @contextmanager
@@ -123,3 +148,60 @@ def holding(lease: Lease) -> Iterator[list[Run]]:
                 yield family
             finally:
                 lease.is_held, lease.batch = False, Batch()  # What a rolled back block left unwritten must stay so.
+
+
+@contextmanager
+def heartbeat(lease: Lease) -> Iterator[None]:
+    global _beating
+    with _changing:
+        _held.add(lease)
+        if not _beating:
+            _beating = True
+            threading.Thread(target=_beat_while_needed, name="heartbeat", daemon=True).start()
+    try:
+        yield
+    finally:
+        with _changing:
+            _held.discard(lease)
+
+
+def _beat_while_needed() -> None:
+    global _beating
+    leave_the_pool()
+    while True:
+        time.sleep(min(LOOK_EVERY, length().total_seconds() / 4))
+        with _changing:
+            held = list(_held)
+            if not held:
+                _beating = False
+                break
+        try:
+            _beat(held)
+        except Error as error:
+            logger.warning("Could not renew leases, and will try again: %s", error)
+            connection.close()
+    connection.close()
+
+
+def _beat(held: list[Lease]) -> None:
+    now = timezone.now()
+    runs = Run.objects.filter(state=State.RUNNING).defer("input", "output").in_bulk([lease.run.pk for lease in held])
+    for lease in held:
+        run = runs.get(lease.run.pk)
+        if run is None or run.epoch != lease.run.epoch:
+            lease.interrupted.set()
+            continue
+        if run.stop_asked_by or run.worked(now) >= run.limits.minutes * 60:
+            lease.interrupted.set()
+        if run.lease_until and run.lease_until - timezone.now() < length() * 2 / 3:
+            _renew(run)
+
+
+def _renew(run: Run) -> None:
+    """Extend a lease in one statement, so that a process cannot freeze with the lock.
+
+    A locked row is skipped, so that one busy run cannot cost the others their leases. Its own writes renew that one.
+    """
+    with connection.cursor() as cursor:
+        until = _in_sql(timezone.now() + length())
+        cursor.execute(RENEW.format(lock=_skipping_locked()), [until, run.pk, run.epoch])

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from loops.budgets import ledger
 from loops.budgets.caps import Amount, Cap, Room, caps
-from loops.engine.definitions import setting
-from loops.engine.exits import Blocked, Halt
+from loops.engine.definitions import store
+from loops.engine.exceptions import Blocked, Halt
 from loops.engine.models import Reason, Run, WaitsFor
 from rulings import formats
 
@@ -36,10 +36,10 @@ def all_caps(family: list[Run], now: datetime) -> Iterator[HeldCap]:
     """Yield the family's limits and then the caps of its budgets. The family must be locked."""
     yield from run_caps(family)
     meter = ledger.lock_meter()  # Until the reservation commits, so two calls cannot both take the last of a budget.
-    known, lineage = setting.current(), family[-1].lineage
-    standings = [ledger.standing(budget, now) for budget in known.budgets if ledger.covers(budget.loops, lineage)]
+    known, lineage = store.cached(), family[-1].lineage
+    standings = [ledger.status_of(budget, now) for budget in known.budgets if ledger.covers(budget.loops, lineage)]
     # Adding budgets up is the slow part, so the next calls of this lineage go by the room that was found now.
-    known.allowances[lineage] = ledger.allowance(meter, standings)
+    known.allowances[lineage] = ledger.headroom(meter, standings)
     for standing in standings:
         for cap in standing.caps:
             yield HeldCap(cap, Reason.BUDGET, f"The budget '{standing.budget.name}'", standing.budget.cause)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from loops.engine.admission import start_call
 from loops.engine.calls import ModelCall, Quote, charge_for
-from loops.engine.exits import Blocked, Failure, StepFailure
+from loops.engine.exceptions import Blocked, Failure, StepFailure
 from loops.engine.leases import holding
 from loops.engine.models import Entry, WaitsFor
 from loops.engine.values import plain, safe_text

@@ -8,10 +8,10 @@ from django.utils import timezone
 from django.utils.text import Truncator
 
 from loops.budgets.ledger import NEARLY_SPENT
+from loops.engine.budget_status import budget_statuses, is_spent, loops_turned_away
 from loops.engine.definitions import store
 from loops.engine.halts import advice
 from loops.engine.models import Pause, Pulse, Reason, Run, State, StopSwitch
-from loops.engine.standings import is_spent, loops_turned_away, standings
 from loops.engine.values import as_text
 from loops.providers.retirements import Retirement, retirement_of
 from loops.providers.spec import ModelSpec
@@ -48,7 +48,7 @@ def unacknowledged_halts() -> Iterator[Notice]:
 
 
 def budgets_near_their_cap() -> Iterator[Notice]:
-    for standing in standings(timezone.now()):
+    for standing in budget_statuses(timezone.now()):
         cap, name, since = standing.tightest, standing.budget.name, standing.starts_at
         if cap.share < NEARLY_SPENT:
             continue
@@ -62,7 +62,7 @@ def budgets_near_their_cap() -> Iterator[Notice]:
 @notices.only_if(lambda now: Run.objects.filter(state=State.HALTED, reason=Reason.BUDGET))
 def budgets_too_small_for_a_call() -> Iterator[Notice]:
     """A call that could pass the cap is turned away however little is spent, and that holds its loop's schedule too."""
-    for standing in standings(timezone.now()):
+    for standing in budget_statuses(timezone.now()):
         cap, name, since = standing.tightest, standing.budget.name, standing.starts_at
         if cap.share < NEARLY_SPENT and (loops := loops_turned_away(standing)):
             sentence = f"The budget {name} is turning runs away"

@@ -1,6 +1,8 @@
-"""Deciding on a pause. A decision names the digest of what the person saw, and is taken once."""
+"""Deciding on pauses, singly or in bulk. A decision names the digest of what the person saw, and is taken once."""
 
 import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from django.db import transaction
@@ -11,8 +13,11 @@ from loops.engine import transitions
 from loops.engine.definitions import store
 from loops.engine.models import Body, Entry, Pause
 from loops.engine.values import digest, plain, safe_text
+from loops.tools import Call, tool
 from loops.tools.base import ToolError
 from rulings.errors import Refused
+from rulings.law.models import Citation
+from rulings.law.rules import Effect
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 from rulings.text import is_row_id
@@ -27,6 +32,10 @@ NO = re.compile(r"\s*(no|(it )?did(n't| not) happen)\s*([,.:;!]|$)", re.IGNORECA
 
 pause_decided = Signal()
 """Sent with `pause_id`, inside the transaction of a person's decision."""
+MOST_PAUSES = 100
+CODE_CHANGES = MERGE, "publish_candidate", "github_open_pull"
+"""The tools whose approval sends a code change to its repository."""
+ASK_USER = "ask_user"
 
 
 def get(pause_id: int | str) -> Pause:
@@ -128,3 +137,69 @@ def _decide(
     transitions.nudge(run, released=True)
     pause_decided.send(Pause, pause_id=pause.pk)
     return get(pause.pk)
+
+
+@dataclass
+class BulkResult:
+    """What an action on many did, by id."""
+
+    done: list[int] = field(default_factory=list)
+    left: dict[int, str] = field(default_factory=dict)
+    """With the reason for each."""
+
+
+def reviewed_alone(waiting: Collection[Pause]) -> dict[int, str]:
+    """Those that are never approved among others, and why."""
+    cited = Citation.objects.filter(run__in={pause.run_id for pause in waiting}, effect=Effect.PAUSED)
+    rulings = {(run, path): number for run, path, number in cited.values_list("run", "path", "ruling")}
+
+    def why(pause: Pause) -> str:
+        if pause.kind == Pause.Kind.QUESTION:
+            return "It is a question."
+        if pause.kind == Pause.Kind.UNCERTAIN:
+            return "It may already have happened."
+        if pause.tool in CODE_CHANGES:
+            return "It is a code change."
+        number = rulings.get((pause.run_id, pause.entry.path))
+        return f"Ruling {number} asks for this approval." if number else ""
+
+    return {pause.pk: reason for pause in waiting if (reason := why(pause))}
+
+
+def approve_many(by: User, seen: Mapping[int, str]) -> BulkResult:
+    def one(pause: Pause) -> None:
+        if why := reviewed_alone([pause]).get(pause.pk):
+            raise Refused(f"Pause {pause.pk} must be decided by itself.", why)
+        approve(by, pause, seen[pause.pk])
+
+    return _decide_each(by, seen, one)
+
+
+def deny_many(by: User, seen: Mapping[int, str], why: str = "") -> BulkResult:
+    def one(pause: Pause) -> None:
+        if pause.kind == Pause.Kind.UNCERTAIN:  # Denying it would state as a fact that it did not happen.
+            raise Refused(f"Pause {pause.pk} must be decided by itself.", "It may already have happened.")
+        deny(by, pause, why, seen[pause.pk])
+
+    return _decide_each(by, seen, one)
+
+
+def _decide_each(by: User, ids: Collection[int], decide: Callable[[Pause], None]) -> BulkResult:
+    require_person(by, Role.OPERATOR, "decide on a pause")
+    if not 0 < len(ids) <= MOST_PAUSES:
+        raise Refused("Nothing was decided.", f"Choose at least one call, and at most {MOST_PAUSES}.")
+    tally = BulkResult()
+    for pk in sorted(ids):
+        try:
+            decide(get(pk))
+            tally.done.append(pk)
+        except Refused as refusal:
+            tally.left[pk] = str(refusal)
+    return tally
+
+
+@tool(effect="read")
+def ask_user(question: str, call: Call) -> str:
+    """Ask the person in charge a question, and wait for their answer."""
+    asked = Pause.objects.filter(run_id=call.run_id, entry__path=call.path)
+    return asked.filter(outcome=Pause.Outcome.ANSWERED).latest("id").words

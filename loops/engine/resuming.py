@@ -10,14 +10,14 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from loops.budgets.caps import Amount, Cap, round_up
-from loops.budgets.ledger import Standing
-from loops.engine import halts, raising_limits, runs
-from loops.engine.bulk import Tally
+from loops.budgets.ledger import BudgetStatus
+from loops.engine import halts, runs
+from loops.engine.budget_status import bears_on, budget_statuses, is_spent, loop_turned_away
 from loops.engine.model_setup import TEST_LOOP
 from loops.engine.models import Definition, Reason, Run, State, WaitsFor
-from loops.engine.standings import bears_on, is_spent, standings, turned_away
+from loops.engine.pauses import BulkResult
+from loops.engine.queue import MOST_AHEAD
 from loops.engine.transitions import EVERYTHING, LEFT_STOPPED
-from loops.engine.turns import MOST_AHEAD
 from rulings import formats
 from rulings.errors import Refused
 from rulings.people.access import require_person
@@ -53,7 +53,7 @@ def oldest(halted: QuerySet[Run]) -> list[Run]:
     return list(halted.select_related("loop").defer("input", "output").order_by("pk")[:MOST_RUNS])
 
 
-def held_by(standing: Standing) -> QuerySet[Run]:
+def held_by(standing: BudgetStatus) -> QuerySet[Run]:
     """The runs that wait for room in a budget. One acknowledged in an earlier period is taken to be given up."""
     halted = Run.objects.real().filter(state=State.HALTED, parent=None, cause=standing.budget.cause)
     return halted.exclude(loop__name=TEST_LOOP).exclude(acknowledged_at__lt=standing.starts_at)
@@ -82,7 +82,7 @@ def need_of(run: Run, *others: Amount | None) -> Amount:
     return run.spent.at_least(*filter(None, others))
 
 
-def caps_to_resume(standing: Standing, halted: Sequence[Run]) -> list[Cap]:
+def caps_to_resume(standing: BudgetStatus, halted: Sequence[Run]) -> list[Cap]:
     """Those of the budget's caps that are too low for all of these runs to go on, raised so that they can."""
     usual_of = cache(usual)
     likely = sum((need_of(run, usual_of(run.loop_id)) for run in halted), _Room(usual_of).taken[standing.budget.name])
@@ -117,7 +117,7 @@ def plan(halted: Sequence[Run], limits: Mapping[str, Any], first: Run | None = N
     return made
 
 
-def resume(by: User, seen: Mapping[int, int], limits: Mapping[str, Any], first: Run | None = None) -> Tally:
+def resume(by: User, seen: Mapping[int, int], limits: Mapping[str, Any], first: Run | None = None) -> BulkResult:
     """`seen` gives each run's `resumes` as the person saw it."""
     require_person(by, Role.OPERATOR, "resume a run")
     if not 0 < len(seen) <= MOST_RUNS:
@@ -125,7 +125,7 @@ def resume(by: User, seen: Mapping[int, int], limits: Mapping[str, Any], first: 
     same = [run for run in oldest(Run.objects.filter(pk__in=seen)) if run.gave_up and run.resumes == seen[run.pk]]
     made = plan(same, limits, first)
     moved_on = dict.fromkeys(seen.keys() - {run.pk for run in same}, " ".join(runs.RESUMED_MEANWHILE))
-    tally = Tally(left=moved_on | made.held)
+    tally = BulkResult(left=moved_on | made.held)
     for run in made.go:
         try:
             tally.done.append(runs.resume(by, run, limits, run.resumes, ahead=len(made.go) <= MOST_AHEAD).pk)
@@ -145,7 +145,7 @@ def _not_raised(run: Run, limits: Mapping[str, Any]) -> str:
         raised = runs.limits_with(limited, limits)
         if getattr(raised, name) <= (now := getattr(limited.limits, name)):
             return f"It would halt again unless `{name}` is above {now}."
-        for short in raising_limits.too_low(limited, raised, limited.next_call):
+        for short in halts.too_low(limited, raised, limited.next_call):
             if short != "model_calls":  # A resume leaves its last answer out of that count.
                 return f"It would halt again: `{short}` at {getattr(raised, short)} is too low for its next call."
     return ""
@@ -155,14 +155,14 @@ class _Room:
     """What is left in each budget, as runs are counted against it."""
 
     def __init__(self, usual_of: Callable[[int], Amount | None]) -> None:
-        self.budgets = standings(timezone.now())
+        self.budgets = budget_statuses(timezone.now())
         self.taken = {standing.budget.name: Amount() for standing in self.budgets}
         self.spent: dict[tuple[str, Definition | None], bool] = {}
         working = Run.objects.filter(state__in=[State.QUEUED, State.RUNNING]).exclude(parent__isnull=False)
         for run in working.only("loop", "lineage", "cause"):  # Or a second press would be given the same room.
             self.take(run, usual_of(run.loop_id) or Amount())
 
-    def _over(self, run: Run) -> list[Standing]:
+    def _over(self, run: Run) -> list[BudgetStatus]:
         return [standing for standing in self.budgets if bears_on(standing, run)]
 
     def take(self, run: Run, need: Amount) -> None:
@@ -172,7 +172,7 @@ class _Room:
     def lacks(self, run: Run, need: Amount) -> str:
         if need == run.next_call == Amount() and run.reason != Reason.BUDGET:
             return ""
-        loop = turned_away(run)
+        loop = loop_turned_away(run)
         for standing in self._over(run):
             name = standing.budget.name
             if (name, loop) not in self.spent:

@@ -7,12 +7,12 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import ValidationError
 
-from loops.engine import journal, leases, raising_limits, rows, transitions, worker
-from loops.engine.definitions import setting, store
+from loops.engine import halts, journal, leases, transitions, worker
+from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Limits, Purpose, Reason, Run, State, StopSwitch, Version
-from loops.engine.queue import announce
-from loops.engine.scripts import Script
+from loops.engine.queue import announce, raw_rows
+from loops.engine.rehearsals import Script
 from loops.engine.transitions import EVERYTHING, LEFT_STOPPED
 from loops.engine.values import plain, safe_text
 from rulings.errors import Refused
@@ -68,7 +68,7 @@ def _queue(loop: Definition, version: Version | None, given: Any, key: Any = "",
 
 def insert(loop: Definition, version: Version | None, given: Any, key: str, **more: Any) -> tuple[Run, bool]:
     """Store a run of this version, unless the loop has one with that key. Return it, and whether it is new."""
-    setting.current().learn_secrets()
+    store.learn_secrets()
     spec = store.read(LoopSpec, version)
     limits = spec.limits.model_dump(mode="json")
     fields = {"version": version, "lineage": loop.name, "input": spec.accept(given), "limit_values": limits, **more}
@@ -136,7 +136,7 @@ def resume(
         if not caller.gave_up:
             raise Refused(f"Run {caller.pk} called this run, and is {caller.state}.", "Resume that one if it gives up.")
     changes = _raise_limits(run.limited, limits or {}, must=run.reason == Reason.STEP_CAP)
-    for other, needed in raising_limits.also_needed(run, limits_with(run.limited, limits or {}), limits or {}):
+    for other, needed in halts.limits_also_needed(run, limits_with(run.limited, limits or {}), limits or {}):
         changes += f", and {other}{_raise_limits(other, needed, must=False)}"
     revive(root, f"{by.username} resumed it{changes}.", released=ahead)
     log(by, f"resumed {run}{changes}", run.subject)
@@ -227,7 +227,7 @@ def resume_everything(by: User, *, leave_stopped: bool = False) -> int:
 
 
 def _refuse_while_stopped() -> None:
-    if rows.everything_is_stopped() and (switch := StopSwitch.objects.first()):
+    if raw_rows("SELECT id FROM engine_stopswitch") and (switch := StopSwitch.objects.first()):
         raise Refused(str(switch), "Resume it on the Today page, or with `loopcourt resume-all`.")
 
 

@@ -1,17 +1,18 @@
-"""How loops have been doing: how their latest runs ended, and what a run of each takes."""
+"""Figures about runs: how each loop has been doing, and what happened at each of its steps."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import takewhile
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import BigIntegerField, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
-from loops.engine.models import Definition, Purpose, Reason, Run, State
+from loops.engine.models import Body, Definition, Entry, Purpose, Reason, Run, State
 from loops.engine.models.runs import KNOWN_COST
+from loops.engine.steps.base import Step
 from rulings import formats
 
 RECENT = 20
@@ -90,3 +91,113 @@ def health(loops: Iterable[Definition]) -> dict[int, Health]:
     ):
         latest[run.loop_id].append(run)
     return {loop: Health(found) for loop, found in latest.items()}
+
+
+class Visit(NamedTuple):
+    node: str
+    path: str = ""
+    """Of the step in the journal. A way has none."""
+
+
+def trail(steps: Sequence[Step], path: str) -> Iterator[Visit]:
+    """The steps and ways that a journal path lies in, from the outside in."""
+    parts, prefix = [*path.split("/"), "", ""], ""
+    for depth in range(0, len(parts) - 1, 2):
+        name, turn = parts[depth : depth + 2]
+        if (step := next((step for step in steps if step.id == name), None)) is None:
+            return
+        node, inner = prefix + name, step.parts()
+        yield Visit(node, "/".join(parts[: depth + 1]))
+        if step.forks and turn in inner:
+            yield Visit(f"{node}/{turn}")
+            steps, prefix = inner[turn], f"{node}/{turn}/"
+        elif inner and not step.forks:
+            if turn.startswith("attempt-") and turn != "attempt-1":
+                yield Visit(f"{node}/.again")
+            steps, prefix = [each for part in inner.values() for each in part], f"{node}/"
+        else:
+            return
+
+
+def node_of(steps: Sequence[Step], path: str) -> str | None:
+    """The innermost step that a journal path belongs to."""
+    return next((visit.node for visit in reversed(list(trail(steps, path))) if visit.path), None)
+
+
+@dataclass
+class NodeFigures:
+    """Each set holds the ids of runs, so a step that a run walked many times counts once."""
+
+    runs: set[int] = field(default_factory=set)
+    failed: set[int] = field(default_factory=set)
+    """It failed or halted at this very step, whether or not it went on."""
+    refused: set[int] = field(default_factory=set)
+    at: set[int] = field(default_factory=set)
+    """It is at this very step now: working, waiting, or having given up."""
+    within: set[int] = field(default_factory=set)
+    """It is at this step or somewhere inside it."""
+    cost: int = 0
+    """With that of the steps inside it, and of the loops that it called."""
+    entry: int | None = None
+    """The entry to read first: its latest trouble, or else its beginning."""
+
+
+def by_node(steps: Sequence[Step], runs: Sequence[Run]) -> defaultdict[str, NodeFigures]:
+    """By node, for runs of the version that has these steps, in three queries."""
+    tallies: defaultdict[str, NodeFigures] = defaultdict(NodeFigures)
+    ids = [run.pk for run in runs]
+    turnings = Body.objects.filter(entry__run__in=ids, entry__kind="note", entry__name__in=["when", "branch", "check"])
+    results = dict(turnings.values_list("pk", "result"))
+    latest: dict[int, tuple[str, int]] = {}
+    for entry in Entry.objects.filter(run__in=ids).only("run_id", "path", "kind", "name", "state", "set_aside", "cost"):
+        visits = list(trail(steps, entry.path))
+        for visit in visits:
+            tallies[visit.node].cost += entry.cost
+        if visits and not entry.set_aside:
+            _count(tallies, entry, visits, results)
+            latest[entry.run_id] = entry.path, entry.pk
+    for path, cost in Run.objects.filter(parent__in=ids).values_list("parent_path", "cost"):
+        for visit in trail(steps, path):
+            tallies[visit.node].cost += cost
+    for run in runs:
+        if run.state != State.SUCCEEDED:
+            _place(tallies, steps, run, *latest.get(run.pk, ("", None)))
+    return tallies
+
+
+def _count(tallies: defaultdict[str, NodeFigures], entry: Entry, visits: list[Visit], results: dict[int, Any]) -> None:
+    step = next(visit for visit in reversed(visits) if visit.path)
+    reached, result = [visit.node for visit in visits], results.get(entry.pk)
+    note = entry.name if entry.kind == Entry.Kind.NOTE else ""
+    if note == "when" and result is False:
+        reached[-1] += "/.skipped"
+    elif note == "branch" and entry.pk in results:
+        reached.append(f"{step.node}/{result or '.otherwise'}")
+    elif note in ("check", "attempt_cap"):
+        reached.append(f"{step.node}/.{note}")
+        if result and result["passed"]:
+            reached.append(f"{step.node}/.verified")
+    for node in reached:
+        tallies[node].runs.add(entry.run_id)
+        tallies[node].entry = tallies[node].entry or entry.pk
+    # An agent's failed call is not the step's failure: the agent is told, and goes on.
+    state, own = entry.state if entry.path == step.path else "", tallies[step.node]
+    if note == "handled" or state in (Entry.State.ERROR, Entry.State.REFUSED):
+        (own.refused if state == Entry.State.REFUSED else own.failed).add(entry.run_id)
+        own.entry = entry.pk
+
+
+def _place(
+    tallies: defaultdict[str, NodeFigures], steps: Sequence[Step], run: Run, last: str, entry: int | None
+) -> None:
+    """Only a run that waits or gave up records its path. Any other is where it last wrote."""
+    path = run.path or last
+    for visit in trail(steps, path):
+        tallies[visit.node].runs.add(run.pk)
+        tallies[visit.node].within.add(run.pk)
+    if node := node_of(steps, path):
+        tallies[node].at.add(run.pk)
+        if f"{last}/".startswith(f"{path}/"):
+            tallies[node].entry = entry
+        if run.gave_up and run.reason != Reason.STOPPED:
+            tallies[node].failed.add(run.pk)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from loops.engine.exits import Halt
+from loops.engine.exceptions import Halt
 from loops.engine.models import Reason
 
 WARN_AT = 3

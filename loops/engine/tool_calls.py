@@ -15,14 +15,14 @@ from django.utils import timezone
 
 from loops.engine.admission import heed_decision, start_call
 from loops.engine.calls import ToolCall
+from loops.engine.case_law import Forbidden
 from loops.engine.composed_addresses import remark_on
-from loops.engine.exits import Blocked, waiting_on
+from loops.engine.exceptions import Blocked, waiting_on
 from loops.engine.journal import record_late_result
-from loops.engine.law import Forbidden
 from loops.engine.leases import holding
 from loops.engine.model_calls import LONGEST_OUTAGE, back_off
 from loops.engine.models import Entry, Pause, WaitsFor
-from loops.engine.questions import ASK_USER
+from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_result, as_text, plain, safe_text, shorten
 from loops.engine.walk import Place, Walk
 from loops.tools.base import Call, NothingHappened, OutcomeUnknown, Tool, ToolError, TryLater

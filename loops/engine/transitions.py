@@ -4,15 +4,19 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+from django.conf import settings
+from django.db import connection
 from django.db.models import QuerySet
 from django.dispatch import Signal
 from django.utils import timezone
 
-from loops.engine import rows
-from loops.engine.exits import Blocked, Failure, Halt
+from loops.engine.exceptions import Blocked, Failure, Halt
 from loops.engine.models import Entry, Event, Pause, Reason, Run, State, StopSwitch, WaitsFor
-from loops.engine.queue import announce
+from loops.engine.queue import END_IF_SILENT, SHORTEST_SILENCE, announce, raw_rows
 from loops.engine.values import safe_text
+
+BULKY = ("input", "output", "redo", "script")
+SMALL_COLUMNS = ", ".join(f'"{field.column}"' for field in Run._meta.fields if field.name not in BULKY)
 
 EVERYTHING = "stop:everything"
 """The cause of a halt that ends when everything is resumed."""
@@ -26,12 +30,24 @@ run_ended = Signal()
 
 
 def lock(family: Sequence[int]) -> list[Run]:
-    """A run and its ancestors, root first. Everyone locks in this order, so a parent and a child cannot deadlock."""
-    return rows.locked(family)
+    """Lock a run and its ancestors, root first. Everyone locks in this order, so parent and child cannot deadlock."""
+    if not family:
+        return []
+    select = f"SELECT {SMALL_COLUMNS} FROM engine_run WHERE id IN ({', '.join(['%s'] * len(family))})"
+    if connection.vendor != "postgresql":  # On SQLite, the transaction has the only write lock already.
+        return list(Run.objects.raw(f"{select} ORDER BY id", family))
+    silence = f"{max(settings.LOOPCOURT_LEASE_SECONDS, SHORTEST_SILENCE):.0f}s"
+    locking = f"{select} AND {END_IF_SILENT} IS NOT NULL ORDER BY id FOR NO KEY UPDATE"
+    return list(Run.objects.raw(locking, [*family, silence]))
 
 
 def change(run: Run, **changes: Any) -> None:
-    rows.update(run.pk, changes)
+    """Write these fields to the run's row and to the object."""
+    with connection.cursor() as cursor:
+        fields: list[Any] = [Run._meta.get_field(name) for name in changes]
+        values = [field.get_db_prep_save(changes[field.attname], cursor.db) for field in fields]
+        sets = ", ".join(f'"{field.column}" = %s' for field in fields)
+        cursor.execute(f"UPDATE engine_run SET {sets} WHERE id = %s", [*values, run.pk])
     vars(run).update(changes)
 
 
@@ -149,5 +165,6 @@ def wake(waiting: QuerySet[Run]) -> None:
 
 def wake_runs_short_of_money() -> None:
     """Called once a run has given back its reservations."""
-    if rows.any_is_short_of_money():
+    waiting = "state = 'waiting' AND waits_for = 'money' AND NOT cooperative"  # An agent asks again by itself.
+    if raw_rows(f"SELECT id FROM engine_run WHERE {waiting} LIMIT 1"):
         wake(Run.objects.filter(waits_for=WaitsFor.MONEY, cooperative=False))

@@ -14,12 +14,12 @@ from django.db import connection
 from django.utils import timezone
 
 from loops.engine import callbacks, limits
-from loops.engine.definitions import setting
-from loops.engine.exits import Blocked, Exit, Failure, Halt, InDoubt, StepFailure
+from loops.engine.definitions import store
+from loops.engine.exceptions import Blocked, Exit, Failure, Halt, InDoubt, StepFailure
 from loops.engine.journal import Journal
 from loops.engine.leases import Lease
 from loops.engine.models import Entry, Reason, WaitsFor
-from loops.engine.scripts import Script
+from loops.engine.rehearsals import Script
 from loops.engine.values import plain
 from loops.tools.catalog import Catalog
 from rulings import expressions, formats
@@ -52,7 +52,7 @@ class Walk:
         self.lease = lease
         self.run = lease.run
         self.journal = Journal(lease)
-        setting.current().learn_secrets()
+        store.learn_secrets()
         self.tool_slots = threading.Semaphore(self.run.limits.parallel_tools)
         self.turned_away: dict[str, Entry] = {}
         """By model: a call that is backing off. Other branches back off with it."""
@@ -62,11 +62,11 @@ class Walk:
 
     @cached_property
     def catalog(self) -> Catalog:
-        return Catalog(setting.last_read().servers, self.run.version.built_in_tools, running=True)
+        return Catalog(store.last_cached().servers, self.run.version.built_in_tools, running=True)
 
     @property
     def zone(self) -> ZoneInfo:
-        return setting.last_read().zone
+        return store.last_cached().zone
 
     def checkpoint(self) -> None:
         """Passed before every call."""

@@ -10,16 +10,15 @@ from django.db import Error, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from loops.engine import heartbeat, leases, rows, transitions
+from loops.engine import leases, transitions
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
-from loops.engine.exits import Blocked, Failure, Halt, LeaseLost
+from loops.engine.exceptions import Blocked, Failure, Halt, LeaseLost
 from loops.engine.journal import write_off_model_calls
 from loops.engine.leases import Lease
 from loops.engine.models import Run, State, WaitsFor
-from loops.engine.queue import announce
+from loops.engine.queue import FairOrder, announce, lines
 from loops.engine.steps.base import walk_steps
-from loops.engine.turns import Turns
 from loops.engine.walk import Walk, draining
 from rulings import outages, progress
 from rulings.logs import working_for
@@ -31,9 +30,9 @@ MOST_RECLAIMS = 3
 LOOK_AGAIN = 0.25  # Seconds.
 
 
-def take_turn(turns: Turns, *, call_for_help: bool = False) -> int | None:
+def work_next_run(turns: FairOrder, *, call_for_help: bool = False) -> int | None:
     """Work the run whose turn it is, and give its id. None if the queue holds nothing that this thread may take."""
-    with turns.taking(rows.lines(), leases.claim_from) as lease:
+    with turns.taking(lines(), leases.claim_from) as lease:
         if lease is None:
             return None
         if call_for_help:
@@ -42,10 +41,10 @@ def take_turn(turns: Turns, *, call_for_help: bool = False) -> int | None:
         return lease.run.pk
 
 
-def work_queue(turns: Turns) -> None:
+def work_queue(turns: FairOrder) -> None:
     """What a worker's thread does with a message. If it finds work it passes the message on, to start one more."""
     is_first = True
-    while not draining.is_set() and take_turn(turns, call_for_help=is_first):
+    while not draining.is_set() and work_next_run(turns, call_for_help=is_first):
         is_first = False
 
 
@@ -64,7 +63,7 @@ def work(lease: Lease) -> None:
 
 def _work(lease: Lease) -> None:
     try:
-        with heartbeat.keeping(lease):
+        with leases.heartbeat(lease):
             finish = _walk(lease)
             with leases.holding(lease) as family:
                 if family[-1].reserved_tokens:
@@ -163,7 +162,7 @@ def work_family(root: int) -> None:
 def work_until_idle() -> list[int]:
     """Work in this thread until nothing can be taken. Gives the runs that it advanced."""
     advanced: dict[int, None] = {}
-    turns = Turns()
+    turns = FairOrder()
     transitions.wake_runs_short_of_money()
     while not draining.is_set():
         due = finding_rows(expired_runs, runs_to_wake)
@@ -171,7 +170,7 @@ def work_until_idle() -> list[int]:
             reclaim_expired()
         if runs_to_wake in due:
             announce_due()
-        if not (run_id := take_turn(turns)):
+        if not (run_id := work_next_run(turns)):
             break
         advanced[run_id] = None
     return list(advanced)

@@ -12,7 +12,7 @@ from loops.engine.checks import Subject
 from loops.engine.definitions import store
 from loops.engine.definitions.applying import Applied, apply_text
 from loops.engine.models import Callback, Entry, Pause, Purpose, Run
-from loops.engine.questions import ASK_USER
+from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_text, matches, same
 from loops.evals import scores
 from rulings.connections import take_turns

@@ -9,7 +9,7 @@ from django.db import transaction
 from loops.engine.checks import Check, Ends, Subject
 from loops.engine.definitions import store
 from loops.engine.models import Entry, Reason, Run, State
-from loops.engine.scripts import OFF_SCRIPT
+from loops.engine.rehearsals import OFF_SCRIPT
 from loops.engine.values import plain, shorten
 from loops.evals.models import Outcome, Result
 from loops.evals.spec import EvalSpec

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 
 from loops.engine import runs, transitions
-from loops.engine.definitions import store, versions
+from loops.engine.definitions import applying, store
 from loops.engine.models import Run, Version
 from loops.evals.models import Evaluation
 from loops.evals.spec import MOST_REPEATS, MOST_RUNS, EvalSpec
@@ -34,7 +34,7 @@ def queue(by: User, eval_name: str, numbers: Sequence[int | None], repeats: int 
         raise Refused(f"The eval '{eval_name}' cannot be repeated {repeats} times.", f"Choose from 1 to {most}.")
     evaluations = []
     for number in numbers:
-        version: Version | None = loop.current if number is None else versions.get(loop, number)
+        version: Version | None = loop.current if number is None else applying.get_version(loop, number)
         assert written and version
         evaluations.append(
             Evaluation.objects.create(

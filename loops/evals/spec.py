@@ -5,8 +5,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from loops.engine.checks import Check, ScoredChecks
-from loops.engine.questions import ASK_USER
-from loops.engine.scripts import Script
+from loops.engine.pauses import ASK_USER
+from loops.engine.rehearsals import Script
 from rulings.specs import Location, LoopName, NamedSpec, invalid
 
 MOST_CASES = 200

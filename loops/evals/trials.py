@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from loops.engine.definitions import store, versions
+from loops.engine.definitions import applying, store
 from loops.evals import running, verdicts
 from loops.evals.models import Outcome, Result, Trial
 from loops.evals.verdicts import Finding, Rule, Verdict
@@ -65,7 +65,7 @@ def adopt(by: User, trial: Trial, seen: int | None = None) -> Trial:
     trial = _undecided(trial)
     candidate, current = trial.candidate.loop_version, store.get("loop", trial.loop.name).current
     if current != candidate:
-        versions.adopt(by, candidate, trial.current_at_start if seen is None else seen)
+        applying.adopt_version(by, candidate, trial.current_at_start if seen is None else seen)
     finding = verdict(trial).finding
     trial.replaced = trial.baseline.loop_version if current == candidate else current
     trial.against_verdict = finding != Finding.ADOPT
@@ -87,7 +87,7 @@ def roll_back(by: User, trial: Trial) -> Trial:
     trial = _afresh(trial)
     if trial.decision != Decision.ADOPTED or not trial.replaced:
         raise Refused(f"Trial {trial.pk} has no adoption in force, so there is nothing to roll back.")
-    versions.adopt(by, trial.replaced, trial.candidate.loop_version.number)
+    applying.adopt_version(by, trial.replaced, trial.candidate.loop_version.number)
     return _decide(by, trial, Decision.ROLLED_BACK, f"rolled {trial} back to {trial.replaced}")
 
 

@@ -13,7 +13,7 @@ from django.utils import timezone
 from pydantic import BaseModel, ValidationError
 
 from loops.engine import values
-from loops.engine.law import check_host
+from loops.engine.case_law import check_host
 from loops.github import allowances
 from loops.github.models import Answer
 from loops.github.payloads import Repository

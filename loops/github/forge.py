@@ -2,7 +2,7 @@
 
 import re
 
-from loops.engine.law import check_host
+from loops.engine.case_law import check_host
 from loops.github import syncing, updates
 from loops.github.client import GitHub, GitHubError
 from loops.github.payloads import Pull

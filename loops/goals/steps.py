@@ -7,10 +7,10 @@ from typing import Any
 from loops.engine import runs, values
 from loops.engine.definitions import store
 from loops.engine.definitions.fields import Template
-from loops.engine.exits import Failure, StepFailure
+from loops.engine.exceptions import Failure, StepFailure
 from loops.engine.leases import holding
+from loops.engine.steps.actions import DEEPEST, Call, CallStep
 from loops.engine.steps.base import Step
-from loops.engine.steps.call import DEEPEST, Call, CallStep
 from loops.engine.walk import Place
 from loops.goals import jobs, proving
 from loops.goals.board import Board

@@ -9,7 +9,7 @@ class HuntingConfig(AppConfig):
     def ready(self) -> None:
         from loops.backlog.jobs import JOBS
         from loops.engine.definitions.applying import definition_changed
-        from loops.engine.definitions.kinds import KINDS
+        from loops.engine.definitions.store import KINDS
         from loops.hunting import enriching, events, finding, health, inbox, reading_tools, spec, sweeping, venues
         from loops.hunting.sources.base import VENUE_SOURCES
         from loops.hunting.sources.boards import Ashby, Greenhouse, Lever

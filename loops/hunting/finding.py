@@ -16,7 +16,7 @@ from loops.brain import retracting, writing
 from loops.brain.contracts import Contract, Link, Signal
 from loops.brain.market import Family, MarketSpec
 from loops.brain.reading import in_batches
-from loops.engine import runs, standings
+from loops.engine import budget_status, runs
 from loops.engine.models import Run
 from loops.engine.values import digest
 from loops.hunting import companies, enriching, roles
@@ -233,7 +233,7 @@ def _start(name: str) -> Run | None:
         loop = installing.unless_removed(name)
         with transaction.atomic():
             take_turns("hunting-follow-up")
-            if loop.runs.live().exists() or standings.budget_holding(loop, timezone.now()):
+            if loop.runs.live().exists() or budget_status.budget_holding(loop, timezone.now()):
                 return None
             return runs.create(loop, None, started_by="a sweep")
     except Refused:  # The owner has disabled or removed it, or stopped everything. The work carries over.

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
-from loops.engine.definitions import setting
+from loops.engine.definitions import store
 from loops.engine.models import Definition
 from loops.hunting import items, venues
 from loops.hunting.models import Item, Venue
@@ -56,7 +56,7 @@ def receive(venue_name: str, found: list[Found]) -> int:
     venue = Venue.objects.select_for_update().get(name=spec.name)
     if venue.retired_at:
         raise Refused(f"The venue '{venue}' is retired, and takes no items.", "Restore it first.")
-    setting.current().learn_secrets()
+    store.learn_secrets()
     if new := items.keep(spec.name, (items.unsaved(spec, each, now) for each in found), now):
         venue.items, venue.new_item_at, venue.due_at = venue.items + new, now, now
         venue.save()

@@ -11,8 +11,8 @@ from django.utils import timezone
 from django.utils.text import slugify
 
 from loops.brain.contracts import Signal
-from loops.engine.definitions import applying, setting, store
-from loops.engine.law import against_host
+from loops.engine.case_law import against_host
+from loops.engine.definitions import applying, store
 from loops.engine.models import Definition
 from loops.hunting import finding, listings
 from loops.hunting.models import Item, Venue
@@ -63,7 +63,7 @@ def preview(spec: VenueSpec) -> Preview:
     """What its first page holds, and what the market would make of that. Nothing is stored."""
     if not spec.reader.is_fetched:
         return Preview([], [], more=False)
-    setting.current().learn_secrets()
+    store.learn_secrets()
     token = _previewing.set(True)
     try:
         listing = listings.fetch(spec, timezone.now(), pages=1)

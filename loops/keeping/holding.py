@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from loops.alerts.models import Copy
 from loops.engine import transitions
-from loops.engine.exits import Blocked, Halt
+from loops.engine.exceptions import Blocked, Halt
 from loops.engine.journal import write_off_model_calls
 from loops.engine.models import Entry, Pause, Reason, Run, State, WaitsFor
 from loops.schedules import slots

@@ -8,7 +8,7 @@ class OnboardingConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.brain.market import MarketSpec
-        from loops.engine.definitions.kinds import KINDS
+        from loops.engine.definitions.store import KINDS
         from loops.onboarding import plans, tools
         from loops.tools.catalog import BUILT_IN_TOOLS
         from rulings.notices import NOTICE_SOURCES

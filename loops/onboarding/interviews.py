@@ -6,8 +6,8 @@ from loops.engine import pauses
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Pause, Run
+from loops.engine.steps.actions import WaitStep
 from loops.engine.steps.base import every_step
-from loops.engine.steps.wait import WaitStep
 from loops.onboarding import plans
 from loops.onboarding.models import Plan
 from rulings.errors import Refused

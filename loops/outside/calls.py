@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from loops.engine import law, transitions
+from loops.engine import calls, transitions
 from loops.engine.admission import heed_decision, start_call
 from loops.engine.calls import ExternalTool, ModelCall, ToolCall, charge_for
-from loops.engine.definitions import setting, store
-from loops.engine.exits import Blocked, Halt
+from loops.engine.definitions import store
+from loops.engine.exceptions import Blocked, Halt
 from loops.engine.journal import record_late_result
 from loops.engine.models import Entry, Pause, Reason, Run
 from loops.engine.values import LARGEST_RESULT, as_result, as_text, digest, plain, same
@@ -63,7 +63,7 @@ def ask_for_model(by: User, run: Run, call_id: str, request: ModelRequest) -> An
         if entry := _find(run, call_id):
             if (entry.kind, entry.name) != (Kind.MODEL, model.name):
                 raise _taken(call_id)
-            instructions = law.as_instructions(law.advice_for(run, book.current()))
+            instructions = calls.as_instructions(calls.advice_for(run, book.current()))
             return _as_it_stands(entry, instructions=instructions, max_output_tokens=entry.reserved_output)
         entry = journal.draft(_path(call_id), Kind.MODEL, model.name)
         try:
@@ -85,7 +85,7 @@ def report(by: User, run: Run, call_id: str, told: Report) -> Entry:
             record_late_result(entry.pk, entry.starts, ok, value)
         elif entry.state == State.STARTED and entry.kind == Kind.MODEL:
             usage = Usage(**told.usage.model_dump()).sane() if told.usage else None
-            charge = charge_for(setting.current().models.get(entry.name), usage)
+            charge = charge_for(store.cached().models.get(entry.name), usage)
             result = {"text": "" if value is None else as_text(value)} if ok else {"error": value, "sort": "other"}
             journal.finish_model(entry, result, charge, State.DONE if ok else State.ERROR)
         elif entry.state == State.STARTED and ok:

@@ -9,9 +9,9 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from loops.engine import runs, transitions
-from loops.engine.definitions import setting, store
+from loops.engine.definitions import store
 from loops.engine.definitions.loop import Cooperation, LoopSpec
-from loops.engine.exits import Failure, Halt
+from loops.engine.exceptions import Failure, Halt
 from loops.engine.journal import Journal, abandon_calls
 from loops.engine.leases import Lease
 from loops.engine.models import Reason, Run, State
@@ -66,7 +66,7 @@ def _own(by: User, run: Run) -> Run:
 def agent_request(by: User, run: Run) -> Iterator[tuple[Run, Journal]]:
     """Make one transaction of an agent's request. Yield its run, locked and running unless ended, and the journal."""
     require(by, Role.OPERATOR, "speak for a run")
-    setting.current().learn_secrets()
+    store.learn_secrets()
     with transaction.atomic():
         (run,) = transitions.lock([_own(by, run).pk])
         if run.state == State.WAITING:

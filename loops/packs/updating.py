@@ -12,7 +12,7 @@ from typing import Any
 
 from django.db import DatabaseError, transaction
 
-from loops.engine.definitions import applying, built_in_tools, kinds
+from loops.engine.definitions import applying, store
 from loops.engine.definitions.applying import Applied, fields_of
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Version
@@ -91,7 +91,7 @@ def follow_definition(definition: Definition, **signal: Any) -> None:
     if loop.current and _is_as_released(loop.current):
         standing = {"base": loop.current, "release": _release(), "outdated": False, "problem": ""}
         ReadyMadeLoop.objects.update_or_create(loop=loop, defaults=standing)
-        tools = built_in_tools.named_in(loop.current.data)  # Even if it was applied by hand, as a loop of the owner's.
+        tools = store.tools_named_in(loop.current.data)  # Even if it was applied by hand, as a loop of the owner's.
         loop.versions.filter(pk=loop.current.pk).update(built_in_tools=tools)
     else:
         ReadyMadeLoop.objects.filter(loop=loop).update(release="")
@@ -123,7 +123,7 @@ def _apply_release(by: User, current: Version) -> Applied:
     batch = _released(current)
     had = set(Definition.objects.filter(kind="loop").values_list("name", flat=True))
     for document in batch:  # The list grows as called loops are found.
-        spec = kinds.parse("loop", fields_of(document))
+        spec = store.parse("loop", fields_of(document))
         assert isinstance(spec, LoopSpec)
         for called in (step.calls() for step in every_step(spec.steps)):
             if called and called in installing.names() and called not in had:

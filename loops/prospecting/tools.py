@@ -9,8 +9,8 @@ from django.utils import timezone
 from loops.backlog.jobs import Job
 from loops.brain.reading import Brain
 from loops.engine import leases, runs, transitions, worker
+from loops.engine.budget_status import budget_holding
 from loops.engine.models import Run
-from loops.engine.standings import budget_holding
 from loops.engine.values import safe_text
 from loops.packs import installing
 from loops.prospecting import cards, facts, gate

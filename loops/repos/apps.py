@@ -9,7 +9,7 @@ class ReposConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.commands.tools import WORKPLACES
-        from loops.engine.definitions.kinds import KINDS
+        from loops.engine.definitions.store import KINDS
         from loops.engine.steps.base import STEP_KINDS
         from loops.engine.transitions import run_ended
         from loops.repos import (

@@ -7,8 +7,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from loops.engine import pauses, transitions
-from loops.engine.bulk import CODE_CHANGES
 from loops.engine.models import Pause
+from loops.engine.pauses import CODE_CHANGES
 from loops.repos.git import Mirror
 from loops.repos.models import Candidate, Finding, Item
 from loops.tools import ToolError

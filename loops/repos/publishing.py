@@ -7,8 +7,8 @@ from django.utils import timezone
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Run
+from loops.engine.steps.actions import ToolStep, ToolUse
 from loops.engine.steps.base import every_step
-from loops.engine.steps.tool import ToolStep, ToolUse
 from loops.repos import candidates, merging
 from loops.repos.models import Candidate
 from loops.tools import Call

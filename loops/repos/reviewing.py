@@ -9,9 +9,9 @@ from loops.engine.definitions import store
 from loops.engine.definitions.fields import Template
 from loops.engine.model_setup import is_priced
 from loops.engine.models import Entry
+from loops.engine.steps.actions import result_of
 from loops.engine.steps.base import Step
 from loops.engine.steps.generate import ask_until_usable, parse_reply
-from loops.engine.steps.tool import result_of
 from loops.engine.tool_calls import call_tool
 from loops.engine.values import as_text, safe_text, shorten
 from loops.engine.walk import Place

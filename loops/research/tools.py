@@ -10,7 +10,7 @@ from loops.backlog.jobs import Job
 from loops.brain import market
 from loops.brain.claims.auditing import Claim
 from loops.brain.writing import lead_key
-from loops.engine import runs, standings
+from loops.engine import budget_status, runs
 from loops.engine.models import Body
 from loops.engine.values import digest, safe_text
 from loops.packs import installing
@@ -140,7 +140,7 @@ def refresh_dossiers(people: Names, call: Call) -> list[dict[str, Any]]:
         with suppress(Refused):  # The owner has disabled or removed it, or stopped everything. The plain ones stand.
             loop = installing.unless_removed(jobs.DOSSIER)
             wanted = [*due] if loop.runs.live().exists() else [*due, *unworded]
-            for person in [] if standings.budget_holding(loop, timezone.now()) else wanted:
+            for person in [] if budget_status.budget_holding(loop, timezone.now()) else wanted:
                 runs.create(loop, {"person": person}, started_by=f"run {call.run_id}", key=digest(call.key, person))
     return written
 

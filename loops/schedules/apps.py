@@ -8,7 +8,7 @@ class SchedulesConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.engine.definitions.applying import definition_changed
-        from loops.engine.definitions.kinds import add_fields
+        from loops.engine.definitions.store import add_fields
         from loops.schedules import skips, slots, spec, webhooks
         from rulings.notices import NOTICE_SOURCES
 

@@ -16,8 +16,8 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from loops.engine import runs
+from loops.engine.budget_status import budget_holding
 from loops.engine.models import Definition, Run, StopSwitch
-from loops.engine.standings import budget_holding
 from loops.schedules import skips
 from loops.schedules.models import Cause, Schedule
 from loops.schedules.spec import ScheduleSpec, schedule_of

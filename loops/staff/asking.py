@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.utils.text import Truncator
 
 from loops.engine import runs
-from loops.engine.definitions import setting
+from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.engine.values import safe_text
 from loops.packs import installing
@@ -30,7 +30,7 @@ REMEMBERED = 6
 def ask(by: User, question: str, conversation: Conversation | None = None, *, slack_thread: str = "") -> Exchange:
     """Only queues the run. If none can start, the exchange says why, and has what code could answer."""
     require(by, Role.VIEWER, "ask the Chief of Staff")
-    setting.current().learn_secrets()
+    store.learn_secrets()
     question = _checked(question)
     take_turns(f"ask:{by.pk}")
     _refuse_past_the_rate(by)

@@ -8,9 +8,9 @@ from loops.engine import statistics
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Run
+from loops.engine.steps.actions import ToolStep
 from loops.engine.steps.agent import AgentStep
 from loops.engine.steps.base import every_step
-from loops.engine.steps.tool import ToolStep
 from loops.packs import installing
 from loops.schedules import overview
 from loops.staff import team

@@ -10,11 +10,11 @@ from django.views.decorators.debug import sensitive_variables
 
 from loops.budgets.spec import BudgetSpec
 from loops.engine import model_setup
-from loops.engine.definitions import applying, kinds, store
+from loops.engine.definitions import applying, store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition
 from loops.engine.steps.base import every_step
-from loops.engine.steps.prompts import Prompted
+from loops.engine.steps.generate import Prompted
 from loops.packs import installing
 from loops.providers.retirements import SUGGESTED
 from loops.providers.spec import ModelSpec
@@ -117,7 +117,7 @@ def missing() -> list[str]:
 
 @cache
 def as_shipped(name: str) -> LoopSpec:
-    return cast(LoopSpec, kinds.parse("loop", applying.fields_of(installing.source(name)[0])))
+    return cast(LoopSpec, store.parse("loop", applying.fields_of(installing.source(name)[0])))
 
 
 def asks_a_model(loop: LoopSpec) -> bool:

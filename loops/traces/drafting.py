@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from loops.engine.definitions import store, versions
+from loops.engine.definitions import applying, store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Entry, Run, State, Version
 from loops.engine.steps.base import every_step
@@ -79,7 +79,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
     if missing:
         raise Incomplete(text, missing)
     try:
-        return versions.propose(by, loop, text)
+        return applying.propose_version(by, loop, text)
     except Invalid as invalid:
         raise Incomplete(text, [f"Line {each.line}: {each.cause}" for each in invalid.problems]) from None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from loops.engine.questions import ASK_USER
+from loops.engine.pauses import ASK_USER
 from loops.engine.steps.agent import Agent
 from loops.engine.values import as_text, same
 from loops.tools.base import Tool

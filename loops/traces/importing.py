@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 from django.db import transaction
 from django.utils import timezone
 
-from loops.engine.definitions import setting
+from loops.engine.definitions import store
 from loops.engine.definitions.applying import fields_of
 from loops.engine.models import Body, Definition, Entry, Limits, Purpose, Run, State, Version
 from loops.engine.values import as_result, as_text, plain, safe_text
@@ -61,7 +61,7 @@ def import_file(by: User, name: str, file: BinaryIO) -> Imported:
     if not transcripts:
         raise Refused("\n".join([*in_words(damage), "There is no transcript here, so nothing was imported."]))
     by_key = {f"import:{transcript.fingerprint()}": transcript for transcript in transcripts}
-    setting.current().learn_secrets()
+    store.learn_secrets()
     with transaction.atomic():
         take_turns("definitions")
         version = _version(by, name)

@@ -12,7 +12,7 @@ from loops.brain import compliance
 from loops.commands import sandbox
 from loops.delivery import servers
 from loops.delivery.models import Delivery
-from loops.engine import concurrency
+from loops.engine import queue
 from loops.engine.definitions import store
 from loops.engine.models import Pulse, Run, State
 from loops.engine.notices import SILENT_AFTER, retiring_models
@@ -139,7 +139,7 @@ def _queue(now: datetime) -> Check:
     if age > LONG_QUEUE:
         fix = "Start another worker, or give one more `--threads`."
         oldest = Run.objects.filter(state=State.QUEUED).order_by("wake_at").first()
-        if oldest and concurrency.holding_back(oldest):
+        if oldest and queue.holding_back(oldest):
             fix = f"The loop {oldest.loop} is at its limit of runs at once. Raise its `concurrency`."
         return Check("queue", "warning", sentence, fix, "/runs/")
     return Check("queue", "ok", sentence, link="/runs/")

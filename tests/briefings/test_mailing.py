@@ -6,10 +6,10 @@ from loops.briefings.models import NoteLink
 from loops.delivery import sending
 from loops.delivery.models import Delivery
 from loops.engine import worker
+from loops.engine.budget_status import budget_holding
 from loops.engine.definitions import store
 from loops.engine.definitions.applying import set_enabled
 from loops.engine.models import Definition, Run
-from loops.engine.standings import budget_holding
 from loops.prospecting import cards
 from loops.reader import answers, notes
 from rulings import notices

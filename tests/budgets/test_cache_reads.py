@@ -13,10 +13,10 @@ from ruamel.yaml import YAML
 from console.runs import schemas
 from loops.budgets.caps import Amount
 from loops.budgets.models import Spend
-from loops.engine import previews
+from loops.engine import ruling_previews
+from loops.engine.budget_status import budget_statuses, is_spent
 from loops.engine.definitions import store
 from loops.engine.models import Definition, Limits, Run
-from loops.engine.standings import is_spent, standings
 from rulings.law import rules
 from rulings.law.drafts import Draft
 from tests.standins.models import calls, says
@@ -40,7 +40,7 @@ def test_cache_reads_use_up_neither_a_token_budget_nor_a_runs_limit_and_still_co
         "succeeded",
         {"input": 3_000_100, "cached": 2_800_000, "output": 40_020},
     )
-    listed = schemas.Budget.of(standings(timezone.now())[0]).model_dump()
+    listed = schemas.Budget.of(budget_statuses(timezone.now())[0]).model_dump()
     assert (listed["spent_tokens"], listed["cached_tokens"], listed["spent_usd"]) == (240_120, 2_800_000, "0.98014")
 
 
@@ -56,7 +56,7 @@ def test_a_call_reserves_all_its_input_since_the_cache_may_miss(engine):
 def test_a_ruling_on_tokens_counts_cache_reads_only_if_it_says_so(engine, period, more, state):
     rule = {"kind": "spend_cap", "tokens": 500_000, "period": period, **more}
     two_calls(engine, name="earlier")
-    assert bool(previews.preview(Draft.model_validate({"text": "Cap.", "rule": rule})).hits) == bool(more)
+    assert bool(ruling_previews.preview(Draft.model_validate({"text": "Cap.", "rule": rule})).hits) == bool(more)
     engine.rule(rule=rule, loops=[two_calls(engine).loop.name])
     assert two_calls(engine).state == state
 
@@ -75,12 +75,12 @@ def test_an_upgrade_frees_a_console_that_cache_reads_halted_and_renews_only_an_u
     engine.model.script = [says("Hi.", usage=LONG_SESSION)]
     engine.run_steps(HELLO)
     Spend.objects.update(cached_tokens=0)
-    assert is_spent(standings(timezone.now())[0])
+    assert is_spent(budget_statuses(timezone.now())[0])
 
     UPGRADE.tell_cache_reads_apart(apps, EDITOR)
     UPGRADE.renew_default_budget(apps, EDITOR)
 
-    (standing,) = standings(timezone.now())
+    (standing,) = budget_statuses(timezone.now())
     assert (standing.budget.usd, standing.budget.tokens) == ((None, 400_000) if edited else (20, 500_000))
     assert standing.spent == Amount(980_000_000, 240_000, 2_800_000)
     assert store.get("budget", "default").current.number == 2

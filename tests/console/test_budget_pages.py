@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from console.charts import OTHERS, round_top, stacked_bars
-from loops.budgets import history
+from loops.budgets import ledger
 from loops.budgets.caps import Amount
 from loops.engine.definitions import store
 from loops.engine.statistics import spread
@@ -45,7 +45,7 @@ def test_percentiles_are_by_nearest_rank():
 def test_spend_falls_on_the_consoles_day_and_on_the_calling_loop(db):
     for lineage, hour in [("outer", 22), ("outer/inner", 23)]:
         spend(lineage, datetime(2026, 1, 9, hour, tzinfo=UTC), Amount(hour, 1))
-    past = history.last_days(3, datetime(2026, 1, 10, 12, tzinfo=UTC), ZoneInfo("Europe/Amsterdam"))
+    past = ledger.last_days(3, datetime(2026, 1, 10, 12, tzinfo=UTC), ZoneInfo("Europe/Amsterdam"))
     assert past.in_unit("usd") == {"outer": [0, 22, 23]}
 
 

@@ -11,9 +11,9 @@ from loops.brain.models import Ranking
 from loops.calibration import decisions
 from loops.calibration.models import Calibration, Week
 from loops.engine import pauses, runs, worker
+from loops.engine.budget_status import budget_statuses
 from loops.engine.definitions.applying import put
 from loops.engine.models import Pause, Run
-from loops.engine.standings import standings
 from loops.hunting import health
 from loops.providers.registry import IN_PROCESS_PROVIDERS
 from loops.reader import notes, waiting
@@ -41,7 +41,7 @@ def test_the_demo_fills_every_page_and_all_that_it_leaves_open_can_be_finished(t
     assert {pause.kind for pause in Pause.objects.open()} == {"approval", "question", "uncertain"}
     edited = Pause.objects.exclude(edited_args=None).get(run__cooperative=False)
     assert edited.run.output.endswith("Refunded $20.00 on order 1241.")
-    assert 0.8 < max(standing.tightest.share for standing in standings(now)) < 0.9
+    assert 0.8 < max(standing.tightest.share for standing in budget_statuses(now)) < 0.9
     assert {"pause", "halt", "budget", "slot"} <= {notice.topic for notice in notices.current()}
     assert {loop.name for loop, _ in overview.upcoming(5)} >= {"sweep", "stock-report"}
 

@@ -8,7 +8,7 @@ from console.demo.scenes import evals as scene
 from console.demo.script import answer
 from console.demo.stage import Stage
 from loops.engine import runs, worker
-from loops.engine.definitions import store, versions
+from loops.engine.definitions import applying, store
 from loops.engine.models import Definition, Purpose, Run
 from loops.evals import cases, running, trials
 from loops.evals.models import Evaluation, Trial
@@ -43,7 +43,7 @@ def run(engine):
 def with_eval(engine, run, candidate=BY_CODE):
     cases.save(engine.owner, run, "totals", "Plain", checks=[{"contains": "40"}])
     cases.save(engine.owner, run, "totals", "Unseen", held_out=True, checks=[{"called": "find_order"}])
-    versions.propose(engine.owner, run.loop, candidate)
+    applying.propose_version(engine.owner, run.loop, candidate)
 
 
 def finished_trial(engine, run, candidate=BY_CODE):
@@ -58,7 +58,7 @@ def in_use():
 
 
 def test_an_owner_goes_from_a_run_to_an_adopted_trial_and_back(page, engine, run):
-    versions.propose(engine.owner, run.loop, BY_CODE)
+    applying.propose_version(engine.owner, run.loop, BY_CODE)
     sign_in(page, engine.owner)
     page.goto(run.get_absolute_url())
     page.get_by_role("link", name="Save as eval case").click()

@@ -17,7 +17,7 @@ from console.api.root import schema
 from loops.calibration.evidence import Figures
 from loops.calibration.models import Calibration
 from loops.delivery.sending import Letter, send
-from loops.engine.definitions import versions
+from loops.engine.definitions import applying
 from loops.evals import cases, trials
 from loops.goals import editing
 from loops.packs import starters
@@ -56,7 +56,9 @@ def sample_world(engine, viewer):
     ways_in = [links.invite(engine.owner, "guest", "viewer"), links.reset_link(engine.owner, viewer), links.demo_link()]
     proposal = filing.file(filing.Case("Hush", "It is loud.", [failed.subject], None), "test")
     cases.save(engine.owner, failed, "default", "It fails")
-    versions.propose(engine.owner, failed.loop, "{kind: loop, name: broken, steps: [{id: say, transform: Hello.}]}")
+    applying.propose_version(
+        engine.owner, failed.loop, "{kind: loop, name: broken, steps: [{id: say, transform: Hello.}]}"
+    )
     trial = trials.start(engine.owner, "default", 1, 2)
     trial_pks = [trial.pk, trial.baseline_id]
     change = Calibration.objects.create(

@@ -11,8 +11,8 @@ from console.graph import drawing
 from console.graph.layout import lay_out
 from loops.engine import runs
 from loops.engine.definitions.loop import LoopSpec
-from loops.engine.nodes import node_of
-from loops.engine.scripts import Script
+from loops.engine.rehearsals import Script
+from loops.engine.statistics import node_of
 from loops.engine.steps.base import every_step
 from tests.console.browser import sign_in
 from tests.console.operating import client_of, echo_step, failed_run

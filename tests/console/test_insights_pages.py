@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from loops.engine import runs
 from loops.engine.models import Run, Version
-from loops.engine.scripts import Script
+from loops.engine.rehearsals import Script
 from tests.console.operating import client_of, words
 from tests.standins.models import calls, says
 from tests.traces.transcripts import lines, take, transcript

@@ -1,6 +1,6 @@
 import pytest
 
-from loops.engine import bulk, pauses, resuming, runs
+from loops.engine import pauses, resuming, runs
 from loops.engine.definitions import store
 from loops.engine.definitions.applying import put
 from loops.engine.models import Pause, Run
@@ -65,8 +65,8 @@ def test_a_code_change_a_question_and_an_uncertain_call_are_never_approved_among
     rows.filter(pk=question.pk).update(kind="question")
     rows.filter(pk=uncertain.pk).update(kind="uncertain")
     digests = {pause.pk: pause.digest for pause in seen}
-    assert list(bulk.approve(operator, digests).left) == list(digests)
-    assert bulk.deny(operator, digests).done == [change.pk, question.pk]
+    assert list(pauses.approve_many(operator, digests).left) == list(digests)
+    assert pauses.deny_many(operator, digests).done == [change.pk, question.pk]
 
 
 def test_the_api_decides_many_by_the_same_rules(engine, operator):

@@ -11,7 +11,7 @@ from console.logs import Redacting
 from loops.engine import callbacks, runs
 from loops.engine.definitions import store
 from loops.engine.models import Callback, Definition, Run
-from loops.engine.scripts import Script
+from loops.engine.rehearsals import Script
 from loops.schedules.webhooks import LARGEST_BODY
 from tests.console.operating import client_of, failed_run, words
 from tests.console.test_graphs import plain

@@ -6,8 +6,8 @@ import pytest
 from django.utils import timezone
 
 from loops.engine import leases, runs, transitions, worker
+from loops.engine.budget_status import budget_statuses
 from loops.engine.models import Pause, Run
-from loops.engine.standings import standings
 from rulings import notices
 from rulings.documents import Invalid
 from rulings.errors import Refused
@@ -37,7 +37,7 @@ def test_a_child_gives_its_output_and_its_spend_counts_for_every_caller_and_thei
     engine.apply("{kind: budget, name: outers, usd: 1, loops: [outer]}")
     assert engine.run("outer").output == 2
     assert [(run.cost, run.model_calls) for run in Run.objects.all()] == [(140_000, 1)] * 3
-    assert standings(timezone.now())[0].spent.usd == 140_000
+    assert budget_statuses(timezone.now())[0].spent.usd == 140_000
 
 
 @pytest.mark.parametrize(("limit", "reason"), [({"model_calls": 1}, "step_cap"), ({"usd": 0.0014}, "cost_cap")])

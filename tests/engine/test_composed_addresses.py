@@ -8,7 +8,7 @@ import pytest
 from loops.engine import pauses, runs
 from loops.engine.definitions import store
 from loops.engine.models import Entry
-from loops.engine.scripts import Script
+from loops.engine.rehearsals import Script
 from loops.packs import installing
 from loops.tools import addresses, web
 from tests.console.operating import client_of, words

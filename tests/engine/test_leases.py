@@ -7,7 +7,7 @@ from console.processes.lifetime import Chore
 from loops.budgets.caps import Amount
 from loops.engine import leases, queue, runs, worker
 from loops.engine.calls import Quote
-from loops.engine.exits import LeaseLost
+from loops.engine.exceptions import LeaseLost
 from loops.engine.journal import Journal
 from loops.engine.models import Entry
 from tests.standins.models import says

@@ -6,8 +6,8 @@ from django.db import connection
 from django.utils import timezone
 
 from loops.engine import admission, runs
+from loops.engine.budget_status import budget_holding, budget_statuses
 from loops.engine.model_calls import most_input_tokens
-from loops.engine.standings import budget_holding, standings
 from loops.providers.messages import Prompt, Reply, Request, Usage
 from rulings import notices
 from rulings.errors import Refused
@@ -113,7 +113,7 @@ def test_a_spent_budget_halts_only_runs_that_need_a_model_until_it_is_raised(eng
     never_done(engine, usage=(2000, 50))
     run = engine.run_agent("echo")
     assert (run.reason, run.cause) == ("budget", "budget:daily")
-    assert standings(timezone.now())[0].spent.tokens == run.tokens <= 5000
+    assert budget_statuses(timezone.now())[0].spent.tokens == run.tokens <= 5000
     assert budget_holding(run.loop, timezone.now()).budget.name == "daily"
     free = engine.run_steps({"id": "a", "tool": {"name": "echo"}}, name="free")
     assert (free.state, budget_holding(free.loop, timezone.now())) == ("succeeded", None)
@@ -129,7 +129,7 @@ def test_a_budget_counts_only_its_own_loops_and_what_they_spent_before_it_was_ma
     engine.run_agent(name="one")
     engine.run_agent(name="other")
     engine.apply("{kind: budget, name: mine, usd: 0.00015, loops: [one]}")
-    assert standings(timezone.now())[0].spent.usd == ONE_CALL
+    assert budget_statuses(timezone.now())[0].spent.usd == ONE_CALL
     assert "The budget mine is 93% spent" in [notice.sentence for notice in notices.current()]
     assert (engine.run("one").reason, engine.run("other").state) == ("budget", "succeeded")
     assert "The budget mine is spent" in [notice.sentence for notice in notices.current()]
@@ -146,7 +146,7 @@ def test_a_call_is_charged_to_the_day_it_was_reserved_in(engine, time_machine):
 
     engine.model.respond = after_midnight
     engine.run_agent()
-    (yesterday,), (today,) = standings(before_midnight), standings(timezone.now())
+    (yesterday,), (today,) = budget_statuses(before_midnight), budget_statuses(timezone.now())
     assert (yesterday.spent.usd, yesterday.reserved.usd, today.spent.usd) == (ONE_CALL, 0, 0)
 
 

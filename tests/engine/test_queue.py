@@ -9,11 +9,11 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from loops.engine import leases, pauses, queue, resuming, rows, runs, worker
+from loops.engine import leases, pauses, queue, resuming, runs, worker
 from loops.engine.definitions import store
 from loops.engine.models import Run
-from loops.engine.scripts import Script
-from loops.engine.turns import Turns
+from loops.engine.queue import FairOrder
+from loops.engine.rehearsals import Script
 from loops.watchers import checks
 from rulings.documents import Invalid
 from tests.processes import wait_until
@@ -41,8 +41,8 @@ def queued(engine, loop, many=1):
 
 
 def next_turns(many):
-    turns = Turns()
-    return [worker.take_turn(turns) for _ in range(many)]
+    turns = FairOrder()
+    return [worker.work_next_run(turns) for _ in range(many)]
 
 
 def test_loops_take_turns_and_each_loops_oldest_run_goes_first(engine):
@@ -129,7 +129,7 @@ def test_picking_the_next_run_costs_no_more_in_a_long_queue(engine):
     define(engine, "bulk")
 
     def pick():
-        assert [bool(leases.claim_from(line)) for line in rows.lines()] == [True, False]
+        assert [bool(leases.claim_from(line)) for line in queue.lines()] == [True, False]
 
     leases.claim(queued(engine, "held", 5)[0]), queued(engine, "bulk", 5)
     short = rows_read_by(pick)
@@ -153,7 +153,7 @@ def test_the_limit_holds_however_many_workers_race(engine):
     ids, together = queued(engine, "pair", 8), threading.Barrier(8)
 
     def race(pk):
-        [line] = rows.lines()
+        [line] = queue.lines()
         together.wait()
         try:
             return leases.claim(pk) if pk % 2 else leases.claim_from(line)

@@ -5,9 +5,9 @@ from pydantic import TypeAdapter
 
 from loops.engine import runs
 from loops.engine.checks import Checks, Subject
-from loops.engine.definitions import store, versions
+from loops.engine.definitions import applying, store
 from loops.engine.models import Pause
-from loops.engine.scripts import Script
+from loops.engine.rehearsals import Script
 from rulings import notices
 from rulings.errors import Refused
 from rulings.law.models import Citation
@@ -105,11 +105,11 @@ def test_a_candidate_is_used_by_no_real_run_until_it_is_adopted_and_can_be_rolle
     text = "{kind: loop, name: say, steps: [{id: a, transform: %s}]}"
     engine.apply(text % "old")
     loop = store.get("loop", "say")
-    candidate = versions.propose(engine.owner, loop, text % "new")
-    assert (versions.propose(engine.owner, loop, text % "new"), engine.run("say").output) == (candidate, "old")
-    versions.adopt(engine.owner, candidate, seen=1)
+    candidate = applying.propose_version(engine.owner, loop, text % "new")
+    assert (applying.propose_version(engine.owner, loop, text % "new"), engine.run("say").output) == (candidate, "old")
+    applying.adopt_version(engine.owner, candidate, seen=1)
     assert engine.run("say").output == "new"
     with pytest.raises(Refused, match="meanwhile"):
-        versions.adopt(engine.owner, versions.get(loop, 1), seen=1)
-    versions.adopt(engine.owner, versions.get(loop, 1), seen=2)
+        applying.adopt_version(engine.owner, applying.get_version(loop, 1), seen=1)
+    applying.adopt_version(engine.owner, applying.get_version(loop, 1), seen=2)
     assert engine.run("say").output == "old"

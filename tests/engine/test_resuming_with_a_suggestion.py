@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from console.cli import run_text
 from loops.budgets.caps import Amount
-from loops.engine import raising_limits, resuming
+from loops.engine import halts, resuming
+from loops.engine.budget_status import budget_statuses
 from loops.engine.limits import out_of_calls, run_caps, short_of_money
 from loops.engine.models import Limits, Run
-from loops.engine.standings import standings
 from tests.standins.models import says
 
 AMOUNTS = st.integers(0, 11).flatmap(lambda digits: st.integers(0, 10**digits))
@@ -47,7 +47,7 @@ def test_the_suggested_limits_always_let_the_next_call_start(limits, cost, token
 
     if halt := halt_of(family := family_with({})):
         name = {"step_cap": "model_calls", "cost_cap": "usd", "token_cap": "tokens"}[halt.reason]
-        raises = raising_limits._enough(family, halt.cause, name)
+        raises = halts._enough(family, halt.cause, name)
         Limits.model_validate(raises)
         assert halt_of(resumed := family_with(raises)) is None
         assert all(run.worked() < run.limits.minutes * 60 for run in resumed)
@@ -116,7 +116,7 @@ def test_the_cap_suggested_for_a_budget_resumes_the_run_that_it_halted(engine, c
     )  # More than a run uses, less than it reserves.
     assert resuming.plan([run], {}).reasons == [("The budget small has too little left.", 1)]
 
-    _, most_tokens = (cap.limit for cap in resuming.caps_to_resume(standings(timezone.now())[0], [run]))
+    _, most_tokens = (cap.limit for cap in resuming.caps_to_resume(budget_statuses(timezone.now())[0], [run]))
     engine.apply(f"{{kind: budget, name: small, usd: {Decimal(dollars[1:])}, tokens: {most_tokens}}}")
     assert resuming.resume(engine.owner, {run.pk: 0}, {}).done == [run.pk]
     assert engine.settle(run).state == "succeeded"

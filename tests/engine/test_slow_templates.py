@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from loops.engine import heartbeat, runs
+from loops.engine import leases, runs
 from loops.engine.models import Entry, Run
 from rulings import expressions
 
@@ -20,7 +20,7 @@ def during_the_first(monkeypatch):
         def render(template, names, original=expressions.render):
             if template == "first":
                 happening()
-                heartbeat._beat(list(heartbeat._held))
+                leases._beat(list(leases._held))
             return original(template, names)
 
         monkeypatch.setattr(expressions, "render", render)

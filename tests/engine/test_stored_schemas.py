@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from loops.engine.definitions import kinds
+from loops.engine.definitions import store
 from loops.tools.schemas import conform
 from rulings.errors import Refused
 
@@ -12,7 +12,7 @@ LOOP = {"name": "codes", "input": {"pattern": "^a{30000}$"}, "steps": [{"id": "o
 def test_a_pattern_that_apply_refuses_does_not_keep_a_stored_loop_from_loading(engine):
     with pytest.raises(Refused, match="not a usable pattern"):
         engine.apply(json.dumps({"kind": "loop", **LOOP}))
-    assert kinds.parse("loop", LOOP).input == LOOP["input"]
+    assert store.parse("loop", LOOP).input == LOOP["input"]
 
 
 def test_a_value_that_meets_such_a_pattern_is_refused_with_the_pattern_named():

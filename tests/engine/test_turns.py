@@ -7,7 +7,7 @@ from itertools import count
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loops.engine.turns import MOST_AHEAD, Line, Turns, spare_threads
+from loops.engine.queue import MOST_AHEAD, FairOrder, Line, spare_threads
 
 LOOPS = "abcd"
 arrivals = st.tuples(st.sampled_from(LOOPS), st.booleans(), st.integers(1, 30))
@@ -17,7 +17,7 @@ class Worker:
     """A queue of (id, loop, released), and a worker's threads, which end their runs when told to."""
 
     def __init__(self, threads=1, held=()):
-        self.turns, self.held, self.ids = Turns(threads), held, count(1)
+        self.turns, self.held, self.ids = FairOrder(threads), held, count(1)
         self.queued, self.working = [], []
 
     def arrive(self, loop, released, many):

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loops.engine import worker
-from loops.engine.definitions import store, versions
+from loops.engine.definitions import applying, store
 from loops.engine.models import Run
 from loops.evals import trials
 from loops.evals.models import Result, Trial
@@ -72,7 +72,7 @@ def test_what_is_adopted_passes_as_often_and_would_be_adopted_under_a_laxer_rule
 
 def start(engine, output):
     engine.apply("{kind: loop, name: say, steps: [{id: a, generate: {prompt: Go.}}]}")
-    versions.propose(engine.owner, store.get("loop", "say"), GRAPH % output)
+    applying.propose_version(engine.owner, store.get("loop", "say"), GRAPH % output)
     define(engine, {"checks": {"equals": "hello"}}, loop="say", repeats=2)
     engine.model.respond = lambda body: says("hello")
     return trials.start(engine.owner, "e", None, 2)

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.utils import timezone
 
-from loops.engine.law import Forbidden
+from loops.engine.case_law import Forbidden
 from loops.github import allowances, ci, client
 from loops.github.client import GitHub, GitHubError, RateLimited
 from loops.github.models import Allowance

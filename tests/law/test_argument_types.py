@@ -22,7 +22,7 @@ from pydantic import BaseModel, HttpUrl
 from console.ruling_forms.conditions import Condition, condition_in
 from console.ruling_forms.suggestions import from_pause
 from loops.engine.models import Pause
-from loops.engine.previews import _properties, preview
+from loops.engine.ruling_previews import _properties, preview
 from loops.outside import calls, lifetime
 from loops.outside.messages import Opening, ToolRequest
 from loops.providers.portal import portal

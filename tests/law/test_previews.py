@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from loops.engine.previews import preview
+from loops.engine.ruling_previews import preview
 from rulings.law.drafts import Draft
 from rulings.law.models import Citation, Ruling
 from tests.standins.models import says
@@ -74,6 +74,6 @@ def test_a_condition_that_could_never_hold_is_warned_of(engine, when, warning):
 
 
 def test_a_preview_that_runs_out_of_time_says_how_far_it_got(history, monkeypatch):
-    monkeypatch.setattr("loops.engine.previews.SECONDS", 0)
+    monkeypatch.setattr("loops.engine.ruling_previews.SECONDS", 0)
     shown = previewed({"kind": "forbid_tool", "tool": "echo", "when": "args.value > 100"})
     assert shown.warnings == ["It is slow to judge, so only the first 0 of 4 calls were tried."]

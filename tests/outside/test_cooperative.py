@@ -12,8 +12,8 @@ from django.utils import timezone
 import loopcourt_client
 from loopcourt_client import Court, CourtError, Halted
 from loops.engine import pauses, runs, worker
+from loops.engine.budget_status import budget_statuses
 from loops.engine.models import Pause, Run
-from loops.engine.standings import standings
 from loops.outside import calls, lifetime
 from loops.outside.messages import Closing, ModelRequest, Opening, Report, ToolRequest, Used
 from rulings.errors import NotAllowed, Refused
@@ -119,7 +119,7 @@ def test_a_silent_run_halts_with_its_reservation_charged(engine, run, operator):
             assert runs.get(run.pk).state == state
     run = runs.get(run.pk)
     assert (run.reason, run.cost, run.reserved_usd, run.reclaims) == ("silent", RESERVATION, 0, 0)
-    assert {(each.spent.usd, each.reserved.usd) for each in standings(run.created_at)} == {(RESERVATION, 0)}
+    assert {(each.spent.usd, each.reserved.usd) for each in budget_statuses(run.created_at)} == {(RESERVATION, 0)}
     assert not Pause.objects.open().exists()
     calls.report(operator, run, "2", Report(result="Sent."))
     sent = run.entries.get(name="send")

@@ -6,7 +6,7 @@ import pytest
 from django.db import OperationalError
 
 from loops.engine import runs
-from loops.engine.definitions import applying, store, versions
+from loops.engine.definitions import applying, store
 from loops.engine.definitions.loop import LoopSpec
 from loops.packs import installing, starters, updating
 from loops.packs.updating import update_ready_made_loops
@@ -83,24 +83,24 @@ def test_a_disabled_loop_stays_disabled_and_a_removed_one_removed(engine, greet,
     applying.remove(engine.owner, "loop", "greet")
     release("greet", GREET.replace("one", "three"))
     assert not store.defined("loop").exists()
-    versions.adopt(engine.owner, versions.get(greet, 2), None)
+    applying.adopt_version(engine.owner, applying.get_version(greet, 2), None)
     update_ready_made_loops()
     assert "three" in current().source
 
 
 def test_going_back_to_an_earlier_releases_version_is_an_edit_and_a_candidate_is_not(engine, greet, release):
-    versions.propose(engine.owner, greet, MINE)
+    applying.propose_version(engine.owner, greet, MINE)
     release("greet", GREET.replace("one", "two"))
     assert current().number == 3
 
-    versions.adopt(engine.owner, versions.get(greet, 1), 3)
+    applying.adopt_version(engine.owner, applying.get_version(greet, 1), 3)
     release("greet", GREET.replace("one", "three"))
     assert current().number == 1
 
 
 def test_undoing_an_edit_by_going_back_makes_the_loop_follow_again(engine, greet, release):
     engine.apply(MINE)
-    versions.adopt(engine.owner, versions.get(greet, 1), 2)
+    applying.adopt_version(engine.owner, applying.get_version(greet, 1), 2)
     release("greet", GREET.replace("one", "two"))
     assert engine.run("greet").output == "two"
 

@@ -10,11 +10,11 @@ from django.utils import timezone
 
 from loops.brain import corrections
 from loops.engine import runs
+from loops.engine.budget_status import needs_a_model
 from loops.engine.definitions import applying, store
 from loops.engine.definitions.applying import apply_text
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Run
-from loops.engine.standings import needs_a_model
 from loops.prospecting import cards
 from loops.prospecting.models import Card
 from loops.reader import answers, notes

@@ -7,7 +7,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
-from loops.engine import bulk, pauses
+from loops.engine import pauses
 from loops.packs import installing
 from loops.repos.models import Candidate, Item
 from tests.console.operating import client_of, words
@@ -87,7 +87,7 @@ def test_a_loop_that_only_opens_a_pull_request_asks_first_and_shows_the_diff(
     assert "CI runs it with its secrets" in pause.why and not has_left()
     page = words(client_of(engine.owner).get(pause.get_absolute_url()))
     assert "calc.sh" in page and "Approve and push" in page and "Approve and merge" not in page
-    assert bulk.reviewed_alone([pause]) == {pause.pk: "It is a code change."}
+    assert pauses.reviewed_alone([pause]) == {pause.pk: "It is a code change."}
     Item.objects.update(title="Retitled after the freezing")
 
     run = engine.approve(run)

@@ -1,8 +1,8 @@
 from loops.commands import folders
-from loops.engine import nodes, runs
+from loops.engine import runs, statistics
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
-from loops.engine.scripts import Script
+from loops.engine.rehearsals import Script
 from loops.repos.models import Candidate
 from tests.repos.sample import FIX, an_item
 
@@ -44,7 +44,7 @@ def test_the_graph_shows_the_steps_taken_in_a_copy_and_a_rehearsal_touches_no_it
     script = Script.model_validate({"fixtures": [{"tool": "command", "result": "Done."}]})
     rehearsal = engine.settle(runs.rehearse(run.version, {}, script, started_by="test"))
 
-    assert nodes.tally(store.read(LoopSpec, run.version).steps, [run])["work/c0"].runs == {run.pk}
+    assert statistics.by_node(store.read(LoopSpec, run.version).steps, [run])["work/c0"].runs == {run.pk}
     item.refresh_from_db()
     assert (rehearsal.tool_calls, item.attempts, item.candidates.get().state) == (1, 1, "open")
 

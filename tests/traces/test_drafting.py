@@ -3,7 +3,7 @@
 import pytest
 
 from loops.engine import pauses
-from loops.engine.definitions import store, versions
+from loops.engine.definitions import applying, store
 from loops.traces import samples
 from loops.traces.drafting import Incomplete, draft
 from rulings.errors import NotAllowed, Refused
@@ -53,7 +53,7 @@ def adopt(engine, path):
     loop = samples.loop_named("desk")
     version = draft(engine.owner, loop, path)
     assert version.candidate and store.get("loop", "desk").current == loop.current
-    versions.adopt(engine.owner, version, loop.current.number)
+    applying.adopt_version(engine.owner, version, loop.current.number)
     (engine.home / "effects").unlink()
     return version
 
@@ -155,7 +155,7 @@ def test_an_imported_agent_is_drafted_once_its_tools_are_here(engine, operator):
         draft(operator, loop, ["look_up"])
     with pytest.raises(Refused, match="every call working"):
         draft(engine.owner, loop, ["pay"])
-    versions.adopt(engine.owner, draft(engine.owner, loop, ["look_up"]), None)
+    applying.adopt_version(engine.owner, draft(engine.owner, loop, ["look_up"]), None)
     engine.model.script = [says("It cost 20.")]
     assert engine.run("elsewhere", {"prompt": "D4"}).output == "It cost 20."
     assert engine.model.requests[-1]["messages"][0]["content"] == "Be {{ brief }}."
@@ -167,7 +167,7 @@ def test_a_second_call_of_a_tool_is_written_knowing_of_the_first(engine):
         return transcript(n, prompt=f"Find A{n} and B{n}.", args={"order": f"A{n}"}, more=more)
 
     loop = take(engine.owner, lines(*map(both, range(3)))).loop
-    versions.adopt(engine.owner, draft(engine.owner, loop, ["find_order"] * 2), None)
+    applying.adopt_version(engine.owner, draft(engine.owner, loop, ["find_order"] * 2), None)
     engine.model.script = [says('{"order": "A7"}'), says('{"order": "B7"}'), says("Both.")]
     assert engine.run("elsewhere", {"prompt": "Find A7 and B7."}).output == "Both."
     assert "find_order(order=A7) gave" in engine.model.requests[1]["messages"][-1]["content"]

@@ -10,9 +10,9 @@ from console.api.root import Body, routes
 from console.api.schemas import Page
 from console.runs import schemas
 from console.runs.filters import definitions_in_use
-from loops.engine.definitions import applying, store, versions
+from loops.engine.budget_status import budget_statuses
+from loops.engine.definitions import applying, store
 from loops.engine.models import Definition
-from loops.engine.standings import standings
 from rulings.people.models import Role, Scope
 
 admin_definitions = routes("definitions", "Definitions", Scope.ADMIN, Role.OWNER)
@@ -61,13 +61,13 @@ def list_loops(request: TokenRequest, window: Paging) -> Page[schemas.Loop]:
 
 @admin_definitions.post("/loops/{name}/versions")
 def write_a_candidate_version(request: TokenRequest, name: str, body: Source) -> schemas.CandidateVersion:
-    candidate = versions.propose(request.actor, _get("loop", name), body.yaml)
+    candidate = applying.propose_version(request.actor, _get("loop", name), body.yaml)
     return schemas.CandidateVersion(name=name, version=candidate.number)
 
 
 @admin_definitions.post("/loops/{name}/versions/{int:number}/adopt")
 def adopt_a_version(request: TokenRequest, name: str, number: int, body: Adoption) -> schemas.Loop:
-    versions.adopt(request.actor, versions.get(_get("loop", name), number), body.current)
+    applying.adopt_version(request.actor, applying.get_version(_get("loop", name), number), body.current)
     return schemas.Loop.of(_get("loop", name))
 
 
@@ -85,4 +85,4 @@ def disable_a_loop(request: TokenRequest, name: str) -> schemas.Loop:
 
 @admin_definitions.get("/budgets")
 def list_budgets(request: TokenRequest, window: Paging) -> Page[schemas.Budget]:
-    return page(request, window, standings(timezone.now()), schemas.Budget.of)
+    return page(request, window, budget_statuses(timezone.now()), schemas.Budget.of)

@@ -11,7 +11,7 @@ from console.api.root import Body, routes
 from console.api.schemas import Page
 from console.runs import schemas
 from console.runs.filters import RunFilter, open_pauses, with_related
-from loops.engine import bulk, pauses, runs
+from loops.engine import pauses, runs
 from loops.engine.models import Entry, Pause, Purpose, Run, State, StopSwitch
 from rulings.people.models import Scope
 
@@ -139,13 +139,13 @@ def list_open_pauses(request: TokenRequest, window: Paging) -> Page[schemas.Paus
 @decide_pauses.post("/pauses/approve")
 def approve_many(request: TokenRequest, body: Calls) -> schemas.DecidedPauses:
     """Gives the ids that are `done`, and why each other one was `left`."""
-    return schemas.DecidedPauses.of(bulk.approve(request.actor, body.digests))
+    return schemas.DecidedPauses.of(pauses.approve_many(request.actor, body.digests))
 
 
 @decide_pauses.post("/pauses/deny")
 def deny_many(request: TokenRequest, body: Denials) -> schemas.DecidedPauses:
     """Gives the ids that are `done`, and why each other one was `left`."""
-    return schemas.DecidedPauses.of(bulk.deny(request.actor, body.digests, body.why))
+    return schemas.DecidedPauses.of(pauses.deny_many(request.actor, body.digests, body.why))
 
 
 @decide_pauses.get("/pauses/{int:id}")

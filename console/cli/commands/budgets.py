@@ -3,7 +3,7 @@ from django.utils import timezone
 from console.cli.output import local_time, show, table
 from console.cli.root import loopcourt
 from console.runs.schemas import Budget
-from loops.engine.standings import standings
+from loops.engine.budget_status import budget_statuses
 
 
 @loopcourt.group("budgets")
@@ -14,6 +14,6 @@ def budgets_group() -> None:
 @budgets_group.command("list")
 def list_budgets() -> None:
     """List the budgets, and where each stands."""
-    found = standings(timezone.now())
+    found = budget_statuses(timezone.now())
     rows = [(one.budget.name, ", ".join(map(str, one.caps)), local_time(one.resets_at)) for one in found]
     show([Budget.of(one) for one in found], table(["Budget", "Spent", "Resets"], rows, "There are no budgets."))

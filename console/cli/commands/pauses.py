@@ -6,7 +6,7 @@ from console.cli.root import loopcourt
 from console.cli.run_text import describe_pause, show_run
 from console.runs import schemas
 from console.runs.filters import open_pauses
-from loops.engine import bulk, pauses, runs, values
+from loops.engine import pauses, runs, values
 from loops.engine.models import Pause
 from rulings.errors import Refused
 from rulings.text import is_row_id
@@ -77,7 +77,7 @@ def retry(pause_id: str, digest: str) -> None:
 @calls_argument
 def approve_many(calls: tuple[str, ...]) -> None:
     """Allow several calls, each named with its digest."""
-    _tell(bulk.approve(actor(), _seen(calls)), "Approved")
+    _tell(pauses.approve_many(actor(), _seen(calls)), "Approved")
 
 
 @pauses_group.command("deny-many")
@@ -85,7 +85,7 @@ def approve_many(calls: tuple[str, ...]) -> None:
 @click.option("--why", default="", help="Each model is told this.")
 def deny_many(calls: tuple[str, ...], why: str) -> None:
     """Refuse several calls, each named with its digest."""
-    _tell(bulk.deny(actor(), _seen(calls), why), "Denied")
+    _tell(pauses.deny_many(actor(), _seen(calls), why), "Denied")
 
 
 def _seen(calls: tuple[str, ...]) -> dict[int, str]:
@@ -95,7 +95,7 @@ def _seen(calls: tuple[str, ...]) -> dict[int, str]:
     return {int(pk): digest for pk, _, digest in pairs}
 
 
-def _tell(tally: bulk.Tally, did: str) -> None:
+def _tell(tally: pauses.BulkResult, did: str) -> None:
     done = f"{did}: {', '.join(map(str, tally.done)) or 'none'}."
     show(schemas.DecidedPauses.of(tally), done)
     if tally.left:

@@ -14,7 +14,7 @@ from console.cli.people import actor, named_person
 from console.cli.root import WithSharedOptions, loopcourt
 from console.law import schemas
 from console.processes import startup
-from loops.engine.previews import Preview, preview
+from loops.engine.ruling_previews import Preview, preview
 from loops.engine.values import shorten
 from rulings import formats
 from rulings.documents import Document, Invalid, documents, read_file

@@ -5,8 +5,8 @@ from decimal import Decimal
 from console.demo.script import plays, say
 from console.demo.shop import PRICES
 from console.demo.stage import Stage
+from loops.engine.budget_status import budget_statuses
 from loops.engine.definitions.applying import put
-from loops.engine.standings import standings
 from loops.providers.messages import Reply, ToolResult
 from rulings.formats import NANO
 
@@ -47,7 +47,7 @@ def _write(product: str, results: list[ToolResult]) -> Reply:
 
 def plan(stage: Stage) -> None:
     def tighten() -> None:
-        spent = next(standing.spent for standing in standings(stage.end) if standing.budget.name == "catalogue")
+        spent = next(standing.spent for standing in budget_statuses(stage.end) if standing.budget.name == "catalogue")
         put(stage.owner, "budget", "catalogue", {"usd": float(round(spent.usd / SHARE_SPENT / NANO, 3))})
 
     stage.apply(DEFINITIONS)

@@ -9,9 +9,9 @@ from django.dispatch import Signal
 from django.utils import timezone
 from pydantic import ValidationError
 
-from loops.engine.definitions import built_in_tools, store
-from loops.engine.definitions.kinds import KINDS
+from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
+from loops.engine.definitions.store import KINDS
 from loops.engine.models import Definition, Version
 from loops.engine.steps.base import every_step
 from loops.tools.catalog import Catalog
@@ -43,7 +43,7 @@ class Applied:
 def apply(by: User, batch: Sequence[Document], *, ready_made: bool = False) -> list[Applied]:
     """In `ready_made` loops, which come with Loopcourt, every tool is the built-in one."""
     require(by, Role.OWNER, "change definitions")
-    built_in = _every_tool if ready_made else built_in_tools.inherited_by
+    built_in = _every_tool if ready_made else store.inherited_tools
     validate(batch, built_in)  # This may wait for the owner's tool files, so it stays outside the transaction.
     with transaction.atomic():
         take_turns("definitions")
@@ -51,7 +51,7 @@ def apply(by: User, batch: Sequence[Document], *, ready_made: bool = False) -> l
 
 
 def _every_tool(document: Document) -> list[str]:
-    return built_in_tools.named_in(document.data)
+    return store.tools_named_in(document.data)
 
 
 def apply_text(by: User, text: str, file: str = "YAML") -> list[Applied]:
@@ -90,7 +90,7 @@ def _save_from_editor(
         taken = set(Definition.objects.exclude(current=None).values_list("kind", "name")) - {edited}
         if problems := [_name_is_taken(document) for document in batch if _identity(document) in taken]:
             raise Invalid(problems)
-        return [_store(by, document, built_in_tools.inherited_by(document)) for document in batch]
+        return [_store(by, document, store.inherited_tools(document)) for document in batch]
 
 
 def _name_is_taken(document: Document) -> Problem:
@@ -155,7 +155,7 @@ def set_enabled(by: User, loop: Definition, enabled: bool) -> None:
     announce_change(by, loop, f"{'enabled' if enabled else 'disabled'} the loop {loop}")
 
 
-def validate(batch: Sequence[Document], built_in: BuiltIn = built_in_tools.inherited_by) -> None:
+def validate(batch: Sequence[Document], built_in: BuiltIn = store.inherited_tools) -> None:
     if problems := _problems(batch, built_in):
         raise Invalid(problems)
 
@@ -168,7 +168,7 @@ def fields_of(document: Document) -> dict[str, Any]:
     return {name: value for name, value in document.data.items() if name != "kind"}
 
 
-def _problems(batch: Sequence[Document], built_in: BuiltIn = built_in_tools.inherited_by) -> list[Problem]:
+def _problems(batch: Sequence[Document], built_in: BuiltIn = store.inherited_tools) -> list[Problem]:
     names = {kind: set(store.defined(kind).values_list("name", flat=True)) for kind in KINDS}
     for kind, name in map(_identity, batch):
         names.get(kind, set()).add(name)
@@ -248,3 +248,49 @@ def _store(by: User, document: Document, built_in: list[str], ready_made: bool =
 def announce_change(by: User, definition: Definition, did: str) -> None:
     log(by, did, definition.subject)
     definition_changed.send(Definition, definition=definition)
+
+
+def get_version(loop: Definition, number: int) -> Version:
+    if 0 < number < 2**31 and (version := loop.versions.filter(number=number).first()):
+        return version
+    raise Refused(f"'{loop}' has no version {number}.", f"Its latest is {loop.versions.count()}.")
+
+
+def propose_version(by: User, loop: Definition, text: str) -> Version:
+    """Store a candidate. It is valid and can be rehearsed, and no real run uses it until it is adopted."""
+    require(by, Role.OWNER, "write a candidate version")
+    document, *others = batch = documents(loop.name, text)
+    if others or (str(document.data.get("kind")).lower(), document.data.get("name")) != (loop.kind, loop.name):
+        raise Invalid([document.problem(("name",), f"A candidate is one document, with 'name: {loop.name}'.")])
+    validate(batch)
+    with transaction.atomic():
+        take_turns("definitions")
+        if twin := next((old for old in loop.versions.filter(candidate=True) if old.data == fields_of(document)), None):
+            return twin
+        version = loop.versions.create(
+            number=loop.versions.count() + 1,
+            source=document.source,
+            data=fields_of(document),
+            built_in_tools=store.inherited_tools(document),
+            author=by.username,
+            candidate=True,
+        )
+        log(by, f"wrote version {version.number} of the loop {loop} as a candidate", loop.subject)
+    return version
+
+
+@transaction.atomic
+def adopt_version(by: User, version: Version, seen: int | None) -> None:
+    """Make a candidate or an earlier version current. `seen` is the number that was current when the owner chose."""
+    require(by, Role.OWNER, "adopt a version")
+    take_turns("definitions")
+    loop = Definition.objects.select_related("current").get(pk=version.definition_id)
+    if (current := loop.current.number if loop.current else None) != seen:
+        raise Refused(f"Version {current} of '{loop}' has become current meanwhile.", "Look at it, then choose again.")
+    # What it refers to may be gone by now.
+    validate(documents(loop.name, version.source), lambda document: version.built_in_tools)
+    did = "adopted" if version.candidate else "went back to"
+    Version.objects.filter(pk=version.pk).update(candidate=False)
+    loop.current = version
+    loop.save(update_fields=["current"])
+    announce_change(by, loop, f"{did} version {version.number} of the loop {loop}")

@@ -1,19 +1,52 @@
-"""Reading stored definitions."""
+"""The kinds of definition, and reading the stored ones."""
 
-from typing import TypeVar, cast
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from typing import Any, TypeVar, cast
+from zoneinfo import ZoneInfo
 
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import QuerySet
+from pydantic import create_model
 
-from loops.engine.definitions import kinds
+from loops.budgets.ledger import Headroom
+from loops.budgets.spec import BudgetSpec
 from loops.engine.models import Definition, Version
 from loops.providers.spec import ModelSpec
 from loops.tools.catalog import Catalog
 from loops.tools.mcp import McpSpec
+from rulings.documents import Document
 from rulings.errors import Refused, suggest
+from rulings.extensions import Registry
 from rulings.specs import NamedSpec
 from rulings.workspace import secrets
+from rulings.workspace.models import zone
 
+KINDS: Registry[type[NamedSpec]] = Registry("definition kind")
+"""The spec of each `kind` that a YAML document can have."""
 S = TypeVar("S", bound=NamedSpec)
+
+
+def add_fields(kind: str, **fields: Any) -> None:
+    """Add fields, each as `(type, default)`. This is how a loop gets a `schedule` that the engine knows nothing of."""
+    base = KINDS[kind]
+    KINDS[kind] = create_model(base.__name__, __base__=base, __doc__=base.__doc__, **fields)
+
+
+def kind_of(spec: type[NamedSpec]) -> str:
+    return next(kind for kind, registered in KINDS.items() if issubclass(registered, spec))
+
+
+def parse(kind: str, data: dict[str, Any]) -> NamedSpec:
+    """A stored definition as its spec. What it refers to was checked when it was applied."""
+    return _parse(KINDS[kind], json.dumps(data))
+
+
+@lru_cache(maxsize=1024)
+def _parse(spec: type[NamedSpec], data: str) -> NamedSpec:
+    return spec.model_validate(json.loads(data))
 
 
 def defined(kind: str) -> QuerySet[Definition]:
@@ -28,15 +61,15 @@ def get(kind: str, name: str) -> Definition:
 
 def read(spec: type[S], version: Version | None) -> S:
     assert version, "The definition was removed."
-    return cast(S, kinds.parse(kinds.kind_of(spec), version.data))
+    return cast(S, parse(kind_of(spec), version.data))
 
 
 def named(spec: type[S], name: str) -> S:
-    return read(spec, get(kinds.kind_of(spec), name).current)
+    return read(spec, get(kind_of(spec), name).current)
 
 
 def all_of(spec: type[S]) -> list[S]:
-    return [read(spec, definition.current) for definition in defined(kinds.kind_of(spec))]
+    return [read(spec, definition.current) for definition in defined(kind_of(spec))]
 
 
 def catalog(version: Version | None = None) -> Catalog:
@@ -44,7 +77,87 @@ def catalog(version: Version | None = None) -> Catalog:
     return Catalog(all_of(McpSpec), version.built_in_tools if version else ())
 
 
+@dataclass(frozen=True)
+class CachedDefinitions:
+    stamp: str
+    models: dict[str, ModelSpec]
+    budgets: list[BudgetSpec]
+    servers: list[McpSpec]
+    zone: ZoneInfo
+    allowances: dict[str, Headroom] = field(default_factory=dict)
+    """By lineage: how much the budgets left when admission last added them up."""
+
+
+_last_read: CachedDefinitions | None = None
+
+
+@cache
+def fingerprint_sql(vendor: str) -> str:
+    """Their very text, the console's zone, and each secret's seal. Whoever changes one need tell nobody."""
+    joined = "string_agg" if vendor == "postgresql" else "group_concat"
+    return f"""(
+        SELECT coalesce({joined}((SELECT data FROM engine_version WHERE id = current_id), kind), '')
+            || coalesce((SELECT time_zone FROM workspace_workspace), '')
+            || coalesce((SELECT {joined}(substr(sealed, length(sealed) - 23), '') FROM workspace_secret), '')
+        FROM engine_definition WHERE kind IN ('model', 'budget', 'mcp'))"""
+
+
+def cached() -> CachedDefinitions:
+    global _last_read
+    stamp, found = _read_fingerprint(), _last_read
+    if found is None or found.stamp != stamp:
+        models = {model.name: model for model in all_of(ModelSpec)}
+        secrets.learn()
+        found = _last_read = CachedDefinitions(stamp, models, all_of(BudgetSpec), all_of(McpSpec), zone())
+    return found
+
+
+def last_cached() -> CachedDefinitions:
+    """Return the definitions as this process last read them, with no query to ask whether they still hold."""
+    return _last_read or cached()
+
+
 def learn_secrets() -> None:
-    """Call this before storing anything from outside, so that every key a definition names is redacted from it."""
-    specs: list[ModelSpec | McpSpec] = [*all_of(ModelSpec), *all_of(McpSpec)]
-    secrets.learn(name for spec in specs for name in spec.secret_names)
+    """Have every key that a definition names redacted. Call this before storing anything from outside."""
+    known = cached()
+    specs: list[ModelSpec | McpSpec] = [*known.models.values(), *known.servers]
+    secrets.learn_variables(name for spec in specs for name in spec.secret_names)
+
+
+def _read_fingerprint() -> str:
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    sql = f"SELECT {fingerprint_sql(database.vendor)}"
+    if database.vendor == "postgresql":
+        return database.fetch_prepared(sql, [])[0]
+    with database.cursor() as cursor:
+        return cursor.execute(sql).fetchone()[0]
+
+
+def tools_named_in(fields: dict[str, Any]) -> list[str]:
+    """Every tool that a step or a check names."""
+    return sorted({name for name in _tool_names(fields) if isinstance(name, str)})
+
+
+def inherited_tools(document: Document) -> list[str]:
+    """From the loop that the document is a new version of, or that it is about, as an eval is."""
+    is_loop = str(document.data.get("kind")).lower() == "loop"
+    name = document.data.get("name" if is_loop else "loop")
+    if not (isinstance(name, str) and (named := tools_named_in(document.data))):
+        return []
+    loop = Definition.objects.filter(kind="loop", name=name).select_related("current").first()
+    before = loop and (loop.current or loop.versions.filter(candidate=False).first())
+    return [tool for tool in named if tool in before.built_in_tools] if before else []
+
+
+def _tool_names(value: Any) -> Iterator[Any]:
+    if isinstance(value, list):
+        for part in value:
+            yield from _tool_names(part)
+    elif isinstance(value, dict):
+        for key, part in value.items():
+            match key, part:
+                case ("tool", {"name": name}) | ("tool" | "called" | "not_called", str(name)):
+                    yield name
+                case "tools", list():
+                    yield from part
+            yield from _tool_names(part)

@@ -1,7 +1,6 @@
 from loops.engine.models.definitions import Definition, Limits, Version
-from loops.engine.models.journal import Body, Entry, Pause
-from loops.engine.models.runs import Purpose, Reason, Run, State, WaitsFor
-from loops.engine.models.surroundings import Callback, Event, Pulse, StopSwitch
+from loops.engine.models.journal import Body, Callback, Entry, Event, Pause
+from loops.engine.models.runs import Pulse, Purpose, Reason, Run, State, StopSwitch, WaitsFor
 
 __all__ = [
     "Body",

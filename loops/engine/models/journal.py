@@ -194,3 +194,33 @@ class Pause(models.Model):
     @property
     def final_args(self) -> dict[str, Any]:
         return self.args if self.edited_args is None else self.edited_args
+
+
+class Event(models.Model):
+    """A turn in a run's life that its journal does not show: it halted, was resumed, lost its worker."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="events")
+    at = models.DateTimeField(default=timezone.now)
+    kind = models.CharField(max_length=16)
+    detail = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.detail}"
+
+
+class Callback(models.Model):
+    """What was posted to a run, for one of its `wait` steps."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="callbacks")
+    name = models.CharField(max_length=100)
+    body = JSONText(null=True, blank=True)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_callback_per_name", fields=["run", "name"])]
+
+    def __str__(self) -> str:
+        return self.name

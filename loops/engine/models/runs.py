@@ -158,7 +158,7 @@ class Run(models.Model):
             models.Index(
                 name="run_by_line",
                 fields=["lineage", "purpose", "released", "id"],
-                condition=Q(Exact(Lower("state"), "queued")),  # `rows.QUEUED` says why it is spelt so.
+                condition=Q(Exact(Lower("state"), "queued")),  # `queue.QUEUED` says why it is spelt so.
             ),
             models.Index(name="run_by_loop", fields=["loop", "-id", "state", "purpose", "version"]),
             # A column that changes at every turn must be in no index, or each turn would write to them all.
@@ -281,3 +281,27 @@ class Run(models.Model):
         if self.claimed_at is None:
             return self.worked_seconds
         return self.worked_seconds + max(0, ((now or timezone.now()) - self.claimed_at).total_seconds())
+
+
+class StopSwitch(models.Model):
+    """While this one row exists, everything is stopped."""
+
+    by = models.CharField(max_length=150)
+    why = models.TextField(blank=True)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.CheckConstraint(name="one_stop_switch", condition=Q(id=1))]
+
+    def __str__(self) -> str:
+        return f"{self.by} stopped everything" + (f": {self.why.rstrip('.')}." if self.why else ".")
+
+
+class Pulse(models.Model):
+    """When a process with this job was last known to be alive."""
+
+    job = models.CharField(max_length=16, primary_key=True, choices=[("worker", "Worker"), ("scheduler", "Scheduler")])
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"{self.job} at {self.at}"

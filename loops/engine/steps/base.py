@@ -9,7 +9,7 @@ from django.dispatch import Signal
 from pydantic import Field, PlainValidator, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from loops.engine.definitions.fields import Expression, kind_in, scope
-from loops.engine.exits import Exit
+from loops.engine.exceptions import Exit
 from loops.engine.walk import Place
 from rulings import progress
 from rulings.extensions import Registry

@@ -1,3 +1,5 @@
+"""The `generate` step, and what every step that prompts a model shares."""
+
 import json
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -5,16 +7,51 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from loops.engine import values
-from loops.engine.definitions.fields import Schema
+from loops.engine.definitions.fields import ModelName, Schema, Template
 from loops.engine.model_calls import call_model
 from loops.engine.steps.base import Step
-from loops.engine.steps.prompts import Prompted, tell, was_told
+from loops.engine.values import as_text
 from loops.engine.walk import Place
 from loops.providers.embedded_json import values_in
-from loops.providers.messages import Reply, Request
+from loops.providers.messages import Prompt, Reply, Request
 from loops.tools.schemas import conform
+from rulings.expressions import references
+from rulings.specs import Spec
 
 T = TypeVar("T")
+
+
+class Prompted(Spec):
+    """The fields of every step that talks to a model."""
+
+    model: ModelName = "default"
+    """The name of a model definition."""
+    system: Template = ""
+    """A template for the system prompt."""
+    prompt: Template
+    """A template for what the model is asked."""
+
+    def opening(self, place: Place, addition: str = "", **more: Any) -> Request:
+        def render() -> dict[str, str]:
+            system, prompt = (as_text(place.render(text)) for text in (self.system, self.prompt))
+            briefing = "" if place.briefing and self._places_what_is_carried() else place.briefing
+            return {"system": system, "prompt": "\n\n".join(filter(None, [prompt, briefing, addition]))}
+
+        said = place.note("prompt", render)
+        return Request(system=said["system"], messages=[Prompt(text=said["prompt"])], **more)
+
+    def _places_what_is_carried(self) -> bool:
+        return any(("carried", None) in references(text, expression=False) for text in (self.system, self.prompt))
+
+
+def tell(place: Place, words: str) -> Prompt:
+    """Words of our own for the model. They are journalled so that the timeline shows all that it was told."""
+    return Prompt(text=place.note("warning", lambda: words))
+
+
+def was_told(place: Place) -> bool:
+    """Whether `tell` was used here on an earlier walk."""
+    return place.walk.journal.find(f"{place.path}/.warning") is not None
 
 
 class Generate(Prompted):

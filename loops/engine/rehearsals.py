@@ -8,10 +8,10 @@ from django.utils import timezone
 from pydantic import Field, model_validator
 
 from loops.engine.checks import CallPattern
-from loops.engine.exits import Failure, Halt
+from loops.engine.exceptions import Failure, Halt
 from loops.engine.models import Entry, Pause, Reason, Run
 from loops.engine.models.runs import in_family
-from loops.engine.questions import ASK_USER
+from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_text, plain, same, shorten
 from loops.tools.base import Tool, ToolError
 from rulings.specs import Spec

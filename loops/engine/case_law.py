@@ -1,4 +1,4 @@
-"""The kinds of rule that count, and so need the journal and the ledger."""
+"""What the engine adds to case law: the kinds of rule that count, and what happens to runs outside admission."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -7,15 +7,23 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any, Literal, Self
 
+from django.db import transaction
 from django.db.models import Q
+from django.utils import timezone
 from pydantic import Field, ValidationInfo, model_validator
 
 from loops.budgets import ledger
 from loops.budgets.caps import Amount, Cap, Room, caps
-from loops.engine.models import Entry, Purpose, Run
+from loops.engine import transitions
+from loops.engine.models import Entry, Purpose, Run, State
 from loops.engine.models.runs import in_family
+from loops.tools.base import Call, ToolError
 from rulings import formats
 from rulings.connections import take_turns
+from rulings.law import book
+from rulings.law.citations import cite
+from rulings.law.judging import Finding
+from rulings.law.kinds import ForbidHost
 from rulings.law.models import Ruling
 from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, ToolRule
 from rulings.periods import bounds
@@ -172,3 +180,44 @@ class RateLimit(ToolRule):
         if self.then == "wait":
             return Objection(Effect.DELAYED, self.sentence(), times[-self.calls] + WINDOWS[self.period])
         return Objection(Effect.REFUSED, self.sentence())
+
+
+class Forbidden(ToolError):
+    """A ruling refused something that a tool was about to do."""
+
+    def __init__(self, why: str, ruling: int) -> None:
+        super().__init__(why)
+        self.ruling = ruling
+
+
+def check_host(host: str, call: Call | None) -> None:
+    """With no call, as when a person starts a sync, only the rulings that name no loops or tools apply."""
+    attempt, run = Attempt(timezone.now(), (), (), "a request", address=host), None
+    if call:
+        run = Run.objects.only("lineage", "ancestors", "resumes").get(pk=call.run_id)
+        entry = run.entries.filter(path=call.path, set_aside=False).first()
+        attempt = Attempt(timezone.now(), run.loops, tuple(run.family), entry.name if entry else "", address=host)
+    if finding := against_host(attempt):
+        if call and run:
+            cite([finding], attempt, call.path, run.resumes)
+        raise Forbidden(str(finding), finding.ruling.number)
+
+
+def against_host(attempt: Attempt) -> Finding | None:
+    for ruling, rule in book.current().in_force(attempt.at).bench(attempt.lineage, attempt.tool).rules:
+        if isinstance(rule, ForbidHost) and (objection := rule.judge(attempt, ruling)):
+            return Finding(ruling, objection)
+    return None
+
+
+def keep_away_from_forbidden_hosts(host: str, call: Call | None) -> None:
+    """Admission saw only the first address, and a redirect can lead anywhere."""
+    if call:
+        check_host(host, call)
+
+
+def judge_waiting_runs_afresh(**kwargs: Any) -> None:
+    """So that nobody is asked to approve what is now forbidden, and nothing waits on a ruling that is gone."""
+    for waiting in Run.objects.filter(state__in=[State.WAITING, State.RUNNING]).order_by("pk").only("ancestors"):
+        with transaction.atomic():
+            transitions.nudge(transitions.lock(waiting.family)[-1])
