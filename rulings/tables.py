@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from itertools import islice, starmap
 from typing import IO, Any
 
+from pydantic import BaseModel
+
 from rulings.errors import Refused
 from rulings.text import storable
 
@@ -37,6 +39,21 @@ class Row:
 
     def get(self, column: int | None) -> str:
         return self.verbatim(column).strip()
+
+
+class NotTaken(BaseModel, defer_build=True):
+    line: int
+    cause: str
+
+
+class ImportReport(BaseModel, defer_build=True):
+    rows: int
+    taken: int
+    already_taken: int
+    not_taken: list[NotTaken]
+    sheet: str | None
+    sheets_not_read: list[str]
+    columns_not_read: list[str]
 
 
 @dataclass(frozen=True)
@@ -74,11 +91,18 @@ class Table:
         headings = ", ".join(self.headings.values())
         return f"The file has no {what} column. The headings on line {self.header.line} are: {headings:.300}."
 
-    def left_out(self, used: Iterable[int]) -> dict[str, Any]:
-        """For a report, so that nothing is passed over in silence."""
-        taken = set(used)
-        unused = [heading for index, heading in self.headings.items() if index not in taken]
-        return {"sheet": self.sheet or None, "sheets_not_read": self.other_sheets, "columns_not_read": unused}
+    def report(self, used: Iterable[int], taken: int, not_taken: list[NotTaken]) -> ImportReport:
+        """Account for every row, sheet and column, so that nothing is passed over in silence."""
+        read = set(used)
+        return ImportReport(
+            rows=len(self.rows),
+            taken=taken,
+            already_taken=len(self.rows) - taken - len(not_taken),
+            not_taken=not_taken,
+            sheet=self.sheet or None,
+            sheets_not_read=self.other_sheets,
+            columns_not_read=[heading for index, heading in self.headings.items() if index not in read],
+        )
 
 
 def read(file: IO[bytes], wanted: Names, sheet: str = "") -> Table:

@@ -106,10 +106,10 @@ def _map(request: Request, table: tables.Table) -> dict[str, Any]:
     context: dict[str, Any] = {"form": form, "table": table}
     if form.is_valid():
         with refusals_on(form):
-            plan = lead_files.plan(table, layout := form.layout())
+            plan = lead_files.plan(table, form.layout())
             previewed = digest(form.cleaned_data, [row.cells for row in table.rows])
             if request.POST.get("take") == previewed:  # Nothing is stored under a mapping that nobody has seen.
-                return {"report": importing.take(request.user, plan) | table.left_out(layout.columns.values())}
+                return {"report": importing.take(request.user, plan)}
             names, new_venues = importing.venues_of(plan)
             sample = [(lead, names[lead.venue]) for lead in plan.leads[:10]]
             leads = len({lead.key for lead in plan.leads})
@@ -126,7 +126,7 @@ def upload_to_venue(request: Request, name: str) -> HttpResponse:
         with refusals_on(form):
             table = form.table(inbox_files.COLUMNS)
             context["report"] = report = inbox_files.take(request.user, name, table, form.cleaned_data["dates"])
-            context["run"] = sweeping.start(request.user, [name]) if report["taken"] else None
+            context["run"] = sweeping.start(request.user, [name]) if report.taken else None
     return render(request, "imports/inbox.html", context)
 
 

@@ -105,7 +105,7 @@ def upload(request: Request) -> HttpResponse:
         with refusals_on(form):
             table = form.table(engagement_files.COLUMNS)
             context["report"] = report = engagement_files.take(request.user, table, form.cleaned_data["dates"])
-            context["run"] = jobs.sweep(request.user) if report["taken"] else None
+            context["run"] = jobs.sweep(request.user) if report.taken else None
     return render(request, "research/upload.html", context)
 
 

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from loops.brain.reading import FACTS, LeadView
+from loops.brain.reading import FACTS, LeadSummary, LeadView
 
 FIELDS = ["key", "name", "score", "fit", "intent", "tier", "verdict", *FACTS, "venues", "signals", "imported"]
 RULINGS = ["excluded_by", "unverified"]
@@ -17,7 +17,7 @@ def as_csv(leads: Iterable[LeadView]) -> Iterator[str]:
     """A line at a time. The byte order mark is what makes Excel read it as UTF-8."""
     yield "\ufeff" + _line([*FIELDS, *RULINGS, *(f"latest_{name}" for name in LATEST)])
     for lead in leads:
-        fields, latest = lead.as_json(), lead.signals[0] if lead.signals else {}
+        fields, latest = LeadSummary.of(lead).model_dump(), lead.signals[0] if lead.signals else {}
         yield _line([*(fields[name] for name in FIELDS + RULINGS), *map(latest.get, LATEST)])
 
 

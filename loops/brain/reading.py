@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from django.db.models import Q
 from django.utils import timezone
+from pydantic import BaseModel, Field
 
 from loops.brain import market
 from loops.brain.merging import Known, merge, values
@@ -74,22 +75,46 @@ class LeadView:
     def get(self, field: str) -> Any:
         return self.fields[field].value if field in self.fields else None
 
-    def as_json(self) -> dict[str, Any]:
-        figures = {"fit": self.score.fit, "intent": self.score.intent, "score": self.score.value}
-        return {
-            "key": self.key,
-            "name": self.name,
+
+class LeadSummary(BaseModel, defer_build=True):
+    """A lead as agents, the API, commands and the CSV export give it."""
+
+    key: str
+    name: str
+    fit: float
+    intent: float
+    score: float
+    tier: int
+    verdict: str | None = Field(description="The status that a person confirmed.")
+    status: str | None = Field(description="The verdict, or else what the reader took the latest note to mean.")
+    domain: str | None
+    industry: str | None
+    size: int | None
+    location: str | None
+    venues: list[str]
+    signals: int
+    imported: bool
+    demoted: bool = Field(description="Its verdict rules it out.")
+    excluded_by: list[int] = Field(description="The numbers of the rulings that exclude it.")
+    unverified: list[int] = Field(description="The numbers of the rulings that turn on a fact that is unknown.")
+
+    @classmethod
+    def of(cls, lead: LeadView) -> Self:
+        figures = {"fit": lead.score.fit, "intent": lead.score.intent, "score": lead.score.value}
+        return cls(
+            key=lead.key,
+            name=lead.name,
             **{name: float(f"{figure:.6g}") for name, figure in figures.items()},
-            "tier": self.tier,
-            "verdict": self.verdict and self.verdict.status,
-            **{field: self.get(field) for field in ["status", *FACTS]},
-            "venues": self.venues,
-            "signals": len(self.signals),
-            "imported": bool(self.get("imported")),
-            "demoted": self.demoted,
-            "excluded_by": [ruling.number for ruling in self.excluded_by],
-            "unverified": [ruling.number for ruling in self.unverified],
-        }
+            tier=lead.tier,
+            verdict=lead.verdict.status if lead.verdict else None,
+            **{field: lead.get(field) for field in ["status", *FACTS]},
+            venues=lead.venues,
+            signals=len(lead.signals),
+            imported=bool(lead.get("imported")),
+            demoted=lead.demoted,
+            excluded_by=[ruling.number for ruling in lead.excluded_by],
+            unverified=[ruling.number for ruling in lead.unverified],
+        )
 
 
 class Brain:

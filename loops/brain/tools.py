@@ -8,7 +8,7 @@ from pydantic import Field
 from loops.brain import listing, market, ranking, writing
 from loops.brain.contracts import Document
 from loops.brain.models import Ranking
-from loops.brain.reading import Brain
+from loops.brain.reading import Brain, LeadSummary
 from loops.engine.values import safe_text
 from loops.tools import Call, ToolError, tool
 from rulings.feedback.models import Note
@@ -24,7 +24,7 @@ def get_market() -> dict[str, Any]:
 
 
 @tool(effect="read")
-def list_leads(search: str = "", limit: Annotated[int, Field(ge=1, le=100)] = 10) -> list[dict[str, Any]]:
+def list_leads(search: str = "", limit: Annotated[int, Field(ge=1, le=100)] = 10) -> list[LeadSummary]:
     """The best leads, best first. Those that a person or a ruling has ruled out are left out.
 
     Args:
@@ -33,7 +33,7 @@ def list_leads(search: str = "", limit: Annotated[int, Field(ge=1, le=100)] = 10
     ranking.refresh()
     brain = Brain()
     keys = listing.ranked(brain, search=search).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)
-    return [lead.as_json() for lead in brain.leads(keys[:limit])]
+    return [LeadSummary.of(lead) for lead in brain.leads(keys[:limit])]
 
 
 @tool(effect="read")
@@ -47,7 +47,7 @@ def get_lead(lead: str) -> dict[str, Any]:
     view = brain.lead(lead)
     notes = Note.objects.filter(about__in=view.subjects).reverse()[:MOST_NOTES]
     filed = Q(lead__in=[view.key, *view.aliases])
-    return view.as_json() | {
+    return LeadSummary.of(view).model_dump() | {
         "signals": view.signals[:MOST_SIGNALS],
         "notes": [{"by": note.author, "date": note.at.date().isoformat(), "text": note.text} for note in notes],
         "people": brain.records("person", filed),

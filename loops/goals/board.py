@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Literal, Self, get_args
+
+from pydantic import BaseModel, Field
 
 from loops.goals.graph import Graph, Link
 from loops.goals.models import Edge, Evidence, Job, Node
 from rulings.errors import Refused, suggest
 
-STATES = ["ready", "working", "waiting", "blocked", "done"]
+State = Literal["ready", "working", "waiting", "blocked", "done"]
+STATES = get_args(State)
 
 
 class Board:
@@ -35,6 +38,10 @@ class Board:
     def goals(self) -> list["Row"]:
         return [row for row in self.rows.values() if row.node.is_goal]
 
+    def in_state(self, state: str | None) -> list["Row"]:
+        """Return the goals and checks in this state, or all of them if it is blank."""
+        return [row for row in self.rows.values() if not state or row.state == state]
+
     def ways_back(self) -> list["Row"]:
         """Detours that have ended, latest first, each for as long as the goal that it held up is open."""
         ended = (row for row in self.goals if row.state == "done" and row.way_back)
@@ -51,7 +58,7 @@ class Row:
         return [self.board.rows[key] for key in keys]
 
     @property
-    def state(self) -> str:
+    def state(self) -> State:
         if self.node.key in self.board.graph.done:
             return "done"
         if self.job:
@@ -117,12 +124,29 @@ class Row:
             return "No check verifies it yet, so nothing can close it."
         return f"Done when: {'; '.join(row.node.title for row in self.open_checks)}"
 
-    def as_json(self) -> dict[str, Any]:
-        return {
-            **{name: getattr(self.node, name) for name in ["key", "kind", "title", "notes", "loop", "extra"]},
-            "state": self.state,
-            "why": self.why,
-            "blocked_by": [row.node.key for row in self.blockers],
-            "checks": [row.node.key for row in self.checks],
-            "way_back": [row.node.key for row in self.way_back],
-        }
+
+class LedgerEntry(BaseModel, defer_build=True):
+    """A goal or a check as agents, the API and commands give it."""
+
+    key: str
+    kind: str = Field(description="`goal` or `check`.")
+    title: str
+    notes: str
+    loop: str = Field(description="Works on the goal, or gathers the check's evidence. Empty if a person does.")
+    extra: dict[str, str] = Field(description="The cells of an imported table's other columns, by heading.")
+    state: State
+    why: str = Field(description="Why it is in that state.")
+    blocked_by: list[str]
+    checks: list[str]
+    way_back: list[str] = Field(description="The goals to return to once it is done, nearest first.")
+
+    @classmethod
+    def of(cls, row: Row) -> Self:
+        return cls(
+            **{name: getattr(row.node, name) for name in ["key", "kind", "title", "notes", "loop", "extra"]},
+            state=row.state,
+            why=row.why,
+            blocked_by=[each.node.key for each in row.blockers],
+            checks=[each.node.key for each in row.checks],
+            way_back=[each.node.key for each in row.way_back],
+        )

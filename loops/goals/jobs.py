@@ -9,7 +9,7 @@ from loops.engine import runs, values
 from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.goals import report
-from loops.goals.board import Row
+from loops.goals.board import LedgerEntry, Row
 from loops.goals.editing import Actor, record, turn
 from loops.goals.models import Evidence, Job, Node
 from loops.packs import installing
@@ -87,7 +87,7 @@ def finish(by: Run, job: Job, *, worked: bool) -> dict[str, Any]:
     goal.save(update_fields=["tries", "handed_back"])
     record(by, f"finished with {goal}", goal)
     report.measure_ended()
-    return row.as_json()
+    return LedgerEntry.of(row).model_dump()
 
 
 @transaction.atomic

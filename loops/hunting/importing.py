@@ -16,7 +16,7 @@ from loops.brain.models import Record
 from loops.brain.reading import in_batches
 from loops.engine.definitions import store
 from loops.engine.values import digest
-from loops.hunting import venues
+from loops.hunting import lead_files, venues
 from loops.hunting.lead_files import PastLead, Plan
 from rulings import progress
 from rulings.connections import take_turns
@@ -26,9 +26,17 @@ from rulings.formats import count
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 from rulings.periods import bounds
+from rulings.tables import ImportReport, Table
 from rulings.workspace.models import zone
 
 MOST_NEW_VENUES = 200
+
+
+class LeadImportReport(ImportReport):
+    new_leads: int
+    new_notes: int
+    new_verdicts: int
+    new_venues: list[str]
 
 
 def venue_name(words: str) -> str:
@@ -56,8 +64,13 @@ def venues_of(plan: Plan) -> tuple[dict[str, str], list[str]]:
     return names, new
 
 
+def take_table(by: User, table: Table, dates: str = "") -> LeadImportReport:
+    """Import a table that has our own headings, so that nobody has to map its columns."""
+    return take(by, lead_files.plan(table, lead_files.Layout(table.columns(lead_files.COLUMNS), dates)))
+
+
 @transaction.atomic
-def take(by: User, plan: Plan) -> dict[str, Any]:
+def take(by: User, plan: Plan) -> LeadImportReport:
     require_person(by, Role.OPERATOR, "import leads")
     take_turns("brain")
     progress.tell("storing leads")
@@ -84,16 +97,13 @@ def take(by: User, plan: Plan) -> dict[str, Any]:
     taken = len({lead.line for lead in [*new_leads, *new_notes, *new_verdicts]})
     if taken:
         log(by, f"imported {count(taken, 'row')} of past leads")
-    return {
-        "rows": len(plan.leads) + len(plan.not_taken),
-        "taken": taken,
-        "already_taken": len(plan.leads) - taken,
-        "new_leads": len(new_leads),
-        "new_notes": len(new_notes),
-        "new_verdicts": len(new_verdicts),
-        "new_venues": new_venues,
-        "not_taken": plan.not_taken,
-    }
+    return LeadImportReport(
+        **dict(plan.table.report(plan.layout.columns.values(), taken, plan.not_taken)),
+        new_leads=len(new_leads),
+        new_notes=len(new_notes),
+        new_verdicts=len(new_verdicts),
+        new_venues=new_venues,
+    )
 
 
 def _about(lead: PastLead) -> str:

@@ -15,7 +15,7 @@ from rulings.formats import count
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.table_dates import Dates
-from rulings.tables import Row, Table
+from rulings.tables import ImportReport, NotTaken, Row, Table
 from rulings.workspace.models import zone
 
 COLUMNS = {
@@ -41,7 +41,7 @@ COLUMNS = {
 TEMPLATE = ",".join(COLUMNS) + "\r\n"
 
 
-def read(table: Table, dates: str = "") -> tuple[list[Found], list[dict[str, object]]]:
+def read(table: Table, dates: str = "") -> tuple[list[Found], list[NotTaken]]:
     """The items, and the rows that make none."""
     columns = table.columns(COLUMNS)
     if not columns.keys() & {"text", "title"}:
@@ -49,7 +49,7 @@ def read(table: Table, dates: str = "") -> tuple[list[Found], list[dict[str, obj
     reader = Dates(table, columns.get("date"), zone(), dates)
     ids = table.labels(columns.get("id"))
     items: list[Found] = []
-    not_taken: list[dict[str, object]] = []
+    not_taken: list[NotTaken] = []
     first: dict[str, tuple[int, Found]] = {}
     for row in table.rows:
         try:
@@ -61,19 +61,18 @@ def read(table: Table, dates: str = "") -> tuple[list[Found], list[dict[str, obj
                 )
             items.append(item)
         except Refused as refusal:
-            not_taken.append({"line": row.line, "cause": str(refusal)})
+            not_taken.append(NotTaken(line=row.line, cause=str(refusal)))
     return items, not_taken
 
 
 @transaction.atomic
-def take(by: User, venue: str, table: Table, dates: str = "") -> dict[str, Any]:
+def take(by: User, venue: str, table: Table, dates: str = "") -> ImportReport:
     """The items wait for the venue's next sweep, which the caller starts."""
     require(by, Role.OPERATOR, "upload to a venue")
     items, not_taken = read(table, dates)
     if new := inbox.receive(venue, items):
         log(by, f"uploaded {count(new, 'item')} to the venue {venue}")
-    report = {"rows": len(table.rows), "taken": new, "already_taken": len(items) - new, "not_taken": not_taken}
-    return report | table.left_out(table.columns(COLUMNS).values())
+    return table.report(table.columns(COLUMNS).values(), new, not_taken)
 
 
 def _item(row: Row, own_id: str, columns: Mapping[str, int], dates: Dates) -> Found:

@@ -15,7 +15,7 @@ from rulings.errors import Refused
 from rulings.feedback import taxonomy
 from rulings.specs import in_one_line
 from rulings.table_dates import Dates
-from rulings.tables import Row, Table
+from rulings.tables import NotTaken, Row, Table
 from rulings.workspace.models import zone
 
 COLUMNS = {what: [what] for what in ["name", "venue", "key", "date", "verdict", "note"]}
@@ -63,8 +63,10 @@ class PastLead:
 
 @dataclass
 class Plan:
+    table: Table
+    layout: Layout
     leads: list[PastLead] = field(default_factory=list)
-    not_taken: list[dict[str, object]] = field(default_factory=list)
+    not_taken: list[NotTaken] = field(default_factory=list)
 
 
 def guess_status(stage: str) -> str:
@@ -77,12 +79,12 @@ def plan(table: Table, layout: Layout) -> Plan:
     for what in ["name"] if layout.venue else ["name", "venue"]:
         if what not in layout.columns:
             raise Refused(table.lacks(f"`{what}`"), "Rename one, or say which it is on the page Import leads.")
-    reader, made = _Reader(table, layout), Plan()
+    reader, made = _Reader(table, layout), Plan(table, layout)
     for row in progress.counting("reading rows", table.rows):
         try:
             made.leads.append(reader.read(row))
         except Refused as refusal:
-            made.not_taken.append({"line": row.line, "cause": str(refusal)})
+            made.not_taken.append(NotTaken(line=row.line, cause=str(refusal)))
     return made
 
 

@@ -21,7 +21,7 @@ from rulings.formats import count
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.table_dates import Dates
-from rulings.tables import Row, Table
+from rulings.tables import ImportReport, NotTaken, Row, Table
 from rulings.workspace.models import zone
 
 VENUE = "engagement"
@@ -43,7 +43,7 @@ IN_WORDS = {"": 0, "-": 0, "no": 0, "false": 0, "yes": 1, "true": 1}
 
 
 @transaction.atomic
-def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> dict[str, Any]:
+def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> ImportReport:
     """Count the comments, and put them in an inbox venue, whose next sweep looks for signals in them."""
     require(by, Role.OPERATOR, "upload engagement")
     columns, market = table.columns(COLUMNS), markets.current()
@@ -60,7 +60,7 @@ def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> dict[st
                     f"{comment.name[:60]!r} is a competitor, works for one, or is nobody.", "Only others count."
                 )
         except Refused as refusal:
-            not_taken.append({"line": row.line, "cause": str(refusal)})
+            not_taken.append(NotTaken(line=row.line, cause=str(refusal)))
         else:
             items.append(found)
             comments.append(comment)
@@ -68,8 +68,7 @@ def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> dict[st
         inbox.receive(venues.ensure_inbox(by, venue).name, items)
     if taken := engagement.count(comments):
         log(by, f"uploaded {count(taken, 'comment')} on competitors")
-    report = {"rows": len(table.rows), "taken": taken, "already_taken": len(comments) - taken, "not_taken": not_taken}
-    return report | table.left_out(columns.values())
+    return table.report(columns.values(), taken, not_taken)
 
 
 def _read(row: Row, columns: Mapping[str, int], dates: Dates, market: MarketSpec, venue: str) -> tuple[Found, Comment]:

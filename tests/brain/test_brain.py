@@ -10,7 +10,7 @@ from loops.brain import corrections, ranking, writing
 from loops.brain.contracts import Company
 from loops.brain.market import MarketSpec
 from loops.brain.models import Ranking, Record
-from loops.brain.reading import Brain
+from loops.brain.reading import Brain, LeadSummary
 from loops.brain.scoring import Scorer
 from loops.engine.definitions.applying import apply_text
 from rulings.documents import Invalid
@@ -101,8 +101,8 @@ def test_a_ruling_sets_a_lead_apart_and_an_unknown_value_is_unverified(market, o
         add_lead(name, **facts)
     record(owner, [Draft(text="Knowledge work only.", rule={"kind": "allow_values", "values": ["software"]})])
     assert listed() == [("soft", "open"), ("vague", "open"), ("mine", "excluded")]
-    shown = [lead.as_json() for lead in Brain().leads(["mine", "soft", "vague"])]
-    assert [(lead["excluded_by"], lead["unverified"]) for lead in shown] == [([1], []), ([], []), ([], [1])]
+    shown = [LeadSummary.of(lead) for lead in Brain().leads(["mine", "soft", "vague"])]
+    assert [(lead.excluded_by, lead.unverified) for lead in shown] == [([1], []), ([], []), ([], [1])]
 
 
 def test_a_change_of_weight_reorders_the_leads(market, owner):

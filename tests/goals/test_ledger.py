@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from loops.engine import runs
 from loops.goals import editing, files, jobs, proving, report
-from loops.goals.board import Board
+from loops.goals.board import Board, LedgerEntry
 from loops.goals.graph import Link
 from loops.goals.models import Edge, Evidence, Job, Node
 from rulings import notices
@@ -90,10 +90,10 @@ def test_an_export_gives_the_file_back_and_what_was_added_since(owner):
     files.import_table(owner, PLAN.encode())
     assert files.export_table() == PLAN
     editing.add(owner, "docs", "Docs", notes=" x|\ny", links=[Link("docs", "requires", "up")])
-    text, before = files.export_table(), [row.as_json() for row in Board().rows.values()]
+    text, before = files.export_table(), [LedgerEntry.of(row) for row in Board().rows.values()]
     Node.objects.all().delete()
     files.import_table(owner, text.encode())
-    assert [row.as_json() for row in Board().rows.values()] == before
+    assert [LedgerEntry.of(row) for row in Board().rows.values()] == before
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ Twin,Cold Call,A 2,,,
 
 def take(by, text):
     table = tables.read(io.BytesIO(text.encode()), lead_files.COLUMNS)
-    return importing.take(by, lead_files.plan(table, lead_files.Layout(table.columns(lead_files.COLUMNS))))
+    return importing.take_table(by, table)
 
 
 def upload(by, text):
@@ -35,7 +35,7 @@ def upload(by, text):
 
 def test_past_leads_come_in_marked_with_their_venues_notes_and_verdicts(operator):
     venues.ensure_inbox(operator, "Cold_Call")
-    assert take(operator, PAST)["new_venues"] == ["2", "trade-show"]
+    assert take(operator, PAST).new_venues == ["2", "trade-show"]
     assert [(lead.key, lead.venues, lead.get("imported")) for lead in Brain().leads(["acme", "A 1", "A 2"])] == [
         ("acme", ["trade-show"], True),
         ("A 1", ["2"], True),
@@ -54,7 +54,7 @@ def test_the_same_file_on_another_day_adds_nothing_and_overrules_nobody(operator
     Verdict.objects.create(about="lead:A 1", status="closed-won", how="accepted", by="someone")
     with time_machine.travel(timezone.now() + timedelta(days=3)):
         report = take(operator, text)
-    assert (report["taken"], report["already_taken"], Note.objects.count(), Verdict.objects.count()) == (0, 5, 2, 5)
+    assert (report.taken, report.already_taken, Note.objects.count(), Verdict.objects.count()) == (0, 5, 2, 5)
 
 
 @pytest.mark.parametrize("date", ["", "2025-03-14"])
@@ -80,14 +80,14 @@ def test_each_bad_row_is_reported_and_the_rest_are_kept(operator):
         "A,a,,,maybe": "closed-won",
     }
     report = take(operator, "\n".join(["name,venue,key,date,verdict", *bad, "Good,b"]))
-    assert [row["line"] for row in report["not_taken"]] == list(range(2, 12))
-    assert all(said in row["cause"] for said, row in zip(bad.values(), report["not_taken"], strict=True))
-    assert (report["new_venues"], Ranking.objects.get().key) == (["b"], "good")
+    assert [row.line for row in report.not_taken] == list(range(2, 12))
+    assert all(said in row.cause for said, row in zip(bad.values(), report.not_taken, strict=True))
+    assert (report.new_venues, Ranking.objects.get().key) == (["b"], "good")
 
 
 def test_venues_in_any_script_get_names_of_their_own(operator):
     words = ["展示会", "電話", "Messe Köln", "x" * 70, "x" * 71]
-    new = take(operator, "name,venue\n" + "\n".join(f"Lead {n},{each}" for n, each in enumerate(words)))["new_venues"]
+    new = take(operator, "name,venue\n" + "\n".join(f"Lead {n},{each}" for n, each in enumerate(words))).new_venues
     assert len(new) == 5
     assert "messe-koln" in new
 
@@ -104,7 +104,7 @@ def test_a_bank_campaign_comes_in_whole(operator, public_data):
         calls = list(csv.DictReader(file, delimiter=";"))
     status = {"yes": "closed-won", "no": "closed-lost"}
     rows = [f"{call['job']};{call['contact']};{n};{status[call['y']]}" for n, call in enumerate(calls)]
-    assert take(operator, "\n".join(["Name;Venue;Key;Verdict", *rows]))["new_leads"] == 4119
+    assert take(operator, "\n".join(["Name;Venue;Key;Verdict", *rows])).new_leads == 4119
     assert Counter(Ranking.objects.values_list("verdict", flat=True)) == Counter(status[call["y"]] for call in calls)
 
 
@@ -112,8 +112,8 @@ def test_an_inbox_takes_an_export_once_and_reports_the_rest(operator):
     venues.ensure_inbox(operator, "forum")
     text = "Body,URL,Post ID\nFed up,forum.test/1,\nMe\xa0too,forum.test/1,\n,,9\nHi,ftp:x,\nOne,,7\nTwo,,7\n"
     report = upload(operator, text)
-    assert (report["taken"], [row["line"] for row in report["not_taken"]]) == (3, [4, 5, 7])
-    assert upload(operator, text)["already_taken"] == 3
+    assert (report.taken, [row.line for row in report.not_taken]) == (3, [4, 5, 7])
+    assert upload(operator, text).already_taken == 3
     assert Item.objects.get(text="Me too").link == "https://forum.test/1"
     with pytest.raises(Refused, match="no `text` or `title` column"):
         upload(operator, "author,link\nme,\n")
@@ -121,7 +121,7 @@ def test_an_inbox_takes_an_export_once_and_reports_the_rest(operator):
 
 def test_a_verdict_dated_today_comes_after_what_happened_earlier_today_and_is_taken_once(owner):
     with time_machine.travel("2026-03-04 15:00Z", tick=False):
-        assert take(owner, "name,venue,date,verdict\nAcme,fair,2026-03-04,closed-won")["new_verdicts"] == 1
+        assert take(owner, "name,venue,date,verdict\nAcme,fair,2026-03-04,closed-won").new_verdicts == 1
         assert Verdict.objects.get().at == timezone.now()
     with time_machine.travel("2026-03-05 09:00Z"):
-        assert take(owner, "name,venue,date,verdict\nAcme,fair,2026-03-04,closed-won")["new_verdicts"] == 0
+        assert take(owner, "name,venue,date,verdict\nAcme,fair,2026-03-04,closed-won").new_verdicts == 0

@@ -37,9 +37,9 @@ def no_model(engine):
 
 def test_a_comment_is_one_point_a_like_two_and_a_reply_five_and_none_counts_twice(engine, site, no_model):
     rows = "Kim Lee,northwind,Northwind is slow.,3,1,https://social.example/1\nSam,Contoso,Nice.,,,\n"
-    assert upload(engine.owner, rows)["taken"] == 2
+    assert upload(engine.owner, rows).taken == 2
     again = "KIM LEE,Northwind,Northwind  is slow.,1,1,www.social.example/1/?utm_source=share\n"
-    assert upload(engine.owner, rows + again)["already_taken"] == 3
+    assert upload(engine.owner, rows + again).already_taken == 3
     assert sweep(engine)["counted"] == 0  # It meets the first row again, in the inbox.
     assert points() == {"kim-lee": 12, "sam": 1}
 
@@ -57,7 +57,7 @@ def test_each_bad_row_is_named_with_its_cause_and_the_rest_count(engine, site):
         "Contoso,Northwind,Hi,,,": "is a competitor",
     }
     report = upload(engine.owner, "\n".join([*bad, "Kim,Northwind,Hi,yes,2.0,"]))
-    assert all(cause in row["cause"] for cause, row in zip(bad.values(), report["not_taken"], strict=True))
+    assert all(cause in row.cause for cause, row in zip(bad.values(), report.not_taken, strict=True))
     assert points() == {"kim": 13}
     with pytest.raises(Refused, match="no `competitor` column"):
         upload(engine.owner, "Kim,Hi\n", "author,comment\n")
