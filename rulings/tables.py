@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, starmap
-from typing import IO, Any
+from typing import IO
 
 from pydantic import BaseModel
 

@@ -20,8 +20,8 @@ from loops.engine.models import Purpose, State
 from loops.engine.values import as_text, shorten
 from loops.goals import editing
 from loops.goals import tools as ledger
-from loops.goals.board import Board
-from loops.goals.graph import BLOCKS, Link
+from loops.goals.board import Board, LedgerEntry
+from loops.goals.graph import Link
 from loops.tools import Call, tool
 from loops.tools.base import Tool
 from loops.tools.decorator import tool_of
@@ -169,7 +169,7 @@ def stop_run(run: RunId) -> schemas.Run:
 
 @offered(Scope.LEDGER)
 @tool(effect="idempotent")
-def add_goal(key: str, title: str, done_when: str, blocks: str = "") -> dict[str, Any]:
+def add_goal(key: str, title: str, done_when: str, blocks: str = "") -> LedgerEntry:
     """Add a goal to the work ledger. You cannot close one.
 
     Args:
@@ -177,8 +177,8 @@ def add_goal(key: str, title: str, done_when: str, blocks: str = "") -> dict[str
         done_when: What a person should see before they attest that it is done.
         blocks: The id of the goal that has to wait for this one.
     """
-    editing.add(acting.get(), key, title, done_when=done_when, links=[Link(key, BLOCKS, blocks)] if blocks else [])
-    return Board()[key].as_json()
+    editing.add(acting.get(), key, title, done_when=done_when, blocks=[blocks] if blocks else [])
+    return LedgerEntry.of(Board()[key])
 
 
 @offered(Scope.LEDGER)

@@ -13,7 +13,8 @@ from django.views.decorators.http import require_POST, require_safe
 from console.calibration_charts import Change, WeightChart, weight_chart
 from console.listing import paged, tabs
 from console.requests import Request, came_from
-from loops.calibration import decisions, parameters, previews, progress, staleness, sunday, testimony
+from console.sales.filters import current_calibrations
+from loops.calibration import decisions, parameters, previews, progress, sunday, testimony
 from loops.calibration.control import GATE
 from loops.calibration.evidence import kind_of
 from loops.calibration.joining import Survey
@@ -27,14 +28,13 @@ from rulings.text import storable
 PENDING_SHOWN, QUOTED, GATES_SHOWN, CHARTS_SHOWN, HISTORY_SHOWN = 10, 3, 8, 6, 8
 KINDS = {"": "All", "venue": "Venues", "family": "Families", "phrase": "Phrases", "fit": "Fit"}
 
-CALIBRATIONS = Calibration.objects.select_related("reverses").defer("peer_evidence", "reverses__peer_evidence")
 HISTORY = Calibration.objects.defer("evidence", "peer_evidence").order_by("-id")
 
 
 @require_safe
 def calibration_list(request: Request) -> HttpResponse:
-    staleness.catch_up()
-    page = paged(request, CALIBRATIONS.pending(), PENDING_SHOWN)
+    waiting = current_calibrations(Calibration.State.PENDING).defer("peer_evidence", "reverses__peer_evidence")
+    page = paged(request, waiting, PENDING_SHOWN)
     pending, learned = list(page), parameters.weights()
     last_moved = Parameter.objects.order_by("-changed_at", "name").values_list("name", flat=True)[:CHARTS_SHOWN]
     context = {
@@ -101,8 +101,7 @@ def history(request: Request) -> HttpResponse:
 
 @require_safe
 def calibration_page(request: Request, pk: int) -> HttpResponse:
-    staleness.catch_up()
-    calibration = get_object_or_404(Calibration, pk=pk)
+    calibration = get_object_or_404(current_calibrations(), pk=pk)
     sides = {"own": calibration.evidence, "peers": calibration.peer_evidence}
     side = "peers" if request.GET.get("of") == "peers" else "own"
     page = paged(request, sides[side][::-1], 25)

@@ -15,7 +15,7 @@ from console.forms import refusals_on
 from console.listing import paged, tabs
 from console.requests import Request, came_from
 from loops.engine.definitions import store
-from loops.goals import editing, files, graph, jobs, proving, report
+from loops.goals import editing, files, jobs, proving, report
 from loops.goals.board import STATES, Board
 from loops.goals.graph import Link
 from loops.goals.models import Node
@@ -97,14 +97,15 @@ def detail(request: Request, pk: int) -> HttpResponse:
 
 
 def add(request: Request) -> HttpResponse:
-    ends = [(kind, target) for kind in (graph.VERIFIES, graph.BLOCKS) if (target := request.GET.get(kind))][:1]
-    kind = "check" if request.GET.get(graph.VERIFIES) else "goal"
-    form = EntryForm(request, is_goal=kind == "goal")
+    verifies, blocks = request.GET.get("verifies", ""), request.GET.get("blocks", "")
+    blocked = [blocks] if blocks and not verifies else []
+    kind = "check" if verifies else "goal"
+    form = EntryForm(request, is_goal=not verifies)
     if form.is_valid():
         with refusals_on(form):
-            links = [Link(form.cleaned_data["key"], *end) for end in ends]
-            return redirect(editing.add(request.user, kind=kind, links=links, **form.cleaned_data))
-    return _form_page(request, f"Add a {kind}", form, f"Add the {kind}", "".join(f"It {how} {to}." for how, to in ends))
+            return redirect(editing.add(request.user, blocks=blocked, verifies=verifies, **form.cleaned_data))
+    text = f"It verifies {verifies}." if verifies else f"It blocks {blocks}." if blocks else ""
+    return _form_page(request, f"Add a {kind}", form, f"Add the {kind}", text)
 
 
 def edit(request: Request, pk: int) -> HttpResponse:

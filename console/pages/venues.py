@@ -100,8 +100,7 @@ def venue_list(request: Request) -> HttpResponse:
 
 @require_safe
 def venue(request: Request, name: str) -> HttpResponse:
-    found = next((each for each in health.report(timezone.now()) if each.name == name), None)
-    if found is None:
+    if (found := health.of(name, timezone.now())) is None:
         raise Http404
     moving = Run.objects.real().filter(loop__name=sweeping.LOOP, state__in=[State.QUEUED, State.RUNNING])
     under_way = next((run for run in moving.order_by("pk") if name in (run.input or {}).get("venues", [])), None)

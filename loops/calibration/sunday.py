@@ -4,9 +4,8 @@ from typing import Any
 
 from django.db import transaction
 
-from loops.calibration import control, cycle, narrating, reporting
+from loops.calibration import cycle, narrating, reporting
 from loops.calibration.cycle import Outcome
-from loops.calibration.models import Calibration
 from loops.calibration.sentences import sentence
 from loops.engine.models import Definition
 from loops.packs import installing
@@ -31,31 +30,6 @@ def hold_now(by: User) -> Outcome:
         log(by, "ran the calibration")
     narrating.start(reporting.write(outcome))
     return outcome
-
-
-def as_json(calibration: Calibration) -> dict[str, Any]:
-    figures, weight = calibration.figures, calibration.judged_against
-    return {
-        "id": str(calibration.pk),
-        **{name: getattr(calibration, name) for name in ["parameter", "old", "new", "state", "evidence", "digest"]},
-        "sentence": sentence(calibration),
-        "reverses": calibration.reverses_id and str(calibration.reverses_id),
-        "figures": {**figures._asdict(), "miss": figures.miss(weight), "interval": list(figures.interval(weight))},
-        "made_at": calibration.made_at.isoformat(),
-        "applied_by": calibration.applied_by or None,
-        "why": calibration.why or None,
-    }
-
-
-def waiting(outcome: Outcome) -> list[dict[str, Any]]:
-    """The parameters that are short of their gate, nearest first."""
-    counted = {standing.name: evidence.figures for standing, evidence in outcome.survey.parameters()}
-    short = [
-        {"parameter": name, "verdicts": figures.verdicts, "peers": figures.peers, "needed": control.GATE}
-        for name, figures in counted.items()
-        if not control.gate_is_clear(figures)
-    ]
-    return sorted(short, key=lambda each: -counted[str(each["parameter"])].verdicts)
 
 
 @tool(effect="idempotent", timeout=600)

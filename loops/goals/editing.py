@@ -1,7 +1,7 @@
 """Changing goals, checks and edges. A run may add to what has to be done; only a person may take from it."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, Self
 
 from django.db import transaction
@@ -123,14 +123,25 @@ def require_sound(board: Board, kinds: Mapping[str, str], links: Collection[Link
 
 
 @transaction.atomic
-def add(by: Actor, key: str, title: str, *, links: Collection[Link] = (), done_when: str = "", **fields: str) -> Node:
-    """`done_when` gives a goal its first check, for a person to attest."""
+def add(
+    by: Actor,
+    key: str,
+    title: str,
+    *,
+    blocks: Iterable[str] = (),
+    verifies: str = "",
+    done_when: str = "",
+    **fields: str,
+) -> Node:
+    """Add a goal, or a check of the goal that it `verifies`. `done_when` adds a check for a person to attest."""
     board = turn(by, "add to the ledger")
     if key in board.rows:
         raise Refused(f"The ledger already has {key!r}: {board[key].node.title}", "Choose another id.")
     if fields.get("loop") and (isinstance(by, Run) or by.is_machine):
         raise NotAllowed("Only a person chooses the loop that works on a goal or confirms a check.")
-    draft, links = drafted(board, {"key": key, "title": title, **fields}), list(dict.fromkeys(links))
+    draft = drafted(board, {"key": key, "title": title, "kind": CHECK if verifies else GOAL, **fields})
+    links = [Link(key, BLOCKS, goal) for goal in dict.fromkeys(blocks)]
+    links += [Link(key, VERIFIES, verifies)] if verifies else []
     kinds = {name: row.node.kind for name, row in board.rows.items()} | {key: draft["kind"]}
     require_sound(board, kinds, [*board.links, *links])
     position = (Node.objects.aggregate(last=Max("position"))["last"] or 0) + 1
@@ -138,8 +149,7 @@ def add(by: Actor, key: str, title: str, *, links: Collection[Link] = (), done_w
     store_links(links)
     record(by, f"added the {node.kind} {key} to the ledger", node)
     if done_when:
-        check = f"{key[:58]}.check"
-        add(by, check, done_when, kind=CHECK, links=[Link(check, VERIFIES, key)])
+        add(by, f"{key[:58]}.check", done_when, verifies=key)
     return node
 
 

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
 
 from django.db import transaction
 from django.utils import timezone
+from pydantic import BaseModel
 
 from loops.goals import editing, markdown
 from loops.goals.board import Board
@@ -42,11 +42,10 @@ SAYS_DONE = {"done", "closed", "complete", "completed", "passed", "[x]", "✅", 
 SAYS_NOTHING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "none", "n/a"}
 
 
-@dataclass
-class Imported:
+class Imported(BaseModel, defer_build=True):
     added: int = 0
     changed: int = 0
-    remarks: list[str] = field(default_factory=list)
+    remarks: list[str] = []
 
     def __str__(self) -> str:
         return " ".join([f"Added {count(self.added, 'entry', 'entries')} and changed {self.changed}.", *self.remarks])

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from loops.engine import runs
 from loops.goals import editing
 from loops.goals.board import Board, LedgerEntry
-from loops.goals.graph import BLOCKS, Link
+from loops.goals.graph import Link
 from loops.tools import Call, tool
 
 NAMES = frozenset({"read_ledger", "add_goal", "link_goals", "note_goal"})
@@ -38,7 +38,7 @@ def add_goal(key: str, title: str, done_when: str, call: Call, blocks: str = "")
     """
     run, there = runs.get(call.run_id), Board().rows.get(key)
     if not (there and (there.node.added_by, there.node.title) == (str(run), title)):
-        editing.add(run, key, title, done_when=done_when, links=[Link(key, BLOCKS, blocks)] if blocks else [])
+        editing.add(run, key, title, done_when=done_when, blocks=[blocks] if blocks else [])
     return LedgerEntry.of(Board()[key])
 
 

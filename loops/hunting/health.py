@@ -69,17 +69,6 @@ class VenueHealth:
     def troubled(self) -> bool:
         return self.health in TROUBLE and not self.retired
 
-    def as_json(self) -> dict[str, Any]:
-        times = {name: getattr(self, name) for name in ["last_signal_at", "swept_at", "due_at"]}
-        return {
-            **{name: getattr(self, name) for name in ["name", "health", "items", "signals"]},
-            "cause": self.cause or None,
-            "warning": self.warning or None,
-            "source": self.spec.source,
-            **{name: getattr(self, name) for name in ["verdicts", "hourly", "snoozed", "retired"]},
-            **{name: at and at.isoformat() for name, at in times.items()},
-        }
-
 
 def diagnose(spec: VenueSpec, venue: Venue, now: datetime) -> Diagnosis:
     """The gravest trouble wins. It makes no query."""
@@ -136,6 +125,10 @@ def report(now: datetime) -> list[VenueHealth]:
             )
         )
     return sorted(found, key=lambda each: (each.retired, TROUBLE.index(each.health) if each.troubled else len(TROUBLE)))
+
+
+def of(name: str, now: datetime) -> VenueHealth | None:
+    return next((venue for venue in report(now) if venue.name == name), None)
 
 
 @notices.only_if(lambda now: Venue.objects.filter(retired_at=None))

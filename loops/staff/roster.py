@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from loops.engine import statistics
 from loops.engine.definitions import store
@@ -37,16 +37,6 @@ class Duty:
         steps = list(every_step(self.spec.steps))
         called = {step.tool.name for step in steps if isinstance(step, ToolStep)}
         return sorted(called.union(*(step.agent.tools for step in steps if isinstance(step, AgentStep))))
-
-    def as_json(self) -> dict[str, Any]:
-        return {
-            "name": self.spec.name,
-            "state": self.standing,
-            "schedule": self.schedule or None,
-            "next_run": self.next_run and self.next_run.isoformat(),
-            "last_run": self.last_run and str(self.last_run.pk),
-            "tools": self.tools,
-        }
 
 
 def current() -> list[tuple[Agent, list[Duty]]]:

@@ -48,7 +48,7 @@ def states():
 def goal(engine, **check):
     engine.apply(LOOPS)
     editing.add(engine.owner, "ship", "Ship {{ it }}", loop="worker")
-    editing.add(engine.owner, "proof", "It works", kind="check", links=[Link("proof", "verifies", "ship")], **check)
+    editing.add(engine.owner, "proof", "It works", verifies="ship", **check)
 
 
 def work(engine, *script):
@@ -89,7 +89,8 @@ def test_the_forms_add_edit_link_and_remove(owner):
 def test_an_export_gives_the_file_back_and_what_was_added_since(owner):
     files.import_table(owner, PLAN.encode())
     assert files.export_table() == PLAN
-    editing.add(owner, "docs", "Docs", notes=" x|\ny", links=[Link("docs", "requires", "up")])
+    editing.add(owner, "docs", "Docs", notes=" x|\ny")
+    editing.link(owner, Link("docs", "requires", "up"))
     text, before = files.export_table(), [LedgerEntry.of(row) for row in Board().rows.values()]
     Node.objects.all().delete()
     files.import_table(owner, text.encode())
@@ -109,7 +110,7 @@ def test_a_bad_table_changes_nothing(owner, row, why):
 
 def test_leaving_out_the_last_open_check_does_not_close_a_goal(owner):
     files.import_table(owner, PLAN.encode())
-    editing.add(owner, "fast", "Fast", kind="check", links=[Link("fast", "verifies", "staging")])
+    editing.add(owner, "fast", "Fast", verifies="staging")
     proving.attest(owner, "up", "Seen.")
     with pytest.raises(Refused, match="no new evidence"):
         files.import_table(owner, b"ID | Title | Verifies\n-|-|-\nfast | Fast | -")

@@ -10,8 +10,8 @@ from console.api.schemas import Page
 from console.dismissing import dismiss_notice
 from console.ops import schemas as ops_schemas
 from console.runs import schemas as run_schemas
-from loops.briefings import letters, mailing, recipients
-from loops.briefings.contents import Week
+from console.sales import schemas as sales_schemas
+from loops.briefings import contents, letters, mailing, recipients
 from loops.delivery import sending
 from loops.delivery.models import Delivery
 from rulings import notices
@@ -27,16 +27,16 @@ class Recipients(Body):
 
 
 @decide.get("/briefings")
-def preview_the_briefings(request: TokenRequest) -> Json:
-    week = Week(timezone.now())
-    drafts = {kind: letters.preview(kind, week, request.actor) for kind in letters.TITLES}
-    mails = {kind: {"subject": letter.subject, "text": letter.text} for kind, letter in drafts.items()}
-    return {"recipients": list(map(str, recipients.current())), "mails": mails}
+def preview_the_briefings(request: TokenRequest) -> sales_schemas.Briefings:
+    week = contents.Week(timezone.now())
+    mails = {kind: sales_schemas.BriefingMail.of(letters.preview(kind, week, request.actor)) for kind in letters.TITLES}
+    return sales_schemas.Briefings(recipients=list(map(str, recipients.current())), mails=mails)
 
 
 @admin.put("/briefings/recipients")
-def choose_the_recipients(request: TokenRequest, body: Recipients) -> Json:
-    return {"recipients": list(map(str, recipients.choose(request.actor, body.recipients)))}
+def choose_the_recipients(request: TokenRequest, body: Recipients) -> sales_schemas.BriefingRecipients:
+    chosen = recipients.choose(request.actor, body.recipients)
+    return sales_schemas.BriefingRecipients(recipients=list(map(str, chosen)))
 
 
 @decide.post("/briefings/send")

@@ -7,13 +7,13 @@ from console.cli.root import loopcourt
 from loops.brain import compliance
 
 
-@loopcourt.group()
-def brain() -> None:
+@loopcourt.group("brain")
+def brain_group() -> None:
     """Look after what is known of the market."""
 
 
-@brain.command()
-def check() -> None:
+@brain_group.command("check")
+def check_brain() -> None:
     """Validate every stored record against its contract. Exits with 1 if any breaks it."""
     findings = compliance.check()
     rows = [(one.kind, one.state, one.records, one.broken, ", ".join(one.unused_fields)) for one in findings]

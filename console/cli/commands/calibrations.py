@@ -1,13 +1,16 @@
 import click
+from django.utils import timezone
 
 from console.cli.output import show, table
 from console.cli.people import actor
 from console.cli.progress import showing_progress
 from console.cli.root import loopcourt
-from console.shapes import parameters_json
-from loops.calibration import decisions, staleness, sunday
+from console.sales import schemas
+from console.sales.filters import current_calibrations
+from loops.calibration import decisions, parameters, sunday
 from loops.calibration.models import Calibration
-from loops.calibration.sentences import movement, sentence
+from loops.calibration.rule_kinds import Policy
+from loops.calibration.sentences import movement
 
 calibration_argument = click.argument("calibration_id", metavar="ID")
 digest_option = click.option("--digest", help="The digest of the one that you saw, from `calibrations list --json`.")
@@ -20,43 +23,40 @@ def calibrate() -> None:
     The damper first reviews earlier changes, and the driver then proposes new ones.
     """
     with showing_progress("Calibrating"):
-        outcome = sunday.hold_now(actor())
-    waiting, told = sunday.waiting(outcome), [*outcome.kept, *outcome.changes]
-    lines = [f"{each.pk} ({each.state}): {sentence(each)}" for each in told] or ["No new change."]
-    begun = [list(each.values()) for each in waiting if each["verdicts"]]
+        result = schemas.CalibrationRound.of(sunday.hold_now(actor()))
+    lines = [f"{each.id} ({each.state}): {each.sentence}" for each in [*result.kept, *result.changes]]
+    begun = [(each.parameter, each.verdicts, each.peers, each.needed) for each in result.waiting if each.verdicts]
     near = table(["WAITING", "VERDICTS", "PEERS", "NEEDED"], begun, "")
-    changes, kept = (list(map(sunday.as_json, each)) for each in (outcome.changes, outcome.kept))
-    show({"changes": changes, "kept": kept, "waiting": waiting}, "\n".join([*lines, near]).strip())
+    show(result, "\n".join([*(lines or ["No new change."]), near]).strip())
 
 
 @loopcourt.group("calibrations")
-def group() -> None:
+def calibrations_group() -> None:
     """List and decide changes of weights."""
 
 
-@group.command("list")
+@calibrations_group.command("list")
 @click.option(
     "--state", type=click.Choice(Calibration.State.values, case_sensitive=False), help="Only those in this state."
 )
 def list_calibrations(state: str | None) -> None:
     """List calibrations, oldest first."""
-    staleness.catch_up()
-    found = Calibration.objects.select_related("reverses").filter(**{"state": state} if state else {})
-    rows = [(each.pk, each.state, sentence(each)) for each in found]
-    show(list(map(sunday.as_json, found)), table(["ID", "STATE", "CHANGE"], rows, "There are no calibrations."))
+    found = list(map(schemas.Calibration.of, current_calibrations(state)))
+    rows = [(each.id, each.state, each.sentence) for each in found]
+    show(found, table(["ID", "STATE", "CHANGE"], rows, "There are no calibrations."))
 
 
-@group.command()
+@calibrations_group.command()
 @calibration_argument
 @digest_option
 def apply(calibration_id: str, digest: str | None) -> None:
     """Move the weight."""
     calibration = decisions.get(calibration_id)
     calibration = decisions.apply(actor(), calibration, calibration.digest if digest is None else digest)
-    show(sunday.as_json(calibration), f"Moved {movement(calibration)}.")
+    show(schemas.Calibration.of(calibration), f"Moved {movement(calibration)}.")
 
 
-@group.command()
+@calibrations_group.command()
 @calibration_argument
 @digest_option
 @click.option("--why", default="", help="Your reason, which is kept with it.")
@@ -64,32 +64,32 @@ def dismiss(calibration_id: str, digest: str | None, why: str) -> None:
     """Leave the weight alone. The change returns only on 10 further verdicts."""
     calibration = decisions.get(calibration_id)
     calibration = decisions.dismiss(actor(), calibration, calibration.digest if digest is None else digest, why)
-    show(sunday.as_json(calibration), f"Dismissed {calibration}.")
+    show(schemas.Calibration.of(calibration), f"Dismissed {calibration}.")
 
 
-@group.command()
+@calibrations_group.command()
 @calibration_argument
 def revert(calibration_id: str) -> None:
     """Put a weight back where it was before an applied change."""
     reversal = decisions.revert(actor(), decisions.get(calibration_id))
-    show(sunday.as_json(reversal), f"Moved {movement(reversal)}.")
+    show(schemas.Calibration.of(reversal), f"Moved {movement(reversal)}.")
 
 
 @loopcourt.group("parameters")
-def parameter_group() -> None:
+def parameters_group() -> None:
     """See the weights that calibration may move."""
 
 
-@parameter_group.command("list")
+@parameters_group.command("list")
 def list_parameters() -> None:
     """List every parameter with its weight."""
-    found = parameters_json()
+    found = list(map(schemas.Weight.of, parameters.standings(Policy(timezone.now()))))
     rows = [
         (
-            each["name"],
-            f"{each['value']:.2f}",
-            f"{each['floor']:g} to {each['ceiling']:g}",
-            "frozen" if each["frozen"] else "on probation" if each["on_probation"] else "",
+            each.name,
+            f"{each.value:.2f}",
+            f"{each.floor:g} to {each.ceiling:g}",
+            "frozen" if each.frozen else "on probation" if each.on_probation else "",
         )
         for each in found
     ]

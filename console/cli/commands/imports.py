@@ -1,10 +1,10 @@
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import click
 
-from console.cli.commands.leads import leads
-from console.cli.commands.venues import group as venues
+from console.cli.commands.leads import leads_group
+from console.cli.commands.venues import venues_group
 from console.cli.output import show
 from console.cli.people import actor
 from console.cli.progress import showing_progress
@@ -19,7 +19,7 @@ dates_option = click.option("--dates", type=click.Choice(list(ORDERS)), help="Ho
 sheet_option = click.option("--sheet", default="", help="Which sheet of a workbook to read.")
 
 
-@leads.command("import")
+@leads_group.command("import")
 @file_argument
 @dates_option
 @sheet_option
@@ -29,18 +29,16 @@ def import_leads(file: Path, dates: str | None, sheet: str) -> None:
     Its columns are name, venue, and optionally key, date, verdict and note. Exits with 1 if no row can be taken.
     """
     with showing_progress("Importing"):
-        table = read_table(file, lead_files.COLUMNS, sheet)
-        columns = table.columns(lead_files.COLUMNS)
-        report = importing.take(actor(), lead_files.plan(table, lead_files.Layout(columns, dates or "")))
-    show_report(report | table.left_out(columns.values()))
+        report = importing.take_table(actor(), read_table(file, lead_files.COLUMNS, sheet), dates or "")
+    show_report(report, report.new_venues)
 
 
-@venues.command()
+@venues_group.command("upload")
 @click.argument("name")
 @file_argument
 @dates_option
 @sheet_option
-def upload(name: str, file: Path, dates: str | None, sheet: str) -> None:
+def upload_posts(name: str, file: Path, dates: str | None, sheet: str) -> None:
     """Put a file's posts into an inbox venue, and sweep it.
 
     The file is CSV or xlsx.
@@ -48,7 +46,7 @@ def upload(name: str, file: Path, dates: str | None, sheet: str) -> None:
     by = actor()
     with showing_progress("Uploading"):
         report = inbox_files.take(by, name, read_table(file, inbox_files.COLUMNS, sheet), dates or "")
-        if report["taken"]:
+        if report.taken:
             sweeping.sweep_here(by, [name])
     show_report(report)
 
@@ -61,14 +59,18 @@ def read_table(path: Path, wanted: tables.Names, sheet: str) -> tables.Table:
         raise Refused(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
-def show_report(report: dict[str, Any]) -> None:
-    lines = [f"Line {row['line']} was not taken. {row['cause']}" for row in report["not_taken"]]
-    lists = ["new_venues", "sheets_not_read", "columns_not_read"]
-    lines += [f"{of.replace('_', ' ').capitalize()}: {', '.join(report[of])}." for of in lists if report.get(of)]
-    rest = f"{report['already_taken']} already here, {len(report['not_taken'])} not taken"
-    show(report, "\n".join([*lines, f"{count(report['rows'], 'row')}: {report['taken']} taken, {rest}."]))
-    if not report["rows"]:
+def show_report(report: tables.ImportReport, new_venues: Sequence[str] = ()) -> None:
+    lines = [f"Line {row.line} was not taken. {row.cause}" for row in report.not_taken]
+    lists = {
+        "New venues": new_venues,
+        "Sheets not read": report.sheets_not_read,
+        "Columns not read": report.columns_not_read,
+    }
+    lines += [f"{label}: {', '.join(names)}." for label, names in lists.items() if names]
+    rest = f"{report.already_taken} already here, {len(report.not_taken)} not taken"
+    show(report, "\n".join([*lines, f"{count(report.rows, 'row')}: {report.taken} taken, {rest}."]))
+    if not report.rows:
         raise Refused("The file has no rows under its headings.", "Add some.")
-    if not report["taken"] + report["already_taken"]:
-        first = report["not_taken"][0]
-        raise Refused("No row could be taken.", f"Line {first['line']}: {first['cause']}")
+    if not report.taken + report.already_taken:
+        first = report.not_taken[0]
+        raise Refused("No row could be taken.", f"Line {first.line}: {first.cause}")

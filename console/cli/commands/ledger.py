@@ -1,5 +1,4 @@
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO
 
@@ -8,16 +7,16 @@ import click
 from console.cli.output import invocation, show, table
 from console.cli.people import actor
 from console.cli.root import loopcourt
-from console.shapes import ledger_report_json
+from console.code import schemas
 from loops.goals import editing, files, graph, jobs, proving, report
-from loops.goals.board import STATES, Board
+from loops.goals.board import STATES, Board, LedgerEntry
 from loops.goals.graph import Link
 from rulings.errors import Refused
 from rulings.formats import count
 
 
 @loopcourt.group("ledger")
-def group() -> None:
+def ledger_group() -> None:
     """Keep goals, their evidence, and what blocks what."""
 
 
@@ -26,7 +25,7 @@ def _show(key: str) -> None:
     lines = [f"{key} ({row.state}): {row.node.title}", row.why, *map(str, row.links), row.node.notes]
     if row.way_back:
         lines.append(f"The way back: {', then '.join(each.node.key for each in row.way_back)}.")
-    show(row.as_json(), "\n".join(filter(None, lines)))
+    show(LedgerEntry.of(row), "\n".join(filter(None, lines)))
 
 
 def _takes_an_edge(command: Callable[..., None]) -> Callable[..., None]:
@@ -34,40 +33,38 @@ def _takes_an_edge(command: Callable[..., None]) -> Callable[..., None]:
     return click.argument("source")(edge(click.argument("target")(command)))
 
 
-@group.command("list")
+@ledger_group.command("list")
 @click.option("--state", type=click.Choice(STATES), help="Only those in this state.")
 def list_entries(state: str | None) -> None:
     """List goals and checks."""
-    found = [row for row in Board().rows.values() if state in (None, row.state)]
+    found = Board().in_state(state)
     rows = [(row.node.key, row.node.kind, row.state, row.node.title) for row in found]
-    show([row.as_json() for row in found], table(["ID", "KIND", "STATE", "TITLE"], rows, "There are no such entries."))
+    show(list(map(LedgerEntry.of, found)), table(["ID", "KIND", "STATE", "TITLE"], rows, "There are no such entries."))
 
 
-@group.command("show")
+@ledger_group.command("show")
 @click.argument("key", metavar="ID")
 def show_entry(key: str) -> None:
     """Show one entry, with the way back from it."""
     _show(key)
 
 
-@group.command()
+@ledger_group.command()
 @click.argument("key", metavar="ID")
 @click.argument("title")
 @click.option("--done-when", default="", help="Adds a check for a person to attest.")
 @click.option("--blocks", multiple=True, help="A goal that must wait for this one.")
-@click.option("--verifies", help="Makes it a check of this goal.")
+@click.option("--verifies", default="", help="Makes it a check of this goal.")
 @click.option("--loop", default="", help="Works on the goal, or gathers the check's evidence.")
 @click.option("--input", default="", help="For that loop, as JSON.")
 @click.option("--expect", default="", help="What must be true of a check's run, such as output.exit_code == 0.")
-def add(key: str, title: str, blocks: tuple[str, ...], verifies: str | None, **fields: str) -> None:
+def add(key: str, title: str, blocks: tuple[str, ...], **fields: str) -> None:
     """Add a goal, or a check."""
-    links = [Link(key, graph.BLOCKS, goal) for goal in blocks]
-    links += [Link(key, graph.VERIFIES, verifies)] if verifies else []
-    editing.add(actor(), key, title, links=links, kind="check" if verifies else "goal", **fields)
+    editing.add(actor(), key, title, blocks=blocks, **fields)
     _show(key)
 
 
-@group.command()
+@ledger_group.command()
 @_takes_an_edge
 def link(source: str, edge: str, target: str) -> None:
     """Add an edge. A cycle is refused."""
@@ -75,7 +72,7 @@ def link(source: str, edge: str, target: str) -> None:
     _show(source)
 
 
-@group.command()
+@ledger_group.command()
 @_takes_an_edge
 def unlink(source: str, edge: str, target: str) -> None:
     """Remove an edge."""
@@ -83,15 +80,15 @@ def unlink(source: str, edge: str, target: str) -> None:
     _show(source)
 
 
-@group.command()
+@ledger_group.command()
 @click.argument("key", metavar="ID")
 def remove(key: str) -> None:
     """Remove an entry, with its edges and checks."""
     editing.remove(actor(), key)
-    show({"removed": key}, f"Removed {key}.")
+    show(schemas.RemovedEntry(removed=key), f"Removed {key}.")
 
 
-@group.command()
+@ledger_group.command()
 @click.argument("key", metavar="CHECK")
 @click.argument("words")
 def attest(key: str, words: str) -> None:
@@ -101,7 +98,7 @@ def attest(key: str, words: str) -> None:
     _show((row.goal or row).node.key)
 
 
-@group.command()
+@ledger_group.command()
 @click.argument("key", metavar="CHECK")
 def withdraw(key: str) -> None:
     """Withdraw a check's evidence, which opens its goal again."""
@@ -109,23 +106,23 @@ def withdraw(key: str) -> None:
     _show(key)
 
 
-@group.command()
+@ledger_group.command()
 @click.argument("key", metavar="CHECK")
 def check(key: str) -> None:
     """Queue a run that confirms a check."""
     run = proving.start_check(actor(), key)
-    show({"run": str(run.pk)}, f"Queued {run}.")
+    show(schemas.QueuedRun(run=run.pk), f"Queued {run}.")
 
 
-@group.command("next")
+@ledger_group.command("next")
 @click.option("--loop", default="", help="For goals that name no loop of their own.")
 def take_next(loop: str) -> None:
     """Queue a run that takes the next ready goal."""
     run = jobs.start(actor(), loop)
-    show({"run": str(run.pk)}, f"Queued {run}.")
+    show(schemas.QueuedRun(run=run.pk), f"Queued {run}.")
 
 
-@group.command()
+@ledger_group.command()
 @click.argument("key", metavar="ID")
 def retry(key: str) -> None:
     """Let loops take a goal that waits for a person."""
@@ -133,15 +130,15 @@ def retry(key: str) -> None:
     _show(key)
 
 
-@group.command("import")
+@ledger_group.command("import")
 @click.argument("file", type=click.File("rb"))
 def import_table(file: BinaryIO) -> None:
     """Read a Markdown table: all of it, or nothing."""
     result = files.import_table(actor(), file.read(files.LARGEST + 1))
-    show(asdict(result), str(result))
+    show(result, str(result))
 
 
-@group.command("export")
+@ledger_group.command("export")
 @click.argument("file", required=False, type=click.Path(dir_okay=False, path_type=Path))
 def export_table(file: Path | None) -> None:
     """Write the ledger as a Markdown table.
@@ -157,25 +154,23 @@ def export_table(file: Path | None) -> None:
             raise Refused(f"Could not write {file}: {error.strerror}.", "Choose another place.") from None
         show({"file": str(file)}, f"Wrote {file}.")
     elif invocation().as_json or invocation().out.isatty():
-        show({"markdown": text}, text.removesuffix("\n"))
+        show(schemas.MarkdownTable(markdown=text), text.removesuffix("\n"))
     else:
         invocation().out.write(text)
 
 
-@group.command("report")
+@ledger_group.command("report")
 def show_report() -> None:
     """Report on the ledger's health.
 
     It gives stale entries, restarts, interventions, repair cycles and upkeep.
     """
-    found = report.current()
-    stale, totals = [row.node.key for row in found.stale], found.totals
-    counts = {"restart": totals["restarts"], "intervention": totals["interventions"], "repair cycle": totals["repairs"]}
+    figures = schemas.LedgerReport.of(found := report.current())
+    counts = {"restart": figures.restarts, "intervention": figures.interventions, "repair cycle": figures.repairs}
     lines = [
-        f"Stale: {', '.join(stale) or 'nothing'}.",
-        f"{count(len(found.jobs), 'job')} in {report.REPORT_DAYS} days: "
+        f"Stale: {', '.join(figures.stale) or 'nothing'}.",
+        f"{count(figures.jobs, 'job')} in {report.REPORT_DAYS} days: "
         f"{', '.join(count(number, noun) for noun, number in counts.items())}.",
         f"Upkeep: {found.upkeep_in_words or 'no tokens spent'}.",
     ]
-    value = ledger_report_json(found)
-    show(value, "\n".join([*lines, *value["warnings"]]))
+    show(figures, "\n".join([*lines, *figures.warnings]))

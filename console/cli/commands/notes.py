@@ -3,22 +3,21 @@ import click
 from console.cli.output import show, table
 from console.cli.people import actor
 from console.cli.root import loopcourt
-from console.shapes import note_json
-from loops.brain.reading import Brain
+from console.sales import schemas
+from console.sales.filters import notes_on
 from loops.reader import answers, notes
 from rulings.feedback import taxonomy
-from rulings.feedback.models import Note
 
 
 @loopcourt.group("notes")
-def group() -> None:
+def notes_group() -> None:
     """Say what became of a lead, in your own words."""
 
 
-@group.command()
+@notes_group.command("add")
 @click.argument("lead")
 @click.argument("text")
-def add(lead: str, text: str) -> None:
+def add_note(lead: str, text: str) -> None:
     """Keep a note on a lead.
 
     The reader proposes what it means, and `notes confirm` makes that a verdict.
@@ -35,24 +34,23 @@ def add(lead: str, text: str) -> None:
         lines += [] if reading else ["No model has read it, so say which of these you meant."]
         offered = [each for name, each in statuses.items() if not reading or name in reading.statuses]
         lines += [f"  {each.question}  loopcourt notes confirm {note.pk} {each.name}" for each in offered]
-    show(note_json(note), "\n".join(lines))
+    show(schemas.Note.of(note), "\n".join(lines))
 
 
-@group.command()
+@notes_group.command()
 @click.argument("note_id", metavar="ID")
 @click.argument("status")
 def confirm(note_id: str, status: str) -> None:
     """Say what a note meant. A status that the reader did not offer is recorded as corrected."""
     note = notes.get(note_id)
     verdict = answers.confirm(actor(), note, status)
-    show(note_json(note), f"{notes.lead_key(note.about)} is {verdict.status} ({verdict.how}).")
+    show(schemas.Note.of(note), f"{notes.lead_key(note.about)} is {verdict.status} ({verdict.how}).")
 
 
-@group.command("list")
+@notes_group.command("list")
 @click.argument("lead")
 def list_notes(lead: str) -> None:
     """List a lead's notes, oldest first."""
-    written = Note.objects.filter(about__in=Brain().lead(lead).subjects)
-    found = [note_json(note) for note in written.prefetch_related("readings", "verdicts")]
-    rows = [(each["id"], each["by"], each["verdict"] or "-", each["text"]) for each in found]
+    found = list(map(schemas.Note.of, notes_on(lead)))
+    rows = [(each.id, each.by, each.verdict or "-", each.text) for each in found]
     show(found, table(["ID", "BY", "VERDICT", "TEXT"], rows, "That lead has no notes."))

@@ -1,0 +1,1 @@
+"""Work on code: repositories, their items and candidates, and the work ledger."""

@@ -1,0 +1,1 @@
+"""Finding buyers: leads, notes, venues, calibrations, cards, research and briefings."""

@@ -1,0 +1,260 @@
+"""The JSON of the sales area. That of a lead is in `loops`, since agents get it too."""
+
+from collections.abc import Mapping
+from datetime import date, datetime
+from typing import Any, Self
+
+from pydantic import Field
+
+from console.api.schemas import Id, IsoTime, OrNull, Schema
+from loops.calibration import control, plain_text, reporting
+from loops.calibration import models as calibrations
+from loops.calibration.cycle import Outcome
+from loops.calibration.sentences import sentence
+from loops.hunting.health import Health, VenueHealth
+from loops.prospecting import models as cards
+from loops.reader import notes
+from loops.research.models import Draft, Kind
+from loops.staff import roster
+from rulings.feedback import models as feedback
+
+Number = int | float  # A plain `float` would send 1 as 1.0.
+
+
+class ProposedCorrection(Schema):
+    field: str
+    value: str | int
+
+
+class Note(Schema):
+    id: Id
+    lead: str
+    text: str
+    by: str
+    at: IsoTime
+    readings: list[str] = Field(description="The statuses that the reader takes it to mean: one, two or none.")
+    correction: ProposedCorrection | None = Field(description="A fact that the reader takes it to put right.")
+    unfit: OrNull[str] = Field(description="Words of it that fit no status.")
+    verdict: str | None = Field(description="The status that a person confirmed.")
+    how: feedback.Verdict.How | None = Field(description="How that verdict was given.")
+
+    @classmethod
+    def of(cls, note: feedback.Note) -> Self:
+        # Unlike `last()`, this reads what a list has prefetched.
+        reading, verdict = next(reversed(note.readings.all()), None), next(reversed(note.verdicts.all()), None)
+        return cls.from_row(
+            note,
+            lead=notes.lead_key(note.about),
+            by=note.author,
+            readings=reading.statuses if reading else [],
+            correction=reading and reading.correction,
+            unfit=reading and reading.unfit,
+            verdict=verdict and verdict.status,
+            how=verdict and verdict.how,
+        )
+
+
+class Venue(Schema):
+    name: str
+    health: Health
+    items: int
+    signals: int
+    cause: OrNull[str] = Field(description="Why it is in trouble.")
+    warning: OrNull[str]
+    source: str
+    verdicts: dict[str, int] = Field(description="How many of its leads have each status.")
+    hourly: bool = Field(description="It is busy, so it is swept every hour.")
+    snoozed: bool
+    retired: bool
+    last_signal_at: IsoTime | None
+    swept_at: IsoTime | None
+    due_at: IsoTime
+
+    @classmethod
+    def of(cls, venue: VenueHealth) -> Self:
+        return cls.from_row(venue, source=venue.spec.source)
+
+
+class WebhookSecret(Schema):
+    secret: str
+    url: str
+
+
+class CalibrationFigures(Schema):
+    verdicts: int
+    worth: Number = Field(description="What those verdicts are worth together.")
+    peers: int = Field(description="The verdicts on the other parameters of its kind.")
+    peer_worth: Number
+    miss: Number = Field(description="How much better it does than its weight says that it should.")
+    interval: list[Number] = Field(description="The low and the high end of that miss.")
+
+
+class Calibration(Schema):
+    id: Id
+    parameter: str
+    old: Number
+    new: Number
+    state: calibrations.Calibration.State
+    evidence: list[str] = Field(description="The verdicts that it rests on.")
+    digest: str = Field(description="Send it with a decision, which then holds only for the change that you saw.")
+    sentence: str
+    reverses: Id | None = Field(description="The id of the calibration that it undoes.")
+    figures: CalibrationFigures
+    made_at: IsoTime
+    applied_by: OrNull[str]
+    why: OrNull[str] = Field(description="Why it was closed.")
+
+    @classmethod
+    def of(cls, calibration: calibrations.Calibration) -> Self:
+        figures, weight = calibration.figures, calibration.judged_against
+        return cls.from_row(
+            calibration,
+            sentence=sentence(calibration),
+            reverses=calibration.reverses_id,
+            figures=CalibrationFigures.from_row(figures, miss=figures.miss(weight), interval=figures.interval(weight)),
+        )
+
+
+class WaitingParameter(Schema):
+    parameter: str
+    verdicts: int
+    peers: int
+    needed: int
+
+
+class CalibrationRound(Schema):
+    changes: list[Calibration]
+    kept: list[Calibration]
+    waiting: list[WaitingParameter] = Field(description="Those with too few verdicts to move, nearest first.")
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> Self:
+        waiting = [
+            WaitingParameter.from_row(evidence.figures, parameter=standing.name, needed=control.GATE)
+            for standing, evidence in outcome.survey.parameters()
+            if not control.gate_is_clear(evidence.figures)
+        ]
+        return cls(
+            changes=list(map(Calibration.of, outcome.changes)),
+            kept=list(map(Calibration.of, outcome.kept)),
+            waiting=sorted(waiting, key=lambda each: -each.verdicts),
+        )
+
+
+class Weight(Schema):
+    name: str
+    value: Number
+    floor: Number
+    ceiling: Number
+    frozen: bool
+    on_probation: bool
+
+    @classmethod
+    def of(cls, standing: control.Standing) -> Self:
+        on_probation = standing.probation is not None
+        return cls.from_row(standing, value=standing.weight, on_probation=on_probation, **standing.bounds._asdict())
+
+
+class SundayNote(Schema):
+    sunday: date
+    text: str | None = Field(description="Null if none was written that week.")
+
+    @classmethod
+    def of(cls, week: calibrations.Week) -> Self:
+        report = reporting.read(week)
+        return cls(sunday=week.sunday, text=plain_text.render(report) if report else None)
+
+
+class Quote(Schema):
+    signal: str
+    date: str
+    type: str
+    title: str
+    quote: str
+    link: str
+    venue: str
+
+
+class Card(Schema):
+    id: Id
+    lead: str
+    name: str
+    week: date = Field(description="Its Monday.")
+    place: int = Field(description="Among that week's cards, from 1.")
+    state: cards.Card.State
+    temperature: str
+    why_now: str
+    ask_for: str
+    hook: str
+    offer: str
+    quotes: list[Quote]
+    reasons: list[str] = Field(description="Why it died, or why it has only plain facts.")
+
+
+class Document(Schema):
+    id: Id
+    at: datetime
+    passed: bool
+    supported: int = Field(description="The claims that were found in their sources.")
+    total: int = Field(description="Its claims, and the numbers, dates and names that lack one.")
+    reasons: list[str] = Field(description="Why it failed.")
+    kind: Kind
+    about: str = Field(description="The key of a person, or of one or more competitors.")
+    title: str
+
+    @classmethod
+    def of(cls, draft: Draft) -> Self:
+        assignment = draft.assignment
+        return cls.from_row(draft, kind=assignment.kind, about=assignment.about, title=assignment.title)
+
+
+class AuditedClaim(Schema):
+    subject: str
+    field: str
+    value: str
+    source: str
+    supported: bool
+
+
+class WholeDocument(Document):
+    text: str
+    claims: list[AuditedClaim]
+
+
+class Engager(Schema):
+    key: str
+    name: str
+    points: int
+    likes: int
+    replies: int
+
+    @classmethod
+    def of(cls, tally: Mapping[str, Any]) -> Self:
+        columns = {"key": "person", "name": "called", "points": "total", "likes": "liked", "replies": "answered"}
+        return cls(**{name: tally[column] for name, column in columns.items()})
+
+
+class BriefingRecipients(Schema):
+    recipients: list[str]
+
+
+class BriefingMail(Schema):
+    subject: str
+    text: str
+
+
+class Briefings(BriefingRecipients):
+    mails: dict[str, BriefingMail] = Field(description="Under the keys `cards` and `dossiers`.")
+
+
+class TeamLoop(Schema):
+    name: str
+    state: roster.Standing
+    schedule: OrNull[str]
+    next_run: IsoTime | None
+    last_run: Id | None
+    tools: list[str]
+
+    @classmethod
+    def of(cls, duty: roster.Duty) -> Self:
+        return cls.from_row(duty, name=duty.spec.name, state=duty.standing, last_run=duty.last_run and duty.last_run.pk)
