@@ -9,7 +9,6 @@ from ninja import Field, Query, Schema
 from console.api.guard import TokenRequest
 from console.api.schemas import Page
 
-Json = dict[str, Any]
 T = TypeVar("T")
 
 
@@ -19,17 +18,6 @@ class Window(Schema):
 
 
 Paging = Annotated[Window, Query(...)]
-
-
-def fields(*names: str) -> Callable[[Any], Json]:
-    """The shape of a row that no command prints: its id and these attributes. Ids are text, as in commands."""
-
-    def shape(row: Any) -> Json:
-        ids = {name.removesuffix("_id"): getattr(row, name) for name in ("id", *names) if f"_{name}".endswith("_id")}
-        rest = {name: getattr(row, name) for name in names if not name.endswith("_id")}
-        return {name: pk and str(pk) for name, pk in ids.items()} | rest
-
-    return shape
 
 
 def page(call: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], T]) -> Page[T]:

@@ -17,11 +17,11 @@ from rulings.people.models import Scope
 calibrations_router = routes("calibrations", "Calibrations", Scope.DECIDE)
 
 
-class Seen(Body):
+class SeenCalibration(Body):
     digest: str
 
 
-class Dismissal(Seen):
+class Dismissal(SeenCalibration):
     why: str = ""
 
 
@@ -38,7 +38,7 @@ def calibrate_now(request: TokenRequest) -> schemas.CalibrationRound:
 
 
 @calibrations_router.post("/calibrations/{int:id}/apply")
-def apply_a_calibration(request: TokenRequest, id: int, body: Seen) -> schemas.Calibration:
+def apply_a_calibration(request: TokenRequest, id: int, body: SeenCalibration) -> schemas.Calibration:
     calibration = get_object_or_404(Calibration, pk=id)
     return schemas.Calibration.of(decisions.apply(request.actor, calibration, body.digest))
 

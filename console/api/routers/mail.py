@@ -4,7 +4,7 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from console.api.guard import TokenRequest
-from console.api.paging import Json, Paging, page
+from console.api.paging import Paging, page
 from console.api.root import Body, routes
 from console.api.schemas import Page
 from console.dismissing import dismiss_notice
@@ -17,40 +17,41 @@ from loops.delivery.models import Delivery
 from rulings import notices
 from rulings.people.models import Role, Scope
 
-decide = routes("mail", "Mail", Scope.DECIDE)
-admin = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
-decide_notices = routes("workspace", "Notices and activity", Scope.DECIDE)
+briefings_router = routes("mail", "Mail", Scope.DECIDE)
+recipients_router = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
+deliveries_router = routes("mail", "Mail", Scope.DECIDE)
+notices_router = routes("workspace", "Notices and activity", Scope.DECIDE)
 
 
 class Recipients(Body):
     recipients: list[str]
 
 
-@decide.get("/briefings")
+@briefings_router.get("/briefings")
 def preview_the_briefings(request: TokenRequest) -> sales_schemas.Briefings:
     week = contents.Week(timezone.now())
     mails = {kind: sales_schemas.BriefingMail.of(letters.preview(kind, week, request.actor)) for kind in letters.TITLES}
     return sales_schemas.Briefings(recipients=list(map(str, recipients.current())), mails=mails)
 
 
-@admin.put("/briefings/recipients")
+@recipients_router.put("/briefings/recipients")
 def choose_the_recipients(request: TokenRequest, body: Recipients) -> sales_schemas.BriefingRecipients:
     chosen = recipients.choose(request.actor, body.recipients)
     return sales_schemas.BriefingRecipients(recipients=list(map(str, chosen)))
 
 
-@decide.post("/briefings/send")
+@briefings_router.post("/briefings/send")
 def send_the_briefings(request: TokenRequest) -> run_schemas.Run:
     return run_schemas.Run.of(mailing.send_now(request.actor))
 
 
-@decide.get("/deliveries")
+@deliveries_router.get("/deliveries")
 def list_deliveries(request: TokenRequest, window: Paging) -> Page[ops_schemas.Delivery]:
     """Without their text, whose links let the reader write notes."""
     return page(request, window, Delivery.objects.brief(), ops_schemas.Delivery.of)
 
 
-@decide.post("/deliveries/{int:id}/send")
+@deliveries_router.post("/deliveries/{int:id}/send")
 def send_a_mail_again(request: TokenRequest, id: int) -> ops_schemas.Delivery:
     return ops_schemas.Delivery.of(sending.send_again(request.actor, get_object_or_404(Delivery, pk=id)))
 
@@ -59,13 +60,13 @@ class Key(Body):
     key: str
 
 
-@decide_notices.get("/notices")
+@notices_router.get("/notices")
 def list_notices(request: TokenRequest, window: Paging) -> Page[ops_schemas.Notice]:
     """What Today shows."""
     return page(request, window, notices.current(), ops_schemas.Notice.of)
 
 
-@decide_notices.post("/notices/dismiss")
+@notices_router.post("/notices/dismiss")
 def dismiss_a_notice(request: TokenRequest, body: Key) -> ops_schemas.DismissedNotice:
     dismiss_notice(request.actor, body.key)
     return ops_schemas.DismissedNotice(dismissed=body.key)
