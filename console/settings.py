@@ -91,6 +91,9 @@ MIDDLEWARE = [
 ]
 
 ROOT_URLCONF = "console.urls"
+# These list the API operations and the commands. Like ROOT_URLCONF, each is imported on first use.
+API_URLCONF = "console.api_urls"
+COMMANDS_MODULE = "console.commands"
 
 # A checkout keeps templates and static files at its root; a wheel carries them inside the `console` app.
 IN_CHECKOUT = (CHECKOUT / "manage.py").exists()

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple, TypeVar
 
+from rulings.extensions import Registry
+
 T = TypeVar("T")
 
 
@@ -13,11 +15,12 @@ class Stage(NamedTuple):
     """Zero where the work cannot be counted."""
 
 
-listeners: list[Callable[[Stage], None]] = []
+PROGRESS_LISTENERS: Registry[Callable[[Stage], None]] = Registry("progress listener")
+"""The functions that hear of each stage."""
 
 
 def tell(doing: str, done: int = 0, total: int = 0) -> None:
-    for listener in listeners:
+    for listener in PROGRESS_LISTENERS.values():
         listener(Stage(doing, done, total))
 
 

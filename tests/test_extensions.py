@@ -1,11 +1,15 @@
 """A feature's apps.py says everything that it adds, and nothing else adds anything."""
 
 import ast
+import inspect
+import re
+import subprocess
 import sys
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from types import SimpleNamespace
+from types import FunctionType, SimpleNamespace
 
 import pytest
 from django.apps import apps
@@ -21,7 +25,7 @@ from loops.tools.catalog import BUILT_IN_TOOLS
 from loops.tools.decorator import tool_of
 from rulings.extensions import Registry
 from rulings.law.rules import RULE_KINDS, Rule
-from rulings.notices import NOTICE_SOURCES
+from rulings.notices import NOTICE_SOURCES, Notice
 
 ROOT = Path(__file__).parent.parent
 
@@ -30,10 +34,13 @@ def source_files(*packages):
     return [file for each in packages for file in sorted((ROOT / each).rglob("*.py")) if "migrations" not in file.parts]
 
 
+def module_name(file):
+    return ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
 @cache
 def feature_modules():
-    names = (".".join(file.relative_to(ROOT).with_suffix("").parts) for file in source_files("loops", "rulings"))
-    return [import_module(name.removesuffix(".__init__")) for name in names]
+    return [import_module(module_name(file)) for file in source_files("loops", "rulings")]
 
 
 def _instances(of):
@@ -55,32 +62,41 @@ def signals():
     }
 
 
-def missing_line(name, thing, module):
-    """Return the line that `ready()` lacks for a thing of an extensible sort, or None if it lacks none."""
-    path = f"{module.__name__.rpartition('.')[2]}.{name}"
-    if type(thing) is Job:
+def is_notice_source(function):
+    signature = inspect.signature(function)
+    return not signature.parameters and signature.return_annotation == Iterator[Notice] and function.__name__[0] != "_"
+
+
+def missing_line(thing, path):
+    """Return the line that `ready()` lacks for this job, function or class, or None if it lacks none."""
+    if isinstance(thing, Job):
         return None if thing in JOBS.values() else f"JOBS.add({path})"
-    if not (issubclass(type(thing), type) or type(thing) is type(missing_line)) or thing.__module__ != module.__name__:
-        return None
     if found := tool_of(thing):
         return None if BUILT_IN_TOOLS.get(found.name) is found else f"BUILT_IN_TOOLS.add({path})"
-    if not isinstance(thing, type):
-        is_source = "probe" in vars(thing) or str(thing.__annotations__.get("return")).endswith("Notice]")
-        is_source = is_source and not thing.__code__.co_argcount and not name.startswith("_") and name != "current"
-        return f"NOTICE_SOURCES.add({path})" if is_source and thing not in NOTICE_SOURCES.values() else None
+    if inspect.isfunction(thing):
+        return (
+            f"NOTICE_SOURCES.add({path})" if is_notice_source(thing) and thing not in NOTICE_SOURCES.values() else None
+        )
     if issubclass(thing, Source) and "name" in vars(thing):
         return None if type(VENUE_SOURCES.get(thing.name)) is thing else f"VENUE_SOURCES.add({path}())"
     kinds = {Step: ("STEP_KINDS", STEP_KINDS), Check: ("CHECK_KINDS", CHECK_KINDS), Rule: ("RULE_KINDS", RULE_KINDS)}
-    for base, (registry_name, registry) in kinds.items():
+    for base, (name, registry) in kinds.items():
         if issubclass(thing, base) and "kind" in vars(thing) and registry.get(thing.kind) is not thing:
-            return f"{registry_name}.add({path})"
+            return f"{name}.add({path})"
     return None
+
+
+def defined_in(module):
+    """Yield the module's own functions and classes, and its jobs, each with its name."""
+    for name, thing in vars(module).items():
+        if type(thing) is Job or (issubclass(type(thing), type | FunctionType) and thing.__module__ == module.__name__):
+            yield name, thing
 
 
 def forgotten(module):
     app = apps.get_containing_app_config(module.__name__)
     file = f"{app.name.replace('.', '/')}/apps.py" if app else "the apps.py of its feature"
-    lines = (missing_line(name, thing, module) for name, thing in vars(module).items())
+    lines = (missing_line(thing, f"{Path(module.__file__).stem}.{name}") for name, thing in defined_in(module))
     return [f"Add `{line}` to ready() in {file}." for line in lines if line]
 
 
@@ -99,6 +115,22 @@ def test_whatever_is_left_out_is_named_with_the_line_to_add(registry):
         advice = [line for module in feature_modules() for line in forgotten(module)]
     assert len(advice) >= listed
     assert all(line.startswith(f"Add `{registry}.add(") and "apps.py" in line for line in advice)
+
+
+def test_every_module_of_commands_or_operations_is_imported_by_its_frame():
+    """In a process of its own, since other tests import such modules."""
+    load = "loopcourt.list_commands(None); import console.api_urls; print(*sys.modules)"
+    command = [sys.executable, "-c", f"import sys; from console.cli.root import loopcourt; {load}"]
+    loaded = subprocess.check_output(command, cwd=ROOT, text=True).split()
+    for sign, frame in {
+        r"^@\w+\.(command|group)\(": "console/commands.py",
+        r" = routes\(": "console/api_urls.py",
+    }.items():
+        names = [
+            module_name(file) for file in source_files("console") if re.search(sign, file.read_text(), re.MULTILINE)
+        ]
+        missing = [name for name in names if name not in loaded]
+        assert names and not missing, f"Import {', '.join(missing)} in {frame}."
 
 
 def test_every_kind_of_knowledge_has_its_contract_listed():

@@ -234,7 +234,7 @@ def test_every_command_that_a_sentence_names_parses():
 def address_fault(request: tuple[str, str]) -> str:
     method, path = request
     with suppress(Resolver404):
-        view = resolve(path.rstrip("/"), "console.api.urls").func
+        view = resolve(path.rstrip("/"), "console.api_urls").func
         methods = {each for operation in operations_of(view) for each in operation.methods}
         return "" if method in methods else f"It takes only {sorted(methods)}."
     return "The API has no such address."

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import cast
 
+from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.urls import Resolver404, re_path, resolve
@@ -83,7 +84,7 @@ def authenticate_and_route(request: TokenRequest) -> HttpResponse:
 
 def _call_operation(request: TokenRequest) -> HttpResponse:
     try:
-        operation = resolve(request.path_info.rstrip("/"), "console.api.urls")
+        operation = resolve(request.path_info.rstrip("/"), settings.API_URLCONF)
     except Resolver404:
         return error(404, f"There is no operation at {request.path}.", SEE_THE_LIST)
     try:

@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, get_type_hints
 
+from django.conf import settings
 from django.http import Http404, HttpRequest, HttpResponse
 from ninja import NinjaAPI, Router, Schema
 from ninja.errors import HttpError, ValidationError
@@ -141,5 +142,5 @@ def _write_out(enums: dict[str, Any], part: Any) -> None:
 
 @cache
 def schema() -> dict[str, Any]:
-    import_module("console.api.urls")
+    import_module(settings.API_URLCONF)
     return dict(Document(api, "/api/v1/"))

@@ -1,4 +1,4 @@
-"""The `loopcourt` command. Every module in `commands` adds its own commands to `root.loopcourt`."""
+"""The `loopcourt` command. Each module that `console.commands` imports adds its own commands to `root.loopcourt`."""
 
 import gc
 import logging

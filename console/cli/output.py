@@ -58,7 +58,7 @@ def show(value: Any, text: str) -> None:
 
 
 def warn(text: str) -> None:
-    over_progress = WIPE_LINE if progress.listeners else ""
+    over_progress = WIPE_LINE if progress.PROGRESS_LISTENERS else ""
     print(over_progress + CONTROLS.sub("", text), file=sys.stderr, flush=True)
 
 

@@ -57,8 +57,5 @@ def showing_progress(label: str) -> Iterator[None]:
     line, terminal = ProgressLine(label), Console(stderr=True)
     with Live(line, console=terminal, transient=True, redirect_stdout=False, redirect_stderr=False):
         terminal.show_cursor()  # Rich has hidden it, and a second Ctrl-C would exit before it is shown again.
-        progress.listeners.append(line.hear)
-        try:
+        with progress.PROGRESS_LISTENERS.including(line.hear):
             yield
-        finally:
-            progress.listeners.remove(line.hear)

@@ -1,13 +1,12 @@
 """The root of the command tree, and what all commands share: `--json`, `--as` and a console that is ready."""
 
 import json
-import pkgutil
 from importlib import import_module
 from typing import Any
 
 import click
+from django.conf import settings
 
-from console.cli import commands
 from console.cli.output import invocation
 from console.cli.progress import showing_progress
 from console.processes import startup
@@ -63,8 +62,7 @@ class Root(Group):
 
     def _load(self) -> None:
         startup.set_up_django()
-        for module in pkgutil.iter_modules(commands.__path__):
-            import_module(f"{commands.__name__}.{module.name}")
+        import_module(settings.COMMANDS_MODULE)
 
 
 def _version(context: click.Context, option: click.Parameter, asked: bool) -> None:
@@ -90,8 +88,10 @@ def loopcourt() -> None:
 @port_option
 def demo(port: int) -> None:
     """Serve a sample console that needs no key."""
+    from console.demo import main
+
     with invocation().reserving_output():
-        import_module("console.demo").main(port)
+        main(port)
 
 
 @loopcourt.command(cls=WithSharedOptions)
@@ -99,5 +99,7 @@ def demo(port: int) -> None:
 def schema(files: str) -> None:
     """Print the JSON Schema of such files, for an editor. It touches no database or data folder."""
     startup.set_up_django_without_a_home()
-    made = getattr(import_module("console.file_schemas"), files)()
+    from console import file_schemas
+
+    made = file_schemas.definitions() if files == "definitions" else file_schemas.rulings()
     invocation().print(made, json.dumps(made, indent=1))

@@ -34,7 +34,7 @@ def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
     with draining_on_signals(), listen(LOOPBACK, port) as listener:
         from console.processes.broker import working
 
-        queue.senders[:] = [startup.send]
+        queue.sender = startup.send
         with working(threads), scheduling(), answering(listener):
             _say_where(listener, link)
             _wait_until_stopped()

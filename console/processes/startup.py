@@ -47,7 +47,7 @@ def open_console() -> None:
     migrate()
     update_ready_made_loops()
     if settings.REDIS_URL:
-        queue.senders[:] = [send]
+        queue.sender = send
 
 
 def send() -> None:

@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 
 REST_AFTER_FAILURE = 5  # Seconds. A broker that hangs would otherwise hold up every request that queues a run.
 
-senders: list[Callable[[], object]] = []
-"""How this process reaches a broker. With none, the scheduler tells the workers on its next tick."""
+sender: Callable[[], object] | None = None
+"""This process's way to reach a broker. Without one, the scheduler tells the workers on its next tick."""
 
 _resting_until: dict[Callable[[], object], float] = {}
 T = TypeVar("T")
@@ -68,8 +68,8 @@ SHORTEST_SILENCE = 5  # Seconds.
 
 def announce() -> None:
     """Have a worker look at the queue, once the current transaction has committed."""
-    for send in senders:
-        transaction.on_commit(partial(_send, send))
+    if sender:
+        transaction.on_commit(partial(_send, sender))
 
 
 def _send(send: Callable[[], object]) -> None:

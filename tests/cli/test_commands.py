@@ -26,7 +26,7 @@ REFUND = ("refund", {"order": "A1", "amount": 40})
 def cli(db, capsys, settings, monkeypatch):
     """Calls a command with --json in this process, checks its status and gives what it printed."""
     settings.REDIS_URL = ""
-    monkeypatch.setattr(queue, "senders", [])
+    monkeypatch.setattr(queue, "sender", None)
 
     def call(*args, status=0):
         ended = main([*map(str, args), "--json"])

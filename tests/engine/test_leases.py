@@ -33,7 +33,7 @@ def test_a_doubled_or_late_message_changes_nothing(engine, run):
 
 def test_a_lost_message_is_sent_again_for_as_long_as_anything_is_queued(engine, run, monkeypatch):
     sent = []
-    monkeypatch.setattr(queue, "senders", [lambda: sent.append("look")])
+    monkeypatch.setattr(queue, "sender", lambda: sent.append("look"))
     tick = Chore("announce runs", worker.announce_due, only_if=worker.due_runs)
     tick()
     tick()

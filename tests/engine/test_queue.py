@@ -241,7 +241,7 @@ def test_a_broker_that_fails_is_not_tried_again_for_each_run(engine, monkeypatch
         tries.append(1)
         raise TimeoutError
 
-    monkeypatch.setattr(queue, "senders", [hanging])
+    monkeypatch.setattr(queue, "sender", hanging)
     define(engine, "bulk")
     for _ in range(3):
         queued(engine, "bulk")

@@ -68,7 +68,7 @@ def add(engine):
 def sweep(engine, capsys, settings, monkeypatch):
     """`loopcourt venues sweep`, by venue."""
     settings.REDIS_URL = ""
-    monkeypatch.setattr(queue, "senders", [])
+    monkeypatch.setattr(queue, "sender", None)
 
     def call(*name):
         status = main(["venues", "sweep", *name, "--json"])

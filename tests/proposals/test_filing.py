@@ -180,7 +180,7 @@ def test_neither_an_operator_nor_a_tool_can_answer(engine, case, operator):
 
 def test_the_command_line_lists_defers_and_rejects(case, capsys, settings, monkeypatch):
     settings.REDIS_URL = ""
-    monkeypatch.setattr(queue, "senders", [])
+    monkeypatch.setattr(queue, "sender", None)
     pk = filing.file(case, "test").pk
 
     def cli(*words, status=0):

@@ -1,1 +1,1 @@
-"""Every module here is loaded, and adds its operations with `console.api.root.routes`."""
+"""One module for each group of operations. `console.api_urls` imports them."""

@@ -1,1 +1,1 @@
-"""One module for each group of commands. A module that is put here is loaded."""
+"""One module for each group of commands. `console.commands` imports them."""

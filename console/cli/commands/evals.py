@@ -30,7 +30,7 @@ def evaluate(name: str, number: int | None, repeats: int | None, xml: Path | Non
     """Run an eval here. Exits with 1 unless every run passes."""
     if xml and not os.access(xml.parent, os.W_OK):  # Before any money is spent.
         raise Refused(f"Cannot write in {xml.parent}.", "Create that folder, or give --junit another path.")
-    queue.senders.clear()  # This process is the worker.
+    queue.sender = None  # This process is the worker.
     evaluation = running.start(actor(), name, number, repeats)
     _work(evaluation)
     report = figures.report(evaluation.results.all())
@@ -50,7 +50,7 @@ def evaluate(name: str, number: int | None, repeats: int | None, xml: Path | Non
 @repeats_option
 def trial(name: str, candidate: int, baseline: int | None, repeats: int | None) -> int:
     """Run an eval on two versions. Exits with 1 unless the verdict is to adopt."""
-    queue.senders.clear()
+    queue.sender = None
     started = trials.start(actor(), name, baseline, candidate, repeats=repeats)
     sides = {"baseline": started.baseline, "candidate": started.candidate}
     _work(*sides.values())

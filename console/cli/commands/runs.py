@@ -43,7 +43,7 @@ def run(loop: str, given: str) -> int:
 
     Exits with 0 if it succeeds, 1 if it fails, 3 if it halts and 4 if it waits.
     """
-    queue.senders.clear()  # This process is the worker.
+    queue.sender = None  # This process is the worker.
     with draining_on_signals(), showing_progress(f"Running {loop}"):
         worked = runs.run_here(actor(), loop, _input(given))
     show_run(worked)
@@ -71,7 +71,7 @@ def work(until_idle: bool) -> None:
         raise click.UsageError("Add --until-idle. To keep working, use `loopcourt serve` or `loopcourt worker`.")
     if person := named_person():
         require(person, Role.OPERATOR, "work runs")
-    queue.senders.clear()
+    queue.sender = None
     with draining_on_signals(), showing_progress("Working"):
         folders.clear_away()
         slots.fire_due(timezone.now())

@@ -1,0 +1,28 @@
+"""Every module of commands. Importing one runs the Click decorators that add its commands to `loopcourt`."""
+
+from console.cli.commands import (  # noqa: F401
+    brain,
+    budgets,
+    calibrations,
+    definitions,
+    doctor,
+    evals,
+    imports,
+    keeping,
+    leads,
+    ledger,
+    mcp,
+    notes,
+    pauses,
+    processes,
+    proposals,
+    research,
+    rulings,
+    runs,
+    team,
+    tokens,
+    tools,
+    traces,
+    users,
+    venues,
+)
