@@ -19,7 +19,7 @@ class Box:
     width: int
     height: int
     nodes: tuple[str, ...]
-    """It was reached if any of these was. See `loops.engine.nodes`."""
+    """It was reached if any of these was. See `loops.engine.statistics.Visit`."""
     text: str = ""
     step: Step | None = None
 

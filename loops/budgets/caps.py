@@ -14,15 +14,15 @@ Unit = Literal["usd", "tokens"]
 @dataclass(frozen=True)
 class Amount:
     usd: int = 0
-    """In nano-dollars."""
+    """The dollars, as whole nano-dollars."""
     tokens: int = 0
-    """Input and output, without cache reads. An agent rereads its history at each turn, for very little."""
+    """The input and output without cache reads, since an agent rereads its history at each turn for very little."""
     cached: int = 0
-    """Input that was read from a provider's cache. A reservation has none, since the cache may miss."""
+    """The input that was read from a provider's cache. A reservation has none, since the cache may miss."""
 
     @classmethod
     def used(cls, usd: int, tokens: int, cached: int) -> "Amount":
-        """From counts as they are reported and stored, where the cached tokens are among the others."""
+        """Build an amount from counts as they are reported and stored, where the cached tokens are among the others."""
         return cls(usd, tokens - cached, cached)
 
     def __add__(self, other: "Amount") -> "Amount":
@@ -32,7 +32,7 @@ class Amount:
         return Amount(-self.usd, -self.tokens, -self.cached)
 
     def at_least(self, *others: "Amount") -> "Amount":
-        """The most dollars, and the most tokens, of any of these."""
+        """Return the most dollars, and the most tokens, of any of these."""
         return Amount(max(each.usd for each in (self, *others)), max(each.tokens for each in (self, *others)))
 
     def with_cache_reads(self) -> "Amount":
@@ -45,7 +45,7 @@ class Amount:
 class Room(Enum):
     ENOUGH = "enough"
     RESERVED = "reserved"
-    """Enough, once calls in flight have given back what they do not use."""
+    """There will be enough once calls in flight have given back what they do not use."""
     NONE = "none"
 
 
@@ -72,11 +72,11 @@ class Cap:
         return self.spent / self.limit if self.limit else 1.0
 
     def say(self, amount: int) -> str:
-        """An amount with every digit, as a limit is always given."""
+        """Write an amount with every digit, as a limit is always given."""
         return formats.usd_in_full(amount) if self.unit == "usd" else f"{formats.tokens_in_full(amount)} tokens"
 
     def rounded(self, *amounts: int) -> list[str]:
-        """Rounds amounts only so far that each, and their sum, stays on its true side of the limit and of zero."""
+        """Round amounts only so far that each, and their sum, stays on its true side of the limit and of zero."""
 
         def sides(figures: Sequence[int]) -> list[int]:
             return [formats.compare(each, mark) for each in (*figures, sum(figures)) for mark in (0, self.limit)]
@@ -97,14 +97,14 @@ class CapInWords(NamedTuple):
     spent: str
     limit: str
     need: str
-    """What a further call could take."""
+    """The amount that a further call could take."""
 
     def __str__(self) -> str:
         return f"{self.spent} of {self.limit}"
 
 
 def round_up(amount: int) -> int:
-    """To two significant digits, for a cap that a person is offered."""
+    """Round up to two significant digits, for a cap that a person is offered."""
     step = 10 ** max(len(str(amount)) - 2, 0)
     return -(-amount // step) * step
 

@@ -37,7 +37,7 @@ class BudgetStatus:
 
     @property
     def shortage(self) -> str:
-        """What to say of the budget once it has turned a call away."""
+        """The words for a budget that has turned a call away."""
         return "is spent" if self.tightest.share >= NEARLY_SPENT else "has too little left"
 
 
@@ -55,9 +55,9 @@ def lock_meter() -> Meter:
     return Meter.objects.select_for_update().get_or_create(pk=1)[0]
 
 
-def headroom(meter: Meter, standings: Sequence[BudgetStatus]) -> Headroom:
-    """Both must have been read under the meter's lock."""
-    every_cap = [cap for each in standings for cap in each.caps]
+def headroom(meter: Meter, statuses: Sequence[BudgetStatus]) -> Headroom:
+    """Work out how far the meter may rise. It and the statuses must have been read under the meter's lock."""
+    every_cap = [cap for each in statuses for cap in each.caps]
 
     def up_to(unit: Unit, reading: int) -> int:
         ends = (reading + cap.limit - cap.spent - cap.reserved for cap in every_cap if cap.unit == unit)
@@ -66,8 +66,8 @@ def headroom(meter: Meter, standings: Sequence[BudgetStatus]) -> Headroom:
     return Headroom(
         meter.series,
         Amount(up_to("usd", meter.usd), up_to("tokens", meter.tokens)),
-        max((each.starts_at for each in standings), default=datetime.min.replace(tzinfo=UTC)),
-        min((each.resets_at for each in standings), default=datetime.max.replace(tzinfo=UTC)),
+        max((each.starts_at for each in statuses), default=datetime.min.replace(tzinfo=UTC)),
+        min((each.resets_at for each in statuses), default=datetime.max.replace(tzinfo=UTC)),
     )
 
 
@@ -76,7 +76,7 @@ def quarter_of(moment: datetime) -> datetime:
 
 
 def covers(loops: Collection[str], lineage: str) -> bool:
-    """What a loop spends through the loops it calls is its own spending."""
+    """Return whether a budget for these loops covers the lineage. What a loop's callees spend is its own spending."""
     return not loops or any(name in loops for name in lineage.split("/"))
 
 
@@ -86,7 +86,7 @@ def status_of(budget: BudgetSpec, now: datetime) -> BudgetStatus:
 
 
 def totals(loops: Collection[str], start: datetime, end: datetime) -> tuple[Amount, Amount]:
-    """What these loops have spent, and hold reserved."""
+    """Return what these loops have spent, and hold reserved."""
     spent = reserved = Amount()
     sums = (
         Spend.objects.filter(quarter__gte=start, quarter__lt=end)
@@ -104,7 +104,7 @@ def totals(loops: Collection[str], start: datetime, end: datetime) -> tuple[Amou
 class History:
     days: list[date]
     by_loop: dict[str, list[Amount]]
-    """An amount for every day. What a loop spent through the loops that it called is its own."""
+    """Each loop's amount for every day, with what it spent through the loops that it called."""
 
     def in_unit(self, unit: Unit) -> dict[str, list[int]]:
         return {loop: [amount.of(unit) for amount in amounts] for loop, amounts in self.by_loop.items()}

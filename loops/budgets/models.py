@@ -1,3 +1,5 @@
+"""The ledger's tables."""
+
 from secrets import token_hex
 
 from django.db import models

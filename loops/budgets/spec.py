@@ -1,3 +1,5 @@
+"""The YAML of `kind: budget`."""
+
 from decimal import Decimal
 from typing import Self
 

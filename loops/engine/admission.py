@@ -99,14 +99,14 @@ def _start_on_premises(journal: Journal, entry: Entry, call: ToolCall[Any] | Mod
         premises = Premises(law_hash)
     else:
         known = store.last_cached()
-        if not (allowance := known.allowances.get(lease.run.lineage)):
+        if not (headroom := known.headroom.get(lease.run.lineage)):
             return None
         try:
             starting, *smaller = quotes_for(lease.run, entry.name, call, known, law)
         except Exit:
             return None  # The model may have been mended since.
         judged = starting.twice() if smaller else starting  # As `_largest_affordable` would judge it.
-        premises = Premises(law_hash, known.stamp, allowance)
+        premises = Premises(law_hash, known.fingerprint, headroom)
     with lease.in_turn():
         run, now = lease.family[-1], timezone.now()
         if _plainly_allowed(run, judged, law, premises, now) and journal.start_if(premises, entry, starting, now):
@@ -122,7 +122,7 @@ def _plainly_allowed(run: Run, call: ToolCall[Any] | Quote, law: book.Book, prem
         return False
     if isinstance(call, ToolCall):
         return True
-    return bool(premises.allowance and premises.allowance.since <= now < premises.allowance.until) and not (
+    return bool(premises.headroom and premises.headroom.since <= now < premises.headroom.until) and not (
         limits.out_of_calls([run], last_answer=call.last_answer)
         or limits.short_of_money(limits.run_caps([run]), call.worst, now)
     )

@@ -25,10 +25,12 @@ from loops.engine.models import Body, Entry, Run
 GO = "{go}"  # In a write: true if the guards hold.
 NEW_ENTRY = "{new_entry}"  # The id of the row that the write before this one inserted.
 
+# The guard of every batch: this worker's epoch is still the run's. With premises, the guard adds UNCHANGED.
 HELD = "SELECT 1 FROM engine_run WHERE id = %s AND epoch = %s AND state = 'running'"
 UNCHANGED = """ AND stop_asked_by = '' AND model_calls = %s AND cost + reserved_usd = %s
     AND input_tokens + output_tokens + reserved_tokens = %s AND NOT EXISTS (SELECT 1 FROM engine_stopswitch)
     AND (SELECT hash FROM law_head) = %s"""
+# Every rise in spending passes through the meter's one row. With premises, it may rise only WITHIN the headroom.
 CLAIM = "UPDATE budgets_meter SET usd = usd + %s, tokens = tokens + %s WHERE {go}"
 WITHIN = " AND series = %s AND usd + %s <= %s AND tokens + %s <= %s"
 POST = """INSERT INTO budgets_spend AS s (usd, tokens, cached_tokens, reserved_usd, reserved_tokens, quarter, lineage)
@@ -45,12 +47,18 @@ BODY_FIELDS = tuple(each.attname for each in Body._meta.fields if not each.prima
 
 
 class Premises(NamedTuple):
-    """What an admission took for granted, besides that the run's totals are as its worker last saw them."""
+    """The facts that admission took for granted when it allowed a call without a lock.
+
+    The statement that starts the call checks these, and also that the run's totals are as its worker last saw them and
+    that nobody has asked it or everything to stop.
+    """
 
     law: str
-    """The hash at the head of the chain."""
-    setting: str | None = None
-    allowance: Headroom | None = None
+    """The hash at the head of the case law's chain."""
+    definitions: str | None = None
+    """The fingerprint of the models and budgets that a model call was quoted by."""
+    headroom: Headroom | None = None
+    """The reading of the meter up to which every budget has room."""
 
 
 class Statement(NamedTuple):
@@ -67,7 +75,7 @@ class Change(NamedTuple):
 
 @dataclass
 class Batch:
-    """The objects in memory change at once. The database catches up at `commit`."""
+    """Writes that are committed together. The objects in memory change at once, and the database at `commit`."""
 
     changes: dict[int, Change] = field(default_factory=dict)
     totals: dict[int, Counter[str]] = field(default_factory=dict)
@@ -99,19 +107,19 @@ class Batch:
                 vars(run)[name] += amount
 
     def post(self, lineage: str, reserved_at: datetime, *, spent: Amount, reserved: Amount) -> None:
-        """A call is always charged to the time of its reservation, since that is the period it was checked against."""
+        """Add to the ledger at the time of the call's reservation, since that is the period it was checked against."""
         key = quarter_of(reserved_at), lineage
         before = self.postings.get(key) or (Amount(), Amount())
         self.postings[key] = before[0] + spent, before[1] + reserved
         self.claimed += (spent + reserved).at_least(Amount())
 
     def commit(self, run: Run, renewed_until: datetime | None = None, premises: Premises | None = None) -> bool:
-        """False, with nothing written, if the run is no longer running in that epoch or a premise has failed."""
+        """Write it all. Write nothing and return False if the run has left that epoch or a premise has failed."""
         database = connections[DEFAULT_DB_ALIAS]
         guard, claim = self._guard(database, run, premises), self._claim(premises)
         writes = [*self._entries(database), *self._totals(database, run, renewed_until), *self._postings(database)]
         execute = _as_one_statement if database.vendor == "postgresql" else _one_by_one
-        ids = execute(database, guard, claim, bool(premises and premises.allowance), writes)
+        ids = execute(database, guard, claim, bool(premises and premises.headroom), writes)
         if ids is None:
             return False
         for entry, pk in zip([write.inserts for write in writes if write.inserts], ids, strict=True):
@@ -123,6 +131,7 @@ class Batch:
     def _guard(self, database: BaseDatabaseWrapper, run: Run, premises: Premises | None) -> Statement:
         if premises is None:
             return Statement(HELD, [run.pk, run.epoch])
+        # The run in memory has this batch added already, so take it off to get what the row should hold.
         ours = self.totals.get(run.pk) or Counter()
         calls, usd = (
             run.model_calls - ours["model_calls"],
@@ -130,13 +139,15 @@ class Batch:
         )
         tokens = sum(vars(run)[name] - ours[name] for name in ["input_tokens", "output_tokens", "reserved_tokens"])
         params = [run.pk, run.epoch, calls, usd, tokens, premises.law]
-        if premises.setting is None:
+        if premises.definitions is None:
             return Statement(HELD + UNCHANGED, params)
-        return Statement(f"{HELD}{UNCHANGED} AND {fingerprint_sql(database.vendor)} = %s", [*params, premises.setting])
+        return Statement(
+            f"{HELD}{UNCHANGED} AND {fingerprint_sql(database.vendor)} = %s", [*params, premises.definitions]
+        )
 
     def _claim(self, premises: Premises | None) -> Statement | None:
         usd, tokens = self.claimed.usd, self.claimed.tokens
-        if premises and (room := premises.allowance):
+        if premises and (room := premises.headroom):
             return Statement(CLAIM + WITHIN, [usd, tokens, room.series, usd, room.up_to.usd, tokens, room.up_to.tokens])
         return Statement(CLAIM, [usd, tokens]) if usd or tokens else None
 
@@ -173,7 +184,7 @@ class Batch:
 
 @cache
 def _insert(model: type[Model], fields: tuple[str, ...]) -> str:
-    """The other columns get their defaults, written into the text, where they cost nothing to send."""
+    """Build an INSERT of these fields. The others' defaults are written into its text, where they cost nothing."""
     values = dict.fromkeys(fields, "%s")
     for each in model._meta.fields:
         if not each.primary_key and each.column not in values:
@@ -202,6 +213,7 @@ def _values(database: BaseDatabaseWrapper, row: Model, fields: tuple[str, ...]) 
 def _one_by_one(
     database: BaseDatabaseWrapper, guard: Statement, claim: Statement | None, must_claim: bool, writes: list[Statement]
 ) -> list[int] | None:
+    """Commit on SQLite, which has no writes inside WITH. Its transaction has the only write lock throughout."""
     with transaction.atomic(savepoint=False), database.cursor() as cursor:
         if not cursor.execute(guard.sql, guard.params).fetchone():
             return None
@@ -218,6 +230,7 @@ def _one_by_one(
 def _as_one_statement(
     database: Any, guard: Statement, claim: Statement | None, must_claim: bool, writes: list[Statement]
 ) -> list[int] | None:
+    """Commit on PostgreSQL, in one round trip. Return the ids of the new entries, or None if a guard failed."""
     shape = tuple((write.sql, write.inserts is not None) for write in writes)
     sql = _composed(guard.sql, claim.sql if claim else "", must_claim, shape)
     params = [param for statement in (guard, claim, *writes) if statement for param in statement.params]
@@ -227,7 +240,7 @@ def _as_one_statement(
 
 @lru_cache(maxsize=256)
 def _composed(guard: str, claim: str, must_claim: bool, writes: tuple[tuple[str, bool], ...]) -> str:
-    """Each part waits on the one before it, so locks are taken in one order: the run, the meter, then the rest."""
+    """Chain the parts into one statement. Each waits on the last, so it locks the run, the meter, then the rest."""
     parts = [f"held AS ({guard} FOR NO KEY UPDATE)"]
     if claim:
         parts.append(f"claimed AS ({claim.format(go='EXISTS (SELECT FROM held)')} RETURNING 1)")

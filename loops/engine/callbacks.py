@@ -26,12 +26,12 @@ def _token(run: Run) -> str:
 
 
 def address(run: Run) -> str:
-    """Whoever has it may answer the run's waits, by adding `/NAME`. Only a path while LOOPCOURT_URL is unset."""
+    """Return the address that, with `/NAME` added, answers the run's waits. Without LOOPCOURT_URL it is only a path."""
     return f"{settings.LOOPCOURT_URL}/callbacks/{run.pk}/{_token(run)}"
 
 
 def may_know(reader: User) -> bool:
-    """Whoever knows an address can answer its run's waits, so it is only for those who may steer runs anyway."""
+    """Return whether the reader may see such addresses, which are only for those who may steer runs anyway."""
     return reader.is_operator and (reader.token is None or reader.token.allows(Scope.RUNS))
 
 
@@ -46,7 +46,7 @@ def run_at(run_id: int, token: str) -> Run | None:
 
 @transaction.atomic
 def deliver(run: Run, name: str, body: Any) -> bool:
-    """False if that name has come before: the first counts. One that comes early is kept until the run wants it."""
+    """Keep a callback until the run wants it. Return False if that name has come before, since the first counts."""
     run = transitions.lock(run.family)[-1]
     if run.callbacks.filter(name=name).exists():
         return False

@@ -45,11 +45,11 @@ class ToolCall(Generic[AnyTool]):
     tool: AnyTool
     args: dict[str, Any]
     decision: Pause | None
-    """This is what `admission.heed_decision` returned before the arguments were worked out."""
+    """The decision that `admission.heed_decision` returned before the arguments were worked out."""
     needs: Pause.Kind | None = None
     """The tool or the step wants this from a person first."""
     why: str = ""
-    """This is the call's own reason for needing approval."""
+    """The call's own reason for needing approval."""
     script: Script | None = None
     """In a rehearsal, the script answers in place of the tool and of people."""
 
@@ -89,7 +89,7 @@ class Quote:
     headers: dict[str, str]
     advice: list[Ruling]
     instructions: str
-    """This is `advice` in words, for the end of the system prompt."""
+    """The advice in words, for the end of the system prompt."""
     input_tokens: int
     output_tokens: int
     worst: Amount

@@ -82,11 +82,11 @@ class SpendCap(Rule):
         return self._objection(attempt, *self._used(attempt, ruling))
 
     def usd_left(self, attempt: Attempt, ruling: Ruling) -> int | None:
-        """In nano-dollars, or None if it caps only tokens."""
+        """Return the nano-dollars that the cap leaves, or None if it caps only tokens."""
         return next((cap.left for cap in self._caps(*self._used(attempt, ruling)) if cap.unit == "usd"), None)
 
     def _used(self, attempt: Attempt, ruling: Ruling) -> tuple[Amount, Amount]:
-        """What is spent, and what is reserved, in the period of the attempt."""
+        """Return what is spent, and what is reserved, in the period of the attempt."""
         if self.period == "run":
             run = Run.objects.defer("input", "output").get(pk=attempt.outermost_run(ruling))
             return run.spent, run.reserved
@@ -191,7 +191,7 @@ class Forbidden(ToolError):
 
 
 def check_host(host: str, call: Call | None) -> None:
-    """With no call, as when a person starts a sync, only the rulings that name no loops or tools apply."""
+    """Raise `Forbidden` if a ruling forbids the host. With no call, only rulings that name no loops or tools apply."""
     attempt, run = Attempt(timezone.now(), (), (), "a request", address=host), None
     if call:
         run = Run.objects.only("lineage", "ancestors", "resumes").get(pk=call.run_id)
@@ -211,13 +211,13 @@ def against_host(attempt: Attempt) -> Finding | None:
 
 
 def keep_away_from_forbidden_hosts(host: str, call: Call | None) -> None:
-    """Admission saw only the first address, and a redirect can lead anywhere."""
+    """Check each hop of a fetch, since admission saw only the first address and a redirect can lead anywhere."""
     if call:
         check_host(host, call)
 
 
 def judge_waiting_runs_afresh(**kwargs: Any) -> None:
-    """So that nobody is asked to approve what is now forbidden, and nothing waits on a ruling that is gone."""
+    """Wake waiting runs, so that nobody approves what is now forbidden and nothing waits on a ruling that is gone."""
     for waiting in Run.objects.filter(state__in=[State.WAITING, State.RUNNING]).order_by("pk").only("ancestors"):
         with transaction.atomic():
             transitions.nudge(transitions.lock(waiting.family)[-1])

@@ -34,17 +34,17 @@ CHECK_KINDS: Registry[type["Check"]] = Registry("check kind", named_by="kind")
 
 @dataclass(frozen=True)
 class Subject:
-    """A run, or one attempt within a run."""
+    """The thing that a check judges: a run, or one attempt within a run."""
 
     output: Any
     calls: Sequence[Mapping[str, Any]] = ()
     """Each tool call as `{tool, args, result, ok}`, in order. One that was refused or went wrong is not `ok`."""
     used: Mapping[str, int] = field(default_factory=dict)
-    """By the names in `Ceilings`, with `usd` in nano-dollars."""
+    """The amounts that it used, by the names in `Ceilings`, with `usd` in nano-dollars."""
     end: str = State.SUCCEEDED
-    """A state, or the reason for a halt."""
+    """The state in which it ended, or the reason for its halt."""
     names: Mapping[str, Any] = field(default_factory=dict)
-    """What else an expression can read."""
+    """The other names that an expression can read."""
 
     @classmethod
     def of_entries(cls, output: Any, entries: Iterable[Entry], **more: Any) -> Self:
@@ -66,7 +66,7 @@ class Subject:
 
     @classmethod
     def of_run(cls, run: Run) -> Self:
-        """With everything that the loops it called did."""
+        """Describe a whole run, with everything that the loops it called did."""
         entries = Entry.objects.filter(Q(run=run) | Q(run__in=run.offspring())).select_related("body")
         names = {"input": run.input, "steps": {}, "run": {"id": str(run.pk), "loop": run.loop.name}}
         names["now"] = timezone.localtime(run.ended_at).isoformat(timespec="seconds")
@@ -91,10 +91,10 @@ class Check(Spec):
 
     @abstractmethod
     def faults(self, subject: Subject) -> Iterator[str]:
-        """Nothing, if it passes."""
+        """Yield each way in which the subject fails, and nothing if it passes."""
 
     def reasons(self, subject: Subject) -> list[str]:
-        """Why it fails. A check that cannot be worked out has not passed."""
+        """Return the reasons why the subject fails. A check that cannot be worked out has not passed."""
         try:
             found = list(self.faults(subject))
             return [as_text(expressions.render(self.say, subject.visible))] if found and self.say else found
@@ -165,7 +165,7 @@ class Fits(Check):
     @field_validator("fits")
     @classmethod
     def _can_fail(cls, schema: dict[str, Any]) -> dict[str, Any]:
-        """JSON Schema ignores the keywords that it does not know."""
+        """Refuse a schema that anything would fit, since JSON Schema ignores the keywords that it does not know."""
         if schema.keys().isdisjoint(Draft202012Validator.VALIDATORS):
             raise ValueError("Anything would fit this. Write a JSON Schema, such as {type: object, required: [total]}.")
         return schema
@@ -187,7 +187,7 @@ class CallPattern(Spec):
 
     @model_validator(mode="after")
     def _names_real_arguments(self, info: ValidationInfo) -> Self:
-        """With a misspelt one, `not_called` could never fail."""
+        """Refuse a misspelt argument, with which `not_called` could never fail."""
         if isinstance(info.context, Known) and (schema := info.context.parameters_of(self.tool)):
             for name in self.args.keys() - (taken := schema.get("properties", {})).keys():
                 raise ValueError(f"{self.tool} has no argument '{name}'. {suggest(name, taken)}")
@@ -294,6 +294,6 @@ ScoredChecks = Annotated[
         lambda given: given if isinstance(given, list) else [given], json_schema_input_type=list[Check] | Check
     ),
 ]
-"""One check or a list. A bare expression stands for `expect`."""
+"""A field that takes one check or a list. A bare expression stands for `expect`."""
 Checks = Annotated[ScoredChecks, AfterValidator(_all_mandatory)]
-"""Where nothing keeps a score, so that an optional check would mean nothing."""
+"""A field of checks that must all pass, for where nothing keeps a score."""

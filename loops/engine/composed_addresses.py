@@ -40,7 +40,7 @@ class Sources:
         here = catalog.parameters()  # A server's tools are left out, since to get one is to connect to it.
         self._tool_named = cache(lambda name: catalog.get(name) if name in here else None)
         self.private = ""
-        """In words, the first thing read that was not a public page."""
+        """The first thing read that was not a public page, in words."""
         self.shown: set[str] = set()
         self.written: list[str] = []
         """The addresses that a model made up, sorted. One that comes back in a result or a prompt is still its own."""
@@ -49,7 +49,7 @@ class Sources:
         self._accept(addresses.found_in(as_text(value)))
 
     def take(self, entries: Sequence[Entry]) -> None:
-        """The calls of one turn come together, since one of them may give back what another stored."""
+        """Read the entries of one turn together, since one of its calls may give back what another stored."""
         for entry in entries:
             if entry.kind == Entry.Kind.TOOL and entry.started_at:  # To send one again gives nothing more away.
                 self.shown.update(map(addresses.spelling, targets(self._tool_named(entry.name), entry.body.arguments)))
@@ -86,7 +86,7 @@ class Sources:
         self.shown.update([address for address in found if not self._written_from(address)])
 
     def _written_from(self, address: str) -> str | None:
-        """The first made-up address that begins with this one. A store or a template may have cut it short."""
+        """Return the first made-up address that begins with this one. A store or a template may cut one short."""
         index = bisect_left(self.written, start := addresses.loosely(address))
         return next((each for each in self.written[index : index + 1] if each.startswith(start)), None)
 
@@ -99,7 +99,7 @@ class Sources:
 
 
 class AddressGuard:
-    """For one agent step. It does no work until the agent asks for a fetch."""
+    """The judge of one agent step's fetches. It does no work until the agent asks for one."""
 
     def __init__(self, place: Place, hosts: Sequence[str], templates: Sequence[str], opening: Any) -> None:
         self.place, self.hosts, self.templates, self.opening = place, hosts, templates, opening
@@ -108,11 +108,11 @@ class AddressGuard:
         self._lock = threading.Lock()
 
     def turn_ended(self, calls: Sequence[Entry]) -> None:
-        """Calls that are asked for together are judged by what came before them, which is all that the model knew."""
+        """Note a finished turn. Calls that are asked for together are judged by what the model knew before them."""
         self._unread_turns.append(calls)
 
     def asks(self, tool: Tool, args: dict[str, Any]) -> str | None:
-        """Why this call needs approval, if it does."""
+        """Return why this call needs approval, if it does."""
         if not (unlisted := [url for url in targets(tool, args) if not addresses.is_among(url, self.hosts)]):
             return None
         sources = self._up_to_date()
@@ -144,21 +144,21 @@ class AddressGuard:
         return sources
 
     def _prompt_reads_earlier_steps(self) -> bool:
-        """The input of a called loop comes from its caller's steps."""
+        """Return whether earlier steps can have reached the prompt, as a caller's do through a called loop's input."""
         names = {name for template in self.templates for name, _ in references(template, expression=False)}
         fixed = {"run", "now", "index", "attempt", *([] if self.place.walk.run.parent_id else ["input"])}
         return bool(self.place.briefing or names - fixed)
 
 
 def targets(tool: Tool | None, args: Any) -> list[URL]:
-    """The addresses that a call fetches. One that is no web address is left out, since the fetch refuses it."""
+    """Return the addresses that a call fetches, leaving out any that the fetch would refuse as no web address."""
     given = args.get(tool.fetches) if tool and tool.fetches and isinstance(args, dict) else None
     links = given if isinstance(given, list) else [given]
     return [url for link in links if isinstance(link, str) and (url := addresses.parse(link))]
 
 
 def remark_on(tool: Tool, args: Any, result: Any = None) -> str:
-    """What the journal says of a fetch that began or ended on a private host. Empty for any other call."""
+    """Return the journal's remark on a fetch that began or ended on a private host, or "" for any other call."""
     reached = [*targets(tool, args), _final_address(result)] if tool.public else []
     return PRIVATE_HOST if any(url and web.is_listed(url) for url in reached) else ""
 
@@ -168,7 +168,7 @@ def _final_address(result: Any) -> URL | None:
 
 
 def _echoes(found: set[str], args: Any, fetched: list[URL]) -> set[str]:
-    """Those that a tool may have cut out of its arguments, or built on an address among them."""
+    """Return the found addresses that a tool may have cut out of its arguments, or built on one among them."""
     given = addresses.loosely(as_text(args))
     sent = [addresses.loosely(addresses.spelling(url)) for url in fetched]
     hosts = addresses.hosts_in(given) - {web.hostname(url) for url in fetched}
@@ -183,7 +183,7 @@ def _echoes(found: set[str], args: Any, fetched: list[URL]) -> set[str]:
 
 
 def _entries_before(run: Run, path: str) -> Iterator[Entry]:
-    """The calls and prompts that can have reached this step, in the run's callers and the runs they called too."""
+    """Yield the calls and prompts that can have reached this step, in the run's callers and their callees too."""
     stems: dict[int | None, str] = {}
     family = Run.objects.filter(Q(pk=run.family[0]) | Q(root=run.family[0])).order_by("pk")
     for pk, parent, parent_path in family.values_list("pk", "parent", "parent_path"):
@@ -198,6 +198,6 @@ def _entries_before(run: Run, path: str) -> Iterator[Entry]:
 
 
 def _can_reach(path: str, here: list[str]) -> bool:
-    """False of this step's own entries, and of the other items of a `for_each`, which run beside it."""
+    """Return False for this step's own entries, and for the other items of a `for_each`, which run beside it."""
     parting = next((theirs for theirs, ours in zip(path.split("/"), here, strict=False) if theirs != ours), None)
     return parting is not None and not parting.isdigit()

@@ -13,7 +13,7 @@ from rulings import formats
 
 class Exit(Exception):
     path = ""
-    """Of the innermost step that it came from."""
+    """The path of the innermost step that raised this."""
 
 
 class Blocked(Exit):
@@ -29,14 +29,14 @@ class Blocked(Exit):
 
 
 class InDoubt(Blocked):
-    """Blocked on whether a call happened. The run may not end or move on while nobody knows."""
+    """The branch waits to hear whether a call happened. The run may not end or move on while nobody knows."""
 
 
 class Halt(Exit):
     """The run gives up, for a named reason."""
 
     next_call = Amount()
-    """The worst case of the model call that was not let start, if there was one."""
+    """The worst case of the model call that was stopped from starting, if there was one."""
 
     def __init__(self, reason: Reason, why: str, *, cause: str = "", output: Any = None) -> None:
         super().__init__(why)

@@ -14,7 +14,7 @@ from rulings.notices import Severity
 FAILED = "failed"
 Value = int | float | Decimal
 Raises = dict[str, Value]
-"""New values by the limit's name. The limit that halted the run comes first."""
+"""New values for limits, by name. The limit that halted the run comes first."""
 
 
 @dataclass(frozen=True)
@@ -57,19 +57,19 @@ ADVICE = dict(
 
 
 def advice(reason: str) -> Advice:
-    """For a run's `reason`, which is empty when it failed."""
+    """Return the advice for a run's `reason`, which is empty if it failed."""
     return ADVICE[reason or FAILED]
 
 
 def suggested_limits(halted: Sequence[Run]) -> dict[int, Raises]:
-    """By id, for those of these runs that a limit halted. However many they are, it takes one query."""
+    """Suggest higher limits, by run id, for those of these runs that a limit halted. It takes one query."""
     limited = [(run, name) for run in halted if run.gave_up and (name := advice(run.reason).limit)]
     families = _halted_together(run for run, _ in limited)
     return {run.pk: _enough(families[run.cause] or [run], run.cause, name) for run, name in limited}
 
 
 def suggested_limits_for_all(halted: Sequence[Run]) -> Raises:
-    """One set of limits that is enough for each of these runs, and lowers none of theirs."""
+    """Suggest one set of limits that is enough for each of these runs, and lowers none of theirs."""
     each = suggested_limits(halted).values()
     return {
         name: max(*(raises[name] for raises in each if name in raises), *(getattr(run.limits, name) for run in halted))
@@ -78,7 +78,7 @@ def suggested_limits_for_all(halted: Sequence[Run]) -> Raises:
 
 
 def limits_also_needed(run: Run, raised: Limits, names: Collection[str]) -> Iterator[tuple[Run, Raises]]:
-    """A caller and the loop that it called often have the same limit, so that raising one alone would get nowhere."""
+    """Yield the family's other runs whose limits must rise too, since a caller and its callee often have the same."""
     family = _halted_together([run])[run.cause] if names and advice(run.reason).limit else []
     for other in family:
         short = too_low(other, other.limits, _next_call(family))
@@ -89,7 +89,7 @@ def limits_also_needed(run: Run, raised: Limits, names: Collection[str]) -> Iter
 
 
 def too_low(run: Run, limits: Limits, next_call: Amount) -> list[str]:
-    """Those of these limits that would halt the run again at once."""
+    """Name those of these limits that would halt the run again at once."""
     after = run.spent + next_call
     short = {
         "model_calls": next_call.tokens and run.counted_calls >= limits.model_calls,
@@ -101,7 +101,7 @@ def too_low(run: Run, limits: Limits, next_call: Amount) -> list[str]:
 
 
 def _halted_together(halted: Iterable[Run]) -> defaultdict[str, list[Run]]:
-    """By cause. A limit's halt names the run that has the limit, and passes up from the halted call to the root."""
+    """Group halted runs by cause. A limit's halt names the run that has the limit, and passes up to the root."""
     families = defaultdict(list)
     for run in Run.objects.filter(state=State.HALTED, cause__in={run.cause for run in halted}).defer("input", "output"):
         families[run.cause].append(run)
@@ -123,7 +123,7 @@ def _enough(family: Sequence[Run], cause: str, reached: str) -> Raises:
 
 
 def _raised(run: Run, name: str, next_call: Amount) -> Value:
-    """Twice the limit, or more if that would not leave as much again as the limit, and room for two such calls."""
+    """Return twice the limit, or more if that would not leave as much again and room for two such calls."""
     limit = getattr(run.limits, name) or getattr(Limits(), name)
     wanted: Value = getattr(run.limits, name) * 2 or limit
     if name == "usd" and (least := run.cost + max(to_nano(limit), 2 * next_call.usd)) > to_nano(Decimal(wanted)):

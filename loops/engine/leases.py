@@ -2,7 +2,7 @@
 
 Every claim raises the run's epoch, and every write checks it, so a worker that wakes after its run was taken back
 changes nothing. Locks are always taken in one order: a lease's turn in this process, the rows of the run's family
-from the root down, and only then those of what a call is counted against, such as the spending meter.
+from the root down, the advisory lock of rulings that count, and last the spending meter.
 """
 
 import logging
@@ -26,6 +26,8 @@ from loops.engine.models import Entry, Run, State
 from loops.engine.queue import QUEUED, Line
 from rulings.connections import leave_the_pool, release_connection
 
+logger = logging.getLogger(__name__)
+
 EVERY_COLUMN = ", ".join(f'"{field.column}"' for field in Run._meta.fields)
 CLAIM = f"""
     UPDATE engine_run SET state = 'running', epoch = epoch + 1, claimed_at = %s, lease_until = %s,
@@ -36,7 +38,6 @@ FIRST_IN_LINE = f"""
     id = ({QUEUED} AND lineage = %s AND purpose = %s AND released = %s AND id >= %s ORDER BY id LIMIT 1{{lock}})"""
 RENEW = """UPDATE engine_run SET lease_until = %s
     WHERE id IN (SELECT id FROM engine_run WHERE id = %s AND epoch = %s AND state = 'running'{lock})"""
-logger = logging.getLogger(__name__)
 
 LOOK_EVERY = 0.25  # Seconds. This is how soon a stop is noticed.
 
@@ -50,9 +51,9 @@ class Lease:
     """The right to write to one run, and the writes that are waiting to be committed under it."""
 
     run: Run
-    """This is the run as it was when it was claimed."""
+    """The run as it was when it was claimed."""
     family: list[Run]
-    """These are its ancestors and itself as the worker last saw them, with what it has added since."""
+    """The run's ancestors and the run itself as the worker last saw them, with what it has added since."""
     interrupted: threading.Event = field(default_factory=threading.Event)
     """It is set once calls in flight are no longer wanted: at a stop, the time limit, or the loss of this lease."""
     writing: "threading.RLock" = field(default_factory=threading.RLock)
@@ -152,6 +153,7 @@ def holding(lease: Lease) -> Iterator[list[Run]]:
 
 @contextmanager
 def heartbeat(lease: Lease) -> Iterator[None]:
+    """Renew the lease during the block, and interrupt it if its run should stop. One thread serves the process."""
     global _beating
     with _changing:
         _held.add(lease)

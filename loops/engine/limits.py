@@ -37,12 +37,12 @@ def all_caps(family: list[Run], now: datetime) -> Iterator[HeldCap]:
     yield from run_caps(family)
     meter = ledger.lock_meter()  # Until the reservation commits, so two calls cannot both take the last of a budget.
     known, lineage = store.cached(), family[-1].lineage
-    standings = [ledger.status_of(budget, now) for budget in known.budgets if ledger.covers(budget.loops, lineage)]
+    statuses = [ledger.status_of(budget, now) for budget in known.budgets if ledger.covers(budget.loops, lineage)]
     # Adding budgets up is the slow part, so the next calls of this lineage go by the room that was found now.
-    known.allowances[lineage] = ledger.headroom(meter, standings)
-    for standing in standings:
-        for cap in standing.caps:
-            yield HeldCap(cap, Reason.BUDGET, f"The budget '{standing.budget.name}'", standing.budget.cause)
+    known.headroom[lineage] = ledger.headroom(meter, statuses)
+    for status in statuses:
+        for cap in status.caps:
+            yield HeldCap(cap, Reason.BUDGET, f"The budget '{status.budget.name}'", status.budget.cause)
 
 
 def short_of_money(held_to: Iterable[HeldCap], need: Amount, now: datetime) -> Halt | Blocked | None:

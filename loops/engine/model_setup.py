@@ -33,7 +33,7 @@ TEST_SECONDS = 60
 def save_model(
     by: User, name: str, model: str, *, base_url: str | None = None, key: str = "", **fields: Any
 ) -> ModelSpec:
-    """A key goes only where it was pasted for. A field that is not given is kept, and one given as None is removed."""
+    """Save a model, and a key for its address alone. A field that is not given is kept, and None removes one."""
     require(by, Role.OWNER, "set up a model")
     take_turns("definitions")
     wanted = _as_edited(name, model, base_url, key, fields)
@@ -52,7 +52,7 @@ def save_model(
 def list_models(
     by: User, name: str, provider: str, *, base_url: str | None = None, key: str = "", **fields: Any
 ) -> list[model_list.Offered]:
-    """What a provider offers, asked with `key` or else with what the model `name` would send there."""
+    """Return what a provider offers, asked with `key` or else with what the model `name` would send there."""
     require(by, Role.OWNER, "list a provider's models")
     spec = _as_edited(name, f"{provider}:any", base_url, key, fields)
     if not key and spec.key_name and preferences.source_of(spec.key_name) == "missing":
@@ -65,7 +65,7 @@ def list_models(
 
 @sensitive_variables("key")
 def _as_edited(name: str, model: str, base_url: str | None, key: str, fields: dict[str, Any]) -> ModelSpec:
-    """A model keeps its secrets and its protocol only while it keeps its provider and its address."""
+    """Return the edited model. It keeps its secrets and protocol only while it keeps its provider and address."""
     if not fits_in_a_header(key):
         raise Refused("That key holds characters that no key has.", "Copy it again.")
     before = next((spec for spec in store.all_of(ModelSpec) if spec.name == name), None)
@@ -80,7 +80,7 @@ def _as_edited(name: str, model: str, base_url: str | None, key: str, fields: di
 
 
 def _own_key_name(spec: ModelSpec) -> str:
-    """Particular to the model and its address, so that it can be no other server's."""
+    """Name a secret after the model and its address, so that it can be no other server's."""
     readable = re.sub(r"[^A-Z0-9]", "", spec.name.upper())[:20]
     return f"MODEL_{readable}_{values.digest(spec.name, spec.base_url)[:8].upper()}_KEY"
 
@@ -93,11 +93,11 @@ def is_priced(spec: ModelSpec) -> bool:
 class Trial:
     run: Run
     trouble: str
-    """Empty if the model answered."""
+    """The reason why the model did not answer, which is empty if it did."""
 
 
 def try_model(by: User, name: str) -> Trial:
-    """One real call, made by a run so that it is admitted, charged and journalled like any other."""
+    """Make one real call, from a run so that it is admitted, charged and journalled like any other."""
     require(by, Role.OWNER, "test a model")
     store.get("model", name)
     with transaction.atomic():  # Claimed before any worker can see it.
@@ -119,7 +119,7 @@ def try_model(by: User, name: str) -> Trial:
 
 
 def _test_loop(model: str) -> Definition:
-    """It has versions and is never stored as current, so nothing lists or schedules it."""
+    """Return the loop that tests a model. No version of it is stored as current, so nothing lists or schedules it."""
     data = {
         "name": "model-test",
         "limits": {"model_calls": 2, "minutes": TEST_SECONDS / 60},

@@ -1,4 +1,4 @@
-"""What the engine has that needs a person."""
+"""The engine's notices: pauses, halts, budgets, retiring models and silent processes that need a person."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, time, timedelta
@@ -48,11 +48,11 @@ def unacknowledged_halts() -> Iterator[Notice]:
 
 
 def budgets_near_their_cap() -> Iterator[Notice]:
-    for standing in budget_statuses(timezone.now()):
-        cap, name, since = standing.tightest, standing.budget.name, standing.starts_at
+    for status in budget_statuses(timezone.now()):
+        cap, name, since = status.tightest, status.budget.name, status.starts_at
         if cap.share < NEARLY_SPENT:
             continue
-        spent = is_spent(standing)
+        spent = is_spent(status)
         sentence = f"The budget {name} is {'spent' if spent else f'{formats.percent(cap.spent, cap.limit)} spent'}"
         severity = Severity.S1 if spent else Severity.ATTENTION
         stage = Stage(f"{'spent' if spent else 'nearly spent'} since {since:%Y-%m-%d}", str(cap))
@@ -61,10 +61,10 @@ def budgets_near_their_cap() -> Iterator[Notice]:
 
 @notices.only_if(lambda now: Run.objects.filter(state=State.HALTED, reason=Reason.BUDGET))
 def budgets_too_small_for_a_call() -> Iterator[Notice]:
-    """A call that could pass the cap is turned away however little is spent, and that holds its loop's schedule too."""
-    for standing in budget_statuses(timezone.now()):
-        cap, name, since = standing.tightest, standing.budget.name, standing.starts_at
-        if cap.share < NEARLY_SPENT and (loops := loops_turned_away(standing)):
+    """Report a budget that is little spent and yet turns large calls away, which holds their loop's schedule too."""
+    for status in budget_statuses(timezone.now()):
+        cap, name, since = status.tightest, status.budget.name, status.starts_at
+        if cap.share < NEARLY_SPENT and (loops := loops_turned_away(status)):
             sentence = f"The budget {name} is turning runs away"
             detail = f"{cap} is used. What is left is too little for a call of {Truncator(', '.join(loops)).chars(120)}"
             # A cap that was raised, and is still too low, is worth another alert.
@@ -73,7 +73,7 @@ def budgets_too_small_for_a_call() -> Iterator[Notice]:
 
 
 def retiring_models() -> list[tuple[ModelSpec, Retirement]]:
-    """The models in use that are shut down or will be, the earliest first."""
+    """Return the models in use that are shut down or will be, the earliest first."""
     found = [(model, retirement) for model in store.all_of(ModelSpec) if (retirement := retirement_of(model))]
     return sorted(found, key=lambda each: each[1].on)
 

@@ -31,7 +31,7 @@ YES = re.compile(r"\s*(yes|(it )?happened)\s*([,.:;!]|$)", re.IGNORECASE)
 NO = re.compile(r"\s*(no|(it )?did(n't| not) happen)\s*([,.:;!]|$)", re.IGNORECASE)
 
 pause_decided = Signal()
-"""Sent with `pause_id`, inside the transaction of a person's decision."""
+"""It is sent with `pause_id`, inside the transaction of a person's decision."""
 MOST_PAUSES = 100
 CODE_CHANGES = MERGE, "publish_candidate", "github_open_pull"
 """The tools whose approval sends a code change to its repository."""
@@ -46,7 +46,7 @@ def get(pause_id: int | str) -> Pause:
 
 
 def approve(by: User, pause: Pause, seen: str, args: Any = None) -> Pause:
-    """Let the call be made, with `args` in place of its own if given. Of an uncertain call: say that it happened."""
+    """Let the call be made, with `args` in place of its own if given. For an uncertain call, say that it happened."""
     require_person(by, Role.OPERATOR, "approve a call")
     if pause.kind == Kind.QUESTION:
         raise Refused(f"Pause {pause.pk} is a question.", "Answer it, or deny it.")
@@ -61,12 +61,12 @@ def approve(by: User, pause: Pause, seen: str, args: Any = None) -> Pause:
 
 
 def deny(by: User, pause: Pause, why: str = "", seen: str | None = None) -> Pause:
-    """The model is told why. Of an uncertain call: say that it did not happen, and do not make it."""
+    """Refuse the call, and tell the model why. For an uncertain call, say that it did not happen and is not wanted."""
     return _decide(by, pause, seen, Outcome.DENIED, "denied", words=why)
 
 
 def answer(by: User, pause: Pause, text: str, seen: str | None = None) -> Pause:
-    """Of an uncertain call: yes or no. Words after a yes stand in for the lost result."""
+    """Answer a question, or an uncertain call with yes or no. Words after a yes stand in for the lost result."""
     if pause.kind == Kind.APPROVAL:
         raise Refused(f"Pause {pause.pk} asks for approval, not an answer.", "Approve it, or deny it.")
     if not text.strip():
@@ -141,15 +141,15 @@ def _decide(
 
 @dataclass
 class BulkResult:
-    """What an action on many did, by id."""
+    """The ids that an action on many pauses or runs dealt with, and those that it left."""
 
     done: list[int] = field(default_factory=list)
     left: dict[int, str] = field(default_factory=dict)
-    """With the reason for each."""
+    """The reason why each was left."""
 
 
 def reviewed_alone(waiting: Collection[Pause]) -> dict[int, str]:
-    """Those that are never approved among others, and why."""
+    """Return, by id, why some of these pauses are never approved among others."""
     cited = Citation.objects.filter(run__in={pause.run_id for pause in waiting}, effect=Effect.PAUSED)
     rulings = {(run, path): number for run, path, number in cited.values_list("run", "path", "ruling")}
 
@@ -188,14 +188,14 @@ def _decide_each(by: User, ids: Collection[int], decide: Callable[[Pause], None]
     require_person(by, Role.OPERATOR, "decide on a pause")
     if not 0 < len(ids) <= MOST_PAUSES:
         raise Refused("Nothing was decided.", f"Choose at least one call, and at most {MOST_PAUSES}.")
-    tally = BulkResult()
+    result = BulkResult()
     for pk in sorted(ids):
         try:
             decide(get(pk))
-            tally.done.append(pk)
+            result.done.append(pk)
         except Refused as refusal:
-            tally.left[pk] = str(refusal)
-    return tally
+            result.left[pk] = str(refusal)
+    return result
 
 
 @tool(effect="read")

@@ -1,4 +1,8 @@
-"""The queue, which is the runs' own rows: telling workers to look at it, and choosing which run goes next."""
+"""The queue: telling workers to look at it, and choosing which run goes next.
+
+The runs' rows are the queue, and a message names none of them. So one message serves for any number of runs, and a
+lost, doubled or late one changes nothing.
+"""
 
 import json
 import logging
@@ -19,6 +23,7 @@ from rulings import formats
 from rulings.connections import take_turns
 
 logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 REST_AFTER_FAILURE = 5  # Seconds. A broker that hangs would otherwise hold up every request that queues a run.
 
@@ -26,10 +31,9 @@ sender: Callable[[], object] | None = None
 """This process's way to reach a broker. Without one, the scheduler tells the workers on its next tick."""
 
 _resting_until: dict[Callable[[], object], float] = {}
-T = TypeVar("T")
 
 MOST_AHEAD = 10
-"""How many released runs of one loop go ahead in a row. A longer stretch takes turns, so it starves no other loop."""
+"""The most released runs of one loop that go ahead in a row. After that they take turns, and starve no other loop."""
 
 # The condition of the index `run_by_line`, spelt so that no other index fits it. A queue fills faster than statistics
 # follow, and PostgreSQL would then choose an index on `state` and sort the whole queue to find one run.
@@ -90,7 +94,7 @@ class Line:
     purpose: str
     released: bool
     first: int
-    """The id of the oldest."""
+    """The id of the oldest run."""
     root: int
     """The id of the run at the top of the oldest one's family."""
 
@@ -106,12 +110,12 @@ def lines() -> list[Line]:
 
 
 def spare_threads(threads: int) -> int:
-    """How many more threads a worker keeps for when long runs hold all the others: a quarter, rounded."""
+    """Return how many more threads a worker keeps for when long runs hold all the others: a quarter, rounded."""
     return (threads + 2) // 4
 
 
 class FairOrder:
-    """What one worker remembers of whom it has served. Each worker is fair by itself, so workers need not agree."""
+    """One worker's memory of whom it has served. Each worker is fair by itself, so workers need not agree."""
 
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
@@ -148,7 +152,7 @@ class FairOrder:
             return line
 
     def _rank(self, line: Line) -> tuple[int, ...]:
-        """The lowest goes first. The first three parts choose a loop, and the rest choose among that loop's lines."""
+        """Rank a line, the lowest first. Three parts choose a loop, and the rest choose among that loop's lines."""
         goes_ahead = line.released and self._released_in_a_row[line.loop] < MOST_AHEAD
         threads_held = self._working[line.loop, True] + self._working[line.loop, False]
         last_turn = self._last_turn.get(line.loop, 0)
@@ -192,7 +196,7 @@ class ConcurrencyLimit:
 
 
 def concurrency_limit(run_id: int) -> ConcurrencyLimit | None:
-    """It is the current version's, whichever the run began with, so that a change reaches runs that are queued."""
+    """Return the limit on the run's loop. It is the current version's, so that a change reaches queued runs."""
     for loop, definition in raw_rows(CURRENT_DEFINITION, run_id):
         if most := json.loads(definition).get("concurrency"):
             return ConcurrencyLimit(loop, most)
@@ -200,7 +204,7 @@ def concurrency_limit(run_id: int) -> ConcurrencyLimit | None:
 
 
 def holding_back(run: Run) -> ConcurrencyLimit | None:
-    """The limit that keeps this run in the queue, if one does."""
+    """Return the limit that keeps this run in the queue, if one does."""
     limit = concurrency_limit(run.pk) if run.state == State.QUEUED else None
     return limit if limit and limit.is_reached() else None
 

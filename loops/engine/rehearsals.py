@@ -56,7 +56,7 @@ class Script(Spec):
     """By name, the body that a `wait` step gets."""
 
     def stand_in(self, run: Run, entry: Entry, tool: Tool, args: dict[str, Any]) -> Tool:
-        """The tool, with a fixture in place of all that it does. A call that nothing matches ends the rehearsal."""
+        """Return the tool with a fixture in place of all that it does. If none matches, end the rehearsal."""
         if tool.name == ASK_USER:
             return tool
         earlier = Entry.objects.filter(in_family(run.family[0]), name=tool.name, started_at__isnull=False)
@@ -73,7 +73,7 @@ class Script(Spec):
         return replace(tool, run=serve, effect="read")
 
     def decide(self, run: Run, pause: Pause, tool: Tool) -> Halt | None:
-        """Called as the pause opens, in the same transaction, so no person is ever shown it."""
+        """Decide on a pause in the transaction that opens it, so that no person is ever shown it."""
         said: dict[str, Any]
         decided = Pause.objects.filter(in_family(run.family[0]), tool=pause.tool, decided_by=SCRIPT)
         if pause.kind == Pause.Kind.QUESTION:
@@ -98,7 +98,7 @@ class Script(Spec):
 
 
 def _next_of(patterns: list[P], tool: str, args: Any, earlier: Iterable[Any]) -> P | None:
-    """The one whose turn it is, given the arguments of the tool's earlier calls."""
+    """Return the pattern whose turn it is, given the arguments of the tool's earlier calls."""
     if not (matching := [pattern for pattern in patterns if pattern.matches(tool, args)]):
         return None
     series = [pattern for pattern in matching if same(pattern.args, matching[0].args)]

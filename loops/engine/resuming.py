@@ -36,9 +36,9 @@ class Plan:
     go: list[Run] = field(default_factory=list)
     held: dict[int, str] = field(default_factory=dict)
     likely: Amount = field(default_factory=Amount)
-    """What those that go may use, judging by other runs."""
+    """The amount that the resumed runs may use, judging by other runs."""
     at_most: int = 0
-    """What their own limits let them spend, in nano-dollars."""
+    """The nano-dollars that their own limits let them spend."""
 
     @property
     def is_trial(self) -> bool:
@@ -53,10 +53,10 @@ def oldest(halted: QuerySet[Run]) -> list[Run]:
     return list(halted.select_related("loop").defer("input", "output").order_by("pk")[:MOST_RUNS])
 
 
-def held_by(standing: BudgetStatus) -> QuerySet[Run]:
-    """The runs that wait for room in a budget. One acknowledged in an earlier period is taken to be given up."""
-    halted = Run.objects.real().filter(state=State.HALTED, parent=None, cause=standing.budget.cause)
-    return halted.exclude(loop__name=TEST_LOOP).exclude(acknowledged_at__lt=standing.starts_at)
+def held_by(status: BudgetStatus) -> QuerySet[Run]:
+    """Return the runs that wait for room in a budget. One acknowledged in an earlier period counts as given up."""
+    halted = Run.objects.real().filter(state=State.HALTED, parent=None, cause=status.budget.cause)
+    return halted.exclude(loop__name=TEST_LOOP).exclude(acknowledged_at__lt=status.starts_at)
 
 
 def got_through(run: Run) -> bool:
@@ -70,7 +70,7 @@ def _waits_for_the_world(run: Run) -> bool:
 
 
 def usual(loop: int) -> Amount | None:
-    """The mean of the loop's latest runs that succeeded."""
+    """Return the mean of what the loop's latest successful runs used."""
     ended = Run.objects.real().filter(loop=loop, state=State.SUCCEEDED)
     if not (used := ended.values_list("cost", F("input_tokens") + F("output_tokens") - F("cached_tokens"))[:SAMPLE]):
         return None
@@ -78,24 +78,24 @@ def usual(loop: int) -> Amount | None:
 
 
 def need_of(run: Run, *others: Amount | None) -> Amount:
-    """To be on the safe side: as much again as the most that it, or a whole run like it, has used."""
+    """Estimate what a run still needs, on the safe side: the most that it, or a whole run like it, has used."""
     return run.spent.at_least(*filter(None, others))
 
 
-def caps_to_resume(standing: BudgetStatus, halted: Sequence[Run]) -> list[Cap]:
-    """Those of the budget's caps that are too low for all of these runs to go on, raised so that they can."""
+def caps_to_resume(status: BudgetStatus, halted: Sequence[Run]) -> list[Cap]:
+    """Return those of the budget's caps that are too low for all of these runs to go on, raised so that they can."""
     usual_of = cache(usual)
-    likely = sum((need_of(run, usual_of(run.loop_id)) for run in halted), _Room(usual_of).taken[standing.budget.name])
+    likely = sum((need_of(run, usual_of(run.loop_id)) for run in halted), _Room(usual_of).taken[status.budget.name])
     # Runs wait their turn for what others have reserved, so the largest call stands for all: once spent, once reserved.
     call = Amount().at_least(*(run.next_call for run in halted))
-    wanted = standing.spent + standing.reserved + likely.at_least(call) + call
+    wanted = status.spent + status.reserved + likely.at_least(call) + call
     # A coding CLI reserves nothing, and needs only that something is left.
-    least = ((cap, max(wanted.of(cap.unit), cap.spent + 1)) for cap in standing.caps)
+    least = ((cap, max(wanted.of(cap.unit), cap.spent + 1)) for cap in status.caps)
     return [replace(cap, limit=round_up(limit)) for cap, limit in least if limit > cap.limit]
 
 
 def plan(halted: Sequence[Run], limits: Mapping[str, Any], first: Run | None = None) -> Plan:
-    """`first` is a run of the same loop that was resumed ahead of these."""
+    """Choose which runs to resume now. `first` is a run of the same loop that was resumed ahead of these."""
     made, usual_of = Plan(), cache(usual)
     room = _Room(usual_of)
     sizes, tried = Counter((run.loop_id, run.reason) for run in halted), set()
@@ -118,20 +118,20 @@ def plan(halted: Sequence[Run], limits: Mapping[str, Any], first: Run | None = N
 
 
 def resume(by: User, seen: Mapping[int, int], limits: Mapping[str, Any], first: Run | None = None) -> BulkResult:
-    """`seen` gives each run's `resumes` as the person saw it."""
+    """Resume the runs that `plan` chooses. `seen` gives each run's `resumes` as the person saw it."""
     require_person(by, Role.OPERATOR, "resume a run")
     if not 0 < len(seen) <= MOST_RUNS:
         raise Refused(f"That names {len(seen)} runs, and it takes from 1 to {MOST_RUNS}.", "Reload the page.")
     same = [run for run in oldest(Run.objects.filter(pk__in=seen)) if run.gave_up and run.resumes == seen[run.pk]]
     made = plan(same, limits, first)
     moved_on = dict.fromkeys(seen.keys() - {run.pk for run in same}, " ".join(runs.RESUMED_MEANWHILE))
-    tally = BulkResult(left=moved_on | made.held)
+    result = BulkResult(left=moved_on | made.held)
     for run in made.go:
         try:
-            tally.done.append(runs.resume(by, run, limits, run.resumes, ahead=len(made.go) <= MOST_AHEAD).pk)
+            result.done.append(runs.resume(by, run, limits, run.resumes, ahead=len(made.go) <= MOST_AHEAD).pk)
         except Refused as refusal:
-            tally.left[run.pk] = str(refusal)
-    return tally
+            result.left[run.pk] = str(refusal)
+    return result
 
 
 def _stopped_alone(run: Run) -> str:
@@ -152,33 +152,33 @@ def _not_raised(run: Run, limits: Mapping[str, Any]) -> str:
 
 
 class _Room:
-    """What is left in each budget, as runs are counted against it."""
+    """The amount that is left in each budget, as runs are counted against it."""
 
     def __init__(self, usual_of: Callable[[int], Amount | None]) -> None:
         self.budgets = budget_statuses(timezone.now())
-        self.taken = {standing.budget.name: Amount() for standing in self.budgets}
+        self.taken = {status.budget.name: Amount() for status in self.budgets}
         self.spent: dict[tuple[str, Definition | None], bool] = {}
         working = Run.objects.filter(state__in=[State.QUEUED, State.RUNNING]).exclude(parent__isnull=False)
         for run in working.only("loop", "lineage", "cause"):  # Or a second press would be given the same room.
             self.take(run, usual_of(run.loop_id) or Amount())
 
     def _over(self, run: Run) -> list[BudgetStatus]:
-        return [standing for standing in self.budgets if bears_on(standing, run)]
+        return [status for status in self.budgets if bears_on(status, run)]
 
     def take(self, run: Run, need: Amount) -> None:
-        for standing in self._over(run):
-            self.taken[standing.budget.name] += need
+        for status in self._over(run):
+            self.taken[status.budget.name] += need
 
     def lacks(self, run: Run, need: Amount) -> str:
         if need == run.next_call == Amount() and run.reason != Reason.BUDGET:
             return ""
         loop = loop_turned_away(run)
-        for standing in self._over(run):
-            name = standing.budget.name
+        for status in self._over(run):
+            name = status.budget.name
             if (name, loop) not in self.spent:
-                self.spent[name, loop] = is_spent(standing, loop)
+                self.spent[name, loop] = is_spent(status, loop)
             if self.spent[name, loop]:
-                return f"The budget {name} {standing.shortage}."
-            if any((self.taken[name] + need.at_least(run.next_call)).of(cap.unit) > cap.left for cap in standing.caps):
+                return f"The budget {name} {status.shortage}."
+            if any((self.taken[name] + need.at_least(run.next_call)).of(cap.unit) > cap.left for cap in status.caps):
                 return f"The budget {name} has too little left."
         return ""

@@ -38,13 +38,13 @@ class Hit:
 @dataclass(frozen=True)
 class Preview:
     ruling: Ruling
-    """Unsaved."""
+    """The ruling as it would be recorded, which is not saved."""
     looked_at: int
     hits: list[Hit]
-    """Newest first."""
+    """The calls that it objects to, the newest first."""
     warnings: list[str]
     consequences: list[str]
-    """What becomes of the rulings that it replaces."""
+    """The sentences that say what becomes of the rulings that it replaces."""
 
     def __str__(self) -> str:
         if self.ruling.repeals:
@@ -67,7 +67,7 @@ class Schemas:
 
     def __init__(self) -> None:
         self.failure = ""
-        """Why an MCP server gave none. No other is asked after that, since each could keep a person waiting."""
+        """The reason why an MCP server gave none. No other is asked after that, as each could keep a person waiting."""
         self._found: dict[str, dict[str, Any] | None] = {}
 
     def of(self, tool: str) -> dict[str, Any] | None:
@@ -83,7 +83,7 @@ class Schemas:
 
 
 def preview(draft: Draft, law: book.Book | None = None) -> Preview:
-    """Raises Refused for a draft that could not be recorded next in that book, which by default is today's."""
+    """Try a draft on past calls. Raise `Refused` if it could not be recorded next in `law`, by default today's."""
     now, law = timezone.now(), law or book.current()
     ruling = draft.as_next_in(law, "", now)
     follows = list(consequences(law, ruling))
@@ -117,7 +117,7 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
 
 
 def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: Schemas) -> Iterator[tuple[int, Attempt]]:
-    """A model call counts at what it really cost."""
+    """Yield the recent calls that the rule concerns. A model call counts at what it really cost."""
     recent = Entry.objects.filter(created_at__gte=since)
     tools = recent.filter(kind=Entry.Kind.TOOL).order_by().values_list("name", flat=True).distinct()
     wanted = Q(kind=Entry.Kind.TOOL, name__in=[tool for tool in tools if rule.concerns(tool)])
@@ -148,7 +148,7 @@ def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: Schemas) -
 
 
 def _known_tools(past: list[Attempt]) -> Tools:
-    """The arguments of a tool that has no schema here are known only from its past calls."""
+    """Return each tool's arguments. Those of a tool with no schema here are known only from its past calls."""
     catalog = store.catalog()
     tools: dict[str, dict[str, Any] | None] = dict.fromkeys(catalog.names())
     for attempt in past:
@@ -159,6 +159,6 @@ def _known_tools(past: list[Attempt]) -> Tools:
 
 
 def _properties(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """The schema of each argument, with the definitions that it may refer to."""
+    """Return the schema of each argument, with the definitions that it may refer to."""
     shared = {"$defs": schema.get("$defs", {})}
     return {name: {"allOf": [part], **shared} for name, part in schema.get("properties", {}).items()}

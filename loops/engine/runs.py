@@ -32,7 +32,7 @@ def get(run_id: int | str) -> Run:
 
 
 def create(loop: Definition, given: Any, *, started_by: str, key: str = "") -> Run:
-    """Queue a run for whatever starts loops. With a `key` that the loop has had before, gives that earlier run."""
+    """Queue a run for whatever starts loops. With a `key` that the loop has had before, return that earlier run."""
     require_startable(loop)
     return _queue(loop, loop.current, given, key, started_by=started_by)
 
@@ -99,7 +99,7 @@ def run_here(by: User, loop: str, given: Any = None) -> Run:
 
 @transaction.atomic
 def stop(by: User, run: Run) -> Run:
-    """The stop reaches the loops that it called."""
+    """Stop a run, and the loops that it called."""
     require(by, Role.OPERATOR, "stop a run")
     run = transitions.lock(run.family)[-1]
     if run.cause == EVERYTHING:  # Now it stays stopped when everything else is resumed.
@@ -191,7 +191,7 @@ def acknowledge(by: User, run_ids: Iterable[int], resumes: Mapping[int, int] | N
 
 @transaction.atomic
 def stop_everything(by: User, why: str = "") -> int:
-    """No call starts until `resume_everything`. Waiting runs keep their pauses. Gives how many runs were stopped."""
+    """Let no call start until `resume_everything`, and count the runs stopped. Waiting runs keep their pauses."""
     require(by, Role.OPERATOR, "stop everything")
     switch, _ = StopSwitch.objects.get_or_create(pk=1, defaults={"by": by.username, "why": safe_text(why)[:500]})
     stopped = 0
@@ -206,7 +206,7 @@ def stop_everything(by: User, why: str = "") -> int:
 
 @transaction.atomic
 def resume_everything(by: User, *, leave_stopped: bool = False) -> int:
-    """Let work start again, and resume the runs that were stopped only because everything was. Gives how many."""
+    """Let work start again, resume the runs that were stopped only because everything was, and count them."""
     require_person(by, Role.OPERATOR, "resume everything")
     StopSwitch.objects.all().delete()
     resumed = 0

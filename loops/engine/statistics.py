@@ -25,7 +25,7 @@ class Spread(NamedTuple):
 
 
 def spread(sample: Iterable[int]) -> Spread:
-    """By nearest rank, so each figure is one that really occurred."""
+    """Take percentiles by nearest rank, so that each figure is one that really occurred."""
     ordered = sorted(sample)
     return Spread(*(ordered[-(-percent * len(ordered) // 100) - 1] for percent in (50, 90, 99)))
 
@@ -41,7 +41,7 @@ class PerRun:
 
 
 def per_run(since: datetime) -> list[PerRun]:
-    """Over runs that ended, however they did: leaving out the halts would hide the dearest."""
+    """Return what a run of each loop takes. Halted and failed runs count, or the dearest would be hidden."""
     ended = Run.objects.real().filter(ended_at__gte=since).order_by()
     samples = defaultdict(list)
     for row in ended.values_list("loop", "model_calls", "tool_calls", KNOWN_COST).iterator():
@@ -58,11 +58,11 @@ def _per_run(loop: str, model_calls: Sequence[int], tool_calls: Sequence[int], c
 @dataclass(frozen=True)
 class Health:
     runs: Sequence[Run] = field(default_factory=list)
-    """The latest first."""
+    """The loop's recent runs, the latest first."""
 
     @property
     def judged(self) -> list[Run]:
-        """A run that is still going, or that a person stopped, says nothing of the loop."""
+        """The runs that say something of the loop: not those that are still going, or that a person stopped."""
         return [run for run in self.runs if not run.is_live and run.reason != Reason.STOPPED]
 
     @property
@@ -79,7 +79,7 @@ class Health:
 
 
 def health(loops: Iterable[Definition]) -> dict[int, Health]:
-    """By the loop's id, from its latest runs, in one query."""
+    """Return each loop's health by its id, in one query."""
     latest: dict[int, list[Run]] = {loop.pk: [] for loop in loops}
     # Found once for each loop, in an index. A window function would number every run there has been.
     oldest = Subquery(Run.objects.real().filter(loop=OuterRef("pk")).values("pk")[RECENT - 1 : RECENT])
@@ -94,13 +94,20 @@ def health(loops: Iterable[Definition]) -> dict[int, Health]:
 
 
 class Visit(NamedTuple):
+    """A node of a loop's graph that a journal path lies in.
+
+    A node is named by a step's path without items and attempts: `each/3/route/big/pay` is at `each/route/big/pay`.
+    The ways between steps are named too: `route/big`, and with a dot `STEP/.skipped`, `route/.otherwise`, and a
+    repeat's `.again`, `.check`, `.verified` and `.attempt_cap`.
+    """
+
     node: str
     path: str = ""
-    """Of the step in the journal. A way has none."""
+    """The step's path in the journal. A way has none."""
 
 
 def trail(steps: Sequence[Step], path: str) -> Iterator[Visit]:
-    """The steps and ways that a journal path lies in, from the outside in."""
+    """Yield the steps and ways that a journal path lies in, from the outside in."""
     parts, prefix = [*path.split("/"), "", ""], ""
     for depth in range(0, len(parts) - 1, 2):
         name, turn = parts[depth : depth + 2]
@@ -120,31 +127,31 @@ def trail(steps: Sequence[Step], path: str) -> Iterator[Visit]:
 
 
 def node_of(steps: Sequence[Step], path: str) -> str | None:
-    """The innermost step that a journal path belongs to."""
+    """Return the innermost step that a journal path belongs to."""
     return next((visit.node for visit in reversed(list(trail(steps, path))) if visit.path), None)
 
 
 @dataclass
 class NodeFigures:
-    """Each set holds the ids of runs, so a step that a run walked many times counts once."""
+    """The figures of one node. Each set holds the ids of runs, so a run that walked a step many times counts once."""
 
     runs: set[int] = field(default_factory=set)
     failed: set[int] = field(default_factory=set)
-    """It failed or halted at this very step, whether or not it went on."""
+    """The runs that failed or halted at this very step, whether or not they went on."""
     refused: set[int] = field(default_factory=set)
     at: set[int] = field(default_factory=set)
-    """It is at this very step now: working, waiting, or having given up."""
+    """The runs that are at this very step now: working, waiting, or having given up."""
     within: set[int] = field(default_factory=set)
-    """It is at this step or somewhere inside it."""
+    """The runs that are at this step or somewhere inside it."""
     cost: int = 0
-    """With that of the steps inside it, and of the loops that it called."""
+    """The step's cost, with that of the steps inside it and of the loops that it called."""
     entry: int | None = None
     """The entry to read first: its latest trouble, or else its beginning."""
 
 
 def by_node(steps: Sequence[Step], runs: Sequence[Run]) -> defaultdict[str, NodeFigures]:
-    """By node, for runs of the version that has these steps, in three queries."""
-    tallies: defaultdict[str, NodeFigures] = defaultdict(NodeFigures)
+    """Return the figures of each node, for runs of the version that has these steps, in three queries."""
+    figures: defaultdict[str, NodeFigures] = defaultdict(NodeFigures)
     ids = [run.pk for run in runs]
     turnings = Body.objects.filter(entry__run__in=ids, entry__kind="note", entry__name__in=["when", "branch", "check"])
     results = dict(turnings.values_list("pk", "result"))
@@ -152,20 +159,20 @@ def by_node(steps: Sequence[Step], runs: Sequence[Run]) -> defaultdict[str, Node
     for entry in Entry.objects.filter(run__in=ids).only("run_id", "path", "kind", "name", "state", "set_aside", "cost"):
         visits = list(trail(steps, entry.path))
         for visit in visits:
-            tallies[visit.node].cost += entry.cost
+            figures[visit.node].cost += entry.cost
         if visits and not entry.set_aside:
-            _count(tallies, entry, visits, results)
+            _count(figures, entry, visits, results)
             latest[entry.run_id] = entry.path, entry.pk
     for path, cost in Run.objects.filter(parent__in=ids).values_list("parent_path", "cost"):
         for visit in trail(steps, path):
-            tallies[visit.node].cost += cost
+            figures[visit.node].cost += cost
     for run in runs:
         if run.state != State.SUCCEEDED:
-            _place(tallies, steps, run, *latest.get(run.pk, ("", None)))
-    return tallies
+            _place(figures, steps, run, *latest.get(run.pk, ("", None)))
+    return figures
 
 
-def _count(tallies: defaultdict[str, NodeFigures], entry: Entry, visits: list[Visit], results: dict[int, Any]) -> None:
+def _count(figures: defaultdict[str, NodeFigures], entry: Entry, visits: list[Visit], results: dict[int, Any]) -> None:
     step = next(visit for visit in reversed(visits) if visit.path)
     reached, result = [visit.node for visit in visits], results.get(entry.pk)
     note = entry.name if entry.kind == Entry.Kind.NOTE else ""
@@ -178,26 +185,26 @@ def _count(tallies: defaultdict[str, NodeFigures], entry: Entry, visits: list[Vi
         if result and result["passed"]:
             reached.append(f"{step.node}/.verified")
     for node in reached:
-        tallies[node].runs.add(entry.run_id)
-        tallies[node].entry = tallies[node].entry or entry.pk
+        figures[node].runs.add(entry.run_id)
+        figures[node].entry = figures[node].entry or entry.pk
     # An agent's failed call is not the step's failure: the agent is told, and goes on.
-    state, own = entry.state if entry.path == step.path else "", tallies[step.node]
+    state, own = entry.state if entry.path == step.path else "", figures[step.node]
     if note == "handled" or state in (Entry.State.ERROR, Entry.State.REFUSED):
         (own.refused if state == Entry.State.REFUSED else own.failed).add(entry.run_id)
         own.entry = entry.pk
 
 
 def _place(
-    tallies: defaultdict[str, NodeFigures], steps: Sequence[Step], run: Run, last: str, entry: int | None
+    figures: defaultdict[str, NodeFigures], steps: Sequence[Step], run: Run, last: str, entry: int | None
 ) -> None:
-    """Only a run that waits or gave up records its path. Any other is where it last wrote."""
+    """Mark where a run is. Only one that waits or gave up records its path, and any other is where it last wrote."""
     path = run.path or last
     for visit in trail(steps, path):
-        tallies[visit.node].runs.add(run.pk)
-        tallies[visit.node].within.add(run.pk)
+        figures[visit.node].runs.add(run.pk)
+        figures[visit.node].within.add(run.pk)
     if node := node_of(steps, path):
-        tallies[node].at.add(run.pk)
+        figures[node].at.add(run.pk)
         if f"{last}/".startswith(f"{path}/"):
-            tallies[node].entry = entry
+            figures[node].entry = entry
         if run.gave_up and run.reason != Reason.STOPPED:
-            tallies[node].failed.add(run.pk)
+            figures[node].failed.add(run.pk)

@@ -18,7 +18,7 @@ REFUSED_TURNS = 3
 class Move:
     tool: str
     fingerprint: str
-    """Of the tool, its arguments and its result."""
+    """A digest of the tool, its arguments and its result."""
     error: bool = False
     may_repeat: bool = False
     ruling: int | None = None
@@ -27,12 +27,12 @@ class Move:
 
     @property
     def excused(self) -> bool:
-        """Repeating it is not being stuck. A refused call has a count of its own."""
+        """Whether repeating the move is no sign of being stuck. A refused call has a count of its own."""
         return self.may_repeat or self.ruling is not None
 
 
 def repeats(moves: Sequence[Move]) -> int:
-    """How often the latest move has been made, whether or not others came between."""
+    """Count how often the latest move has been made, whether or not others came between."""
     return 1 if moves[-1].excused else moves.count(moves[-1])
 
 
@@ -41,7 +41,7 @@ def needs_warning(moves: Sequence[Move]) -> bool:
 
 
 def reason_to_halt(moves: Sequence[Move]) -> Halt | None:
-    """The calls of one reply are all made before the model sees any result, so one reply alone never halts a run."""
+    """Return the halt of a stuck agent. One reply alone is never enough, as the model had seen none of its results."""
     if (ruling := moves[-1].ruling) and len({move.turn for move in moves if move.ruling}) >= REFUSED_TURNS:
         why = f"It kept trying what case law forbids, {REFUSED_TURNS} times. Ruling {ruling} refused its last call."
         return Halt(Reason.RULING, why, cause=f"ruling:{ruling}")

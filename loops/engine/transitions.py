@@ -21,12 +21,12 @@ SMALL_COLUMNS = ", ".join(f'"{field.column}"' for field in Run._meta.fields if f
 EVERYTHING = "stop:everything"
 """The cause of a halt that ends when everything is resumed."""
 LEFT_STOPPED = "stop:left"
-"""What that cause becomes when work starts again and the run is left stopped."""
+"""The cause that replaces `EVERYTHING` when work starts again and the run is left stopped."""
 TIME_TO_RETURN = timedelta(minutes=10)
-"""For the agent of a cooperative run that was resumed."""
+"""The time that the agent of a resumed cooperative run has to speak again."""
 
 run_ended = Signal()
-"""Sent with `run` and `run_id`, inside the transaction that ends it. Ask `run` first, and query only if need be."""
+"""It is sent with `run` and `run_id`, in the transaction that ends the run. Query only if `run` cannot answer."""
 
 
 def lock(family: Sequence[int]) -> list[Run]:
@@ -73,7 +73,7 @@ def enqueue(run: Run, **changes: Any) -> None:
 
 
 def nudge(run: Run, *, released: bool = False) -> None:
-    """Something that the run may be waiting for has happened. If a person `released` it, it goes ahead in the queue."""
+    """Tell a run that what it waits for may have happened. If a person `released` it, it goes ahead in the queue."""
     if released and run.is_live:
         change(run, released=True)
     if run.state == State.WAITING:
@@ -93,7 +93,7 @@ def wait(run: Run, blocked: Blocked) -> None:
 
 
 def ask_to_stop(run: Run, by: str, *, with_everything: bool = False) -> None:
-    """A run that a worker holds is only asked: the worker halts it as soon as it safely can."""
+    """Stop a run. One that a worker holds is only asked, and the worker halts it as soon as it safely can."""
     change(run, stop_asked_by=by, stopped_with_everything=with_everything)
     if run.state == State.RUNNING:
         note_event(run, "stopping", f"{by} asked it to stop.")
@@ -109,7 +109,7 @@ def stop_children(run: Run, under: str = "") -> None:
 
 
 def stopped(run: Run) -> Halt:
-    """The halt of a run that was asked to stop."""
+    """Return the halt of a run that was asked to stop."""
     if run.stopped_with_everything:
         return Halt(Reason.STOPPED, f"{run.stop_asked_by} stopped everything.", cause=EVERYTHING)
     return Halt(Reason.STOPPED, f"{run.stop_asked_by} stopped it.")
@@ -164,7 +164,7 @@ def wake(waiting: QuerySet[Run]) -> None:
 
 
 def wake_runs_short_of_money() -> None:
-    """Called once a run has given back its reservations."""
+    """Queue the runs that wait for reserved money. Call this once a run has given some back."""
     waiting = "state = 'waiting' AND waits_for = 'money' AND NOT cooperative"  # An agent asks again by itself.
     if raw_rows(f"SELECT id FROM engine_run WHERE {waiting} LIMIT 1"):
         wake(Run.objects.filter(waits_for=WaitsFor.MONEY, cooperative=False))

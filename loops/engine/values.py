@@ -20,7 +20,7 @@ def safe_text(text: str) -> str:
 
 
 def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
-    """Raises ValueError for what JSON cannot hold, unless `lenient`, which writes it out as text."""
+    """Return a safe copy. What JSON cannot hold raises ValueError, unless `lenient`, which writes it out as text."""
     if isinstance(value, str):
         return safe_text(str(value))
     if value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
@@ -40,7 +40,7 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
 
 
 def parse(text: str) -> Any:
-    """JSON text as a plain value, or a ValueError that says what is wrong with it."""
+    """Read JSON text as a plain value, or raise a ValueError that says what is wrong with it."""
     try:
         return plain(json_text.loads(text))
     except json.JSONDecodeError as error:
@@ -54,7 +54,7 @@ def as_text(value: Any) -> str:
 
 
 def shorten(text: str, longest: int) -> str:
-    """Keeps both ends, since logs and tracebacks say the most in their last lines."""
+    """Cut out the middle of a long text, since logs and tracebacks say the most in their last lines."""
     if len(text) <= longest:
         return text
     head, tail = text[: longest * 3 // 4], text[-(longest // 4) :]
@@ -62,7 +62,7 @@ def shorten(text: str, longest: int) -> str:
 
 
 def as_result(value: Any) -> Any:
-    """What a tool gave, as the journal keeps it. By now the effect has happened, so nothing here may refuse."""
+    """Return a tool's result as the journal keeps it. The effect has happened, so nothing here may refuse."""
     value = plain(value, lenient=True)
     text = as_text(value)
     return value if len(text) <= LARGEST_RESULT else shorten(text, LARGEST_RESULT)
@@ -73,7 +73,7 @@ def digest(*values: Any) -> str:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Equal as JSON values: 1 is 1.0, and is not true."""
+    """Return whether these are equal as JSON values, where 1 is 1.0 and is not true."""
     if isinstance(one, dict) and isinstance(other, dict):
         return one.keys() == other.keys() and all(same(one[key], other[key]) for key in one)
     if isinstance(one, list) and isinstance(other, list):
@@ -82,12 +82,12 @@ def same(one: Any, other: Any) -> bool:
 
 
 def matches(wanted: dict[str, Any], args: Any) -> bool:
-    """The arguments include these, with these values."""
+    """Return whether the arguments include the wanted ones, with their values."""
     return all(isinstance(args, dict) and name in args and _fits(value, args[name]) for name, value in wanted.items())
 
 
 def _fits(wanted: Any, given: Any) -> bool:
-    """The same as `same`, except that a number also fits a text that spells it, which is how a Decimal is stored."""
+    """Compare as `same` does, except that a number also fits a text that spells it, as a Decimal is stored."""
     if isinstance(wanted, dict) and isinstance(given, dict):
         return wanted.keys() == given.keys() and matches(wanted, given)
     if isinstance(wanted, list) and isinstance(given, list):

@@ -1,4 +1,8 @@
-"""One pass through a run's definition, and the place that it has got to."""
+"""One pass through a run's definition, and the place that it has got to.
+
+Every pass begins at the first step, and a resumed run only replays its journal up to where it stopped. So a step must
+take the same way each time: whatever it reads from outside its input and the journal goes through `Place.note`.
+"""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -29,7 +33,7 @@ from rulings.logs import working_for
 T = TypeVar("T")
 
 draining = threading.Event()
-"""Set when this process is shutting down. Calls in flight finish; the rest of each run goes back in the queue."""
+"""It is set when this process is shutting down. Calls in flight finish, and each run goes back in the queue."""
 
 
 class Handled(NamedTuple):
@@ -37,7 +41,7 @@ class Handled(NamedTuple):
 
     error: str
     ruling: int | None
-    """The one that refused, if that was the failure."""
+    """The number of the ruling that refused, if that was the failure."""
 
     @classmethod
     def of(cls, note: Entry) -> Self:
@@ -46,7 +50,7 @@ class Handled(NamedTuple):
 
 
 class Walk:
-    """What the branches of one pass share."""
+    """The state that the branches of one pass share."""
 
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
@@ -55,7 +59,7 @@ class Walk:
         store.learn_secrets()
         self.tool_slots = threading.Semaphore(self.run.limits.parallel_tools)
         self.turned_away: dict[str, Entry] = {}
-        """By model: a call that is backing off. Other branches back off with it."""
+        """The call that is backing off from each model. Other branches back off with it."""
         self.script = None if self.run.script is None else Script.model_validate(self.run.script)
         self._nodes = count(1)
         self.giving_up: Exception | None = None
@@ -69,7 +73,7 @@ class Walk:
         return store.last_cached().zone
 
     def checkpoint(self) -> None:
-        """Passed before every call."""
+        """Leave the walk if it should make no more calls. It is passed before each one."""
         if self.giving_up:
             raise Blocked(WaitsFor.TIME, "Another branch is ending the run.")
         if draining.is_set() or self.lease.interrupted.is_set():
@@ -77,14 +81,14 @@ class Walk:
             raise Blocked(WaitsFor.TIME, "It was interrupted.", timezone.now())
 
     def checkpoint_between_calls(self) -> None:
-        """Passed before every template, since steps that make no call never meet admission."""
+        """Leave the walk if it was interrupted. Steps that make no call meet no admission, so templates pass this."""
         if self.lease.interrupted.is_set():
             if halt := limits.out_of_time(self.run, timezone.now()):
                 raise halt
             self.checkpoint()
 
     def count_node(self) -> None:
-        """Every walk begins at the first step, so one walk's count is the run's."""
+        """Count a step against the run's limit. Every walk begins at the first step, so its count is the run's."""
         if next(self._nodes) > (most := self.run.limits.nodes):
             raise Halt(
                 Reason.NODE_CAP, f"It reached its limit of {formats.count(most, 'step')}.", cause=self.run.subject
@@ -103,7 +107,7 @@ class Place:
     path: str
     names: Mapping[str, Any]
     briefing: str = ""
-    """What a closed loop carries from its last attempt, for the prompts here."""
+    """The text that a closed loop carries from its last attempt, for the prompts here."""
 
     def __truediv__(self, part: str | int) -> "Place":
         return replace(self, path=f"{self.path}/{part}" if self.path else str(part))
@@ -116,7 +120,7 @@ class Place:
         return self.walk.journal.note(f"{self.path}/.{name}", name, work_out)
 
     def resumed_since(self, name: str) -> bool:
-        """For a halt that replaying the journal would only bring about again: has a person resumed the run past it?"""
+        """Return whether a person has resumed the run past a halt that replay would otherwise bring about again."""
         return self.note(name, lambda: self.walk.run.resumes) < self.walk.run.resumes
 
     def visible(self) -> dict[str, Any]:
@@ -141,7 +145,7 @@ class Place:
         )
 
     def handling(self, attempt: Callable[[], Any]) -> tuple[Any, Handled | None]:
-        """The output and no failure, or no output and the failure that the run goes on past."""
+        """Return the attempt's output and None, or else None and the failure that the run goes on past."""
         if handled := self.walk.journal.find(f"{self.path}/.handled"):
             return None, Handled.of(handled)
         try:
@@ -154,7 +158,7 @@ class Place:
             return None, Handled.of(note)
 
     def in_parallel(self, branches: Sequence[Callable[[], T]], width: int) -> list[T]:
-        """Results in declared order. A blocked branch lets the others go on; a failed one lets no new one begin."""
+        """Return results in declared order. A blocked branch lets the others go on; a failed one lets none begin."""
         outcomes: list[Any] = [None] * len(branches)
         exits: dict[int, Exception] = {}
         failed = threading.Event()
@@ -192,7 +196,7 @@ class Place:
 
 
 def gravest(exits: Sequence[Exception]) -> Exception:
-    """The one way out for branches that left by several."""
+    """Choose the one way out for branches that left by several."""
     if crashes := [exit for exit in exits if not isinstance(exit, Exit)]:
         return crashes[0]
     if halts := [exit for exit in exits if isinstance(exit, Halt)]:

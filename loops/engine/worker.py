@@ -30,9 +30,9 @@ MOST_RECLAIMS = 3
 LOOK_AGAIN = 0.25  # Seconds.
 
 
-def work_next_run(turns: FairOrder, *, call_for_help: bool = False) -> int | None:
-    """Work the run whose turn it is, and give its id. None if the queue holds nothing that this thread may take."""
-    with turns.taking(lines(), leases.claim_from) as lease:
+def work_next_run(order: FairOrder, *, call_for_help: bool = False) -> int | None:
+    """Work the run whose turn it is and return its id, or None if the queue holds nothing for this thread."""
+    with order.taking(lines(), leases.claim_from) as lease:
         if lease is None:
             return None
         if call_for_help:
@@ -41,15 +41,15 @@ def work_next_run(turns: FairOrder, *, call_for_help: bool = False) -> int | Non
         return lease.run.pk
 
 
-def work_queue(turns: FairOrder) -> None:
-    """What a worker's thread does with a message. If it finds work it passes the message on, to start one more."""
+def work_queue(order: FairOrder) -> None:
+    """Work until the queue is empty. On finding work, pass the message on so that one more thread starts."""
     is_first = True
-    while not draining.is_set() and work_next_run(turns, call_for_help=is_first):
+    while not draining.is_set() and work_next_run(order, call_for_help=is_first):
         is_first = False
 
 
 def advance(run_id: int) -> bool:
-    """Work this run out of turn. False if it was not there for the taking."""
+    """Work this run out of turn. Return False if it was not there for the taking."""
     if lease := leases.claim(run_id):
         work(lease)
     return lease is not None
@@ -80,7 +80,7 @@ def _work(lease: Lease) -> None:
 
 
 def _walk(lease: Lease) -> Callable[[Run], None]:
-    """Gives the change of state that ends this lease."""
+    """Walk the run, and return the change of state that ends this lease."""
     try:
         output = walk_steps(store.read(LoopSpec, lease.run.version).steps, Walk(lease).start())
     except Blocked as blocked:
@@ -133,7 +133,7 @@ def _reclaim(family: list[Run], last_seen: datetime) -> None:
 
 
 def announce_due() -> None:
-    """The scheduler's part: queue the runs whose time has come, and have a worker look in case a message was lost."""
+    """Queue the runs whose time has come, and have a worker look in case a message was lost."""
     transitions.wake(runs_to_wake(timezone.now()))
 
 
@@ -160,9 +160,9 @@ def work_family(root: int) -> None:
 
 
 def work_until_idle() -> list[int]:
-    """Work in this thread until nothing can be taken. Gives the runs that it advanced."""
+    """Work in this thread until nothing can be taken, and return the ids of the runs that moved."""
     advanced: dict[int, None] = {}
-    turns = FairOrder()
+    order = FairOrder()
     transitions.wake_runs_short_of_money()
     while not draining.is_set():
         due = finding_rows(expired_runs, runs_to_wake)
@@ -170,7 +170,7 @@ def work_until_idle() -> list[int]:
             reclaim_expired()
         if runs_to_wake in due:
             announce_due()
-        if not (run_id := work_next_run(turns)):
+        if not (run_id := work_next_run(order)):
             break
         advanced[run_id] = None
     return list(advanced)

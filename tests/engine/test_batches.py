@@ -1,6 +1,7 @@
 """A plain call starts on premises that its one statement checks. Each test changes a premise between two turns."""
 
 import random
+import zlib
 from itertools import count
 
 import pytest
@@ -108,3 +109,29 @@ def test_a_statement_commits_on_a_connection_that_was_given_back_in_mid_transact
             connection.pool.putconn(each)
         connection.fetch_prepared("DELETE FROM engine_stopswitch RETURNING id", [])
     assert StopSwitch.objects.exists() == (connection.vendor != "postgresql")
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has only one lock.")
+@pytest.mark.parametrize("output_limit", ["max_output_tokens: 100", ""])
+def test_every_model_call_locks_a_spending_ruling_before_the_meter_so_that_two_cannot_deadlock(engine, output_limit):
+    engine.apply(f"""
+        kind: model
+        name: default
+        model: openai:stand-in
+        base_url: {engine.model.url}
+        price: {{input: 1, output: 2}}
+        {output_limit}
+    """)
+    engine.rule(rule={"kind": "spend_cap", "usd": 100})
+    locks = []
+
+    def note_locks(execute, sql, params, *more):
+        if "pg_advisory_xact_lock" in sql and params == [zlib.crc32(b"admission")]:
+            locks.append("ruling")
+        elif "budgets_meter" in sql and "FOR UPDATE" in sql:
+            locks.append("meter")
+        return execute(sql, params, *more)
+
+    with connection.execute_wrapper(note_locks):
+        assert talk(engine, 0).state == "succeeded"
+    assert list(dict.fromkeys(locks)) == ["ruling", "meter"]

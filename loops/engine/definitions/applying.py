@@ -24,10 +24,10 @@ from rulings.people.models import Role, User
 from rulings.specs import Known, NamedSpec
 
 definition_changed = Signal()
-"""Sent with `definition`, inside the transaction that stores, removes, disables or enables it."""
+"""It is sent with `definition`, inside the transaction that stores, removes, disables or enables that."""
 
 BuiltIn = Callable[[Document], list[str]]
-"""Gives the names that mean a built-in tool in a document, even if the owner has a tool of that name."""
+"""A function that lists the names which mean a built-in tool in a document, even if the owner has such a tool."""
 
 HINTS = {"model": "Add one in Settings, or with 'kind: model'."}
 
@@ -41,7 +41,7 @@ class Applied:
 
 
 def apply(by: User, batch: Sequence[Document], *, ready_made: bool = False) -> list[Applied]:
-    """In `ready_made` loops, which come with Loopcourt, every tool is the built-in one."""
+    """Validate and store the documents. In `ready_made` loops, which come with Loopcourt, every tool is built in."""
     require(by, Role.OWNER, "change definitions")
     built_in = _every_tool if ready_made else store.inherited_tools
     validate(batch, built_in)  # This may wait for the owner's tool files, so it stays outside the transaction.
@@ -130,7 +130,7 @@ def put(by: User, kind: str, name: str, fields: dict[str, Any]) -> Applied:
 
 @transaction.atomic
 def remove(by: User, kind: str, name: str) -> None:
-    """Its versions and runs are kept, and applying it again brings it back."""
+    """Remove a definition that nothing uses. Its versions and runs are kept, and applying it again brings it back."""
     require(by, Role.OWNER, "remove a definition")
     take_turns("definitions")
     definition = store.get(kind, name)
@@ -148,7 +148,7 @@ def remove(by: User, kind: str, name: str) -> None:
 
 @transaction.atomic
 def set_enabled(by: User, loop: Definition, enabled: bool) -> None:
-    """A disabled loop starts no runs. Those it has already started go on."""
+    """Enable or disable a loop. A disabled loop starts no runs, and those that it has started go on."""
     require(by, Role.OPERATOR, "enable or disable a loop")
     loop.disabled_at = None if enabled else timezone.now()
     loop.save(update_fields=["disabled_at"])
@@ -196,7 +196,7 @@ def _problems(batch: Sequence[Document], built_in: BuiltIn = store.inherited_too
 
 
 def _cycles(name: str, loops: Collection[LoopSpec]) -> dict[str, list[str]]:
-    """Each loop that this one must not call, with the cycle that it would close."""
+    """Return each loop that this one must not call, with the cycle that it would close."""
     calls = {loop.name: {step.calls() for step in every_step(loop.steps)} for loop in loops}
     ways_back, pending = {name: [name]}, [name]
     while pending:

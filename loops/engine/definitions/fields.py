@@ -16,7 +16,7 @@ ALWAYS_DEFINED = ["input", "steps", "run", "now"]
 
 @contextmanager
 def scope(info: ValidationInfo, *variables: str) -> Iterator[None]:
-    """While a definition is read: names that are added inside are not known after it."""
+    """Make these names, and any steps that are read inside the block, known to templates only inside it."""
     known = info.context if isinstance(info.context, Known) else Known({})
     before = known.steps, known.variables
     known.steps, known.variables = [*known.steps], [*known.variables, *variables]
@@ -27,7 +27,7 @@ def scope(info: ValidationInfo, *variables: str) -> Iterator[None]:
 
 
 def kind_in(data: Any, kinds: Collection[str], noun: str, base: type[Spec]) -> str:
-    """Which kind a step or a check is: the one of its keys that names a kind."""
+    """Return the kind of a step or a check, which is the one of its keys that names a kind."""
     if not isinstance(data, dict):
         raise ValueError(f"A {noun} is a mapping with one of: {', '.join(kinds)}.")
     match [key for key in data if key in kinds]:

@@ -1,3 +1,5 @@
+"""The YAML of `kind: loop`."""
+
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -46,7 +48,7 @@ class LoopSpec(NamedSpec):
         return self
 
     def accept(self, given: Any) -> Any:
-        """The input as a run would get it."""
+        """Return the input as a run would get it, or raise `Refused`."""
         try:
             value = plain({} if given is None else given)
             if len(as_text(value)) > LARGEST_INPUT:

@@ -40,7 +40,7 @@ def kind_of(spec: type[NamedSpec]) -> str:
 
 
 def parse(kind: str, data: dict[str, Any]) -> NamedSpec:
-    """A stored definition as its spec. What it refers to was checked when it was applied."""
+    """Return a stored definition as its spec. What it refers to was checked when it was applied."""
     return _parse(KINDS[kind], json.dumps(data))
 
 
@@ -73,27 +73,29 @@ def all_of(spec: type[S]) -> list[S]:
 
 
 def catalog(version: Version | None = None) -> Catalog:
-    """The tools as this version of a loop sees them, or as a new loop would. They are described, and cannot run."""
+    """Return the tools as this version of a loop sees them, or as a new loop would. They cannot be run."""
     return Catalog(all_of(McpSpec), version.built_in_tools if version else ())
 
 
 @dataclass(frozen=True)
 class CachedDefinitions:
-    stamp: str
+    """The definitions that every call depends on. A process keeps them, and one small query says if they still hold."""
+
+    fingerprint: str
     models: dict[str, ModelSpec]
     budgets: list[BudgetSpec]
     servers: list[McpSpec]
     zone: ZoneInfo
-    allowances: dict[str, Headroom] = field(default_factory=dict)
-    """By lineage: how much the budgets left when admission last added them up."""
+    headroom: dict[str, Headroom] = field(default_factory=dict)
+    """The room that the budgets left for each lineage, when admission last added them up."""
 
 
-_last_read: CachedDefinitions | None = None
+_cached: CachedDefinitions | None = None
 
 
 @cache
 def fingerprint_sql(vendor: str) -> str:
-    """Their very text, the console's zone, and each secret's seal. Whoever changes one need tell nobody."""
+    """Return SQL for a fingerprint that changes whenever a model, budget, MCP server, zone or secret does."""
     joined = "string_agg" if vendor == "postgresql" else "group_concat"
     return f"""(
         SELECT coalesce({joined}((SELECT data FROM engine_version WHERE id = current_id), kind), '')
@@ -103,18 +105,19 @@ def fingerprint_sql(vendor: str) -> str:
 
 
 def cached() -> CachedDefinitions:
-    global _last_read
-    stamp, found = _read_fingerprint(), _last_read
-    if found is None or found.stamp != stamp:
+    """Return the definitions, read again only if their fingerprint has changed. Whoever changes one tells nobody."""
+    global _cached
+    fingerprint, found = _read_fingerprint(), _cached
+    if found is None or found.fingerprint != fingerprint:
         models = {model.name: model for model in all_of(ModelSpec)}
         secrets.learn()
-        found = _last_read = CachedDefinitions(stamp, models, all_of(BudgetSpec), all_of(McpSpec), zone())
+        found = _cached = CachedDefinitions(fingerprint, models, all_of(BudgetSpec), all_of(McpSpec), zone())
     return found
 
 
 def last_cached() -> CachedDefinitions:
     """Return the definitions as this process last read them, with no query to ask whether they still hold."""
-    return _last_read or cached()
+    return _cached or cached()
 
 
 def learn_secrets() -> None:
@@ -134,12 +137,16 @@ def _read_fingerprint() -> str:
 
 
 def tools_named_in(fields: dict[str, Any]) -> list[str]:
-    """Every tool that a step or a check names."""
+    """Return every tool that a step or a check names."""
     return sorted({name for name in _tool_names(fields) if isinstance(name, str)})
 
 
 def inherited_tools(document: Document) -> list[str]:
-    """From the loop that the document is a new version of, or that it is about, as an eval is."""
+    """Return the document's tool names that mean the built-in tool, even if the owner has a tool of that name.
+
+    Those are the names that a ready-made loop came with. Its later versions and its evals keep them, so editing such a
+    loop switches no tool, and a tool that the owner adds to it is found as in any loop of theirs.
+    """
     is_loop = str(document.data.get("kind")).lower() == "loop"
     name = document.data.get("name" if is_loop else "loop")
     if not (isinstance(name, str) and (named := tools_named_in(document.data))):

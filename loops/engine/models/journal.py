@@ -1,3 +1,5 @@
+"""The record of a run: its entries, its pauses, its events and what was posted to it."""
+
 from typing import Any
 
 from django.db import models
@@ -12,7 +14,7 @@ from rulings.fields import JSONText
 
 class EntryQuerySet(models.QuerySet["Entry"]):
     def under(self, path: str) -> "EntryQuerySet":
-        """That path and all beneath it. Not `startswith`, which ignores case on SQLite."""
+        """Filter to that path and all beneath it. `startswith` would ignore case on SQLite."""
         return self.alias(stem=Left("path", len(path) + 1)).filter(stem__in=[path, f"{path}/"])
 
 
@@ -92,7 +94,7 @@ class Entry(models.Model):
 
     @property
     def in_doubt(self) -> bool:
-        """Asked of a call that nobody is making just now: it may have happened, and is not safe to repeat."""
+        """Whether a call that nobody is making just now may have happened, and is not safe to repeat."""
         return self.state == self.State.UNKNOWN or (self.state == self.State.STARTED and self.effect == "once")
 
     @property
@@ -101,7 +103,7 @@ class Entry(models.Model):
 
     @property
     def overran(self) -> bool:
-        """The provider billed more than the worst case that was reserved."""
+        """Whether the provider billed more than the worst case that was reserved."""
         return self.cost > self.reserved_usd or self.input_tokens + self.output_tokens > self.reserved.tokens
 
     @property
@@ -126,7 +128,7 @@ class Body(models.Model):
 
 class PauseQuerySet(models.QuerySet["Pause"]):
     def real(self) -> "PauseQuerySet":
-        """Not a join, which SQLite would begin by reading every run."""
+        """Filter to the pauses of real runs. SQLite would begin a join by reading every run."""
         return self.filter(Exists(Run.objects.real().filter(pk=OuterRef("run"))))
 
     def open(self) -> "PauseQuerySet":

@@ -1,3 +1,5 @@
+"""A run, and the switch and pulses that concern every run."""
+
 from datetime import datetime
 from functools import cached_property
 
@@ -65,7 +67,7 @@ KNOWN_COST = Case(When(~COST_INCOMPLETE, then="cost"))
 
 
 def in_family(root: int) -> Q:
-    """For rows that have a `run`: those of this root run, and of every run beneath it."""
+    """Filter rows that have a `run` to those of this root run and of every run beneath it."""
     return Q(run=root) | Q(run__root=root)
 
 
@@ -219,7 +221,7 @@ class Run(models.Model):
         return tuple(self.lineage.split("/"))
 
     def offspring(self) -> list["Run"]:
-        """The runs that it called, and that they did."""
+        """Return the runs that it called, and that they did."""
         return [run for run in Run.objects.filter(root=self.family[0]).only("ancestors") if self.pk in run.ancestors]
 
     @property
@@ -242,7 +244,7 @@ class Run(models.Model):
 
     @property
     def is_stopping(self) -> bool:
-        """Asked to stop, while its worker has yet to say that it has."""
+        """Whether it was asked to stop, and its worker has yet to say that it has."""
         return self.state == State.RUNNING and bool(self.stop_asked_by)
 
     @property
@@ -251,7 +253,7 @@ class Run(models.Model):
 
     @property
     def cost_incomplete(self) -> bool:
-        """It may have cost more than is on record. `COST_INCOMPLETE` says the same in a query."""
+        """Whether it may have cost more than is on record. `COST_INCOMPLETE` says the same in a query."""
         reported_no_model_call = self.cooperative and not self.model_calls
         return self.purpose == Purpose.IMPORT or bool(self.unknown_costs) or reported_no_model_call
 
@@ -273,11 +275,11 @@ class Run(models.Model):
 
     @property
     def next_call(self) -> Amount:
-        """What must be free for the model call that it halted at to start."""
+        """The amount that must be free for the model call that it halted at to start."""
         return Amount(self.next_call_usd, self.next_call_tokens)
 
     def worked(self, now: datetime | None = None) -> float:
-        """Seconds of work. Waiting, for a person or anything else, is not work."""
+        """Return its seconds of work. Waiting, for a person or anything else, is not work."""
         if self.claimed_at is None:
             return self.worked_seconds
         return self.worked_seconds + max(0, ((now or timezone.now()) - self.claimed_at).total_seconds())
@@ -298,7 +300,7 @@ class StopSwitch(models.Model):
 
 
 class Pulse(models.Model):
-    """When a process with this job was last known to be alive."""
+    """The time at which a process with this job was last known to be alive."""
 
     job = models.CharField(max_length=16, primary_key=True, choices=[("worker", "Worker"), ("scheduler", "Scheduler")])
     at = models.DateTimeField()

@@ -69,7 +69,7 @@ class ToolStep(Step):
 
 
 def result_of(place: Place, entry: Entry) -> Any:
-    """Of a call that is a step of its own. A refusal of any sort fails the step."""
+    """Return the result of a call that is a step of its own. A refusal of any sort fails the step."""
     if entry.ruling:
         raise StepFailure(entry.body.result, redo=[place.path], reason=Reason.RULING, cause=f"ruling:{entry.ruling}")
     if entry.state != Entry.State.DONE:
@@ -128,7 +128,7 @@ class CallStep(Step):
 
 
 def _passed_up(child: Run) -> Exit:
-    """The child's own trouble fails the step. Trouble that would meet any step of the parent halts it."""
+    """Return the exit for a child that gave up. Its own trouble fails the step, and shared trouble halts the parent."""
     why = f"Run {child.pk} of {child.loop} {child.state}. {child.detail}"
     reason = Reason(child.reason) if child.reason else None
     shared = {EVERYTHING, OFF_SCRIPT, *(f"run:{ancestor}" for ancestor in child.ancestors)}

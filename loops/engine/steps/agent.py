@@ -44,6 +44,7 @@ REPEATING = (
 RESUMED = "This run was halted because it was stuck, and a person has resumed it. Try a different approach."
 
 
+# Only what is sent to the model shrinks: the journal keeps everything.
 class Context(Spec):
     tokens: int = Field(ge=200, le=10**8)
     """Make room when the next call would read more than about this many. Leave some for the reply."""
@@ -56,7 +57,7 @@ class Context(Spec):
         return input_tokens(request, BYTES_A_TOKEN) > self.tokens
 
     def make_room(self, place: Place, model: str, request: Request) -> Request | None:
-        """None if nothing is old enough to go. All of it goes at once, which spoils the provider's cache least."""
+        """Shrink old results, or return None if there are none. All go at once, which spoils a cache least."""
         turns = [index for index, message in enumerate(request.messages) if isinstance(message, Reply)]
         recent = turns[-self.keep_turns] if len(turns) >= self.keep_turns else 0
         old = {
@@ -78,7 +79,7 @@ class Context(Spec):
         return request.model_copy(update={"messages": messages})
 
     def _summarise(self, place: Place, model: str, request: Request, results: list[ToolResult]) -> str:
-        """Empty if the reply is no summary. The agent is then told that the results are left out, and can ask again."""
+        """Return a summary, or "" if the reply is none. The agent is then told that the results are left out."""
         room = self.tokens * BYTES_A_TOKEN  # In characters, for this request must fit too.
         task = shorten(request.messages[0].text, room // 5)
         read = "\n\n".join(f"{result.call.name} {result.call.arguments}\n{result.text}" for result in results)
@@ -128,7 +129,7 @@ class AgentStep(Step):
 
 
 class Conversation:
-    """Its messages are rebuilt from the journal on every walk, so a call is never left without its result."""
+    """One agent step. Its messages are rebuilt from the journal on every walk, so no call is without its result."""
 
     def __init__(self, agent: Agent, place: Place) -> None:
         self.agent = agent
@@ -193,7 +194,7 @@ class Conversation:
             return call_model(turn / "again", model, smaller)
 
     def _last_answer(self, place: Place) -> str | None:
-        """It has a path of its own, so a run that is resumed goes on as if it had never been asked for one."""
+        """Ask for a last answer, at a path of its own so that a resumed run goes on as if it had not been asked."""
         request: Request = self.request.continued(tell(place, LAST_ANSWER)).model_copy(update={"tool_use": "none"})
         try:
             return call_model(place, self.agent.model, request, last_answer=True).text

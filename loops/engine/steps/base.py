@@ -19,14 +19,14 @@ STEP_KINDS: Registry[type["Step"]] = Registry("step kind", named_by="kind")
 """The kinds of step that a loop can have."""
 
 walk_finished = Signal()
-"""Sent with `walk` and `steps` once a run has passed its last step. A receiver may still fail it, with `Failure`."""
+"""It is sent with `walk` and `steps` once a run has passed its last step. A receiver may still raise `Failure`."""
 
 StepId = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$", max_length=64)]
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """For a step that has more to tell later templates than its output."""
+    """The result of a step that has more to tell later templates than its output."""
 
     output: Any
     more: dict[str, Any]
@@ -48,22 +48,22 @@ class Step(Spec):
 
     @abstractmethod
     def walk(self, place: Place) -> Any:
-        """Gives the output. Anything that has a cost or an effect, or could differ next time, goes in the journal."""
+        """Return the output. Whatever has a cost or an effect, or could differ next time, goes in the journal."""
 
     def parts(self) -> dict[str, Sequence["Step"]]:
-        """The lists of steps inside this one, each under a label."""
+        """Return the lists of steps inside this one, each under a label."""
         return {}
 
     def calls(self) -> str | None:
-        """The loop that it runs."""
+        """Return the name of the loop that this step runs, if it runs one."""
         return None
 
     def summary(self) -> str:
-        """A few words for a list or a drawing."""
+        """Return a few words for a list or a drawing."""
         return ""
 
     def visit(self, place: Place) -> dict[str, Any]:
-        """What later templates see as `steps.ID`."""
+        """Walk the step unless it is skipped, and return what later templates see as `steps.ID`."""
         seen = {"output": None, "skipped": False, "denied": False, "error": None, "ruling": None, "branch": None}
 
         def attempt() -> Any:
@@ -78,7 +78,7 @@ class Step(Spec):
 
 
 def walk_each(steps: Sequence[Step], place: Place) -> dict[str, Any]:
-    """Gives what templates would then see as `steps`."""
+    """Walk the steps in order, and return what templates would then see as `steps`."""
     earlier = dict(place.names["steps"])
     for step in steps:
         at = (place / step.id).knowing(steps=earlier)
@@ -93,7 +93,7 @@ def walk_each(steps: Sequence[Step], place: Place) -> dict[str, Any]:
 
 
 def walk_steps(steps: Sequence[Step], place: Place) -> Any:
-    """Gives the last step's output."""
+    """Walk the steps in order, and return the last one's output."""
     output = walk_each(steps, place)[steps[-1].id]["output"]
     if not place.path:
         walk_finished.send(Step, walk=place.walk, steps=steps)

@@ -45,12 +45,12 @@ class Prompted(Spec):
 
 
 def tell(place: Place, words: str) -> Prompt:
-    """Words of our own for the model. They are journalled so that the timeline shows all that it was told."""
+    """Return words of our own for the model, journalled so that the timeline shows all that it was told."""
     return Prompt(text=place.note("warning", lambda: words))
 
 
 def was_told(place: Place) -> bool:
-    """Whether `tell` was used here on an earlier walk."""
+    """Return whether `tell` was used here on an earlier walk."""
     return place.walk.journal.find(f"{place.path}/.warning") is not None
 
 
@@ -77,7 +77,7 @@ class GenerateStep(Step):
 
 
 def ask_until_usable(place: Place, model: str, request: Request, read: Callable[[Reply], T]) -> T:
-    """`read` raises ValueError for a reply that will not do. The model is told why, once."""
+    """Return what `read` makes of a reply. If it raises ValueError, the model is told why and asked once more."""
     reply = call_model(place / "try-1", model, request)
     complaint = ""
     # A reply that was sent back stays so, even if a later version could read it: the run went on from the second.

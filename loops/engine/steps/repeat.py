@@ -1,3 +1,5 @@
+"""The `repeat` step, which is a closed loop of attempts and checks."""
+
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
@@ -129,7 +131,7 @@ class RepeatStep(Step):
 
 
 def _done_at(place: Place) -> list[Entry]:
-    """With everything that the loops called from there did."""
+    """Return the entries under this place, with everything that the loops called from there did."""
     own = place.walk.journal.under(place.path)
     children = {entry.body.result["run"] for entry in own if entry.path.endswith("/.call")}
     if not children:
