@@ -177,11 +177,13 @@ def _largest_affordable(family: list[Run], quotes: list[Quote], now: datetime) -
     Twice, because a call that is lost stays charged in full, and the run should be able to make it again.
     """
     *larger, smallest = quotes
-    held_to = list(limits.all_caps(family, now)) if larger else []
+    held_to: list[limits.HeldCap] = []
     for quote in larger:
         twice = quote.twice()
         findings = book.current().in_force(now).findings(_as_attempt(family[-1], twice, now))
         forbidden = any(finding.objection.effect == Effect.REFUSED for finding in findings)
+        # This locks the meter, which comes after any lock that a ruling takes, as it does in `_obstacle`.
+        held_to = held_to or list(limits.all_caps(family, now))
         if not forbidden and not isinstance(limits.short_of_money(held_to, twice.worst, now), Halt):
             return quote
     return smallest
