@@ -12,12 +12,12 @@ from loops.brain.market import FactField, Family, MarketSpec
 from rulings.specs import explain
 
 
-def _lines(label: str) -> Lines:
-    return Lines(label=label, required=False, help_text=Lines.hint, widget=_box())
+def lines_field(label: str, hint: str = "") -> Lines:
+    return Lines(label=label, required=False, help_text=f"{Lines.hint} {hint}".strip(), widget=growing_box())
 
 
-def _box() -> forms.Textarea:
-    return forms.Textarea({"rows": 2, "class": "grows"})
+def growing_box(rows: int = 2, **attributes: Any) -> forms.Textarea:
+    return forms.Textarea({"rows": rows, "class": "grows", **attributes})
 
 
 def _choice(label: str, literal: Any) -> forms.ChoiceField:
@@ -28,7 +28,7 @@ class CriterionForm(forms.Form):
     name = forms.CharField(help_text="One word, such as mid-sized.")
     field = _choice("Fact", FactField)
     weight = forms.FloatField(initial=1)
-    any_of = _lines("Has any of these words")
+    any_of = lines_field("Has any of these words")
     at_least = forms.IntegerField(required=False, help_text="For size, in people.")
     at_most = forms.IntegerField(required=False, help_text="For size, in people.")
 
@@ -37,8 +37,8 @@ class FamilyForm(forms.Form):
     name = forms.CharField(help_text="One word, such as new-money.")
     type = _choice("Type", Family.model_fields["type"].annotation)
     weight = forms.FloatField(initial=1)
-    phrases = _lines("Phrases")
-    exclude = _lines("Unless it says")
+    phrases = lines_field("Phrases")
+    exclude = lines_field("Unless it says")
 
 
 class CompetitorForm(forms.Form):
@@ -48,7 +48,7 @@ class CompetitorForm(forms.Form):
 
 class ProductForm(forms.Form):
     name = forms.CharField()
-    description = Text(required=False, widget=_box())
+    description = Text(required=False, widget=growing_box())
 
 
 class OfferForm(ProductForm):
@@ -76,7 +76,7 @@ class MarketForm(forms.Form):
     """Once valid, `changes` holds the fields that differ from the market's, for `applying.put`."""
 
     seen = forms.IntegerField(widget=forms.HiddenInput)
-    description = Text(required=False, widget=_box())
+    description = Text(required=False, widget=growing_box())
     one = forms.FloatField(label="Tier 1 from a score of")
     two = forms.FloatField(label="Tier 2 from a score of")
     budgeted_counts = forms.FloatField(label="A budgeted signal counts", help_text="5 to 10. Voiced pain counts 1.")

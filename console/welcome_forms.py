@@ -1,12 +1,11 @@
 """The forms of the welcome page."""
 
-from typing import Any
-
 from django import forms
 from django.http import QueryDict
 from pydantic import ValidationError
 
-from console.schema_forms import Lines, Text
+from console.market_forms import growing_box, lines_field
+from console.schema_forms import Text
 from loops.brain.market import MarketSpec
 from loops.onboarding import outlines
 from loops.onboarding.outlines import Outline
@@ -16,14 +15,6 @@ from rulings.law.drafts import LONGEST_TEXT, Draft
 from rulings.specs import explain
 
 TYPED_IN = {"rulings": "never", "offers": "offer"}
-
-
-def _box(rows: int = 2, **more: Any) -> forms.Textarea:
-    return forms.Textarea({"rows": rows, "class": "grows", **more})
-
-
-def _lines(label: str, hint: str = "") -> Lines:
-    return Lines(label=label, required=False, help_text=f"{Lines.hint} {hint}", widget=_box())
 
 
 class WebsiteForm(forms.Form):
@@ -50,15 +41,15 @@ class StarterForm(forms.Form):
     """Once valid, it has a `market` and `rulings`."""
 
     starter = forms.ChoiceField(choices=markets.TITLES, error_messages={"required": "Pick the nearest of these."})
-    description = Text(label="What you sell, and to whom", required=False, widget=_box())
-    industries = _lines("Industries that buy it")
+    description = Text(label="What you sell, and to whom", required=False, widget=growing_box())
+    industries = lines_field("Industries that buy it")
     fewest_people = forms.IntegerField(label="With at least this many people", required=False)
     most_people = forms.IntegerField(label="And at most", required=False)
-    pain = _lines("What they complain about", "A few words each, as they would write them.")
-    competitors = _lines("Competitors")
+    pain = lines_field("What they complain about", "A few words each, as they would write them.")
+    competitors = lines_field("Competitors")
     offer = forms.CharField(label="What you can offer a stranger", required=False, help_text="Such as a free trial.")
     price = forms.DecimalField(label="Its price in dollars", required=False, min_value=0, max_digits=12)
-    never = _lines("Industries you never sell to", "They become a draft ruling.")
+    never = lines_field("Industries you never sell to", "They become a draft ruling.")
 
     market: MarketSpec
     rulings: list[Draft]
@@ -101,7 +92,7 @@ class AdoptForm(forms.Form):
                 required=False,
                 max_length=LONGEST_TEXT,
                 initial=draft.text,
-                widget=_box(1, **{"aria-label": f"Words of draft ruling {number + 1}"}),
+                widget=growing_box(1, **{"aria-label": f"Words of draft ruling {number + 1}"}),
             )
 
     def rulings(self) -> list[tuple[Draft, forms.BoundField, forms.BoundField]]:

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console import stale_saves
 from console.forms import refusals_on
-from console.requests import Request
+from console.requests import Request, chosen
 from console.runs.filters import definitions_in_use
 from loops.engine.definitions import applying, store
 from loops.engine.definitions.applying import Applied
@@ -112,7 +112,7 @@ def definition(request: Request, kind: str, name: str) -> HttpResponse:
 
 def new(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "change definitions")
-    kind = asked if (asked := request.GET.get("kind", "")) in KINDS else "loop"
+    kind = chosen(request, "kind", KINDS, "loop")
     form = EditorForm(request.POST or None, initial={"text": f"kind: {kind}\n{OUTLINES.get(kind, 'name: ')}"})
     if form.is_valid():
         with form.showing_refusals():

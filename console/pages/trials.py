@@ -14,11 +14,12 @@ from console.forms import refusals_on
 from console.pages.definitions import find
 from console.pages.evals import version_choices
 from console.requests import Request
-from loops.engine.models import Definition, Purpose
+from loops.engine.models import Definition
 from loops.evals import running, trials
 from loops.evals.models import Trial
 from loops.evals.spec import MOST_REPEATS
 from loops.evals.verdicts import MEASURES, Rule
+from loops.traces.samples import ended_runs
 from rulings.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role
@@ -80,7 +81,7 @@ def new(request: Request) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             return redirect(trials.start(request.user, **form.terms))
-    ended = loop.runs.exclude(purpose=Purpose.REHEARSAL).exclude(ended_at=None).defer("output")
+    ended = ended_runs(loop).defer("output")
     context = {"loop": loop, "form": form, "evals": evals, "versions": versions, "runs": ended[:RUNS_OFFERED]}
     return render(request, "trials/new.html", context)
 
