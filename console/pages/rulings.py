@@ -93,7 +93,7 @@ def for_print(request: Request) -> HttpResponse:
 def as_markdown(request: Request) -> HttpResponse:
     filters = Filters({"as_of": request.GET.get("as_of")})
     if not filters.is_valid():
-        raise Refused(filters.errors["as_of"][0])
+        raise Refused(str(filters.errors["as_of"][0]))
     at = filters.moment
     return download(exports.as_markdown(at), "text/markdown; charset=utf-8", f"case-law-{timezone.localdate(at)}.md")
 
