@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import click
 from django.db import connection
@@ -76,8 +77,8 @@ price: {input: 15, output: 75}
 
 
 def seed() -> None:
-    IN_PROCESS_PROVIDERS.add(scripted=answer)
     with _in_haste(), Stage() as stage:
+        IN_PROCESS_PROVIDERS.add(scripted=partial(answer, stage.parts))
         stage.apply(MODEL)
         for scene in SCENES:
             scene.plan(stage)

@@ -4,7 +4,8 @@ import json
 import re
 from typing import Any
 
-from console.demo.script import plays, say, system_of
+from console.demo.script import say, system_of
+from console.demo.stage import Stage
 from loops.brain.market import mentions
 from loops.providers.messages import Reply, ToolResult
 
@@ -26,14 +27,18 @@ FACTS = {
 UNFIT = ["went bust", "bankrupt", "acquired", "went quiet", "ghosted"]
 
 
-@plays(system_of("read-signals"))
+def script(stage: Stage) -> None:
+    """Have the scripted model answer in the two loops."""
+    stage.parts[system_of("read-signals")] = _read_item
+    stage.parts[system_of("read-note")] = _read_note
+
+
 def _read_item(prompt: str, results: list[ToolResult]) -> Reply:
     title, text, *_ = prompt.removeprefix("Title: ").split("\n\n")
     band = next(band for words, band in BANDS.items() if words in text)
     return say(json.dumps({"band": band, "quote": text[:300], "company": title.rpartition(":")[0]}))
 
 
-@plays(system_of("read-note"))
 def _read_note(prompt: str, results: list[ToolResult]) -> Reply:
     given, _ = json.JSONDecoder().raw_decode(prompt)  # The schema to answer in follows it.
     return say(json.dumps({"statuses": []} | _meaning(given["note"])))

@@ -5,7 +5,6 @@ from datetime import datetime
 from django.utils import timezone
 from django.utils.text import slugify
 
-from console.demo import readers  # noqa: F401  It scripts the model for the pack loops.
 from console.demo.prospects import Prospect
 from console.demo.stage import Stage
 from loops.brain import writing

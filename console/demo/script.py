@@ -18,13 +18,6 @@ UNSCRIPTED = (
 )
 OUT_OF_CALLS = "I ran out of calls before I had finished. Resume this run with more, and I will go on."
 
-_parts: dict[str, Part] = {}
-
-
-def plays(system: str) -> Callable[[Part], Part]:
-    """Answer for every step that has this system prompt."""
-    return lambda part: _parts.setdefault(system, part)
-
 
 def system_of(pack: str) -> str:
     """Return the first paragraph of the system prompt of a ready-made loop's first `generate` step."""
@@ -40,10 +33,10 @@ def call(tool: str, text: str = "", /, **arguments: Any) -> Reply:
     return Reply(text=text, calls=[ToolCall(id="call", name=tool, arguments=json.dumps(arguments))])
 
 
-def answer(spec: ModelSpec, request: Request) -> Reply:
+def answer(parts: dict[str, Part], spec: ModelSpec, request: Request) -> Reply:
     prompt = next(message.text for message in request.messages if isinstance(message, Prompt))
     results = [message for message in request.messages if isinstance(message, ToolResult)]
-    part = _parts.get(request.system.partition("\n\n")[0])  # Advisory rulings follow the step's own paragraph.
+    part = parts.get(request.system.partition("\n\n")[0])  # Advisory rulings follow the step's own paragraph.
     reply = part(prompt, results) if part else say(UNSCRIPTED)
     if reply.calls and request.tool_use == "none":
         reply = say(OUT_OF_CALLS)

@@ -13,6 +13,7 @@ import time_machine
 from django.conf import settings
 from django.utils import timezone
 
+from console.demo.script import Part
 from loops.engine import pauses, runs, worker
 from loops.engine.definitions.applying import apply_text, set_enabled
 from loops.engine.models import Run
@@ -39,6 +40,8 @@ class Stage:
         self.sundays = [latest - timedelta(weeks=week) for week in reversed(range(WEEKS))]
         """Their noons, oldest first. What must fall in a certain week counts from these, and not from today."""
         self.start = self.sundays[0] - timedelta(days=6)
+        self.parts: dict[str, Part] = {}
+        """By a step's system prompt, the function that answers it in place of a model."""
         self._travel = time_machine.travel(self.start)
         self._events: list[tuple[datetime, int, Callable[[], object]]] = []
         self._order = count()

@@ -1,6 +1,5 @@
 """What an MCP client can do, and the scope that each takes. None approves, rules, attests or gives a verdict."""
 
-from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -44,24 +43,6 @@ class Offer(NamedTuple):
     scope: Scope
 
 
-OFFERS: dict[str, Offer] = {}
-
-
-def offered(scope: Scope) -> Callable[[Any], Any]:
-    def offer(function: Any) -> Any:
-        found = tool_of(function)
-        assert found
-        OFFERS[found.name] = Offer(found, scope)
-        return function
-
-    return offer
-
-
-for reader in (brain.get_market, brain.list_leads, brain.get_lead, brain.get_document, ledger.read_ledger):
-    offered(Scope.READ)(reader)
-
-
-@offered(Scope.READ)
 @tool(effect="read")
 def list_rulings(loop: str = "", in_force: bool = True) -> list[Ruling]:
     """The case law: the owner's rulings, which bind every loop that they cover. To change one, use `propose`.
@@ -77,14 +58,12 @@ def list_rulings(loop: str = "", in_force: bool = True) -> list[Ruling]:
     return [ruling for ruling in found if ruling.in_force or not in_force]
 
 
-@offered(Scope.READ)
 @tool(effect="read")
 def list_proposals(state: proposals.State = proposals.State.PENDING, limit: Limit = 20) -> list[Proposal]:
     """Proposals to change the case law, newest first, with the owner's answers."""
     return [Proposal.of(each) for each in proposals.Proposal.objects.in_state(state)[:limit]]
 
 
-@offered(Scope.PROPOSALS)
 @tool(effect="idempotent")
 def propose(
     title: str,
@@ -118,7 +97,6 @@ def propose(
     return Proposal.of(proposals.Proposal.objects.get(pk=filed["proposal"]))
 
 
-@offered(Scope.READ)
 @tool(effect="read")
 def list_loops() -> list[dict[str, Any]]:
     """The loops, each with the JSON Schema of its input. A disabled or cooperative one cannot be started from here."""
@@ -130,7 +108,6 @@ def list_loops() -> list[dict[str, Any]]:
     ]
 
 
-@offered(Scope.READ)
 @tool(effect="read")
 def list_runs(loop: str = "", state: State | None = None, limit: Limit = 20) -> list[dict[str, Any]]:
     """Runs, newest first, with what they cost and what they wait for. `get_run` gives the output."""
@@ -140,7 +117,6 @@ def list_runs(loop: str = "", state: State | None = None, limit: Limit = 20) -> 
     return [schemas.Run.of(run).model_dump(exclude={"output"}) for run in with_related(found)[:limit]]
 
 
-@offered(Scope.READ)
 @tool(effect="read")
 def get_run(run: RunId) -> dict[str, Any]:
     """One run, with its latest calls. Only a person, in the console, can decide its pauses."""
@@ -153,21 +129,18 @@ def get_run(run: RunId) -> dict[str, Any]:
     return schemas.Run.of(found).model_dump() | {"input": found.input, "calls": calls}
 
 
-@offered(Scope.RUNS)
 @tool
 def start_run(loop: str, input: dict[str, Any] | None = None) -> schemas.Run:
     """Queue a run of a loop. It may spend money and have effects. Follow it with `get_run`."""
     return schemas.Run.of(runs.start(acting.get(), loop, input))
 
 
-@offered(Scope.RUNS)
 @tool(effect="idempotent")
 def stop_run(run: RunId) -> schemas.Run:
     """Stop a run, and the loops that it called. A person can resume it."""
     return schemas.Run.of(runs.stop(acting.get(), runs.get(run)))
 
 
-@offered(Scope.LEDGER)
 @tool(effect="idempotent")
 def add_goal(key: str, title: str, done_when: str, blocks: str = "") -> LedgerEntry:
     """Add a goal to the work ledger. You cannot close one.
@@ -181,7 +154,6 @@ def add_goal(key: str, title: str, done_when: str, blocks: str = "") -> LedgerEn
     return LedgerEntry.of(Board()[key])
 
 
-@offered(Scope.LEDGER)
 @tool(effect="idempotent")
 def link_goals(source: str, edge: Literal["blocks", "requires"], target: str) -> str:
     """Record in the work ledger that one goal blocks another, or requires a goal or a check. A cycle is refused."""
@@ -189,9 +161,31 @@ def link_goals(source: str, edge: Literal["blocks", "requires"], target: str) ->
     return f"Recorded that {link}."
 
 
-@offered(Scope.LEDGER)
 @tool(effect="idempotent")
 def note_goal(key: str, text: str) -> str:
     """Leave a note on a goal in the work ledger. A note is not evidence."""
     editing.note(acting.get(), key, text)
     return "Noted."
+
+
+def _offers(scope: Scope, *functions: object) -> dict[str, Offer]:
+    return {found.name: Offer(found, scope) for found in map(tool_of, functions) if found}
+
+
+OFFERS = {
+    **_offers(
+        Scope.READ,
+        brain.get_market,
+        brain.list_leads,
+        brain.get_lead,
+        brain.get_document,
+        ledger.read_ledger,
+        list_rulings,
+        list_proposals,
+    ),
+    **_offers(Scope.PROPOSALS, propose),
+    **_offers(Scope.READ, list_loops, list_runs, get_run),
+    **_offers(Scope.RUNS, start_run, stop_run),
+    **_offers(Scope.LEDGER, add_goal, link_goals, note_goal),
+}
+"""Every tool that a client is shown, with the scope that its token needs."""

@@ -1,3 +1,4 @@
+from functools import partial
 from html import escape
 
 import pytest
@@ -214,9 +215,8 @@ def test_results_outlive_their_eval_and_their_loop(engine, run):
 
 
 @pytest.mark.once  # The demo is always on SQLite.
-def test_in_the_demo_the_drafted_graph_wins_its_trial_on_tokens_and_waits(transactional_db, monkeypatch):
-    monkeypatch.setitem(IN_PROCESS_PROVIDERS, "scripted", answer)
-    with Stage() as stage:
+def test_in_the_demo_the_drafted_graph_wins_its_trial_on_tokens_and_waits(transactional_db):
+    with Stage() as stage, IN_PROCESS_PROVIDERS.including(scripted=partial(answer, stage.parts)):
         stage.apply(MODEL)
         scene.plan(stage)
         list(stage.play())

@@ -2,7 +2,7 @@
 
 import json
 
-from console.demo.script import call, plays, say
+from console.demo.script import call, say
 from console.demo.stage import Stage
 from loops.providers.messages import Reply, ToolResult
 from loops.staff import asking, records
@@ -13,7 +13,6 @@ UNSCRIPTED = (
 )
 
 
-@plays(CHIEF)
 def _answer(prompt: str, results: list[ToolResult]) -> Reply:
     question = json.loads(prompt)["question"].lower()
     if results and results[0].call.name == "list_leads" and not results[0].is_error:
@@ -31,6 +30,7 @@ def _answer(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[CHIEF] = _answer
     stage.at(stage.ago(minutes=9), lambda: asking.ask(stage.owner, "Did the Monday emails go out?"))
     follow_up = "And which leads are best right now?"
     stage.at(stage.ago(minutes=8), lambda: asking.ask(stage.owner, follow_up, stage.owner.conversations.get()))

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from console.demo.script import plays, say
+from console.demo.script import say
 from console.demo.shop import PRICES
 from console.demo.stage import Stage
 from loops.engine.budget_status import budget_statuses
@@ -40,12 +40,13 @@ BOASTS = ["Keeps tea hot through a two-week night.", "Weighs a sixth as much on 
 SHARE_SPENT = Decimal("0.82")
 
 
-@plays(SYSTEM)
 def _write(product: str, results: list[ToolResult]) -> Reply:
     return say(f"{product}. {BOASTS[len(product) % len(BOASTS)]} Thrown by hand, and packed for a hard landing.")
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[SYSTEM] = _write
+
     def tighten() -> None:
         spent = next(standing.spent for standing in budget_statuses(stage.end) if standing.budget.name == "catalogue")
         put(stage.owner, "budget", "catalogue", {"usd": float(round(spent.usd / SHARE_SPENT / NANO, 3))})

@@ -3,7 +3,7 @@
 import json
 import re
 
-from console.demo.script import call, plays, say
+from console.demo.script import call, say
 from console.demo.shop import STUCK_PARCEL
 from console.demo.stage import Stage
 from loops.engine.definitions import store
@@ -49,7 +49,6 @@ TOLD = re.compile(r"^(\w+)\(.*\) gave: (.*)$", re.MULTILINE)  # How a drafted gr
 NO_ORDER = re.compile(r"There is no order \d+\.")
 
 
-@plays(SYSTEM)
 def _reply(prompt: str, results: list[ToolResult]) -> Reply:
     """The same answers to the agent and to the graph, which differ only in how they ask."""
     if missing := NO_ORDER.search(" ".join([prompt, *(result.text for result in results)])):
@@ -71,6 +70,8 @@ def _reply(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[SYSTEM] = _reply
+
     def put_on_trial() -> None:
         loop = store.get("loop", "order-status")
         runs = {run.input["message"]: run for run in loop.runs.all()}

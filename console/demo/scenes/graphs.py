@@ -2,7 +2,7 @@
 
 import json
 
-from console.demo.script import plays, say
+from console.demo.script import say
 from console.demo.stage import Stage
 from loops.providers.messages import Reply, ToolResult
 
@@ -77,12 +77,10 @@ MESSAGES = [  # Hours ago, the order, and what its customer wrote.
 ]
 
 
-@plays(SORT)
 def _sort(message: str, results: list[ToolResult]) -> Reply:
     return say(json.dumps({"branch": "engraving" if "Engrave" in message else "parcel"}))
 
 
-@plays(ENGRAVE)
 def _shorten(prompt: str, results: list[ToolResult]) -> Reply:
     """It drops a word with each try."""
     attempt, _, words = prompt.partition("\n")[0].removeprefix("Try ").partition(". ")
@@ -90,12 +88,14 @@ def _shorten(prompt: str, results: list[ToolResult]) -> Reply:
     return say(" ".join(every[: max(1, 6 - int(attempt))]).strip(","))
 
 
-@plays(UPDATE)
 def _update(status: str, results: list[ToolResult]) -> Reply:
     return say(f"Here is the latest on your parcel. {status}")
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[SORT] = _sort
+    stage.parts[ENGRAVE] = _shorten
+    stage.parts[UPDATE] = _update
     stage.apply(DEFINITIONS)
     for hours, order, message in MESSAGES:
         # A moment a few minutes on, at which a run that waits is taken up again.

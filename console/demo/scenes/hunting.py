@@ -3,6 +3,7 @@
 from functools import partial
 from itertools import cycle
 
+from console.demo import readers
 from console.demo.prospects import FAILING, ITEMS, MARKET, NEW, PROSPECTS, VENUES
 from console.demo.sales import look_up, sweep, write_note
 from console.demo.stage import DAYS, Stage
@@ -36,6 +37,7 @@ def plan(stage: Stage) -> None:
     def add(name: str, source: str = "inbox", url: str | None = None) -> None:
         venues.add(stage.owner, VenueSpec(name=name, source=source, url=url, description=VENUES[name]))
 
+    readers.script(stage)
     stage.apply(MARKET)
     for name in VENUES:
         if name not in (NEW, FAILING):

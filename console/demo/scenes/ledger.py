@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from console.demo.script import call, plays, say
+from console.demo.script import call, say
 from console.demo.stage import Stage
 from loops.goals import files, jobs, proving
 from loops.providers.messages import Reply, ToolResult
@@ -32,7 +32,6 @@ TABLE = """# The new web shop (sample)
 """
 
 
-@plays(PROVER)
 def _work(goal: str, results: list[ToolResult]) -> Reply:
     if results:
         return say("Staging has no orders to compare. I have recorded that as a detour, and stopped.")
@@ -41,6 +40,7 @@ def _work(goal: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[PROVER] = _work
     stage.at(stage.ago(days=10), partial(stage.apply, LOOP))
     stage.at(stage.ago(days=9), partial(files.import_table, stage.operator, TABLE.encode()))
     stage.at(stage.ago(days=2), partial(jobs.start, stage.operator))

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from console.demo.script import plays, say, system_of
+from console.demo.script import say, system_of
 from console.demo.stage import Stage
 from loops.calibration import narrating
 from loops.providers.messages import Reply, ToolResult
@@ -10,7 +10,6 @@ from loops.providers.messages import Reply, ToolResult
 INVENTED = "Sales are up 312%."
 
 
-@plays(system_of(narrating.LOOP))
 def _narrate(prompt: str, results: list[ToolResult]) -> Reply:
     if "did not pass" not in prompt:
         return say(INVENTED)
@@ -19,4 +18,5 @@ def _narrate(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[system_of(narrating.LOOP)] = _narrate
     stage.hold_back(narrating.LOOP, until=stage.sundays[-1] - timedelta(days=1))

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from console.demo.script import call, plays, say
+from console.demo.script import call, say
 from console.demo.shop import STUCK_PARCEL
 from console.demo.stage import Stage
 from loops.advocate.detectors import APPROVALS
@@ -55,7 +55,6 @@ RULING = {
 REASONS = ["It was one hour late.", "They did not ask for anything.", "We send a spoon for this, not money."]
 
 
-@plays(SYSTEM)
 def _check(prompt: str, results: list[ToolResult]) -> Reply:
     if len(results) < 2:
         return call("track_parcel", order=STUCK_PARCEL)
@@ -73,6 +72,7 @@ def _check(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[SYSTEM] = _check
 
     stage.apply(LOOPS)
     stage.rule(stage.ago(hours=22), RULING)

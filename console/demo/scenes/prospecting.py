@@ -2,7 +2,7 @@
 
 import json
 
-from console.demo.script import plays, say, system_of
+from console.demo.script import say, system_of
 from console.demo.stage import Stage
 from loops.prospecting import cards
 from loops.providers.messages import Reply, ToolResult
@@ -17,11 +17,11 @@ TALL_TALES = {"Slow Orbit Coffee": "We have supplied the Tycho Grand since 2019.
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[system_of(cards.WRITER)] = _write_card
     stage.at(stage.ago(minutes=16), cards.install)
     stage.run(stage.ago(minutes=15), cards.LOOP)
 
 
-@plays(system_of(cards.WRITER))
 def _write_card(prompt: str, results: list[ToolResult]) -> Reply:
     brief, _ = json.JSONDecoder().raw_decode(prompt)
     why_now, ask_for, hook = LINES.get(brief["signals"][0]["type"], LINES["funding"])

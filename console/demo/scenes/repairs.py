@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from console.demo.script import call, plays, say
+from console.demo.script import call, say
 from console.demo.stage import Stage
 from loops.commands import sandbox
 from loops.packs import installing
@@ -39,20 +39,17 @@ RULING = {
 }
 
 
-@plays("You say what you would do about one item of a code repository.")
 def _report(prompt: str, results: list[ToolResult]) -> Reply:
     failed = next((line for line in prompt.splitlines() if line.startswith("FAILED")), "The checks pass")
     return say(json.dumps({"priority": "high", "reason": f"{failed}.", "next_action": "Mend the comparison."}))
 
 
-@plays("You make one small change in a working copy of a code repository.")
 def _mend(prompt: str, results: list[ToolResult]) -> Reply:
     if not results:
         return call("write_file", path="shipping.sh", text=FILES["shipping.sh"].replace("-gt", "-ge"))
     return say("Shipping was free only above $50. It is now free at $50 too.")
 
 
-@plays(reviewing.SYSTEM.partition("\n\n")[0])
 def _review(prompt: str, results: list[ToolResult]) -> Reply:
     doubt = {
         "claim": "An order of $49 now ships free too.",
@@ -79,6 +76,9 @@ def _connect(stage: Stage) -> None:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts["You say what you would do about one item of a code repository."] = _report
+    stage.parts["You make one small change in a working copy of a code repository."] = _mend
+    stage.parts[reviewing.SYSTEM.partition("\n\n")[0]] = _review
     if can_play():
         stage.at(stage.ago(days=3), partial(_connect, stage))
         stage.run(stage.ago(days=2), "repair", TASK)

@@ -5,7 +5,7 @@ import json
 from functools import partial
 
 from console.demo.prospects import FORUM
-from console.demo.script import plays, say, system_of
+from console.demo.script import say, system_of
 from console.demo.stage import Stage
 from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult
@@ -26,7 +26,6 @@ Sample Critic,Mars Mugs,Steel makes the tea taste of steel.,1,0,,
 """
 
 
-@plays(system_of(jobs.COMPARE))
 def _compare(prompt: str, results: list[ToolResult]) -> Reply:
     """It invents a year, and puts that right when it is told."""
     brief, end = json.JSONDecoder().raw_decode(prompt)
@@ -36,6 +35,8 @@ def _compare(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[system_of(jobs.COMPARE)] = _compare
+
     def upload() -> None:
         table = tables.read(io.BytesIO(COMMENTS.encode()), engagement_files.COLUMNS)
         engagement_files.take(stage.operator, table, venue=FORUM)

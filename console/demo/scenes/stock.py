@@ -4,7 +4,7 @@ import json
 from datetime import timedelta
 from functools import partial
 
-from console.demo.script import call, plays, say
+from console.demo.script import call, say
 from console.demo.shop import PRICES
 from console.demo.stage import Stage
 from loops.engine import runs
@@ -44,13 +44,11 @@ steps:
 MORNINGS = [4, 1, 0]  # Days ago. Those between are missed.
 
 
-@plays(REPORTER)
 def _report(counts: str, results: list[ToolResult]) -> Reply:
     low = [f"{shelf['product']} ({shelf['left']} left)" for shelf in json.loads(counts) if shelf["left"] < 8]
     return say(f"Make more of: {', '.join(low)}." if low else "Every shelf is full enough.")
 
 
-@plays(BUYER)
 def _compare(prompt: str, results: list[ToolResult]) -> Reply:
     pages = [json.loads(result.text) for result in results]
     if not pages or len(pages) < pages[0]["pages"]:
@@ -60,6 +58,8 @@ def _compare(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[REPORTER] = _report
+    stage.parts[BUYER] = _compare
     mornings = [stage.ago(days=day).replace(hour=6, minute=0, second=0) for day in MORNINGS]
     stage.at(mornings[0] - timedelta(hours=15), partial(stage.apply, LOOPS))
     for morning in mornings:

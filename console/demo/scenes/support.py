@@ -5,7 +5,7 @@ import re
 from functools import partial
 from random import Random
 
-from console.demo.script import call, plays, say
+from console.demo.script import call, say
 from console.demo.shop import STUCK_PARCEL
 from console.demo.stage import DAYS, Sequel, Stage
 from loops.providers.messages import Reply, ToolResult
@@ -31,7 +31,6 @@ steps:
 WHERE = ["Where is order {}?", "When will order {} land?", "Order {} has not come. Where has it got to?"]
 
 
-@plays(SYSTEM)
 def _handle(ticket: str, results: list[ToolResult]) -> Reply:
     last = results[-1] if results else None
     if last and last.is_error:
@@ -57,6 +56,7 @@ def _handle(ticket: str, results: list[ToolResult]) -> Reply:
 
 
 def plan(stage: Stage) -> None:
+    stage.parts[SYSTEM] = _handle
 
     deny = partial(stage.deny, why="Floating is what it is meant to do.")
 
