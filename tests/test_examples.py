@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.following import FENCED, Reader
+from tests.needs import skip_without_sandbox
 from tests.standins.models import says
 
 pytestmark = pytest.mark.once
@@ -59,6 +60,11 @@ def a_tool_and_a_model_that_book(reader, request):
     tool = 'from loops.tools import tool\n@tool\ndef book(slot: str) -> str:\n    """Book a slot."""\n'
     (reader.console.home / "tools" / "book.py").write_text(tool)
     add_model(reader, request, says("Tue 10:00"), says("Tue 10:00"))
+
+
+@before("runs/sandbox.md")
+def a_sandbox(reader, request):
+    skip_without_sandbox()
 
 
 @before("runs/cooperative.md")
