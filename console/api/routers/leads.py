@@ -42,7 +42,7 @@ class Split(About):
     name: str
 
 
-class Words(About):
+class NewNote(About):
     text: str
 
 
@@ -88,7 +88,7 @@ def list_notes(request: TokenRequest, window: Paging, lead: str = "") -> Page[sc
 
 
 @leads_router.post("/notes")
-def write_a_note(request: TokenRequest, body: Words) -> schemas.Note:
+def write_a_note(request: TokenRequest, body: NewNote) -> schemas.Note:
     """The reader proposes what it means a moment later."""
     return schemas.Note.of(notes.add(request.actor, body.lead, body.text))
 

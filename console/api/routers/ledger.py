@@ -46,7 +46,7 @@ class Edge(Body):
         return Link(self.source, self.edge, self.target)
 
 
-class Words(Body):
+class Attestation(Body):
     words: str
 
 
@@ -101,7 +101,7 @@ def remove_an_edge(request: TokenRequest, body: Edge) -> LedgerEntry:
 
 
 @ledger_decisions_router.post("/ledger/entries/{key}/attest")
-def attest_a_check(request: TokenRequest, key: str, body: Words) -> LedgerEntry:
+def attest_a_check(request: TokenRequest, key: str, body: Attestation) -> LedgerEntry:
     proving.attest(request.actor, key, body.words)
     row = Board()[key]
     return LedgerEntry.of(row.goal or row)
