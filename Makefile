@@ -35,7 +35,7 @@ lint: .venv/has-tools
 	$(BIN)/lint-imports
 	$(APART) $(BIN)/python manage.py makemigrations --check --dry-run --settings tests.settings
 
-# Rewrites docs/reference/ and docs/schema/ from the source, and adds new names to docs/surface.txt.
+# Rewrites the generated references and docs/schema/ from the source, and adds new names to docs/surface.txt.
 docs: .venv/has-product
 	$(APART) $(BIN)/python docs/generate.py
 	$(APART) $(BIN)/python docs/surface.py

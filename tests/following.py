@@ -58,6 +58,8 @@ class Reader:
             self.variables[captured[1]] = out.strip()
             return err
         line = line.replace("DIGEST", self.digest)
+        if self.address:
+            line = line.replace(ADDRESS.rstrip("/"), self.address.rstrip("/"))
         words = shlex.split(Template(line).safe_substitute(self.variables), comments=True)
         match words:
             case ["export", setting]:
@@ -78,7 +80,6 @@ class Reader:
         self.console.forked = False  # A fork lacks the settings that libraries add, which pages need.
         self.address = self.console.ready(self.console.spawn("serve", "--port", "0"))["url"]
         self.console.forked = True
-        self.stand_ins[ADDRESS.rstrip("/")] = self.address.rstrip("/")
 
     def shell(self, line):
         env = self.console.env | self.variables

@@ -69,7 +69,7 @@ AGENTS = [
 LOOPS = [loop for agent in AGENTS for loop in agent.loops]
 
 BUDGET = "go-to-market"
-USD_A_WEEK = 10  # docs/how-to/sales/team.md has the arithmetic.
+USD_A_WEEK = 10  # docs/reference/sales.md has the arithmetic.
 MODELS = {provider: f"{provider}:{names[0]}" for provider, names in SUGGESTED.items()}
 
 
