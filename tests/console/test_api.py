@@ -8,7 +8,9 @@ import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.urls import resolve
 from django.utils import timezone
+from jsonschema import Draft202012Validator
 
 from console.api import throttling
 from console.api.root import schema
@@ -26,6 +28,19 @@ from tests.console.operating import client_of, failed_run, paused_run
 from tests.console.test_every_page import sample_world
 
 
+def answer_of(operation):
+    return operation["responses"][200]["content"]["application/json"]["schema"]
+
+
+def check_against_the_document(response):
+    """Fail unless the answer fits its operation in the OpenAPI document, with no key that the document lacks."""
+    route = resolve(response.wsgi_request.path, "console.api.urls").route
+    path = "/" + re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", route)
+    operation = schema()["paths"][path][response.wsgi_request.method.lower()]
+    closed = {name: part | {"additionalProperties": False} for name, part in schema()["components"]["schemas"].items()}
+    Draft202012Validator(answer_of(operation) | {"components": {"schemas": closed}}).validate(response.json())
+
+
 class Caller:
     def __init__(self, user, *scopes, is_machine=False):
         self.token, self.text = tokens.make(user, "ci", scopes or tokens.scopes_for(user), is_machine=is_machine)
@@ -40,6 +55,7 @@ class Caller:
     def ok(self, *request):
         response = self(*request)
         assert response.status_code == 200, (request, response.text)
+        check_against_the_document(response)
         return response.json()
 
 
@@ -222,19 +238,11 @@ def test_a_token_past_its_limit_is_told_to_wait_and_keeps_its_idempotency_key(ow
     assert busy.ok("post", "stop-all", None, "k")["stopped"]
 
 
-def test_the_reference_names_every_field_of_runs_pauses_and_errors(engine):
-    run, caller = paused_run(engine), Caller(engine.owner)
-    entry = caller.ok("get", f"runs/{run.pk}/entries")["items"][0]
-    for shape, answer in [
-        (schemas.Run, caller.ok("get", f"runs/{run.pk}")),
-        (schemas.Pause, caller.ok("get", "pauses")["items"][0]),
-        (schemas.WholeEntry, caller.ok("get", f"entries/{entry['id']}")),
-        (schemas.Loop, caller.ok("get", "loops")["items"][0]),
-        (Error, caller("get", "runs/0").json()),
-    ]:
-        assert answer.keys() == shape.model_fields.keys()
+def test_the_reference_names_the_fields_of_answers_and_errors(engine):
+    assert Caller(engine.owner)("get", "runs/0").json().keys() == Error.model_fields.keys()
     page = client_of(engine.owner).get("/api/").text
-    assert all(said in page for said in ["items[].pauses[].digest", ">cause<", "3,000 requests a minute"])
+    expected = ["items[].pauses[].digest", "total.cost_usd.median", ">cause<", "3,000 requests a minute"]
+    assert all(said in page for said in expected)
 
 
 def test_listing_more_notes_takes_no_more_queries(owner):
