@@ -1,7 +1,7 @@
 """The JSON of rulings, proposals and the export of case law."""
 
 import datetime as dt
-from typing import Any, Required, Self
+from typing import Any, Required, Self, TypeAlias
 
 from pydantic import Field
 from typing_extensions import TypedDict  # Before Python 3.12, pydantic cannot read the one in `typing`.
@@ -11,7 +11,7 @@ from rulings.law import models
 from rulings.law.book import Book, Status
 from rulings.proposals.models import State
 
-AsStored = T | Any
+AsStored: TypeAlias = T | Any
 """A value that has this type unless it was tampered with, in which case it is sent as it was found."""
 
 
