@@ -21,6 +21,7 @@ Paging = Annotated[Window, Query(...)]
 
 
 def page(call: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], T]) -> Page[T]:
+    """Return the page of a query set or list that `window` asks for, with each row described."""
     return page_of(call, window, rows, lambda some: map(describe, some))
 
 
