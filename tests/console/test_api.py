@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from django.conf import settings
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
@@ -34,7 +35,7 @@ def answer_of(operation):
 
 def check_against_the_document(response):
     """Fail unless the answer fits its operation in the OpenAPI document, with no key that the document lacks."""
-    route = resolve(response.wsgi_request.path, "console.api.urls").route
+    route = resolve(response.wsgi_request.path, settings.API_URLCONF).route
     path = "/" + re.sub(r"<(?:\w+:)?(\w+)>", r"{\1}", route)
     operation = schema()["paths"][path][response.wsgi_request.method.lower()]
     closed = {name: part | {"additionalProperties": False} for name, part in schema()["components"]["schemas"].items()}

@@ -29,9 +29,10 @@ def names_its_fields(part):
     part = followed(part)
     if "anyOf" in part:
         return all(map(names_its_fields, part["anyOf"]))
-    if inner := part.get("items") or part.get("properties", {}).get("items"):
-        return names_its_fields(inner)
-    return bool(part.get("properties"))
+    if part.get("type") == "array":
+        return names_its_fields(part["items"])
+    fields = part.get("properties", {})
+    return names_its_fields(fields["items"]) if "next" in fields else bool(fields)
 
 
 def classes_in(annotation):
