@@ -4,13 +4,14 @@ import csv
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, starmap
-from typing import IO
+from typing import IO, TypeVar
 
 from pydantic import BaseModel
 
+from rulings import progress
 from rulings.errors import Refused
 from rulings.text import storable
 
@@ -22,6 +23,7 @@ MOST_COLUMNS = 500
 MOST_BROKEN = 100
 HEADER_WITHIN = 30  # Rows that are not empty.
 
+T = TypeVar("T")
 Names = Mapping[str, Sequence[str]]
 """For each thing wanted of a table, the headings that it goes by, best first."""
 
@@ -86,6 +88,19 @@ class Table:
         if all(number.endswith(".0") for number in numbers):
             return {line: value[:-2] if value in numbers else value for line, value in values.items()}
         return values
+
+    def read_rows(self, read: Callable[[Row], T]) -> tuple[list[T], list[NotTaken]]:
+        """Return what `read` makes of each row, and the line and cause of each row that is broken or is refused."""
+        taken: list[T] = []
+        not_taken: list[NotTaken] = []
+        for row in progress.counting("reading rows", self.rows):
+            try:
+                if row.problem:
+                    raise Refused(row.problem)
+                taken.append(read(row))
+            except Refused as refusal:
+                not_taken.append(NotTaken(line=row.line, cause=str(refusal)))
+        return taken, not_taken
 
     def lacks(self, what: str) -> str:
         headings = ", ".join(self.headings.values())

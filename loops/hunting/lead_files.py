@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
@@ -10,7 +10,6 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from loops.brain import writing
-from rulings import progress
 from rulings.errors import Refused
 from rulings.feedback import taxonomy
 from rulings.specs import in_one_line
@@ -65,8 +64,8 @@ class PastLead:
 class Plan:
     table: Table
     layout: Layout
-    leads: list[PastLead] = field(default_factory=list)
-    not_taken: list[NotTaken] = field(default_factory=list)
+    leads: list[PastLead]
+    not_taken: list[NotTaken]
 
 
 def guess_status(stage: str) -> str:
@@ -79,13 +78,7 @@ def plan(table: Table, layout: Layout) -> Plan:
     for what in ["name"] if layout.venue else ["name", "venue"]:
         if what not in layout.columns:
             raise Refused(table.lacks(f"`{what}`"), "Rename one, or say which it is on the page Import leads.")
-    reader, made = _Reader(table, layout), Plan(table, layout)
-    for row in progress.counting("reading rows", table.rows):
-        try:
-            made.leads.append(reader.read(row))
-        except Refused as refusal:
-            made.not_taken.append(NotTaken(line=row.line, cause=str(refusal)))
-    return made
+    return Plan(table, layout, *table.read_rows(_Reader(table, layout).read))
 
 
 class _Reader:
@@ -97,8 +90,6 @@ class _Reader:
         self.statuses = ", ".join(taxonomy.current().statuses)
 
     def read(self, row: Row) -> PastLead:
-        if row.problem:
-            raise Refused(row.problem)
         said = {what: row.get(self.layout.columns.get(what)) for what in COLUMNS}
         said |= {what: labels[row.line] for what, labels in self.labels.items()}
         name, venue = " ".join(said["name"].split()), said["venue"] or self.layout.venue
