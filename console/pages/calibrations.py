@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console.calibration_charts import Change, WeightChart, weight_chart
 from console.listing import paged, tabs
-from console.requests import Request, came_from
+from console.requests import Request, came_from, chosen
 from console.sales.filters import current_calibrations
 from loops.calibration import decisions, parameters, previews, progress, sunday, testimony
 from loops.calibration.control import GATE
@@ -71,7 +71,7 @@ def standing(request: Request) -> HttpResponse:
 @require_safe
 def weights(request: Request) -> HttpResponse:
     search = storable(request.GET.get("q", "")).strip()
-    kind = asked if (asked := request.GET.get("kind", "")) in KINDS else ""
+    kind = chosen(request, "kind", KINDS)
     found = [name for name in parameters.names() if search.casefold() in name.casefold()]
     counts = Counter(map(kind_of, found), **{"": len(found)})
     survey = Survey(timezone.now())

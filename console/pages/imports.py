@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.urls import path
 
 from console.forms import refusals_on
-from console.requests import Request
+from console.requests import Request, download
 from loops.engine.values import digest
 from loops.hunting import importing, inbox_files, lead_files, sweeping, venues
 from rulings import tables
@@ -131,8 +131,7 @@ def upload_to_venue(request: Request, name: str) -> HttpResponse:
 
 
 def inbox_template(request: Request) -> HttpResponse:
-    attachment = {"Content-Disposition": 'attachment; filename="inbox.csv"'}
-    return HttpResponse(inbox_files.TEMPLATE, content_type="text/csv; charset=utf-8", headers=attachment)
+    return download(inbox_files.TEMPLATE, "text/csv; charset=utf-8", "inbox.csv")
 
 
 urlpatterns = [

@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console.forms import refusals_on
 from console.listing import paged, tabs
-from console.requests import Request, came_from
+from console.requests import Request, came_from, chosen, download
 from loops.engine.definitions import store
 from loops.goals import editing, files, jobs, proving, report
 from loops.goals.board import STATES, Board
@@ -63,7 +63,7 @@ def listing(request: Request) -> HttpResponse:
     board = Board()
     rows = sorted((row for row in board.rows.values() if not row.goal), key=lambda row: STATES.index(row.state))
     counts = Counter(row.state for row in rows)
-    view = state if (state := request.GET.get("state", "")) in STATES else "open"
+    view = chosen(request, "state", STATES, "open")
     choices = [("open", "Open", len(rows) - counts["done"])]
     choices += [(state, LABELS.get(state, state.title()), counts[state]) for state in STATES]
     shown = [row for row in rows if row.state == view or (view == "open" and row.state != "done")]
@@ -148,8 +148,7 @@ def import_table(request: Request) -> HttpResponse:
 
 @require_safe
 def export_table(request: Request) -> HttpResponse:
-    headers = {"Content-Disposition": 'attachment; filename="ledger.md"'}
-    return HttpResponse(files.export_table(), "text/markdown; charset=utf-8", headers=headers)
+    return download(files.export_table(), "text/markdown; charset=utf-8", "ledger.md")
 
 
 def show_report(request: Request) -> HttpResponse:

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from console.forms import refusals_on
 from console.listing import Tab, paged, tabs
 from console.pages.imports import InboxForm
-from console.requests import Request
+from console.requests import Request, chosen, download
 from loops.brain import market
 from loops.packs import installing
 from loops.research import documents, engagement, engagement_files, jobs, sources
@@ -48,7 +48,7 @@ def _tabs(request: Request, current: str) -> list[Tab]:
 def research(request: Request) -> HttpResponse:
     drafts = documents.latest()
     lists = {"documents": drafts, "failed": drafts.filter(passed=False), "people": engagement.people()}
-    show = wanted if (wanted := request.GET.get("show", "")) in lists else "documents"
+    show = chosen(request, "show", lists, "documents")
     context = {"show": show, "tabs": _tabs(request, show), "page": paged(request, lists[show])}
     return render(request, "research/list.html", context | _context(request))
 
@@ -110,8 +110,7 @@ def upload(request: Request) -> HttpResponse:
 
 
 def template(request: Request) -> HttpResponse:
-    attachment = {"Content-Disposition": 'attachment; filename="engagement.csv"'}
-    return HttpResponse(engagement_files.TEMPLATE, content_type="text/csv; charset=utf-8", headers=attachment)
+    return download(engagement_files.TEMPLATE, "text/csv; charset=utf-8", "engagement.csv")
 
 
 urlpatterns = [

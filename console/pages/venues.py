@@ -12,7 +12,6 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.utils import timezone
-from django.utils.cache import add_never_cache_headers
 from django.utils.text import slugify
 from django.views.decorators.http import require_POST, require_safe
 from pydantic import ValidationError
@@ -22,6 +21,7 @@ from console.forms import refusals_on
 from console.listing import paged, tabs
 from console.pages.definitions import find
 from console.requests import Request, came_from
+from console.webhooks import show_secret
 from loops.brain import market
 from loops.brain.models import Ranking
 from loops.brain.reading import Brain
@@ -194,13 +194,8 @@ def restore(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def webhook_secret(request: Request, name: str) -> HttpResponse:
-    """Answers the POST itself: carrying the secret over a redirect would put it in the session."""
     secret = inbox.new_secret(request.user, find("venue", name).name)
-    address = request.build_absolute_uri(inbox.address(name))
-    context = {"kind": "venue", "name": name, "secret": secret, "address": address}
-    response = render(request, "parts/webhook_secret.html", context)
-    add_never_cache_headers(response)
-    return response
+    return show_secret(request, "venue", name, secret, inbox.address(name))
 
 
 def _row(found: health.VenueHealth, most_sweeps: int) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from rulings.connections import take_turns
 from rulings.errors import NotAllowed, Refused, suggest
 from rulings.people.access import log, require, require_person
 from rulings.people.models import Role, User
-from rulings.specs import in_one_line
+from rulings.specs import in_one_line, refusing_invalid
 from rulings.text import UNSTORABLE
 
 MOST_NODES, MOST_EDGES, LONGEST_TEXT = 2000, 10_000, 20_000
@@ -86,10 +86,8 @@ def drafted(board: Board, fields: Mapping[str, Any]) -> dict[str, Any]:
     """A node's fields once these are applied, if they may be."""
     row = board.rows.get(fields["key"])
     old = {name: getattr(row.node, name) for name in Draft.model_fields} if row else {}
-    try:
+    with refusing_invalid():
         new = Draft.model_validate({**old, **fields}).model_dump()
-    except ValidationError as error:
-        raise Refused(in_one_line(error)) from None
     if row and new["kind"] != old["kind"]:
         raise Refused(f"{row.node} is a {old['kind']}, and cannot become a {new['kind']}.", "Use another id.")
     if row and row.state == "done" and {**new, "notes": ""} != {**old, "notes": ""}:

@@ -7,12 +7,11 @@ from datetime import datetime
 from functools import cache
 
 from django.utils import timezone
-from pydantic import ValidationError
 
 from loops.brain import writing
 from rulings.errors import Refused
 from rulings.feedback import taxonomy
-from rulings.specs import in_one_line
+from rulings.specs import refusing_invalid
 from rulings.table_dates import Dates
 from rulings.tables import NotTaken, Row, Table
 from rulings.workspace.models import zone
@@ -105,10 +104,8 @@ class _Reader:
             raise Refused(f"A spreadsheet has rounded its key to {said['key']}.", "Format that column as text.")
         if not (key := said["key"] or writing.lead_key(name)):
             raise Refused(f"The name {name[:60]!r} has no letter or digit.", "Give the row a key.")
-        try:
+        with refusing_invalid():
             writing.new_lead(key, name, venue, self.now)
-        except ValidationError as error:
-            raise Refused(in_one_line(error)) from None
         if (at := self.dates.read(said["date"])) and at > self.now:
             raise Refused(f"{said['date']!r} is in the future.", "Correct it, or leave it empty for today.")
         note = row.verbatim(self.layout.columns.get("note")) if said["note"] else ""
