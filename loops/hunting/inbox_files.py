@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 
 from django.db import transaction
 from django.utils import timezone
@@ -47,21 +48,16 @@ def read(table: Table, dates: str = "") -> tuple[list[Found], list[NotTaken]]:
         raise Refused(table.lacks("`text` or `title`"), "Rename one.")
     reader = Dates(table, columns.get("date"), zone(), dates)
     ids = table.labels(columns.get("id"))
-    items: list[Found] = []
-    not_taken: list[NotTaken] = []
     first: dict[str, tuple[int, Found]] = {}
-    for row in table.rows:
-        try:
-            item = _item(row, ids[row.line], columns, reader)
-            line, earlier = first.setdefault(item.id, (row.line, item))
-            if (earlier.title, earlier.text) != (item.title, item.text):
-                raise Refused(
-                    f"Line {line} has the same id, {item.id[:60]!r}.", "Give each its own, or leave them empty."
-                )
-            items.append(item)
-        except Refused as refusal:
-            not_taken.append(NotTaken(line=row.line, cause=str(refusal)))
-    return items, not_taken
+
+    def read_row(row: Row) -> Found:
+        item = _item(row, ids[row.line], columns, reader)
+        line, earlier = first.setdefault(item.id, (row.line, item))
+        if (earlier.title, earlier.text) != (item.title, item.text):
+            raise Refused(f"Line {line} has the same id, {item.id[:60]!r}.", "Give each its own, or leave them empty.")
+        return item
+
+    return table.read_rows(read_row)
 
 
 @transaction.atomic
@@ -75,18 +71,10 @@ def take(by: User, venue: str, table: Table, dates: str = "") -> ImportReport:
 
 
 def _item(row: Row, own_id: str, columns: Mapping[str, int], dates: Dates) -> Found:
-    if row.problem:
-        raise Refused(row.problem)
     said = {what: row.get(columns.get(what)).replace("\xa0", " ") for what in COLUMNS}
     if not said["text"] and not said["title"]:
         raise Refused("It has no text and no title.", "Fill one in.")
-    link = said["link"]
-    if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", link):
-        link = f"https://{link}"
-    if link and not re.fullmatch(r"https?://\S+", link):
-        raise Refused(f"{link[:60]!r} is not a web address.", "Begin it with https://, or leave it empty.")
-    if (at := dates.read(said["date"])) and at > timezone.now():
-        raise Refused(f"{said['date']!r} is in the future.", "Correct it, or leave it empty.")
+    link, at = link_in(said["link"]), date_in(said["date"], dates)
     return Found(
         # Not the link alone, which all the comments on one post may share.
         id=own_id or digest(said["title"], said["text"], link, said["author"], said["company"]),
@@ -97,3 +85,18 @@ def _item(row: Row, own_id: str, columns: Mapping[str, int], dates: Dates) -> Fo
         company=said["company"],
         published_at=at,
     )
+
+
+def link_in(cell: str, form: str | re.Pattern[str] = r"https?://\S+") -> str:
+    """Return the web address in a cell, with the scheme that spreadsheets often leave out."""
+    link = f"https://{cell}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", cell) else cell
+    if link and not re.fullmatch(form, link):
+        raise Refused(f"{link[:60]!r} is not a web address.", "Begin it with https://, or leave it empty.")
+    return link
+
+
+def date_in(cell: str, dates: Dates) -> datetime | None:
+    """Return the date in a cell, which may not be in the future."""
+    if (at := dates.read(cell)) and at > timezone.now():
+        raise Refused(f"{cell!r} is in the future.", "Correct it, or leave it empty.")
+    return at

@@ -4,23 +4,23 @@ import re
 from collections.abc import Mapping
 
 from django.db import transaction
-from django.utils import timezone
 
 from loops.brain import market as markets
 from loops.brain.market import MarketSpec
 from loops.brain.writing import lead_key
 from loops.hunting import inbox, inbox_files, venues
 from loops.hunting.companies import rivals
+from loops.hunting.items import LINK
 from loops.hunting.sources.base import Found
 from loops.research import engagement, jobs
 from loops.research.models import Comment
-from loops.tools.markup import one_line
 from rulings.errors import Refused
 from rulings.formats import count
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.table_dates import Dates
-from rulings.tables import ImportReport, NotTaken, Row, Table
+from rulings.tables import ImportReport, Row, Table
+from rulings.text import one_line
 from rulings.workspace.models import zone
 
 VENUE = "engagement"
@@ -50,19 +50,15 @@ def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> ImportR
         raise Refused(table.lacks(" or ".join(lacking)), "Rename one, or start from the template.")
     jobs.competitors(market)
     reader, theirs = Dates(table, columns.get("date"), zone(), dates), rivals(market)
-    items, comments, not_taken = [], [], []
-    for row in table.rows:
-        try:
-            found, comment = _read(row, columns, reader, market, venue)
-            if not engagement.is_an_outsider(comment, theirs):
-                raise Refused(
-                    f"{comment.name[:60]!r} is a competitor, works for one, or is nobody.", "Only others count."
-                )
-        except Refused as refusal:
-            not_taken.append(NotTaken(line=row.line, cause=str(refusal)))
-        else:
-            items.append(found)
-            comments.append(comment)
+
+    def read_row(row: Row) -> tuple[Found, Comment]:
+        found, comment = _read(row, columns, reader, market, venue)
+        if not engagement.is_an_outsider(comment, theirs):
+            raise Refused(f"{comment.name[:60]!r} is a competitor, works for one, or is nobody.", "Only others count.")
+        return found, comment
+
+    read, not_taken = table.read_rows(read_row)
+    items, comments = [found for found, _ in read], [comment for _, comment in read]
     if items:
         inbox.receive(venues.ensure_inbox(by, venue).name, items)
     if taken := engagement.count(comments):
@@ -71,16 +67,10 @@ def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> ImportR
 
 
 def _read(row: Row, columns: Mapping[str, int], dates: Dates, market: MarketSpec, venue: str) -> tuple[Found, Comment]:
-    if row.problem:
-        raise Refused(row.problem)
     said = {what: one_line(row.get(columns.get(what))) for what in COLUMNS}
     if empty := [what for what in NEEDED if not said[what]]:
         raise Refused(f"It has no {empty[0]}.", "Fill that in.")
-    link = f"https://{said['link']}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", said["link"]) else said["link"]
-    if link and not re.fullmatch(r"https?://\S{1,3990}", link):
-        raise Refused(f"{link[:60]!r} is not a web address.", "Begin it with https://, or leave it empty.")
-    if (at := dates.read(said["date"])) and at > timezone.now():
-        raise Refused(f"{said['date']!r} is in the future.", "Correct it, or leave it empty.")
+    link, at = inbox_files.link_in(said["link"], LINK), inbox_files.date_in(said["date"], dates)
     # The link is no id, since all the comments on one post may share it.
     own_id = f"{lead_key(said['author'])} {link} {said['comment']}"
     found = Found(own_id, "", said["comment"], link, said["author"], said["company"], at)
