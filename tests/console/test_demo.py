@@ -17,13 +17,17 @@ from loops.engine.models import Pause, Run
 from loops.hunting import health
 from loops.providers.registry import IN_PROCESS_PROVIDERS
 from loops.reader import notes, waiting
+from loops.research.models import Draft
 from loops.schedules import overview
 from rulings import notices
+from rulings.people import tokens
 from rulings.people.models import User
 from rulings.proposals.models import Proposal
 from tests.needs import skip_without_repositories
 
 EMPTY_STATE = re.compile(r'class="(panel )?empty"')
+FILLED_LISTS = """leads notes cards venues calibrations parameters sunday-notes research/documents research/engagers
+    repos items candidates reports ledger/entries"""
 
 
 @pytest.mark.once  # The demo is always on SQLite.
@@ -70,6 +74,13 @@ def test_the_demo_fills_every_page_and_all_that_it_leaves_open_can_be_finished(t
     assert waiting.unanswered().get().readings.get().statuses == ["closed-lost", "not-in-market"]
     own = notes.add(owner, "tycho-tearooms", "They have 1,200 people now.", here=True)
     assert own.readings.get().correction == {"field": "size", "value": 1200}
+
+    # Schemas check stored JSON, such as a card's quotes or a candidate's checks, so only real rows test them.
+    bearer = {"Authorization": f"Bearer {tokens.make(owner, 'reader', ['read'])[1]}"}
+    for path in FILLED_LISTS.split():
+        listed = client.get(f"/api/v1/{path}?limit=200", headers=bearer)
+        assert listed.status_code == 200 and listed.json()["items"], path
+    assert client.get(f"/api/v1/research/documents/{Draft.objects.first().pk}", headers=bearer).json()["claims"]
 
     put(owner, "budget", "catalogue", {"usd": 5})  # What is left of it is too little for another call.
     for loop in ["support", "ship-order", "stock-report", "catalogue", "front-desk"]:
