@@ -8,10 +8,9 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 from unittest import mock
 
-from loops.brain.intervals import Interval
-from loops.calibration import control
-from loops.calibration.control import Move, Review, Standing
-from loops.calibration.evidence import Figures, Judged, weigh
+from loops.sales.calibration import control
+from loops.sales.calibration.control import Figures, Judged, Move, Review, Standing, weigh
+from rulings.base.intervals import Interval
 
 WORLDS, WEEKS, MENDED_AFTER = 100, 52, 13
 VENUES = [f"venue:{number}" for number in range(8)]

@@ -10,10 +10,8 @@ from loops.budgets.models import Spend
 from loops.engine import pauses, runs, worker
 from loops.engine.definitions.applying import apply_text
 from loops.engine.models import Body, Entry, Event, Pause, Run
-from loops.providers.errors import ModelError
-from loops.providers.messages import Reply, Request, ToolCall, Usage
-from loops.providers.registry import IN_PROCESS_PROVIDERS
-from loops.providers.spec import ModelSpec
+from loops.providers.messages import ModelError, Reply, Request, ToolCall, Usage
+from loops.providers.spec import IN_PROCESS_PROVIDERS, ModelSpec
 from loops.tools import tool
 from loops.tools.catalog import BUILT_IN_TOOLS
 from rulings.people.models import Activity, User

@@ -33,7 +33,7 @@ def fill(leads: int) -> None:
     from django.db import connection
     from django.utils import timezone
 
-    from loops.brain.models import Record
+    from loops.sales.brain.models import Record
 
     chance, now = random.Random(1), timezone.now()
     for first in range(0, leads, 2000):
@@ -65,8 +65,8 @@ def fill(leads: int) -> None:
 def measure(database: str, leads: int) -> None:
     from django.test import Client
 
-    from loops.brain import ranking
     from loops.engine.definitions.applying import apply_text
+    from loops.sales.brain import ranking
     from rulings.people.models import User
 
     owner = User.objects.create(username="owner", role="owner")

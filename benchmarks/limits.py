@@ -24,11 +24,11 @@ def workbook_with(rows: str) -> io.BytesIO:
 
 
 def cases() -> dict[str, Callable[[], object]]:
+    from loops.code.upkeep import junit
     from loops.tools.feeds import parse_feed
     from loops.tools.schemas import conform
-    from loops.upkeep import junit
-    from rulings import tables
-    from rulings.expressions import render
+    from rulings.base import tables
+    from rulings.base.expressions import render
 
     sentence = "please refund my order from last week because it broke!"
     choices = {str(n): {"anyOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {"type": "null"}}

@@ -40,7 +40,7 @@ def pages(owner: Any) -> dict[str, Callable[[], object]]:
     from django.test import Client
     from django.urls import reverse
 
-    from console.sections import PAGES
+    from console.web.navigation import PAGES
     from loops.engine.models import Pause
     from loops.engine.ruling_previews import preview
     from rulings.law.drafts import Draft

@@ -17,7 +17,7 @@ import redis
 
 from benchmarks.serving import report, running
 from console.processes import THREADS
-from tests.processes import DATABASE_URL, REDIS_URL, Console, new_console, wait_until
+from tests.support.processes import DATABASE_URL, REDIS_URL, Console, new_console, wait_until
 
 DEFINITIONS = """
 {kind: loop, name: bulk, steps: [{id: pass, tool: {name: gate}},

@@ -14,7 +14,7 @@ import click
 from benchmarks.scratch import scratch_console
 
 if TYPE_CHECKING:
-    from loops.prospecting.models import Card
+    from loops.sales.cards.models import Card
     from rulings.people.models import User
 
 MARKET = {
@@ -68,9 +68,9 @@ def main(base_url: str, model: str, max_output_tokens: int) -> None:
 def _set_up(model: dict[str, object]) -> "User":
     from django.utils import timezone
 
-    from loops.brain import writing
-    from loops.brain.contracts import Signal
     from loops.engine.definitions.applying import apply_text
+    from loops.sales.brain import writing
+    from loops.sales.brain.contracts import Signal
     from rulings.people.models import Role, User
 
     owner, now = User.objects.create(username="owner", role=Role.OWNER), timezone.now()
@@ -88,16 +88,16 @@ def _prospect(owner: "User") -> list[str]:
     from django.utils import timezone
 
     from loops.engine import runs
-    from loops.prospecting import cards
-    from loops.prospecting.models import Card
+    from loops.sales.cards import weekly
+    from loops.sales.cards.models import Card
 
-    cards.install()
-    run = runs.run_here(owner, cards.LOOP)
+    weekly.install()
+    run = runs.run_here(owner, weekly.LOOP)
     for card in Card.objects.all():
         click.echo(f"\n{card.name}: {'passed' if card.by_model else card.state} {' '.join(card.reasons)}")
         for draft in card.drafts:
             click.echo(f"  {json.dumps({name: draft[name] for name in draft if name != 'call'}, ensure_ascii=False)}")
-    mailed = cards.of_week(timezone.now())
+    mailed = weekly.of_week(timezone.now())
     untraced = [word for card in mailed for word in _untraced(card)]
     click.echo(f"\nCards: {run.output or run.detail}. {len(mailed)} would be mailed. Untraced: {untraced or 'none'}.")
     return untraced
@@ -115,8 +115,8 @@ def _untraced(card: "Card") -> list[str]:
 def _read(owner: "User") -> None:
     from django.utils import timezone
 
-    from loops.brain import writing
-    from loops.reader import notes
+    from loops.sales.brain import writing
+    from loops.sales.notes import reading as notes
 
     outcomes: Counter[str] = Counter()
     for number, (text, meant) in enumerate(NOTES.items()):

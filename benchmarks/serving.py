@@ -22,9 +22,9 @@ from typing import Any
 import httpx2
 import psutil
 
-from tests.forks import LOOPCOURT
-from tests.processes import DATABASE_URL, REDIS_URL, Console, new_console, wait_until
 from tests.standins.models import ModelServer, calls, says
+from tests.support.forks import LOOPCOURT
+from tests.support.processes import DATABASE_URL, REDIS_URL, Console, new_console, wait_until
 
 DEFINITIONS = """
 {kind: model, name: default, model: "openai:stand-in", base_url: "%s", max_output_tokens: 100,

@@ -1,28 +1,9 @@
 """Every module of commands. Importing one runs the Click decorators that add its commands to `loopcourt`."""
 
-from console.cli.commands import (  # noqa: F401
-    brain,
-    budgets,
-    calibrations,
-    definitions,
-    doctor,
-    evals,
-    imports,
-    keeping,
-    leads,
-    ledger,
-    mcp,
-    notes,
-    pauses,
-    processes,
-    proposals,
-    research,
-    rulings,
-    runs,
-    team,
-    tokens,
-    tools,
-    traces,
-    users,
-    venues,
-)
+import console.code.commands
+import console.law.commands
+import console.ops.commands
+import console.runs.commands
+import console.runs.eval_commands
+import console.sales.commands
+import console.workspace.commands  # noqa: F401

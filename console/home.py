@@ -8,7 +8,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 
 
 def find_home() -> Path:

@@ -34,29 +34,29 @@ INSTALLED_APPS = [
     "loops.engine",
     "loops.schedules",
     "loops.packs",
-    "loops.watchers",
+    "loops.ops",
     "loops.evals",
-    "loops.goals",
-    "loops.upkeep",
-    "loops.commands",
-    "loops.repos",
-    "loops.delivery",
-    "loops.brain",
-    "loops.reader",
+    "loops.code.ledger",
+    "loops.code.upkeep",
+    "loops.sandbox",
+    "loops.code.repos",
+    "loops.mail",
+    "loops.sales.brain",
+    "loops.sales.notes",
     "loops.backlog",
-    "loops.github",
-    "loops.advocate",
-    "loops.staff",
-    "loops.briefings",
-    "loops.calibration",
-    "loops.prospecting",
+    "loops.code.github",
+    "loops.proposals",
+    "loops.sales.team",
+    "loops.sales.briefings",
+    "loops.sales.calibration",
+    "loops.sales.cards",
     "loops.alerts",
-    "loops.hunting",
-    "loops.research",
-    "loops.onboarding",
+    "loops.sales.venues",
+    "loops.sales.research",
+    "loops.sales.onboarding",
     "loops.budgets",
     "loops.tools",
-    "rulings.keeping",
+    "rulings.retention",
     "rulings.proposals",
     "rulings.feedback",
     "rulings.workspace",
@@ -72,7 +72,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
-    "console.middleware.ProbeMiddleware",
+    "console.web.middleware.ProbeMiddleware",
     "django.middleware.security.SecurityMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -81,12 +81,12 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "console.callback_privacy.HideCallbackTokensMiddleware",
+    "console.web.middleware.HideCallbackTokensMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "console.middleware.SignInRequiredMiddleware",
-    "console.middleware.TimeZoneMiddleware",
-    "console.middleware.RefusalMiddleware",
+    "console.web.middleware.SignInRequiredMiddleware",
+    "console.web.middleware.TimeZoneMiddleware",
+    "console.web.middleware.RefusalMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 
@@ -107,13 +107,14 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "console.navigation.shell",
+                "console.web.navigation.shell",
             ],
-            "builtins": ["console.templatetags.display"],
+            "builtins": ["console.web.display"],
+            "libraries": {area: f"console.{area}.tags" for area in ("runs", "sales", "code")},
         },
     },
 ]
-FORM_RENDERER = "console.forms.Renderer"
+FORM_RENDERER = "console.web.forms.Renderer"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [CHECKOUT / "static"] if IN_CHECKOUT else []
@@ -121,7 +122,7 @@ WHITENOISE_USE_FINDERS = True
 
 DATABASES: dict[str, Any]
 if os.environ.get("DATABASE_URL"):
-    DATABASES = {"default": dj_database_url.config(engine="rulings.postgresql")}
+    DATABASES = {"default": dj_database_url.config(engine="rulings.base.postgresql")}
     # Only the journal prepares statements. Django's own cursors never do.
     _options = {"pool": {"min_size": 1, "max_size": 16}, "prepare_threshold": 5}
     DATABASES["default"]["OPTIONS"] = _options | DATABASES["default"].get("OPTIONS", {})
@@ -158,7 +159,7 @@ AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_RESET_ON_SUCCESS = True
-AXES_LOCKOUT_TEMPLATE = "accounts/locked_out.html"
+AXES_LOCKOUT_TEMPLATE = "workspace/accounts/locked_out.html"
 AXES_DISABLE_ACCESS_LOG = True  # The activity log has the sign-ins.
 
 # Browsers share cookies between the ports of a host. Each console names its own; processes of one console agree.
@@ -194,8 +195,8 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {
-        "text": {"class": "console.logs.Redacting", "format": "%(asctime)s %(levelname)s %(message)s"},
-        "json": {"class": "console.logs.JSONLines"},
+        "text": {"class": "console.processes.logs.Redacting", "format": "%(asctime)s %(levelname)s %(message)s"},
+        "json": {"class": "console.processes.logs.JSONLines"},
     },
     "handlers": {
         "stderr": {

@@ -9,7 +9,7 @@ import click
 
 from console.cli.root import loopcourt
 from console.processes import startup
-from console.processes.variables import VARIABLES
+from console.processes.startup import VARIABLES
 
 Schema = dict[str, Any]
 Row = list[str]
@@ -19,12 +19,12 @@ FIELDS = ["Field", "Type", "Default", "Meaning"]
 LINKED = {"Step": "[step](#steps)", "Check": "[check](#checks)", "Rule": "[rule](#kinds-of-rule)"}
 # By the start of their module's name. All other tools are parts of the loops that come with Loopcourt.
 GENERAL_TOOLS = {
-    "The web, memory and people": ("loops.tools.", "loops.engine.", "loops.delivery.", "loops.advocate."),
-    "Commands and working copies": ("loops.commands.", "loops.repos.file_tools", "loops.repos.reports"),
-    "GitHub": ("loops.github.",),
-    "The work ledger": ("loops.goals.",),
-    "Leads and documents": ("loops.brain.",),
-    "The console": ("loops.staff.",),
+    "The web, memory and people": ("loops.tools.", "loops.engine.", "loops.mail.", "loops.proposals."),
+    "Commands and working copies": ("loops.sandbox.", "loops.code.repos.file_tools", "loops.code.repos.items"),
+    "GitHub": ("loops.code.github.",),
+    "The work ledger": ("loops.code.ledger.",),
+    "Leads and documents": ("loops.sales.brain.",),
+    "The console": ("loops.sales.team.",),
 }
 
 
@@ -228,7 +228,7 @@ def settings() -> str:
 
 def files() -> dict[str, str]:
     """By their path under docs/."""
-    from console import file_schemas
+    from console.cli import file_schemas
 
     of_definitions, of_rulings = file_schemas.definitions(), file_schemas.rulings()
     return {

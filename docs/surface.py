@@ -15,7 +15,7 @@ from django.urls import URLResolver, get_resolver
 
 from console.cli.root import loopcourt
 from console.processes import startup
-from console.processes.variables import VARIABLES
+from console.processes.startup import VARIABLES
 
 Schema = dict[str, Any]
 
@@ -87,7 +87,7 @@ def commands(command: Any, path: str) -> Iterator[str]:
 
 
 def files() -> Iterator[str]:
-    from console import file_schemas
+    from console.cli import file_schemas
 
     for name, schema in [("definitions", file_schemas.definitions()), ("rulings", file_schemas.rulings())]:
         yield from (f"{name} {field}" for field in fields(schema, schema))

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from django.db import models
 
-from rulings.extensions import Registry
-from rulings.probes import Probe, finding_rows
+from rulings.base.database import Probe, finding_rows
+from rulings.base.extensions import Registry
 
 
 class Severity(models.IntegerChoices):

@@ -12,18 +12,23 @@ from django.db.models.signals import post_migrate
 from hypothesis import settings as hypothesis
 
 from loops.engine.models import Definition
-from loops.hunting import enriching
-from loops.onboarding import searches
+from loops.sales.onboarding import outlines
+from loops.sales.venues import enriching
 from loops.tools import catalog, files
 from rulings.law import book, guards
 from rulings.people.models import Role, User
-from tests.harness import Engine
-from tests.processes import console, forks, migrated_console  # noqa: F401
 from tests.standins.github import github  # noqa: F401
 from tests.standins.mail_provider import mail_provider  # noqa: F401
 from tests.standins.models import ModelServer
 from tests.standins.slack import slack  # noqa: F401
 from tests.standins.smtp import smtp  # noqa: F401
+from tests.support.browser import browser_errors, chromium, page, posted_notices, shared_browser, tab  # noqa: F401
+from tests.support.harness import Engine
+from tests.support.processes import (
+    console,  # noqa: F401
+    forks,  # noqa: F401
+    migrated_console,  # noqa: F401
+)
 
 hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 hypothesis.load_profile("seeded")
@@ -111,7 +116,7 @@ def no_real_sites(monkeypatch):
     """Saved feeds link to real companies, whose sites the enrichment after a sweep would fetch."""
     monkeypatch.setattr(enriching, "home_page", lambda domain: "")
     for service in ("NEWS", "HACKER_NEWS", "REDDIT"):  # Nor may a draft market's searches have a host.
-        monkeypatch.setattr(searches, service, "")
+        monkeypatch.setattr(outlines, service, "")
 
 
 @pytest.fixture(autouse=True)
@@ -123,7 +128,7 @@ def tools_described_here(monkeypatch):
 @pytest.fixture(autouse=True)
 def steady_counts(request, monkeypatch):
     """The law is read again each second, so a count of queries would otherwise depend on the clock."""
-    if hasattr(request.module, "CaptureQueriesContext") or request.path.parent.name == "console":
+    if hasattr(request.module, "CaptureQueriesContext") or "client" in request.fixturenames:
         monkeypatch.setattr(book, "READ_AGAIN_AFTER", 0)
 
 

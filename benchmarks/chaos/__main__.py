@@ -17,7 +17,7 @@ from typing import Any
 from benchmarks.chaos import audit, servers, workload
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.outside import Outside
-from tests.forks import fork_server
+from tests.support.forks import fork_server
 
 FEWEST_RUNS = 30  # A round: each fault needs runs of its own.
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.chaos.servers import until
-from tests.forks import Fork, ForkServer
+from tests.support.forks import Fork, ForkServer
 
 
 @dataclass(eq=False)

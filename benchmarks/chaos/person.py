@@ -14,7 +14,7 @@ from benchmarks.chaos.workload import Job
 from loops.engine import pauses, runs, worker
 from loops.engine.definitions import store
 from loops.engine.models import Pause, Run, State
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.people.models import User
 
 T = TypeVar("T")

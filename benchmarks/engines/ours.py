@@ -9,8 +9,7 @@ from benchmarks.engines.workload import Contender
 from loops.engine import runs
 from loops.engine.definitions.applying import apply_text
 from loops.providers.messages import Reply, Request, ToolCall, Usage
-from loops.providers.registry import IN_PROCESS_PROVIDERS
-from loops.providers.spec import ModelSpec
+from loops.providers.spec import IN_PROCESS_PROVIDERS, ModelSpec
 from loops.tools import tool
 from loops.tools.catalog import BUILT_IN_TOOLS
 from rulings.law.drafts import Draft

@@ -1,13 +1,14 @@
 """The API object, and routers that name who may call them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from importlib import import_module
-from typing import Any, get_type_hints
+from typing import Annotated, Any, TypeVar, get_type_hints
 
 from django.conf import settings
+from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
-from ninja import NinjaAPI, Router, Schema
+from ninja import Field, NinjaAPI, Query, Router, Schema
 from ninja.errors import HttpError, ValidationError
 from ninja.openapi.schema import REF_TEMPLATE, OpenAPISchema
 from ninja.operation import Operation
@@ -15,11 +16,10 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import ConfigDict
 
-from console.api.errors import error, refusal
-from console.api.schemas import Error
-from console.api.throttling import LIMIT
+from console.api.guard import LIMIT, TokenRequest, error, refusal
+from console.api.schemas import Error, Page
 from loops.engine import values
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.people import tokens
 from rulings.people.access import require
 from rulings.people.models import Role, Scope
@@ -144,3 +144,31 @@ def _write_out(enums: dict[str, Any], part: Any) -> None:
 def schema() -> dict[str, Any]:
     import_module(settings.API_URLCONF)
     return dict(Document(api, "/api/v1/"))
+
+
+# MERGED paging: Every list answers with one page: its items, how many there are in all, and the address of the next.
+
+
+T = TypeVar("T")
+
+
+class Window(Schema):
+    limit: int = Field(50, ge=1, le=200)
+    offset: int = Field(0, ge=0, le=10**9)
+
+
+Paging = Annotated[Window, Query(...)]
+
+
+def page(call: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], T]) -> Page[T]:
+    """Return the page of a query set or list that `window` asks for, with each row described."""
+    return page_of(call, window, rows, lambda some: map(describe, some))
+
+
+def page_of(call: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], Iterable[T]]) -> Page[T]:
+    """Return one page of a query set or list whose rows are cheaper to describe together than one by one."""
+    count, end = Paginator(rows, window.limit).count, window.offset + window.limit
+    query = call.GET.copy()
+    query["offset"] = str(end)
+    following = f"{call.path}?{query.urlencode()}" if end < count else None
+    return Page(items=list(describe(rows[window.offset : end])), count=count, next=following)

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
-from rulings.formats import exact_usd
+from rulings.base.formats import exact_usd
 
 T = TypeVar("T")
 

@@ -4,15 +4,20 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from rulings import progress
+from rulings.base import formats, progress
+from rulings.base.errors import Refused, suggest
+from rulings.base.progress import Stage
+from rulings.people import accounts
+from rulings.people.models import Role, User
 
 # Escape sequences can retitle or repaint a terminal, and direction marks can reorder what a person approves.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -87,3 +92,88 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
     endless = Console(width=sys.maxsize, force_terminal=False)  # Or a dumb terminal would be given 80 columns.
     lines = endless.render_lines(grid, pad=False)
     return "\n".join("".join(piece.text for piece in line).rstrip() for line in lines)
+
+
+# MERGED progress: One line on standard error that shows long work going on, for a person at a terminal.
+
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+QUIET_FOR = 0.5  # Seconds, for work that has told nothing. Most of it is over by then.
+BAR_WIDTH = 20
+
+
+class ProgressLine:
+    """The latest stage of the work, which rich draws several times a second."""
+
+    def __init__(self, label: str) -> None:
+        self.label, self.stage, self.began = label, Stage(""), time.monotonic()
+
+    def hear(self, stage: Stage) -> None:
+        # An eval's count of runs stays in view while each of those runs tells its steps.
+        inside_a_count = not stage.total and self.stage.done < self.stage.total
+        self.stage = self.stage._replace(doing=stage.doing) if inside_a_count else stage
+
+    def __rich__(self) -> "RenderableType":
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        (doing, done, total), seconds = self.stage, time.monotonic() - self.began
+        if not doing and seconds < QUIET_FOR:
+            return ""
+        words = Text(one_line(f"{self.label}: {doing}" if doing else self.label), no_wrap=True, overflow="ellipsis")
+        count: list[RenderableType] = [ProgressBar(total, done, BAR_WIDTH), f"{done}/{total}"] if total else []
+        line = Table.grid(padding=(0, 1))
+        line.add_row(words, f"({formats.duration(int(seconds) or 1)})", *count)
+        for column in line.columns[1:]:
+            column.no_wrap = True  # So on a narrow terminal, only the words are cut.
+        return line
+
+
+@contextmanager
+def showing_progress(label: str) -> Iterator[None]:
+    """Show whatever the work tells `rulings.base.progress`, and leave nothing on the screen."""
+    if invocation().as_json or not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+
+    line, terminal = ProgressLine(label), Console(stderr=True)
+    with Live(line, console=terminal, transient=True, redirect_stdout=False, redirect_stderr=False):
+        terminal.show_cursor()  # Rich has hidden it, and a second Ctrl-C would exit before it is shown again.
+        with progress.PROGRESS_LISTENERS.including(line.hear):
+            yield
+
+
+# MERGED people: Who a command acts as. `--as` is a claim, not a sign-in: whoever can run the command already holds
+# the database.
+
+
+def person(name: str) -> User:
+    if user := accounts.named(name):
+        return user
+    raise Refused(f"There is no user {name!r}.", suggest(name, User.objects.values_list("username", flat=True)))
+
+
+def named_person() -> User | None:
+    """Return the user whom `--as` names, if it was given."""
+    name = invocation().acting_as
+    if name is None:
+        return None
+    user = person(name)
+    if not user.is_active:
+        raise Refused(f"{user.username} is deactivated.", "An owner can reactivate them on the People page.")
+    return user
+
+
+def actor() -> User:
+    """Return who acts: the user whom `--as` names, else the only owner, else a stand-in until there is an owner."""
+    if user := named_person():
+        return user
+    owners = list(User.objects.filter(role=Role.OWNER, is_active=True).order_by("username"))
+    if len(owners) > 1:
+        raise Refused(f"There are several owners ({', '.join(map(str, owners))}).", "Say who acts, with --as USER.")
+    return owners[0] if owners else User(username="command line", role=Role.OWNER)

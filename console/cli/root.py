@@ -7,8 +7,7 @@ from typing import Any
 import click
 from django.conf import settings
 
-from console.cli.output import invocation
-from console.cli.progress import showing_progress
+from console.cli.output import invocation, showing_progress
 from console.processes import startup
 
 
@@ -32,7 +31,7 @@ class Command(WithSharedOptions):
     """A command that runs once the database is migrated, with standard output kept for its answer."""
 
     def invoke(self, context: click.Context) -> Any:
-        from console.cli.people import named_person
+        from console.cli.output import named_person
         from rulings.law import guards
 
         with invocation().reserving_output(), guards.other_threads_as_machines():
@@ -99,7 +98,7 @@ def demo(port: int) -> None:
 def schema(files: str) -> None:
     """Print the JSON Schema of such files, for an editor. It touches no database or data folder."""
     startup.set_up_django_without_a_home()
-    from console import file_schemas
+    from console.cli import file_schemas
 
     made = file_schemas.definitions() if files == "definitions" else file_schemas.rulings()
     invocation().print(made, json.dumps(made, indent=1))

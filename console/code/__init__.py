@@ -1,1 +1,1 @@
-"""Work on code: repositories, their items and candidates, and the work ledger."""
+"""The pages, API operations and commands for repositories and the work ledger."""

@@ -6,9 +6,9 @@ from typing import Self
 from pydantic import Field
 
 from console.api.schemas import Id, Schema
+from loops.code.ledger import tools
+from loops.code.repos import models
 from loops.engine.models import Definition
-from loops.goals import report as ledger_report
-from loops.repos import models
 
 
 class Repository(Schema):
@@ -85,7 +85,7 @@ class ItemReport(Schema):
 
 class LedgerReport(Schema):
     stale: list[str] = Field(description="The keys of the entries that have lain idle.")
-    jobs: int = Field(description=f"Of the last {ledger_report.REPORT_DAYS} days. The other figures are of these.")
+    jobs: int = Field(description=f"Of the last {tools.REPORT_DAYS} days. The other figures are of these.")
     restarts: int
     interventions: int
     repairs: int
@@ -95,13 +95,13 @@ class LedgerReport(Schema):
     warnings: list[str]
 
     @classmethod
-    def of(cls, report: ledger_report.Report) -> Self:
+    def of(cls, report: tools.Report) -> Self:
         return cls(
             stale=[row.node.key for row in report.stale],
             jobs=len(report.jobs),
             **report.totals,
             upkeep=report.upkeep,
-            warnings=[notice.sentence for notice in ledger_report.high_upkeep()],
+            warnings=[notice.sentence for notice in tools.high_upkeep()],
         )
 
 

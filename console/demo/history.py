@@ -1,4 +1,4 @@
-"""The demo's past three months. To add to them, write a module in `scenes` with a `plan(stage)`, and list it here."""
+"""The demo's past three months. To add to them, write a function that plans a scene, and list it here."""
 
 import gc
 import sys
@@ -9,61 +9,35 @@ from functools import partial
 import click
 from django.db import connection
 
-from console.demo.scenes import (
-    asking,
-    briefings,
-    calibrating,
-    catalogue,
-    deliveries,
-    elsewhere,
-    evals,
-    graphs,
-    health,
-    hunting,
-    law,
-    ledger,
-    mail,
-    narrating,
-    proposals,
-    prospecting,
-    repairs,
-    research,
-    selling,
-    stock,
-    support,
-    team,
-    triage,
-    welcome,
-)
-from console.demo.script import answer
-from console.demo.stage import Stage
-from loops.providers.registry import IN_PROCESS_PROVIDERS
+from console.demo import code, evals, law, ops, sales, sales_team, support
+from console.demo.stage import Stage, answer
+from loops.providers.spec import IN_PROCESS_PROVIDERS
 
 SCENES = [
-    support,
-    deliveries,
-    graphs,
-    stock,
-    law,
-    catalogue,
-    proposals,
-    evals,
-    hunting,
-    selling,
-    calibrating,
-    research,
-    prospecting,
-    narrating,
-    mail,
-    briefings,
-    team,
-    asking,
-    ledger,
-    welcome,
-    repairs,
-    triage,
-    elsewhere,
-    health,
+    support.plan_support,
+    ops.plan_deliveries,
+    evals.plan_graphs,
+    support.plan_stock,
+    law.plan_law,
+    support.plan_catalogue,
+    law.plan_proposals,
+    evals.plan_evals,
+    sales.plan_hunting,
+    sales.plan_selling,
+    sales.plan_calibrating,
+    sales_team.plan_research,
+    sales_team.plan_prospecting,
+    sales_team.plan_narrating,
+    ops.plan_mail,
+    sales_team.plan_briefings,
+    sales_team.plan_team,
+    sales_team.plan_asking,
+    code.plan_ledger,
+    sales.plan_welcome,
+    code.plan_repairs,
+    code.plan_triage,
+    ops.plan_elsewhere,
+    ops.plan_health,
 ]
 
 MODEL = """
@@ -81,7 +55,7 @@ def seed() -> None:
         IN_PROCESS_PROVIDERS.add(scripted=partial(answer, stage.parts))
         stage.apply(MODEL)
         for scene in SCENES:
-            scene.plan(stage)
+            scene(stage)
         with click.progressbar(
             stage.play(),
             length=stage.planned,

@@ -1,6 +1,23 @@
 """The made-up companies that Moon Mugs might sell to, and what made-up venues say of them."""
 
-from typing import NamedTuple
+import json
+import re
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.utils import timezone
+from django.utils.text import slugify
+
+from console.demo.stage import Stage, say, system_of
+from loops.providers.messages import Reply, ToolResult
+from loops.sales.brain import writing
+from loops.sales.brain.contracts import Company
+from loops.sales.brain.market import mentions
+from loops.sales.notes import answers, reading
+from loops.sales.venues import inbox, sweeping
+from loops.sales.venues.models import Venue
+from loops.sales.venues.sources import Found
+from rulings.people.models import User
 
 MARKET = """
 kind: market
@@ -98,3 +115,157 @@ ITEMS = {
         (SILENT, "Is anorthosite overrated?", "Our panel is divided."),
     ],
 }
+
+
+# MERGED remarks: What the made-up team wrote about made-up companies, by the status that they then gave.
+
+
+REMARKS = {
+    "closed-won": [
+        "Signed this morning. 120 mugs and a teapot for the boss.",
+        "They ordered the full set!!",
+        "won it. PO is in the shared folder",
+        "The sample crate did it: they dropped one and it bounced. Bought 80.",
+        "Paid up front, which never happens.",
+        "Their chef loved the black glaze. Signed for a year.",
+        "Small first order, 40 bowls, but they bought without haggling.",
+        "Done deal. Ships on Thursday's rocket.",
+        "Won, after I promised saucers that stay on the table.",
+        "ordered 200 spoons. just spoons. I'll take it",
+        "Contract came back signed, no changes.",
+        "Second tasting went well and they ordered on the spot.",
+        "They said yes! Invoice goes to head office.",
+    ],
+    "closed-lost": [
+        "Went with Mars Mugs. Price, mostly.",
+        "Got to the last two and they chose the other lot.",
+        "Real budget, real need, but we could not land it by their opening day.",
+        "lost on shipping cost :(",
+        "They bought steel ones from a competitor. Try again when those dent.",
+        "Close one. The owner's cousin has a kiln.",
+        "Liked ours better, chose the cheaper quote anyway.",
+    ],
+    "in-conversation": [
+        "Spoke to the head of kitchens. Wants a quote for 150.",
+        "Call booked for Tuesday, they asked about dishwashers.",
+        "replied within the hour, sample crate on its way",
+    ],
+    "bad-fit": [
+        "Three people and a vending machine. Too small.",
+        "No kitchen. No canteen. Not one cup on the premises.",
+        "not a fit, the whole crew is robots",
+        "It is a holding company with a mailbox.",
+        "They drink from pouches, for safety. Not our customer.",
+        "Why is this on my list? They sell drill bits.",
+        "Everyone works from Earth. Bad fit.",
+        "Asked if we do mugs rated for vacuum. We do not.",
+    ],
+    "not-in-market": [
+        "Not buying anything until next year.",
+        "The money is all going on rockets. No budget for plates.",
+        "Polite no. They restocked in the spring.",
+        "not looking, and a bit cross that I rang",
+        "The round was announced but has not actually closed. Not now.",
+        "Fifth seller to ring them this week, apparently. Not interested.",
+        "Spending freeze.",
+        "Happy with what they have, nothing planned.",
+        "New boss is reviewing everything and buying nothing.",
+        "They have a cupboard full of spares. Maybe in two years.",
+        "Reception says purchasing is closed till the next audit.",
+    ],
+}
+
+
+# MERGED readers: The scripted model's parts in the pack loops that read items and notes. They know a few keywords,
+# and no more.
+
+
+BANDS = {"looking for": "actively-seeking", "sick of": "frustrated", "": "venting"}
+# The first that matches is taken, so "we lost them to Mars Mugs" has only one reading.
+MEANINGS = [
+    (["not now", "not buying", "not looking", "not interested", "no budget", "next year"], ["not-in-market"]),
+    (["bad fit", "not a fit", "too small", "too big", "not our"], ["bad-fit"]),
+    (["went with", "chose", "competitor", "Mars Mugs"], ["closed-lost"]),
+    (["lost", "dead", "fell through", "said no"], ["closed-lost", "not-in-market"]),
+    (["won", "signed", "bought", "ordered", "paid"], ["closed-won"]),
+    (["call", "called", "meeting", "demo", "talking", "spoke", "replied"], ["in-conversation"]),
+]
+FACTS = {
+    "size": r"\b(\d[\d,]*) (?:people|staff|employees)\b",
+    "industry": r"\b(?:actually|really) an? ([\w -]{1,60})",
+    "location": r"\b(?:based in|moved to) ([\w -]{1,60})",
+}
+UNFIT = ["went bust", "bankrupt", "acquired", "went quiet", "ghosted"]
+
+
+def script(stage: Stage) -> None:
+    """Have the scripted model answer in the two loops."""
+    stage.parts[system_of("read-signals")] = _read_item
+    stage.parts[system_of("read-note")] = _read_note
+
+
+def _read_item(prompt: str, results: list[ToolResult]) -> Reply:
+    title, text, *_ = prompt.removeprefix("Title: ").split("\n\n")
+    band = next(band for words, band in BANDS.items() if words in text)
+    return say(json.dumps({"band": band, "quote": text[:300], "company": title.rpartition(":")[0]}))
+
+
+def _read_note(prompt: str, results: list[ToolResult]) -> Reply:
+    given, _ = json.JSONDecoder().raw_decode(prompt)  # The schema to answer in follows it.
+    return say(json.dumps({"statuses": []} | _meaning(given["note"])))
+
+
+def _meaning(note: str) -> dict[str, Any]:
+    for keywords, statuses in MEANINGS:
+        if any(mentions(note.replace("won't", ""), words) for words in keywords):
+            return {"statuses": statuses}
+    for field, pattern in FACTS.items():
+        if found := re.search(pattern, note, re.IGNORECASE):
+            return {"field": field, "value": found[1]}
+    return {"unfit": next((words for words in UNFIT if mentions(note, words)), "")}
+
+
+# MERGED sales: What the scenes about selling share: a sweep that finds given items, and a note with its verdict.
+
+
+def sweep(stage: Stage, items: list[tuple[str, str, str]]) -> None:
+    """Each item is a venue, a title and a text. A title that begins "Name:" is that company's own post."""
+    now, names = timezone.now(), sorted({venue for venue, _, _ in items})
+    for name in names:
+        inbox.receive(name, [_found(venue, title, text, now) for venue, title, text in items if venue == name])
+    sweeping.sweep_here(stage.operator, names)
+    # Or another scene's scheduler would record every hour until the next of these as missed.
+    Venue.objects.update(due_at=stage.end)
+
+
+def look_up(stage: Stage, prospects: list[Prospect]) -> None:
+    """The companies have no sites to read, so their facts are given."""
+    writing.write([_company(each, timezone.now()) for each in prospects], by=stage.owner.username)
+
+
+def write_note(by: User, lead: str, text: str, meant: str | None) -> None:
+    """`meant` is the status that its writer then gives. With "" they give none, and with None they are yet to say."""
+    note = reading.add(by, lead, text, here=True)
+    saw = note.readings.values_list("pk", flat=True).first()
+    if meant:
+        answers.answer(by, note, saw, meant)
+    elif meant is not None:
+        answers.decline(by, note, saw)
+
+
+def _found(venue: str, title: str, text: str, now: datetime) -> Found:
+    link = f"https://{venue}.example/{slugify(title)}"
+    return Found(title=title, text=text, link=link, company=title.rpartition(":")[0], published_at=now)
+
+
+def _company(prospect: Prospect, read_at: datetime) -> Company:
+    name, industry, size, location = prospect
+    key = writing.lead_key(name)
+    facts = {
+        "domain": (f"{key}.example", f"Write to us at {key}.example."),
+        "industry": (industry, f"{name} is a made-up {industry} company."),
+        "size": (size, f"We are a crew of {size}."),
+        "location": (location, f"Our address is {location}."),
+    }
+    quoted = {field: {"value": value, "quote": quote} for field, (value, quote) in facts.items()}
+    return Company.model_validate({"key": key, "name": name, "enriched_at": read_at, **quoted})

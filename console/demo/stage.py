@@ -1,6 +1,7 @@
 """Living through the past: scenes say what happens when, and the real engine does it with the clock set back."""
 
 import heapq
+import json
 import shutil
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
@@ -13,15 +14,61 @@ import time_machine
 from django.conf import settings
 from django.utils import timezone
 
-from console.demo.script import Part
 from loops.engine import pauses, runs, worker
 from loops.engine.definitions.applying import apply_text, set_enabled
 from loops.engine.models import Run
+from loops.engine.steps.base import every_step
+from loops.engine.steps.generate import GenerateStep
 from loops.packs import installing
+from loops.providers.messages import Prompt, Reply, Request, ToolCall, ToolResult, Usage
+from loops.providers.spec import ModelSpec
+from loops.sales.team.agents import as_shipped
 from rulings.law.drafts import Draft
 from rulings.law.recording import record
 from rulings.people.accounts import add_user, change_email
 from rulings.people.models import Role, User
+
+# MERGED script: The demo's model. It keeps no state and answers from the conversation alone, so any run can be taken
+# up later.
+
+
+Part = Callable[[str, list[ToolResult]], Reply]
+"""Takes the prompt, and the results of its calls so far."""
+
+UNSCRIPTED = (
+    "This is the demo's scripted model, which knows only the sample loops. Your own console can use a real one."
+)
+OUT_OF_CALLS = "I ran out of calls before I had finished. Resume this run with more, and I will go on."
+
+
+def system_of(pack: str) -> str:
+    """Return the first paragraph of the system prompt of a ready-made loop's first `generate` step."""
+    steps = every_step(as_shipped(pack).steps)
+    return next(str(step.generate.system) for step in steps if isinstance(step, GenerateStep)).partition("\n\n")[0]
+
+
+def say(text: str) -> Reply:
+    return Reply(text=text)
+
+
+def call(tool: str, text: str = "", /, **arguments: Any) -> Reply:
+    return Reply(text=text, calls=[ToolCall(id="call", name=tool, arguments=json.dumps(arguments))])
+
+
+def answer(parts: dict[str, Part], spec: ModelSpec, request: Request) -> Reply:
+    prompt = next(message.text for message in request.messages if isinstance(message, Prompt))
+    results = [message for message in request.messages if isinstance(message, ToolResult)]
+    part = parts.get(request.system.partition("\n\n")[0])  # Advisory rulings follow the step's own paragraph.
+    reply = part(prompt, results) if part else say(UNSCRIPTED)
+    if reply.calls and request.tool_use == "none":
+        reply = say(OUT_OF_CALLS)
+    usage = Usage(input=len(request.model_dump_json()) // 4, output=len(reply.model_dump_json()) // 4)
+    return reply.model_copy(update={"usage": usage})
+
+
+# MERGED stage: Living through the past: scenes say what happens when, and the real engine does it with the clock set
+# back.
+
 
 WEEKS = 13
 DAYS = 14

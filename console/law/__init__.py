@@ -1,1 +1,1 @@
-"""The case law: rulings, and proposals to change them."""
+"""The pages, API operations and commands for rulings and proposals."""

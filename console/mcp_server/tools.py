@@ -10,21 +10,20 @@ from pydantic import Field
 from console.law.schemas import Proposal, Ruling
 from console.runs import schemas
 from console.runs.filters import RunFilter, with_related
-from loops.advocate import propose as proposing
-from loops.brain import tools as brain
+from loops.code.ledger import editing
+from loops.code.ledger import tools as ledger
+from loops.code.ledger.board import Board, LedgerEntry
+from loops.code.ledger.graph import Link
 from loops.engine import runs
 from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Purpose, State
 from loops.engine.values import as_text, shorten
-from loops.goals import editing
-from loops.goals import tools as ledger
-from loops.goals.board import Board, LedgerEntry
-from loops.goals.graph import Link
+from loops.proposals import tools
+from loops.sales.brain import tools as brain
 from loops.tools import Call, tool
-from loops.tools.base import Tool
-from loops.tools.decorator import tool_of
-from rulings.errors import Refused
+from loops.tools.base import Tool, tool_of
+from rulings.base.errors import Refused
 from rulings.law import book
 from rulings.people.access import log, require
 from rulings.people.models import Role, Scope, User
@@ -89,10 +88,10 @@ def propose(
         loops: The loops to cover. By default those of the replaced ruling, or else all.
     """
     require(by := acting.get(), Role.OPERATOR, "file a proposal")
-    covers = loops or (None if ruling else [proposing.EVERY_LOOP])
+    covers = loops or (None if ruling else [tools.EVERY_LOOP])
     with transaction.atomic():
         no_run = Call(0, by.username, "")
-        filed = proposing.propose(title, argument, text, evidence, no_run, ruling, repeal, rule, covers)
+        filed = tools.propose(title, argument, text, evidence, no_run, ruling, repeal, rule, covers)
         log(by, f"filed proposal {filed['proposal']}", f"proposal:{filed['proposal']}")
     return Proposal.of(proposals.Proposal.objects.get(pk=filed["proposal"]))
 

@@ -1,1 +1,1 @@
-"""Operating a console: notices, health, alerts, mail deliveries, retention and backups."""
+"""The pages, API operations and commands for Today, search, health, mail and backups."""

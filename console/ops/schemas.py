@@ -6,8 +6,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from console.api.schemas import Id, Schema
-from loops.delivery.models import Kind
-from loops.delivery.states import Fate, Handoff
+from loops.mail.models import Fate, Handoff, Kind
 from rulings import notices
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from hashlib import sha256
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from celery import Celery
@@ -14,14 +15,15 @@ from django.conf import settings
 from django.db import Error, connection
 from django.db.migrations.recorder import MigrationRecorder
 from kombu.exceptions import OperationalError as BrokerError
+from kombu.transport import memory
 
 from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
-from loops.commands import folders
 from loops.engine import worker
 from loops.engine.queue import FairOrder, spare_threads
 from loops.engine.walk import draining
-from rulings import outages
-from rulings.errors import Refused
+from loops.sandbox import bubblewrap
+from rulings.base import database
+from rulings.base.errors import Refused
 
 logger = logging.getLogger(__name__)
 
@@ -39,9 +41,9 @@ def advance(*ignored: object) -> None:
     try:
         worker.work_queue(_turns)
     except Error as error:
-        if not outages.advice(error):
+        if not database.advice(error):
             raise
-        logger.error("Could not work the queue, and will try again. %s", outages.explain(error))
+        logger.error("Could not work the queue, and will try again. %s", database.explain(error))
     finally:
         connection.close()
 
@@ -76,7 +78,7 @@ def app() -> Celery:
     celery = Celery("loopcourt", fixups=[])  # Django's fix-up is for forking workers, and closes the shared pool.
     celery.conf.update(
         broker_url=verifying(settings.REDIS_URL) or "memory://localhost/",
-        broker_transport=None if settings.REDIS_URL else "console.processes.memory:Transport",
+        broker_transport=None if settings.REDIS_URL else "console.processes.broker:Transport",
         broker_transport_options=on_redis if settings.REDIS_URL else {},
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
@@ -129,7 +131,7 @@ def working(threads: int) -> Iterator[None]:
     try:
         with (
             repeating(PULSE_EVERY, Chore("record the worker's pulse", _pulse_if_connected)),
-            repeating(10, Chore("clear away the folders of killed workers", folders.clear_away)),
+            repeating(10, Chore("clear away the folders of killed workers", bubblewrap.clear_away)),
         ):
             yield
     finally:
@@ -142,3 +144,28 @@ def working(threads: int) -> Iterator[None]:
             consumer.join(0.05)
     if gave_up:
         raise Refused("The worker stopped by itself. The log above says why.", "Mend that, then start it again.")
+
+
+# MERGED memory: An in-memory broker that wakes its consumer when a message arrives.
+# Kombu's own memory transport polls, which is either slow to answer or costly when idle.
+
+
+_arrived = threading.Event()
+
+
+class Channel(memory.Channel):
+    def _put(self, queue: str, message: Any, **options: Any) -> None:
+        super()._put(queue, message, **options)
+        _arrived.set()
+
+
+class Transport(memory.Transport):
+    Channel = Channel
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:  # type: ignore[override]
+        _arrived.clear()
+        try:
+            super().drain_events(connection, timeout=0)
+        except TimeoutError:
+            if not _arrived.wait(timeout):
+                raise

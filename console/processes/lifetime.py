@@ -14,8 +14,7 @@ from django.utils import timezone
 
 from loops.engine.models import Pulse
 from loops.engine.walk import draining
-from rulings.connections import release_connection
-from rulings.probes import Probe, finding_rows
+from rulings.base.database import Probe, finding_rows, release_connection
 
 logger = logging.getLogger(__name__)
 

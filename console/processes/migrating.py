@@ -13,8 +13,8 @@ from django.core.files import locks
 from django.db import DatabaseError, ProgrammingError, connection
 
 from console.home import unusable_home
-from rulings import outages, progress
-from rulings.errors import Refused
+from rulings.base import database, progress
+from rulings.base.errors import Refused
 
 INSUFFICIENT_PRIVILEGE = "42501"  # PostgreSQL's SQLSTATE.
 
@@ -28,7 +28,7 @@ def migrate() -> None:
         try:
             applied = migrations_applied()
         except DatabaseError as error:
-            if outages.advice(error):  # Such as a full disk, for which a restore would be the wrong advice.
+            if database.advice(error):  # Such as a full disk, for which a restore would be the wrong advice.
                 raise
             name = connection.settings_dict["NAME"]
             raise Refused(

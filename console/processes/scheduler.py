@@ -7,15 +7,14 @@ from contextlib import contextmanager
 from django.utils import timezone
 
 from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
-from loops.alerts import dispatching
-from loops.brain import ranking
-from loops.calibration import staleness
+from loops.alerts import alerting
+from loops.cooperative import lifetime
 from loops.engine import worker
-from loops.keeping import pruning
-from loops.outside import lifetime as outside
+from loops.ops import findings, health, retention
+from loops.sales.brain import ranking
+from loops.sales.calibration import decisions
+from loops.sales.team import slack
 from loops.schedules import slots
-from loops.staff.slack import replies
-from loops.watchers import checks, findings, vigil
 
 TICK = 0.5  # Seconds.
 RESCORE_EVERY = 3
@@ -46,22 +45,22 @@ def scheduling() -> Iterator[None]:
         ),
         # It can take half a minute, for which neither the start nor a schedule should wait.
         repeating(RESCORE_EVERY, Chore("rescore leads", ranking.refresh), at_once=False),
-        repeating(1, Chore("answer in Slack", replies.post_due, only_if=replies.due_replies), at_once=False),
+        repeating(1, Chore("answer in Slack", slack.post_due, only_if=slack.due_replies), at_once=False),
         repeating(
             SILENCE_EVERY,
-            Chore("end silent cooperative runs", outside.end_silent_runs, only_if=outside.silent_runs),
+            Chore("end silent cooperative runs", lifetime.end_silent_runs, only_if=lifetime.silent_runs),
             at_once=False,
         ),
         repeating(
             WATCH_EVERY,
-            Chore("ping the outside monitor", vigil.ping),
+            Chore("ping the outside monitor", health.ping),
             Chore("look for findings", findings.refresh),
-            Chore("follow dated rulings in calibrations", staleness.catch_up),
-            Chore("check the contracts", checks.check_contracts_when_due),
+            Chore("follow dated rulings in calibrations", decisions.catch_up),
+            Chore("check the contracts", health.check_contracts_when_due),
             at_once=False,
         ),
-        repeating(PRUNE_EVERY, Chore("prune old journals", pruning.prune_due), at_once=False),
+        repeating(PRUNE_EVERY, Chore("prune old journals", retention.prune_due), at_once=False),
         # A channel that hangs must hold up nothing else.
-        repeating(ALERT_EVERY, Chore("send alerts", dispatching.send_due), at_once=False),
+        repeating(ALERT_EVERY, Chore("send alerts", alerting.send_due), at_once=False),
     ):
         yield

@@ -1,24 +1,80 @@
 """The processes that a console is made of: all in one, or one job each. Each runs until SIGINT or SIGTERM."""
 
 import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
 from django.conf import settings
+from django.core.handlers.wsgi import WSGIHandler
 from django.utils import timezone
 
 from console.cli.output import show
 from console.processes import THREADS, migrating, startup
 from console.processes.lifetime import Chore, draining_on_signals, repeating, wait_for_signal
 from console.processes.scheduler import ALERT_EVERY, scheduling
-from console.processes.web import answering, listen
-from loops.delivery import addresses
 from loops.engine import queue
 from loops.engine.walk import draining
-from loops.watchers import vigil
-from rulings.credentials import hide_from_children
-from rulings.errors import Refused
+from loops.mail import links as addresses
+from loops.ops import health
+from rulings.base.errors import Refused
 from rulings.law import guards
 from rulings.people import links
+from rulings.workspace.credentials import hide_from_children
+
+# MERGED web: The HTTP server.
+
+
+LARGEST_REQUEST = 50_000_000  # Bytes.
+
+
+class PersonMarkingHandler(WSGIHandler):
+    """A handler that marks each request's thread as a person's.
+
+    Under `serve`, tools run in this process too, and only the threads that answer requests may record a ruling.
+    """
+
+    def __call__(self, environ: Any, start_response: Any) -> Any:
+        guards.mark_as_person()
+        return super().__call__(environ, start_response)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise Refused(
+            f"Cannot listen on port {port} of {host}: {cause}.", "Choose another with --port (0 picks a free one)."
+        ) from None
+
+
+@contextmanager
+def answering(listener: socket.socket) -> Iterator[None]:
+    """Answer HTTP requests on the socket while the block lasts."""
+    from waitress import create_server
+
+    server = create_server(
+        PersonMarkingHandler(),
+        sockets=[listener],
+        threads=8,
+        ident="Loopcourt",
+        asyncore_use_poll=True,
+        max_request_body_size=LARGEST_REQUEST,
+        clear_untrusted_proxy_headers=False,  # The settings say which of them Django believes.
+    )
+    threading.Thread(target=server.run, name="web", daemon=True).start()
+    try:
+        yield
+    finally:
+        server.task_dispatcher.shutdown()  # Waits up to five seconds for open requests.
+
+
+# MERGED serving: The processes that a console is made of: all in one, or one job each. Each runs until SIGINT or
+# SIGTERM.
+
 
 LOOPBACK = "127.0.0.1"
 VERSION_EVERY = 5  # Seconds.
@@ -43,7 +99,7 @@ def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
 def web(host: str, port: int) -> None:
     hide_from_children()
     guards.reinstall()
-    watch = Chore("watch the scheduler", partial(vigil.stand_in_for_scheduler, timezone.now()))
+    watch = Chore("watch the scheduler", partial(health.stand_in_for_scheduler, timezone.now()))
     with (
         draining_on_signals(),
         listen(host, port) as listener,

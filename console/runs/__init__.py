@@ -1,1 +1,1 @@
-"""Runs, and what shapes them: loops, pauses, budgets, schedules, evals and traces."""
+"""The pages, API operations and commands for loops, runs, approvals, halts, budgets and evals."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from console.api.schemas import Id, Schema, Usd
-from loops.evals import figures, models, trials, verdicts
+from loops.evals import figures, models, trials
 
 
 class Spread(Schema):
@@ -109,9 +109,9 @@ class ListedEvaluation(Schema):
 
 class Trial(Schema):
     id: Id
-    rule: verdicts.Rule
-    verdict: verdicts.Finding
-    clauses: list[verdicts.Clause]
+    rule: trials.Rule
+    verdict: trials.Finding
+    clauses: list[trials.Clause]
     baseline: Evaluation
     candidate: Evaluation
 

@@ -8,9 +8,9 @@ from pydantic import Field
 from console.api.schemas import Id, IsoTime, OrNull, Schema, Usd
 from loops.budgets.ledger import BudgetStatus
 from loops.engine import models
-from loops.schedules import overview
-from rulings.formats import to_nano
-from rulings.periods import Period
+from loops.schedules import slots
+from rulings.base.formats import to_nano
+from rulings.base.time import Period
 
 
 class Pause(Schema):
@@ -148,8 +148,8 @@ class Loop(Schema):
             name=loop.name,
             version=loop.current.number,
             enabled=not loop.disabled_at,
-            schedule=overview.in_words(loop),
-            next_run=overview.next_run(loop),
+            schedule=slots.in_words(loop),
+            next_run=slots.next_run(loop),
         )
 
 

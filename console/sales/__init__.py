@@ -1,1 +1,1 @@
-"""Finding buyers: leads, notes, venues, calibrations, cards, research and briefings."""
+"""The pages, API operations and commands for leads, venues, the market and calibration."""

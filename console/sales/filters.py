@@ -1,16 +1,16 @@
-"""The queries behind lists that pages, the API and commands share. That of leads is `loops.brain.listing.ranked`."""
+"""The queries behind the lists of sales that pages, the API and commands share."""
 
 from django.db.models import QuerySet
 
-from loops.brain.reading import Brain
-from loops.calibration import staleness
-from loops.calibration.models import Calibration
+from loops.sales.brain.reading import Brain
+from loops.sales.calibration import decisions
+from loops.sales.calibration.models import Calibration
 from rulings.feedback.models import Note
 
 
 def current_calibrations(state: str | None = None) -> QuerySet[Calibration]:
     """Return the calibrations, oldest first, after superseding any that a ruling's dates have overtaken."""
-    staleness.catch_up()
+    decisions.catch_up()
     found = Calibration.objects.select_related("reverses")
     return found.filter(state=state) if state else found
 

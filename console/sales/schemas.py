@@ -7,15 +7,14 @@ from typing import Any, Self
 from pydantic import Field
 
 from console.api.schemas import Id, IsoTime, OrNull, Schema
-from loops.calibration import control, plain_text, reporting
-from loops.calibration import models as calibrations
-from loops.calibration.cycle import Outcome
-from loops.calibration.sentences import sentence
-from loops.hunting.health import Health, VenueHealth
-from loops.prospecting import models as cards
-from loops.reader import notes
-from loops.research.models import Draft, Kind
-from loops.staff import roster
+from loops.sales.calibration import control, models, sunday_figures, sunday_note
+from loops.sales.calibration.cycle import Outcome
+from loops.sales.calibration.sunday_note import sentence
+from loops.sales.cards import models as cards
+from loops.sales.notes import reading as notes
+from loops.sales.research.models import Draft, Kind
+from loops.sales.team import agents
+from loops.sales.venues.health import Health, VenueHealth
 from rulings.feedback import models as feedback
 
 Number = int | float  # A plain `float` would send 1 as 1.0.
@@ -94,7 +93,7 @@ class Calibration(Schema):
     parameter: str
     old: Number
     new: Number
-    state: calibrations.Calibration.State
+    state: models.Calibration.State
     evidence: list[str] = Field(description="The verdicts that it rests on.")
     digest: str = Field(description="Send it with a decision, which then holds only for the change that you saw.")
     sentence: str
@@ -105,7 +104,7 @@ class Calibration(Schema):
     why: OrNull[str] = Field(description="Why it was closed.")
 
     @classmethod
-    def of(cls, calibration: calibrations.Calibration) -> Self:
+    def of(cls, calibration: models.Calibration) -> Self:
         figures, weight = calibration.figures, calibration.judged_against
         return cls.from_row(
             calibration,
@@ -160,9 +159,9 @@ class SundayNote(Schema):
     text: str | None = Field(description="Null if none was written that week.")
 
     @classmethod
-    def of(cls, week: calibrations.Week) -> Self:
-        report = reporting.read(week)
-        return cls(sunday=week.sunday, text=plain_text.render(report) if report else None)
+    def of(cls, week: models.Week) -> Self:
+        report = sunday_figures.read(week)
+        return cls(sunday=week.sunday, text=sunday_note.render(report) if report else None)
 
 
 class Quote(Schema):
@@ -249,12 +248,12 @@ class Briefings(BriefingRecipients):
 
 class TeamLoop(Schema):
     name: str
-    state: roster.Standing
+    state: agents.Standing
     schedule: OrNull[str]
     next_run: IsoTime | None
     last_run: Id | None
     tools: list[str]
 
     @classmethod
-    def of(cls, duty: roster.Duty) -> Self:
+    def of(cls, duty: agents.Duty) -> Self:
         return cls.from_row(duty, name=duty.spec.name, state=duty.standing, last_run=duty.last_run and duty.last_run.pk)

@@ -1,1 +1,1 @@
-"""The workspace: people, tokens, settings, models, tools and the activity log."""
+"""The pages, API operations and commands for people, tokens and settings."""

@@ -7,7 +7,7 @@ class AlertsConfig(AppConfig):
     name = "loops.alerts"
 
     def ready(self) -> None:
-        from loops.alerts import dispatching
+        from loops.alerts import alerting
         from rulings.notices import NOTICE_SOURCES
 
-        NOTICE_SOURCES.add(dispatching.unreached)
+        NOTICE_SOURCES.add(alerting.unreached)

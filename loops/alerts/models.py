@@ -1,8 +1,8 @@
 from django.db import models
 from django.db.models import QuerySet
 
+from rulings.base.time import ActiveHours
 from rulings.fields import JSONText
-from rulings.hours import ActiveHours
 from rulings.people.models import Role, User
 
 

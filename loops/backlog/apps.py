@@ -7,13 +7,13 @@ class BacklogConfig(AppConfig):
     name = "loops.backlog"
 
     def ready(self) -> None:
-        from loops.backlog import notices, recording
+        from loops.backlog import jobs
         from loops.engine.definitions.applying import definition_changed
         from loops.engine.steps.base import walk_finished
         from loops.engine.transitions import run_ended
         from rulings.notices import NOTICE_SOURCES
 
-        NOTICE_SOURCES.add(notices.work_left)
-        walk_finished.connect(recording.record_before_success)
-        run_ended.connect(recording.record_after_giving_up)
-        definition_changed.connect(recording.retry_with_a_new_model)
+        NOTICE_SOURCES.add(jobs.work_left)
+        walk_finished.connect(jobs.record_before_success)
+        run_ended.connect(jobs.record_after_giving_up)
+        definition_changed.connect(jobs.retry_with_a_new_model)

@@ -4,17 +4,33 @@ A job is known by its tools and not by its loop's name, so it holds for a loop t
 """
 
 import random
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import TypeVar
+from datetime import datetime, timedelta
+from statistics import mode
+from typing import Any, TypeVar
 
-from django.db.models import QuerySet
+from django.db import transaction
+from django.db.models import Count, Min, QuerySet
 from django.utils import timezone
 
 from loops.backlog.models import Leftover
-from loops.engine.models import Body
-from rulings.extensions import Registry
+from loops.engine.definitions import store
+from loops.engine.definitions.loop import LoopSpec
+from loops.engine.exceptions import Failure
+from loops.engine.leases import holding
+from loops.engine.models import Body, Definition, Entry, Run, State
+from loops.engine.steps.actions import ToolStep
+from loops.engine.steps.base import Step, every_step
+from loops.engine.values import shorten
+from loops.engine.walk import Walk
+from rulings import notices
+from rulings.base.extensions import Registry
+from rulings.base.formats import count
+from rulings.notices import Notice, Severity
+from rulings.people.access import log, require
+from rulings.people.models import Role, User
 
 T = TypeVar("T")
 
@@ -66,3 +82,146 @@ class Job:
 def wait_after(failures: int) -> timedelta:
     """How long a subject rests after this many failures of its own. It is never given up."""
     return min(FIRST_WAIT * 4 ** min(failures - 1, 10), LONGEST_WAIT) if failures else timedelta()
+
+
+# MERGED recording: Reading from a run's journal what it left undone, keeping that, and failing a run that did none of
+# its work.
+
+
+LONGEST_CAUSE = 1000
+STEP_FAILED = re.compile(r"^Step \S+ failed\. ")
+# Work that is still wanted is tried within the longest wait, so a row this old is of something that has gone.
+KEPT_FOR = LONGEST_WAIT + timedelta(days=60)
+
+
+@dataclass(frozen=True)
+class Account:
+    """What one run made of one job."""
+
+    job: Job
+    finished: set[str]
+    left: set[str]
+    empty_calls: list[str]
+    """The paths of the calls of the finishing tool that finished nothing."""
+
+
+def record_before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> None:
+    """One subject's failure is kept and the run succeeds. If nothing worked, the cause is shared and the run fails."""
+    run = walk.run
+    if not (run.is_real and (jobs := _jobs_of(steps))):
+        return
+    walk.journal.flush()
+    handled = list(_bodies(run, Entry.Kind.NOTE, "handled"))
+    shortfalls = []
+    with holding(walk.lease):
+        for account in _accounts(run, jobs):
+            job, why = account.job, _cause(run, account.job, handled) if handled else ""
+            # With no failure, whatever is left was passed over on purpose.
+            unexplained = _keep(account, run, why, tried=True) if handled else 0
+            job.leftovers.filter(subject__in=account.finished if handled else account.finished | account.left).delete()
+            if unexplained:
+                said = f"{count(len(account.left), job.noun)} could not be {job.verb}. {why} {job.outlook}"
+                shortfalls.append((said, account.empty_calls))
+    if shortfalls:
+        redo = [path for note in handled for path in [note.entry.path, *note.arguments.get("redo", [])]]
+        redo += [path for _, paths in shortfalls for path in paths]
+        raise Failure(" ".join(said for said, _ in shortfalls), redo=redo)
+
+
+def record_after_giving_up(run: Run, **kwargs: Any) -> None:
+    if run.gave_up and run.tool_calls and run.is_real and not run.cooperative:
+        for account in _accounts(run, _jobs_in_journal(run)):
+            account.job.leftovers.filter(subject__in=account.finished).delete()
+            _keep(account, run, run.detail, tried=False)
+
+
+def retry_with_a_new_model(definition: Definition, **kwargs: Any) -> None:
+    """What one model could not do, the next may, so nothing need rest any longer."""
+    if definition.kind == "model":
+        Leftover.objects.update(due_at=timezone.now())
+
+
+def _jobs_of(steps: Sequence[Step]) -> list[Job]:
+    tools = {step.tool.name for step in every_step(steps) if isinstance(step, ToolStep)}
+    return [job for job in JOBS.values() if {job.taken_by, job.finished_by} <= tools]
+
+
+def _jobs_in_journal(run: Run) -> list[Job]:
+    """Nearly every run took no such work, and then its definition need not be read."""
+    taking = Entry.objects.filter(run=run.pk, name__in=[job.taken_by for job in JOBS.values()])
+    return _jobs_of(store.read(LoopSpec, run.version).steps) if taking.exists() else []
+
+
+def _bodies(run: Run, kind: str, name: str, state: str = Entry.State.DONE) -> QuerySet[Body]:
+    entries = Entry.objects.filter(run=run.pk, kind=kind, name=name, state=state, set_aside=False)
+    return Body.objects.filter(entry__in=entries).select_related("entry")
+
+
+def _accounts(run: Run, jobs: list[Job]) -> Iterator[Account]:
+    for job in jobs:
+        taken = {str(each) for body in _bodies(run, Entry.Kind.TOOL, job.taken_by) for each in job.taken(body)}
+        by_call = {body.entry.path: list(job.finished(body)) for body in _bodies(run, Entry.Kind.TOOL, job.finished_by)}
+        finished = {str(each) for subjects in by_call.values() for each in subjects}
+        yield Account(job, finished, taken - finished, [path for path, subjects in by_call.items() if not subjects])
+
+
+def _cause(run: Run, job: Job, handled: list[Body]) -> str:
+    """The commonest of the failures that belong to this job, in a run that may do several."""
+    at_the_end, before_it = (
+        [body.result for body in _bodies(run, Entry.Kind.TOOL, tool, Entry.State.ERROR)]
+        for tool in (job.finished_by, job.taken_by)
+    )
+    causes = [STEP_FAILED.sub("", note.result) for note in handled]
+    return mode(at_the_end or [cause for cause in causes if cause not in before_it] or causes)
+
+
+@transaction.atomic
+def _keep(account: Account, run: Run, why: str, *, tried: bool) -> int:
+    """Gives how many subjects failed with no sign that the fault is their own. Those are due again at once.
+
+    The sign is that another subject worked beside them, in this run or in an earlier one. A run that gave up may not
+    have `tried` them at all.
+    """
+    job, now, unexplained = account.job, timezone.now(), 0
+    job.leftovers.filter(tried_at__lt=now - KEPT_FOR).delete()
+    before = dict(job.leftovers.filter(subject__in=account.left).values_list("subject", "failures"))
+    for subject in sorted(account.left):
+        failures = before.get(subject, 0)
+        own_fault = tried and bool(failures or account.finished or not job.fails_the_run)
+        unexplained += not own_fault
+        fields = {"run_id": run.pk, "why": shorten(why, LONGEST_CAUSE), "tried_at": now}
+        rest = {"failures": failures + own_fault, "due_at": now + wait_after(failures + own_fault)}
+        Leftover.objects.update_or_create(
+            job=job.name, subject=subject, defaults=fields | (rest if tried else {}), create_defaults=fields | rest
+        )
+    return unexplained
+
+
+# MERGED notices: Work that runs went on without: one notice for each job. What a failed run left is told by that
+# failure.
+
+
+SHOWN_FOR = timedelta(days=7)
+
+
+def _untold(now: datetime) -> QuerySet[Leftover]:
+    return Leftover.objects.filter(dismissed=False, run__state=State.SUCCEEDED)
+
+
+@notices.only_if(_untold)
+def work_left() -> Iterator[Notice]:
+    now = timezone.now()
+    recent = _untold(now).filter(tried_at__gt=now - SHOWN_FOR, job__in=JOBS)
+    for name, number, since in recent.values_list("job").annotate(Count("pk"), Min("tried_at")):
+        if last := recent.filter(job=name).order_by("tried_at", "pk").last():
+            job = JOBS[name]
+            sentence, detail = f"{count(number, job.noun)} could not be {job.verb}", f"{last.why} {job.outlook}"
+            yield Notice(f"backlog:{name}", Severity.ATTENTION, sentence, f"/runs/{last.run_id}/", since, detail)
+
+
+@transaction.atomic
+def dismiss(by: User, job: str) -> None:
+    """The work is still kept and tried again. A failure on some other subject brings the notice back."""
+    require(by, Role.OPERATOR, "dismiss a notice")
+    if job in JOBS and JOBS[job].leftovers.filter(dismissed=False).update(dismissed=True):
+        log(by, f"dismissed the notice about {JOBS[job].noun}s that could not be {JOBS[job].verb}")

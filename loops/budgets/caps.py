@@ -6,7 +6,7 @@ from enum import Enum
 from itertools import count
 from typing import Literal, NamedTuple
 
-from rulings import formats
+from rulings.base import formats
 
 Unit = Literal["usd", "tokens"]
 

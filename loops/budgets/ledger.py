@@ -10,8 +10,8 @@ from django.db.models import Case, Sum, When
 from loops.budgets.caps import Amount, Cap, Unit, caps
 from loops.budgets.models import Meter, Spend
 from loops.budgets.spec import BudgetSpec
-from rulings.formats import to_nano
-from rulings.periods import bounds
+from rulings.base.formats import to_nano
+from rulings.base.time import bounds
 from rulings.workspace.models import zone
 
 NEARLY_SPENT = 0.8

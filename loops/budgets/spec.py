@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from rulings.periods import Period
-from rulings.specs import LoopName, NamedSpec, Zone
+from rulings.base.specs import LoopName, NamedSpec, Zone
+from rulings.base.time import Period
 
 
 class BudgetSpec(NamedSpec):

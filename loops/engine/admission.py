@@ -27,8 +27,7 @@ from loops.engine.limits import ANYTHING, LOOK_AGAIN_FOR_MONEY
 from loops.engine.models import Entry, Pause, Reason, Run, StopSwitch, WaitsFor
 from loops.engine.values import safe_text
 from rulings.law import book
-from rulings.law.citations import cite
-from rulings.law.judging import Finding
+from rulings.law.judging import Finding, cite
 from rulings.law.rules import Attempt, Effect
 
 ALSO = " Another reason: "  # In an approval's `why`, this parts a ruling's reason from the call's own.

@@ -18,8 +18,8 @@ class EngineConfig(AppConfig):
         from loops.tools.catalog import BUILT_IN_TOOLS
         from loops.tools.mcp import McpSpec
         from loops.tools.web import HOST_GUARDS
+        from rulings.law.book import law_changed
         from rulings.law.rules import RULE_KINDS
-        from rulings.law.signals import law_changed
         from rulings.notices import NOTICE_SOURCES
 
         KINDS.add(loop=LoopSpec, model=ModelSpec, budget=BudgetSpec, mcp=McpSpec)

@@ -11,7 +11,7 @@ from loops.engine import transitions
 from loops.engine.definitions import store
 from loops.engine.models import Callback, Run
 from loops.engine.values import plain
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.people.models import Scope, User
 from rulings.workspace.secrets import REDACTED
 

@@ -13,11 +13,10 @@ from loops.engine.models import Entry, Pause, Reason, Run
 from loops.engine.rehearsals import Script
 from loops.engine.values import digest, safe_text
 from loops.providers import client, prices
-from loops.providers.errors import ModelError
-from loops.providers.messages import Usage
+from loops.providers.messages import ModelError, Usage
 from loops.providers.spec import NO_REASONING, ModelSpec
 from loops.tools.base import Effect, Tool
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.law.book import Book
 from rulings.law.models import Ruling
 

@@ -18,15 +18,14 @@ from loops.engine import transitions
 from loops.engine.models import Entry, Purpose, Run, State
 from loops.engine.models.runs import in_family
 from loops.tools.base import Call, ToolError
-from rulings import formats
-from rulings.connections import take_turns
+from rulings.base import formats
+from rulings.base.database import take_turns
+from rulings.base.time import bounds
 from rulings.law import book
-from rulings.law.citations import cite
-from rulings.law.judging import Finding
-from rulings.law.kinds import ForbidHost
+from rulings.law.judging import Finding, cite
 from rulings.law.models import Ruling
+from rulings.law.rule_kinds import ForbidHost
 from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, ToolRule
-from rulings.periods import bounds
 
 WINDOWS = {
     "minute": timedelta(minutes=1),

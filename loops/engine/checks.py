@@ -23,10 +23,10 @@ from loops.engine.definitions.fields import Expression, Schema, Template, ToolNa
 from loops.engine.models import Entry, Pause, Reason, Run, State
 from loops.engine.values import as_text, matches, same, shorten
 from loops.tools.schemas import conform
-from rulings import expressions, formats
-from rulings.errors import suggest
-from rulings.extensions import Registry
-from rulings.specs import Known, Spec
+from rulings.base import expressions, formats
+from rulings.base.errors import suggest
+from rulings.base.extensions import Registry
+from rulings.base.specs import Known, Spec
 
 CHECK_KINDS: Registry[type["Check"]] = Registry("check kind", named_by="kind")
 """The kinds of check that a `repeat` step, a loop or an eval can ask for."""

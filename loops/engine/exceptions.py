@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from loops.budgets.caps import Amount
 from loops.engine.models import Pause, Reason, WaitsFor
-from rulings import formats
+from rulings.base import formats
 
 
 class Exit(Exception):

@@ -8,7 +8,7 @@ from math import ceil
 
 from loops.budgets.caps import Amount, round_up
 from loops.engine.models import Limits, Reason, Run, State
-from rulings.formats import exact_usd, to_nano
+from rulings.base.formats import exact_usd, to_nano
 from rulings.notices import Severity
 
 FAILED = "failed"

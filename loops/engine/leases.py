@@ -24,7 +24,7 @@ from loops.engine.batches import Batch, Premises
 from loops.engine.exceptions import LeaseLost
 from loops.engine.models import Entry, Run, State
 from loops.engine.queue import QUEUED, Line
-from rulings.connections import leave_the_pool, release_connection
+from rulings.base.database import leave_the_pool, release_connection
 
 logger = logging.getLogger(__name__)
 

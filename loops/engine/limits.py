@@ -9,7 +9,7 @@ from loops.budgets.caps import Amount, Cap, Room, caps
 from loops.engine.definitions import store
 from loops.engine.exceptions import Blocked, Halt
 from loops.engine.models import Reason, Run, WaitsFor
-from rulings import formats
+from rulings.base import formats
 
 LOOK_AGAIN_FOR_MONEY = timedelta(seconds=2)  # A fallback: a run that gives money back wakes the others itself.
 ANYTHING = Amount(1, 1)  # A tool that spends has no worst case to reserve. It needs only that something is left.

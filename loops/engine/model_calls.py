@@ -14,11 +14,10 @@ from loops.engine.models import Entry, WaitsFor
 from loops.engine.values import plain, safe_text
 from loops.engine.walk import Place, Walk
 from loops.providers import client
-from loops.providers.errors import BadRequest, ContextOverflow, ModelError, Outage
-from loops.providers.messages import Reply, Request
-from loops.providers.portal import Abandoned
+from loops.providers.event_loop import Abandoned
+from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage, Reply, Request
 from loops.providers.spec import ModelSpec
-from rulings.connections import release_connection
+from rulings.base.database import release_connection
 
 SLACK_TOKENS = 1000  # For what a provider wraps around the messages.
 LONGEST_OUTAGE = timedelta(hours=1)

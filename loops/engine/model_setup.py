@@ -15,13 +15,13 @@ from loops.engine import leases, runs, values, worker
 from loops.engine.definitions import applying, store
 from loops.engine.models import Definition, Reason, Run, State
 from loops.providers import model_list, prices
-from loops.providers.errors import ModelError
+from loops.providers.messages import ModelError
 from loops.providers.spec import ModelSpec, fits_in_a_header
-from rulings.connections import take_turns
-from rulings.errors import Refused
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.specs import in_one_line
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-from rulings.specs import in_one_line
 from rulings.workspace import preferences
 
 TEST_LOOP = "(model test)"  # No definition can have this name.

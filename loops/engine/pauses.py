@@ -15,12 +15,12 @@ from loops.engine.models import Body, Entry, Pause
 from loops.engine.values import digest, plain, safe_text
 from loops.tools import Call, tool
 from loops.tools.base import ToolError
-from rulings.errors import Refused
+from rulings.base.errors import Refused
+from rulings.base.text import is_row_id
 from rulings.law.models import Citation
 from rulings.law.rules import Effect
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
-from rulings.text import is_row_id
 
 Kind, Outcome = Pause.Kind, Pause.Outcome
 

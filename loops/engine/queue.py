@@ -19,8 +19,8 @@ from typing import Any, TypeVar
 from django.db import connection, transaction
 
 from loops.engine.models import Run, State
-from rulings import formats
-from rulings.connections import take_turns
+from rulings.base import formats
+from rulings.base.database import take_turns
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from loops.engine.models.runs import in_family
 from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_text, plain, same, shorten
 from loops.tools.base import Tool, ToolError
-from rulings.specs import Spec
+from rulings.base.specs import Spec
 
 P = TypeVar("P", bound=CallPattern)
 

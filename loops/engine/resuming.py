@@ -18,8 +18,8 @@ from loops.engine.models import Definition, Reason, Run, State, WaitsFor
 from loops.engine.pauses import BulkResult
 from loops.engine.queue import MOST_AHEAD
 from loops.engine.transitions import EVERYTHING, LEFT_STOPPED
-from rulings import formats
-from rulings.errors import Refused
+from rulings.base import formats
+from rulings.base.errors import Refused
 from rulings.people.access import require_person
 from rulings.people.models import Role, User
 

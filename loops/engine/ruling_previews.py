@@ -14,12 +14,11 @@ from loops.engine.definitions import store
 from loops.engine.models import Entry, Purpose, Run
 from loops.providers.spec import ModelSpec
 from loops.tools.base import ToolError
-from rulings import formats
-from rulings.allowances import Allowance, OutOfTime
-from rulings.errors import suggest
-from rulings.law import book, slips
-from rulings.law.consequences import consequences
-from rulings.law.drafts import Draft
+from rulings.base import formats
+from rulings.base.cpu_limits import Allowance, OutOfTime
+from rulings.base.errors import suggest
+from rulings.law import book, explaining
+from rulings.law.drafts import Draft, consequences
 from rulings.law.models import Ruling
 from rulings.law.rules import UNJUDGED, Attempt, Objection, Rule, StandingRule, Tools
 
@@ -90,7 +89,7 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     expected = [each.sentence for each in follows if not each.is_warning]
     loops = set(store.defined("loop").values_list("name", flat=True))
     rule = ruling.enforced_rule
-    named = [*ruling.loops, *slips.compared_with((rule and rule.condition()) or "true", "loop")]
+    named = [*ruling.loops, *explaining.compared_with((rule and rule.condition()) or "true", "loop")]
     warnings = [f"There is no loop '{name}'. {suggest(name, loops)}" for name in named if name not in loops]
     warnings += [each.sentence for each in follows if each.is_warning]
     if rule is None:

@@ -15,11 +15,11 @@ from loops.engine.queue import announce, raw_rows
 from loops.engine.rehearsals import Script
 from loops.engine.transitions import EVERYTHING, LEFT_STOPPED
 from loops.engine.values import plain, safe_text
-from rulings.errors import Refused
+from rulings.base.errors import Refused
+from rulings.base.specs import in_one_line
+from rulings.base.text import is_row_id
 from rulings.people.access import log, require, require_person
 from rulings.people.models import Role, User
-from rulings.specs import in_one_line
-from rulings.text import is_row_id
 
 RESUMED_MEANWHILE = ("Somebody has resumed it meanwhile.", "Look at it again.")
 

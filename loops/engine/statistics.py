@@ -13,7 +13,7 @@ from django.db.models.functions import Coalesce
 from loops.engine.models import Body, Definition, Entry, Purpose, Reason, Run, State
 from loops.engine.models.runs import KNOWN_COST
 from loops.engine.steps.base import Step
-from rulings import formats
+from rulings.base import formats
 
 RECENT = 20
 

@@ -27,10 +27,10 @@ from loops.engine.values import as_result, as_text, plain, safe_text, shorten
 from loops.engine.walk import Place, Walk
 from loops.tools.base import Call, NothingHappened, OutcomeUnknown, Tool, ToolError, TryLater
 from loops.tools.files import raised_at
-from rulings import expressions, formats
-from rulings.connections import release_connection
+from rulings.base import expressions, formats
+from rulings.base.database import release_connection
+from rulings.base.progress import current_run
 from rulings.law.guards import mark_as_machine
-from rulings.logs import current_run
 
 logger = logging.getLogger(__name__)
 

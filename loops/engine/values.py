@@ -6,9 +6,9 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from rulings import json_text
-from rulings.law.spellings import NUMBER
-from rulings.text import storable
+from rulings.base import text as json_text
+from rulings.base.text import storable
+from rulings.law.arguments import NUMBER
 from rulings.workspace.secrets import redact
 
 DEEPEST = 64

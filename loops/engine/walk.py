@@ -26,9 +26,9 @@ from loops.engine.models import Entry, Reason, WaitsFor
 from loops.engine.rehearsals import Script
 from loops.engine.values import plain
 from loops.tools.catalog import Catalog
-from rulings import expressions, formats
-from rulings.connections import release_connection
-from rulings.logs import working_for
+from rulings.base import expressions, formats
+from rulings.base.database import release_connection
+from rulings.base.progress import working_for
 
 T = TypeVar("T")
 

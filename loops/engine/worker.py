@@ -20,9 +20,9 @@ from loops.engine.models import Run, State, WaitsFor
 from loops.engine.queue import FairOrder, announce, lines
 from loops.engine.steps.base import walk_steps
 from loops.engine.walk import Walk, draining
-from rulings import outages, progress
-from rulings.logs import working_for
-from rulings.probes import finding_rows
+from rulings.base import database, progress
+from rulings.base.database import finding_rows
+from rulings.base.progress import working_for
 
 logger = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ def _walk(lease: Lease) -> Callable[[Run], None]:
     except Failure as failure:
         return partial(transitions.fail, why=failure)
     except Exception as error:
-        if isinstance(error, LeaseLost) or outages.advice(error):
+        if isinstance(error, LeaseLost) or database.advice(error):
             raise
         logger.exception("Run %s met a fault in Loopcourt.", lease.run.pk)
         why = f"Loopcourt met a fault of its own ({type(error).__name__}: {error}). The worker's log has the traceback."

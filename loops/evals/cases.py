@@ -15,9 +15,9 @@ from loops.engine.models import Callback, Entry, Pause, Purpose, Run
 from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_text, matches, same
 from loops.evals import scores
-from rulings.connections import take_turns
-from rulings.documents import YamlEditor
-from rulings.errors import Refused
+from rulings.base.database import take_turns
+from rulings.base.documents import YamlEditor
+from rulings.base.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role, User
 

@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from loops.engine.models import Definition, Run, Version
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.fields import JSONText
 
 

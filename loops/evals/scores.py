@@ -13,9 +13,10 @@ from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Run, State, Version
 from loops.engine.values import safe_text
 from loops.evals.figures import Rate
-from loops.evals.judging import marks
 from loops.evals.models import Score
-from rulings import formats, notices
+from loops.evals.running import marks
+from rulings import notices
+from rulings.base import formats
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require
 from rulings.people.models import Role, User

@@ -8,9 +8,9 @@ from django.db import transaction
 
 from loops.engine.definitions import applying, store
 from loops.engine.models import Definition
-from rulings.connections import take_turns
-from rulings.documents import Document, documents
-from rulings.errors import Refused
+from rulings.base.database import take_turns
+from rulings.base.documents import Document, documents
+from rulings.base.errors import Refused
 from rulings.people.models import Role, User
 
 FOLDER = Path(__file__).parent

@@ -17,9 +17,9 @@ from loops.engine.models import Definition
 from loops.engine.values import plain
 from loops.packs import installing
 from loops.tools.schemas import conform
-from rulings.connections import take_turns
-from rulings.documents import YamlEditor, documents
-from rulings.errors import Refused, suggest
+from rulings.base.database import take_turns
+from rulings.base.documents import YamlEditor, documents
+from rulings.base.errors import Refused, suggest
 from rulings.people.access import require
 from rulings.people.models import Role, User
 

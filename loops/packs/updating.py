@@ -19,9 +19,9 @@ from loops.engine.models import Definition, Version
 from loops.engine.steps.base import every_step
 from loops.packs import installing, starters
 from loops.packs.models import ReadyMadeLoop
-from rulings.connections import take_turns
-from rulings.documents import Document, Invalid, documents
-from rulings.errors import Refused
+from rulings.base.database import take_turns
+from rulings.base.documents import Document, Invalid, documents
+from rulings.base.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 

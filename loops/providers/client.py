@@ -2,12 +2,10 @@
 
 import threading
 
-from loops.providers.errors import ModelError
-from loops.providers.messages import Reply, Request
-from loops.providers.portal import Abandoned
-from loops.providers.registry import IN_PROCESS_PROVIDERS
-from loops.providers.spec import ModelSpec, fits_in_a_header
-from rulings.errors import Refused
+from loops.providers.event_loop import Abandoned
+from loops.providers.messages import ModelError, Reply, Request
+from loops.providers.spec import IN_PROCESS_PROVIDERS, ModelSpec, fits_in_a_header
+from rulings.base.errors import Refused
 from rulings.workspace import secrets
 
 __all__ = ["complete", "key_header", "request_headers"]

@@ -1,14 +1,128 @@
 """The SDK clients, built so that nothing in the environment decides where a request goes or what it carries."""
 
+import re
 import threading
+from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
+from pydantic_ai.exceptions import ModelHTTPError
 from pydantic_ai.models import Model
 
-from loops.providers.dialects import Dialect
-from loops.providers.spec import ModelSpec
+from loops.providers.spec import NO_REASONING, ModelSpec
 from loops.providers.transport import ModelHttp
+
+# MERGED dialects: How to word a request for one server. Servers differ in what they take, and say so only by
+# refusing.
+
+
+Protocol = Literal["chat_completions", "responses", "messages"]
+
+LEAST_OUTPUT = 1000
+LEAST_OUTPUT_FOR_A_RATE_LIMIT = 4000  # Below this, waiting for the next minute is better than a starved reply.
+
+
+def _wording(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+NEEDS_RESPONSES = _wording(r"v1/responses|responses api|chatCompletion operation does not work")
+NEEDS_NEWER_FIELD = _wording(r"use 'max_completion_tokens'")
+NO_SCHEMA = _wording(r"response.format|json.schema|structured.output|output_config|text\.format|grammar|schema is")
+NO_CACHE_OPTIONS = _wording(r"prompt_cache_options")
+NO_ENCRYPTION = _wording(r"encrypted content is not supported|reasoning\.encrypted_content|'param': 'include'")
+MISSING_REASONING = _wording(r"(?P<gemini>missing a .?thought.signature)|reasoning_content.{0,40}(passed back|missing)")
+NO_REPLAY = _wording(r"signature|encrypted.content|reasoning_(content|details)|\brs_\w|'reasoning'|`thinking`")
+OUTPUT_LIMIT = _wording(r"max.(completion.|output.|new.)?tokens")
+# These depend on the size of the prompt or on the account, so the next call may be allowed more.
+SHARED_LIMIT = _wording(r"context|input|request too large|afford")
+TOKEN_RATE = _wording(r"request too large|token rate limit")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    protocol: Protocol
+    limit_field: str
+    """What Chat Completions calls the output limit."""
+    most_output: int
+    """The largest output limit that the model is believed to take."""
+    output: int = 0
+    """The output limit of this request."""
+    cache_options: bool = True
+    encrypted_reasoning: bool = True
+    native_schema: bool = True
+    replay: bool = True
+    """Whether earlier replies go back with their reasoning and signatures."""
+    insists_on: Literal["reasoning_content", "thought_signature", None] = None
+    """What the server wants with every earlier call, even one that another model made."""
+
+
+_learnt: dict[tuple[object, ...], Dialect] = {}
+
+
+def _identity(spec: ModelSpec) -> tuple[object, ...]:
+    return spec.model, spec.base_url, spec.protocol, spec.output_limit_field, spec.max_output_tokens
+
+
+def first_dialect(spec: ModelSpec, allowance: int) -> Dialect:
+    """What last worked with this model in this process, or else what is usual."""
+    dialect = _learnt.get(_identity(spec)) or Dialect(
+        _usual_protocol(spec),
+        spec.output_limit_field or ("max_tokens" if spec.base_url else "max_completion_tokens"),
+        spec.output_allowances[0],
+    )
+    return replace(dialect, output=min(allowance, dialect.most_output))
+
+
+def remember(spec: ModelSpec, dialect: Dialect) -> None:
+    """Spare later calls the same refusals. One refused schema or history says nothing about the next."""
+    _learnt[_identity(spec)] = replace(dialect, native_schema=True, replay=True)
+
+
+def _usual_protocol(spec: ModelSpec) -> Protocol:
+    if spec.provider == "anthropic":
+        return "messages"
+    if spec.protocol or spec.base_url:
+        return spec.protocol or "chat_completions"
+    # Only Responses carries a model's reasoning from one turn to the next, and some models take tools nowhere else.
+    return "chat_completions" if spec.model_name.startswith(NO_REASONING) else "responses"
+
+
+def after_refusal(spec: ModelSpec, dialect: Dialect, error: ModelHTTPError) -> Dialect | None:
+    """The dialect to try next, if the refusal is of something that we chose and the definition did not."""
+    said, status = str(error.body), error.status_code
+    if status in (400, 404, 422):
+        if dialect.protocol == "chat_completions" and not spec.protocol and NEEDS_RESPONSES.search(said):
+            return replace(dialect, protocol="responses")
+        if dialect.limit_field == "max_tokens" and not spec.output_limit_field and NEEDS_NEWER_FIELD.search(said):
+            return replace(dialect, limit_field="max_completion_tokens")
+        if dialect.cache_options and NO_CACHE_OPTIONS.search(said):
+            return replace(dialect, cache_options=False)
+        if dialect.encrypted_reasoning and NO_ENCRYPTION.search(said):
+            return replace(dialect, encrypted_reasoning=False)
+        if not dialect.insists_on and (missing := MISSING_REASONING.search(said)):
+            return replace(dialect, insists_on="thought_signature" if missing["gemini"] else "reasoning_content")
+        if dialect.replay and NO_REPLAY.search(said):
+            return replace(dialect, replay=False)
+    # A local server answers 500 when it cannot compile a schema.
+    if status in (400, 404, 422, 500, 501) and dialect.native_schema and NO_SCHEMA.search(said):
+        return replace(dialect, native_schema=False)
+    return None if spec.max_output_tokens else _with_less_output(dialect, status, said)
+
+
+def _with_less_output(dialect: Dialect, status: int, said: str) -> Dialect | None:
+    half = dialect.output // 2
+    if status in (413, 429) and TOKEN_RATE.search(said):  # The output limit counts against a minute's tokens.
+        return replace(dialect, output=half) if half >= LEAST_OUTPUT_FOR_A_RATE_LIMIT else None
+    blames_output = OUTPUT_LIMIT.search(said) or re.search(rf"\b{dialect.output}\b", said)
+    if status not in (400, 402, 422) or not blames_output or half < LEAST_OUTPUT:
+        return None
+    return replace(dialect, output=half, most_output=dialect.most_output if SHARED_LIMIT.search(said) else half)
+
+
+# MERGED connections: The SDK clients, built so that nothing in the environment decides where a request goes or what
+# it carries.
+
 
 OPENAI_URL = "https://api.openai.com/v1"
 ANTHROPIC_URL = "https://api.anthropic.com"

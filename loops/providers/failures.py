@@ -13,13 +13,12 @@ from pydantic_ai.exceptions import (
     UserError,
 )
 
-from loops.providers.errors import BadRequest, ContextOverflow, ModelError, Outage
-from loops.providers.messages import Usage
+from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage, Usage
+from loops.providers.model_list import retirement_of
 from loops.providers.replies import BrokenOff
-from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
-from rulings.formats import duration
-from rulings.text import storable
+from rulings.base.formats import duration
+from rulings.base.text import storable
 from rulings.workspace.secrets import redact
 
 LONGEST_QUOTE = 500

@@ -15,16 +15,13 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from loops.providers import dialects, failures, truncation
-from loops.providers.connections import model_for
-from loops.providers.dialects import Dialect
-from loops.providers.history import plain_name, to_wire
+from loops.providers import connections, failures, replies
+from loops.providers.connections import Dialect, model_for
+from loops.providers.event_loop import Abandoned, wait
 from loops.providers.messages import Reply, Request, ToolOffer
-from loops.providers.portal import Abandoned, wait
-from loops.providers.replies import from_wire
-from loops.providers.schemas import enforceable
+from loops.providers.replies import from_wire, plain_name, to_wire
+from loops.providers.schemas import enforceable, offerable
 from loops.providers.spec import ModelSpec
-from loops.providers.tool_schemas import offerable
 
 CONNECT_SECONDS = 10
 OLLAMA_PORT = 11434
@@ -34,7 +31,7 @@ def complete(
     spec: ModelSpec, headers: dict[str, str], request: Request, allowance: int, abandoned: threading.Event
 ) -> Reply:
     """A refusal costs nothing, so one that is only about how we asked is followed at once by another wording."""
-    dialect = dialects.first_dialect(spec, allowance)
+    dialect = connections.first_dialect(spec, allowance)
     dialect = replace(
         dialect,
         native_schema=bool(request.output_schema),
@@ -54,11 +51,11 @@ def complete(
             if isinstance(error, ModelHTTPError):
                 if trouble := failures.unusable_reply(error):
                     return Reply(trouble=trouble)
-                if another := dialects.after_refusal(spec, dialect, error):
+                if another := connections.after_refusal(spec, dialect, error):
                     dialect = another
                     continue
             raise failures.explain(error, spec) from None  # The cause may quote the key.
-    dialects.remember(spec, dialect)
+    connections.remember(spec, dialect)
     if spec.base_url and attempt.was_cut(response):
         raise failures.prompt_was_cut(spec, reply.usage)
     return reply
@@ -106,17 +103,17 @@ class Attempt:
         signed = (response.provider_details or {}).get("fingerprint") == "fp_ollama"
         is_ollama = signed or httpx2.URL(self.spec.base_url or "").port == OLLAMA_PORT
         counted = response.usage.input_tokens
-        if truncation.counted_too_few(self.request, counted, is_ollama=is_ollama):
+        if replies.counted_too_few(self.request, counted, is_ollama=is_ollama):
             return True
         # A small loss does not show in the count, so Ollama is asked again, for one token at most.
         with suppress(ModelAPIError, TimeoutError, ValueError):
-            if is_ollama and truncation.is_round(counted):
-                longer = replace(self, request=truncation.lengthened(self.request))
+            if is_ollama and replies.is_round(counted):
+                longer = replace(self, request=replies.lengthened(self.request))
                 if 0 < longer.send(max_tokens=1).usage.input_tokens <= counted:
                     return True
             if signed and len(self.request.messages) > 1:
                 shown = self.send(extra_body={"_debug_render_only": True}, max_tokens=1).provider_details or {}
-                return bool(shown.get("rendered")) and truncation.lacks_the_task(self.request, shown["rendered"])
+                return bool(shown.get("rendered")) and replies.lacks_the_task(self.request, shown["rendered"])
         return False
 
     def _settings(self) -> dict[str, Any]:

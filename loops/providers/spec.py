@@ -1,14 +1,32 @@
 """The definition of a model: `kind: model`."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, HttpUrl, ValidationError, field_validator, model_validator
 
-from loops.providers.registry import IN_PROCESS_PROVIDERS, USUAL_KEYS
-from rulings.errors import suggest
-from rulings.specs import NamedSpec, Spec, invalid
+from loops.providers.messages import Reply, Request
+from rulings.base.errors import suggest
+from rulings.base.extensions import Registry
+from rulings.base.specs import NamedSpec, Spec, invalid
+
+# MERGED registry: The providers that a model may name: the two spoken to over HTTP, and any that answer inside this
+# process.
+
+
+if TYPE_CHECKING:
+    pass
+
+USUAL_KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
+
+IN_PROCESS_PROVIDERS: Registry[Callable[["ModelSpec", Request], Reply]] = Registry("model provider")
+"""By name, a function that answers for every model written as `name:anything`. It runs on the caller's thread."""
+
+
+# MERGED spec: The definition of a model: `kind: model`.
+
 
 Rate = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 

@@ -2,13 +2,42 @@
 
 import json
 import re
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
 from functools import cache
 from typing import Any
 
 import httpx2
 
-from loops.providers.reply_size import limit_reply_size
+# MERGED reply_size: A limit on the replies that an SDK reads whole. A few kilobytes of gzip can unpack to gigabytes.
+
+
+LARGEST_REPLY = 20_000_000
+"""In bytes, once unpacked."""
+
+
+async def limit_reply_size(response: httpx2.Response) -> None:
+    """A response hook for an `httpx2.AsyncClient`. Reading a larger reply whole raises `httpx2.ReadError`."""
+
+    async def chunks() -> AsyncIterator[bytes]:
+        size = 0
+        async with aclosing(response.aiter_bytes()) as unpacked:
+            async for chunk in unpacked:
+                if (size := size + len(chunk)) > LARGEST_REPLY:
+                    raise httpx2.ReadError(f"The reply is over {LARGEST_REPLY:,} bytes.", request=response.request)
+                yield chunk
+
+    async def read() -> bytes:
+        if not hasattr(response, "_content"):
+            response._content = b"".join([chunk async for chunk in chunks()])
+        return response.content
+
+    response.aread = read  # type: ignore[method-assign]  # httpx2 has no setting for this.
+
+
+# MERGED transport: The HTTP client under both SDKs: it decides what a request carries, and mends what a careless
+# server sends back.
+
 
 PROTOCOL_HEADERS = {
     "accept",

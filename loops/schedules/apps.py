@@ -9,10 +9,10 @@ class SchedulesConfig(AppConfig):
     def ready(self) -> None:
         from loops.engine.definitions.applying import definition_changed
         from loops.engine.definitions.store import add_fields
-        from loops.schedules import skips, slots, spec, webhooks
+        from loops.schedules import slots, spec, webhooks
         from rulings.notices import NOTICE_SOURCES
 
         add_fields("loop", schedule=(spec.ScheduleField, None), webhook=(spec.WebhookField, None))
-        NOTICE_SOURCES.add(skips.undismissed)
+        NOTICE_SOURCES.add(slots.undismissed)
         definition_changed.connect(slots.follow_definition)
         definition_changed.connect(webhooks.forget_removed)

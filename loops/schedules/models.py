@@ -1,7 +1,7 @@
 from django.db import models
 
 from loops.engine.models import Definition
-from rulings import formats
+from rulings.base import formats
 from rulings.fields import JSONText
 
 

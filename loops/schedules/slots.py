@@ -4,7 +4,7 @@ Schedulers take turns with each other and with whoever changes a definition. A s
 is settled commit together, so it fires once however many of them race or die.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 from typing import Any
@@ -18,13 +18,63 @@ from django.utils import timezone
 from loops.engine import runs
 from loops.engine.budget_status import budget_holding
 from loops.engine.models import Definition, Run, StopSwitch
-from loops.schedules import skips
-from loops.schedules.models import Cause, Schedule
+from loops.schedules.models import INTENDED, Cause, Schedule, Skip
 from loops.schedules.spec import ScheduleSpec, schedule_of
-from rulings.connections import take_turns
-from rulings.errors import Refused
-from rulings.extensions import Registry
+from rulings import notices
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.extensions import Registry
+from rulings.notices import Notice, Severity
+from rulings.people.access import log, require
+from rulings.people.models import Role, User
 from rulings.workspace.models import Workspace, zone
+
+# MERGED skips: Slots that did not start. Those that nobody intended are notices until an operator dismisses them.
+
+
+def record(
+    loop: Definition, slots: Sequence[datetime], cause: Cause, detail: str = "", *, awaits_run: bool = False
+) -> None:
+    if slots:
+        latest = {"last_at": slots[-1], "detail": detail, "awaits_run": awaits_run}
+        if not loop.skips.filter(cause=cause, dismissed_at=None).update(count=F("count") + len(slots), **latest):
+            loop.skips.create(cause=cause, count=len(slots), first_at=slots[0], **latest)
+
+
+def promise_run(loop: Definition, when: str) -> None:
+    """Say what the run that is held for these slots waits for."""
+    sentence = f"One run makes up for them when {when}."
+    loop.skips.filter(awaits_run=True).exclude(detail=sentence).update(detail=sentence)
+
+
+def note_run(run: Run) -> None:
+    run.loop.skips.filter(awaits_run=True).update(awaits_run=False, detail=f"Run {run.pk} started in their place.")
+
+
+def withdraw_promise(loop: Definition, why: str) -> None:
+    loop.skips.filter(awaits_run=True).update(awaits_run=False, detail=f"No run started in their place: {why}.")
+
+
+@notices.only_if(lambda now: Skip.objects.filter(dismissed_at=None).exclude(cause__in=INTENDED))
+def undismissed() -> Iterator[Notice]:
+    unseen = Skip.objects.filter(dismissed_at=None, loop__current__isnull=False).exclude(cause__in=INTENDED)
+    for skip in unseen.select_related("loop"):
+        key, link = f"slot:{skip.loop}:{skip.cause}", f"/loops/{skip.loop}/"
+        yield Notice(key, Severity.ATTENTION, str(skip), link, skip.first_at, skip.detail)
+
+
+@transaction.atomic
+def dismiss_skips(by: User, loop: Definition) -> None:
+    require(by, Role.OPERATOR, "dismiss skipped runs")
+    take_turns("definitions")  # The schedulers' turn too, so a slot skipped meanwhile is not lost.
+    if loop.skips.filter(dismissed_at=None).exclude(cause__in=INTENDED).update(dismissed_at=timezone.now()):
+        log(by, f"dismissed the skipped runs of {loop}", loop.subject)
+
+
+# MERGED slots: Starting a run for each slot that comes due, or recording why not.
+# Schedulers take turns with each other and with whoever changes a definition. A slot's run and the record that the
+# slot is settled commit together, so it fires once however many of them race or die.
+
 
 LOOK_AGAIN = timedelta(seconds=10)  # While a slot is held.
 MOST_COUNTED = 20_000  # Slots missed in one stretch of downtime: two weeks of every minute.
@@ -62,7 +112,7 @@ def follow_definition(definition: Definition, **signal: Any) -> None:
     loop = Definition.objects.select_related("current").get(pk=definition.pk)  # The sender's may be from before a wait.
     if (spec := schedule_of(loop)) is None:
         Schedule.objects.filter(loop=loop).delete()
-        skips.withdraw_promise(loop, "the schedule was removed")
+        withdraw_promise(loop, "the schedule was removed")
         return
     schedule = Schedule.objects.filter(loop=loop).first() or Schedule(loop=loop)
     timing = spec.model_dump(mode="json", exclude={"input"})
@@ -90,9 +140,9 @@ def _settle(schedule: Schedule, now: datetime) -> Run | None:
     passed = list(islice(takewhile(lambda slot: slot <= now, spec.slots(schedule.settled_until, local)), MOST_COUNTED))
     run = None
     if loop.disabled_at:
-        skips.record(loop, passed, Cause.DISABLED)
+        record(loop, passed, Cause.DISABLED)
     else:
-        skips.record(loop, [slot for slot in passed if not spec.is_active(slot, local)], Cause.HOURS)
+        record(loop, [slot for slot in passed if not spec.is_active(slot, local)], Cause.HOURS)
         wanted = [slot for slot in passed if spec.is_active(slot, local)]
         if loop.name in HAS_WORK and not HAS_WORK[loop.name](now):
             _drop_held(schedule, "there was nothing left to do")
@@ -107,14 +157,14 @@ def _start_or_hold(schedule: Schedule, spec: ScheduleSpec, due: list[datetime], 
     loop, switch, previous = schedule.loop, StopSwitch.objects.first(), schedule.loop.runs.real().live().first()
     # What a scheduler would have skipped had it been running is skipped all the same, and nothing makes up for it.
     if switch:
-        skips.record(loop, [slot for slot in due if slot >= switch.at], Cause.STOPPED, str(switch))
+        record(loop, [slot for slot in due if slot >= switch.at], Cause.STOPPED, str(switch))
         due = [slot for slot in due if slot < switch.at]
     if previous:
-        skips.record(loop, due, Cause.OVERLAP, f"Run {previous.pk} was still {previous.state}.")
+        record(loop, due, Cause.OVERLAP, f"Run {previous.pk} was still {previous.state}.")
         due = []
     if not (slot := due[-1] if due else schedule.held_slot):
         return None
-    skips.record(loop, due[:-1], Cause.DOWNTIME, awaits_run=True)
+    record(loop, due[:-1], Cause.DOWNTIME, awaits_run=True)
 
     if switch:
         cause, until = Cause.DOWNTIME, "everything is resumed"
@@ -127,8 +177,8 @@ def _start_or_hold(schedule: Schedule, spec: ScheduleSpec, due: list[datetime], 
     else:
         return _start(schedule, spec, slot)
     schedule.held_slot = slot
-    skips.record(loop, due[-1:], cause, awaits_run=True)
-    skips.promise_run(loop, until)
+    record(loop, due[-1:], cause, awaits_run=True)
+    promise_run(loop, until)
     return None
 
 
@@ -136,17 +186,17 @@ def _start(schedule: Schedule, spec: ScheduleSpec, slot: datetime) -> Run | None
     try:
         run = runs.create(schedule.loop, spec.input, started_by="schedule", key=f"slot:{slot.isoformat()}")
     except Refused as refusal:
-        skips.record(schedule.loop, [slot], Cause.REFUSED, str(refusal))
+        record(schedule.loop, [slot], Cause.REFUSED, str(refusal))
         _drop_held(schedule, "it could not be started")
         return None
     schedule.held_slot = None
-    skips.note_run(run)
+    note_run(run)
     return run
 
 
 def _drop_held(schedule: Schedule, why: str) -> None:
     schedule.held_slot = None
-    skips.withdraw_promise(schedule.loop, why)
+    withdraw_promise(schedule.loop, why)
 
 
 def _plan(schedule: Schedule, spec: ScheduleSpec, now: datetime) -> None:
@@ -157,3 +207,30 @@ def _plan(schedule: Schedule, spec: ScheduleSpec, now: datetime) -> None:
     times = [next(spec.slots(now, local), None), schedule.held_slot and now + LOOK_AGAIN]
     schedule.look_at = min(filter(None, times), default=None)
     schedule.save()
+
+
+# MERGED overview: What pages and commands say of schedules.
+
+
+def in_words(loop: Definition) -> str:
+    """Empty for a loop with no schedule. The zone is named only if the schedule has its own."""
+    return str(schedule_of(loop) or "")
+
+
+def next_run(loop: Definition) -> datetime | None:
+    """For a list of loops, add `select_related("schedule")` and this makes no query."""
+    try:
+        return loop.schedule.next_run
+    except Schedule.DoesNotExist:
+        return None
+
+
+def upcoming(limit: int = 5) -> list[tuple[Definition, datetime]]:
+    """The next run of each loop, soonest first."""
+    soonest = Schedule.objects.exclude(next_run=None).select_related("loop__current").order_by("next_run", "loop__name")
+    return [(schedule.loop, schedule.next_run) for schedule in soonest[:limit] if schedule.next_run]
+
+
+def recent_skips(loop: Definition, limit: int = 10) -> list[Skip]:
+    """Latest first, the intended and the dismissed included."""
+    return list(loop.skips.all()[:limit])

@@ -13,8 +13,8 @@ from loops.engine.definitions import store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition
 from loops.tools.schemas import conform
-from rulings.hours import ActiveHours
-from rulings.specs import Known, Spec, Zone, invalid
+from rulings.base.specs import Known, Spec, Zone, invalid
+from rulings.base.time import ActiveHours
 from rulings.workspace.models import zone as zone_or_consoles
 
 CRON_FORM = 'Write minute, hour, day of month, month and day of week, such as "0 6 * * MON-FRI".'

@@ -1,6 +1,5 @@
 """What a tool's author imports. Nothing here needs Django to be set up."""
 
-from loops.tools.base import Call, OutcomeUnknown, ToolError
-from loops.tools.decorator import tool
+from loops.tools.base import Call, OutcomeUnknown, ToolError, tool
 
 __all__ = ["Call", "OutcomeUnknown", "ToolError", "tool"]

@@ -7,9 +7,9 @@ class ToolsConfig(AppConfig):
     name = "loops.tools"
 
     def ready(self) -> None:
-        from loops.tools import builtin, messages
+        from loops.tools import builtin, channels
         from loops.tools.catalog import BUILT_IN_TOOLS
         from rulings.notices import NOTICE_SOURCES
 
         BUILT_IN_TOOLS.add(builtin.fetch_page, builtin.read_feed, builtin.remember, builtin.recall, builtin.notify)
-        NOTICE_SOURCES.add(messages.unread)
+        NOTICE_SOURCES.add(channels.unread)

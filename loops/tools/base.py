@@ -1,13 +1,25 @@
 """What the engine needs to know of a tool, wherever it comes from."""
 
+import asyncio
+import inspect
+import json
+import math
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints, overload
+
+import docstring_parser
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
 
 from loops.providers.messages import Usage
-from rulings.expressions import references
+from loops.tools.schemas import explain, require_json
+from rulings.base.errors import Refused, suggest
+from rulings.base.expressions import references
 
 Effect = Literal["read", "idempotent", "once"]
 Arguments = dict[str, Any]
@@ -95,3 +107,170 @@ def reads_only_the_result(refused_when: str) -> str:
     if {name for name, _ in references(refused_when, expression=True)} != {"result"}:
         raise ValueError("refused_when reads `result` and nothing else, as in: not result.ok")
     return refused_when
+
+
+# MERGED decorator: `@tool`: a Python function's signature and docstring become a tool.
+
+
+MASK = "**********"  # What pydantic writes in place of a `SecretStr`.
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@overload
+def tool(function: F, /) -> F: ...
+@overload
+def tool(
+    *,
+    effect: Effect = ...,
+    approval: bool = ...,
+    timeout: float = ...,
+    polling: bool = ...,
+    refused_when: str | None = ...,
+    name: str | None = ...,
+    asks: Callable[[Arguments, int], str | None] | None = ...,
+    for_agents: bool = ...,
+    spends: bool = ...,
+    fetches: str = ...,
+    public: bool = ...,
+    echoes: bool = ...,
+) -> Callable[[F], F]: ...
+def tool(
+    function: Any = None,
+    /,
+    *,
+    effect: Effect = "once",
+    approval: bool = False,
+    timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    polling: bool = False,
+    refused_when: str | None = None,
+    name: str | None = None,
+    asks: Callable[[Arguments, int], str | None] | None = None,
+    for_agents: bool = True,
+    spends: bool = False,
+    fetches: str = "",
+    public: bool = False,
+    echoes: bool = False,
+) -> Any:
+    """Offer a function to loops. It stays an ordinary function, and `tool_of` gives its `Tool`."""
+    if function is not None and not callable(function):
+        raise TypeError('@tool takes its options by name, as in @tool(effect="read").')
+    if effect not in get_args(Effect):
+        raise ValueError(f"{effect!r} is not an effect. Choose from: {', '.join(get_args(Effect))}.")
+    if not (isinstance(timeout, int | float) and 0 < timeout < math.inf):
+        raise ValueError(f"{timeout!r} is not a time limit. Give a number of seconds above zero.")
+
+    def decorate(function: Any) -> Any:
+        called = name or function.__name__
+        if not re.fullmatch(NAME_PATTERN, called):
+            raise ValueError(f"'{called}' cannot name a tool. Use up to 64 ASCII letters, digits, '_' and '-'.")
+        signature = Signature(function)
+        function.loopcourt_tool = Tool(
+            name=called,
+            description=signature.description,
+            parameters=signature.schema(),
+            validate=signature.validate,
+            run=signature.run,
+            effect=effect,
+            approval=approval,
+            timeout=timeout,
+            polling=polling,
+            refused_when=refused_when and reads_only_the_result(refused_when),
+            asks=asks,
+            for_agents=for_agents,
+            spends=spends,
+            fetches=fetches,
+            public=public,
+            echoes=echoes,
+        )
+        return function
+
+    return decorate if function is None else decorate(function)
+
+
+def tool_of(candidate: object) -> Tool | None:
+    # A static look-up, so that searching a module does not wake its lazy objects.
+    found = inspect.getattr_static(candidate, "loopcourt_tool", candidate)
+    return found if type(found) is Tool else None
+
+
+class Untitled(GenerateJsonSchema):
+    """A title only repeats the argument's name, and every model call pays for it."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+class Signature:
+    """Carries arguments from JSON to a function's annotated types, and its result back."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        docstring = docstring_parser.parse(inspect.getdoc(function) or "")
+        described = {param.arg_name: param.description for param in docstring.params}
+        hints = get_type_hints(function, include_extras=True)
+        self.function = function
+        self.description = (docstring.description or "").strip()
+        self.injected: list[str] = []
+        fields: dict[str, Any] = {}
+        for name, parameter in inspect.signature(function).parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise TypeError(f"A model cannot fill in '{parameter}'. Give the tool plain named parameters.")
+            hint = hints.get(name, Any)
+            if hint in (Call, Call | None):
+                self.injected.append(name)
+                continue
+            if parameter.default is None:  # Filled in, that default must itself be valid.
+                hint = hint | None
+            field = Field(alias=name, description=described[name]) if name in described else Field(alias=name)
+            default = ... if parameter.default is parameter.empty else parameter.default
+            # Under an alias, an argument may be called `json`, `copy` or anything else that BaseModel uses.
+            fields[f"argument_{name}"] = (Annotated[hint, field], default)
+        self.model = create_model("Arguments", __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
+        self.names = {str(field.alias): key for key, field in self.model.model_fields.items()}
+
+    def schema(self) -> dict[str, Any]:
+        schema = self.model.model_json_schema(schema_generator=Untitled)
+        del schema["title"]
+        return schema
+
+    def validate(self, arguments: Arguments) -> Arguments:
+        given = arguments
+        # The second pass reads the defaults as a repeat would, so a float's default of 5 is 5.0 from the start.
+        for _ in range(2):
+            arguments = self._parse(arguments).model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
+        if MASK in json.dumps(arguments) and MASK not in json.dumps(given):
+            raise ToolError(
+                "An argument is a pydantic secret, so rulings and the tool would get only asterisks. "
+                "Its owner should make it a plain `str`, or have the tool read the secret from its environment."
+            )
+        return arguments
+
+    def run(self, arguments: Arguments, call: Call) -> Any:
+        parsed = self._parse(arguments)
+        typed = {name: getattr(parsed, key) for name, key in self.names.items()}
+        try:
+            result = self.function(**typed, **dict.fromkeys(self.injected, call))
+        except Refused as refusal:  # A service's refusal already says what to try instead, so the model gets it as is.
+            raise ToolError(str(refusal)) from None
+        if inspect.iscoroutine(result):
+            result = asyncio.run(result)  # Not on the shared loop, where one blocking line would stall every run.
+        # The effect has happened by now, so NaN or an odd object becomes text and not an error.
+        try:
+            return json.loads(json.dumps(to_jsonable_python(result, fallback=str)), parse_constant=str)
+        except (ValueError, TypeError, RecursionError):
+            return result  # The engine writes out as text whatever parts of it are not JSON.
+
+    def _parse(self, arguments: Arguments) -> BaseModel:
+        if not isinstance(arguments, dict):
+            raise ToolError("The arguments must be one JSON object, with a key for each argument.")
+        if unknown := [name for name in arguments if name not in self.names]:
+            raise ToolError(
+                explain(((), f"There is no argument '{name}'. {suggest(name, self.names)}") for name in unknown)
+            )
+        try:
+            require_json(arguments)
+            return self.model.model_validate_json(json.dumps(arguments), strict=True, extra="forbid")
+        except ValidationError as error:
+            raise ToolError(explain((fault["loc"], fault["msg"]) for fault in error.errors())) from None
+        except ValueError as error:
+            raise ToolError(str(error)) from None

@@ -11,9 +11,9 @@ from pydantic import Field
 
 from loops.tools import Call, ToolError, tool
 from loops.tools.channels import CONSOLE, deliver
-from loops.tools.markup import readable
+from loops.tools.feeds import readable
 from loops.tools.models import Memory, Message
-from rulings.text import storable
+from rulings.base.text import storable
 
 MAX_VALUE_BYTES = 256_000
 MAX_KEYS = 10_000

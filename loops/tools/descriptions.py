@@ -18,8 +18,8 @@ from django.conf import settings
 
 from loops.tools.base import Arguments, Call, Tool, ToolError
 from loops.tools.files import Source, ToolFile, sources
-from rulings.connections import release_connection
-from rulings.credentials import is_credential
+from rulings.base.database import release_connection
+from rulings.workspace.credentials import is_credential
 
 PATIENCE = 30  # Seconds.
 

@@ -16,8 +16,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from django.conf import settings
 
-from loops.tools.base import Tool
-from loops.tools.decorator import tool_of
+from loops.tools.base import Tool, tool_of
 
 T = TypeVar("T")
 

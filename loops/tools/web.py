@@ -5,20 +5,26 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from itertools import islice
+from typing import Annotated
+from urllib.parse import unquote
 
 import anyio
 import httpx2
 from django.conf import settings
+from httpx2 import URL
+from pydantic import AfterValidator, Field
 
-from loops.providers.portal import Abandoned, wait
+from loops.providers.event_loop import Abandoned, wait
 from loops.providers.transport import trust
 from loops.tools.base import Call, ToolError
-from rulings.connections import release_connection
-from rulings.extensions import Registry
+from rulings.base.database import release_connection
+from rulings.base.extensions import Registry
 
 __all__ = ["fetch"]
 
@@ -177,3 +183,92 @@ async def _download(client: httpx2.AsyncClient, url: httpx2.URL, address: str, a
     return httpx2.Response(
         response.status_code, headers=decoded, content=bytes(body), request=httpx2.Request("GET", url)
     )
+
+
+# MERGED addresses: Finding the web addresses in a text, each in the one spelling in which a fetch would send it. Pure
+# functions.
+
+
+LONGEST = 4000
+# A text may be JSON, HTML or Markdown, which have their own spellings for parts of an address and for what ends one.
+ESCAPES = {"\\u0026": "&", "\\u0027": "'", "\\/": "/", "&amp;": "&", "\\n": " ", "\\r": " ", "\\t": " ", "](": " "}
+WORD = re.compile(r"""[^\s"<>\\`\u2018-\u201f\u00ab\u00bb\u3001\u3002\uff08\uff09\uff0c]+""")
+QUOTED = re.compile(r'"(https?://[^"\\]+)"', re.IGNORECASE)
+LIKE_A_LINK = re.compile(r"/|\w\.\w|^\?\w")
+BEFORE_A_SCHEME = re.compile(r"(?=https?://)", re.IGNORECASE)
+PUNCTUATION = ".,;:!?'*_"
+SEPARATOR = re.compile(r"[,;|')\]]")
+BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
+
+
+def parse(link: str, base: URL | None = None) -> URL | None:
+    """The address as a fetch reads it, or None if a fetch would refuse it."""
+    with suppress(FetchError):
+        return resolve(base or URL(), link)
+    return None
+
+
+def spelling(url: URL) -> str:
+    """Two addresses have the same spelling only if they make the same request. A fragment is never sent."""
+    user = f"{url.userinfo.decode()}@" if url.userinfo else ""
+    return f"{url.scheme}://{user}{url.netloc.decode()}{url.raw_path.decode()}"
+
+
+def loosely(text: str) -> str:
+    """Without the scheme, the letter case and the percent-encoding, any of which an echo may change."""
+    return re.sub(r"^https?://", "", unquote(text).lower())
+
+
+def found_in(text: str, page: URL | None = None, most: int | None = None) -> set[str]:
+    """The spelling of every address that the text shows, up to its `most` first words that look like one.
+
+    A host with no scheme stands for both schemes. Relative links count if the text is that of a `page`.
+    """
+    for escape, meaning in ESCAPES.items():
+        text = text.replace(escape, meaning)
+    words = dict.fromkeys(word for word in [*QUOTED.findall(text), *WORD.findall(text)] if LIKE_A_LINK.search(word))
+    links = {link for part in islice(_parts(words), most) for link in _without_punctuation(part)}
+    return {spelling(url) for link in links for url in _meanings(link, page) if url}
+
+
+def hosts_in(text: str) -> set[str]:
+    """The hosts of the addresses that the text gives with their scheme."""
+    return set(re.findall(r"https?://(?:[^\s/@\"]{1,300}@)?([\w.-]+)", unquote(text).lower()))
+
+
+def is_among(url: URL, hosts: Iterable[str]) -> bool:
+    names = hostname(url), endpoint(url), f"[{hostname(url)}]"
+    return any(name.endswith(host[1:]) if host.startswith("*.") else name == host for host in hosts for name in names)
+
+
+def _parts(words: Iterable[str]) -> Iterator[str]:
+    """A word may hold an address after other text, as in `link=https://…`, or hold several."""
+    for word in words:
+        before, *addresses = BEFORE_A_SCHEME.split(word)
+        parts = dict.fromkeys(["".join(addresses), *addresses] if addresses else [before])
+        yield from (part for part in parts if len(part) <= LONGEST)
+
+
+def _without_punctuation(word: str) -> set[str]:
+    """Nothing says whether a closing mark belongs to the address or to the sentence, so both readings count."""
+    word = word.lstrip("([{'*")
+    trimmed, first = word.rstrip(PUNCTUATION), SEPARATOR.split(word, maxsplit=1)[0]
+    return {word, trimmed, trimmed.removesuffix(")"), word.rstrip(PUNCTUATION + ")]}"), first} - {""}
+
+
+def _meanings(link: str, page: URL | None) -> Iterator[URL | None]:
+    yield parse(link, page) if page or "://" in link else None
+    if BARE_HOST.match(link):
+        yield from (parse(f"{scheme}://{link}") for scheme in PORTS)
+
+
+def _is_a_host(written: str) -> str:
+    host = written.strip().removeprefix("*.")
+    if re.search(r"[/@*?#\s]", host) or not (url := parse(f"http://{host}")):
+        raise ValueError(f"'{written}' is not a host. Write it like example.com, example.com:8080 or '*.example.com'.")
+    wildcard = "*." if host != written.strip() else ""
+    name = endpoint(url) if re.search(r":\d+$", host) else endpoint(url).rpartition(":")[0]
+    return wildcard + name
+
+
+Host = Annotated[str, Field(max_length=260), AfterValidator(_is_a_host)]

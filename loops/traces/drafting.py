@@ -1,25 +1,101 @@
 """Drafting a candidate version in which a path that the agent keeps taking is a graph."""
 
+import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString, SingleQuotedScalarString
 
 from loops.engine.definitions import applying, store
 from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Entry, Run, State, Version
 from loops.engine.steps.base import every_step
 from loops.tools.base import Tool, ToolError
-from loops.traces import samples, writing
+from loops.traces import figures
 from loops.traces.figures import Trace
-from loops.traces.graphs import Example, Graph, Made
+from loops.traces.graphs import Commented, Example, Graph, Made
 from loops.traces.importing import STEP
 from loops.traces.wiring import INPUT, RUNS_NEEDED, literal, member
-from rulings import formats
-from rulings.documents import Invalid, documents
-from rulings.errors import Refused
+from rulings.base import formats
+from rulings.base.documents import Invalid, YamlEditor, documents
+from rulings.base.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role, User
+
+# MERGED writing: A draft as YAML: the new steps go into the text that the owner wrote, so that the diff shows nothing
+# else.
+
+
+WIDTH = 100
+
+
+def rewrite(source: str, replacements: Mapping[int, Sequence[Commented]]) -> str:
+    """Put other steps in place of those at these positions."""
+    afresh = _splice(dump(_data(source)), replacements)
+    with suppress(Invalid):  # Flow style and aliases do not survive the splicing of lines.
+        if _data(kept := _splice(source, replacements)) == _data(afresh):
+            return kept
+    return afresh
+
+
+def comment(text: str) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return "".join(f"# {line}\n" for line in textwrap.wrap(printable, WIDTH, break_on_hyphens=False))
+
+
+def dump(value: Any) -> str:
+    return YamlEditor().text_of(_styled(value))
+
+
+def _data(source: str) -> dict[str, Any]:
+    return documents("draft", source)[0].data
+
+
+def _splice(source: str, replacements: Mapping[int, Sequence[Commented]]) -> str:
+    (document,) = documents("draft", source)
+    lines = [*source.removesuffix("\n").split("\n"), ""]
+    outline = [line - 1 for where, line in document.lines.items() if len(where) == 1 or where[:-1] == ("steps",)]
+    for position in sorted(replacements, reverse=True):
+        start = document.lines["steps", position] - 1
+        end = min((line for line in outline if line > start), default=len(lines) - 1)
+        margin = len(lines[start]) - len(lines[start].lstrip())
+        while not lines[end - 1].strip() or lines[end - 1][: margin + 1].lstrip().startswith("#"):
+            end -= 1  # Those introduce whatever comes next.
+        lines[start:end] = _block(replacements[position], margin).removesuffix("\n").split("\n")
+    return "\n".join(lines)
+
+
+def _block(steps: Sequence[Commented], margin: int) -> str:
+    parts = []
+    for each in steps:
+        text = "- " + textwrap.indent(dump(each.step), "  ", lambda line: line != "\n").removeprefix("  ")
+        if each.inner:
+            text = text.removesuffix(" []\n") + "\n" + _block(each.inner, 8)
+        parts.append(comment(each.comment) + text)
+    return textwrap.indent("\n".join(parts), " " * margin, lambda line: line != "\n")
+
+
+def _styled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key if key.isidentifier() else DoubleQuotedScalarString(key): _styled(value[key]) for key in value}
+    if isinstance(value, list):
+        return [_styled(item) for item in value]
+    if not isinstance(value, str):
+        return value
+    if "\n" in value and value.replace("\n", "").isprintable() and value.removesuffix("\n") == value.strip() != "":
+        return LiteralScalarString(value)
+    if not value.isprintable():
+        return DoubleQuotedScalarString(value)
+    if "{" in value:
+        return SingleQuotedScalarString(value) if '"' in value else DoubleQuotedScalarString(value)
+    return value
+
+
+# MERGED drafting: Drafting a candidate version in which a path that the agent keeps taking is a graph.
+
 
 MOST_EXAMPLES = 50
 LONGEST_PATH = 50
@@ -58,7 +134,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
     require(by, Role.OWNER, "draft a graph")
     if not 0 < len(tools) <= LONGEST_PATH:
         raise Refused(f"A graph is drafted from a path of 1 to {LONGEST_PATH} calls.", "Choose another path.")
-    sample = samples.traces(samples.ended_runs(loop), samples.LATEST)
+    sample = figures.traces(figures.ended_runs(loop), figures.LATEST)
     taking = [trace.run for trace in sample if trace.path == tuple(tools)]
     readings = _readings(loop, taking)
     here = _tools_here(loop, tools)
@@ -71,7 +147,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
     for position, journalled in _agents(steps, readings[0]).items():
         examples = [_example(reading, journalled, steps[:position], loop) for reading in readings]
         replacements[position] = Graph(steps[position], examples, here, taken).steps()
-    text = _heading(readings, len(taking), len(sample)) + writing.rewrite(document.source, replacements)
+    text = _heading(readings, len(taking), len(sample)) + rewrite(document.source, replacements)
 
     missing = [f"There is no tool '{name}'." for name in dict.fromkeys(tools) if name not in here]
     if not loop.current and not store.defined("model").filter(name="default").exists():
@@ -106,12 +182,12 @@ def _readings(loop: Definition, taking: list[int]) -> list[Reading]:
 
 def _read(run: Run, entries: list[Entry]) -> Reading:
     reading = Reading(run)
-    for entry in samples.as_asked(entries):
+    for entry in figures.as_asked(entries):
         if entry.kind == Entry.Kind.NOTE:
             reading.user_said_more |= entry.name == "user"
             if entry.name == "prompt":
                 reading.openings[entry.path.removesuffix("/.prompt")] = entry.body.result
-        elif call := samples.AGENT_CALL.fullmatch(entry.path):
+        elif call := figures.AGENT_CALL.fullmatch(entry.path):
             reading.calls[call["step"]].append(Made(entry.name, entry.body.arguments, entry.body.result))
             reading.clean &= isinstance(entry.body.arguments, dict)
         else:
@@ -136,7 +212,7 @@ def _source_for_imports(loop: Definition, readings: Sequence[Reading], sample: S
     tools = sorted(seen | {tool for _, tool in readings[0].shape})
     agent = {**({"system": literal(system)} if system else {}), "prompt": "{{ input.prompt }}", "tools": tools}
     takes = {"type": "object", "properties": {"prompt": {"type": "string"}}, "required": ["prompt"]}
-    return writing.dump({"kind": "loop", "name": loop.name, "input": takes, "steps": [{"id": STEP, "agent": agent}]})
+    return dump({"kind": "loop", "name": loop.name, "input": takes, "steps": [{"id": STEP, "agent": agent}]})
 
 
 def _agents(steps: Sequence[Mapping[str, Any]], reading: Reading) -> dict[int, str]:
@@ -179,4 +255,4 @@ def _heading(readings: Sequence[Reading], taking: int, sample: int) -> str:
         notes.append(f"It takes {RUNS_NEEDED} runs to tell a rule from chance, so no argument is wired yet.")
     if any(reading.user_said_more for reading in readings):
         notes.append("The user said more after the first message. The graph gets only its input, so put it all there.")
-    return "".join(map(writing.comment, notes))
+    return "".join(map(comment, notes))

@@ -8,7 +8,7 @@ from typing import Any
 from loops.engine.values import as_text, digest
 from loops.providers.messages import Usage
 from loops.tools.schemas import require_json
-from rulings import json_text
+from rulings.base import text
 
 MOST_MESSAGES = 5000
 MOST_CALLS = 5000
@@ -165,7 +165,7 @@ def _arguments(given: Any) -> Any:
     if not isinstance(given, str):
         return {} if given is None else given
     try:
-        require_json(parsed := json_text.loads(given.strip() or "{}"))
+        require_json(parsed := text.loads(given.strip() or "{}"))
     except (ValueError, RecursionError):
         return given
     return parsed

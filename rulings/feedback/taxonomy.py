@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from django.utils import timezone
 from pydantic import Field, field_validator, model_validator
 
+from rulings.base.errors import Refused
+from rulings.base.specs import invalid
 from rulings.feedback.models import RULED_OUT
 from rulings.law import book
 from rulings.law.models import Ruling
 from rulings.law.rules import StandingRule
-from rulings.specs import invalid
 
 
 @dataclass(frozen=True)
@@ -135,3 +136,33 @@ def _amended(rules: Iterable[TaxonomyRule]) -> dict[str, Status]:
         else:
             statuses.pop(rule.status, None)
     return statuses
+
+
+# MERGED plain_questions: Reaching a verdict with no model, in at most three answers of yes or no.
+
+
+class Ask(NamedTuple):
+    question: str
+    yes: "Ask | str"
+    no: "Ask | str"
+
+
+TREE = Ask(
+    "Are they the kind of company we sell to?",
+    yes=Ask(
+        "Have they chosen who to buy from?",
+        yes=Ask("Did they choose us?", yes="closed-won", no="closed-lost"),
+        no=Ask("Are they interested in buying now?", yes="in-conversation", no="not-in-market"),
+    ),
+    no="bad-fit",
+)
+
+
+def after(answers: str) -> Ask | str:
+    """The next question, or the status. Each answer is a `y` or an `n`."""
+    place: Ask | str = TREE
+    for answer in answers:
+        if isinstance(place, str) or answer not in "yn":
+            raise Refused("Those answers do not fit the questions.", "Reload the page and start again.")
+        place = place.yes if answer == "y" else place.no
+    return place

@@ -10,12 +10,12 @@ class LawConfig(AppConfig):
     verbose_name = "case law"
 
     def ready(self) -> None:
-        from rulings.law import guards, kinds, notices
+        from rulings.law import book, guards, rule_kinds
         from rulings.law.rules import RULE_KINDS
         from rulings.notices import NOTICE_SOURCES
 
-        RULE_KINDS.add(kinds.ForbidTool, kinds.RequireApproval, kinds.ForbidHost, kinds.ActiveHours)
-        NOTICE_SOURCES.add(notices.law_fails_verification)
+        RULE_KINDS.add(rule_kinds.ForbidTool, rule_kinds.RequireApproval, rule_kinds.ForbidHost, rule_kinds.ActiveHours)
+        NOTICE_SOURCES.add(book.law_fails_verification)
         connection_created.connect(guards.guard_new_connection)
         pre_migrate.connect(guards.before_migrating, sender=self)
         post_migrate.connect(guards.after_migrating, sender=self)

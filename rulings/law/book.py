@@ -10,12 +10,61 @@ from functools import cached_property
 from itertools import takewhile
 
 from django.db import DatabaseError, connection, models
+from django.dispatch import Signal
+from django.utils import timezone
 
-from rulings.law import chain, guards, succession
+from rulings.law import chain, guards
 from rulings.law.chain import Entry, Fault
 from rulings.law.judging import InForce
 from rulings.law.models import Head, Ruling
+from rulings.notices import Notice, Severity, Stage
 from rulings.workspace.models import zone
+
+# MERGED succession: Which ruling ends which. It is worked out from the dates, so nothing stored ever changes.
+
+
+def successors(rulings: Sequence[Ruling]) -> dict[int, Ruling]:
+    """For the number of each ruling that another ends before its last day is over, that other ruling.
+
+    A ruling acts once, as it takes effect, and never if it has been ended by then. To supersede a ruling that has
+    not begun is to take its place, and so also to end what it would have ended.
+    """
+    ended_by: dict[int, Ruling] = {}
+    begun: set[int] = set()
+    for ruling in sorted(rulings, key=_order_of_effect):
+        if ruling.number in ended_by:
+            continue
+        begun.add(ruling.number)
+        number = ruling.replaces
+        while number and 0 < number < ruling.number:
+            old = rulings[number - 1]
+            expired = old.ends_at and old.ends_at <= ruling.starts_at
+            if not (expired or (old.repeals and number in begun)):
+                ended_by.setdefault(number, ruling)
+            number = old.replaces if ruling.supersedes and number not in begun else None
+    return ended_by
+
+
+def _order_of_effect(ruling: Ruling) -> tuple[datetime, bool, int]:
+    """Of two that were scheduled for one moment the later goes first, so that it can still cancel the earlier."""
+    at_once = ruling.starts_at == ruling.recorded_at
+    return ruling.starts_at, at_once, ruling.number if at_once else -ruling.number
+
+
+def line_of(rulings: Sequence[Ruling], ruling: Ruling) -> list[Ruling]:
+    """The rulings joined to this one by superseding or repealing, itself among them, oldest first."""
+    first = ruling
+    while first.replaces and 0 < first.replaces < first.number:
+        first = rulings[first.replaces - 1]
+    line = {first.number: first}
+    for later in rulings[first.number :]:
+        if later.replaces in line:
+            line[later.number] = later
+    return list(line.values())
+
+
+# MERGED book: The case law as it stands: read, verified, and sorted by date.
+
 
 READ_AGAIN_AFTER = 1.0  # Seconds. A new ruling is seen at once; this is how soon tampering with an old one is.
 NEVER = datetime.max.replace(tzinfo=UTC)
@@ -48,7 +97,7 @@ class Book:
 
     @cached_property
     def _successors(self) -> dict[int, Ruling]:
-        return succession.successors(self.rulings)
+        return successors(self.rulings)
 
     def successor(self, ruling: Ruling) -> Ruling | None:
         """The ruling that has ended this one before its last day was over, or is due to."""
@@ -183,3 +232,20 @@ def _head() -> Entry | None:
         cursor.execute(f"SELECT number, hash FROM {Head._meta.db_table}")
         row = cursor.fetchone()
     return row and {"number": chain.plain(row[0]), "hash": chain.plain(row[1])}
+
+
+# MERGED notices:
+
+
+def law_fails_verification() -> Iterator[Notice]:
+    if fault := current().fault:
+        sentence = f"Case law fails verification, so no call can start. {fault}"
+        fix = "An owner must restore it."
+        yield Notice("law:unverified", Severity.S3, sentence, "/rulings/", timezone.now(), fix, alert=Stage())
+
+
+# MERGED signals:
+
+
+law_changed = Signal()
+"""Sent once a new ruling, or a restore, has been committed."""

@@ -8,9 +8,16 @@ from zoneinfo import ZoneInfo
 
 from jinja2 import Undefined
 
-from rulings.expressions.sandbox import COMPARISONS
+from rulings.base.expressions.sandbox import COMPARISONS
 from rulings.law.arguments import (
+    BY_FORMAT,
+    DATE,
+    NUMBER,
+    ORDERED,
+    PATH,
+    TIME,
     CannotJudge,
+    Spelling,
     TypedText,
     as_number,
     meaning,
@@ -20,7 +27,6 @@ from rulings.law.arguments import (
     spellings_of,
     type_of,
 )
-from rulings.law.spellings import BY_FORMAT, DATE, NUMBER, ORDERED, PATH, TIME, Spelling
 
 PLAIN_NUMBERS = (int, float)
 EXACT = 2**53

@@ -13,10 +13,9 @@ from zoneinfo import ZoneInfo
 from jinja2 import Undefined, filters, pass_context
 from jinja2.runtime import Context
 
-from rulings import expressions
-from rulings.law.arguments import CannotJudge, TypedText, Unseen, as_number, meaning, shown
+from rulings.base import expressions
+from rulings.law.arguments import DATE, DURATION, CannotJudge, TypedText, Unseen, as_number, meaning, shown
 from rulings.law.comparing import compare
-from rulings.law.spellings import DATE, DURATION
 
 DIGITS = 200
 """The significant digits that arithmetic keeps."""

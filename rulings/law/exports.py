@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from rulings import formats, json_text
-from rulings.errors import Refused
+from rulings.base import formats
+from rulings.base import text as json_text
+from rulings.base.errors import Refused
 from rulings.law import book
 from rulings.law.book import Book, Status
 from rulings.law.chain import Entry, Fault

@@ -16,8 +16,8 @@ from weakref import WeakSet
 from django.db import ProgrammingError, connection, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from rulings.connections import take_turns
-from rulings.errors import NotAllowed
+from rulings.base.database import take_turns
+from rulings.base.errors import NotAllowed
 from rulings.law import worker_role
 from rulings.law.chain import FIRST_PREVIOUS
 

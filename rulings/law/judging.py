@@ -1,14 +1,16 @@
 """Asking the rulings in force about a call."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from rulings.base.text import storable
 from rulings.law import conditions
-from rulings.law.models import Ruling
+from rulings.law.models import Citation, Ruling
 from rulings.law.rules import Attempt, Effect, Objection, Rule
+from rulings.workspace.secrets import redact
 
 Lineage = tuple[str, ...]
 
@@ -87,3 +89,23 @@ class InForce:
         if lineage not in self._advice:
             self._advice[lineage] = [ruling for ruling in self.rulings if ruling.is_advisory and ruling.covers(lineage)]
         return self._advice[lineage]
+
+
+# MERGED citations:
+
+
+def cite(findings: Iterable[Finding], attempt: Attempt, path: str, resumes: int) -> None:
+    """Record that these rulings stood in the way of the call at this path of the attempt's run."""
+    where = {"run": attempt.runs[-1], "path": path, "resumes": resumes, "at": attempt.at}
+    call = {"loop": attempt.lineage[-1], "tool": attempt.tool or ""}
+    citations = [
+        Citation(
+            ruling=finding.ruling.number,
+            effect=finding.objection.effect,
+            why=redact(storable(finding.objection.why)),
+            **where,
+            **call,
+        )
+        for finding in findings
+    ]
+    Citation.objects.bulk_create(citations, ignore_conflicts=True)

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.utils import timezone
 
-from rulings.connections import take_turns
-from rulings.errors import NotAllowed, Refused
+from rulings.base.database import take_turns
+from rulings.base.errors import NotAllowed, Refused
 from rulings.law import book, guards
-from rulings.law.book import Book
+from rulings.law.book import Book, law_changed
 from rulings.law.drafts import Draft
 from rulings.law.models import Head, Ruling
-from rulings.law.signals import law_changed
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 

@@ -9,13 +9,13 @@ from django.core.exceptions import ValidationError
 from django.db import DataError, IntegrityError, connection, transaction
 from django.utils import timezone
 
-from rulings import formats
-from rulings.errors import Refused
+from rulings.base import formats
+from rulings.base.errors import Refused
 from rulings.law import book, chain, exports, guards, worker_role
+from rulings.law.book import law_changed
 from rulings.law.chain import Entry
 from rulings.law.models import Citation, Head, Ruling
 from rulings.law.recording import require_owner_in_person
-from rulings.law.signals import law_changed
 from rulings.people.access import log
 from rulings.people.models import User
 

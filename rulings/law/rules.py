@@ -8,15 +8,52 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from urllib.parse import unquote, urlsplit
 
 from django.db import DatabaseError, models
 from pydantic import Field, PlainValidator, ValidationError
 
-from rulings.errors import suggest
-from rulings.extensions import Registry
+from rulings.base.errors import suggest
+from rulings.base.extensions import Registry
+from rulings.base.specs import Spec, in_one_line, invalid
 from rulings.law.arguments import ArgumentType, typed
-from rulings.law.hosts import hosts_in
-from rulings.specs import Spec, in_one_line, invalid
+
+# MERGED hosts: Finding the hosts that a call's arguments lead to.
+
+
+LONGEST_ADDRESS = 8192  # Only this much of a value is read for a host, which always comes first.
+
+
+def host_of(text: str) -> str:
+    """The host that a URL, a mail address or a bare name leads to, as a resolver would spell it. Empty for prose."""
+    text = re.sub(r"[\t\r\n]", "", text[:LONGEST_ADDRESS].strip()).replace("\\", "/")
+    try:
+        host = unquote(urlsplit(text if "://" in text[:20] else f"//{text.lstrip('/')}").hostname or "")
+        return "" if " " in host else host.encode("idna").decode().lower().rstrip(".")
+    except ValueError:
+        return ""
+
+
+def hosts_in(value: Any) -> set[str]:
+    """With the domains above them: `a.example.org` also gives `example.org` and `org`."""
+    if isinstance(value, dict | list):
+        return {host for part in (value.values() if isinstance(value, dict) else value) for host in hosts_in(part)}
+    if not isinstance(value, str):
+        return set()
+    hosts = [host_of(address).split(".") for address in [value, *_recipients(value)]]
+    return {".".join(labels[start:]) for labels in hosts for start in range(len(labels))}
+
+
+def _recipients(text: str) -> list[str]:
+    """The mail addresses of a list such as `Sales <a@example.org>, b@example.net`."""
+    if "@" not in (text := text[:LONGEST_ADDRESS]):
+        return []
+    parts = (part.rpartition("<")[2].strip().removesuffix(">") for part in re.split("[,;]", text))
+    return [part for part in parts if "@" in part and len(part.split()) == 1]
+
+
+# MERGED rules: What a rule is. A kind of rule is one subclass of `Rule`: its fields, its check and its sentence.
+
 
 if TYPE_CHECKING:
     from rulings.law.models import Ruling

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import ProgrammingError, connection, transaction
 
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 

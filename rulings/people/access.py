@@ -1,8 +1,8 @@
 """What every service does for the person who calls it: check their role, and log what they did."""
 
-from rulings.errors import NotAllowed
+from rulings.base.errors import NotAllowed
+from rulings.base.text import storable
 from rulings.people.models import Activity, Role, User
-from rulings.text import storable
 
 
 def require(by: User, role: Role, to: str) -> None:

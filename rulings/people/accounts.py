@@ -9,10 +9,10 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from rulings.errors import Refused, suggest
+from rulings.base.errors import Refused, suggest
+from rulings.base.text import storable
 from rulings.people.access import log, require
 from rulings.people.models import Link, Role, User
-from rulings.text import storable
 
 
 def named(username: str) -> User | None:

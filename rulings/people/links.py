@@ -7,11 +7,11 @@ from axes.utils import reset as clear_lockout
 from django.db import transaction
 from django.utils import timezone
 
-from rulings.errors import Refused
+from rulings.base.errors import Refused
+from rulings.base.text import sha256_of
 from rulings.people import accounts
 from rulings.people.access import log, require
 from rulings.people.models import Link, Role, User
-from rulings.text import sha256_of
 
 Purpose = Link.Purpose
 

@@ -8,10 +8,10 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from rulings.errors import NotAllowed, Refused, suggest
+from rulings.base.errors import NotAllowed, Refused, suggest
+from rulings.base.text import sha256_of
 from rulings.people.access import log, require, require_person
 from rulings.people.models import HUMAN_SCOPES, Role, Scope, Token, User
-from rulings.text import sha256_of
 
 PREFIX = "lct_"
 LONGEST_NAME = 60

@@ -9,15 +9,15 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from rulings.connections import take_turns
-from rulings.errors import Refused
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.text import storable
 from rulings.law import book
 from rulings.law.models import Ruling
 from rulings.law.recording import require_owner_in_person
 from rulings.people.access import log
 from rulings.people.models import User
 from rulings.proposals.models import Proposal, State, today
-from rulings.text import storable
 
 LONGEST_REASON = 2000
 LONGEST_DEFERRAL = timedelta(days=366)

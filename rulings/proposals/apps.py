@@ -8,6 +8,6 @@ class ProposalsConfig(AppConfig):
 
     def ready(self) -> None:
         from rulings.notices import NOTICE_SOURCES
-        from rulings.proposals import notices
+        from rulings.proposals import filing
 
-        NOTICE_SOURCES.add(notices.pending_proposals)
+        NOTICE_SOURCES.add(filing.pending_proposals)

@@ -2,22 +2,81 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from hashlib import sha256
 
 from django.db import transaction
 from django.utils import timezone
 
-from rulings.connections import take_turns
-from rulings.errors import Refused
+from rulings import notices
+from rulings.base import formats
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused, suggest
+from rulings.base.extensions import Registry
+from rulings.base.text import is_row_id, storable
 from rulings.law import book
 from rulings.law.drafts import Draft
-from rulings.proposals import evidence as registry
+from rulings.notices import Notice, Severity
 from rulings.proposals.models import Proposal, has_ended
-from rulings.text import storable
 from rulings.workspace.secrets import redact
+
+# MERGED evidence: References to real records, written `kind:key`. Features add the kinds that they can look up.
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    sentence: str
+    link: str = ""
+    at: datetime | None = None
+    detail: str = ""
+
+
+Resolver = Callable[[list[str]], Iterable[tuple[str, Exhibit]]]
+"""Takes keys, and gives the exhibit of each that exists."""
+
+EVIDENCE_KINDS: Registry[Resolver] = Registry("kind of evidence")
+"""The function that looks up each kind of record that a proposal can cite."""
+
+
+def ids(keys: Iterable[str]) -> list[int]:
+    """For a kind whose keys are row ids: those that could be one."""
+    return [int(key) for key in keys if is_row_id(key)]
+
+
+def resolve(references: Sequence[str]) -> dict[str, Exhibit]:
+    """Those that exist, with one look-up for each kind."""
+    keys = defaultdict(list)
+    for reference in references:
+        name, _, key = reference.partition(":")
+        keys[name].append(key)
+    known = (name for name in keys if name in EVIDENCE_KINDS)
+    return {f"{name}:{key}": found for name in known for key, found in EVIDENCE_KINDS[name](keys[name])}
+
+
+def exhibits(references: Sequence[str]) -> list[Exhibit]:
+    """In order. A record may have been removed since it was cited."""
+    found = resolve(references)
+    return [found.get(reference) or Exhibit(f"{reference} is no longer on record") for reference in references]
+
+
+def require_real(references: Sequence[str]) -> None:
+    if not references:
+        raise Refused("A proposal needs evidence.", "Name at least one record, such as run:12.")
+    found = resolve(references)
+    for reference in references:
+        name, colon, _ = reference.partition(":")
+        if not colon or name not in EVIDENCE_KINDS:
+            raise Refused(f"{reference!r} names no kind of evidence. Write kind:key.", suggest(name, EVIDENCE_KINDS))
+        if reference not in found:
+            raise Refused(f"There is no {reference!r} on record.", "Cite only records that you have seen.")
+
+
+# MERGED filing: Filing a proposal. It changes no law, so the machine may do it, within limits that spare the owner a
+# flood.
+
 
 LONGEST_TITLE = 200
 LONGEST_ARGUMENT = 4000
@@ -63,7 +122,7 @@ def file(case: Case, by: str, run: int | None = None, *, new_evidence: int = 1) 
     """
     references = list(dict.fromkeys(case.evidence))
     _check_size(case, references)
-    registry.require_real(references)
+    require_real(references)
     with transaction.atomic():
         take_turns("proposals")
         _check_against_the_law(case)
@@ -143,3 +202,16 @@ def _check_there_is_room(by: str, run: int | None) -> None:
         )
     if pending.count() >= MOST_PENDING:
         raise Refused(f"{MOST_PENDING} proposals are waiting for the owner.", "Go on without filing more.")
+
+
+# MERGED notices:
+
+
+@notices.only_if(lambda now: Proposal.objects.open())
+def pending_proposals() -> Iterator[Notice]:
+    for proposal in Proposal.objects.pending().defer("argument", "suggestion"):
+        # A loop's own words must not read as the console's.
+        sentence = f"{proposal.filed_by} proposes: “{proposal.title}”" if proposal.run else proposal.title
+        detail = f"Proposal {proposal.pk} · {formats.count(len(proposal.evidence), 'record')} as evidence"
+        link = proposal.get_absolute_url()
+        yield Notice(proposal.subject, Severity.ATTENTION, sentence, link, proposal.waiting_since, detail)

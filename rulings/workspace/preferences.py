@@ -8,10 +8,10 @@ from django.db import transaction
 from django.views.decorators.debug import sensitive_variables
 from pydantic import TypeAdapter
 
-from rulings.errors import Refused
+from rulings.base.errors import Refused
+from rulings.base.specs import Zone, refusing_invalid
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-from rulings.specs import Zone, refusing_invalid
 from rulings.workspace import secrets
 from rulings.workspace.models import Secret, Workspace
 

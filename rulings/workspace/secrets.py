@@ -11,8 +11,8 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
-from rulings.credentials import is_credential
-from rulings.errors import Refused
+from rulings.base.errors import Refused
+from rulings.workspace.credentials import is_credential
 from rulings.workspace.models import Secret
 
 REDACTED = "[redacted]"

@@ -7,15 +7,15 @@ import time_machine
 from django.db import connection
 from django.utils import timezone
 
-from loops.alerts import dispatching
+from loops.alerts import alerting
 from loops.alerts.models import Alert, Copy, Preferences
 from loops.engine import runs
 from loops.tools.channels import save_channel
 from rulings import notices
 from rulings.people.models import User
-from tests.console.operating import capped_run, client_of, echo_step, failed_run, paused_run, words
 from tests.standins.models import says
 from tests.standins.web import running_site
+from tests.support.operating import capped_run, client_of, echo_step, failed_run, paused_run, words
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def clock():
 def heard(chat):
     """What the channel gets from one turn of the chore."""
     before = len(chat.posted)
-    dispatching.send_due()
+    alerting.send_due()
     return [each["message"] for each in chat.posted[before:]]
 
 
@@ -96,7 +96,7 @@ def test_racing_schedulers_send_one_alert(engine, chat):
 
     def scheduler(_):
         together.wait()
-        dispatching.send_due()
+        alerting.send_due()
         connection.close()
 
     with ThreadPoolExecutor(4) as pool:
@@ -111,7 +111,7 @@ def test_only_a_certain_failure_is_tried_again_and_no_failure_raises_an_alert(
     chat.serve("/hook", status=status)
     failed_run(engine)
     for _ in range(6):
-        dispatching.send_due()
+        alerting.send_due()
         clock(minutes=20)
     assert (Alert.objects.count(), len(chat.posted), Copy.objects.get().state) == (1, tries, state)
     on_today = [notice.sentence for notice in notices.current() if notice.topic == "alert"]
@@ -123,7 +123,7 @@ def test_an_alert_outlasts_a_busy_channel_and_today_says_so_meanwhile(engine, ch
     chat.serve("/hook", status=429)
     failed_run(engine)
     for _ in range(4):
-        dispatching.send_due()
+        alerting.send_due()
         clock(hours=1)
     assert "1 alert did not reach chat" in [notice.sentence for notice in notices.current()]
     chat.serve("/hook")
@@ -148,8 +148,8 @@ def test_mail_goes_to_the_owners_and_operators_whom_the_owner_has_not_unticked(e
     client_of(engine.owner).post("/settings/alerts/", {"mailed": [operator.pk]})
     User.objects.create(username="new", role="operator", email="new@shop.example")
     failed_run(engine)
-    dispatching.send_due()
-    dispatching.send_due()
+    alerting.send_due()
+    alerting.send_due()
     assert [(mail["To"], mail["Subject"]) for mail in smtp.messages] == [
         ("new@shop.example", "[Loopcourt] S2: broken: failed"),
         ("operator@shop.example", "[Loopcourt] S2: broken: failed"),

@@ -9,16 +9,20 @@ from hypothesis import strategies as st
 
 from loops.backlog.jobs import JOBS, LONGEST_WAIT, wait_after
 from loops.backlog.models import Leftover
-from loops.calibration import sunday
-from loops.calibration.models import Narration
 from loops.engine.models import Run
-from loops.prospecting import cards
-from loops.prospecting.models import Card
-from loops.research import jobs
-from loops.research.models import Draft
+from loops.sales.calibration import tools
+from loops.sales.calibration.models import Narration
+from loops.sales.cards import weekly
+from loops.sales.cards.models import Card
+from loops.sales.research import dossiers
+from loops.sales.research.models import Draft
 from rulings import notices
-from tests.brain.knowledge import MARKET, add_lead
-from tests.research.desk import site, upload, writes  # noqa: F401
+from tests.sales.brain.knowledge import MARKET, add_lead
+from tests.sales.research.desk import (
+    site,  # noqa: F401
+    upload,
+    writes,
+)
 from tests.standins.models import fails, says
 
 
@@ -35,23 +39,23 @@ def states_of(loop):
 def test_cards_go_plain_and_their_writer_fails(refusing):
     refusing.apply(MARKET)
     add_lead("Acme")
-    assert refusing.settle(cards.start(refusing.owner)).output == {"passed": 0, "plain": 1, "dead": 0}
-    assert states_of(cards.WRITER) == ["failed"]
+    assert refusing.settle(weekly.start(refusing.owner)).output == {"passed": 0, "plain": 1, "dead": 0}
+    assert states_of(weekly.WRITER) == ["failed"]
     assert "HTTP 400" in Card.objects.get().reasons[0]
 
 
 def test_a_dossier_that_was_refused_fails_and_the_next_sweep_asks_again(refusing, site):  # noqa: F811
     upload(refusing.owner, "Kim,Northwind,Too slow.,0,1,\n")
-    refusing.settle(jobs.sweep(refusing.owner))
+    refusing.settle(dossiers.sweep(refusing.owner))
     refusing.model.respond = writes(("It is as they say.", "Northwind"))
     for _ in range(2):
-        refusing.settle(jobs.sweep(refusing.owner))
-    assert states_of(jobs.DOSSIER) == ["failed", "succeeded"]
+        refusing.settle(dossiers.sweep(refusing.owner))
+    assert states_of(dossiers.DOSSIER) == ["failed", "succeeded"]
     assert sorted(Draft.objects.values_list("by_model", flat=True)) == [False, True]
 
 
 def test_profiles_fail_if_none_was_written_and_are_reported_if_only_some(refusing, site):  # noqa: F811
-    run = refusing.settle(jobs.profile(refusing.owner))
+    run = refusing.settle(dossiers.profile(refusing.owner))
     assert (run.state, run.detail.startswith("2 competitors could not be profiled")) == ("failed", True)
     refusing.model.respond = writes(("It is as they say.", "Northwind"))
     assert refusing.resume(run).state == "succeeded"
@@ -60,7 +64,7 @@ def test_profiles_fail_if_none_was_written_and_are_reported_if_only_some(refusin
 
 
 def test_a_narration_that_was_refused_fails_and_a_resume_writes_it(refusing):
-    sunday.hold_now(refusing.owner)
+    tools.hold_now(refusing.owner)
     run = refusing.settle(Run.objects.get())
     assert run.state == "failed"
     refusing.model.respond = lambda body: says("Little happened.")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loops.budgets.caps import Amount, Cap, Room
-from rulings.periods import bounds
+from rulings.base.time import bounds
 
 ZONES = ["UTC", "Europe/Amsterdam", "America/Santiago", "America/Havana", "Asia/Kathmandu", "Australia/Lord_Howe"]
 MOMENTS = st.datetimes(datetime(2020, 1, 1), datetime(2035, 1, 1), timezones=st.just(UTC))  # noqa: DTZ001

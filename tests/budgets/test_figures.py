@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loops.budgets.caps import Cap
-from rulings import formats
-from rulings.formats import compare
+from rulings.base import formats
+from rulings.base.formats import compare
 
 UNITS = st.sampled_from(["usd", "tokens"])
 AMOUNTS = st.integers(0, 12).flatmap(lambda digits: st.integers(0, 10**digits))

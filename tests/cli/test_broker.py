@@ -8,7 +8,7 @@ from celery import _state
 from kombu.exceptions import OperationalError
 
 from console.processes import broker
-from tests.processes import wait_until
+from tests.support.processes import wait_until
 
 
 @pytest.fixture

@@ -12,11 +12,11 @@ from console.home import find_home
 from console.processes.startup import check_environment
 from loops.engine import queue, runs
 from loops.engine.models import Run
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.people import links
 from rulings.people.models import Activity, User
-from tests.harness import REFUNDS
 from tests.standins.models import calls, fails, says
+from tests.support.harness import REFUNDS
 
 TICKET = ("--input", '{"ticket": "Broken mug"}')
 REFUND = ("refund", {"order": "A1", "amount": 40})

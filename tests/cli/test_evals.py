@@ -8,11 +8,11 @@ from console.cli import main
 from loops.engine import leases, worker
 from loops.engine.models import Run
 from loops.engine.walk import draining
-from loops.evals import running, working
+from loops.evals import running
 from tests.cli.test_commands import cli  # noqa: F401
 from tests.evals.rehearsing import define
-from tests.harness import REFUNDS
 from tests.standins.models import fails, says
+from tests.support.harness import REFUNDS
 
 DONE = {"input": {"ticket": "x"}, "checks": {"contains": "done"}}
 
@@ -56,7 +56,7 @@ def test_a_run_that_another_worker_took_is_waited_for(shop):
     shop.model.script = [says("Done.")] * 2
     evaluation = running.start(shop.owner, "e", repeats=2)
     lease = leases.claim(evaluation.results.first().run_id)
-    results = working.work(shop.owner, [evaluation])
+    results = running.work(shop.owner, [evaluation])
     assert next(results).repeat == 2
     other = threading.Thread(target=lambda: (worker.work(lease), connection.close()))
     other.start()

@@ -1,5 +1,5 @@
-from loops.hunting import venues
-from loops.hunting.models import Item
+from loops.sales.venues import managing
+from loops.sales.venues.models import Item
 from tests.cli.test_commands import cli  # noqa: F401
 
 
@@ -20,7 +20,7 @@ def test_an_import_succeeds_if_any_row_was_or_had_been_taken(engine, cli, tmp_pa
 
 def test_an_upload_is_swept_before_the_command_returns(engine, cli, tmp_path):  # noqa: F811
     engine.apply("{kind: market, name: ours, families: [{name: pain, type: pain, phrases: [fed up]}]}")
-    venues.ensure_inbox(engine.owner, "forum")
+    managing.ensure_inbox(engine.owner, "forum")
     (file := tmp_path / "posts.tsv").write_text("Message\tCompany\nWe are fed up with our helpdesk, truly.\tAcme\n")
     assert cli("venues", "upload", "forum", file)["taken"] == 1
     assert Item.objects.get().filtered_under

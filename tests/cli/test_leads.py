@@ -1,7 +1,7 @@
-from loops.brain.models import RankedUnder, Ranking, Record
 from loops.engine.definitions.applying import apply_text
-from tests.brain.knowledge import MARKET, add_lead
+from loops.sales.brain.models import RankedUnder, Ranking, Record
 from tests.cli.test_commands import cli  # noqa: F401
+from tests.sales.brain.knowledge import MARKET, add_lead
 
 
 def test_leads_are_listed_in_fresh_rank_order_and_a_fact_can_be_corrected(owner, cli):  # noqa: F811

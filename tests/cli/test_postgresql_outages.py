@@ -11,7 +11,7 @@ import httpx2
 import psycopg
 import pytest
 
-from tests.processes import DATABASE_URL, wait_until
+from tests.support.processes import DATABASE_URL, wait_until
 
 __test__ = bool(DATABASE_URL)  # SQLite has no server.
 pytestmark = pytest.mark.database

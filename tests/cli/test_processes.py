@@ -5,7 +5,7 @@ from urllib.request import urlopen
 
 import pytest
 
-from tests.processes import new_console, wait_until
+from tests.support.processes import new_console, wait_until
 
 GATED = '''
     import os

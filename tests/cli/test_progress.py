@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.processes import PATIENCE, wait_until
+from tests.support.processes import PATIENCE, wait_until
 
 pytestmark = pytest.mark.once
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.processes import PATIENCE, wait_until
+from tests.support.processes import PATIENCE, wait_until
 
 GATED = '''
     import time

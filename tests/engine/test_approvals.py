@@ -7,11 +7,11 @@ from django.utils import timezone
 
 from loops.engine import pauses, runs
 from loops.engine.models import Pause
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from rulings.people import tokens
 from rulings.people.models import Activity
-from tests.harness import REFUNDS
 from tests.standins.models import calls, says
+from tests.support.harness import REFUNDS
 
 REFUND = ("refund", {"order": "A1", "amount": 40})
 

@@ -13,8 +13,8 @@ from loops.budgets.caps import Amount
 from loops.budgets.models import Spend
 from loops.engine.batches import Batch
 from loops.engine.models import Entry, Run, StopSwitch
-from tests.harness import spend
 from tests.standins.models import calls, says
+from tests.support.harness import spend
 
 pytestmark = pytest.mark.database
 BUDGET = "kind: budget\nname: default\nperiod: day\nusd: {}"

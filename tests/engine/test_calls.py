@@ -9,8 +9,8 @@ from loops.engine import leases, runs, transitions, worker
 from loops.engine.budget_status import budget_statuses
 from loops.engine.models import Pause, Run
 from rulings import notices
-from rulings.documents import Invalid
-from rulings.errors import Refused
+from rulings.base.documents import Invalid
+from rulings.base.errors import Refused
 from tests.standins.models import says
 
 SAY = {"id": "say", "generate": {"prompt": "Hi"}}

@@ -10,10 +10,10 @@ from loops.engine.definitions import store
 from loops.engine.models import Entry
 from loops.engine.rehearsals import Script
 from loops.packs import installing
-from loops.tools import addresses, web
-from tests.console.operating import client_of, words
+from loops.tools import web
 from tests.standins.models import calls, says
 from tests.standins.web import running_site
+from tests.support.operating import client_of, words
 
 ORDER = ("find_order", {"order": "A1"})
 TOOLS = ["fetch_page", "read_feed", "gather_for_dossier", "find_order", "echo", "remember", "recall", "ask_user"]
@@ -228,8 +228,8 @@ def test_a_rehearsal_fetches_nothing_and_so_is_not_asked(engine, site):
 
 
 def test_each_result_of_a_long_run_is_searched_once(engine, site, monkeypatch):
-    searched, found_in = [], addresses.found_in
-    monkeypatch.setattr(addresses, "found_in", lambda text, *more: searched.append(text) or found_in(text, *more))
+    searched, found_in = [], web.found_in
+    monkeypatch.setattr(web, "found_in", lambda text, *more: searched.append(text) or found_in(text, *more))
     pages = [site.serve(f"/{n}", f"Page {n} leads to /{n + 1}") for n in range(12)]
 
     assert work(engine, ORDER, *map(fetch, pages), prompt=pages[0]).state == "succeeded"

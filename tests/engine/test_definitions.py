@@ -3,8 +3,8 @@ import pytest
 from loops.budgets.spec import BudgetSpec
 from loops.engine.definitions import applying, store
 from loops.engine.models import Version
-from rulings.documents import Invalid
-from rulings.errors import NotAllowed, Refused
+from rulings.base.documents import Invalid
+from rulings.base.errors import NotAllowed, Refused
 
 GOOD = """\
 kind: budget

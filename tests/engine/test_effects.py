@@ -8,7 +8,7 @@ import pytest
 
 from loops.engine import pauses
 from loops.engine.models import Body
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from tests.standins.models import calls, says
 
 SLOW = """

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from loops.engine import callbacks, pauses
-from rulings.documents import Invalid
+from rulings.base.documents import Invalid
 from tests.standins.models import calls, says
 
 

@@ -10,7 +10,7 @@ from loops.engine.budget_status import budget_holding, budget_statuses
 from loops.engine.model_calls import most_input_tokens
 from loops.providers.messages import Prompt, Reply, Request, Usage
 from rulings import notices
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from tests.standins.models import calls, says
 
 ONE_CALL = 100 * 1000 + 20 * 2000  # Nano-dollars, at the stand-in's usual usage.

@@ -8,8 +8,8 @@ from django.utils import timezone
 from loops.engine.models import Entry
 from loops.engine.steps.generate import parse_reply
 from loops.providers.messages import Reply
-from tests.harness import REFUNDS
 from tests.standins.models import calls, fails, raw, says
+from tests.support.harness import REFUNDS
 
 ASK = {"id": "ask", "generate": {"prompt": "Which bread?"}}
 ORDER = {"type": "object"}

@@ -14,9 +14,9 @@ from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.engine.queue import FairOrder
 from loops.engine.rehearsals import Script
-from loops.watchers import checks
-from rulings.documents import Invalid
-from tests.processes import wait_until
+from loops.ops import health
+from rulings.base.documents import Invalid
+from tests.support.processes import wait_until
 
 pytestmark = pytest.mark.database
 
@@ -219,7 +219,7 @@ def test_a_held_run_says_so_on_its_page_and_health_does_not_ask_for_more_workers
     client.force_login(engine.owner)
 
     def told():
-        [check] = [check for check in checks.examine() if check.name == "queue"]
+        [check] = [check for check in health.examine() if check.name == "queue"]
         return "at most 1 run at once" in client.get(f"/runs/{held}/").text, check.state, check.fix
 
     assert told() == (False, "warning", "Start another worker, or give one more `--threads`.")

@@ -9,10 +9,10 @@ from loops.engine.definitions import applying, store
 from loops.engine.models import Pause
 from loops.engine.rehearsals import Script
 from rulings import notices
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.law.models import Citation
-from tests.harness import REFUNDS
 from tests.standins.models import calls, says
+from tests.support.harness import REFUNDS
 
 REFUND = calls(("refund", {"order": "A1", "amount": 40}))
 PAID = {"tool": "refund", "args": {"order": "A1"}, "result": "Paid."}

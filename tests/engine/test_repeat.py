@@ -2,7 +2,7 @@
 
 import pytest
 
-from rulings.documents import Invalid
+from rulings.base.documents import Invalid
 from tests.standins.models import says
 
 WRITE = {"id": "write", "agent": {"prompt": "Name a colour."}}

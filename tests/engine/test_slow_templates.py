@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from loops.engine import leases, runs
 from loops.engine.models import Entry, Run
-from rulings import expressions
+from rulings.base import expressions
 
 STEPS = [{"id": name, "transform": name} for name in ("first", "second", "third")]
 

@@ -1,7 +1,7 @@
 import pytest
 
 from loops.engine import runs
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from tests.standins.models import says
 
 SCHEMA = {"type": "object", "properties": {"mood": {"enum": ["calm", "angry"]}}, "required": ["mood"]}

@@ -8,7 +8,7 @@ from loops.engine.definitions import applying, store
 from loops.engine.models import Run
 from loops.engine.walk import draining
 from rulings import notices
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from tests.standins.models import calls, says
 
 HELLO = "{kind: loop, name: hello, steps: [{id: say, tool: {name: append_log, args: {line: hi}}}]}"

@@ -4,7 +4,7 @@ import pytest
 
 from loops.engine.definitions import store
 from loops.tools.schemas import conform
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 
 LOOP = {"name": "codes", "input": {"pattern": "^a{30000}$"}, "steps": [{"id": "one", "transform": 1}]}
 

@@ -5,10 +5,10 @@ from loops.engine import pauses
 from loops.engine.definitions import applying, store
 from loops.engine.models import Body, Callback, Run
 from loops.evals import cases
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from tests.evals.rehearsing import evaluate
-from tests.harness import REFUNDS
 from tests.standins.models import calls, says
+from tests.support.harness import REFUNDS
 
 REFUND = calls(("refund", {"order": "A1", "amount": 40}))
 ASK = calls(("ask_user", {"question": "Which?"}))

@@ -12,10 +12,10 @@ from loops.engine.models import Run
 from loops.evals import figures, running, scores
 from loops.evals.models import Evaluation
 from rulings import notices
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from tests.evals.rehearsing import define, evaluate
-from tests.harness import REFUNDS
 from tests.standins.models import calls, fails, says
+from tests.support.harness import REFUNDS
 
 DOC = (Path(__file__).parents[2] / "docs/how-to/runs/evals.md").read_text()
 BROKEN, MENDED, GREETER = re.findall(r"```yaml\n(.*?)```", DOC, re.DOTALL)

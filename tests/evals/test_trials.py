@@ -7,9 +7,9 @@ from loops.engine.definitions import applying, store
 from loops.engine.models import Run
 from loops.evals import trials
 from loops.evals.models import Result, Trial
-from loops.evals.verdicts import Rule, verdict
+from loops.evals.trials import Rule, judge_results
 from rulings import notices
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from rulings.people.models import Activity
 from tests.evals.rehearsing import define
 from tests.standins.models import says
@@ -48,26 +48,26 @@ sides = st.lists(
     ],
 )
 def test_the_default_rule(old, new, finding):
-    assert verdict(Rule(), old, new).finding == finding
+    assert judge_results(Rule(), old, new).finding == finding
 
 
 @given(sides, sides)
 def test_no_version_beats_itself_and_the_order_of_runs_does_not_matter(old, new):
-    assert verdict(Rule(), old, old).finding != "adopt"
-    assert verdict(Rule(), old, new) == verdict(Rule(), old[::-1], new[::-1])
+    assert judge_results(Rule(), old, old).finding != "adopt"
+    assert judge_results(Rule(), old, new) == judge_results(Rule(), old[::-1], new[::-1])
 
 
 @given(sides, sides, st.sampled_from(["error", "pending"]))
 def test_one_error_or_unfinished_run_leaves_no_verdict(old, new, outcome):
-    assert verdict(Rule(), old, [*new, Result(case="a", outcome=outcome)]).finding == "not_enough_data"
+    assert judge_results(Rule(), old, [*new, Result(case="a", outcome=outcome)]).finding == "not_enough_data"
 
 
 @given(sides, sides, st.integers(0, 100))
 def test_what_is_adopted_passes_as_often_and_would_be_adopted_under_a_laxer_rule(old, new, saving):
-    if verdict(Rule(saving=saving, no_more_pauses=False), old, new).finding == "adopt":
+    if judge_results(Rule(saving=saving, no_more_pauses=False), old, new).finding == "adopt":
         was, now = (sum(each.outcome == "passed" for each in side) / len(side) for side in (old, new))
         assert now >= was and now > 0
-        assert verdict(Rule(saving=saving // 2, no_more_pauses=False), old, new).finding == "adopt"
+        assert judge_results(Rule(saving=saving // 2, no_more_pauses=False), old, new).finding == "adopt"
 
 
 def start(engine, output):

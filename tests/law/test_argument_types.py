@@ -19,22 +19,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, HttpUrl
 
-from console.ruling_forms.conditions import Condition, condition_in
-from console.ruling_forms.suggestions import from_pause
+from console.law.forms import Condition, condition_in
+from console.law.new_ruling import from_pause
+from loops.cooperative import calls, lifetime
+from loops.cooperative.messages import Opening, ToolRequest
 from loops.engine.models import Pause
 from loops.engine.ruling_previews import _properties, preview
-from loops.outside import calls, lifetime
-from loops.outside.messages import Opening, ToolRequest
-from loops.providers.portal import portal
+from loops.providers.event_loop import portal
 from loops.tools import tool
-from loops.tools.decorator import tool_of
+from loops.tools.base import tool_of
 from loops.tools.mcp.connections import close_all
-from rulings.expressions import ExpressionError
-from rulings.law import conditions, slips
+from rulings.base.expressions import ExpressionError
+from rulings.law import conditions, explaining
 from rulings.law.drafts import Draft
 from rulings.law.rules import Attempt
 from rulings.workspace.preferences import set_time_zone
-from tests.console.operating import client_of, words
+from tests.support.operating import client_of, words
 
 AMSTERDAM = ZoneInfo("Europe/Amsterdam")
 ID = "123e4567-e89b-42d3-a456-426614174000"
@@ -367,4 +367,6 @@ def test_the_form_writes_a_value_in_the_arguments_type(annotation, comparison, t
 )
 def test_a_value_of_the_wrong_type_is_warned_of_before_any_call(annotation, when, warning):
     arguments = _properties(taking(annotation).parameters)
-    assert [warning in each for each in slips.about_arguments(when, "it", arguments)] == ([True] if warning else [])
+    assert [warning in each for each in explaining.about_arguments(when, "it", arguments)] == (
+        [True] if warning else []
+    )

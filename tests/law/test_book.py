@@ -7,8 +7,8 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rulings.documents import Invalid, documents
-from rulings.errors import Refused
+from rulings.base.documents import Invalid, documents
+from rulings.base.errors import Refused
 from rulings.law import book
 from rulings.law.book import Book, Status
 from rulings.law.drafts import Draft, drafts_in

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.law import chain
 from rulings.law.restoring import mended
 

@@ -8,7 +8,7 @@ import pytest
 from django.utils import timezone
 from markdown_it import MarkdownIt
 
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.law import book, chain, exports, restoring
 from tests.law.tampering import tamper
 

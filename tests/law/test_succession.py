@@ -7,16 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.law import book, exports, restoring
 from rulings.law.book import Book
-from rulings.law.consequences import consequences, rival_of
+from rulings.law.drafts import consequences, rival_of
 from rulings.law.models import Ruling
 from tests.cli.test_commands import cli  # noqa: F401
 from tests.cli.test_rulings import rulings  # noqa: F401
-from tests.console.operating import client_of, words
 from tests.law.tampering import tamper
 from tests.law.test_book import rule  # noqa: F401
+from tests.support.operating import client_of, words
 
 
 def day(number):

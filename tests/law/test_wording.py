@@ -1,6 +1,6 @@
 import pytest
 
-from rulings.law.wording import in_words
+from rulings.law.explaining import in_words
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from loops.engine import pauses
 from loops.engine.definitions import applying
 from loops.packs import starters
 from loops.tools.models import Message
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from tests.standins.models import says
 from tests.standins.web import running_site
 

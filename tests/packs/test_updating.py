@@ -8,11 +8,11 @@ from django.db import OperationalError
 from loops.engine import runs
 from loops.engine.definitions import applying, store
 from loops.engine.definitions.loop import LoopSpec
+from loops.ops import health as checks
 from loops.packs import installing, starters, updating
 from loops.packs.updating import update_ready_made_loops
-from loops.staff import team
+from loops.sales.team import agents
 from loops.tools import catalog, tool
-from loops.watchers import checks
 from rulings.people.models import Activity
 
 GREET = "kind: loop\nname: greet\nsteps:\n  - {id: say, transform: one}\n"
@@ -218,7 +218,7 @@ def test_a_ready_made_loop_keeps_the_built_in_tool_and_the_owners_additions_keep
 
 def test_the_team_installs_beside_a_tool_that_clashes_with_one_of_its_own(engine):
     engine.tools("@tool\ndef calibrate(): ...")
-    assert "calibrate" in team.install(engine.owner)
+    assert "calibrate" in agents.install(engine.owner)
     assert engine.run("calibrate").state == "succeeded"
 
 

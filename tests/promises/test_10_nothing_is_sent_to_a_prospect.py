@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from loops.delivery.models import Delivery
-from loops.delivery.sending import Letter, send
-from rulings.errors import Refused
+from loops.mail.models import Delivery
+from loops.mail.sending import Letter, send
+from rulings.base.errors import Refused
 from rulings.people import accounts
 from tests.standins.models import calls, says
 from tests.standins.web import running_site
@@ -85,6 +85,6 @@ def test_only_the_one_sending_function_can_reach_a_mail_server():
         return {file.relative_to(ROOT).as_posix() for file in files if re.search(pattern, file.read_text())}
 
     assert using(r"smtplib|django\.core\.mail|django\.core import mail|anymail\.backends") == {
-        "loops/delivery/transport.py"
+        "loops/mail/transport.py"
     }
-    assert using(r"\bhand_off\b") == {"loops/delivery/transport.py", "loops/delivery/sending.py"}
+    assert using(r"\bhand_off\b") == {"loops/mail/transport.py", "loops/mail/sending.py"}

@@ -2,8 +2,8 @@
 
 import time
 
-from tests.processes import wait_until
 from tests.standins.models import calls, fails, says
+from tests.support.processes import wait_until
 
 
 def test_a_run_outlasts_a_20_second_outage_and_is_seen_to_wait(shop, model):

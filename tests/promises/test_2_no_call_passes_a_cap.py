@@ -6,9 +6,9 @@ import threading
 import time
 from decimal import Decimal
 
-from tests.console.operating import client_of, words
-from tests.processes import wait_until
 from tests.standins.models import says
+from tests.support.operating import client_of, words
+from tests.support.processes import wait_until
 
 QUEUE_TWENTY = """
 import django

@@ -3,8 +3,8 @@
 import signal
 from collections import Counter
 
-from tests.processes import wait_until
 from tests.standins.models import calls, says
+from tests.support.processes import wait_until
 
 TOOLS = """
     import os, signal

@@ -1,6 +1,6 @@
 """Kill the process that is sending a mail: nobody gets it twice."""
 
-from tests.processes import wait_until
+from tests.support.processes import wait_until
 
 LOOP = """
     kind: loop

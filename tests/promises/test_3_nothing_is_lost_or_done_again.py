@@ -3,8 +3,8 @@
 import signal
 import threading
 
-from tests.processes import wait_until
 from tests.standins.models import calls, says
+from tests.support.processes import wait_until
 
 GATED = """
     import time

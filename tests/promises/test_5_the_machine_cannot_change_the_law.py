@@ -13,13 +13,13 @@ import psycopg
 import pytest
 from django.db import connection
 
-from rulings.errors import NotAllowed
+from rulings.base.errors import NotAllowed
 from rulings.law import book, exports, guards
 from rulings.law.drafts import Draft
 from rulings.law.recording import record
 from rulings.law.restoring import restore
 from tests.law.tampering import REFUSALS, copy_of_first, directly, drop_trigger, tamper
-from tests.processes import LOOPCOURT
+from tests.support.processes import LOOPCOURT
 
 SQLITE = connection.vendor == "sqlite"
 LOG = {"id": "log", "tool": {"name": "append_log", "args": {"line": "x"}}}

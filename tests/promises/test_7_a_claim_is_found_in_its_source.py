@@ -2,14 +2,19 @@
 
 from django.utils import timezone
 
-from loops.brain.reading import Brain
-from loops.delivery.models import Delivery
-from loops.research import dossiers, jobs
-from loops.research.models import Draft
-from loops.research.tools import list_research
+from loops.mail.models import Delivery
+from loops.sales.brain.reading import Brain
+from loops.sales.research import dossiers
+from loops.sales.research.models import Draft
+from loops.sales.research.tools import list_research
 from rulings.law.models import Ruling
-from tests.hunting.test_finding import COMPLAINT, MARKET, follow_up, publish, reads, signals
-from tests.research.desk import HOME, site, upload, writes  # noqa: F401
+from tests.sales.research.desk import (
+    HOME,
+    site,  # noqa: F401
+    upload,
+    writes,
+)
+from tests.sales.venues.test_finding import COMPLAINT, MARKET, follow_up, publish, reads, signals
 from tests.standins.models import calls
 
 INVENTED = ("Northwind began in 2022, in Leeds, and costs $49.", "Leeds", "$49")
@@ -21,7 +26,7 @@ def known():
 
 
 def compare(engine):
-    return engine.settle(jobs.compare(engine.owner, ["Northwind"]))
+    return engine.settle(dossiers.compare(engine.owner, ["Northwind"]))
 
 
 def test_a_comparison_with_an_invented_year_fails_names_it_and_is_known_to_nobody(engine, site):  # noqa: F811
@@ -47,7 +52,7 @@ def test_the_retry_hears_what_was_invented_and_only_the_mended_text_is_known(eng
 def test_a_briefing_gets_no_word_of_a_dossier_that_failed(engine, site):  # noqa: F811
     upload(engine.owner, "Kim,Northwind,Their exports are slow.,0,0,\n")
     engine.model.respond = writes(("Kim of Fabrikam finds exports slow.", "exports are slow"))
-    engine.settle(jobs.sweep(engine.owner))
+    engine.settle(dossiers.sweep(engine.owner))
     assert Draft.objects.first().invented == ["Fabrikam"]
     (kim,) = dossiers.for_briefing(timezone.now())
     assert (kim.text, [each.quote for each in kim.engagements]) == ("", ["Their exports are slow."])

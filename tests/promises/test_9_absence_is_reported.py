@@ -7,14 +7,17 @@ import time_machine
 from django.utils import timezone
 
 from console.processes.lifetime import pulse
+from loops.ops import findings
 from loops.schedules.slots import fire_due
-from loops.watchers import findings
-from tests.brain.knowledge import MARKET
-from tests.calibration.judging import IDLE, judge
 from tests.cli.test_commands import cli  # noqa: F401
-from tests.console.operating import client_of, echo_step, paused_run, words
-from tests.hunting.test_sweeping import XML, site  # noqa: F401
+from tests.sales.brain.knowledge import MARKET
+from tests.sales.calibration.judging import IDLE, judge
+from tests.sales.venues.test_sweeping import (
+    XML,
+    site,  # noqa: F401
+)
 from tests.standins.venues import rss
+from tests.support.operating import client_of, echo_step, paused_run, words
 
 
 def test_what_did_not_happen_in_a_fortnight_is_on_the_front_page(engine, site, cli):  # noqa: F811

@@ -5,8 +5,8 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loops.advocate import detectors
 from loops.engine import pauses
+from loops.proposals import detectors
 from rulings.proposals import answers
 from rulings.proposals.models import Proposal
 

@@ -10,9 +10,8 @@ from email.utils import format_datetime
 import pytest
 
 from loops.providers.client import request_headers
-from loops.providers.errors import ContextOverflow, ModelError, Outage
-from loops.providers.messages import Prompt, Reply, ToolCall, Usage
-from loops.providers.portal import Abandoned
+from loops.providers.event_loop import Abandoned
+from loops.providers.messages import ContextOverflow, ModelError, Outage, Prompt, Reply, ToolCall, Usage
 from loops.providers.spec import ModelSpec
 from rulings.workspace import secrets
 from tests.providers.conftest import ANTHROPIC, FIND, LABEL, OPENAI, RESPONSES, answered, both, every_protocol
@@ -355,9 +354,9 @@ IN_PROCESS = """
 import sys, threading, anyio, django
 django.setup()
 from loops.providers.client import *
-from loops.providers.registry import IN_PROCESS_PROVIDERS
+from loops.providers.spec import IN_PROCESS_PROVIDERS
 from loops.providers.messages import Reply, Request
-from loops.providers.portal import portal
+from loops.providers.event_loop import portal
 from loops.providers.spec import ModelSpec
 
 IN_PROCESS_PROVIDERS.add(echo=lambda spec, request: Reply(text=spec.model_name))

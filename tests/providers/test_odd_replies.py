@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loops.providers.errors import BadRequest, ContextOverflow, ModelError, Outage
-from loops.providers.messages import Usage
+from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage, Usage
 from loops.providers.repairs import mend_call
 from tests.providers.conftest import ANTHROPIC, FIND, OPENAI, RESPONSES, answered, every_protocol
 from tests.standins.models import calls, fails, raw, says

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loops.providers import price_list
+from loops.providers import prices
 from loops.providers.messages import Usage
 from loops.providers.prices import Unpriced, cost, usual_rates, worst_case
 from loops.providers.spec import ModelSpec
-from rulings.formats import to_nano
+from rulings.base.formats import to_nano
 
 GEMINI = "https://generativelanguage.googleapis.com/v1beta/openai"
 AZURE = "https://shop.openai.azure.com/openai/v1"
@@ -103,7 +103,7 @@ def test_every_name_in_a_services_own_list_costs_what_that_list_says():
     addresses = {"openrouter": OPENROUTER, "google": GEMINI, "deepseek": DEEPSEEK, "groq": "https://api.groq.com"}
     for seller in filter(lambda each: each.id in addresses, providers):
         for listed in filter(lambda each: seller.find_model(each.id) is each, seller.models):
-            assert price_list.find("openai", listed.id, addresses[seller.id]) is listed
+            assert prices.find("openai", listed.id, addresses[seller.id]) is listed
 
 
 def test_a_call_that_may_end_at_a_dearer_hour_reserves_that_hours_price(time_machine):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from loops.providers.errors import BadRequest, ContextOverflow, ModelError, Outage
+from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage
 from tests.providers.conftest import ANTHROPIC, FIND, LABEL, OPENAI, RESPONSES
 from tests.standins.models import fails, raw, says
 

@@ -1,4 +1,4 @@
-from loops.providers.tool_schemas import offerable
+from loops.providers.schemas import offerable
 
 
 def test_a_pattern_that_a_provider_would_refuse_is_offered_in_words():

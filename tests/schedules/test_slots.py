@@ -12,12 +12,11 @@ from django.db import connection
 from loops.engine import runs, worker
 from loops.engine.definitions import applying, store
 from loops.engine.models import Run
-from loops.schedules import overview, slots
+from loops.schedules import slots
 from loops.schedules.models import Schedule
-from loops.schedules.skips import dismiss_skips
-from loops.schedules.slots import fire_due
+from loops.schedules.slots import dismiss_skips, fire_due
 from rulings import notices
-from rulings.errors import NotAllowed
+from rulings.base.errors import NotAllowed
 from rulings.workspace.models import Workspace
 from tests.standins.models import says
 
@@ -54,7 +53,7 @@ def define(engine, clock):
 
 
 def skipped():
-    return {skip.cause: skip.count for skip in overview.recent_skips(store.get("loop", "chime"))}
+    return {skip.cause: skip.count for skip in slots.recent_skips(store.get("loop", "chime"))}
 
 
 def on_today():
@@ -77,9 +76,9 @@ def test_with_nothing_due_a_tick_is_one_read_and_so_is_a_list_of_loops(define, d
     with django_assert_num_queries(1):
         assert fire_due(at(1)) == []
     with django_assert_num_queries(1):
-        [(loop, when)] = overview.upcoming(5)
-        assert when == overview.next_run(loop) == at(13)
-        assert overview.in_words(loop) == "At 06:00 every day (America/Los_Angeles)"
+        [(loop, when)] = slots.upcoming(5)
+        assert when == slots.next_run(loop) == at(13)
+        assert slots.in_words(loop) == "At 06:00 every day (America/Los_Angeles)"
 
 
 def test_racing_schedulers_fire_each_slot_once(define):
@@ -124,7 +123,7 @@ def test_after_downtime_one_run_catches_up(define, tick):
 
 def test_a_catch_up_waits_for_active_hours_and_slots_outside_them_are_no_notice(define, tick):
     loop = define(active_hours={"from": "08:30", "to": "11:00"})
-    assert overview.next_run(loop) == at(9)
+    assert slots.next_run(loop) == at(9)
     assert (tick(8), skipped(), on_today()) == (0, {"hours": 8}, [])
     assert [tick(20), tick(32, 29), tick(32, 30)] == [0, 0, 1]
     assert skipped()["downtime"] == 2
@@ -158,7 +157,7 @@ def test_slots_are_skipped_while_everything_is_stopped_and_not_made_up_for(defin
 def test_a_disabled_loop_is_quiet_and_owes_nothing_when_enabled(define, tick, clock, owner):
     loop = define()
     applying.set_enabled(owner, loop, False)
-    assert (tick(1), skipped(), on_today(), overview.upcoming(5)) == (0, {"disabled": 1}, [], [])
+    assert (tick(1), skipped(), on_today(), slots.upcoming(5)) == (0, {"disabled": 1}, [], [])
     clock.move_to(at(5, 30))
     applying.set_enabled(owner, loop, True)
     assert [tick(5, 31), tick(6)] == [0, 1]
@@ -183,11 +182,11 @@ def test_a_schedule_with_no_zone_follows_the_consoles(define, tick):
 def test_a_removed_loop_fires_no_more(define, tick, owner):
     define()
     applying.remove(owner, "loop", "chime")
-    assert (tick(1), overview.upcoming(5)) == (0, [])
+    assert (tick(1), slots.upcoming(5)) == (0, [])
 
 
 def told():
-    return {skip.cause: (skip.count, skip.detail) for skip in overview.recent_skips(store.get("loop", "chime"))}
+    return {skip.cause: (skip.count, skip.detail) for skip in slots.recent_skips(store.get("loop", "chime"))}
 
 
 def test_slots_that_a_scheduler_missed_during_a_stop_are_skipped_with_no_promise_of_a_run(define, tick, owner):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from loops.engine.definitions.applying import apply_text
 from loops.engine.models import Definition
 from loops.schedules.spec import ScheduleSpec
-from rulings.documents import Invalid
+from rulings.base.documents import Invalid
 
 CLOCK_CHANGES = st.sampled_from(
     [

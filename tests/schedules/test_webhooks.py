@@ -12,8 +12,8 @@ from django.test import Client
 from loops.engine import runs
 from loops.engine.definitions import applying, store
 from loops.engine.models import Run
-from loops.schedules import signatures, webhooks
-from rulings.errors import NotAllowed, Refused
+from loops.schedules import webhooks
+from rulings.base.errors import NotAllowed, Refused
 
 LOOP = """
 kind: loop
@@ -62,15 +62,15 @@ def test_the_published_examples_of_both_schemes_verify():
     }
     github = {"x-hub-signature-256": "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"}
     then = datetime.fromtimestamp(1614265330, UTC)
-    assert signatures.verify("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", standard, b'{"test": 2432232314}', then)
-    assert signatures.verify("It's a Secret to Everybody", github, b"Hello, World!", then)
+    assert webhooks.verify("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", standard, b'{"test": 2432232314}', then)
+    assert webhooks.verify("It's a Secret to Everybody", github, b"Hello, World!", then)
 
 
 def test_a_standard_secret_may_lack_its_padding():
     signature = base64.b64encode(hmac.digest(b"k" * 32, b"a.0.{}", "sha256")).decode()
     headers = {"webhook-id": "a", "webhook-timestamp": "0", "webhook-signature": f"v1,{signature}"}
     secret = "whsec_" + base64.b64encode(b"k" * 32).decode().rstrip("=")
-    assert signatures.verify(secret, headers, b"{}", datetime.fromtimestamp(0, UTC)) == "id:a"
+    assert webhooks.verify(secret, headers, b"{}", datetime.fromtimestamp(0, UTC)) == "id:a"
 
 
 def test_the_sender_in_the_manual_starts_one_run_however_often_it_is_run(live_server, secret, monkeypatch, capsys):

@@ -14,7 +14,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 
-from loops.github import allowances
+from loops.code.github import client
 from tests.standins import web
 
 TOKEN = "ghp_standInTokenForTests"
@@ -311,7 +311,7 @@ class GitHubServer(ThreadingHTTPServer):
 @pytest.fixture
 def github(monkeypatch, settings):
     monkeypatch.setenv("GITHUB_TOKEN", TOKEN)
-    monkeypatch.setattr(allowances, "BETWEEN_WRITES", timedelta())
+    monkeypatch.setattr(client, "BETWEEN_WRITES", timedelta())
     with web.running_site() as storage, GitHubServer(storage) as server:
         settings.LOOPCOURT_PRIVATE_HOSTS = [*settings.LOOPCOURT_PRIVATE_HOSTS, storage.host]
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()

@@ -1,10 +1,10 @@
 import pytest
 
+from loops.ops import health
 from loops.tools import tool
 from loops.tools.catalog import BUILT_IN_TOOLS, Catalog, UnknownTool
 from loops.tools.mcp import McpSpec
-from loops.watchers import checks
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 
 
 @pytest.fixture
@@ -112,4 +112,4 @@ def test_a_later_built_in_never_steps_in_for_a_tool_that_is_broken_or_doubled(db
 
 
 def tools_check():
-    return next(check for check in checks.examine() if check.name == "tools")
+    return next(check for check in health.examine() if check.name == "tools")

@@ -3,11 +3,10 @@ from apprise import Apprise
 from django.db import connection, connections
 
 from loops.tools import OutcomeUnknown, ToolError
-from loops.tools.channels import remove_channel, save_channel, send_test, without_mentions
-from loops.tools.messages import dismiss_message
+from loops.tools.channels import dismiss_message, remove_channel, save_channel, send_test, without_mentions
 from loops.tools.models import Channel, Message
 from rulings import notices
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from rulings.people.models import Activity
 from rulings.workspace.models import Secret
 

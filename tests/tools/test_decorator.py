@@ -7,8 +7,8 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 from loops.tools import Call, ToolError, tool
-from loops.tools.decorator import tool_of
-from rulings.errors import Refused
+from loops.tools.base import tool_of
+from rulings.base.errors import Refused
 
 CALL = Call(run_id=1, loop="refunds", key="1/refund")
 

@@ -8,17 +8,17 @@ from dataclasses import replace
 import httpx2
 import pytest
 
-from console.processes.web import PersonMarkingHandler
+from console.processes.serving import PersonMarkingHandler
+from loops.code.github.client import GitHub
+from loops.code.repos.spec import RepoSpec
 from loops.engine import pauses
-from loops.github.client import GitHub
-from loops.repos.spec import RepoSpec
 from loops.tools import ToolError, catalog, descriptions
 from loops.tools.catalog import Catalog
 from loops.tools.mcp import McpSpec
-from rulings.errors import Refused
+from rulings.base.errors import Refused
 from rulings.law import guards
 from rulings.law.models import Ruling
-from tests.harness import REFUNDS
+from tests.support.harness import REFUNDS
 
 WITNESS = """
 import json, os, pathlib

@@ -1,7 +1,6 @@
 import pytest
 
-from loops.tools.feeds import NotAFeed, matching, parse_feed
-from loops.tools.markup import readable
+from loops.tools.feeds import NotAFeed, matching, parse_feed, readable
 
 FEED = """<rss version="2.0"><channel><title>News</title>
 <item><title>We are hiring</title><link>/jobs</link><description>&lt;p&gt;C++ &amp;amp; AI</description></item>

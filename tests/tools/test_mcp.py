@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from pydantic import ValidationError
 
-from loops.providers.portal import portal
+from loops.providers.event_loop import portal
 from loops.tools import Call, OutcomeUnknown, ToolError
 from loops.tools.catalog import Catalog, UnknownTool
 from loops.tools.mcp import McpSpec, connections

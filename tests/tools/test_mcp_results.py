@@ -9,8 +9,8 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver import Image
 from pydantic import BaseModel, Field
 
-from loops.providers import reply_size
-from loops.providers.portal import portal
+from loops.providers import transport
+from loops.providers.event_loop import portal
 from loops.tools import OutcomeUnknown, ToolError
 from loops.tools.mcp import McpSpec, connections
 from tests.standins import mcp_server
@@ -132,7 +132,7 @@ def test_images_that_the_library_itself_puts_in_structured_content_are_left_out(
 def test_a_large_screenshot_arrives_and_an_endless_reply_does_not(call, monkeypatch):
     assert call("screenshot", size=2_000_000) == "The page.\n[image left out]"
     portal().call(connections.close_all)
-    for module in (reply_size, connections):
+    for module in (transport, connections):
         monkeypatch.setattr(module, "LARGEST_REPLY", 100_000)
     with pytest.raises(OutcomeUnknown):
         call("screenshot", size=200_000)

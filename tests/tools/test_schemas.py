@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from loops.tools import validation
+from loops.tools import schemas
 from loops.tools.schemas import check_schema, conform
 
 DRAFT_2019 = "https://json-schema.org/draft/2019-09/schema"
@@ -108,7 +108,7 @@ def test_a_pattern_means_what_it_does_in_javascript(pattern, good, bad):
 
 
 def test_busy_threads_use_up_none_of_a_patterns_time(monkeypatch):
-    monkeypatch.setattr(validation, "MOST_SECONDS", 0.3)
+    monkeypatch.setattr(schemas, "MOST_SECONDS", 0.3)
     done = threading.Event()
 
     def keep_busy():
@@ -153,7 +153,7 @@ def test_so_does_a_pattern_for_the_names_of_fields(closed):
 )
 def test_a_check_that_would_go_on_and_on_is_refused(schema, value, monkeypatch):
     check_schema(schema)
-    monkeypatch.setattr(validation, "MOST_SECONDS", 0.05)
+    monkeypatch.setattr(schemas, "MOST_SECONDS", 0.05)
     with pytest.raises(ValueError, match="takes too long"):
         conform(schema, value)
 

@@ -4,9 +4,9 @@ import pytest
 
 from loops.engine import pauses
 from loops.engine.definitions import applying, store
-from loops.traces import samples
+from loops.traces import figures
 from loops.traces.drafting import Incomplete, draft
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from tests.standins.models import calls, says
 from tests.traces.transcripts import asks, lines, result, take, transcript
 
@@ -50,7 +50,7 @@ WHY = says('{"why": "bent"}')
 
 
 def adopt(engine, path):
-    loop = samples.loop_named("desk")
+    loop = figures.loop_named("desk")
     version = draft(engine.owner, loop, path)
     assert version.candidate and store.get("loop", "desk").current == loop.current
     applying.adopt_version(engine.owner, version, loop.current.number)

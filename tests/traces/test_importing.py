@@ -6,11 +6,12 @@ import pytest
 
 from console.cli import main
 from loops.engine.models import Body, Definition, Entry, Run
-from loops.traces import files, samples
+from loops.traces import figures as samples
+from loops.traces import importing
 from loops.traces.figures import figures
 from loops.traces.importing import import_file
 from rulings import notices
-from rulings.errors import NotAllowed, Refused
+from rulings.base.errors import NotAllowed, Refused
 from tests.traces.transcripts import asks, lines, result, take, transcript
 
 
@@ -151,6 +152,6 @@ def test_a_wrong_name_role_or_size_is_refused(owner, viewer, monkeypatch):
         take(viewer, lines(transcript()))
     with pytest.raises(Refused, match="cannot be a name"):
         take(owner, lines(transcript()), loop="a/b")
-    monkeypatch.setattr(files, "LARGEST", 10)
+    monkeypatch.setattr(importing, "LARGEST", 10)
     with pytest.raises(Refused, match="larger than 10 bytes"):
         import_file(owner, "x", io.BytesIO(b" " * 11))

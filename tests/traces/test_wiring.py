@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loops.engine.values import same
-from loops.traces import writing
+from loops.traces import drafting
 from loops.traces.graphs import Commented
 from loops.traces.wiring import Constant, Sighting, Wired, Written, literal, origin
-from rulings.documents import documents
-from rulings.expressions import evaluate, render
+from rulings.base.documents import documents
+from rulings.base.expressions import evaluate, render
 
 PIECES = ["{{", "}}", "{%", "%}", "{#", "-", "\n", "\r", " ", "'", '"', "\\", "#", "---", ": ", "<<", "input", "\x85"]
 texts = st.lists(st.sampled_from(PIECES) | st.characters(min_codepoint=1, codec="utf-8"), max_size=6).map("".join)
@@ -27,7 +27,7 @@ def seen(*rows):
 @given(values)
 def test_a_constant_comes_back_from_the_yaml_exactly_and_is_never_evaluated(value):
     step = Commented(json.dumps(value), {"id": "a", "transform": literal(value)})
-    (document,) = documents("draft", writing.rewrite("steps:\n- id: a\n", {0: [step]}))
+    (document,) = documents("draft", drafting.rewrite("steps:\n- id: a\n", {0: [step]}))
     assert same(render(document.data["steps"][0]["transform"], {}), value)
 
 

@@ -12,8 +12,8 @@ import pytest
 
 from loops.engine.definitions.applying import fields_of
 from loops.packs import installing
-from tests.processes import DATABASE_URL, new_console
 from tests.standins.models import ModelServer, calls, says
+from tests.support.processes import DATABASE_URL, new_console
 
 pytestmark = pytest.mark.database
 

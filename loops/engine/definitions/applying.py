@@ -16,12 +16,12 @@ from loops.engine.models import Definition, Version
 from loops.engine.steps.base import every_step
 from loops.tools.catalog import Catalog
 from loops.tools.mcp import McpSpec
-from rulings.connections import take_turns
-from rulings.documents import Document, Invalid, Problem, YamlEditor, documents
-from rulings.errors import Refused, suggest
+from rulings.base.database import take_turns
+from rulings.base.documents import Document, Invalid, Problem, YamlEditor, documents
+from rulings.base.errors import Refused, suggest
+from rulings.base.specs import Known, NamedSpec
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-from rulings.specs import Known, NamedSpec
 
 definition_changed = Signal()
 """It is sent with `definition`, inside the transaction that stores, removes, disables or enables that."""

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from loops.tools.schemas import check_schema
-from rulings.errors import suggest
-from rulings.expressions import ExpressionError, references
-from rulings.specs import Known, Location, Spec, invalid, refers_to
+from rulings.base.errors import suggest
+from rulings.base.expressions import ExpressionError, references
+from rulings.base.specs import Known, Location, Spec, invalid, refers_to
 
 ALWAYS_DEFINED = ["input", "steps", "run", "now"]
 

@@ -9,8 +9,8 @@ from loops.engine.models import Limits
 from loops.engine.steps.base import Steps
 from loops.engine.values import as_text, plain
 from loops.tools.schemas import conform
-from rulings.errors import Refused
-from rulings.specs import NamedSpec, Spec
+from rulings.base.errors import Refused
+from rulings.base.specs import NamedSpec, Spec
 
 LARGEST_INPUT = 1_000_000  # Characters of JSON.
 

@@ -17,10 +17,10 @@ from loops.engine.models import Definition, Version
 from loops.providers.spec import ModelSpec
 from loops.tools.catalog import Catalog
 from loops.tools.mcp import McpSpec
-from rulings.documents import Document
-from rulings.errors import Refused, suggest
-from rulings.extensions import Registry
-from rulings.specs import NamedSpec
+from rulings.base.documents import Document
+from rulings.base.errors import Refused, suggest
+from rulings.base.extensions import Registry
+from rulings.base.specs import NamedSpec
 from rulings.workspace import secrets
 from rulings.workspace.models import zone
 

@@ -6,8 +6,8 @@ from django.db import models
 from django.utils import timezone
 from pydantic import Field
 
+from rulings.base.specs import Spec
 from rulings.fields import JSONText
-from rulings.specs import Spec
 
 
 class Definition(models.Model):

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from loops.budgets.caps import Amount
 from loops.engine.models.definitions import Definition, Limits, Version
-from rulings import formats
+from rulings.base import formats
 from rulings.fields import JSONText
 
 

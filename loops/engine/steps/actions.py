@@ -20,9 +20,9 @@ from loops.engine.tool_calls import call_tool
 from loops.engine.transitions import EVERYTHING
 from loops.engine.values import as_text
 from loops.engine.walk import Place
-from rulings import formats
-from rulings.errors import Refused, suggest
-from rulings.specs import Known, LoopName, Spec, invalid
+from rulings.base import formats
+from rulings.base.errors import Refused, suggest
+from rulings.base.specs import Known, LoopName, Spec, invalid
 
 DEEPEST = 10
 LONGEST = timedelta(days=366)

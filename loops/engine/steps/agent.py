@@ -20,10 +20,10 @@ from loops.engine.tool_calls import call_tool, reject_call
 from loops.engine.values import shorten
 from loops.engine.walk import Place
 from loops.providers.messages import Message, Prompt, Reply, Request, ToolCall, ToolOffer, ToolResult
-from loops.tools.addresses import Host
 from loops.tools.base import ToolError
-from rulings.errors import suggest
-from rulings.specs import Location, Spec, invalid
+from loops.tools.web import Host
+from rulings.base.errors import suggest
+from rulings.base.specs import Location, Spec, invalid
 
 BYTES_A_TOKEN = 3  # Prose runs at about four, and JSON at about three.
 LEFT_OUT = "[This result was left out to save room.]"

@@ -11,9 +11,9 @@ from pydantic import Field, PlainValidator, ValidationInfo, ValidatorFunctionWra
 from loops.engine.definitions.fields import Expression, kind_in, scope
 from loops.engine.exceptions import Exit
 from loops.engine.walk import Place
-from rulings import progress
-from rulings.extensions import Registry
-from rulings.specs import Known, Spec, invalid
+from rulings.base import progress
+from rulings.base.extensions import Registry
+from rulings.base.specs import Known, Spec, invalid
 
 STEP_KINDS: Registry[type["Step"]] = Registry("step kind", named_by="kind")
 """The kinds of step that a loop can have."""

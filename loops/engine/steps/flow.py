@@ -12,7 +12,7 @@ from loops.engine.steps.generate import Prompted, ask_until_usable, parse_reply
 from loops.engine.values import LARGEST_RESULT, as_text
 from loops.engine.walk import Handled, Place
 from loops.providers.messages import Reply
-from rulings.specs import Spec, invalid
+from rulings.base.specs import Spec, invalid
 
 
 class Way(Spec):

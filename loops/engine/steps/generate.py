@@ -12,11 +12,11 @@ from loops.engine.model_calls import call_model
 from loops.engine.steps.base import Step
 from loops.engine.values import as_text
 from loops.engine.walk import Place
-from loops.providers.embedded_json import values_in
 from loops.providers.messages import Prompt, Reply, Request
+from loops.providers.repairs import values_in
 from loops.tools.schemas import conform
-from rulings.expressions import references
-from rulings.specs import Spec
+from rulings.base.expressions import references
+from rulings.base.specs import Spec
 
 T = TypeVar("T")
 

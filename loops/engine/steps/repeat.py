@@ -23,9 +23,9 @@ from loops.engine.steps.agent import AgentStep
 from loops.engine.steps.base import OpenSteps, Outputs, Step, every_step, walk_each
 from loops.engine.values import as_text, plain, shorten
 from loops.engine.walk import Place
-from rulings import formats
-from rulings.errors import suggest
-from rulings.specs import Spec, invalid
+from rulings.base import formats
+from rulings.base.errors import suggest
+from rulings.base.specs import Spec, invalid
 
 FEEDBACK = "feedback"
 LONGEST_FEEDBACK = 16_000

@@ -6,8 +6,8 @@ from importlib.resources import files
 from loops.engine.definitions import store
 from loops.engine.definitions.applying import apply_text
 from loops.engine.models import Definition
-from rulings.documents import documents
-from rulings.errors import Refused, suggest
+from rulings.base.documents import documents
+from rulings.base.errors import Refused, suggest
 from rulings.people.access import require
 from rulings.people.models import Role, User
 

@@ -17,7 +17,7 @@ from mcp.client.oauth import BearerAuth
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from loops.providers.reply_size import LARGEST_REPLY, limit_reply_size
+from loops.providers.transport import LARGEST_REPLY, limit_reply_size
 from loops.tools.base import ToolError
 
 CONNECT_SECONDS = 30

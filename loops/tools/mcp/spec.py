@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from loops.tools.base import DEFAULT_TIMEOUT_SECONDS, NAME_PATTERN, Effect, reads_only_the_result
-from rulings.specs import Location, NamedSpec, Spec, invalid
+from rulings.base.specs import Location, NamedSpec, Spec, invalid
 
 
 def _variable_name(name: str) -> str:

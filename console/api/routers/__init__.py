@@ -1,1 +1,0 @@
-"""One module for each group of operations. `console.api_urls` imports them."""

@@ -1,0 +1,97 @@
+"""A candidate's diff, checks and findings: on its own page, and on that of its approval."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
+from typing import Any, NamedTuple
+
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.utils.safestring import mark_safe
+from django.views.decorators.http import require_POST, require_safe
+
+from console.web.display import revealed
+from console.web.requests import Request, download
+from loops.code.repos import candidates, verifying
+from loops.code.repos.models import Candidate
+
+# MERGED patches: A git patch, cut into files and lines for a page.
+
+
+OPEN_LINES = 300  # A file that would take the page past this many is folded.
+MOST_LINES = 5_000
+
+
+class File(NamedTuple):
+    path: str
+    notes: list[str]
+    """What git says of its mode."""
+    lines: list[tuple[str, str]]
+    """The first character of each, and the line as HTML."""
+    added: int
+    removed: int
+    left_out: int
+    folded: bool
+
+
+def files(patch: bytes, changes: Sequence[dict[str, str]]) -> Iterator[File]:
+    # Git writes a change of type as a deletion and an addition.
+    paths = chain.from_iterable(repeat(each["path"], 2 if each["status"] == "T" else 1) for each in changes)
+    parts = re.split(r"(?:\A|\n)diff --git .*", patch.decode(errors="replace").removesuffix("\n"))[1:]
+    shown = unfolded = 0
+    for part, name in zip(parts, chain(paths, repeat("?")), strict=False):
+        header, hunk, body = part.partition("\n@@")
+        lines = f"@@{body}".split("\n") if hunk else []
+        notes = re.findall(r"^(?:(?:new|deleted) file(?= mode 100644)|.*mode \d+$|GIT binary patch)", header, re.M)
+        kept = [(line[:1], _as_html(line)) for line in lines[: MOST_LINES - shown]]
+        folded = unfolded + len(lines) > OPEN_LINES
+        shown, unfolded = shown + len(kept), unfolded + (0 if folded else len(lines))
+        added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
+        yield File(name, notes, kept, added, removed, len(lines) - len(kept), folded)
+
+
+def _as_html(line: str) -> str:
+    """Invisible characters are shown. The bars keep ordinary indentation from counting as such."""
+    return mark_safe(revealed("|" + line.removesuffix("\r") + "|")[1:-1])
+
+
+# MERGED candidates: A candidate's diff, checks and findings: on its own page, and on that of its approval.
+
+
+def evidence(candidate: Candidate | None) -> dict[str, Any]:
+    """For `code/candidates/evidence.html`."""
+    if candidate is None:
+        return {}
+    return {
+        "candidate": candidate,
+        "files": list(files(bytes(candidate.patch), candidate.changes)),
+        "lacking_dependencies": verifying.lacking_dependencies(candidate),
+        "reviews": candidate.reviews.prefetch_related("findings"),
+    }
+
+
+@require_safe
+def candidate(request: Request, pk: int) -> HttpResponse:
+    found = get_object_or_404(Candidate.objects.select_related("item"), pk=pk)
+    context = {**evidence(found), "waiting": candidates.open_approvals(found)}
+    return render(request, "code/candidates/candidate.html", context)
+
+
+@require_safe
+def patch(request: Request, pk: int) -> HttpResponse:
+    return download(bytes(get_object_or_404(Candidate, pk=pk).patch), "text/plain", f"candidate-{pk}.patch")
+
+
+@require_POST
+def read(request: Request, pk: int) -> HttpResponse:
+    """The page posts this when lines of the diff come into view, which a prefetch or a folded file never does."""
+    candidates.note_read(request.user, get_object_or_404(Candidate.objects.defer("patch", "checks"), pk=pk))
+    return HttpResponse(status=204)
+
+
+urlpatterns = [
+    path("candidates/<int:pk>/", candidate, name="candidate"),
+    path("candidates/<int:pk>/patch/", patch, name="candidate-patch"),
+    path("candidates/<int:pk>/read/", read, name="candidate-read"),
+]

@@ -1,0 +1,211 @@
+"""Repositories, and the items in them."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count, F, Q
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path, re_path
+from django.views.decorators.http import require_POST, require_safe
+from pydantic import ValidationError
+
+from console.runs.webhooks import show_secret, webhook
+from console.web.forms import refusals_on
+from console.web.listing import paged, tabs
+from console.web.requests import Request, chosen
+from console.web.schema_forms import Lines
+from loops.code.github import syncing, webhooks
+from loops.code.repos import autonomy, git, items
+from loops.code.repos.models import Item, Report
+from loops.code.repos.spec import RepoSpec
+from loops.code.upkeep import triage
+from loops.engine import runs
+from loops.engine.definitions import store
+from loops.sandbox import bubblewrap
+from rulings.people.access import require
+from rulings.people.models import Role
+
+# MERGED repo_forms: The form that connects a repository.
+
+
+def _lines(rows: int = 2, **options: Any) -> Lines:
+    return Lines(widget=forms.Textarea({"rows": rows, "class": "mono", "spellcheck": "false"}), **options)
+
+
+class ConnectForm(forms.Form):
+    name = forms.CharField(help_text="What loops and rulings will call it.")
+    git = forms.CharField(label="Git address", help_text="A whole path on this machine, or an https or ssh address.")
+    branch = forms.CharField(required=False, help_text="Where changes land. By default, its main branch.")
+    setup = _lines(
+        required=False, help_text="One command a line, to install what the checks need. They have the network."
+    )
+    checks = _lines(3, help_text="One command a line. Each must exit with 0. They have no network.")
+    check_files = _lines(
+        3,
+        initial="\n".join(RepoSpec.model_fields["check_files"].default),
+        help_text="Patterns as in .gitignore. A change to these files cannot make the checks pass.",
+    )
+    sandbox = _lines(
+        label="Toolchain folders", required=False, help_text="Commands see /usr, and these read-only. One a line."
+    )
+    worker = forms.ChoiceField(
+        required=False,
+        choices=[("", "An agent, on the default model"), ("claude-code", "Claude Code"), ("codex", "Codex")],
+    )
+    github = forms.CharField(
+        label="GitHub repository",
+        required=False,
+        help_text="As owner/name, for its issues, pull requests and checks. The token is the secret GITHUB_TOKEN.",
+    )
+
+    repo: RepoSpec
+
+    def clean(self) -> None:
+        try:
+            self.repo = RepoSpec.model_validate(self.definition)
+        except ValidationError as error:
+            for fault in error.errors():
+                field = str(fault["loc"][0])
+                if field not in self.errors:
+                    self.add_error(field, ADVICE.get(field) or fault["msg"].removeprefix("Value error, "))
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        given = {name: value for name, value in self.cleaned_data.items() if value}
+        if "setup" in given:
+            given["setup"] = " &&\n".join(line.removesuffix("&&").strip() for line in given["setup"])
+        if "sandbox" in given:
+            given["sandbox"] = {"read": given["sandbox"]}
+        if "github" in given:
+            name = given["github"].removeprefix("https://github.com/").strip("/").removesuffix(".git")
+            given["github"] = {"repository": name}
+        return given
+
+
+ADVICE = {"github": "Write it as owner/name.", "branch": "This is not the name of a branch."}
+
+
+# MERGED repos: Repositories, and the items in them.
+
+
+STATES = {
+    "escalated": ("Needs you", Q(closed_at=None, escalated_at__isnull=False)),
+    "open": ("Open", Q(closed_at=None)),
+    "closed": ("Closed", Q(closed_at__isnull=False)),
+}
+COUNTS = {state: Count("pk", filter=which) for state, (_, which) in STATES.items()}
+MOST_SHOWN = 20
+
+
+@require_safe
+def index(request: Request) -> HttpResponse:
+    counts = {row["repo"]: row for row in Item.objects.order_by().values("repo").annotate(**COUNTS)}
+    repos = [(repo, counts.get(repo.name)) for repo in store.all_of(RepoSpec)]
+    return render(
+        request, "code/repos/list.html", {"repos": repos, "has_sandbox": not repos or bubblewrap.is_available()}
+    )
+
+
+def connect(request: Request) -> HttpResponse:
+    require(request.user, Role.OWNER, "connect a repository")
+    form = ConnectForm(request.POST or None)
+    if form.is_valid():
+        with refusals_on(form):
+            branch = git.connect(request.user, form.repo, form.definition)
+            messages.success(request, f"Connected. Changes will land on {branch}.")
+            return redirect("repo", form.repo.name)
+    return render(request, "code/repos/connect.html", {"form": form})
+
+
+@require_safe
+def repo(request: Request, name: str) -> HttpResponse:
+    spec = store.read(RepoSpec, get_object_or_404(store.defined("repo"), name=name).current)
+    its_items = Item.objects.filter(repo=name)
+    counts = its_items.aggregate(**COUNTS)
+    state = chosen(request, "state", STATES, "open")
+    shown = its_items.filter(STATES[state][1]).order_by(F("escalated_at").asc(nulls_last=True), "-updated_at", "-pk")
+    reporting = Report.objects.filter(item__repo=name).order_by().values("loop")
+    loops = store.defined("loop").filter(Q(name__in=[*triage.LOOPS, *triage.CALLED]) | Q(name__in=reporting))
+    context = {
+        "repo": spec,
+        "state": state,
+        "tabs": tabs(request, [(key, label, counts[key]) for key, (label, _) in STATES.items()], state),
+        "page": paged(request, shown.defer("text", "facts")),
+        "loops": [(loop, autonomy.level_of((loop.name,), name)) for loop in loops],
+        "missing": triage.missing(),
+        "has_sandbox": bubblewrap.is_available(),
+        "most_attempts": items.MOST_ATTEMPTS,
+    }
+    return render(request, "code/repos/repo.html", context)
+
+
+@require_POST
+def add_loops(request: Request, name: str) -> HttpResponse:
+    triage.install(request.user, name)
+    messages.success(request, "Added the loops. At L1 they only report.")
+    return redirect("repo", name)
+
+
+@require_safe
+def item(request: Request, name: str, pk: int) -> HttpResponse:
+    found = get_object_or_404(Item, repo=name, pk=pk)
+    context = {
+        "item": found,
+        "link": found.link if found.link.startswith(("https://", "http://")) else "",
+        "reports": found.reports.order_by("-pk")[:MOST_SHOWN],
+        "candidates": found.candidates.defer("patch").order_by("-pk")[:MOST_SHOWN],
+        "most_attempts": items.MOST_ATTEMPTS,
+        "is_connected": store.defined("repo").filter(name=name).exists(),
+        "can_repair": store.defined("loop").filter(name="repair").exists(),
+    }
+    return render(request, "code/repos/item.html", context)
+
+
+@require_POST
+def allow_more(request: Request, name: str, pk: int) -> HttpResponse:
+    items.allow_more(request.user, found := get_object_or_404(Item, repo=name, pk=pk))
+    messages.success(request, f"The loops may make {items.MOST_ATTEMPTS} more attempts.")
+    return redirect(found)
+
+
+@require_POST
+def repair(request: Request, name: str, pk: int) -> HttpResponse:
+    found = get_object_or_404(Item, repo=name, pk=pk)
+    return redirect(runs.start(request.user, "repair", {"repo": name, "item": found.key}))
+
+
+# MERGED github: A repository's link with GitHub: syncing now, and its webhook.
+
+
+@require_POST
+def sync(request: Request, name: str) -> HttpResponse:
+    synced = syncing.sync_now(request.user, store.named(RepoSpec, name))
+    messages.success(request, f"Synced with GitHub: {synced.open} open, {synced.new} new, {synced.closed} closed.")
+    return redirect("repo", name)
+
+
+@require_POST
+def webhook_secret(request: Request, name: str) -> HttpResponse:
+    return show_secret(request, "repo", name, webhooks.new_secret(request.user, name), webhooks.address(name))
+
+
+@webhook
+def receive(request: HttpRequest, body: bytes, name: str) -> JsonResponse:
+    first = webhooks.receive(name, request.headers, body)
+    return JsonResponse({"repeated": not first}, status=202 if first else 200)
+
+
+urlpatterns = [
+    path("repos/", index, name="repos"),
+    path("repos/-/connect/", connect, name="repo-connect"),
+    path("repos/<slug:name>/", repo, name="repo"),
+    path("repos/<slug:name>/loops/", add_loops, name="repo-add-loops"),
+    path("repos/<slug:name>/items/<int:pk>/", item, name="repo-item"),
+    path("repos/<slug:name>/items/<int:pk>/allow-more/", allow_more, name="repo-item-allow-more"),
+    path("repos/<slug:name>/items/<int:pk>/repair/", repair, name="repo-item-repair"),
+    path("repos/<str:name>/sync/", sync, name="repo-sync"),
+    path("repos/<str:name>/webhook-secret/", webhook_secret, name="repo-webhook-secret"),
+    re_path(r"^hooks/repos/(?P<name>[^/]+)/?$", receive, name="repo-webhook"),
+]

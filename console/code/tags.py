@@ -1,0 +1,48 @@
+"""What `code/repos/autonomy.html` needs, so that a page gives it only two names."""
+
+from contextlib import suppress
+from typing import Any
+
+from django import template
+
+from loops.code.github import webhooks
+from loops.code.github.models import Contact
+from loops.code.repos import autonomy
+from loops.code.repos.spec import RepoSpec
+from loops.engine.definitions import store
+from rulings.base.errors import Refused
+from rulings.workspace import secrets
+
+register = template.Library()
+register.simple_tag(autonomy.standing, name="standing_of")
+
+
+@register.simple_tag
+def repos_with_a_standing(loop: str) -> list[str]:
+    """Those on which it has reported, and those in which it is held."""
+    held = (repo for hold, repos in autonomy.holds_that_bite() if hold.loop == loop for repo in repos)
+    return sorted({*autonomy.repos_of(loop), *held})
+
+
+@register.simple_tag
+def bar_for_promotion() -> dict[str, int]:
+    return {"days": autonomy.DAYS, "marked": autonomy.FEWEST_MARKED, "percent": autonomy.PERCENT_RIGHT}
+
+
+# MERGED github:
+
+
+@register.simple_tag(takes_context=True)
+def github_of(context: template.Context, name: str) -> dict[str, Any] | None:
+    if not (spec := store.named(RepoSpec, name).github):
+        return None
+    has_token = False
+    with suppress(Refused):
+        has_token = secrets.read(spec.token_env) is not None
+    return {
+        "spec": spec,
+        "contact": Contact.objects.filter(repo=name).first(),
+        "has_token": has_token,
+        "has_secret": webhooks.has_secret(name),
+        "address": context["request"].build_absolute_uri(webhooks.address(name)),
+    }

@@ -1,0 +1,155 @@
+"""A small repository with a failing test: a report at L1, then a verified change that waits for approval."""
+
+import json
+import shutil
+import subprocess
+from functools import partial
+from pathlib import Path
+
+from django.conf import settings
+
+from console.demo.stage import Stage, call, say
+from loops.code.ledger import markdown
+from loops.code.ledger import steps as jobs
+from loops.code.ledger import steps as proving
+from loops.code.repos import steps
+from loops.code.repos.git import ALONE
+from loops.code.upkeep.triage import TRIAGE_LOOP
+from loops.packs import installing
+from loops.providers.messages import Reply, ToolResult
+from loops.sandbox import bubblewrap
+
+REPO = "mug-shipping"
+FILES = {
+    "shipping.sh": """# The cost of shipping an order, in dollars. It is free from $50.
+shipping() {
+  if [ "$1" -gt 50 ]; then echo 0; else echo 6; fi
+}
+""",
+    "tests/test_shipping.sh": """. ./shipping.sh
+for case in 20:6 50:0 80:0; do
+  order=${case%:*} wanted=${case#*:}
+  [ "$(shipping "$order")" = "$wanted" ] || { echo "FAILED: an order of $order should ship for $wanted"; exit 1; }
+done
+echo "3 cases passed"
+""",
+}
+TASK = {"repo": REPO, "item": "task:free-shipping", "task": "An order of exactly $50 is charged for shipping"}
+RULING = {
+    "text": "The repair loop may open changes to the shipping rules. I approve each one.",
+    "rule": {"kind": "autonomy", "level": 2},
+    "loops": ["repair"],
+}
+
+
+def _report(prompt: str, results: list[ToolResult]) -> Reply:
+    failed = next((line for line in prompt.splitlines() if line.startswith("FAILED")), "The checks pass")
+    return say(json.dumps({"priority": "high", "reason": f"{failed}.", "next_action": "Mend the comparison."}))
+
+
+def _mend(prompt: str, results: list[ToolResult]) -> Reply:
+    if not results:
+        return call("write_file", path="shipping.sh", text=FILES["shipping.sh"].replace("-gt", "-ge"))
+    return say("Shipping was free only above $50. It is now free at $50 too.")
+
+
+def _review(prompt: str, results: list[ToolResult]) -> Reply:
+    doubt = {
+        "claim": "An order of $49 now ships free too.",
+        "reproduction": '. ./shipping.sh; [ "$(shipping 49)" = 6 ]',
+    }
+    return say(json.dumps({"findings": [doubt]}))
+
+
+def can_play() -> bool:
+    return bool(shutil.which("git")) and bubblewrap.is_available()
+
+
+def _connect(stage: Stage) -> None:
+    folder = Path(settings.LOOPCOURT_HOME) / "sample" / REPO
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    git = [str(shutil.which("git")), "-c", "user.name=sample-owner", "-c", "user.email=sample-owner@example.com"]
+    for args in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=Price the shipping"]):
+        subprocess.run([*git, *args], cwd=folder, env=ALONE, check=True, capture_output=True)
+    about = {"description": "The shipping rules of Moon Mugs, a made-up shop.", "checks": ["sh tests/test_shipping.sh"]}
+    stage.apply(json.dumps({"kind": "repo", "name": REPO, "git": str(folder), **about}, indent=2))
+    installing.ensure("repair")
+
+
+def plan_repairs(stage: Stage) -> None:
+    stage.parts["You say what you would do about one item of a code repository."] = _report
+    stage.parts["You make one small change in a working copy of a code repository."] = _mend
+    stage.parts[steps.SYSTEM.partition("\n\n")[0]] = _review
+    if can_play():
+        stage.at(stage.ago(days=3), partial(_connect, stage))
+        stage.run(stage.ago(days=2), "repair", TASK)
+        stage.rule(stage.ago(hours=3), RULING)
+        stage.run(stage.ago(hours=2), "repair", TASK)
+
+
+# MERGED triage: The morning's triage of the sample repository.
+
+
+def _triage(prompt: str, results: list[ToolResult]) -> Reply:
+    item, _ = json.JSONDecoder().raw_decode(prompt)
+    return _diagnose(item["text"], results)
+
+
+def _diagnose(prompt: str, results: list[ToolResult]) -> Reply:
+    said = [line.removeprefix("FAILED: ") for line in prompt.splitlines() if line.startswith("FAILED: ")]
+    reason = f"The main branch is broken: {said[0] if said else 'a check fails'}."
+    return say(json.dumps({"priority": "high", "reason": reason, "next_action": "Mend the code that the test covers."}))
+
+
+def plan_triage(stage: Stage) -> None:
+    stage.parts["You triage one item of a code repository for its maintainers."] = _triage
+    stage.parts["You say why the checks of a code repository failed."] = _diagnose
+    if can_play():
+        stage.at(stage.ago(minutes=14), partial(installing.ensure, TRIAGE_LOOP))
+        stage.run(stage.ago(minutes=13), TRIAGE_LOOP)
+
+
+# MERGED ledger: A release that waits for a parity proof, whose agent finds that staging comes first. That detour has
+# just ended.
+
+
+PROVER = "You work on one goal of the new web shop of Moon Mugs, a made-up shop."
+LOOP = f"""
+kind: loop
+name: prove-parity
+description: Works on a goal from the ledger. The sample has no staging to compare with.
+steps:
+  - id: work
+    agent:
+      system: {PROVER}
+      prompt: "{{{{ input.goal }}}}"
+      tools: [read_ledger, add_goal, note_goal]
+"""
+TABLE = """# The new web shop (sample)
+
+| ID | Title | Blocks | Verifies | Loop | Owner |
+| --- | --- | --- | --- | --- | --- |
+| release | Release the new shop | | | | sample-owner |
+| live | The new shop has taken its first order | | release | | |
+| parity-proof | Prove parity with the old shop | release | | prove-parity | sample-operator |
+| same-totals | Both shops give the same totals for last month | | parity-proof | | |
+| photos | Photograph the winter mugs | | | | sample-seller |
+| photos-up | Every winter mug has a photograph | | photos | | |
+"""
+
+
+def _work(goal: str, results: list[ToolResult]) -> Reply:
+    if results:
+        return say("Staging has no orders to compare. I have recorded that as a detour, and stopped.")
+    detour = {"title": "Load last month's orders into staging", "done_when": "Staging lists last month's orders"}
+    return call("add_goal", key="staging", blocks=goal, **detour)
+
+
+def plan_ledger(stage: Stage) -> None:
+    stage.parts[PROVER] = _work
+    stage.at(stage.ago(days=10), partial(stage.apply, LOOP))
+    stage.at(stage.ago(days=9), partial(markdown.import_table, stage.operator, TABLE.encode()))
+    stage.at(stage.ago(days=2), partial(jobs.start, stage.operator))
+    stage.at(stage.ago(hours=3), partial(proving.attest, stage.operator, "staging.check", "I counted 412 orders."))

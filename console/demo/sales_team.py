@@ -1,0 +1,161 @@
+"""This week's battle cards. The scripted model invents a customer for one lead, and so that card dies."""
+
+import io
+import json
+from datetime import timedelta
+from functools import partial
+
+from console.demo.prospects import FORUM
+from console.demo.stage import Stage, call, say, system_of
+from loops.alerts import alerting
+from loops.engine.definitions import applying, store
+from loops.packs import installing
+from loops.providers.messages import Reply, ToolResult
+from loops.sales.briefings import recipients
+from loops.sales.calibration import tools
+from loops.sales.cards import weekly
+from loops.sales.research import documents, dossiers, importing
+from loops.sales.team import agents, questions, records
+from rulings.base import tables
+
+# By type of signal: why now, whom to ask for, and the hook.
+LINES = {
+    "funding": ("{} has new money to spend.", "the head of purchasing", "More tables will need more mugs."),
+    "leadership": ("{} has a new leader.", "the new leader", "A new start is a good time to look at the mugs."),
+    "pain": ("{} is unhappy with its cups.", "the kitchen manager", "We read about your cups. Our Crater mug lasts."),
+}
+TALL_TALES = {"Slow Orbit Coffee": "We have supplied the Tycho Grand since 2019."}
+
+
+def plan_prospecting(stage: Stage) -> None:
+    stage.parts[system_of(weekly.WRITER)] = _write_card
+    stage.at(stage.ago(minutes=16), weekly.install)
+    stage.run(stage.ago(minutes=15), weekly.LOOP)
+
+
+def _write_card(prompt: str, results: list[ToolResult]) -> Reply:
+    brief, _ = json.JSONDecoder().raw_decode(prompt)
+    why_now, ask_for, hook = LINES.get(brief["signals"][0]["type"], LINES["funding"])
+    hook = TALL_TALES.get(brief["company"], hook)
+    offer = next((each["name"] for each in brief["offers"]), "")
+    return say(
+        json.dumps({"why_now": why_now.format(brief["company"]), "ask_for": ask_for, "hook": hook, "offer": offer})
+    )
+
+
+# MERGED research: Research on the made-up rival: a comparison that invents a year, and the people who comment on its
+# posts.
+
+
+RIVAL = "Mars Mugs"
+PAGE = "Mars Mugs makes steel mugs for canteens. Founded in 2019 at Olympus Mons. A crate of 24 costs $180."
+FACTS = {"founded": "2019", "location": "Olympus Mons", "price": "A crate of 24 costs $180"}
+COMPARISON = (
+    "Mars Mugs has sold steel mugs from Olympus Mons since {}. A crate of 24 costs $180. Ours stay on the table."
+)
+COMMENTS = """author,competitor,comment,likes,replies,role,company
+Sample Chef,Mars Mugs,Do these come with a lid? Ours drift off during service.,4,2,Head chef,Perigee Noodles
+Sample Chef,Mars Mugs,Third late delivery this quarter.,1,1,Head chef,Perigee Noodles
+Sample Buyer,Mars Mugs,We are reviewing suppliers for the new wing.,2,1,Buyer,Earthrise Hotels
+Sample Critic,Mars Mugs,Steel makes the tea taste of steel.,1,0,,
+"""
+
+
+def _compare(prompt: str, results: list[ToolResult]) -> Reply:
+    """It invents a year, and puts that right when it is told."""
+    brief, end = json.JSONDecoder().raw_decode(prompt)
+    page = brief["sources"][0]["source"]
+    claims = [{"subject": RIVAL, "field": field, "value": value, "source": page} for field, value in FACTS.items()]
+    return say(json.dumps({"text": COMPARISON.format("2019" if "2022" in prompt[end:] else "2022"), "claims": claims}))
+
+
+def plan_research(stage: Stage) -> None:
+    stage.parts[system_of(dossiers.COMPARE)] = _compare
+
+    def upload() -> None:
+        table = tables.read(io.BytesIO(COMMENTS.encode()), importing.COLUMNS)
+        importing.take(stage.operator, table, venue=FORUM)
+
+    installing.ensure(dossiers.COMPARE)
+    # A comparison takes pages that were read lately, so nothing is fetched.
+    stage.at(stage.ago(hours=5), partial(documents.keep, "About Mars Mugs", PAGE, "https://mars-mugs.example/", RIVAL))
+    stage.run(stage.ago(hours=4), dossiers.COMPARE)
+    stage.at(stage.ago(hours=3), upload)
+    stage.hold_back(dossiers.DOSSIER, until=stage.ago(hours=1))
+    stage.at(stage.ago(hours=2), partial(dossiers.sweep, stage.operator))
+
+
+# MERGED briefings: This week's two mails to the seller. The demo has no mail server, so they are in the outbox and
+# their run failed.
+
+
+def plan_briefings(stage: Stage) -> None:
+    seller = stage.teammates[0]
+    stage.give_address(seller)
+    stage.at(stage.ago(minutes=14), partial(recipients.choose, stage.owner, [seller.username]))
+    stage.run(stage.ago(minutes=13), recipients.LOOP, then=stage.acknowledge)
+
+
+# MERGED narrating: The Analyst narrates the latest Sunday note. Its first try invents a figure, which the check sends
+# back.
+
+
+INVENTED = "Sales are up 312%."
+
+
+def _narrate(prompt: str, results: list[ToolResult]) -> Reply:
+    if "did not pass" not in prompt:
+        return say(INVENTED)
+    _, headline, tally = prompt[prompt.index("Sunday note, ") :].splitlines()[:3]
+    return say(f"{headline.rstrip('.')}. {tally}")
+
+
+def plan_narrating(stage: Stage) -> None:
+    stage.parts[system_of(tools.LOOP)] = _narrate
+    stage.hold_back(tools.LOOP, until=stage.sundays[-1] - timedelta(days=1))
+
+
+# MERGED asking: The owner asks the Chief of Staff how things stand. Its script reads out what the real tools give.
+
+
+CHIEF = "You are the Chief of Staff of a small go-to-market team."
+UNSCRIPTED = (
+    "The demo's scripted model can tell you about the mail, the leads, the Sunday note or what needs attention."
+)
+
+
+def _answer(prompt: str, results: list[ToolResult]) -> Reply:
+    question = json.loads(prompt)["question"].lower()
+    if results and results[0].call.name == "list_leads" and not results[0].is_error:
+        best = [f"• {lead['name']}, tier {lead['tier']}" for lead in json.loads(results[0].text)]
+        return say("\n".join(["The best leads now:", *best, "They are all at /leads/"]))
+    if results:
+        return say(results[0].text)
+    if records.ABOUT_MAIL.search(question):
+        return call("get_deliveries")
+    if records.ABOUT_ATTENTION.search(question):
+        return call("what_needs_a_person")
+    if "lead" in question:
+        return call("list_leads", limit=3)
+    return call("latest_sunday_note") if "sunday" in question else say(UNSCRIPTED)
+
+
+def plan_asking(stage: Stage) -> None:
+    stage.parts[CHIEF] = _answer
+    stage.at(stage.ago(minutes=9), lambda: questions.ask(stage.owner, "Did the Monday emails go out?"))
+    follow_up = "And which leads are best right now?"
+    stage.at(stage.ago(minutes=8), lambda: questions.ask(stage.owner, follow_up, stage.owner.conversations.get()))
+
+
+# MERGED team: The owner installs the rest of the team, and the operator is alerted to what waits.
+
+
+def plan_team(stage: Stage) -> None:
+    def install() -> None:
+        if "influencer-sweep" in agents.install(stage.owner):  # It would fetch threads, and the demo fetches nothing.
+            applying.set_enabled(stage.owner, store.get("loop", "influencer-sweep"), False)
+
+    stage.give_address(stage.operator)
+    stage.at(stage.ago(hours=5), alerting.send_due)
+    stage.at(stage.ago(seconds=30), install)
+    stage.at(stage.ago(seconds=20), alerting.send_due)

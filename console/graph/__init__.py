@@ -1,1 +1,0 @@
-"""A loop drawn as a graph."""

@@ -1,0 +1,250 @@
+import json
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import click
+from django.utils import timezone
+from pydantic import TypeAdapter, ValidationError
+
+from console.cli.output import actor, named_person, show, table, warn
+from console.cli.root import WithSharedOptions, loopcourt
+from console.law import schemas
+from console.processes import startup
+from loops.engine.ruling_previews import Preview, preview
+from loops.engine.values import shorten
+from rulings.base import formats
+from rulings.base.documents import Document, Invalid, documents, read_file
+from rulings.base.errors import Refused
+from rulings.law import book, chain, exports, guards, recording, restoring, worker_role
+from rulings.law.book import Book, Status
+from rulings.law.drafts import Day, Draft, drafts_in
+from rulings.law.models import Ruling
+from rulings.proposals import answers, filing
+from rulings.proposals.models import Proposal, State
+from rulings.workspace.models import zone
+
+MOST_PREVIEWS = 20  # Each one reads a month of calls.
+LARGEST_EXPORT = 200_000_000  # Bytes.
+
+export_argument = click.argument("file", required=False, type=Path)
+
+
+@loopcourt.group("rulings")
+def rulings_group() -> None:
+    """Read, add to, verify and restore the case law."""
+
+
+@rulings_group.command("list")
+@click.option("--as-of", metavar="DATE", help="The law at the end of that day, such as 2027-03-31.")
+def list_rulings(as_of: str | None) -> None:
+    """List the rulings."""
+    at = _moment(as_of)
+    law = book.read().known_at(at)
+    if law.fault:
+        warn(f"Case law fails verification. {law.fault} Only the rulings before it are listed.")
+    rows = [(each.number, each.recorded_on, _standing(law, each, at), shorten(each.text, 80)) for each in law.rulings]
+    text = table(["Ruling", "Recorded", "Status", "Text"], rows, "No rulings. Add one: `loopcourt rulings add FILE`.")
+    show([schemas.Ruling.as_of(at, law, ruling) for ruling in law.rulings], text)
+
+
+def _standing(law: Book, ruling: Ruling, at: datetime) -> str:
+    status, later = law.status(ruling, at), law.successor(ruling)
+    if later and later.starts_at <= at:
+        return f"{status.label} by {later.number}"
+    starts = f" on {ruling.effective}" if status == Status.UPCOMING else ""
+    return f"{status.label}{starts}" + (f", ended by {later.number} on {later.effective}" if later else "")
+
+
+def _moment(as_of: str | None) -> datetime:
+    now = timezone.now()
+    if as_of is None:
+        return now
+    try:
+        day = TypeAdapter(Day).validate_python(as_of)
+    except ValidationError:
+        raise Refused(f"{as_of!r} could mean more than one date, or none.", "Write it like 2027-03-31.") from None
+    return now if day == now.astimezone(zone()).date() else book.end_of(day)
+
+
+@rulings_group.command()
+@click.argument("file", type=Path)
+@click.option("--preview", "only_preview", is_flag=True, help="Say what they would have done, and record nothing.")
+def add(file: Path, only_preview: bool) -> None:
+    """Record the rulings in a YAML file: all, or none."""
+    recording.require_owner_in_person(by := actor(), "record a ruling")
+    batch = documents(str(file), read_file(file))
+    drafts = drafts_in(batch)
+    before = _rehearse(batch, drafts, by.username)
+    most = len(drafts) if only_preview else MOST_PREVIEWS
+    previews = list(map(preview, drafts[:most], before))
+    if only_preview:
+        answers: list[Any] = [_preview_json(each) for each in previews]
+        text = "Nothing was recorded."
+    else:
+        recorded = recording.record(by, drafts)
+        law, now = book.read(), timezone.now()
+        answers = [schemas.Ruling.as_of(now, law, ruling) for ruling in recorded]
+        first, last = recorded[0].number, recorded[-1].number
+        text = f"Recorded ruling {first}." if first == last else f"Recorded rulings {first} to {last}."
+    for each in previews:
+        warn("\n  ".join([f"{each.ruling}: {each}", *each.consequences, *each.warnings]))
+    if len(drafts) > most:
+        warn(f"Only the first {most} were previewed.")
+    show(answers if len(answers) > 1 else answers[0], text)
+
+
+def _rehearse(batch: list[Document], drafts: list[Draft], author: str) -> Iterator[Book]:
+    """Gives the book as it would be before each draft. All are tried first, so that a refusal can name its line."""
+    law, now = book.read(), timezone.now()
+    if law.fault:
+        raise Refused(f"Case law fails verification. {law.fault}", "Mend it first: `loopcourt rulings restore`.")
+    rulings = list(law.rulings)
+    for document, draft in zip(batch, drafts, strict=True):
+        try:
+            rulings.append(draft.as_next_in(Book(rulings), author, now))
+        except Refused as refusal:
+            raise Invalid([document.problem((), str(refusal))]) from None
+    return (Book(rulings[:length]) for length in range(len(law.rulings), len(rulings)))
+
+
+def _preview_json(found: Preview) -> dict[str, Any]:
+    said = {"consequences": found.consequences, "warnings": found.warnings}
+    return {"text": found.ruling.text, "preview": str(found), "calls": len(found.hits), **said}
+
+
+@rulings_group.command(cls=WithSharedOptions)  # It opens the console itself, since a file is verified without one.
+@export_argument
+def verify(file: Path | None) -> None:
+    """Check the hash chain of the database, or of an export."""
+    more: dict[str, Any] = {}
+    if file:
+        entries, head = exports.read_file(_read(file))
+        fault = chain.first_fault(entries, head)
+    else:
+        startup.open_console()
+        named_person()
+        found = book.reading()
+        entries, head, fault = found.entries(), found.head, found.book.fault
+        more["missing_guards"] = missing = guards.missing()
+        if missing:
+            warn(f"Guards are missing or disabled: {', '.join(missing)}. Restart `serve` or `web` to put them back.")
+    answer = exports.verdict(fault) | {"rulings": len(entries), "head": head} | more
+    if fault:
+        fix = "Use another copy." if file else "An owner can mend it: `loopcourt rulings restore EXPORT`."
+        show(answer | {"error": f"{fault} {fix}"}, "")
+        raise Refused(f"Case law fails verification. {fault}", fix)
+    last = chain.head_of(entries)["hash"]
+    show(answer, f"The chain of {formats.count(len(entries), 'ruling')} is intact. Its head is {last}.")
+
+
+@rulings_group.command()
+@click.option("--markdown", is_flag=True, help="A statute book to read, in place of JSON.")
+def export(markdown: bool) -> None:
+    """Print all of the case law."""
+    found = exports.as_json()
+    if not found["verified"]:
+        warn(f"Case law fails verification, and this export says so. {found['why']}")
+    if markdown:
+        text = exports.as_markdown(timezone.now())
+        show({"markdown": text}, text.rstrip("\n"))
+    else:
+        show(found, json.dumps(found, indent=2))
+
+
+@rulings_group.command()
+@export_argument
+@click.option("--accept-loss", is_flag=True, help="Go on even if some rulings cannot be brought back.")
+def restore(file: Path | None, accept_loss: bool) -> None:
+    """Mend case law that fails verification, from an export."""
+    done = restoring.restore(actor(), _read(file) if file else None, accept_loss)
+    lines = [
+        f"Case law is whole again, with {formats.count(done.head['number'], 'ruling')}.",
+        *([f"Lost: {done.lost}."] if done.lost else []),
+        f"The damaged tables are saved in {done.saved}",
+        "Resume the runs that halted: loopcourt runs list --state halted",
+    ]
+    show({"head": done.head, "lost": done.lost, "saved": str(done.saved)}, "\n".join(lines))
+
+
+@rulings_group.command("worker-role")
+@click.argument("name")
+def set_up_worker_role(name: str) -> None:
+    """Make a PostgreSQL role that cannot write case law. Its password is read from standard input."""
+    worker_role.check_needed()
+    if sys.stdin.isatty():
+        password = click.prompt("Password", hide_input=True, err=True)
+    else:
+        password = sys.stdin.buffer.readline().decode(errors="surrogateescape").rstrip("\r\n")
+    new = worker_role.set_up(actor(), name, password)
+    next_step = "Put it in the DATABASE_URL of `worker` and `scheduler`."
+    show({"role": name, "created": new}, f"{'Created' if new else 'Updated'} the role {name}. {next_step}")
+
+
+def _read(file: Path) -> bytes:
+    try:
+        if file.stat().st_size > LARGEST_EXPORT:
+            raise Refused(f"{file} is larger than {LARGEST_EXPORT:,} bytes.", "Check that it is an export of case law.")
+        return file.read_bytes()
+    except OSError as error:
+        raise Refused(f"Cannot read {file}: {error.strerror}.", "Check the path.") from None
+
+
+# MERGED proposals:
+
+
+proposal_argument = click.argument("proposal_id", metavar="ID")
+digest_option = click.option("--digest", help="The digest of the proposal that you saw, from `proposals list --json`.")
+
+
+@loopcourt.group("proposals")
+def proposals_group() -> None:
+    """List and answer proposals. Accept one in the browser."""
+
+
+@proposals_group.command("list")
+@click.option(
+    "--state",
+    type=click.Choice([*State.values, "all"], case_sensitive=False),
+    default="pending",
+    help="Only those in this state.",
+)
+def list_proposals(state: str) -> None:
+    """List proposals, newest first. By default, the pending ones."""
+    found = Proposal.objects.all() if state == "all" else Proposal.objects.in_state(state)
+    rows = [(each.pk, each.state, each.ruling or "-", len(each.evidence), each.filed_by, each.title) for each in found]
+    empty = "There are no proposals." if state == "all" else f"There are no {state} proposals."
+    show(
+        [schemas.Proposal.of(each) for each in found],
+        table(["ID", "STATE", "RULING", "EVIDENCE", "BY", "TITLE"], rows, empty),
+    )
+
+
+@proposals_group.command()
+@proposal_argument
+@click.option("--why", required=True, help="A loop that proposes it again is told this.")
+@digest_option
+def reject(proposal_id: str, why: str, digest: str | None) -> None:
+    """Turn a proposal down. It returns only with new evidence."""
+    proposal = _get(proposal_id)
+    proposal = answers.reject(actor(), proposal, proposal.digest if digest is None else digest, why)
+    show(schemas.Proposal.of(proposal), f"Rejected {proposal}.")
+
+
+@proposals_group.command()
+@proposal_argument
+@click.option("--until", required=True, type=click.DateTime(["%Y-%m-%d"]), help="The day on which it returns.")
+@digest_option
+def defer(proposal_id: str, until: datetime, digest: str | None) -> None:
+    """Put a proposal off until a day."""
+    proposal = _get(proposal_id)
+    proposal = answers.defer(actor(), proposal, proposal.digest if digest is None else digest, until.date())
+    show(schemas.Proposal.of(proposal), f"Deferred {proposal} to {proposal.returns_on}.")
+
+
+def _get(proposal_id: str) -> Proposal:
+    if proposal := Proposal.objects.filter(pk__in=filing.ids([proposal_id])).first():
+        return proposal
+    raise Refused(f"There is no proposal {proposal_id!r}.", "`loopcourt proposals list` shows the pending ones.")

@@ -1,0 +1,281 @@
+"""Writing a ruling, seeing what it would have done, and recording exactly that."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from django import forms
+from django.conf import settings
+from django.contrib import auth, messages
+from django.db import transaction
+from django.db.models import Count
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods
+from pydantic import ValidationError
+
+from console.law.forms import Condition, RulingForm
+from console.web.forms import refusals_on
+from console.web.requests import Request
+from console.workspace.accounts import password_field
+from loops.budgets.spec import BudgetSpec
+from loops.engine import pauses, ruling_previews, runs
+from loops.engine.definitions import store
+from loops.engine.models import Entry, Pause, Reason, Run
+from loops.engine.values import digest
+from loops.sales.brain import ranking
+from loops.sales.brain.market import ValueRule
+from rulings.base import formats
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.text import is_row_id, storable
+from rulings.law import book
+from rulings.law.arguments import NUMBER
+from rulings.law.book import Book, Status
+from rulings.law.drafts import Draft, consequences
+from rulings.law.models import Ruling
+from rulings.law.recording import record, require_owner_in_person
+from rulings.law.rules import RULE_KINDS
+from rulings.proposals import answers
+from rulings.proposals.models import Proposal
+
+# MERGED suggestions: A first draft for the form, from the ruling, call or halt that the owner was looking at.
+
+
+Given = dict[str, Any]
+
+QUANTITY = re.compile("amount|total|price|cost|usd|dollars|cents|quantity", re.IGNORECASE)
+GOING_ROUND = {Reason.REPEATED_CALL, Reason.NO_PROGRESS, Reason.STEP_CAP, Reason.TIME_CAP}
+
+
+def superseding(old: Ruling) -> Given:
+    today = timezone.localdate()
+    dates = {name: day for name, day in [("effective", old.effective), ("until", old.until)] if day and day >= today}
+    if dates.get("effective") == today:
+        del dates["effective"]
+    return {"text": old.text, "rule": old.rule, "loops": old.loops, "supersedes": old.number, **dates}
+
+
+def repealing(old: Ruling) -> Given:
+    return {"text": f"{old} is repealed.", "repeals": old.number}
+
+
+def from_pause(pause: Pause) -> Given:
+    """An amount that was let through becomes the most allowed, and one that was denied becomes too much."""
+    loop, tool, denied = pause.run.loop.name, pause.tool, pause.outcome == Pause.Outcome.DENIED
+    if pause.kind == Pause.Kind.QUESTION:
+        return {"text": pause.words, "loops": [loop]}
+    quantities = ((name, NUMBER.read(str(value))) for name, value in pause.final_args.items() if QUANTITY.search(name))
+    amounts = [(name, number) for name, number in quantities if number is not None]
+    rule: Given = {"kind": "forbid_tool", "tool": tool}
+    if amounts and pause.kind == Pause.Kind.APPROVAL:
+        name, amount = amounts[0][0], f"{amounts[0][1].normalize():f}"
+        rule["when"] = Condition(name, ">=" if denied else ">", amount).as_expression({})
+        text = f"No {tool} whose {name} is {f'{amount} or more' if denied else f'above {amount}'}."
+    elif denied and pause.kind == Pause.Kind.APPROVAL:
+        text = f"{loop} may not call {tool}."
+    else:
+        text, rule["kind"] = f"A person approves every call of {tool}.", "require_approval"
+    return {"text": text, "rule": rule, "loops": [loop]}
+
+
+def from_halt(run: Run) -> Given:
+    """Where no rule suits the reason, advice for that loop."""
+    loop = run.loop.name
+    given: Given = {"loops": [loop]}
+    if run.reason == Reason.COST_CAP:
+        text = f"No run of {loop} spends more than {formats.usd_in_full(formats.to_nano(run.limits.usd))}."
+        return given | {"text": text, "rule": {"kind": "spend_cap", "usd": run.limits.usd, "period": "run"}}
+    if run.reason == Reason.TOKEN_CAP:
+        text = f"No run of {loop} uses more than {formats.count(run.limits.tokens, 'token')}."
+        return given | {"text": text, "rule": {"kind": "spend_cap", "tokens": run.limits.tokens, "period": "run"}}
+    if budget := next((each for each in store.all_of(BudgetSpec) if run.cause == each.cause), None):
+        rule = {"kind": "spend_cap", "usd": budget.usd, "tokens": budget.tokens, "period": budget.period}
+        return {"text": f"Only a ruling may raise the budget '{budget.name}'.", "rule": rule, "loops": budget.loops}
+    made = run.entries.filter(kind=Entry.Kind.TOOL, started_at__isnull=False).values_list("name")
+    if run.reason in GOING_ROUND and (most := made.annotate(calls=Count("pk")).order_by("-calls", "name").first()):
+        tool, calls = most
+        text = f"No run of {loop} calls {tool} more than {formats.count(calls, 'time')}."
+        return given | {"text": text, "rule": {"kind": "rate_limit", "tool": tool, "calls": calls, "period": "run"}}
+    return given
+
+
+def of_kind(kind: str, query: Mapping[str, Any]) -> dict[str, Any]:
+    """From a link, such as the one that freezes a weight. A rule that is whole comes with its words."""
+    fields = RULE_KINDS[kind].model_fields
+    rule = {name: storable(query[name]) for name in ("parameter", "mode", "repo") if name in query and name in fields}
+    given: dict[str, Any] = {"rule": {"kind": kind, **rule}}
+    if "loop" in query:
+        given["loops"] = [storable(query["loop"])]
+    if rule:
+        with suppress(ValidationError):
+            given["text"] = RULE_KINDS[kind].model_validate(rule).sentence()
+    return given
+
+
+# MERGED new_ruling: Writing a ruling, seeing what it would have done, and recording exactly that.
+
+
+HITS_IN_THE_OPEN, HITS_SHOWN = 5, 200
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What the form was opened from."""
+
+    given: dict[str, Any] = field(default_factory=dict)
+    label: str = ""
+    link: str = ""
+    proposal: Proposal | None = None
+
+
+def _origin(request: Request, law: Book) -> Origin:
+    query = request.GET
+    if "proposal" in query:
+        if (proposal := Proposal.objects.filter(pk=_number(query["proposal"])).first()) is None:
+            raise Refused("There is no such proposal.", "Open one from the Proposals page.")
+        return Origin(proposal.suggestion, f"the proposal “{proposal.title}”", proposal.get_absolute_url(), proposal)
+    if "pause" in query:
+        pause = pauses.get(_number(query["pause"]))
+        return Origin(from_pause(pause), f"{pause.tool} in {pause.run}", pause.get_absolute_url())
+    if "run" in query:
+        run = runs.get(_number(query["run"]))
+        return Origin(from_halt(run), str(run), run.get_absolute_url())
+    for name, suggest in [("supersedes", superseding), ("repeals", repealing)]:
+        if name in query:
+            if (old := law.get(_number(query[name]))) is None:
+                raise Refused(
+                    f"There is no ruling {query[name]} that can be read.", "Choose one from the Case law page."
+                )
+            return Origin(suggest(old), str(old).lower(), old.get_absolute_url())
+    if query.get("kind") in RULE_KINDS:
+        return Origin(of_kind(query["kind"], query))
+    return Origin()
+
+
+def _number(text: str) -> int:
+    if not (text.isascii() and is_row_id(text)):
+        raise Refused("The address should name something by its number, and does not.", "Follow the link again.")
+    return int(text)
+
+
+class Signature(forms.Form):
+    """The number that the preview showed, and proof that it is the owner who sits there."""
+
+    number = forms.IntegerField(min_value=1)
+    password = password_field("Your password", "current-password")
+
+    def __init__(self, request: Request, data: QueryDict | None) -> None:
+        super().__init__(data)
+        self.request = request
+        self.fields["password"].required = not settings.LOOPCOURT_DEMO
+
+    def clean_password(self) -> str:
+        """Asked of the same backends as a sign-in, so wrong guesses here count toward the same lock."""
+        request, password = self.request, self.cleaned_data["password"]
+        if settings.LOOPCOURT_DEMO or auth.authenticate(request, username=request.user.username, password=password):
+            return password
+        # Left in place, this mark has the page replaced by the lock-out page, and the draft with it.
+        if vars(request).pop("axes_locked_out", False):
+            wait = formats.duration(settings.AXES_COOLOFF_TIME.total_seconds())
+            raise forms.ValidationError(f"Too many wrong passwords. Keep this page open, and try again in {wait}.")
+        raise forms.ValidationError("That is not your password, so nothing was recorded. Type it again.")
+
+
+def _record(request: Request, draft: Draft, number: int, proposal: Proposal | None) -> Ruling:
+    """`number` is the one it had in the preview. If it has that number already, this is a second click."""
+    with transaction.atomic():
+        take_turns("case law")
+        law = book.read()
+        if taken := law.get(number):
+            if _was_made_from(taken, draft, law) and taken.author == request.user.username:
+                return taken
+            raise Refused(f"{taken} was recorded after your preview.", "Read it, then record yours if it still stands.")
+        (ruling,) = record(request.user, [draft])
+        if proposal and (seen := request.POST.get("proposal_digest")):
+            answers.accept(request.user, proposal, seen, ruling)
+    when = "is in force" if ruling.starts_at <= timezone.now() else f"takes effect on {ruling.effective}"
+    follows = [each.sentence for each in consequences(law, ruling)]
+    messages.success(request, " ".join([f"{ruling} is recorded, and {when}.", *follows]))
+    return ruling
+
+
+def _was_made_from(ruling: Ruling, draft: Draft, law: Book) -> bool:
+    before = Book(law.rulings[: ruling.number - 1])
+    try:
+        return draft.as_next_in(before, ruling.author, ruling.recorded_at).hash == ruling.hash
+    except Refused:
+        return False
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@sensitive_post_parameters("password")
+@never_cache
+def new_ruling(request: Request) -> HttpResponse:
+    require_owner_in_person(request.user, "record a ruling")
+    law = book.read()
+    origin = _origin(request, law)
+    form = RulingForm(request.POST if request.method == "POST" else None, origin.given)
+    if not form.is_bound and origin.proposal and origin.proposal.suggestion:
+        form = RulingForm(_as_filled_in(form), origin.given)  # A suggestion is whole, so its preview need not wait.
+    seen = digest(form.draft.as_data()) if form.is_valid() else None
+    signed = "record" in request.POST and seen is not None
+    changed = signed and request.POST.get("seen") != seen
+    signature = Signature(request, request.POST if signed and not changed else None)
+    if signature.is_valid():
+        with refusals_on(signature):
+            return redirect(_record(request, form.draft, signature.cleaned_data["number"], origin.proposal))
+    context: dict[str, Any] = {"seen": seen, "changed": changed}
+    if seen:
+        with refusals_on(form):
+            context |= _previewed(form.draft, law)
+    now = timezone.now()
+    context |= {
+        "law": law,
+        "origin": origin,
+        "form": form,
+        "signature": signature,
+        "answerable": _answerable(request, origin.proposal, refused=bool(signature.non_field_errors())),
+        "replaceable": [ruling for ruling, status in law.as_of(now) if status in (Status.IN_FORCE, Status.UPCOMING)],
+    }
+    return render(request, "law/rulings/new.html", context)
+
+
+def _as_filled_in(form: RulingForm) -> QueryDict:
+    data = QueryDict(mutable=True)
+    for each in chain(form, *form.rules.values()):
+        if (value := each.value()) is not None:
+            data.setlist(each.html_name, [str(one) for one in (value if isinstance(value, list | tuple) else [value])])
+    return data
+
+
+def _answerable(request: Request, proposal: Proposal | None, *, refused: bool) -> str:
+    """The digest of an open proposal: the one first shown, until the owner has been told that it changed."""
+    if not (proposal and proposal.is_open):
+        return ""
+    return proposal.digest if refused else request.POST.get("proposal_digest") or proposal.digest
+
+
+def _previewed(draft: Draft, law: Book) -> dict[str, Any]:
+    preview = ruling_previews.preview(draft)
+    rule = preview.ruling.enforced_rule
+    return {
+        "preview": preview,
+        "leads": ranking.rehearse(rule) if isinstance(rule, ValueRule) else None,
+        "replaced": law.get(preview.ruling.replaces or 0),
+        "first_hits": preview.hits[:HITS_IN_THE_OPEN],
+        "more_hits": preview.hits[HITS_IN_THE_OPEN:HITS_SHOWN],
+        "hits_left_out": max(len(preview.hits) - HITS_SHOWN, 0),
+    }
+
+
+urlpatterns = [
+    path("rulings/new/", new_ruling, name="ruling-new"),
+]

@@ -1,0 +1,94 @@
+"""The Health page."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST, require_safe
+
+from console.web.forms import refusals_on
+from console.web.listing import paged
+from console.web.requests import Request
+from loops.alerts import alerting
+from loops.alerts.models import Alert, Preferences
+from loops.ops import findings
+from loops.ops import health as checks
+from loops.ops.models import Finding, Round
+from loops.tools.models import Channel
+from rulings.people.access import require
+from rulings.people.models import Role
+from rulings.workspace.models import zone
+
+MOST_FINDINGS = 100
+
+
+@require_safe
+def health(request: Request) -> HttpResponse:
+    examined = checks.examine(served=True)
+    context = {
+        "checks": sorted(examined, key=lambda check: (check.state != "failing", check.state != "warning")),
+        "failing": sum(check.state == "failing" for check in examined),
+        "findings": Finding.objects.order_by("dismissed_by", "-severity", "since")[:MOST_FINDINGS],
+        "more_findings": max(0, Finding.objects.count() - MOST_FINDINGS),
+        "last_round": Round.objects.filter(watch=Round.Watch.FINDINGS).first(),
+    }
+    return render(request, "ops/health.html", context)
+
+
+@require_POST
+def dismiss(request: Request) -> HttpResponse:
+    findings.dismiss(request.user, request.POST.get("key", ""))
+    return redirect("health")
+
+
+# MERGED alerts: Alerts: the record of what was sent, and the owner's preferences.
+
+
+CLOCK = forms.TimeInput({"type": "time"}, "%H:%M")
+
+
+class PreferencesForm(forms.Form):
+    quiet_from = forms.TimeField(required=False, widget=CLOCK)
+    quiet_until = forms.TimeField(required=False, widget=CLOCK)
+    mailed = forms.ModelMultipleChoiceField(
+        Preferences.mailable(),
+        label="Mail alerts to",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Owners and operators are listed once they have a mail address.",
+    )
+
+
+@require_safe
+def record(request: Request) -> HttpResponse:
+    require(request.user, Role.OPERATOR, "see the alerts")
+    current = Preferences.current()
+    context = {
+        "page": paged(request, Alert.objects.prefetch_related("copies")),
+        "channels": Channel.objects.all(),
+        "mailed": current.mailed(),
+        "quiet_hours": current.quiet_hours,
+    }
+    return render(request, "ops/alerts/list.html", context)
+
+
+def edit(request: Request) -> HttpResponse:
+    require(request.user, Role.OWNER, "change how alerts are sent")
+    current = Preferences.current()
+    initial = {"quiet_from": current.quiet_from, "quiet_until": current.quiet_until, "mailed": current.mailed()}
+    form = PreferencesForm(request.POST if request.method == "POST" else None, initial=initial)
+    if form.is_valid():
+        with refusals_on(form):
+            alerting.save(request.user, **form.cleaned_data)
+            messages.success(request, "Saved how alerts are sent.")
+            return redirect("alerts")
+    return render(request, "ops/alerts/preferences.html", {"form": form, "zone": zone()})
+
+
+urlpatterns = [
+    path("health/", health, name="health"),
+    path("health/dismiss/", dismiss, name="health-dismiss"),
+    path("alerts/", record, name="alerts"),
+    path("settings/alerts/", edit, name="alert-preferences"),
+]

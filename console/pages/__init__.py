@@ -1,1 +1,0 @@
-"""One module for each group of pages, with its own `urlpatterns`."""

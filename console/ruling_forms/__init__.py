@@ -1,1 +1,0 @@
-"""The New ruling form: the ruling, its rule, the rule's condition, and what fills them in."""

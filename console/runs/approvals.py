@@ -1,0 +1,274 @@
+"""Calls and questions that wait for a person."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count, Max, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path, reverse
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_safe
+
+from console.code.candidates import evidence
+from console.runs import timeline
+from console.runs.budgets import spent_budgets
+from console.web import forms as tallies
+from console.web.display import editable, has_invisible
+from console.web.forms import refusals_on
+from console.web.listing import paged, tabs
+from console.web.requests import Request
+from loops.code.repos import candidates
+from loops.engine import pauses, values
+from loops.engine.admission import ALSO
+from loops.engine.definitions import store
+from loops.engine.models import Pause
+from loops.engine.values import as_text, digest
+from loops.tools.base import ToolError
+from rulings.base.errors import Refused
+from rulings.base.text import storable
+from rulings.law import book
+from rulings.law.models import Citation, Ruling
+from rulings.law.rules import Attempt, Effect
+from rulings.people.access import require
+from rulings.people.models import Role, User
+
+# MERGED approvals_together: The waiting calls of one tool on one page, each shown whole, to be ticked and decided
+# together.
+
+
+MOST_SHOWN = 50
+LONGEST_IN_A_LIST = 2000  # Characters of arguments. More would be scrolled past, not read.
+TWINS_WITHIN = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Card:
+    pause: Pause
+    alone: str
+    """Why it cannot be ticked."""
+    twins: list[Pause]
+    """The others with the same tool and arguments, open or lately approved."""
+
+
+def _waiting() -> QuerySet[Pause]:
+    return Pause.objects.open().filter(kind=Pause.Kind.APPROVAL)
+
+
+def tools_with_several() -> list[tuple[str, int]]:
+    tools = _waiting().values_list("tool").annotate(calls=Count("pk")).filter(calls__gt=1).order_by("-calls", "tool")
+    return list(tools)
+
+
+def twins_of(tool: str, shown: list[Pause]) -> dict[int, list[Pause]]:
+    same = Pause.objects.real().filter(kind=Pause.Kind.APPROVAL, tool=tool)
+    approved = same.filter(outcome=Pause.Outcome.APPROVED, decided_at__gte=timezone.now() - TWINS_WITHIN)
+    by_args = defaultdict(list)
+    for twin in [*approved.order_by("-decided_at"), *same.open()]:
+        by_args[digest(twin.final_args)].append(twin)
+    return {pause.pk: [twin for twin in by_args[digest(pause.args)] if twin != pause] for pause in shown}
+
+
+def _cards(tool: str) -> list[Card]:
+    calls = _waiting().filter(tool=tool).select_related("run__loop", "entry").defer("run__input", "run__output")
+    shown = list(calls[:MOST_SHOWN])
+    alone, twins = pauses.reviewed_alone(shown), twins_of(tool, shown)
+    shown.sort(key=lambda pause: min(each.pk for each in [pause, *twins[pause.pk]]))  # Twins stand side by side.
+    return [Card(pause, alone.get(pause.pk) or _hard_to_read(pause), twins[pause.pk]) for pause in shown]
+
+
+def _hard_to_read(pause: Pause) -> str:
+    if len(as_text(pause.args)) > LONGEST_IN_A_LIST:
+        return "Its arguments are too long for a list."
+    return "Its arguments hold characters that cannot be seen." if has_invisible(pause.args) else ""
+
+
+def _decide(request: Request) -> None:
+    decision, why = request.POST.get("decision"), request.POST.get("words", "").replace("\r\n", "\n")
+    seen = tallies.seen_in(request, "shown" if decision == "deny-shown" else "ticked")
+    if decision == "approve":
+        tallies.tell(request, pauses.approve_many(request.user, seen), "Approved", "call")
+    else:
+        tallies.tell(request, pauses.deny_many(request.user, seen if decision else {}, why), "Denied", "call")
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@never_cache
+def together(request: Request) -> HttpResponse:
+    tool, error = storable(request.GET.get("tool", "")), ""
+    if request.method == "POST":
+        require(request.user, Role.OPERATOR, "decide on a pause")
+        try:
+            _decide(request)
+        except Refused as refusal:
+            error = str(refusal)
+        else:
+            return redirect(request.get_full_path() if _waiting().filter(tool=tool).exists() else reverse("approvals"))
+    cards = _cards(tool)
+    context = {
+        "tool": tool,
+        "cards": cards,
+        "tickable": any(not card.alone for card in cards),
+        "total": _waiting().filter(tool=tool).count(),
+        "spent": spent_budgets([card.pause.run for card in cards]),
+        "error": error,
+    }
+    return render(request, "runs/approvals/together.html", context)
+
+
+# MERGED approvals: Calls and questions that wait for a person.
+
+
+class DecisionForm(forms.Form):
+    """Behind every one of the page's small forms."""
+
+    decision = forms.ChoiceField(
+        choices=[(name, name) for name in ("approve", "edit", "deny", "answer", "retry")],
+        error_messages=dict.fromkeys(["required", "invalid_choice"], "No decision was sent. Use one of the buttons."),
+    )
+    digest = forms.CharField(error_messages={"required": "The decision did not name the call. Look at it again."})
+    args = forms.CharField(required=False, strip=False)
+    words = forms.CharField(required=False, strip=False)
+
+    def decide(self, by: User, pause: Pause) -> Pause:
+        seen, words = self.cleaned_data["digest"], self.cleaned_data["words"].replace("\r\n", "\n")
+        match self.cleaned_data["decision"]:
+            case "approve":
+                return pauses.approve(by, pause, seen)
+            case "edit":
+                return pauses.approve(by, pause, seen, _lawful(pause, self._edited()))
+            case "deny":
+                return pauses.deny(by, pause, words, seen)
+            case "answer":
+                return pauses.answer(by, pause, words, seen)
+        return pauses.retry(by, pause, seen)
+
+    def _edited(self) -> dict[str, Any]:
+        try:
+            args = values.parse(self.cleaned_data["args"])
+        except ValueError as error:
+            raise Refused(f"The arguments cannot be read. {error}") from None
+        if not isinstance(args, dict):  # To the service, `null` would mean "as they were".
+            raise Refused("The arguments must be one JSON object, in braces.")
+        return args
+
+
+def _lawful(pause: Pause, args: dict[str, Any]) -> dict[str, Any]:
+    """The engine would refuse a forbidden edit too, but only after the decision had been spent on it."""
+    if not (pause.is_open and pause.kind == Pause.Kind.APPROVAL):
+        return args
+    try:
+        tool = None if pause.run.cooperative else store.catalog(pause.run.version).get(pause.tool)
+        complete = values.plain(tool.validate(values.plain(args)) if tool else args)
+    except (ToolError, ValueError):
+        return args  # Approving says what is wrong with them.
+    now = timezone.now()
+    attempt = Attempt(now, pause.run.loops, tuple(pause.run.family), pause.tool, complete)
+    attempt = replace(attempt, address=tool.address, parameters=tool.parameters) if tool else attempt
+    for finding in book.current().in_force(now).findings(attempt):
+        if finding.objection.effect == Effect.REFUSED:
+            raise Refused(
+                f"{finding} No approval overrides that, so nothing was decided.", "Edit it again, or deny it."
+            )
+    return args
+
+
+def _forced_by(pause: Pause) -> list[Ruling]:
+    law = book.current()
+    cited = Citation.objects.filter(run=pause.run_id, path=pause.entry.path, effect=Effect.PAUSED)
+    return [ruling for number in sorted(set(cited.values_list("ruling", flat=True))) if (ruling := law.get(number))]
+
+
+def _find(pk: int) -> Pause:
+    return get_object_or_404(Pause.objects.select_related("run__loop", "entry__body"), pk=pk)
+
+
+@require_safe
+@never_cache
+def approvals(request: Request) -> HttpResponse:
+    view = "decided" if request.GET.get("state") == "decided" else "open"
+    newest = Pause.objects.aggregate(newest=Max("pk", default=0))["newest"]
+    waiting = Pause.objects.open().filter(pk__lte=newest)
+    decided = Pause.objects.real().filter(decided_at__isnull=False).order_by("-decided_at", "-pk")
+    shown = (waiting if view == "open" else decided).select_related("run__loop").defer("run__input", "run__output")
+    counts = {"open": waiting.count(), "decided": decided.count()}
+    context = {
+        "view": view,
+        "newest": newest,
+        "several": tools_with_several() if view == "open" else [],
+        "tabs": tabs(request, [("open", "Waiting", counts["open"]), ("decided", "Decided", counts["decided"])], view),
+        "page": paged(request, shown, count=counts[view]),
+        "last_decided_at": decided.values_list("decided_at", flat=True).first(),
+    }
+    return render(request, "runs/approvals/list.html", context)
+
+
+@require_safe
+def new(request: Request, newest: int) -> HttpResponse:
+    """Only how many: a row that appeared by itself could land under a finger."""
+    count = Pause.objects.open().filter(pk__gt=newest).count()
+    return render(request, "runs/approvals/new.html", {"newest": newest, "new": count})
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@never_cache
+def approval(request: Request, pk: int) -> HttpResponse:
+    pause = _find(pk)
+    form = DecisionForm(request.POST if request.method == "POST" else None)
+    if form.is_bound:
+        require(request.user, Role.OPERATOR, "decide on a pause")
+        if form.is_valid():
+            with refusals_on(form):
+                return _lead_on(request, form.decide(request.user, pause))
+        pause = _find(pk)  # Somebody else may just have decided.
+    sections, left_out = timeline.leading_to(pause)
+    context = {
+        "pause": pause,
+        "run": pause.run,
+        "step": timeline.in_words(timeline.step_of(pause.entry)),
+        "forced_by": _forced_by(pause) if pause.kind == Pause.Kind.APPROVAL else [],
+        "other_reason": pause.why.partition(ALSO)[2],
+        "twins": twins_of(pause.tool, [pause])[pause.pk] if pause.is_open and pause.kind == Pause.Kind.APPROVAL else [],
+        "errors": [error for errors in form.errors.values() for error in errors],
+        "tried": form.data,
+        "editable_args": form.data.get("args", editable(pause.args)),
+        "others": Pause.objects.open().exclude(pk=pk).count(),
+        "following": _next_after(pause),
+        "sections": sections,
+        "left_out": left_out,
+        **evidence(candidates.asked_about(pause)),
+    }
+    return render(request, "runs/approvals/pause.html", context)
+
+
+@require_safe
+def late(request: Request, pk: int) -> HttpResponse:
+    return render(request, "runs/approvals/late.html", {"pause": _find(pk)})
+
+
+def _next_after(pause: Pause) -> Pause | None:
+    waiting = Pause.objects.open()
+    return waiting.filter(pk__gt=pause.pk).first() or waiting.filter(pk__lt=pause.pk).first()
+
+
+def _lead_on(request: Request, decided: Pause) -> HttpResponse:
+    following = _next_after(decided)
+    noted = decided.kind == Pause.Kind.UNCERTAIN
+    did = "Recorded what happened to" if noted else decided.get_outcome_display()
+    what = "the question" if decided.kind == Pause.Kind.QUESTION else decided.tool
+    messages.success(request, f"{did} {what} in {decided.run}.{' Here is the next one.' if following else ''}")
+    return redirect(following or decided.run)
+
+
+urlpatterns = [
+    path("approvals/", approvals, name="approvals"),
+    path("approvals/together/", together, name="approvals-together"),
+    path("approvals/after/<int:newest>/", new, name="approvals-new"),
+    path("approvals/<int:pk>/", approval, name="approval"),
+    path("approvals/<int:pk>/late/", late, name="approval-late"),
+]

@@ -1,0 +1,197 @@
+"""Budgets: where each stands, where the money went, and the owner's form for caps."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_safe
+
+from console.runs.definitions import find
+from console.web import charts
+from console.web import forms as stale_saves
+from console.web import forms as tallies
+from console.web.forms import refusals_on
+from console.web.listing import tabs
+from console.web.requests import Request
+from console.web.schema_forms import SchemaForm
+from loops.budgets import ledger
+from loops.budgets.caps import Amount, Cap, Unit
+from loops.budgets.ledger import NEARLY_SPENT, BudgetStatus
+from loops.budgets.spec import BudgetSpec
+from loops.engine import resuming, statistics
+from loops.engine.budget_status import bears_on, budget_statuses, is_spent, loop_turned_away, loops_turned_away
+from loops.engine.definitions import applying, store
+from loops.engine.models import Run
+from rulings.base import formats
+from rulings.base.documents import Invalid
+from rulings.base.errors import Refused
+from rulings.base.specs import zone_names
+from rulings.base.time import bounds
+from rulings.people.access import require
+from rulings.people.accounts import owners_who_can_sign_in
+from rulings.people.models import Role
+from rulings.workspace.models import zone
+
+DAYS = 30
+HALTS_SHOWN = 5
+FAR_CAP = 10  # A cap of more than this many times the highest day would flatten the bars.
+WORDING = {
+    "usd": {"title": "Dollars", "description": "Give dollars, tokens or both."},
+    "timezone": {"title": "Time zone", "description": "Where the period starts at midnight."},
+    "loops": {"description": "The loops that share this budget. Tick none for all of them, present and future."},
+}
+
+
+class BudgetForm(SchemaForm):
+    def __init__(self, data: Any, budget: dict[str, Any] | None) -> None:
+        schema = BudgetSpec.model_json_schema()
+        for name, wording in WORDING.items():
+            schema["properties"][name] |= wording
+        schema["properties"]["timezone"]["enum"] = list(zone_names().values())
+        schema["properties"]["loops"]["items"]["enum"] = list(store.defined("loop").values_list("name", flat=True))
+        schema["required"] = ["period"] if budget else ["name", "period"]
+        if budget:
+            del schema["properties"]["name"]
+        super().__init__(schema, data, value=budget)
+        if isinstance(zones := self.fields["timezone"], forms.ChoiceField):
+            zones.choices = [("", f"The console's ({zone()})"), *((name, name) for name in zone_names().values())]
+
+
+@require_safe
+def budgets(request: Request) -> HttpResponse:
+    now = timezone.now()
+    current = sorted(budget_statuses(now), key=lambda standing: -standing.tightest.share)
+    past = ledger.last_days(DAYS, now, zone())
+    free = not any(past.totals("usd"))
+    unit: Unit = "tokens" if request.GET.get("unit", "tokens" if free else "usd") == "tokens" else "usd"
+    today, _ = bounds("day", now, zone())
+    context = {
+        "budgets": [_card(standing) for standing in current],
+        "tabs": tabs(request, [("usd", "Dollars", None), ("tokens", "Tokens", None)], unit, "unit"),
+        "spending": _spending(past, unit, current),
+        "per_run": statistics.per_run(today - timedelta(days=DAYS - 1)),
+        "days": DAYS,
+        "owners": owners(),
+    }
+    return render(request, "runs/budgets/list.html", context)
+
+
+def owners() -> Iterable[str]:
+    """Lazy, so that a page with no spent budget does not ask."""
+    return owners_who_can_sign_in().order_by("username").values_list("username", flat=True)
+
+
+def spent_budgets(runs: Collection[Run]) -> list[BudgetStatus]:
+    """Those that would halt a model call of one of these runs."""
+    return [
+        standing
+        for standing in budget_statuses(timezone.now())
+        if any(is_spent(standing, loop) for loop in {loop_turned_away(run) for run in runs if bears_on(standing, run)})
+    ]
+
+
+def _card(standing: BudgetStatus) -> dict[str, Any]:
+    halted = resuming.held_by(standing)
+    nearly = standing.tightest.share >= NEARLY_SPENT
+    spent = nearly and is_spent(standing)
+    too_small = "Turning runs away" if not nearly and loops_turned_away(standing) else ""
+    return {
+        "standing": standing,
+        "spent": spent,
+        "warning": "Spent" if spent else "Nearly spent" if nearly else too_small,
+        "caps": [(cap, *cap.rounded(cap.reserved), *cap.rounded(cap.left)) for cap in standing.caps],
+        "halted": halted.count(),
+        "latest_halted": halted.values_list("pk", "loop__name")[:HALTS_SHOWN],
+    }
+
+
+def _spending(past: ledger.History, unit: Unit, current: Sequence[BudgetStatus]) -> dict[str, Any] | None:
+    if not any(totals := past.totals(unit)):
+        return None
+    say = formats.usd if unit == "usd" else formats.tokens
+    name, cap = _daily_cap(current, unit)
+    if cap and cap.limit > FAR_CAP * max(totals):
+        cap = None
+    chart = charts.stacked_bars(past.in_unit(unit), cap.limit if cap else None)
+    return {
+        "chart": chart,
+        "bars": [(bar, past.days[bar.slot], say(bar.amount)) for bar in chart.bars],
+        "legend": [(loop, colour, say(total)) for loop, colour, total in chart.legend],
+        "amounts": [say(chart.top), say(chart.top // 2), say(0)],
+        "days": [past.days[0], past.days[DAYS // 2]],
+        "cap": cap and f"{name}: {cap.say(cap.limit)} a day",
+        "total": say(sum(totals)),
+        "peak": say(max(totals)),
+        "peak_day": past.days[totals.index(max(totals))],
+        "unit": unit,
+    }
+
+
+def _daily_cap(current: Sequence[BudgetStatus], unit: Unit) -> tuple[str, Cap | None]:
+    """Only a cap on every loop together can be set against the whole of a day's bar."""
+    daily = (each for each in current if each.budget.period == "day" and not each.budget.loops)
+    caps = [(each.budget.name, cap) for each in daily for cap in each.caps if cap.unit == unit]
+    return min(caps, key=lambda named: named[1].limit) if caps else ("", None)
+
+
+def edit(request: Request, name: str | None = None) -> HttpResponse:
+    require(request.user, Role.OWNER, "change budgets")
+    version = find("budget", name).current if name else None
+    budget = {**version.data, "timezone": store.read(BudgetSpec, version).timezone} if version else None
+    form = BudgetForm(request.POST or None, budget)
+    if form.is_valid():
+        with refusals_on(form):
+            with stale_saves.unless_stale(request, version):
+                saved = _save(request, name, form)
+            messages.success(request, f"Saved the budget {saved}.")
+            if "resume" in request.POST:
+                _resume(request)
+            return redirect("budgets")
+    context = {"form": form, "name": name, **stale_saves.context(request, version), **_waiting(name)}
+    return render(request, "runs/budgets/form.html", context)
+
+
+def _resume(request: Request) -> None:
+    try:
+        tallies.tell(request, resuming.resume(request.user, tallies.halts_seen(request), {}), "Resumed", "run")
+    except Refused as refusal:  # The budget is saved all the same.
+        messages.error(request, str(refusal))
+
+
+def _waiting(name: str | None) -> dict[str, Any]:
+    """The runs that the budget halted, and the caps that would leave room for them."""
+    standing = next((each for each in budget_statuses(timezone.now()) if each.budget.name == name), None)
+    if not (standing and (halted := resuming.oldest(resuming.held_by(standing)))):
+        return {}
+    usual = {loop: resuming.usual(loop) for loop in {run.loop_id for run in halted}}
+    likely = sum((resuming.need_of(run, usual[run.loop_id]) for run in halted), Amount())
+    return {
+        "standing": standing,
+        "halted": len(halted),
+        "signature": tallies.signature(halted),
+        "likely": likely if all(usual.values()) and likely != Amount() else None,
+        "enough": [cap.say(cap.limit) for cap in resuming.caps_to_resume(standing, halted)],
+    }
+
+
+def _save(request: Request, name: str | None, form: BudgetForm) -> str:
+    fields = {field: form.value.get(field) for field in form.fields}
+    if name is None and store.defined("budget").filter(name=fields["name"]).exists():
+        raise Refused(f"There is already a budget '{fields['name']}'.", "Choose another name, or edit that one.")
+    try:
+        return applying.put(request.user, "budget", name or fields["name"], fields).name
+    except Invalid as invalid:  # Its line numbers are those of YAML that the person never saw.
+        raise Refused("\n".join(problem.cause for problem in invalid.problems)) from None
+
+
+urlpatterns = [
+    path("budgets/", budgets, name="budgets"),
+    path("budgets/-/new/", edit, name="budget-new"),
+    path("budgets/<str:name>/", edit, name="budget"),
+]

@@ -1,0 +1,210 @@
+"""Loops: how each is doing, and starting one by hand or from a starter."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from django.contrib import messages
+from django.db import transaction
+from django.db.models import Count
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from console.runs.definitions import diff, find
+from console.runs.webhooks import show_secret
+from console.web import forms
+from console.web.forms import refusals_on
+from console.web.requests import Request, came_from
+from console.web.schema_forms import Schema, SchemaForm
+from loops.engine import runs, statistics
+from loops.engine.budget_status import budget_holding
+from loops.engine.definitions import applying, store
+from loops.engine.definitions.loop import LoopSpec
+from loops.engine.models import Definition, Purpose
+from loops.packs import starters, updating
+from loops.schedules import slots, webhooks
+from loops.schedules.slots import dismiss_skips
+from loops.schedules.spec import webhook_of
+from rulings.base.expressions import ExpressionError, references
+from rulings.base.formats import to_nano
+from rulings.law import book
+from rulings.people.access import require
+from rulings.people.models import Role
+
+# MERGED run_inputs: What to ask a person who runs a loop by hand.
+
+
+AS_JSON: Schema = {"title": "Input", "type": ["object", "array", "string", "number", "boolean"], "default": {}}
+METHODS = {"get", "keys", "values"}
+COPES_WITHOUT = re.compile(r"\b(default|defined|undefined)\b")
+
+
+def input_schema(loop: Definition) -> Schema:
+    """The loop's own schema, or else one made of the `input.X` that its steps read."""
+    assert loop.current
+    if schema := store.read(LoopSpec, loop.current).input:
+        return schema
+    needed: dict[str, bool] = {}
+    for source, key in _reads(loop.current.data.get("steps", [])):
+        if key is None:
+            continue
+        if key in METHODS:
+            return AS_JSON
+        needed[key] = needed.get(key, not COPES_WITHOUT.search(source))
+    if not needed and any(_reads(loop.current.data.get("steps", []))):  # It takes its input whole.
+        return AS_JSON
+    return {"properties": {key: {} for key in needed}, "required": [key for key in needed if needed[key]]}
+
+
+def _reads(value: Any, field: str = "") -> Iterator[tuple[str, str | None]]:
+    if isinstance(value, dict | list):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _reads(part, str(key))
+    elif isinstance(value, str):
+        try:
+            found = list(references(value, expression=field in ("when", "items") and "{{" not in value))
+        except ExpressionError:  # Text that is no template, such as a description in a schema.
+            return
+        yield from ((value, key) for name, key in found if name == "input")
+
+
+# MERGED loops: Loops: how each is doing, and starting one by hand or from a starter.
+
+
+@require_safe
+def loops(request: Request) -> HttpResponse:
+    defined = list(store.defined("loop").select_related("schedule", "ready_made"))
+    health = statistics.health(defined)
+    elsewhere = {each for each in defined if store.read(LoopSpec, each.current).cooperative}
+    rows = [
+        {"loop": each, "health": health[each.pk], "cooperative": each in elsewhere, **_timing(each)} for each in defined
+    ]
+    imported = Definition.objects.filter(current=None, runs__purpose=Purpose.IMPORT).annotate(imports=Count("runs"))
+    context = {
+        "rows": rows,
+        "imported": imported.order_by("name"),
+        "starters": starters.all(),
+        "tool_problems": store.catalog().problems(),
+    }
+    return render(request, "runs/loops/list.html", context)
+
+
+@require_safe
+def loop(request: Request, name: str) -> HttpResponse:
+    definition = find("loop", name, or_removed=True)
+    if definition.current is None:  # Its runs still link here.
+        imported = definition.runs.filter(purpose=Purpose.IMPORT).exists()
+        return redirect("insights", name) if imported else redirect("definition", "loop", name)
+    spec = store.read(LoopSpec, definition.current)
+    skips = slots.recent_skips(definition)
+    context = {
+        "loop": definition,
+        "spec": spec,
+        "candidates": definition.versions.filter(candidate=True).defer("source", "data")[:3],
+        "cost_limit": to_nano(spec.limits.usd),
+        "work_limit": spec.limits.minutes * 60,
+        "answer_limit": (spec.limits.answer_minutes or 0) * 60,
+        "takes_input": input_schema(definition).get("properties") != {},
+        "health": statistics.health([definition])[definition.pk],
+        "runs": definition.runs.real().select_related("loop").defer("output")[:10],
+        "held_by": budget_holding(definition, timezone.now()),
+        "rulings": [ruling for ruling in book.current().in_force(timezone.now()).rulings if ruling.covers((name,))],
+        "skips": skips,
+        "open_skips": any(skip.dismissed_at is None for skip in skips),
+        "webhook": webhook_of(definition),
+        "webhook_address": _webhook_address(request, definition),
+        "has_secret": webhooks.has_secret(definition),
+    }
+    return render(request, "runs/loops/loop.html", context | _timing(definition) | _offer(definition))
+
+
+def run_now(request: Request, name: str) -> HttpResponse:
+    require(request.user, Role.OPERATOR, "start a run")
+    definition = find("loop", name)
+    as_json = request.GET.get("as") == "json"
+    schema = AS_JSON if as_json else input_schema(definition)
+    linked = {} if as_json else request.GET.dict()  # A link may fill in fields.
+    form = SchemaForm(schema, request.POST if request.method == "POST" else None, initial=linked)
+    if form.is_valid():
+        with refusals_on(form):
+            return redirect(runs.start(request.user, name, form.value))
+    untyped = schema is not AS_JSON and not store.read(LoopSpec, definition.current).input
+    context = {"loop": definition, "form": form, "as_json": as_json, "only_json": schema is AS_JSON, "untyped": untyped}
+    return render(request, "runs/loops/run_now.html", context)
+
+
+@require_POST
+def set_enabled(request: Request, name: str, enabled: bool) -> HttpResponse:
+    applying.set_enabled(request.user, find("loop", name), enabled)
+    said = "is enabled." if enabled else "is disabled. It starts no more runs, and those under way go on."
+    messages.success(request, f"{name} {said}")
+    return redirect(came_from(request))
+
+
+@require_POST
+def take_offer(request: Request, name: str) -> HttpResponse:
+    saved = updating.take_offer(request.user, find("loop", name).name, forms.version_seen(request) or 0)
+    messages.success(request, f"Saved the ready-made {name} as version {saved.version}. It follows releases again.")
+    return redirect("loop", name)
+
+
+@require_POST
+def dismiss_skipped(request: Request, name: str) -> HttpResponse:
+    dismiss_skips(request.user, find("loop", name))
+    return redirect(came_from(request))
+
+
+@require_POST
+def webhook_secret(request: Request, name: str) -> HttpResponse:
+    loop = find("loop", name)
+    return show_secret(request, "loop", name, webhooks.new_secret(request.user, loop), webhooks.address(loop))
+
+
+def starter(request: Request, slug: str) -> HttpResponse:
+    require(request.user, Role.OWNER, "add a loop")
+    if slug not in starters.SLUGS:
+        raise Http404
+    picked = starters.get(slug)
+    form = SchemaForm(picked.questions, request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        with refusals_on(form), transaction.atomic():
+            installed = starters.install(request.user, slug, form.value)
+            return redirect(runs.start(request.user, installed.name))
+    lacks_model = picked.needs_model and not store.defined("model").exists()
+    return render(request, "runs/loops/starter.html", {"starter": picked, "form": form, "lacks_model": lacks_model})
+
+
+def _timing(definition: Definition) -> dict[str, Any]:
+    return {"schedule": slots.in_words(definition), "next_run": slots.next_run(definition)}
+
+
+def _offer(definition: Definition) -> dict[str, Any]:
+    if not (definition.current and (offer := updating.offer(definition))):
+        return {}
+    return {
+        "offer": offer,
+        "from_yours": diff(definition.current.source, offer.source),
+        "from_base": diff(offer.base.source, offer.source),
+    }
+
+
+def _webhook_address(request: Request, definition: Definition) -> str | None:
+    address = webhooks.address(definition)
+    return address and request.build_absolute_uri(address)
+
+
+urlpatterns = [
+    path("loops/", loops, name="loops"),
+    # No name starts with a dash, so every name is left free for a loop.
+    path("loops/-/starters/<slug:slug>/", starter, name="starter"),
+    path("loops/<str:name>/", loop, name="loop"),
+    path("loops/<str:name>/run/", run_now, name="loop-run"),
+    path("loops/<str:name>/enable/", set_enabled, {"enabled": True}, name="loop-enable"),
+    path("loops/<str:name>/disable/", set_enabled, {"enabled": False}, name="loop-disable"),
+    path("loops/<str:name>/update/", take_offer, name="loop-update"),
+    path("loops/<str:name>/skips/dismiss/", dismiss_skipped, name="loop-dismiss-skips"),
+    path("loops/<str:name>/webhook-secret/", webhook_secret, name="loop-webhook-secret"),
+]

@@ -1,0 +1,47 @@
+"""What the evals add to other pages."""
+
+from typing import Any
+
+from django import template
+
+from console.runs import evals, graph
+from loops.engine.models import Definition, Version
+from loops.evals import scores
+from loops.evals.models import Score
+
+register = template.Library()
+
+FAILURES_LINKED = 5
+
+
+@register.inclusion_tag("runs/evals/of_loop.html", takes_context=True)
+def evals_of(context: template.Context, loop: Definition) -> dict[str, Any]:
+    unseen = Score.objects.filter(run__loop=loop, needs_a_look=True).order_by("-run_id")
+    return {
+        "user": context["user"],
+        "loop": loop,
+        "rates": scores.rates(loop).items(),
+        "unseen": unseen.values_list("run", flat=True).distinct()[:FAILURES_LINKED],
+        "evals": evals.listed(loop),
+        "has_other_versions": loop.versions.count() > 1,
+    }
+
+
+@register.filter
+def rounded(median: float) -> int:
+    """The median of an even number of counts can fall between two."""
+    return round(median)
+
+
+@register.filter
+def less(whole: int, part: int) -> int:
+    return whole - part
+
+
+# MERGED graphs:
+
+
+@register.inclusion_tag("runs/graph/drawing.html")
+def graph_of(version: Version) -> dict[str, Any]:
+    """Any version of a loop, with figures from its latest real runs. It goes directly inside a `panel`."""
+    return {"drawing": graph.of_version(version)}

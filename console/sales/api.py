@@ -1,0 +1,295 @@
+"""Leads, what people say of them, and their battle cards. A lead's key may hold a slash, so it is a field."""
+
+from datetime import date
+from io import BytesIO
+from typing import Annotated
+
+from django.http import Http404
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+from ninja import Field, Query
+
+from console.api.guard import TokenRequest
+from console.api.root import Body, Paging, page, page_of, routes
+from console.api.schemas import Page
+from console.runs import schemas as run_schemas
+from console.sales import schemas
+from console.sales.filters import current_calibrations, notes_on
+from loops.sales.brain import corrections, ranking
+from loops.sales.brain.reading import Brain, LeadSummary
+from loops.sales.calibration import decisions, parameters, tools
+from loops.sales.calibration.models import Calibration, Week
+from loops.sales.calibration.parameters import Policy
+from loops.sales.cards import weekly
+from loops.sales.cards.models import Card
+from loops.sales.notes import answers, reading
+from loops.sales.research import documents, dossiers, engagement
+from loops.sales.research import importing as engagement_files
+from loops.sales.research.models import Draft
+from loops.sales.venues import health, importing, inbox, managing, sweeping
+from loops.sales.venues.importing import LeadImportReport
+from rulings.base import tables
+from rulings.base.tables import ORDERS
+from rulings.feedback.models import Note
+from rulings.people.models import Role, Scope
+
+leads_router = routes("leads", "Leads", Scope.DECIDE, Role.TEAMMATE)
+cards_router = routes("leads", "Leads", Scope.MARKET)
+
+
+class About(Body):
+    lead: str = Field(description="Its key or its name.")
+
+
+class Correction(About):
+    field: str
+    value: str | None
+
+
+class Merge(About):
+    into: str
+
+
+class Split(About):
+    signals: list[str]
+    name: str
+
+
+class NewNote(About):
+    text: str
+
+
+class Meaning(Body):
+    status: str
+
+
+@leads_router.get("/leads")
+def list_leads(
+    request: TokenRequest, window: Paging, q: str = "", venue: str = "", verdict: str = ""
+) -> Page[LeadSummary]:
+    """Best first."""
+    ranking.refresh()
+    brain = Brain()
+    keys = ranking.ranked(brain, search=q, venue=venue, verdict=verdict).values_list("key", flat=True)
+    return page_of(request, window, keys, lambda some: map(LeadSummary.of, brain.leads(list(some))))
+
+
+@leads_router.get("/lead")
+def show_a_lead(request: TokenRequest, lead: str) -> LeadSummary:
+    return LeadSummary.of(Brain().lead(lead))
+
+
+@leads_router.post("/leads/correct")
+def correct_a_fact(request: TokenRequest, body: Correction) -> LeadSummary:
+    correction = corrections.correct(request.actor, body.lead, body.field, body.value)
+    return LeadSummary.of(Brain().lead(correction.about.partition(":")[2]))
+
+
+@leads_router.post("/leads/merge")
+def merge_two_leads(request: TokenRequest, body: Merge) -> LeadSummary:
+    return LeadSummary.of(Brain().lead(corrections.merge_leads(request.actor, body.lead, body.into).value))
+
+
+@leads_router.post("/leads/split")
+def split_a_lead(request: TokenRequest, body: Split) -> LeadSummary:
+    return LeadSummary.of(Brain().lead(corrections.split(request.actor, body.lead, body.signals, body.name)))
+
+
+@leads_router.get("/notes")
+def list_notes(request: TokenRequest, window: Paging, lead: str = "") -> Page[schemas.Note]:
+    return page(request, window, notes_on(lead or None), schemas.Note.of)
+
+
+@leads_router.post("/notes")
+def write_a_note(request: TokenRequest, body: NewNote) -> schemas.Note:
+    """The reader proposes what it means a moment later."""
+    return schemas.Note.of(reading.add(request.actor, body.lead, body.text))
+
+
+@leads_router.post("/notes/{int:id}/confirm")
+def give_a_verdict(request: TokenRequest, id: int, body: Meaning) -> schemas.Note:
+    answers.confirm(request.actor, note := get_object_or_404(Note, pk=id), body.status)
+    return schemas.Note.of(note)
+
+
+@cards_router.get("/cards")
+def list_cards(request: TokenRequest, window: Paging, week: date | None = None) -> Page[schemas.Card]:
+    return page(request, window, Card.objects.filter(week=week) if week else Card.objects.all(), schemas.Card.of)
+
+
+@cards_router.post("/cards")
+def write_cards(request: TokenRequest) -> run_schemas.Run:
+    return run_schemas.Run.of(weekly.start(request.actor))
+
+
+# MERGED hunting: Venues, imports and research.
+
+
+sweeps_router = routes("hunting", "Venues", Scope.MARKET)
+venues_router = routes("hunting", "Venues", Scope.DECIDE)
+venue_secrets_router = routes("hunting", "Venues", Scope.ADMIN, Role.OWNER)
+research_router = routes("hunting", "Research", Scope.MARKET)
+
+Order = Annotated[str, Query(pattern=f"^(|{'|'.join(ORDERS)})$", description="How to read a date like 01/02/2025.")]
+FILE = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
+
+
+class Names(Body):
+    names: list[str] = Field(default_factory=list, description="All, if empty.")
+
+
+class Snooze(Body):
+    days: int = Field(7, description="0 wakes it.")
+
+
+class Dossier(Body):
+    person: str = Field(max_length=200)
+    pages: list[str] = Field(default_factory=list)
+
+
+def _venue(name: str) -> schemas.Venue:
+    if (venue := health.of(name, timezone.now())) is None:
+        raise Http404
+    return schemas.Venue.of(venue)
+
+
+@sweeps_router.get("/venues")
+def list_venues(request: TokenRequest, window: Paging) -> Page[schemas.Venue]:
+    return page(request, window, health.report(timezone.now()), schemas.Venue.of)
+
+
+@sweeps_router.post("/sweeps")
+def sweep_venues(request: TokenRequest, body: Names) -> run_schemas.Run:
+    return run_schemas.Run.of(sweeping.start(request.actor, body.names or None))
+
+
+@venues_router.post("/venues/{name}/retire")
+def retire_a_venue(request: TokenRequest, name: str) -> schemas.Venue:
+    managing.retire(request.actor, name)
+    return _venue(name)
+
+
+@venues_router.post("/venues/{name}/restore")
+def restore_a_venue(request: TokenRequest, name: str) -> schemas.Venue:
+    managing.restore(request.actor, name)
+    return _venue(name)
+
+
+@venues_router.post("/venues/{name}/snooze")
+def snooze_a_venue(request: TokenRequest, name: str, body: Snooze) -> schemas.Venue:
+    managing.snooze(request.actor, name, body.days)
+    return _venue(name)
+
+
+@venue_secrets_router.post("/venues/{name}/secret")
+def make_a_webhook_secret(request: TokenRequest, name: str) -> schemas.WebhookSecret:
+    return schemas.WebhookSecret(secret=inbox.new_secret(request.actor, name), url=inbox.address(name))
+
+
+@sweeps_router.post("/venues/{name}/upload", openapi_extra=FILE)
+def upload_posts(request: TokenRequest, name: str, dates: Order = "", sheet: str = "") -> tables.ImportReport:
+    """The body is a CSV or xlsx file. The next sweep reads its posts."""
+    return inbox.take(request.actor, name, tables.read(BytesIO(request.body), inbox.COLUMNS, sheet), dates)
+
+
+@venues_router.post("/imports", openapi_extra=FILE)
+def import_leads(request: TokenRequest, dates: Order = "", sheet: str = "") -> LeadImportReport:
+    """The body is a CSV or xlsx file. It can hold verdicts, so it takes a person."""
+    table = tables.read(BytesIO(request.body), importing.COLUMNS, sheet)
+    return importing.take_table(request.actor, table, dates)
+
+
+@research_router.get("/research/documents")
+def list_documents(request: TokenRequest, window: Paging) -> Page[schemas.Document]:
+    return page(request, window, documents.latest().select_related("assignment"), schemas.Document.of)
+
+
+@research_router.get("/research/documents/{int:id}")
+def show_a_document(request: TokenRequest, id: int) -> schemas.WholeDocument:
+    return schemas.WholeDocument.of(get_object_or_404(Draft, pk=id))
+
+
+@research_router.get("/research/engagers")
+def list_engagers(request: TokenRequest, window: Paging) -> Page[schemas.Engager]:
+    return page(request, window, engagement.people(), schemas.Engager.of)
+
+
+@research_router.post("/research/engagement", openapi_extra=FILE)
+def upload_engagement(request: TokenRequest, dates: Order = "", sheet: str = "") -> tables.ImportReport:
+    """The body is a CSV or xlsx file of comments."""
+    table = tables.read(BytesIO(request.body), engagement_files.COLUMNS, sheet)
+    return engagement_files.take(request.actor, table, dates)
+
+
+@research_router.post("/research/sweep")
+def sweep_competitors(request: TokenRequest) -> run_schemas.Run:
+    return run_schemas.Run.of(dossiers.sweep(request.actor))
+
+
+@research_router.post("/research/profiles")
+def profile_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
+    return run_schemas.Run.of(dossiers.profile(request.actor, body.names))
+
+
+@research_router.post("/research/comparisons")
+def compare_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
+    return run_schemas.Run.of(dossiers.compare(request.actor, body.names))
+
+
+@research_router.post("/research/dossiers")
+def write_a_dossier(request: TokenRequest, body: Dossier) -> run_schemas.Run:
+    return run_schemas.Run.of(dossiers.dossier(request.actor, body.person, body.pages))
+
+
+# MERGED calibrations: Calibrations, weights and Sunday notes.
+
+
+calibrations_router = routes("calibrations", "Calibrations", Scope.DECIDE)
+
+
+class SeenCalibration(Body):
+    digest: str
+
+
+class Dismissal(SeenCalibration):
+    why: str = ""
+
+
+@calibrations_router.get("/calibrations")
+def list_calibrations(
+    request: TokenRequest, window: Paging, state: Calibration.State | None = None
+) -> Page[schemas.Calibration]:
+    return page(request, window, current_calibrations(state), schemas.Calibration.of)
+
+
+@calibrations_router.post("/calibrations")
+def calibrate_now(request: TokenRequest) -> schemas.CalibrationRound:
+    return schemas.CalibrationRound.of(tools.hold_now(request.actor))
+
+
+@calibrations_router.post("/calibrations/{int:id}/apply")
+def apply_a_calibration(request: TokenRequest, id: int, body: SeenCalibration) -> schemas.Calibration:
+    calibration = get_object_or_404(Calibration, pk=id)
+    return schemas.Calibration.of(decisions.apply(request.actor, calibration, body.digest))
+
+
+@calibrations_router.post("/calibrations/{int:id}/dismiss")
+def dismiss_a_calibration(request: TokenRequest, id: int, body: Dismissal) -> schemas.Calibration:
+    calibration = get_object_or_404(Calibration, pk=id)
+    return schemas.Calibration.of(decisions.dismiss(request.actor, calibration, body.digest, body.why))
+
+
+@calibrations_router.post("/calibrations/{int:id}/revert")
+def revert_a_calibration(request: TokenRequest, id: int) -> schemas.Calibration:
+    calibration = get_object_or_404(Calibration, pk=id)
+    return schemas.Calibration.of(decisions.revert(request.actor, calibration))
+
+
+@calibrations_router.get("/parameters")
+def list_weights(request: TokenRequest, window: Paging) -> Page[schemas.Weight]:
+    return page(request, window, parameters.standings(Policy(timezone.now())), schemas.Weight.of)
+
+
+@calibrations_router.get("/sunday-notes")
+def list_sunday_notes(request: TokenRequest, window: Paging) -> Page[schemas.SundayNote]:
+    return page(request, window, Week.objects.order_by("-sunday"), schemas.SundayNote.of)

@@ -1,0 +1,280 @@
+"""Calibrations: what the verdicts would move, what has moved, and how near every other weight is to moving."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from console.sales.filters import current_calibrations
+from console.web.listing import paged, tabs
+from console.web.requests import Request, came_from, chosen
+from loops.sales.calibration import decisions, explaining, parameters, tools
+from loops.sales.calibration.control import DEAD_BAND, GATE, Figures, kind_of
+from loops.sales.calibration.cycle import Survey
+from loops.sales.calibration.models import Calibration, Parameter, Week
+from loops.sales.calibration.parameters import Policy
+from loops.sales.calibration.sunday_note import movement, subject
+from rulings.base.errors import Refused
+from rulings.base.formats import count
+from rulings.base.text import storable
+
+# MERGED calibration_charts: The geometry of a calibration's interval and of a weight over time, in percent from the
+# top left.
+
+
+LEAD_IN = 8  # So that the weight before its first change can be seen.
+
+
+class Mark(NamedTuple):
+    points: float
+    """Percentage points of the miss."""
+    x: float
+
+
+@dataclass(frozen=True)
+class IntervalPlot:
+    """Zero is in the middle, and each edge is `reach` points from it."""
+
+    reach: int
+    low: Mark
+    miss: Mark
+    high: Mark
+    band: Mark
+    """The dead-band's upper edge."""
+
+    @property
+    def band_x(self) -> float:
+        return 100 - self.band.x
+
+    @property
+    def band_width(self) -> float:
+        return self.band.x - self.band_x
+
+
+def interval_plot(figures: Figures, weight: float) -> IntervalPlot:
+    low, high = figures.interval(weight)
+    reach = 10 * (math.floor(10 * max(-low, high, DEAD_BAND)) + 1)
+    points = (100 * share for share in (low, figures.miss(weight), high, DEAD_BAND))
+    return IntervalPlot(reach, *(Mark(each, 50 + 50 * each / reach) for each in points))
+
+
+class Change(NamedTuple):
+    at: datetime
+    old: float
+    new: float
+
+
+class Step(NamedTuple):
+    change: Change
+    x: float
+    until_x: float
+    old_y: float
+    y: float
+
+
+@dataclass(frozen=True)
+class WeightChart:
+    top: int
+    one_y: float
+    steps: list[Step]
+
+
+def weight_chart(changes: Sequence[Change], now: datetime) -> WeightChart:
+    """Of one change or more, oldest first."""
+    top = max(2, *(math.ceil(max(change.old, change.new)) for change in changes))
+    start = changes[0].at
+    span = max((max(now, changes[-1].at) - start).total_seconds(), 1)
+    xs = [LEAD_IN + (100 - LEAD_IN) * (change.at - start).total_seconds() / span for change in changes]
+    steps = [
+        Step(change, x, until, 100 - 100 * change.old / top, 100 - 100 * change.new / top)
+        for change, x, until in zip(changes, xs, [*xs[1:], 100], strict=True)
+    ]
+    return WeightChart(top, 100 - 100 / top, steps)
+
+
+# MERGED calibrations: Calibrations: what the verdicts would move, what has moved, and how near every other weight is
+# to moving.
+
+
+PENDING_SHOWN, QUOTED, GATES_SHOWN, CHARTS_SHOWN, HISTORY_SHOWN = 10, 3, 8, 6, 8
+KINDS = {"": "All", "venue": "Venues", "family": "Families", "phrase": "Phrases", "fit": "Fit"}
+
+HISTORY = Calibration.objects.defer("evidence", "peer_evidence").order_by("-id")
+
+
+@require_safe
+def calibration_list(request: Request) -> HttpResponse:
+    waiting = current_calibrations(Calibration.State.PENDING).defer("peer_evidence", "reverses__peer_evidence")
+    page = paged(request, waiting, PENDING_SHOWN)
+    pending, learned = list(page), parameters.weights()
+    last_moved = Parameter.objects.order_by("-changed_at", "name").values_list("name", flat=True)[:CHARTS_SHOWN]
+    context = {
+        "page": page,
+        "pending": list(zip(pending, explaining.first_few(pending, QUOTED), _previews(pending), strict=True)),
+        "policy": Policy(timezone.now()),
+        "week": Week.objects.exclude(calibrated_at=None).only("calibrated_at").first(),
+        "charts": [(name, learned[name], chart) for name, chart in _charts(list(last_moved)).items()],
+        "moved": len(learned),
+        "history": HISTORY.exclude(state=Calibration.State.PENDING)[:HISTORY_SHOWN],
+    }
+    return render(request, "sales/calibrations/list.html", context)
+
+
+@require_safe
+def standing(request: Request) -> HttpResponse:
+    """A fragment, fetched after its page, since it joins every verdict of 26 weeks to its lead."""
+    survey = Survey(timezone.now())
+    if "name" in request.GET:
+        context = {"rows": explaining.of(survey, [_parameter(request)]), "gate": GATE}
+        return render(request, "sales/calibrations/standing_of_one.html", context)
+    changes = {change.parameter: change for change in HISTORY.on_probation()}
+    names = parameters.names()
+    nearest = explaining.most_judged_first(survey, (name for name in names if name not in changes))[:GATES_SHOWN]
+    context = {
+        "probation": list(zip(changes.values(), explaining.of(survey, changes), strict=True)),
+        "rows": explaining.of(survey, nearest),
+        "total": len(names),
+        "gate": GATE,
+    }
+    return render(request, "sales/calibrations/standing.html", context)
+
+
+@require_safe
+def weights(request: Request) -> HttpResponse:
+    search = storable(request.GET.get("q", "")).strip()
+    kind = chosen(request, "kind", KINDS)
+    found = [name for name in parameters.names() if search.casefold() in name.casefold()]
+    counts = Counter(map(kind_of, found), **{"": len(found)})
+    survey = Survey(timezone.now())
+    page = paged(request, explaining.most_judged_first(survey, (name for name in found if kind in ("", kind_of(name)))))
+    context = {
+        "tabs": tabs(request, [(key, label, counts[key]) for key, label in KINDS.items()], kind, "kind"),
+        "page": page,
+        "rows": explaining.of(survey, page),
+        "search": search,
+        "kind": kind,
+        "gate": GATE,
+    }
+    return render(request, "sales/calibrations/weights.html", context)
+
+
+@require_safe
+def weight(request: Request) -> HttpResponse:
+    name = _parameter(request)
+    context = {"chart": _charts([name]).get(name), "page": paged(request, HISTORY.filter(parameter=name))}
+    return render(request, "sales/calibrations/weight.html", context | _law_on(name))
+
+
+@require_safe
+def history(request: Request) -> HttpResponse:
+    return render(request, "sales/calibrations/history.html", {"page": paged(request, HISTORY)})
+
+
+@require_safe
+def calibration_page(request: Request, pk: int) -> HttpResponse:
+    calibration = get_object_or_404(current_calibrations(), pk=pk)
+    sides = {"own": calibration.evidence, "peers": calibration.peer_evidence}
+    side = "peers" if request.GET.get("of") == "peers" else "own"
+    page = paged(request, sides[side][::-1], 25)
+    choices = [("own", "Its verdicts", len(sides["own"])), ("peers", "Its peers' verdicts", len(sides["peers"]))]
+    context = {
+        "calibration": calibration,
+        "preview": _previews([calibration])[0] if calibration.state == Calibration.State.PENDING else None,
+        "revertible": Calibration.objects.in_effect().filter(pk=pk).exists(),
+        "reversal": HISTORY.filter(reverses=calibration, state__in=["pending", "applied"]).first(),
+        "tabs": tabs(request, choices, side, "of"),
+        "page": page,
+        "cited": explaining.cited(page).values(),
+    }
+    return render(request, "sales/calibrations/calibration.html", context | _law_on(calibration.parameter))
+
+
+@require_POST
+def calibrate(request: Request) -> HttpResponse:
+    outcome = tools.hold_now(request.user)
+    done = "applied" if outcome.survey.policy.automatic else "to review"
+    found = f"{count(len(outcome.changes), 'new change')} {done}" if outcome.changes else "no new change"
+    kept = f", {len(outcome.kept)} kept" if outcome.kept else ""
+    messages.success(request, f"Calibrated on {count(len(outcome.survey.verdicts), 'verdict')}: {found}{kept}.")
+    return redirect("calibrations")
+
+
+@require_POST
+def apply(request: Request, pk: int) -> HttpResponse:
+    applied = decisions.apply(request.user, get_object_or_404(Calibration, pk=pk), request.POST.get("digest", ""))
+    probation = "" if applied.reverses_id else " It is on probation: new verdicts will decide whether it stays."
+    messages.success(request, f"Moved {movement(applied)}.{probation}")
+    return redirect(came_from(request))
+
+
+@require_POST
+def dismiss(request: Request, pk: int) -> HttpResponse:
+    saw, why = request.POST.get("digest", ""), request.POST.get("why", "")
+    dismissed = decisions.dismiss(request.user, get_object_or_404(Calibration, pk=pk), saw, why)
+    messages.success(
+        request,
+        f"Left {subject(dismissed.parameter)} as it is. You are asked again only after {GATE} further verdicts.",
+    )
+    return redirect(came_from(request))
+
+
+@require_POST
+def revert(request: Request, pk: int) -> HttpResponse:
+    reversal = decisions.revert(request.user, get_object_or_404(Calibration, pk=pk))
+    messages.success(request, f"Put back {movement(reversal)}.")
+    return redirect(came_from(request))
+
+
+def _parameter(request: Request) -> str:
+    name = storable(request.GET.get("name", ""))
+    if name in parameters.names() or Calibration.objects.filter(parameter=name).exists():
+        return name
+    raise Refused("There is no weight of that name.", "Choose one on the Calibrations page.")
+
+
+def _law_on(name: str) -> dict[str, Any]:
+    policy = Policy(timezone.now())
+    return {
+        "standing": parameters.standings(policy, [name])[0],
+        "frozen_by": policy.frozen_by(name),
+        "bounded_by": [ruling for ruling, rule in policy.bounding if rule.covers(name)],
+    }
+
+
+def _previews(pending: list[Calibration]) -> list[explaining.Preview]:
+    if not pending:
+        return []
+    leaders = explaining.Leaders()
+    return [leaders.preview(each.parameter, each.new) for each in pending]
+
+
+def _charts(names: list[str]) -> dict[str, WeightChart]:
+    applied = Calibration.objects.filter(parameter__in=names).exclude(applied_at=None).order_by("applied_at", "id")
+    changes = defaultdict(list)
+    for name, at, old, new in applied.values_list("parameter", "applied_at", "old", "new"):
+        if at:
+            changes[name].append(Change(at, old, new))
+    return {name: weight_chart(changes[name], timezone.now()) for name in names if name in changes}
+
+
+urlpatterns = [
+    path("calibrations/", calibration_list, name="calibrations"),
+    path("calibrations/calibrate/", calibrate, name="calibrate"),
+    path("calibrations/history/", history, name="calibration-history"),
+    path("calibrations/standing/", standing, name="calibration-standing"),
+    path("calibrations/weight/", weight, name="weight"),
+    path("calibrations/weights/", weights, name="weights"),
+    path("calibrations/<int:pk>/", calibration_page, name="calibration"),
+    path("calibrations/<int:pk>/apply/", apply, name="calibration-apply"),
+    path("calibrations/<int:pk>/dismiss/", dismiss, name="calibration-dismiss"),
+    path("calibrations/<int:pk>/revert/", revert, name="calibration-revert"),
+]

@@ -1,0 +1,193 @@
+"""The ranked list of leads, and one lead with the whole sum behind its score."""
+
+import re
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Q, QuerySet
+from django.http import Http404, HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path, register_converter
+from django.urls.converters import PathConverter
+from django.utils.dateparse import parse_datetime
+from django.views.decorators.http import require_POST, require_safe
+
+from console.web.forms import refusals_on
+from console.web.listing import paged, tabs
+from console.web.requests import Request, came_from, chosen
+from loops.engine.definitions import store
+from loops.sales.brain import corrections, market, ranking
+from loops.sales.brain.contracts import Company
+from loops.sales.brain.models import Ranking
+from loops.sales.brain.reading import Brain, LeadView
+from rulings.base.text import storable
+from rulings.feedback import taxonomy
+from rulings.feedback.models import Correction
+from rulings.people.models import Role
+
+Shelf = Ranking.Shelf
+PAGE_SIZE = 50
+TABS = {
+    "ranked": ("Ranked", [Shelf.OPEN, Shelf.DEMOTED]),
+    "open": ("Open", [Shelf.OPEN]),
+    "ruled-out": ("Ruled out", [Shelf.DEMOTED]),
+    "excluded": ("Excluded", [Shelf.EXCLUDED]),
+}
+TIERS = {"1": 1, "2": 2, "3": 3}
+
+
+class KeyConverter(PathConverter):
+    """Any key. A part that a browser would resolve away, or that names another page, gets a tilde in front."""
+
+    TAKEN = r"(?=~*(\.\.?|import|mentions|export\.csv)(/|$))"
+
+    def to_url(self, value: str) -> str:
+        return re.sub(rf"(?<![^/]){self.TAKEN}", "~", value)
+
+    def to_python(self, value: str) -> str:
+        return re.sub(rf"(?<![^/])~{self.TAKEN}", "", storable(value))
+
+
+class CorrectForm(forms.Form):
+    field = forms.CharField(
+        label="Fact",
+        initial="industry",
+        widget=forms.Select(choices=[(f, f.capitalize()) for f in Company.correctable]),
+    )
+    value = forms.CharField(label="Should be", required=False, help_text="Leave it empty if nobody knows.")
+
+    def carry_out(self, request: Request, lead: LeadView) -> str:
+        field = self.cleaned_data["field"]
+        corrections.correct(request.user, lead.key, field, self.cleaned_data["value"] or None)
+        messages.success(request, f"Corrected the {field}. No sweep will change it back.")
+        return lead.key
+
+
+class MergeForm(forms.Form):
+    into = forms.CharField(label="The lead to keep", max_length=300, help_text="Its name or its key.")
+
+    def carry_out(self, request: Request, lead: LeadView) -> str:
+        merge = corrections.merge_leads(request.user, lead.key, self.cleaned_data["into"])
+        messages.success(request, f"Merged {lead.name} into this lead.")
+        return merge.value
+
+
+class SplitForm(forms.Form):
+    signals = forms.MultipleChoiceField(
+        widget=forms.CheckboxSelectMultiple, error_messages={"required": "Tick at least one signal."}
+    )
+    name = forms.CharField(label="The company they are about", max_length=300)
+
+    def carry_out(self, request: Request, lead: LeadView) -> str:
+        key = corrections.split(request.user, lead.key, self.cleaned_data["signals"], self.cleaned_data["name"])
+        messages.success(request, f"Moved here from {lead.name}.")
+        return key
+
+
+@require_safe
+def leads(request: Request) -> HttpResponse:
+    brain, state = Brain(), _state(request)
+    found = _filtered(request, brain)
+    on_shelf = ranking.by_shelf(found)
+    counts = {key: sum(on_shelf[shelf] for shelf in shelves) for key, (_, shelves) in TABS.items()}
+    page = paged(request, _under_tab(found, state).values_list("key", flat=True), PAGE_SIZE, counts[state])
+    asked = {name: storable(request.GET.get(name, "")) for name in ("q", "tier", "venue", "verdict")}
+    context = {
+        "leads": [(lead, lead.signals and _dated(lead.signals[0])) for lead in brain.leads(page.object_list)],
+        "page": page,
+        "tabs": tabs(request, [(key, label, counts[key]) for key, (label, _) in TABS.items()], state),
+        "state": state,
+        "asked": asked,
+        "filtered": any(asked.values()),
+        "venues": sorted({*store.defined("venue").values_list("name", flat=True), asked["venue"]} - {""}),
+        "verdicts": sorted({*taxonomy.current().statuses, asked["verdict"]} - {"", ranking.NO_VERDICT}),
+        "has_leads": Ranking.objects.exists(),
+        "has_market": brain.market is not market.NO_MARKET,
+        "mentions": ranking.mentions().count(),
+        "may_import": request.user.has_role(Role.OPERATOR),
+        "rescoring": ranking.is_stale(brain),
+    }
+    return render(request, "sales/leads/list.html", context)
+
+
+@require_safe
+def export(request: Request) -> StreamingHttpResponse:
+    brain = Brain()
+    lines = ranking.as_csv(ranking.each(brain, _under_tab(_filtered(request, brain), _state(request))))
+    headers = {"Content-Disposition": f'attachment; filename="leads-{brain.now:%Y-%m-%d}.csv"'}
+    return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)
+
+
+@require_safe
+def mentions(request: Request) -> HttpResponse:
+    page = paged(request, ranking.mentions(), PAGE_SIZE)
+    signals = Brain().records("signal", Q(key__in=list(page)), latest=PAGE_SIZE)
+    return render(request, "sales/leads/mentions.html", {"page": page, "signals": list(map(_dated, signals))})
+
+
+def lead(request: Request, key: str) -> HttpResponse:
+    brain = Brain()
+    if not (found := next(iter(brain.leads([key])), None)):
+        raise Http404
+    if found.key != key:
+        if request.method == "POST":
+            messages.error(request, f"That lead was merged into {found.name} meanwhile, so nothing was changed.")
+        return redirect("lead", found.key)
+    kinds: dict[str, Any] = {"correct": CorrectForm, "merge": MergeForm, "split": SplitForm}
+    shown = {name: kind(request.POST if request.POST.get("do") == name else None) for name, kind in kinds.items()}
+    shown["split"].fields["signals"].choices = [(signal["key"], signal["quote"][:120]) for signal in found.signals]
+    for form in shown.values():
+        if form.is_valid():
+            with refusals_on(form):
+                return redirect("lead", form.carry_out(request, found))
+    moves = corrections.regroupings(found)
+    context = {
+        "lead": found,
+        "market": brain.market,
+        "weights": brain.scorer.weights,
+        "facts": [(name, found.fields.get(name)) for name in Company.correctable],
+        "terms": [(t, _dated(t.signal), moves.get(f"signal:{t.signal['key']}")) for t in found.score.intent_terms],
+        "fit_points": sum(term.points for term in found.score.fit_terms),
+        "fit_weight": sum(term.weight for term in found.score.fit_terms),
+        "merges": [(alias, moves.get(f"lead:{alias}")) for alias in found.aliases],
+        "may_correct": request.user.has_role(Role.TEAMMATE),
+        "forms": shown,
+    }
+    return render(request, "sales/leads/lead.html", context)
+
+
+@require_POST
+def withdraw(request: Request, pk: int) -> HttpResponse:
+    corrections.withdraw(request.user, get_object_or_404(Correction, pk=pk))
+    messages.success(request, "Undone. What stood before stands again.")
+    return redirect(came_from(request))
+
+
+def _state(request: Request) -> str:
+    return chosen(request, "state", TABS, "ranked")
+
+
+def _filtered(request: Request, brain: Brain) -> QuerySet[Ranking]:
+    asked = {name: request.GET.get(name, "")[:300] for name in ("q", "venue", "tier", "verdict")}
+    tier = TIERS.get(asked["tier"])
+    return ranking.ranked(brain, search=asked["q"], venue=asked["venue"], tier=tier, verdict=asked["verdict"])
+
+
+def _under_tab(found: QuerySet[Ranking], state: str) -> QuerySet[Ranking]:
+    return found.filter(shelf__in=TABS[state][1])
+
+
+def _dated(signal: Any) -> dict[str, Any]:
+    return {**signal, "date": parse_datetime(signal["date"])}
+
+
+register_converter(KeyConverter, "lead")
+
+urlpatterns = [
+    path("leads/", leads, name="leads"),
+    path("leads/export.csv", export, name="leads-export"),
+    path("leads/mentions/", mentions, name="mentions"),
+    path("leads/<lead:key>/", lead, name="lead"),
+    path("corrections/<int:pk>/withdraw/", withdraw, name="correction-withdraw"),
+]

@@ -1,0 +1,125 @@
+"""The Researcher's documents, and the people who engage with competitors."""
+
+from typing import Any
+
+from django import forms
+from django.db.models import Count, Q
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from console.sales.imports import InboxForm
+from console.web.forms import refusals_on
+from console.web.listing import Tab, paged, tabs
+from console.web.requests import Request, chosen, download
+from loops.packs import installing
+from loops.sales.brain import market
+from loops.sales.research import documents, dossiers, engagement, importing
+from loops.sales.research.models import Comment, Draft, Kind
+from rulings.base.text import storable
+from rulings.people.access import require
+from rulings.people.models import Role
+
+
+class DossierForm(forms.Form):
+    person = forms.CharField(label="Name", max_length=200)
+    pages = forms.CharField(
+        required=False,
+        widget=forms.Textarea(attrs={"rows": 3}),
+        help_text="Up to five addresses, one a line. Needed for someone who has engaged with no competitor.",
+    )
+
+
+def _context(request: Request) -> dict[str, Any]:
+    return {
+        "can_start": request.user.has_role(Role.OPERATOR),
+        "has_a_model": installing.has_a_model(),
+        "competitors": market.current().competitors,
+    }
+
+
+def _tabs(request: Request, current: str) -> list[Tab]:
+    counts = documents.latest().aggregate(all=Count("id"), failed=Count("id", filter=Q(passed=False)))
+    choices = [("documents", "Documents", counts["all"]), ("failed", "Failed", counts["failed"])]
+    return tabs(request, [*choices, ("people", "Engagers", engagement.people().count())], current, "show")
+
+
+def research(request: Request) -> HttpResponse:
+    drafts = documents.latest()
+    lists = {"documents": drafts, "failed": drafts.filter(passed=False), "people": engagement.people()}
+    show = chosen(request, "show", lists, "documents")
+    context = {"show": show, "tabs": _tabs(request, show), "page": paged(request, lists[show])}
+    return render(request, "sales/research/list.html", context | _context(request))
+
+
+def document(request: Request, pk: int) -> HttpResponse:
+    draft = get_object_or_404(Draft.objects.select_related("assignment"), pk=pk)
+    cited = {source.key: source for source in draft.assignment.sources.all()}
+    claims = [claim | {"cited": cited.get(claim["source"])} for claim in draft.claims]
+    for claim in claims:
+        claim["around"] = documents.around(claim["value"], claim["cited"].text) if claim["supported"] else None
+    drafts = documents.on(draft.assignment.kind, draft.assignment.about)
+    context = {"draft": draft, "claims": claims, "sources": cited.values(), "others": drafts.exclude(pk=pk)[:10]}
+    return render(request, "sales/research/document.html", context | {"in_brain": drafts.filter(passed=True).first()})
+
+
+def person(request: Request, person: str) -> HttpResponse:
+    if not (tally := next(iter(engagement.people().filter(person=storable(person))), None)):
+        raise Http404
+    context = {
+        "tally": tally,
+        "page": paged(request, Comment.objects.filter(person=person)),
+        "drafts": documents.on(Kind.DOSSIER, person)[:3],
+        "passed": documents.on(Kind.DOSSIER, person).filter(passed=True).first(),
+    }
+    return render(request, "sales/research/person.html", context | _context(request))
+
+
+@require_POST
+def on_competitors(request: Request) -> HttpResponse:
+    start = dossiers.compare if "compare" in request.POST else dossiers.profile
+    return redirect("run", start(request.user, request.POST.getlist("competitors")).pk)
+
+
+@require_POST
+def sweep(request: Request) -> HttpResponse:
+    return redirect("run", dossiers.sweep(request.user).pk)
+
+
+def new_dossier(request: Request) -> HttpResponse:
+    require(request.user, Role.OPERATOR, "start research")
+    form = DossierForm(request.POST or None)
+    if form.is_valid():
+        with refusals_on(form):
+            run = dossiers.dossier(request.user, form.cleaned_data["person"], form.cleaned_data["pages"].split())
+            return redirect("run", run.pk)
+    return render(request, "sales/research/new_dossier.html", {"form": form})
+
+
+def upload(request: Request) -> HttpResponse:
+    require(request.user, Role.OPERATOR, "upload engagement")
+    form = InboxForm(request.POST or None, request.FILES or None)
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid():
+        with refusals_on(form):
+            table = form.table(importing.COLUMNS)
+            context["report"] = report = importing.take(request.user, table, form.cleaned_data["dates"])
+            context["run"] = dossiers.sweep(request.user) if report.taken else None
+    return render(request, "sales/research/upload.html", context)
+
+
+def template(request: Request) -> HttpResponse:
+    return download(importing.TEMPLATE, "text/csv; charset=utf-8", "engagement.csv")
+
+
+urlpatterns = [
+    path("research/", research, name="research"),
+    path("research/documents/<int:pk>/", document, name="research-document"),
+    path("research/people/<str:person>/", person, name="research-person"),
+    path("research/competitors/", on_competitors, name="research-competitors"),
+    path("research/sweep/", sweep, name="research-sweep"),
+    path("research/dossier/", new_dossier, name="research-dossier"),
+    path("research/upload/", upload, name="research-upload"),
+    path("research/engagement-template.csv", template, name="research-template"),
+]

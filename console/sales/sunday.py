@@ -1,0 +1,182 @@
+"""The Sunday note of every week, and the review that starts from the latest."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.utils import timezone
+from django.views.decorators.http import require_POST, require_safe
+
+from console.web.listing import paged
+from console.web.navigation import REVIEWED_BY, notices_of
+from console.web.requests import Request
+from loops.sales.brain.models import Ranking
+from loops.sales.calibration import decisions, sunday_figures, sunday_note, tools
+from loops.sales.calibration.models import Calibration, Week
+from loops.sales.calibration.sunday_note import Report, action
+from loops.sales.notes import answers, reading
+from rulings.notices import Notice
+from rulings.people.models import Role
+from rulings.proposals.models import Proposal
+
+# MERGED sunday_review: The Sunday review: what still waits for one person, in order, and how far through it they are.
+
+
+OPENED = "sunday_review"
+"""In the session while a review is under way: the keys of the things opened so far, the latest last."""
+
+
+@dataclass(frozen=True)
+class Thing:
+    key: str
+    title: str
+    link: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    one: str
+    many: str
+    role: Role
+    things: list[Thing]
+
+    def __str__(self) -> str:
+        return f"{len(self.things):,} {self.one if len(self.things) == 1 else self.many}"
+
+    @property
+    def who(self) -> str:
+        return "a teammate" if self.role == Role.TEAMMATE else f"an {self.role}"
+
+
+class Review:
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        found = notices_of(request)
+        # Answers come first, since a new verdict can overturn a calibration.
+        stages = [
+            Stage("question about a lead", "questions about leads", REVIEWED_BY["note"], list(_questions())),
+            Stage("venue in trouble", "venues in trouble", REVIEWED_BY["venue"], _about("venue", found)),
+            Stage("change of a weight", "changes of weights", REVIEWED_BY["calibration"], list(_calibrations())),
+            Stage("proposal", "proposals", REVIEWED_BY["proposal"], _about("proposal", found)),
+        ]
+        self.stages = [stage for stage in stages if stage.things and request.user.has_role(stage.role)]
+        self.for_others = [stage for stage in stages if stage.things and not request.user.has_role(stage.role)]
+        self.left = [thing for stage in self.stages for thing in stage.things]
+        self.opened: list[str] = request.session.get(OPENED, [])
+
+    @property
+    def current(self) -> Thing | None:
+        """The thing last opened, until it is decided."""
+        return next((thing for thing in self.left if thing.key in self.opened[-1:]), None)
+
+    @property
+    def next(self) -> Thing | None:
+        """What was skipped does not come round again, so that a review always ends."""
+        return next((thing for thing in self.left if thing.key not in self.opened), None)
+
+    def open(self, key: str) -> Thing | None:
+        """That thing, or the next if it no longer waits."""
+        if thing := next((thing for thing in self.left if thing.key == key), self.next):
+            self.request.session[OPENED] = [*(each for each in self.opened if each != thing.key), thing.key]
+        return thing
+
+
+def under_way(request: Request) -> Review | None:
+    return Review(request) if OPENED in request.session else None
+
+
+def leave(request: Request) -> None:
+    request.session.pop(OPENED, None)
+
+
+def _about(topic: str, found: list[Notice]) -> list[Thing]:
+    return [Thing(each.key, each.sentence, each.link) for each in found if each.topic == topic]
+
+
+def _questions() -> Iterator[Thing]:
+    kinds = {
+        "Are we still talking with {}?": answers.conversations(),
+        "What did the note on {} mean?": answers.unanswered(),
+    }
+    asked = {
+        reading.lead_key(about): question
+        for question, rows in kinds.items()
+        for about in rows.values_list("about", flat=True)
+    }
+    leads = Ranking.objects.only("name").in_bulk(asked)
+    for key, question in asked.items():
+        name = leads[key].name if key in leads else key
+        yield Thing(f"lead:{key}", question.format(name), f"{reverse('lead', args=[key])}#notes")
+
+
+def _calibrations() -> Iterator[Thing]:
+    for each in Calibration.objects.pending().defer("evidence", "peer_evidence"):
+        yield Thing(f"calibration:{each.pk}", f"{action(each)}?", each.get_absolute_url())
+
+
+# MERGED sunday: The Sunday note of every week, and the review that starts from the latest.
+
+
+@require_safe
+def latest(request: Request) -> HttpResponse:
+    leave(request)
+    decisions.catch_up()
+    report = sunday_figures.read(Week.objects.filter(report__isnull=False).first())
+    return _show(request, report.sunday if report else None, report, review=Review(request))
+
+
+@require_POST
+def next_thing(request: Request) -> HttpResponse:
+    thing = Review(request).open(request.POST.get("open", ""))
+    return redirect(thing.link if thing else "sunday")
+
+
+@require_safe
+def weeks(request: Request) -> HttpResponse:
+    page = paged(request, sunday_figures.sundays(timezone.now()), 26)
+    held = Week.objects.in_bulk(page.object_list)
+    rows = [(sunday, sunday_figures.read(held.get(sunday))) for sunday in page]
+    return render(request, "sales/sunday/list.html", {"page": page, "rows": rows})
+
+
+@require_safe
+def note(request: Request, day: str) -> HttpResponse:
+    try:
+        asked = date.fromisoformat(day)
+        sunday = asked + timedelta(days=6 - asked.weekday())
+    except (ValueError, OverflowError):
+        raise Http404 from None
+    if day != sunday.isoformat():
+        return redirect("sunday-note", sunday.isoformat())
+    report = sunday_figures.read(Week.objects.filter(sunday=sunday).first())
+    if report and request.GET.get("as") == "text":
+        return HttpResponse(sunday_note.render(report), content_type="text/plain; charset=utf-8")
+    if report and not Week.objects.filter(sunday__gt=sunday, report__isnull=False).exists():
+        return latest(request)
+    return _show(request, sunday, report)
+
+
+def _show(request: Request, sunday: date | None, report: Report | None, review: Review | None = None) -> HttpResponse:
+    """A note never changes, so what has become of its changes and proposals is shown beside it."""
+    context: dict[str, Any] = {"sunday": sunday, "report": report, "review": review}
+    if report:
+        changes = Calibration.objects.only("state").in_bulk([each.calibration for each in report.changes])
+        proposals = Proposal.objects.in_bulk([each.proposal for each in report.proposals])
+        context |= {
+            "telling": tools.telling(report),
+            "changes": [(each, changes.get(each.calibration)) for each in report.changes],
+            "proposals": [(each, proposals.get(each.proposal)) for each in report.proposals],
+        }
+    return render(request, "sales/sunday/note.html", context)
+
+
+urlpatterns = [
+    path("sunday/", latest, name="sunday"),
+    path("sunday/next/", next_thing, name="sunday-next"),
+    path("sunday/weeks/", weeks, name="sunday-weeks"),
+    path("sunday/<str:day>/", note, name="sunday-note"),
+]

@@ -1,0 +1,112 @@
+"""Calibrations in words, and links to the weights that they moved."""
+
+from typing import Any
+
+from django import template
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import format_html, format_html_join
+from django.utils.http import urlencode
+
+from console.sales import checklist, sunday
+from console.sales.calibrations import interval_plot
+from console.web.display import with_code
+from loops.sales.brain.reading import LeadView
+from loops.sales.calibration import explaining, sunday_note
+from loops.sales.calibration.models import Calibration
+from loops.sales.cards import weekly
+from loops.sales.cards.models import Card
+from loops.sales.notes import answers, reading, threads
+from loops.sales.team.questions import pieces
+from rulings.feedback import taxonomy
+from rulings.people.models import Role, User
+
+register = template.Library()
+register.filter("sentence", sunday_note.sentence)
+register.filter("effect", sunday_note.effect)
+register.filter("subject", sunday_note.subject)
+register.simple_tag(sunday_note.finding)
+register.simple_tag(explaining.latest_clear_gates)
+
+
+@register.filter
+def weight_url(parameter: str) -> str:
+    """In the query, since a phrase may hold anything that a path cannot."""
+    return f"{reverse('weight')}?{urlencode({'name': parameter})}"
+
+
+@register.inclusion_tag("sales/calibrations/interval.html")
+def interval_of(calibration: Calibration) -> dict[str, Any]:
+    return {"calibration": calibration, "plot": interval_plot(calibration.figures, calibration.judged_against)}
+
+
+@register.inclusion_tag("sales/calibrations/learned.html")
+def learned(weights: dict[str, float], **names: str) -> dict[str, Any]:
+    """Links to those of these weights that have moved: `{% learned weights venue=signal.channel %}`."""
+    asked = {kind: f"{kind}:{name.casefold() if kind == 'phrase' else name}" for kind, name in names.items()}
+    return {"moved": [(kind, name, weights[name]) for kind, name in asked.items() if name in weights]}
+
+
+# MERGED answers:
+
+
+@register.filter
+def with_pages(text: str) -> str:
+    """Text in which the console's own paths are links."""
+    parts = (
+        format_html('<a href="{0}">{0}</a>', each) if is_path else with_code(each) for each, is_path in pieces(text)
+    )
+    return format_html_join("", "{}", ([part] for part in parts))
+
+
+# MERGED cards:
+
+
+@register.inclusion_tag("sales/cards/latest.html")
+def latest_card(lead: LeadView) -> dict[str, Any]:
+    latest = Card.objects.filter(lead__in=[lead.key, *lead.aliases]).first()
+    if latest is None or latest.state == Card.State.DEAD:
+        return {"card": latest}
+    [(card, withheld)] = weekly.as_they_stand([latest], timezone.now())
+    return {"card": card, "withheld": withheld}
+
+
+# MERGED checklist:
+
+
+@register.inclusion_tag("ops/today/next_step.html")
+def next_step(user: User, *here: str) -> dict[str, Any]:
+    """For a page on which a step ends. `here` names the steps that the page itself is for."""
+    steps = found.left if (found := checklist.of(user)) else []
+    return {"step": next((step for step in steps if step.key not in here), None)}
+
+
+# MERGED notes:
+
+
+@register.inclusion_tag("sales/notes/box.html", takes_context=True)
+def note_box(context: template.Context, lead: LeadView) -> dict[str, Any]:
+    """A whole panel: what the team is being asked about this lead, the box to write in, and all that was said."""
+    return {
+        "lead": lead,
+        "may_write": context["user"].has_role(Role.TEAMMATE),
+        "asking": threads.asking(lead),
+        "ask": taxonomy.TREE,
+        "is_due": answers.is_due(lead.verdict),
+        "history": threads.history(lead),
+        "longest": reading.LONGEST,
+        "typed": context.get("typed", ""),
+        "refusal": context.get("refusal"),
+    }
+
+
+# MERGED sunday:
+
+
+@register.inclusion_tag("sales/sunday/bar.html", takes_context=True)
+def review_bar(context: template.Context) -> dict[str, Any]:
+    """While a review is under way it is on every page, so that no detour loses the way."""
+    request = context["request"]
+    review = sunday.under_way(request)
+    current = review and review.current
+    return {"review": review, "current": current, "away": current and current.link.partition("#")[0] != request.path}

@@ -1,0 +1,164 @@
+"""The go-to-market team: installing it, and how each agent stands."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path, re_path
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from console.runs.webhooks import webhook
+from console.web.forms import refusals_on
+from console.web.listing import paged
+from console.web.requests import Request, came_from
+from console.workspace.settings import WriteOnly
+from loops.engine.budget_status import budget_statuses
+from loops.mail import links
+from loops.packs import installing
+from loops.sales.team import agents, questions, slack, slack_setup
+from loops.sales.team.models import Conversation, Exchange, SlackLink, SlackMessage
+from rulings.base import formats
+from rulings.base.errors import Refused
+from rulings.people.access import require
+from rulings.people.models import Role, User
+from rulings.workspace import preferences
+from rulings.workspace.models import zone
+
+
+class KeyForm(forms.Form):
+    provider = forms.ChoiceField(
+        label="Whose key",
+        choices=[("", "Choose"), *((name, model.replace(":", ": ")) for name, model in agents.MODELS.items())],
+        required=False,
+    )
+    key = WriteOnly(label="API key", required=False)
+
+
+@sensitive_post_parameters("key")
+def overview(request: Request) -> HttpResponse:
+    form = KeyForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        with refusals_on(form):
+            added = agents.install(request.user, **form.cleaned_data)
+            news = f"Added {formats.count(len(added), 'loop')}." if added else "No loop was missing."
+            messages.success(request, f"The team is installed. {news}")
+            return redirect("team")
+    context = {
+        "form": form,
+        "agents": agents.current(),
+        "installed": agents.is_installed(),
+        "missing": agents.missing(),
+        "has_a_model": installing.has_a_model(),
+        "budget": next((each for each in budget_statuses(timezone.now()) if each.budget.name == agents.BUDGET), None),
+        "usd_a_week": agents.USD_A_WEEK,
+        "zone": zone(),
+    }
+    return render(request, "sales/team.html", context)
+
+
+# MERGED ask: Conversations with the Chief of Staff. Each person sees their own.
+
+
+FROM_RECORDS = ["What needs attention?", "Did the Monday emails go out?"]
+BY_MODEL = ["Which leads are best right now?", "What did the Sunday note say?"]
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def ask(request: Request, pk: int | None = None) -> HttpResponse:
+    conversation = None if pk is None else get_object_or_404(Conversation, pk=pk, user=request.user)
+    context: dict[str, Any] = {"conversation": conversation, "longest": questions.LONGEST}
+    if request.method == "POST":
+        typed = request.POST.get("question", "")
+        try:
+            exchange = questions.ask(request.user, typed, conversation)
+            return redirect(f"{exchange.conversation.get_absolute_url()}#exchange-{exchange.pk}")
+        except Refused as refusal:
+            context |= {"typed": typed, "refusal": refusal}
+    if conversation:
+        exchanges = [(each, questions.to(each)) for each in questions.with_runs(conversation.exchanges.all())]
+        return render(request, "sales/ask/conversation.html", context | {"exchanges": exchanges})
+    has_model = installing.has_a_model()
+    context |= {
+        "has_model": has_model,
+        "suggestions": FROM_RECORDS + (BY_MODEL if has_model else []),
+        "page": paged(request, request.user.conversations.all(), 15),
+    }
+    return render(request, "sales/ask/new.html", context)
+
+
+@require_safe
+def answer(request: Request, pk: int) -> HttpResponse:
+    exchange = get_object_or_404(questions.with_runs(Exchange.objects.filter(conversation__user=request.user)), pk=pk)
+    return render(request, "sales/ask/answer.html", {"exchange": exchange, "answer": questions.to(exchange)})
+
+
+# MERGED slack: Slack: the address for its events, the owner's setup page, and each person's link.
+
+
+class SecretsForm(forms.Form):
+    signing_secret = WriteOnly(required=False, help_text="Under Basic Information, App Credentials.")
+    bot_token = WriteOnly(required=False, help_text="Under OAuth & Permissions. It starts with xoxb-.")
+
+
+@webhook
+def receive(request: HttpRequest, body: bytes) -> JsonResponse:
+    return JsonResponse(slack.receive(request.headers, body))
+
+
+@sensitive_post_parameters()
+def setup(request: Request) -> HttpResponse:
+    require(request.user, Role.OWNER, "set up Slack")
+    form = SecretsForm(request.POST or None)
+    sources = {name: preferences.source_of(name) for name in (slack_setup.SIGNING_SECRET, slack_setup.BOT_TOKEN)}
+    for field, source in zip(form.fields.values(), sources.values(), strict=True):
+        field.required = source == "missing"
+    if form.is_valid():
+        with refusals_on(form):
+            slack_setup.save_secrets(request.user, **form.cleaned_data)
+            messages.success(request, "Saved. It is stored encrypted and never shown again.")
+            return redirect("slack-setup")
+    context = {
+        "form": form,
+        "manifest": slack_setup.manifest(),
+        "is_public": links.absolute("/").startswith("https://"),
+        "secrets": sources.items(),
+        "links": SlackLink.objects.select_related("user").order_by("user__username"),
+        "latest": SlackMessage.objects.all()[:5],
+    }
+    return render(request, "sales/slack/setup.html", context)
+
+
+@never_cache
+def link(request: Request) -> HttpResponse:
+    context = {
+        "is_set_up": slack_setup.is_set_up(),
+        "link": SlackLink.objects.filter(user=request.user).first(),
+        "code": slack_setup.new_code(request.user) if request.method == "POST" else None,
+        "minutes": slack_setup.LASTS.seconds // 60,
+    }
+    return render(request, "sales/slack/link.html", context)
+
+
+@require_POST
+def unlink(request: Request, pk: int) -> HttpResponse:
+    user = get_object_or_404(User, pk=pk)
+    slack_setup.unlink(request.user, user)
+    messages.success(request, f"Nobody in Slack can now ask as {user.username}.")
+    return redirect(came_from(request))
+
+
+urlpatterns = [
+    path("team/", overview, name="team"),
+    path("ask/", ask, name="ask"),
+    path("ask/<int:pk>/", ask, name="conversation"),
+    path("ask/answers/<int:pk>/", answer, name="ask-answer"),
+    re_path(r"^slack/events/?$", receive, name="slack-events"),
+    path("slack/", link, name="slack"),
+    path("slack/unlink/<int:pk>/", unlink, name="slack-unlink"),
+    path("settings/slack/", setup, name="slack-setup"),
+]

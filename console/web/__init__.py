@@ -1,0 +1,1 @@
+"""What every page is built from: middleware, navigation, forms, lists, charts and template filters."""

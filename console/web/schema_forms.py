@@ -1,0 +1,260 @@
+"""A form from a JSON Schema. For a pydantic spec, pass its `model_json_schema()`."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+from urllib.parse import quote
+
+from django import forms
+from django.utils.text import capfirst
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from loops.engine import values
+from loops.tools.schemas import validating
+from rulings.base.text import DuplicateKey
+
+Schema = dict[str, Any]
+Path = tuple[str, ...]
+
+# An object past either limit is written as JSON. This also ends a schema that refers to itself.
+DEEPEST = 3
+MOST_FIELDS = 100
+ONE_LINE = 200  # Text that may be longer gets a box that keeps its line breaks.
+
+
+class Text(forms.CharField):
+    def to_python(self, value: Any) -> Any:
+        return super().to_python(value and value.replace("\r\n", "\n"))
+
+    def show(self, value: Any) -> str:
+        return values.as_text(value)
+
+
+class Lines(Text):
+    hint = "One per line."
+
+    def clean(self, value: Any) -> list[str]:
+        return [line.strip() for line in super().clean(value).split("\n") if line.strip()]
+
+    def show(self, value: Any) -> str:
+        return "\n".join(map(str, value)) if isinstance(value, list) else super().show(value)
+
+
+class Json(Text):
+    hint = "Written as JSON."
+
+    def clean(self, value: Any) -> Any:
+        try:
+            return values.parse(super().clean(value) or "null")
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+    def show(self, value: Any) -> str:
+        return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+class Anything(Text):
+    """For a value whose type nobody has stated: JSON if it reads as JSON, and otherwise text."""
+
+    def clean(self, value: Any) -> Any:
+        text = super().clean(value)
+        try:
+            return values.parse(text)
+        except DuplicateKey as error:
+            raise forms.ValidationError(str(error)) from None
+        except ValueError:
+            return text
+
+    def show(self, value: Any) -> str:
+        with suppress(ValueError, RecursionError):
+            json.loads(values.as_text(value))
+            return json.dumps(value, ensure_ascii=False)
+        return super().show(value)
+
+
+class Number(forms.FloatField):
+    def clean(self, value: Any) -> int | float | None:
+        with suppress(TypeError, ValueError):
+            return int(value)  # A float would round a long one, and write 5 as 5.0.
+        return super().clean(value)
+
+
+class Choice(forms.ChoiceField):
+    def __init__(self, options: list[Any], *, blank: bool) -> None:
+        self.options = {self.show(option): option for option in options if option is not None}
+        labels = [
+            (key, ("No", "Yes")[option] if isinstance(option, bool) else key) for key, option in self.options.items()
+        ]
+        super().__init__(choices=[("", "—"), *labels] if blank else labels)
+
+    def clean(self, value: Any) -> Any:
+        return self.options.get(super().clean(value))
+
+    def show(self, value: Any) -> str:
+        return values.as_text(value)
+
+
+class Choices(forms.MultipleChoiceField):
+    widget = forms.CheckboxSelectMultiple
+
+
+@dataclass(frozen=True)
+class Part:
+    """One place in the value: a field, or an object with parts of its own."""
+
+    path: Path
+    schema: Schema
+    required: bool
+    nullable: bool
+    parts: tuple["Part", ...] | None = None
+
+    @property
+    def name(self) -> str:
+        return _name(self.path)
+
+
+class SchemaForm(forms.Form):
+    """Once valid, `value` is plain JSON that fits the schema. What was left blank is left out of it."""
+
+    value: Any
+
+    def __init__(self, schema: Schema, data: Mapping[str, Any] | None = None, *, value: Any = None, **kwargs: Any):
+        super().__init__(data, **kwargs)
+        self.schema = schema
+        self._root = self._add((), schema, value, label="", required=True, certain=True)
+
+    def _add(self, path: Path, given: Any, value: Any, *, label: str, required: bool, certain: bool) -> Part:
+        """`certain` says that the enclosing object will be in the value, whatever is typed."""
+        schema, nullable = self._simplified(given)
+        if path:
+            own = str(schema.get("title") or capfirst(path[-1].replace("_", " ")))
+            label = f"{label}: {own}" if label else own
+        properties, needed = schema.get("properties"), required and not nullable and certain
+        if value is None and certain:  # In an optional object, a default that is filled in would make the object.
+            value = schema.get("default")
+
+        small = properties is not None and len(path) < DEEPEST and len(self.fields) + len(properties) <= MOST_FIELDS
+        if properties is not None and small and schema.get("type", "object") == "object":
+            known, musts = value if isinstance(value, dict) else {}, schema.get("required", ())
+            parts = tuple(
+                self._add((*path, key), part, known.get(key), label=label, required=key in musts, certain=needed)
+                for key, part in properties.items()
+            )
+            return Part(path, schema, required, nullable, parts)
+
+        field = _field(schema, always=needed or (certain and schema.get("default") is not None))
+        field.label = label or str(schema.get("title", "Value"))
+        field.help_text = f"{schema.get('description', '')} {getattr(field, 'hint', '')}".strip()
+        may_be_empty = isinstance(field, forms.BooleanField | Lines | Choices) and not schema.get("minItems")
+        field.required = needed and not may_be_empty
+        show = getattr(field, "show", lambda shown: shown)
+        field.initial = None if value is None else show(value)
+        if type(field) in (Text, Number, forms.IntegerField) and schema.get("default"):
+            field.widget.attrs["placeholder"] = show(schema["default"])
+        elif isinstance(field, Text) and schema.get("examples"):
+            field.widget.attrs["placeholder"] = f"Such as {show(schema['examples'][0])}"
+        self.fields[_name(path)] = field
+        return Part(path, schema, required, nullable)
+
+    def _simplified(self, schema: Any) -> tuple[Schema, bool]:
+        """The schema with its reference followed and its null taken out, and whether it had one."""
+        schema = self._followed(schema)
+        if isinstance(types := schema.get("type"), list):
+            others = [each for each in types if each != "null"]
+            return {**schema, "type": others[0] if len(others) == 1 else others}, "null" in types
+        options = [self._followed(option) for option in schema.get("anyOf") or schema.get("oneOf") or ()]
+        others = [option for option in options if option.get("type") != "null"]
+        nullable = len(others) < len(options)
+        if len(others) == 1 or [option.get("type") for option in others] == ["number", "string"]:  # Pydantic's Decimal.
+            return {**others[0], **schema}, nullable
+        return schema, nullable
+
+    def _followed(self, schema: Any) -> Schema:
+        if not isinstance(schema, dict):
+            return {}
+        with suppress(KeyError, Unresolvable):
+            resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self.schema))
+            if isinstance(target := resolver.lookup(schema["$ref"]).contents, dict):
+                return {key: part for key, part in target.items() if key != "title"} | schema  # That names a type.
+        return schema
+
+    def clean(self) -> None:
+        if self.errors:
+            return
+        self.value = next(self._gather(self._root), None)
+        try:
+            with validating(self.schema, self.value) as validator:
+                faults = [best_match([fault]) for fault in islice(validator.iter_errors(self.value), MOST_FIELDS)]
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+        for fault in faults:
+            path = tuple(map(str, fault.absolute_path))
+            name = next((name for end in range(len(path), -1, -1) if (name := _name(path[:end])) in self.fields), None)
+            self.add_error(name, _in_words(fault))
+
+    def _gather(self, part: Part) -> Iterator[Any]:
+        """The part's value, or nothing if it is to be left out."""
+        if part.parts is not None:
+            found = {inner.path[-1]: value for inner in part.parts for value in self._gather(inner)}
+            if any(self._filled(inner) for inner in part.parts) or (part.required and not part.nullable):
+                yield found
+                return
+        elif self._filled(part) or self._blank_is_an_answer(part):
+            yield self.cleaned_data[part.name]
+            return
+        if part.required and part.nullable:
+            yield None
+
+    def _filled(self, part: Part) -> bool:
+        if part.parts is not None:
+            return any(map(self._filled, part.parts))
+        return bool(self[part.name].data and str(self[part.name].data).strip())
+
+    def _blank_is_an_answer(self, part: Part) -> bool:
+        """An unticked box is false, and an emptied list must not get its default back."""
+        field = self.fields[part.name]
+        insisted_on = (part.required and not part.nullable) or bool(part.schema.get("default"))
+        return isinstance(field, forms.BooleanField) or (isinstance(field, Lines | Choices) and insisted_on)
+
+
+def _in_words(fault: Any) -> str:
+    if fault.validator == "pattern" and fault.schema.get("examples"):  # An example says more than a regular expression.
+        return f"That is not in the right form. Write it like {values.shorten(str(fault.schema['examples'][0]), 300)}"
+    return f"{values.shorten(fault.message, 300)}."
+
+
+def _name(path: Path) -> str:
+    return ".".join(quote(key, safe="").replace(".", "%2E") for key in path) or "value"
+
+
+def _field(schema: Schema, *, always: bool) -> forms.Field:
+    """`always`: there is a value whatever the person does, so a choice needs no blank."""
+    box = {"rows": 2, "class": "grows"}
+    bounds: dict[str, Any] = {"min_value": schema.get("minimum"), "max_value": schema.get("maximum")}
+    match schema:
+        case {"enum": list(options)}:
+            return Choice(options, blank=not always or schema.get("default") is None)
+        case {"const": option}:
+            return Choice([option], blank=not always)
+        case {"type": "boolean"}:
+            return forms.BooleanField() if always else Choice([True, False], blank=True)
+        case {"type": "integer"}:
+            return forms.IntegerField(**bounds)
+        case {"type": "number"}:
+            return Number(**bounds)
+        case {"type": "string"}:
+            short = "format" in schema or "pattern" in schema or schema.get("maxLength", ONE_LINE + 1) <= ONE_LINE
+            return Text(widget=forms.TextInput if short else forms.Textarea(box))
+        case {"type": "array", "items": {"type": "string", "enum": list(options)}}:
+            return Choices(choices=[(option, option) for option in options])
+        case {"type": "array", "items": {"type": "string"}}:
+            return Lines(widget=forms.Textarea({"rows": 4}))
+    if schema.keys() <= {"title", "description", "default"}:
+        return Anything(widget=forms.Textarea(box))
+    return Json(widget=forms.Textarea({"rows": 6, "class": "mono", "spellcheck": "false"}))

@@ -1,0 +1,139 @@
+"""The owner's pages for inviting people and managing their accounts."""
+
+from urllib.parse import urlsplit
+
+from django import forms
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.forms import UsernameField
+from django.db.models.functions import Lower
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from console.web.forms import refusals_on
+from console.web.listing import paged
+from console.web.requests import Request
+from console.workspace.schemas import ActivityFilter
+from loops.mail import links as addresses
+from rulings.base.text import storable
+from rulings.people import accounts, links
+from rulings.people.access import require
+from rulings.people.models import Activity, Role, User
+
+ROLES = [
+    (Role.OWNER, "Owner: edits loops, budgets, settings and people"),
+    (Role.OPERATOR, "Operator: starts, stops and approves runs"),
+    (Role.TEAMMATE, "Teammate: writes notes on leads"),
+    (Role.VIEWER, "Viewer: reads"),
+]
+
+
+class RoleForm(forms.Form):
+    role = forms.ChoiceField(choices=ROLES, initial=Role.TEAMMATE, widget=forms.RadioSelect)
+
+
+class InviteForm(RoleForm):
+    username = UsernameField(max_length=150, help_text="What they sign in with. No spaces.")
+    email = forms.EmailField(required=False, help_text="Briefings and alerts can go to it. The invitation does not.")
+    field_order = ["username", "email"]
+
+
+@require_safe
+def people(request: Request) -> HttpResponse:
+    require(request.user, Role.OWNER, "manage people")
+    return render(
+        request, "workspace/people/list.html", {"people": User.objects.order_by("-is_active", Lower("username"))}
+    )
+
+
+def invite(request: Request) -> HttpResponse:
+    require(request.user, Role.OWNER, "invite people")
+    form = InviteForm(request.POST or None)
+    if form.is_valid():
+        with refusals_on(form):
+            return _show_once(request, links.invite(request.user, **form.cleaned_data))
+    return render(request, "workspace/people/invite.html", {"form": form})
+
+
+def person(request: Request, pk: int) -> HttpResponse:
+    require(request.user, Role.OWNER, "manage people")
+    user = get_object_or_404(User, pk=pk)
+    form = RoleForm(request.POST or None, initial={"role": user.role})
+    if form.is_valid():
+        with refusals_on(form):
+            accounts.change_role(request.user, user, form.cleaned_data["role"])
+            messages.success(request, f"{user.username} now has the {user.role} role.")
+            return _back_to_people(request, user)
+    return render(request, "workspace/people/person.html", {"person": user, "form": form})
+
+
+@require_POST
+def email(request: Request, pk: int) -> HttpResponse:
+    user = get_object_or_404(User, pk=pk)
+    accounts.change_email(request.user, user, request.POST.get("email", ""))
+    messages.success(request, f"Mail for {user.username} now goes {f'to {user.email}' if user.email else 'nowhere'}.")
+    return redirect("person", pk)
+
+
+@require_POST
+def reset(request: Request, pk: int) -> HttpResponse:
+    return _show_once(request, links.reset_link(request.user, get_object_or_404(User, pk=pk)))
+
+
+@require_POST
+def deactivate(request: Request, pk: int) -> HttpResponse:
+    user = get_object_or_404(User, pk=pk)
+    accounts.deactivate(request.user, user)
+    messages.success(request, f"{user.username} can no longer sign in.")
+    return _back_to_people(request, user)
+
+
+@require_POST
+def reactivate(request: Request, pk: int) -> HttpResponse:
+    user = get_object_or_404(User, pk=pk)
+    accounts.reactivate(request.user, user)
+    messages.success(request, f"{user.username} is active again.")
+    return redirect("people")
+
+
+def _back_to_people(request: Request, changed: User) -> HttpResponse:
+    """An owner who has just stepped down may no longer see that page."""
+    return redirect("account" if changed == request.user and not changed.is_owner else "people")
+
+
+@never_cache
+def _show_once(request: Request, link_path: str) -> HttpResponse:
+    """Answer the POST itself: carrying the link over a redirect would mean storing it."""
+    purpose, token = link_path.strip("/").split("/")
+    link = links.find(purpose, token)
+    url = settings.LOOPCOURT_URL + link_path if settings.LOOPCOURT_URL else request.build_absolute_uri(link_path)
+    is_local = addresses.is_loopback(urlsplit(url).hostname or "")
+    return render(request, "workspace/people/link.html", {"link": link, "url": url, "is_local": is_local})
+
+
+# MERGED activity: The log of what people did.
+
+
+@require_safe
+def activity(request: HttpRequest) -> HttpResponse:
+    who = storable(request.GET.get("who", ""))
+    entries = ActivityFilter({"who": who}).qs
+    names = Activity.objects.order_by("who").values_list("who", flat=True).distinct()
+    return render(
+        request, "workspace/people/activity.html", {"page": paged(request, entries), "who": who, "names": names}
+    )
+
+
+urlpatterns = [
+    path("people/", people, name="people"),
+    path("people/invite/", invite, name="invite"),
+    path("people/<int:pk>/", person, name="person"),
+    path("people/<int:pk>/email/", email, name="person-email"),
+    path("people/<int:pk>/reset/", reset, name="person-reset"),
+    path("people/<int:pk>/deactivate/", deactivate, name="person-deactivate"),
+    path("people/<int:pk>/reactivate/", reactivate, name="person-reactivate"),
+    path("activity/", activity, name="activity"),
+]

@@ -1,0 +1,156 @@
+"""Settings: the time zone, channels, secrets and tools. Models have a module of their own."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_POST, require_safe
+
+from console.web.forms import refusals_on
+from console.web.requests import Request
+from loops.engine.definitions import store
+from loops.engine.model_setup import is_priced
+from loops.mail.servers import is_set_up
+from loops.providers.model_list import retirement_of
+from loops.providers.spec import ModelSpec
+from loops.tools import channels
+from loops.tools.catalog import BUILT_IN, Catalog, Survey
+from loops.tools.mcp import McpSpec
+from loops.tools.models import Channel
+from rulings.base.specs import zone_names
+from rulings.people.access import require
+from rulings.people.models import Role
+from rulings.workspace import preferences
+from rulings.workspace.models import zone
+
+
+class WriteOnly(forms.CharField):
+    """Never put back in the page, even when the form is refused."""
+
+    widget = forms.PasswordInput({"autocomplete": "new-password", "spellcheck": "false"})
+
+
+class ChannelForm(forms.Form):
+    name = forms.CharField(max_length=64, help_text="What loops call it. A name in use gets the new address.")
+    url = WriteOnly(
+        label="Address",
+        help_text="An Apprise address, such as slack://…, ntfys://… or mailtos://…. "
+        "It is stored encrypted and never shown again.",
+    )
+
+
+class SecretForm(forms.Form):
+    name = forms.CharField(max_length=64, help_text="As a definition asks for it, such as GITHUB_TOKEN.")
+    value = WriteOnly(help_text="Stored encrypted and never shown again.")
+
+
+@require_safe
+def settings(request: Request) -> HttpResponse:
+    require(request.user, Role.OWNER, "see the settings")
+    models, servers = store.all_of(ModelSpec), store.all_of(McpSpec)
+    survey = Catalog(servers).survey()
+    context = {
+        "models": [
+            (spec, spec.key_name and preferences.source_of(spec.key_name), is_priced(spec), retirement_of(spec))
+            for spec in models
+        ],
+        "channels": Channel.objects.all(),
+        "mail_is_set_up": is_set_up(),
+        "secrets": _secrets(models, servers),
+        "servers": servers,
+        "tools": _tools(servers, survey),
+        "tool_problems": survey.problems,
+        "zones": zone_names().values(),
+        "zone": zone().key,
+    }
+    return render(request, "workspace/settings/index.html", context)
+
+
+def _secrets(models: list[ModelSpec], servers: list[McpSpec]) -> list[dict[str, Any]]:
+    """Those that were pasted, and those that a server or a header asks for. A missing key shows beside its model."""
+    users: dict[str, list[str]] = {name: [] for name in preferences.pasted_names()}
+    for model in models:
+        users.get(model.key_name or "", []).append(model.name)
+        for name in model.headers_env.values():
+            users.setdefault(name, []).append(model.name)
+    for server in servers:
+        for name in server.secret_names:
+            users.setdefault(name, []).append(server.name)
+    return [{"name": name, "users": users[name], "source": preferences.source_of(name)} for name in sorted(users)]
+
+
+def _tools(servers: list[McpSpec], survey: Survey) -> list[tuple[str, Any, str]]:
+    """Each with its origin. A server's tools are read from its definition, so that looking starts no server."""
+    served = {tool.known_as: (tool, f"MCP: {server.name}") for server in servers for tool in server.tools}
+    rows = []
+    for name, offer in sorted(survey.usable.items()):
+        tool, origin = served.get(name) or (offer.tool, "Built in" if offer.origin == BUILT_IN else offer.origin)
+        rows.append((name, tool, f"{origin}, in place of a built-in tool" if name in survey.shadowed else origin))
+    return rows
+
+
+@require_POST
+def time_zone(request: Request) -> HttpResponse:
+    preferences.set_time_zone(request.user, request.POST.get("zone", ""))
+    messages.success(request, f"The console's time zone is now {zone()}.")
+    return redirect("settings")
+
+
+@sensitive_post_parameters("url")
+def channel(request: Request) -> HttpResponse:
+    require(request.user, Role.OWNER, "save a channel")
+    form = ChannelForm(request.POST or None)
+    if form.is_valid():
+        with refusals_on(form):
+            saved = channels.save_channel(request.user, **form.cleaned_data)
+            messages.success(request, f"Saved the channel {saved} ({saved.service}). Send it a test to be sure.")
+            return redirect("settings")
+    return render(request, "workspace/settings/paste.html", {"form": form, "noun": "channel"})
+
+
+@require_POST
+def test_channel(request: Request, name: str) -> HttpResponse:
+    channels.send_test(request.user, name)
+    messages.success(request, f"Sent a test to {name}.")
+    return redirect("settings")
+
+
+@require_POST
+def remove_channel(request: Request, name: str) -> HttpResponse:
+    channels.remove_channel(request.user, name)
+    messages.success(request, f"Removed the channel {name}.")
+    return redirect("settings")
+
+
+@sensitive_post_parameters("value")
+def secret(request: Request) -> HttpResponse:
+    require(request.user, Role.OWNER, "save a secret")
+    form = SecretForm(request.POST or None, initial={"name": request.GET.get("name")})
+    if form.is_valid():
+        with refusals_on(form):
+            preferences.save_secret(request.user, **form.cleaned_data)
+            messages.success(request, f"Saved the secret {form.cleaned_data['name']}.")
+            return redirect("settings")
+    return render(request, "workspace/settings/paste.html", {"form": form, "noun": "secret"})
+
+
+@require_POST
+def remove_secret(request: Request, name: str) -> HttpResponse:
+    preferences.remove_secret(request.user, name)
+    messages.success(request, f"Removed the secret {name}.")
+    return redirect("settings")
+
+
+urlpatterns = [
+    path("settings/", settings, name="settings"),
+    path("settings/time-zone/", time_zone, name="time-zone"),
+    path("settings/channels/new/", channel, name="channel-new"),
+    path("settings/channels/<str:name>/test/", test_channel, name="channel-test"),
+    path("settings/channels/<str:name>/remove/", remove_channel, name="channel-remove"),
+    path("settings/secrets/new/", secret, name="secret-new"),
+    path("settings/secrets/<str:name>/remove/", remove_secret, name="secret-remove"),
+]

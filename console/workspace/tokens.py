@@ -1,0 +1,88 @@
+"""Making and revoking tokens, and the reference of the API that they open."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+
+from console.web.forms import refusals_on
+from console.web.listing import paged
+from console.web.requests import Request
+from rulings.people import tokens
+from rulings.people.models import Scope
+
+HOLDERS = [
+    ("machine", "A machine: it can never approve, answer or give a verdict"),
+    ("person", "Only me: what it decides is recorded as my decision"),
+]
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(max_length=tokens.LONGEST_NAME, help_text="What will use it. The activity log shows this.")
+    holder = forms.ChoiceField(label="Used by", choices=HOLDERS, initial="machine", widget=forms.RadioSelect)
+    scopes = forms.MultipleChoiceField(initial=[Scope.READ], widget=forms.CheckboxSelectMultiple)
+    days = forms.IntegerField(label="Days until it expires", required=False, initial=90, help_text="Empty for never.")
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.POST or None)
+        field: Any = self.fields["scopes"]
+        field.choices = [(scope.value, f"{scope.value}: {scope.label}") for scope in tokens.scopes_for(request.user)]
+
+
+@never_cache
+def index(request: Request) -> HttpResponse:
+    """A new token is shown in the answer to the POST: carrying it over a redirect would mean storing it."""
+    form = TokenForm(request)
+    if form.is_valid():
+        asked = form.cleaned_data
+        with refusals_on(form):
+            token, text = tokens.make(
+                request.user,
+                asked["name"],
+                asked["scopes"],
+                is_machine=asked["holder"] == "machine",
+                days=asked["days"],
+            )
+            me = request.build_absolute_uri("/api/v1/me")
+            return render(request, "workspace/tokens/made.html", {"token": token, "text": text, "me": me})
+    return render(
+        request, "workspace/tokens/list.html", {"form": form, "page": paged(request, tokens.seen_by(request.user))}
+    )
+
+
+@require_POST
+def revoke(request: Request, pk: int) -> HttpResponse:
+    tokens.revoke(request.user, token := get_object_or_404(tokens.seen_by(request.user), pk=pk))
+    messages.success(request, f"'{token}' no longer works.")
+    return redirect("tokens")
+
+
+@require_safe
+def reference(request: Request) -> HttpResponse:
+    """Drawn here from the OpenAPI document, since Swagger UI needs inline styles that the policy forbids."""
+    from console.api.guard import LIMIT
+    from console.api.reference import error_fields, groups
+
+    return render(
+        request, "workspace/tokens/reference.html", {"tags": groups(), "error": error_fields(), "limit": LIMIT}
+    )
+
+
+@require_safe
+def openapi(request: Request) -> HttpResponse:
+    from console.api.root import schema
+
+    return JsonResponse(schema())
+
+
+urlpatterns = [
+    path("tokens/", index, name="tokens"),
+    path("tokens/<int:pk>/revoke/", revoke, name="token-revoke"),
+    path("api/", reference, name="api"),
+    path("api/openapi.json", openapi, name="openapi"),
+]

@@ -1,0 +1,1 @@
+"""The loops that look after code repositories, and the work ledger."""

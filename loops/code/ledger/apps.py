@@ -1,0 +1,18 @@
+from django.apps import AppConfig
+
+
+class LedgerConfig(AppConfig):
+    """Keeps the work ledger: goals, the checks that close them, and what blocks what."""
+
+    name = "loops.code.ledger"
+    label = "goals"
+
+    def ready(self) -> None:
+        from loops.code.ledger import steps, tools
+        from loops.engine.steps.base import STEP_KINDS
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.notices import NOTICE_SOURCES
+
+        STEP_KINDS.add(steps.NextGoalStep, steps.ConfirmCheckStep)
+        BUILT_IN_TOOLS.add(tools.read_ledger, tools.add_goal, tools.link_goals, tools.note_goal)
+        NOTICE_SOURCES.add(tools.high_upkeep, tools.handed_back)

@@ -1,0 +1,301 @@
+"""The `next_goal` and `confirm_check` steps. Each runs loops that the ledger names, as child runs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+
+from loops.code.ledger import tools
+from loops.code.ledger.board import Board, LedgerEntry, Row
+from loops.code.ledger.editing import LONGEST_TEXT, Actor, record, turn
+from loops.code.ledger.models import Evidence, Job, Node
+from loops.engine import runs, values
+from loops.engine.checks import Expect, Subject
+from loops.engine.definitions import store
+from loops.engine.definitions.fields import Template
+from loops.engine.exceptions import Failure, StepFailure
+from loops.engine.leases import holding
+from loops.engine.models import Entry, Run, State
+from loops.engine.steps.actions import DEEPEST, Call, CallStep
+from loops.engine.steps.base import Step
+from loops.engine.values import as_text, shorten
+from loops.engine.walk import Place
+from loops.packs import installing
+from rulings.base.errors import Refused
+from rulings.base.specs import Spec
+from rulings.base.text import storable
+from rulings.people.access import require
+from rulings.people.models import Role, User
+
+# MERGED jobs: One run at a time works on a goal, and three jobs are all that it gets before a person must look.
+
+
+MOST_TRIES = 3
+OUT_OF_TRIES = f"{MOST_TRIES} jobs have not closed it."
+
+
+@transaction.atomic
+def start(by: User, default_loop: str = "") -> Run:
+    require(by, Role.OPERATOR, "start a run")
+    given = {"loop": store.get("loop", default_loop).name} if default_loop else {}
+    return runs.start(by, installing.unless_removed("work-ledger").name, given)
+
+
+@transaction.atomic
+def take(by: Run, default_loop: str) -> dict[str, Any] | None:
+    """Begin a job on the first ready goal, and give the loop to run with its input."""
+    board = turn(by, "take a goal")
+    tools.measure_ended()
+    for row in board.goals:
+        goal = row.node
+        if row.state != "ready" or not row.checks or not (goal.loop or default_loop):
+            continue
+        if goal.tries >= MOST_TRIES:  # The last was stopped, and so never finished.
+            Node.objects.filter(pk=goal.pk).update(handed_back=OUT_OF_TRIES)
+            continue
+        Node.objects.filter(pk=goal.pk).update(tries=F("tries") + 1)
+        record(by, f"took {goal}", goal)
+        job = Job.objects.create(goal=goal, root_id=by.family[0])
+        given = values.parse(goal.input) if goal.input else _brief(row)
+        return {"job": job.pk, "goal": goal.key, "loop": goal.loop or default_loop, "input": given}
+    return None
+
+
+def _brief(row: Row) -> dict[str, Any]:
+    failed = Evidence.objects.filter(node__in=[check.node for check in row.open_checks], passed=False).last()
+    return {
+        "goal": row.node.key,
+        "title": row.node.title,
+        "notes": row.node.notes,
+        "done_when": [check.node.title for check in row.open_checks],
+        "way_back": [each.node.title for each in row.way_back],
+        "last_failure": failed.words if failed else "",
+    }
+
+
+@transaction.atomic
+def hold(by: Run, job_id: int) -> Job:
+    """A run that gave up let go of its goal. Resumed, it goes on only if no other has taken the goal since."""
+    turn(by, "take a goal")
+    if not (job := Job.objects.filter(pk=job_id).first()):
+        raise Refused("Its goal has been removed from the ledger.")
+    if later := Job.objects.filter(goal=job.goal_id, pk__gt=job.pk).first():
+        raise Refused(f"Run {later.root_id} has taken {job.goal} since.", "Start a new run for the next goal.")
+    Job.objects.filter(pk=job.pk).update(finished=False, measured=False)
+    return job
+
+
+@transaction.atomic
+def finish(by: Run, job: Job, *, worked: bool) -> dict[str, Any]:
+    """Let go of the goal, and hand it to a person if another job would not help."""
+    Job.objects.filter(pk=job.pk).update(finished=True)
+    row = turn(by, "finish a job")[job.goal.key]
+    goal = row.node
+    if row.state == "blocked" and worked:  # Finding a detour is not a failure.
+        goal.tries = max(0, goal.tries - 1)
+    elif row.state == "ready" and worked and not any(check.node.loop for check in row.open_checks):
+        goal.handed_back = f"Run {job.run_id} has finished its work. A person must attest it."
+    elif row.state == "ready" and goal.tries >= MOST_TRIES:
+        goal.handed_back = OUT_OF_TRIES
+    goal.save(update_fields=["tries", "handed_back"])
+    record(by, f"finished with {goal}", goal)
+    tools.measure_ended()
+    return LedgerEntry.of(row).model_dump()
+
+
+@transaction.atomic
+def retry(by: Actor, key: str) -> None:
+    goal = turn(by, "hand a goal to the loops again", people_only=True)[key].node
+    if not goal.handed_back:
+        raise Refused(f"{key} is not waiting for a person, so there is nothing to hand back.")
+    Node.objects.filter(pk=goal.pk).update(tries=0, handed_back="")
+    record(by, f"handed {key} to the loops again", goal)
+
+
+# MERGED proving: The two ways in which a check passes: code judges a run that no model took part in, or a person
+# attests it.
+
+
+def open_check(board: Board, key: str, *, by_code: bool) -> Row:
+    row = board[key]
+    if row.node.is_goal:
+        checks = ", ".join(check.node.key for check in row.open_checks) or "none is open"
+        raise Refused(f"{key} is a goal, which closes when its checks pass.", f"Name one of those ({checks}).")
+    if row.evidence:
+        raise Refused(f"{key} has already passed. {row.evidence}")
+    if row.blockers:
+        raise Refused(f"It is too early for {key}. {row.why}", "Finish that first.")
+    if by_code and not row.node.loop:
+        raise Refused(f"{key} has no loop to confirm it, so a person must attest it.")
+    if row.node.loop and not by_code:
+        raise Refused(f"The loop {row.node.loop} confirms {key}, and a person's word does not.", "Run the check.")
+    return row
+
+
+@transaction.atomic
+def attest(by: Actor, key: str, words: str) -> Evidence:
+    row = open_check(turn(by, "attest a check", people_only=True), key, by_code=False)
+    if not 0 < len(words.strip()) <= LONGEST_TEXT:
+        raise Refused(f"Say what you saw, in up to {LONGEST_TEXT:,} characters.", "That is the evidence.")
+    record(by, f"attested {key}", row.node)
+    return _file(row, passed=True, attested_by=str(by), words=storable(words.strip()))
+
+
+@transaction.atomic
+def start_check(by: User, key: str) -> Run:
+    require(by, Role.OPERATOR, "run a check")
+    open_check(Board(), key, by_code=True)
+    return runs.start(by, installing.unless_removed("confirm-check").name, {"check": key})
+
+
+@transaction.atomic
+def judge_check(by: Run, asked: dict[str, str], run: Run) -> Evidence:
+    """`run` is the one that `by` started for a check, which then read as `asked`."""
+    row = open_check(turn(by, "confirm a check"), asked["key"], by_code=True)
+    if asked != question(row.node):
+        faults = ["The check was edited while it ran. Run it again."]
+    elif run.state != State.SUCCEEDED:
+        faults = [f"It {run.state}. {run.detail}"]
+    elif _had_a_model(run):
+        faults = ["A model took part in it, and a model's word is not evidence. Use a loop of tool steps."]
+    elif faults := Expect(expect=row.node.expect).reasons(Subject.of_run(run)):
+        faults.append(f"Its output: {shorten(as_text(run.output), 2000)}")
+    record(by, f"ran {row.node}", row.node)
+    return _file(row, passed=not faults, run=run, words=storable(" ".join(faults) or f"{row.node.expect} is true."))
+
+
+def _had_a_model(run: Run) -> bool:
+    """A coding CLI calls its model out of our sight, and may report no usage at all."""
+    calls = Entry.objects.filter(run__in=[run, *run.offspring()], kind=Entry.Kind.TOOL, starts__gt=0)
+    return bool(run.model_calls) or calls.filter(name="coding_cli").exists()
+
+
+def question(check: Node) -> dict[str, str]:
+    return {name: getattr(check, name) for name in ["key", "loop", "input", "expect"]}
+
+
+@transaction.atomic
+def withdraw(by: Actor, key: str) -> None:
+    """Its goal opens again, and so do those that rested on it."""
+    row = turn(by, "withdraw evidence", people_only=True)[key]
+    if not row.evidence:
+        raise Refused(f"{key} is not a check that has passed, so there is nothing to withdraw.")
+    Evidence.objects.filter(pk=row.evidence.pk).update(withdrawn_by=str(by))
+    record(by, f"withdrew the evidence for {key}", row.node)
+
+
+def _file(check: Row, **fields: object) -> Evidence:
+    evidence = Evidence.objects.create(node=check.node, **fields)
+    if evidence.passed and check.goal and check.goal.open_checks == [check]:
+        Node.objects.filter(pk=check.goal.node.pk).update(tries=0, handed_back="")
+    return evidence
+
+
+# MERGED steps: The `next_goal` and `confirm_check` steps. Each runs loops that the ledger names, as child runs.
+
+
+class NextGoal(Spec):
+    """Run a loop on the first ready goal, then its checks. The output is the goal, or null if none is ready."""
+
+    loop: Template = ""
+    """For goals that name no loop of their own. Without it, those are left to people."""
+
+
+class NextGoalStep(Step):
+    kind = "next_goal"
+    next_goal: NextGoal
+
+    def walk(self, place: Place) -> Any:
+        if done := place.walk.journal.find(f"{place.path}/.outcome"):
+            return done.body.result
+        place.walk.checkpoint()
+        run = place.walk.run
+        with _refusals_fail(place):
+            taken = _once(place, "goal", lambda: take(run, values.as_text(place.render(self.next_goal.loop))))
+            if taken is None:
+                return None
+            with holding(place.walk.lease):
+                job = hold(run, taken["job"])
+        try:
+            with _refusals_fail(place):
+                self._work(place, job, taken)
+        except Failure:
+            with holding(place.walk.lease):
+                finish(run, job, worked=False)
+            raise
+        return _once(place, "outcome", lambda: finish(run, job, worked=True))
+
+    def summary(self) -> str:
+        return "from the work ledger"
+
+    def _work(self, place: Place, job: Job, taken: dict[str, Any]) -> None:
+        with holding(place.walk.lease):
+            job.run_id = _start(place / "work", taken["loop"], taken["input"])
+            job.save(update_fields=["run"])
+        _wait(place / "work", taken["loop"])
+
+        def due() -> list[str]:
+            checks = Board()[taken["goal"]].open_checks
+            return [check.node.key for check in checks if check.node.loop and not check.blockers]
+
+        for number, key in enumerate(place.note("checks", due), 1):
+            _confirm(place / f"check-{number}", key)
+
+
+class ConfirmCheckStep(Step):
+    kind = "confirm_check"
+    confirm_check: Template
+    """Run the loop of the ledger's check with this key, and file the evidence. The output has `passed` and `words`."""
+
+    def walk(self, place: Place) -> Any:
+        with _refusals_fail(place):
+            return _confirm(place, values.as_text(place.render(self.confirm_check)))
+
+    def summary(self) -> str:
+        return self.confirm_check
+
+
+def _confirm(place: Place, key: str) -> dict[str, Any]:
+    asked = place.note("asked", lambda: question(open_check(Board(), key, by_code=True).node))
+    child = _start(place, asked["loop"], values.parse(asked["input"] or "{}"))
+
+    def judge() -> dict[str, Any]:
+        evidence = judge_check(place.walk.run, asked, runs.get(child))
+        return {"passed": evidence.passed, "words": evidence.words}
+
+    if not place.walk.journal.find(f"{place.path}/.evidence"):
+        with suppress(StepFailure):  # A loop that fails is a check that fails.
+            _wait(place, asked["loop"])
+    return _once(place, "evidence", judge)
+
+
+def _start(place: Place, loop: str, given: Any) -> int:
+    """Journalled as a `call` step would. The input is not a template, since an agent may have written some of it."""
+
+    def start() -> dict[str, Any]:
+        parent = runs.get(place.walk.run.pk)
+        if len(parent.family) > DEEPEST:
+            raise Refused(f"Loops call each other more than {DEEPEST} deep.")
+        return {"run": runs.create_child(parent, place.path, store.get("loop", loop), given).pk, "loop": loop}
+
+    return _once(place, "call", start)["run"]
+
+
+def _wait(place: Place, loop: str) -> None:
+    CallStep.model_construct(id="child", call=Call.model_construct(loop=loop)).walk(place)
+
+
+def _once(place: Place, name: str, do: Callable[[], Any]) -> Any:
+    """The ledger and the journal change together, or neither does."""
+    with holding(place.walk.lease):
+        return place.note(name, do)
+
+
+@contextmanager
+def _refusals_fail(place: Place) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise place.failure(str(refusal)) from None

@@ -1,0 +1,156 @@
+"""One run at a time works on an item, and three attempts are all that it gets before a person must look."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Annotated, Any, Literal
+
+from django.db import transaction
+from django.utils import timezone
+from pydantic import Field
+
+from loops.code.repos import autonomy
+from loops.code.repos.models import Item, Report
+from loops.engine.definitions import store
+from loops.engine.models import Run
+from loops.engine.values import safe_text, shorten
+from loops.tools import Call, tool
+from rulings import notices
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.law.judging import Finding, cite
+from rulings.law.rules import Attempt, Effect, Objection
+from rulings.notices import Notice, Severity, Stage
+from rulings.people.access import log, require_person
+from rulings.people.models import Role, User
+
+MOST_ATTEMPTS = 3
+
+
+class OutOfAttempts(Refused):
+    pass
+
+
+def get(repo: str, key: str) -> Item:
+    if f"{repo}{key}".isprintable() and (item := Item.objects.filter(repo=repo, key=key).first()):
+        return item
+    raise Refused(f"The repository {repo!r} has no item {key!r}.", "Its page lists them.")
+
+
+@transaction.atomic
+def hold(item: Item, run: Run) -> None:
+    """Until the run ends."""
+    take_turns("repository items")
+    item.refresh_from_db()
+    if item.closed_at:
+        raise Refused(f"{item} has been closed, so there is nothing to do.")
+    if item.held_by_id and item.held_by_id not in run.family:
+        raise Refused(f"Run {item.held_by_id} is working on {item}.", "Wait for it, or stop it.")
+    if not item.held_by_id:
+        item.held_by_id = run.pk
+        item.save(update_fields=["held_by"])
+
+
+def count_attempt(item: Item) -> None:
+    """Of an item that is held."""
+    if item.attempts >= MOST_ATTEMPTS:
+        raise OutOfAttempts(f"{item} has had its {MOST_ATTEMPTS} attempts.", "A person can allow more, on its page.")
+    item.attempts += 1
+    item.save(update_fields=["attempts"])
+
+
+def escalate(item: Item, why: str) -> None:
+    Item.objects.filter(pk=item.pk, escalated_at=None).update(escalated_at=timezone.now(), escalation=why)
+
+
+@transaction.atomic
+def allow_more(by: User, item: Item) -> None:
+    require_person(by, Role.OPERATOR, "allow more attempts")
+    Item.objects.filter(pk=item.pk).update(attempts=0, escalated_at=None, escalation="")
+    log(by, f"allowed {MOST_ATTEMPTS} more attempts on {item}", f"repo:{item.repo}")
+
+
+def release_when_the_run_ends(run: Run, **kwargs: Any) -> None:
+    Item.objects.filter(held_by=run.pk).update(held_by=None)
+
+
+# MERGED notices: Items that the loops have given up on.
+
+
+MOST_APART = 3  # More of one repository's are folded into one notice.
+
+
+@notices.only_if(lambda now: Item.objects.filter(escalated_at__isnull=False, closed_at=None))
+def escalated_items() -> Iterator[Notice]:
+    waiting = Item.objects.filter(
+        escalated_at__isnull=False, closed_at=None, repo__in=store.defined("repo").values("name")
+    )
+    for repo, group in groupby(waiting.defer("text", "facts").order_by("repo", "escalated_at"), lambda item: item.repo):
+        items = [(item, item.escalated_at) for item in group if item.escalated_at]
+        if len(items) <= MOST_APART:
+            for item, since in items:
+                sentence, link = f"{item} needs a person: {item.title}", item.get_absolute_url()
+                yield Notice(f"item:{item.pk}", Severity.S2, sentence, link, since, item.escalation, alert=Stage())
+        else:
+            sentence, link = f"{len(items)} items of {repo} need a person", f"/repos/{repo}/?state=escalated"
+            (_, since), (newest, _) = items[0], items[-1]
+            news = Stage(str(newest.pk))
+            yield Notice(f"item:of-{repo}", Severity.S2, sentence, link, since, newest.escalation, len(items), news)
+
+
+# MERGED reports: What a loop says of an item, and what people say of that.
+
+
+LONGEST = 2000
+
+Words = Annotated[str, Field(min_length=1, max_length=LONGEST)]
+
+
+@transaction.atomic
+def file(item: Item, run: Run, priority: str, reason: str, next_action: str) -> Report:
+    """A run has one report on an item. It may reword it, until a person has marked it."""
+    if priority not in Report.Priority.values:
+        raise Refused(f"{priority!r} is not a priority.", "Choose high, medium or low.")
+    if not (reason.strip() and next_action.strip()):
+        raise Refused("The reason or the next action is empty.", "A report needs both.")
+    said = {"priority": priority, "reason": _kept(reason), "next_action": _kept(next_action)}
+    report, is_new = Report.objects.get_or_create(item=item, run=run, defaults={"loop": run.loops[0], **said})
+    if not is_new:
+        Report.objects.filter(pk=report.pk, right=None).update(**said)
+        report.refresh_from_db()
+    level = autonomy.level_of(run.loops, item.repo)
+    if level.number == 1 and level.ruling:
+        attempt = Attempt(timezone.now(), run.loops, tuple(run.family), f"work on {item.key}"[:200])
+        cite([Finding(level.ruling, Objection(Effect.REFUSED, level.why))], attempt, f".report-{report.pk}", resumes=0)
+    return report
+
+
+@transaction.atomic
+def mark(by: User, report: Report, right: bool) -> Report:
+    """A report has one mark, however often it is given. It can be changed, and the log keeps both."""
+    require_person(by, Role.OPERATOR, "mark a report")
+    unlike = Report.objects.filter(pk=report.pk).exclude(right=right)
+    if unlike.update(right=right, marked_by=by.username, marked_at=timezone.now()):
+        repo = report.item.repo
+        log(by, f"marked {report} of {report.loop} on {report.item} {'right' if right else 'wrong'}", f"repo:{repo}")
+        transaction.on_commit(lambda: autonomy.consider(report.loop, repo), robust=True)
+    report.refresh_from_db(fields=["right", "marked_by", "marked_at"])
+    return report
+
+
+@tool(effect="idempotent")
+def report_item(
+    repo: str, item: str, priority: Literal["high", "medium", "low"], reason: Words, next_action: Words, call: Call
+) -> dict[str, int]:
+    """Report on an item of a repository, for a person to mark right or wrong. It changes nothing there.
+
+    Args:
+        item: Its key, such as issue:12.
+        reason: Why it has that priority.
+        next_action: What should be done about it.
+    """
+    report = file(get(repo, item), Run.objects.get(pk=call.run_id), priority, reason, next_action)
+    return {"report": report.pk}
+
+
+def _kept(text: str) -> str:
+    return shorten(safe_text(text.strip()), LONGEST)

@@ -1,0 +1,50 @@
+"""What the loops remember between runs, so that they do nothing twice."""
+
+from django.db import models
+
+from loops.code.repos.models import Item
+from rulings.fields import JSONText
+
+
+class Visit(models.Model):
+    """How an item stood when a job last dealt with it."""
+
+    item = models.ForeignKey(Item, models.CASCADE, related_name="+")
+    job = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_visit_per_item_and_job", fields=["item", "job"])]
+
+    def __str__(self) -> str:
+        return f"visit {self.pk}"
+
+
+class Baseline(models.Model):
+    """The last run of a repository's checks on its own branch."""
+
+    repo = models.CharField(max_length=64, unique=True)
+    digest = models.CharField(max_length=64, help_text="Of the branch, its commit and the checks.")
+
+    def __str__(self) -> str:
+        return f"baseline of {self.repo}"
+
+
+class Failure(models.Model):
+    """One failed run of the checks. It is kept, since a rerun may replace the artifacts that it was read from."""
+
+    item = models.ForeignKey(Item, models.CASCADE, related_name="failures")
+    commit = models.CharField(max_length=64)
+    ci_run = models.BigIntegerField(default=0, help_text="Zero if the checks ran here.")
+    ci_attempt = models.PositiveIntegerField(default=1)
+    files = JSONText(default=list, help_text="The test reports that were read. A rerun's have other names.")
+    log = models.TextField(blank=True)
+    results = JSONText(help_text="A `junit.Results`.")
+    was_rerun = models.BooleanField(default=False)
+    verdict = JSONText(null=True, blank=True, help_text="A `flakes.Verdict`.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_failure_per_run", fields=["item", "commit", "ci_run"])]
+
+    def __str__(self) -> str:
+        return f"failure {self.pk}"

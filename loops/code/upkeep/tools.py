@@ -1,0 +1,133 @@
+"""The tools of the loops that look after repositories. They keep those loops' books, so no agent may call one."""
+
+from typing import Annotated, Any, Literal
+
+from django.db import transaction
+from pydantic import BaseModel, Field
+
+from loops.code.github import syncing
+from loops.code.repos import items
+from loops.code.repos.merging import repo_named, run_of
+from loops.code.repos.models import Item
+from loops.code.repos.repair_tools import A_DAY
+from loops.code.repos.spec import RepoSpec
+from loops.code.upkeep import babysitting, sweeping, triage
+from loops.code.upkeep.models import Failure
+from loops.engine.definitions import store
+from loops.engine.values import shorten
+from loops.sandbox.tools import unless_sandboxed
+from loops.tools import Call, ToolError, tool
+from loops.tools.base import Arguments
+
+AN_HOUR = 3600
+LONGEST_SENTENCE = 300
+WATCHLISTS = {"triage": triage.due, "babysit": babysitting.due, "sweep": sweeping.due}
+
+Job = Literal["triage", "babysit", "sweep"]
+RowId = Annotated[int, Field(ge=1, lt=2**63)]
+Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+
+
+class Line(BaseModel):
+    priority: Literal["high", "medium", "low"]
+    reason: str
+    next_action: str
+
+
+def _if_it_runs_checks(args: Arguments, run_id: int) -> str | None:
+    if "failure" in args:
+        here = Failure.objects.filter(pk=args["failure"], ci_run=0).exists()
+    else:
+        here = any(repo.name == args["repo"] and sweeping.are_watched(repo) for repo in store.all_of(RepoSpec))
+    return unless_sandboxed(args, run_id) if here else None
+
+
+@tool(effect="read", for_agents=False)
+def pick_repos(name: str = "", only_one: bool = False) -> list[str]:
+    """The repository of that name, or else every one."""
+    names = [store.get("repo", name).name] if name else [repo.name for repo in store.all_of(RepoSpec)]
+    if only_one and len(names) != 1:
+        raise ToolError(f"Give 'repo' one of: {', '.join(names)}." if names else "There is no repository. Connect one.")
+    return names
+
+
+@tool(effect="idempotent", timeout=A_DAY, asks=_if_it_runs_checks, for_agents=False)
+def get_watchlist(repo: str, job: Job, call: Call, most: Annotated[int, Field(ge=1, le=200)] = 50) -> dict[str, Any]:
+    """Bring a repository's items up to date. Gives the `items` that are news to a job, and how many are `left` over."""
+    spec = repo_named(repo)
+    syncing.sync(spec, call)
+    if sweeping.are_watched(spec):
+        sweeping.refresh(spec, call)
+    sweeping.prune(repo)
+    due = WATCHLISTS[job](spec, run_of(call), call)
+    return {"items": [item.key for item in due[:most]], "left": len(due[most:])}
+
+
+@tool(effect="idempotent", timeout=A_DAY, asks=unless_sandboxed, for_agents=False)
+def find_failing_checks(repo: str, call: Call) -> str | None:
+    """Run a repository's checks, unless they have run on this commit. Gives the key of their item, if they fail."""
+    item = sweeping.refresh(repo_named(repo), call)
+    return item.key if item else None
+
+
+@tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
+def take_for_triage(repo: str, item: str, call: Call) -> dict[str, Any] | None:
+    """What there is to judge of an item. Null if it has been closed."""
+    return triage.take(items.get(repo, item), call)
+
+
+@tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
+def take_pull(repo: str, item: str, call: Call) -> dict[str, Any] | None:
+    """How a pull request stands, and what this loop may do about it. Null if it is closed, or that is no news."""
+    if (pull := items.get(repo, item)).kind != Item.Kind.PULL:
+        raise ToolError(f"{pull} is not a pull request. Give a key such as pull:7.")
+    return babysitting.take(repo_named(repo), pull, run_of(call), call)
+
+
+@tool(effect="idempotent", timeout=AN_HOUR, for_agents=False)
+def take_failure(repo: str, item: str, call: Call) -> dict[str, Any]:
+    """Read a failure's logs and test reports, unless there is a reason to `skip` it."""
+    return sweeping.take(repo_named(repo), items.get(repo, item), run_of(call), call)
+
+
+@tool(effect="once", timeout=A_DAY, asks=_if_it_runs_checks, for_agents=False)
+def rerun_checks(failure: RowId, call: Call) -> bool:
+    """Run what failed again, on the same commit, unless somebody has. Never at L1."""
+    found = _failure(failure)
+    return sweeping.rerun(repo_named(found.item.repo), found, run_of(call), call)
+
+
+@tool(effect="idempotent", timeout=AN_HOUR, polling=True, for_agents=False)
+def judge_failure(failure: RowId, call: Call) -> dict[str, Any] | None:
+    """Which tests are `real` failures and which `flaky`. Null until the rerun has ended."""
+    found = _failure(failure)
+    return sweeping.verdict(repo_named(found.item.repo), found, run_of(call), call)
+
+
+@tool(effect="idempotent", for_agents=False)
+def finish_item(repo: str, item: str, job: Job, digest: Digest, call: Call, line: Line | None = None) -> dict[str, str]:
+    """Note that a job has dealt with an item as it stood. A `line` is filed as a report."""
+    found, run, said = items.get(repo, item), run_of(call), {}
+    with transaction.atomic():
+        if line:
+            said = {name: shorten(" ".join(text.split()), LONGEST_SENTENCE) for name, text in line}
+            items.file(found, run, **said)
+        if line or not found.escalated_at:  # When a person allows more attempts, it is due again.
+            triage.record(triage.job_of(job, run, shared=not line), found, digest)
+    return {"repo": repo, "item": item, **said}
+
+
+@tool(effect="read", for_agents=False)
+def sum_up_round(repos: list[dict[str, Any] | None], errors: list[dict[str, Any]]) -> dict[str, Any]:
+    """Gather each repository's `lines`. One item's error does not stop the others, but it does fail the round."""
+    done = [each for each in repos if each]
+    if errors := [*errors, *(error for each in done for error in each["errors"])]:
+        raise ToolError(shorten(" ".join(dict.fromkeys(error["error"] for error in errors)), 2000))
+    lines = [line for each in done for line in each["lines"] if line]
+    return {"lines": lines, "left": sum(each["left"] for each in done)}
+
+
+def _failure(pk: int) -> Failure:
+    if failure := Failure.objects.select_related("item").filter(pk=pk).first():
+        return failure
+    raise ToolError(f"There is no failure {pk}. take_failure gives one.")

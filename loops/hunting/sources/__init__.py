@@ -1,1 +1,0 @@
-"""The kinds of place that a venue can be."""

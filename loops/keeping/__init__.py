@@ -1,1 +1,0 @@
-"""What removes data on purpose: pruning old journals, and erasing a person."""

@@ -1,0 +1,131 @@
+"""The Go live checklist: what must be true before mail with links in it is any use."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from secrets import token_hex
+
+from django.conf import settings
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from loops.engine.models import Pulse
+from loops.engine.notices import SILENT_AFTER
+from loops.mail import deliveries, links, sending, servers
+from loops.mail.models import Delivery, Kind, Probe, State
+from rulings.base.database import release_connection
+from rulings.base.errors import Refused
+from rulings.people.access import log, require
+from rulings.people.models import Role, User
+
+PROOF_PATH = "/go-live/proof/"
+PATIENCE = 10  # Seconds.
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    title: str
+    done: bool
+    sentence: str
+    at: datetime | None = None
+    can_test: bool = False
+
+
+def checklist() -> list[Item]:
+    return [_address(), *_mail(), _processes()]
+
+
+def _address() -> Item:
+    title, url = "Public address", settings.LOOPCOURT_URL
+    if links.links_are_local():
+        why = (
+            f"Links in mail point at {links.absolute('/')}, which opens only on this machine. "
+            "Set `LOOPCOURT_URL` to an address that your team's phones can reach, and restart."
+        )
+        return Item("address", title, False, why)
+    if (probe := Probe.objects.filter(name="address", of=url).first()) is None:
+        return Item("address", title, False, f"{url} has not been tested.", can_test=True)
+    return Item("address", title, not probe.problem, probe.problem or f"{url} reaches this console.", probe.at, True)
+
+
+def _mail() -> list[Item]:
+    try:
+        server = servers.current()
+    except Refused as refusal:
+        return [Item("mail", "Mail", False, str(refusal))]
+    if server is None:
+        return [Item("mail", "Mail", False, "Mail is not set up, so it stays in the outbox.")]
+    probe = Probe.objects.filter(name="mail", of=server.fingerprint).first()
+    test = probe.delivery if probe else None
+    if test is None:
+        items = [Item("mail", "Mail", False, f"No test has been sent through {server} as it is now set.", None, True)]
+    else:
+        said = f"Test to {test.address}: {deliveries.handoff_in_words(test)}"
+        if test.state in (State.UNTRACKED, State.BOUNCED):
+            said += " Look in that inbox: plain SMTP does not report delivery." if not test.fate else " It bounced."
+        done = test.state in (State.UNTRACKED, State.AWAITED, State.UNCONFIRMED, State.DELIVERED)
+        items = [Item("mail", "Mail", done, said, test.tried_at, True)]
+    return [*items, _reports(server, test)] if server.tracked else items
+
+
+def _reports(server: servers.Server, test: Delivery | None) -> Item:
+    title = "Delivery reports"
+    if not servers.webhook_secret():
+        return Item("reports", title, False, f"Make the webhook's address in Settings, and give it to {server}.")
+    if test and test.fate:
+        return Item("reports", title, True, f"{server} reported on the test mail.", test.fate_at)
+    return Item("reports", title, False, f"{server} has not reported on a test mail. Send one, then reload.")
+
+
+def _processes() -> Item:
+    title, pulses = "Scheduler", dict(Pulse.objects.values_list("job", "at"))
+    for job in ("scheduler", "worker"):
+        if job not in pulses or timezone.now() - pulses[job] > SILENT_AFTER:
+            fix = f"No {job} is answering. Keep `loopcourt serve`, or `loopcourt {job}`, running."
+            return Item("scheduler", title, False, fix, pulses.get(job))
+    return Item("scheduler", title, True, "The scheduler and a worker are answering.", pulses["scheduler"])
+
+
+def proof(challenge: str) -> str:
+    """Only a console with this secret key can answer so: another site at the address cannot pass."""
+    return salted_hmac("go live", challenge, algorithm="sha256").hexdigest()
+
+
+def try_address(by: User) -> Probe:
+    require(by, Role.OWNER, "test the public address")
+    if not (url := settings.LOOPCOURT_URL):
+        raise Refused("There is no public address to test.", "Set `LOOPCOURT_URL`, and restart.")
+    log(by, "tested the public address")
+    release_connection()
+    return Probe.objects.update_or_create(name="address", defaults={"of": url, "problem": _problem_at(url)})[0]
+
+
+def _problem_at(url: str) -> str:
+    import httpx2
+
+    challenge = token_hex(16)
+    try:
+        with httpx2.stream("GET", url + PROOF_PATH, params={"challenge": challenge}, timeout=PATIENCE) as response:
+            answer = next(response.iter_bytes(100), b"")
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        return f"{url} cannot be reached from this machine: {str(error).rstrip('.')}. Check its DNS and the proxy."
+    if response.is_redirect:
+        return f"{url} redirects. Set `LOOPCOURT_URL` to the final address, with no sign-in of its own before it."
+    if answer != proof(challenge).encode():
+        return (
+            f"{url} answers with status {response.status_code}, but not as this console. Check where the proxy leads."
+        )
+    return ""
+
+
+def try_mail(by: User) -> Delivery:
+    require(by, Role.OWNER, "send a test mail")
+    if (server := servers.current()) is None:
+        raise Refused("Mail is not set up, so there is nothing to test.", "Set it up in Settings.")
+    if not by.email:
+        raise Refused("The test goes to you, and you have no address.", "Give yourself one on the People page.")
+    log(by, "sent a test mail", "mail:server")
+    text = f"Mail from Loopcourt reaches you. To test links too, open this on your phone:\n\n{links.absolute('/')}\n"
+    delivery = sending.send(sending.Letter(f"test:{token_hex(8)}", Kind.TEST, "A test from Loopcourt", text), by.email)
+    Probe.objects.update_or_create(name="mail", defaults={"of": server.fingerprint, "delivery": delivery})
+    return delivery

@@ -1,0 +1,1 @@
+"""Looking after the console itself: its health, its findings, and how long it keeps data."""

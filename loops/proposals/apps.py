@@ -1,0 +1,20 @@
+from django.apps import AppConfig
+
+
+class ProposalsConfig(AppConfig):
+    """Proposes changes to case law, from what people keep deciding and from runs that rulings halt."""
+
+    name = "loops.proposals"
+    label = "advocate"
+
+    def ready(self) -> None:
+        from loops.engine.pauses import pause_decided
+        from loops.engine.transitions import run_ended
+        from loops.proposals import detectors, tools
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.proposals.filing import EVIDENCE_KINDS
+
+        BUILT_IN_TOOLS.add(tools.propose)
+        EVIDENCE_KINDS.add(run=tools.runs, pause=tools.pauses, citation=tools.citations)
+        pause_decided.connect(detectors.weigh_decision)
+        run_ended.connect(detectors.weigh_halt)

@@ -1,0 +1,211 @@
+"""What a history of decisions and halts says about the law. Plain values go in, and cases come out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import takewhile
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F
+from django.utils import timezone
+from django.utils.text import Truncator
+
+from loops.engine.definitions import store
+from loops.engine.definitions.loop import LoopSpec
+from loops.engine.models import Definition, Pause, Reason, Run
+from loops.engine.steps.actions import ToolStep
+from loops.engine.steps.agent import AgentStep
+from loops.engine.steps.base import every_step
+from loops.tools.base import ToolError
+from loops.tools.mcp import McpSpec
+from rulings.base.errors import Refused
+from rulings.base.expressions import LONE_EXPRESSION
+from rulings.law import book
+from rulings.law.drafts import Draft
+from rulings.law.models import Citation, Ruling
+from rulings.law.rule_kinds import ForbidTool, RequireApproval
+from rulings.law.rules import Effect
+from rulings.proposals import filing
+from rulings.proposals.filing import Case
+
+APPROVALS = 10
+DENIALS = 3
+HALTS = 5
+HALTS_WITHIN = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """On one call that waited for approval. Every list of them here is of one loop and tool, latest first."""
+
+    pause: int
+    outcome: str
+    """`approved`, `edited` or `denied`."""
+    rulings: frozenset[int] = frozenset()
+    """Those that asked for the approval."""
+    edits: tuple[str, ...] = ()
+    """What else asks for it, each as the edit that would stop that."""
+
+
+def streak(decisions: Sequence[Decision], outcome: str) -> list[Decision]:
+    return list(takewhile(lambda decision: decision.outcome == outcome, decisions))
+
+
+def relax(loop: str, tool: str, decisions: Sequence[Decision], in_force: Sequence[Ruling]) -> list[Case]:
+    approved = streak(decisions, "approved")
+    seen = f"{loop} asked to call {tool}, and a person approved the call unchanged, {APPROVALS} times running."
+    cases = []
+    if len(built_in := [decision for decision in approved if decision.edits][:APPROVALS]) == APPROVALS:
+        edits = " and ".join(dict.fromkeys(edit for decision in built_in for edit in decision.edits))
+        argument = f"{seen} No ruling can lift this approval. To stop the asking, {edits}."
+        for ruling in in_force:
+            if any(ruling.number in decision.rulings for decision in built_in):
+                argument += f" {ruling} asks for it too, and would still do so."
+        cases.append(Case(f"Stop asking before {loop} calls {tool}?", argument, _pauses(built_in), None))
+    for ruling in in_force:
+        forced = [decision for decision in approved if ruling.number in decision.rulings and not decision.edits]
+        if len(forced := forced[:APPROVALS]) == APPROVALS and isinstance(rule := ruling.enforced_rule, RequireApproval):
+            argument = f"{seen} {ruling} made each of them wait."
+            for other in in_force:
+                if other.number != ruling.number and any(other.number in decision.rulings for decision in forced):
+                    argument += f" {other} asks for approval too, and would still do so."
+            draft = _exempting(ruling, rule, loop, tool)
+            cases.append(
+                Case(f"Let {loop} call {tool} without approval?", argument, _pauses(forced), draft, ruling.number)
+            )
+    return cases
+
+
+def forbid(loop: str, tool: str, decisions: Sequence[Decision]) -> list[Case]:
+    if len(denied := streak(decisions, "denied")[:DENIALS]) < DENIALS:
+        return []
+    argument = (
+        f"{loop} asked to call {tool}, and a person denied it, {DENIALS} times running. "
+        "A ruling would refuse such calls without asking anyone."
+    )
+    draft = Draft(text=f"The loop {loop} must not call {tool}.", rule=ForbidTool(tool=tool, when=None), loops=[loop])
+    return [Case(f"Forbid {loop} to call {tool}?", argument, _pauses(denied), draft)]
+
+
+def reconsider(ruling: int, halted_at: dict[int, datetime], now: datetime) -> list[Case]:
+    """`halted_at` has the runs that the ruling halted."""
+    recent = sorted((at, run) for run, at in halted_at.items() if now - at <= HALTS_WITHIN)[-HALTS:]
+    if len(recent) < HALTS:
+        return []
+    argument = (
+        f"Ruling {ruling} halted {HALTS} runs within {HALTS_WITHIN.days} days. Either it forbids more than was meant, "
+        "or it is doing its job and the loops need changing. In that case, reject this."
+    )
+    draft = Draft.model_validate({"text": f"Ruling {ruling} halts too many runs, and is repealed.", "repeals": ruling})
+    title = f"Reconsider ruling {ruling}, which keeps halting runs?"
+    return [Case(title, argument, [f"run:{run}" for _, run in recent], draft, ruling)]
+
+
+def _pauses(decisions: Sequence[Decision]) -> list[str]:
+    return [f"pause:{decision.pause}" for decision in reversed(decisions)]
+
+
+def _exempting(ruling: Ruling, rule: RequireApproval, loop: str, tool: str) -> Draft:
+    """The ruling, less this loop's calls of this tool. If that leaves nothing, its repeal."""
+    exemption = f"loop {loop} may call {tool} without approval."
+    only_this_tool = rule.tool.lower() == tool.lower()
+    if only_this_tool and ruling.loops == [loop]:
+        return Draft.model_validate({"text": f"The {exemption}", "repeals": ruling.number})
+    others = f"loop != {loop!r}" if only_this_tool else f"(loop != {loop!r} or tool != {tool!r})"
+    when = lone[1].strip() if (lone := LONE_EXPRESSION.fullmatch(rule.when or "")) else rule.when
+    narrower = {
+        "text": f"{Truncator(ruling.text.strip()).chars(4000)}\n\nAs an exception, the {exemption}",
+        "rule": rule.as_data() | {"when": f"{others} and ({when})" if when else others},
+        "loops": ruling.loops,
+        "until": ruling.until,
+        "supersedes": ruling.number,
+    }
+    return Draft.model_validate(narrower)
+
+
+# MERGED watching: Running the detectors, each time a pause is decided or a run ends.
+# They run after the commit, and `robust` only logs what they raise, so no fault here can undo a decision or fail a
+# run.
+
+
+FILED_BY = "Loopcourt"
+LOOK_BACK = 100  # Decisions. One streak can mix calls that waited for different reasons.
+
+
+def weigh_decision(pause_id: int, **kwargs: Any) -> None:
+    transaction.on_commit(lambda: _weigh_decisions(pause_id), robust=True)
+
+
+def weigh_halt(run: Run, **kwargs: Any) -> None:
+    if run.reason == Reason.RULING:
+        transaction.on_commit(lambda: _weigh_halts(run.pk), robust=True)
+
+
+def _weigh_decisions(pause_id: int) -> None:
+    pause = Pause.objects.select_related("run__loop__current").get(pk=pause_id)
+    loop, tool = pause.run.loop, pause.tool
+    if pause.kind == Pause.Kind.APPROVAL and loop.current:
+        decisions, in_force = _decisions(loop, tool), book.current().in_force(timezone.now()).rulings
+        _file(relax(loop.name, tool, decisions, in_force), APPROVALS)
+        _file(forbid(loop.name, tool, decisions), DENIALS)
+
+
+def _weigh_halts(run_id: int) -> None:
+    halted, now = Run.objects.real().filter(reason=Reason.RULING), timezone.now()
+    if cause := halted.filter(pk=run_id).values_list("cause", flat=True).first():
+        alike = halted.filter(cause=cause, ended_at__gte=now - HALTS_WITHIN).values_list("pk", "ended_at")
+        halted_at = {run: at for run, at in alike if at}
+        _file(reconsider(int(cause.removeprefix("ruling:")), halted_at, now), HALTS)
+
+
+def _file(cases: Iterable[filing.Case], threshold: int) -> None:
+    for case in cases:
+        with suppress(Refused):  # Answered already, or there is no room. The next decision or halt tries again.
+            filing.file(case, FILED_BY, new_evidence=threshold)
+
+
+def _decisions(loop: Definition, tool: str) -> list[Decision]:
+    decided = Pause.objects.real().filter(kind=Pause.Kind.APPROVAL, run__loop=loop, tool=tool).exclude(decided_by="")
+    latest = decided.order_by("-decided_at", "-pk").values("pk", "run", "outcome", "edited_args", path=F("entry__path"))
+    pauses = list(latest[:LOOK_BACK])
+    cited = defaultdict(set)
+    citations = Citation.objects.filter(effect=Effect.PAUSED, run__in={pause["run"] for pause in pauses})
+    for run, path, ruling in citations.values_list("run", "path", "ruling"):
+        cited[run, path].add(ruling)
+    of_tool, of_steps = _tool_edits(tool), _step_edits(loop, tool)
+    return [
+        Decision(
+            pause["pk"],
+            pause["outcome"] if pause["edited_args"] is None else "edited",
+            frozenset(cited[pause["run"], pause["path"]]),
+            (*of_tool, *(edit for step, edit in of_steps if step in pause["path"].split("/"))),
+        )
+        for pause in pauses
+    ]
+
+
+def _tool_edits(tool: str) -> list[str]:
+    """If the tool itself insists on approval. A server is not started to find out."""
+    for server in store.all_of(McpSpec):
+        for allowed in server.tools:
+            if allowed.known_as == tool:
+                edit = f"remove `approval: true` from {allowed.name} in the MCP server {server.name}, for every loop"
+                return [edit] if allowed.approval else []
+    with suppress(ToolError):
+        if store.catalog().get(tool).approval:
+            return [f"remove `approval=True` from the `@tool` line of {tool} in your tools folder, for every loop"]
+    return []
+
+
+def _step_edits(loop: Definition, tool: str) -> list[tuple[str, str]]:
+    """For each step that insists on approval as the loop is now defined, its id and the edit."""
+    edits = []
+    for step in every_step(store.read(LoopSpec, loop.current).steps):
+        if isinstance(step, ToolStep) and step.tool.name == tool and step.tool.approval:
+            edits.append((step.id, f"remove `approval: true` from the step {step.id} of {loop.name}"))
+        elif isinstance(step, AgentStep) and tool in step.agent.approve:
+            edits.append((step.id, f"take {tool} out of `approve` in the step {step.id} of {loop.name}"))
+    return edits

@@ -1,0 +1,1 @@
+"""The loops that hunt for leads, and what they know and learn."""

@@ -1,0 +1,100 @@
+"""People putting the brain right. Nothing here touches a record, and every correction can be withdrawn."""
+
+from collections.abc import Collection
+from typing import Any
+
+from django.db import transaction
+from pydantic import TypeAdapter
+
+from loops.sales.brain import ranking, writing
+from loops.sales.brain.contracts import CONTRACTS, Company
+from loops.sales.brain.models import Record
+from loops.sales.brain.reading import Brain, LeadView
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused, suggest
+from rulings.base.specs import refusing_invalid
+from rulings.base.text import storable
+from rulings.feedback.models import Correction
+from rulings.people.access import log, require_person
+from rulings.people.models import Role, User
+
+COMPUTED = ["score", "fit", "intent", "tier", "verdict", "status"]
+
+
+@transaction.atomic
+def correct(by: User, lead: str, field: str, value: Any) -> Correction:
+    """A fact about the lead's company. None says that the machine's value is wrong and the right one is unknown."""
+    require_person(by, Role.TEAMMATE, "correct a fact")
+    view = Brain().lead(lead)
+    if field in COMPUTED:
+        raise Refused(f"A lead's {field} is worked out, and cannot be corrected.", "Write a note on the lead instead.")
+    if field not in Company.correctable:
+        raise Refused(f"A lead has no fact '{field}'.", suggest(field, Company.correctable))
+    correction = _record(by, "company", view.key, field, value)
+    log(by, f"corrected the {field} of {view.name}", f"lead:{view.key}")
+    ranking.rank([view.key])
+    return correction
+
+
+@transaction.atomic
+def merge_leads(by: User, lead: str, into: str) -> Correction:
+    """They are one company. Its signals, notes and verdicts are then read as the other's."""
+    require_person(by, Role.TEAMMATE, "merge leads")
+    take_turns("brain")
+    brain = Brain()
+    gone, kept = brain.lead(lead), brain.lead(into)
+    if gone.key == kept.key:
+        raise Refused(f"Those are both {kept.name} already.", "Choose another lead.")
+    correction = _record(by, "lead", gone.key, "merged_into", kept.key)
+    log(by, f"merged {gone.name} into {kept.name}", f"lead:{kept.key}")
+    ranking.rank([gone.key, kept.key])
+    return correction
+
+
+@transaction.atomic
+def split(by: User, lead: str, signals: Collection[str], name: str) -> str:
+    """Those signals are about another company, which becomes a lead if it is not one. Gives its key."""
+    require_person(by, Role.TEAMMATE, "split a lead")
+    take_turns("brain")
+    brain, name = Brain(), storable(name).strip()[:300]
+    view, key = brain.lead(lead), brain.resolve(writing.lead_key(name))
+    moved = [signal for signal in view.signals if signal["key"] in signals]
+    if not moved:
+        raise Refused(f"None of those signals is one of {view.name}'s.", "Choose at least one.")
+    if key in ("", view.key):
+        raise Refused(f"Give the other company a name that differs from {view.name}, such as with its town added.")
+    writing.write(writing.new_lead(key, name, moved[0]["venue"], brain.now), by=by.username, replace=False)
+    for signal in moved:
+        _record(by, "signal", signal["key"], "lead", key)
+    log(by, f"split {name} from {view.name}", f"lead:{view.key}")
+    ranking.rank([view.key, key])
+    return key
+
+
+@transaction.atomic
+def withdraw(by: User, correction: Correction) -> None:
+    """Of a fact, a merge or a split. What was corrected before it stands again, or else the machine's value."""
+    require_person(by, Role.TEAMMATE, "withdraw a correction")
+    take_turns("brain")
+    kind, _, key = correction.about.partition(":")
+    machines = Record.objects.get(kind=kind, key=key).lead or key
+    before = Brain().lead_of(key, machines) if kind == "signal" else Brain().resolve(key)
+    if not Correction.objects.filter(pk=correction.pk, withdrawn_by="").update(withdrawn_by=by.username):
+        raise Refused("That correction has already been withdrawn.")
+    log(by, f"withdrew a correction of the {correction.field} of {key}", f"lead:{before}")
+    ranking.rank({before, Brain().lead_of(key, machines) if kind == "signal" else key})
+
+
+def regroupings(lead: LeadView) -> dict[str, Correction]:
+    """The merges and splits that brought things to this lead and still stand, by what each is about."""
+    about = [*lead.subjects[1:], *(f"signal:{signal['key']}" for signal in lead.signals)]
+    standing = Correction.objects.filter(withdrawn_by="", field__in=["merged_into", "lead"], about__in=about)
+    return {correction.about: correction for correction in standing}
+
+
+def _record(by: User, kind: str, key: str, field: str, value: Any) -> Correction:
+    with refusing_invalid(f"That cannot be the {field}."):
+        if value is not None or field == "name":
+            adapter: TypeAdapter[Any] = TypeAdapter(CONTRACTS[kind].correctable[field])
+            value = adapter.validate_python(storable(value) if isinstance(value, str) else value)
+    return Correction.objects.create(about=f"{kind}:{key}", field=field, value=value, by=by.username)

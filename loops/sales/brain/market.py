@@ -1,0 +1,202 @@
+"""Who we sell to, and what counts as a sign that they are about to buy: `kind: market`."""
+
+import re
+from abc import abstractmethod
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, ValidationInfo, model_validator
+
+from loops.engine.definitions import store
+from rulings.base.specs import Known, Name, NamedSpec, Spec, invalid
+from rulings.law.rules import StandingRule
+
+Weight = Annotated[float, Field(gt=0, le=100)]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+FactField = Literal["industry", "size", "location", "domain", "name"]
+
+
+def mentions(text: str, words: str) -> bool:
+    """As whole words, in any letter case."""
+    text, words = text.casefold(), words.casefold()
+    return words in text and re.search(rf"(?<!\w){re.escape(words)}(?!\w)", text) is not None
+
+
+class Criterion(Spec):
+    """One thing that is true of the companies we sell to."""
+
+    name: Name
+    """What a lead's page calls it."""
+    field: FactField
+    """The fact that it is about."""
+    any_of: list[Words] = []
+    """The value has one of these in it, as whole words."""
+    at_least: int | None = Field(None, ge=0)
+    """For size, in people."""
+    at_most: int | None = Field(None, ge=0)
+    """For size, in people."""
+    weight: Weight = 1
+    """Its share of the fit, beside the other criteria."""
+
+    @model_validator(mode="after")
+    def _suits_its_field(self) -> Self:
+        bounded = self.at_least is not None or self.at_most is not None
+        if self.field == "size" and (self.any_of or not bounded):
+            raise ValueError("A size is a number of people. Give it at_least, at_most or both.")
+        if self.field != "size" and (bounded or not self.any_of):
+            raise ValueError(f"Give any_of: the words to look for in the {self.field}.")
+        if self.at_most is not None and (self.at_least or 0) > self.at_most:
+            raise ValueError("No company could meet this: at_least is above at_most.")
+        return self
+
+    def met_by(self, value: Any) -> bool | None:
+        """None while the value is unknown."""
+        if value is None:
+            return None
+        if self.field == "size":
+            return (self.at_least or 0) <= value and (self.at_most is None or value <= self.at_most)
+        return any(mentions(value, words) for words in self.any_of)
+
+
+class Family(Spec):
+    """One sort of signal, and the phrases that give it away."""
+
+    name: Name
+    """What its signals are called."""
+    type: Literal["hiring", "funding", "leadership", "pain"]
+    """Hiring, funding and leadership are budgeted behaviour. Pain is only voiced, and counts for much less."""
+    phrases: list[Words] = Field([], max_length=200)
+    """Whole words. For hiring they pick which roles count, and with none every role does."""
+    exclude: list[Words] = Field([], max_length=200)
+    """An item with any of these is no signal of this family."""
+    weight: Weight = 1
+    """Multiplies what its signals count for."""
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not self.phrases and self.type != "hiring":
+            raise ValueError("With no phrases this could never be found. Give it at least one.")
+        return self
+
+
+class Tiers(Spec):
+    """The lowest score of each tier. The rest are tier 3."""
+
+    one: float = Field(5, gt=0)
+    """For tier 1."""
+    two: float = Field(2, gt=0)
+    """For tier 2."""
+
+    @model_validator(mode="after")
+    def _descend(self) -> Self:
+        if self.two > self.one:
+            raise ValueError("Tier two's score is above tier one's. Swap them.")
+        return self
+
+
+class Competitor(Spec):
+    """A company that sells against us."""
+
+    name: Words
+    """As people write it."""
+    domain: Words | None = None
+    """Of its website."""
+
+
+class Product(Spec):
+    """Something that we sell."""
+
+    name: Words
+    """As a prospect would hear it."""
+    description: str = ""
+    """What the buyer gets."""
+
+
+class Offer(Product):
+    """Something that a battle card may propose."""
+
+    price: Decimal = Field(Decimal(0), ge=0)
+    """In dollars."""
+    cold: bool = False
+    """It may be offered to a prospect who has never heard from us."""
+
+
+class MarketSpec(NamedSpec):
+    """Who we sell to, and the signs that they are about to buy."""
+
+    fit: list[Criterion] = Field([], max_length=50)
+    families: list[Family] = Field([], max_length=50)
+    tiers: Tiers = Tiers()
+    budgeted_counts: float = Field(7, ge=5, le=10)
+    """What one signal of hiring, funding or leadership counts for. Voiced pain counts 1."""
+    half_life_days: float = Field(21, ge=14, le=28)
+    """After this many days a signal counts for half."""
+    venue_weights: dict[str, Weight] = {}
+    """By venue, or for job boards by source. Any other is 1."""
+    phrase_weights: dict[str, Weight] = {}
+    """By phrase. Any other is 1."""
+    competitors: list[Competitor] = []
+    products: list[Product] = []
+    offers: list[Offer] = []
+
+    @model_validator(mode="after")
+    def _is_the_only_one_and_names_each_thing_once(self, info: ValidationInfo) -> Self:
+        if isinstance(info.context, Known) and (others := set(info.context.names["market"]) - {self.name}):
+            raise invalid({("name",): f"A console has one market, and it has '{min(others)}'. Use that name."})
+        for part in ("fit", "families"):
+            names = [each.name for each in getattr(self, part)]
+            for index, name in enumerate(names):
+                if name in names[:index]:
+                    raise invalid({(part, index, "name"): f"'{name}' is used twice. Rename one."})
+        return self
+
+
+NO_MARKET = MarketSpec(name="none")
+
+
+def current() -> MarketSpec:
+    """With none defined, one that has no criteria and finds nothing."""
+    return next(iter(store.all_of(MarketSpec)), NO_MARKET)
+
+
+# MERGED rule_kinds: Rulings on which companies may be leads. They concern no call: an excluded lead is kept, and
+# listed apart.
+
+
+class ValueRule(StandingRule):
+    field: Literal["industry", "location", "domain", "name"] = "industry"
+    """The fact of a lead that is looked at."""
+    values: list[Words] = Field(min_length=1, max_length=500)
+    """Each is looked for as whole words, in any letter case."""
+
+    @abstractmethod
+    def excludes(self, value: str) -> bool: ...
+
+    def names(self, value: str) -> bool:
+        return any(mentions(value, words) for words in self.values)
+
+
+class AllowValues(ValueRule):
+    """A lead with any other value is excluded. One whose value is unknown shows as unverified."""
+
+    kind = "allow_values"
+    title = "Allow only some leads"
+
+    def sentence(self) -> str:
+        return f"A lead's {self.field} must be one of: {', '.join(self.values)}."
+
+    def excludes(self, value: str) -> bool:
+        return not self.names(value)
+
+
+class ForbidValues(ValueRule):
+    """A lead with one of these values is excluded. One whose value is unknown shows as unverified."""
+
+    kind = "forbid_values"
+    title = "Exclude some leads"
+
+    def sentence(self) -> str:
+        return f"A lead's {self.field} must not be any of: {', '.join(self.values)}."
+
+    def excludes(self, value: str) -> bool:
+        return self.names(value)

@@ -1,0 +1,189 @@
+"""Keeping the index of leads in step with the records, what people said, the market and the law."""
+
+import csv
+import io
+import time
+import unicodedata
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import connection, transaction
+from django.db.models import Count, Q, QuerySet
+
+from loops.engine.models import Definition
+from loops.sales.brain.market import ValueRule
+from loops.sales.brain.models import RankedUnder, Ranking, Record
+from loops.sales.brain.reading import FACTS, Brain, LeadSummary, LeadView, in_batches
+from rulings.base import progress
+from rulings.base.database import take_turns
+from rulings.base.text import storable
+
+# Not `bulk_create`, which spent a quarter of a rescoring on preparing values.
+UPSERT = f"""
+    INSERT INTO {Ranking._meta.db_table} ("key", name, words, venues, shelf, heat, verdict, imported)
+    VALUES (%s, %s, %s, %s, %s, %s, %s, %s)
+    ON CONFLICT ("key") DO UPDATE SET name = excluded.name, words = excluded.words, venues = excluded.venues,
+        shelf = excluded.shelf, heat = excluded.heat, verdict = excluded.verdict, imported = excluded.imported
+"""
+FEW = 1000
+"""So many leads are ranked again before a change of the market or the law is answered. More wait for the scheduler."""
+BREATH = 0.01  # Seconds.
+
+
+def rank(keys: Collection[str]) -> None:
+    done = 0
+    for batch in in_batches(keys):
+        _rank(batch)
+        progress.tell("ranking leads", done := done + len(batch), len(keys))
+
+
+def is_stale(brain: Brain) -> bool:
+    return not RankedUnder.objects.filter(digest=brain.basis).exists()
+
+
+def refresh() -> bool:
+    """Rank every lead again if the market, a weight or a ruling has changed since they last were."""
+    brain = Brain()
+    if not is_stale(brain):
+        return False
+    basis = brain.basis
+    RankedUnder.objects.all().delete()  # If this is cut short, no basis is the one that they are all ranked under.
+    for number, batch in enumerate(in_batches(Record.objects.filter(kind="lead").values_list("key", flat=True))):
+        if number and connection.vendor == "sqlite":
+            time.sleep(BREATH)  # Its writers do not queue, so without a gap no note could be saved until the end.
+        if _rank(batch).basis != basis:
+            return refresh()
+    RankedUnder.objects.update_or_create(pk=1, defaults={"digest": basis})
+    return True
+
+
+def refresh_if_few(**kwargs: Any) -> None:
+    if not Ranking.objects.order_by()[FEW:].exists():
+        refresh()
+
+
+def refresh_for_a_new_market(definition: Definition, **kwargs: Any) -> None:
+    if definition.kind == "market":
+        transaction.on_commit(refresh_if_few, robust=True)
+
+
+def rank_what_was_spoken_of(about: list[str], **kwargs: Any) -> None:
+    subjects = (subject.partition(":") for subject in about)
+    rank({key for kind, _, key in subjects if kind in ("lead", "company")})
+
+
+@transaction.atomic
+def _rank(keys: Collection[str]) -> Brain:
+    take_turns("brain")  # Or a slow ranking could overwrite a newer one with what it read earlier.
+    brain = Brain()
+    leads = brain.leads(keys)
+    Ranking.objects.filter(key__in=set(keys) - {lead.key for lead in leads}).delete()
+    with connection.cursor() as cursor:
+        cursor.executemany(UPSERT, [_row(brain, lead) for lead in leads])
+    return brain
+
+
+def _row(brain: Brain, lead: LeadView) -> tuple[Any, ...]:
+    words = " ".join([lead.key, lead.name, *(str(lead.get(fact) or "") for fact in FACTS)]).casefold()
+    venues, verdict = f" {' '.join(lead.venues)} ", lead.verdict.status if lead.verdict else ""
+    heat = brain.scorer.heat(lead.score.value)
+    return lead.key, lead.name, words, venues, int(lead.shelf), heat, verdict, bool(lead.get("imported"))
+
+
+# MERGED listing: Finding leads in the index, best first.
+
+
+NO_VERDICT = "none"
+
+
+def ranked(
+    brain: Brain, *, search: str = "", venue: str = "", tier: int | None = None, verdict: str = ""
+) -> QuerySet[Ranking]:
+    """Give a page of the keys to `brain.leads`."""
+    found = Ranking.objects.all()
+    for word in storable(search).casefold().split()[:10]:
+        found = found.filter(words__contains=word)
+    if venue:
+        found = found.filter(venues__contains=f" {storable(venue)} ")
+    if verdict:
+        found = found.filter(verdict="" if verdict == NO_VERDICT else storable(verdict))
+    one, two = (brain.scorer.heat(score) for score in (brain.market.tiers.one, brain.market.tiers.two))
+    bounds = {1: {"heat__gte": one}, 2: {"heat__lt": one, "heat__gte": two}, 3: {"heat__lt": two}}
+    return found.filter(**bounds.get(tier or 0, {}))
+
+
+def by_shelf(found: QuerySet[Ranking]) -> dict[Ranking.Shelf, int]:
+    """How many are on each, in one pass."""
+    counts = found.aggregate(**{shelf.name: Count("shelf", filter=Q(shelf=shelf)) for shelf in Ranking.Shelf})
+    return {shelf: counts[shelf.name] for shelf in Ranking.Shelf}
+
+
+def each(brain: Brain, found: QuerySet[Ranking]) -> Iterator[LeadView]:
+    """The order is read once, so rescoring meanwhile neither repeats a lead nor drops one."""
+    for keys in in_batches(found.values_list("key", flat=True)):
+        yield from brain.leads(keys)
+
+
+def mentions() -> QuerySet[Record, str]:
+    """The keys of the signals that name no company, newest first. Give a page of them to `brain.records`."""
+    return Record.objects.filter(kind="signal", lead="").order_by("-at", "-id").values_list("key", flat=True)
+
+
+# MERGED exporting: Leads as CSV that is safe to open in a spreadsheet.
+
+
+FIELDS = ["key", "name", "score", "fit", "intent", "tier", "verdict", *FACTS, "venues", "signals", "imported"]
+RULINGS = ["excluded_by", "unverified"]
+LATEST = ["date", "quote", "link"]
+
+
+def as_csv(leads: Iterable[LeadView]) -> Iterator[str]:
+    """A line at a time. The byte order mark is what makes Excel read it as UTF-8."""
+    yield "\ufeff" + _line([*FIELDS, *RULINGS, *(f"latest_{name}" for name in LATEST)])
+    for lead in leads:
+        fields, latest = LeadSummary.of(lead).model_dump(), lead.signals[0] if lead.signals else {}
+        yield _line([*(fields[name] for name in FIELDS + RULINGS), *map(latest.get, LATEST)])
+
+
+def _line(values: Sequence[Any]) -> str:
+    line = io.StringIO()
+    # All text is quoted, or a spreadsheet that splits at semicolons would start a new cell in the middle of it.
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
+    return line.getvalue()
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    first = next((each for each in value if each.isprintable() and not each.isspace()), "")
+    return f"'{value}" if unicodedata.normalize("NFKC", first) in ("=", "+", "-", "@") else value
+
+
+# MERGED rehearsing: What a ruling on leads would do to the leads that there are.
+
+
+MOST = 1000
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    field: str
+    looked_at: int
+    excluded: list[LeadView]
+    """Best first."""
+    unknown: int
+    """Leads that it cannot judge, since they lack the field."""
+
+    @property
+    def is_partial(self) -> bool:
+        return self.looked_at >= MOST
+
+
+def rehearse(rule: ValueRule) -> Rehearsal:
+    brain = Brain()
+    known = [(lead, lead.get(rule.field)) for lead in each(brain, ranked(brain)[:MOST])]
+    excluded = [lead for lead, value in known if value is not None and rule.excludes(value)]
+    return Rehearsal(rule.field, len(known), excluded, sum(value is None for _, value in known))

@@ -1,0 +1,285 @@
+"""Reading the brain. Everything given out here has been through `merge`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, Self, TypeVar
+
+from django.db.models import Q
+from django.utils import timezone
+from pydantic import BaseModel, Field
+
+from loops.engine.values import digest
+from loops.sales.brain import market
+from loops.sales.brain.market import ValueRule
+from loops.sales.brain.models import Ranking, Record
+from loops.sales.brain.scoring import Score, Scorer, Weights
+from rulings.base.errors import Refused, suggest
+from rulings.base.extensions import Registry
+from rulings.base.text import storable
+from rulings.feedback import taxonomy
+from rulings.feedback.models import Correction, Reading, Verdict
+from rulings.law import book
+from rulings.law.models import Ruling
+
+# MERGED merging: The one place where what people said meets what the machine wrote.
+
+
+class Known(NamedTuple):
+    """One field's value, and whose word it is."""
+
+    value: Any
+    source: Literal["person", "derived", "machine"]
+    evidence: Any = None
+    """A person's Correction or Verdict, the Reading it was derived from, or the machine's `{quote, link}`."""
+    overrides: "Known | None" = None
+
+
+def merge(
+    machine: Mapping[str, Any],
+    corrections: Iterable[Correction] = (),
+    verdict: Verdict | None = None,
+    reading: Reading | None = None,
+) -> dict[str, Known]:
+    """A person's correction or verdict, then a classification derived from their words, then machine output."""
+    fields = {
+        name: Known(value["value"], "machine", value) if isinstance(value, dict) else Known(value, "machine")
+        for name, value in machine.items()
+    }
+    from_machine = dict(fields)
+    if reading and len(reading.statuses) == 1:
+        fields["status"] = Known(reading.statuses[0], "derived", reading)
+    if verdict:
+        fields["status"] = Known(verdict.status, "person", verdict)
+    for correction in corrections:  # Oldest first, so the latest stands.
+        if not correction.withdrawn_by:
+            fields[correction.field] = Known(correction.value, "person", correction, from_machine.get(correction.field))
+    return fields
+
+
+def values(fields: Mapping[str, Known]) -> dict[str, Any]:
+    return {name: known.value for name, known in fields.items()}
+
+
+# MERGED reading: Reading the brain. Everything given out here has been through `merge`.
+
+
+FACTS = ["domain", "industry", "size", "location"]
+
+WEIGHT_SOURCES: Registry[Callable[[], Weights]] = Registry("weight source")
+"""The functions that give learned weights, which take the place of the market's own."""
+
+
+@dataclass(frozen=True, slots=True)
+class LeadView:
+    key: str
+    fields: dict[str, Known]
+    """Those of its company and its own. An unknown fact is absent."""
+    aliases: list[str]
+    """The leads that people merged into it."""
+    verdict: Verdict | None
+    score: Score
+    tier: int
+    excluded_by: list[Ruling]
+    unverified: list[Ruling]
+    """Rulings that it may or may not keep to, since the value is unknown."""
+    ruled_out: bool
+
+    @property
+    def name(self) -> str:
+        return self.get("name") or self.key
+
+    @property
+    def subjects(self) -> list[str]:
+        """What its notes and verdicts are about."""
+        return [f"lead:{key}" for key in (self.key, *self.aliases)]
+
+    @property
+    def signals(self) -> list[Mapping[str, Any]]:
+        return [term.signal for term in self.score.intent_terms]
+
+    @property
+    def venues(self) -> list[str]:
+        return sorted({self.get("venue"), *(signal["venue"] for signal in self.signals)})
+
+    @property
+    def shelf(self) -> Ranking.Shelf:
+        if self.excluded_by:
+            return Ranking.Shelf.EXCLUDED
+        return Ranking.Shelf.DEMOTED if self.ruled_out else Ranking.Shelf.OPEN
+
+    @property
+    def demoted(self) -> bool:
+        return self.shelf == Ranking.Shelf.DEMOTED
+
+    def get(self, field: str) -> Any:
+        return self.fields[field].value if field in self.fields else None
+
+
+class LeadSummary(BaseModel, defer_build=True):
+    """A lead as agents, the API, commands and the CSV export give it."""
+
+    key: str
+    name: str
+    fit: float
+    intent: float
+    score: float
+    tier: int
+    verdict: str | None = Field(description="The status that a person confirmed.")
+    status: str | None = Field(description="The verdict, or else what the reader took the latest note to mean.")
+    domain: str | None
+    industry: str | None
+    size: int | None
+    location: str | None
+    venues: list[str]
+    signals: int
+    imported: bool
+    demoted: bool = Field(description="Its verdict rules it out.")
+    excluded_by: list[int] = Field(description="The numbers of the rulings that exclude it.")
+    unverified: list[int] = Field(description="The numbers of the rulings that turn on a fact that is unknown.")
+
+    @classmethod
+    def of(cls, lead: LeadView) -> Self:
+        figures = {"fit": lead.score.fit, "intent": lead.score.intent, "score": lead.score.value}
+        return cls(
+            key=lead.key,
+            name=lead.name,
+            **{name: float(f"{figure:.6g}") for name, figure in figures.items()},
+            tier=lead.tier,
+            verdict=lead.verdict.status if lead.verdict else None,
+            **{field: lead.get(field) for field in ["status", *FACTS]},
+            venues=lead.venues,
+            signals=len(lead.signals),
+            imported=bool(lead.get("imported")),
+            demoted=lead.demoted,
+            excluded_by=[ruling.number for ruling in lead.excluded_by],
+            unverified=[ruling.number for ruling in lead.unverified],
+        )
+
+
+class Brain:
+    """The brain at one moment. It reads the market, the weights and the law once, so make one for each job."""
+
+    def __init__(self, now: datetime | None = None, weights: Weights | None = None) -> None:
+        self.now = now or timezone.now()
+        self.market = market.current()
+        learned = {name: weight for source in WEIGHT_SOURCES.values() for name, weight in source().items()}
+        self.scorer = Scorer(self.market, {**learned, **(weights or {})}, self.now)
+        in_force = ((ruling, ruling.enforced_rule) for ruling in book.current().in_force(self.now).rulings)
+        self.rules = [(ruling, rule) for ruling, rule in in_force if isinstance(rule, ValueRule)]
+        self.demoting = taxonomy.demoting()
+        standing = Correction.objects.filter(withdrawn_by="", field__in=["merged_into", "lead"])
+        regrouped = {correction.about: correction.value for correction in standing}
+        self._merged_into = _of_kind("lead", regrouped)
+        self._moved_to = _of_kind("signal", regrouped)
+
+    @property
+    def basis(self) -> str:
+        """Changes whenever every lead needs ranking again."""
+        market_data = self.market.model_dump(mode="json", exclude={"description", "competitors", "products", "offers"})
+        law = [ruling.hash for ruling, _ in self.rules]
+        return digest(market_data, dict(self.scorer.weights), law, sorted(self.demoting))
+
+    def resolve(self, key: str) -> str:
+        """The lead that this one has been merged into, or itself."""
+        passed = set()
+        while key in self._merged_into and key not in passed:
+            passed.add(key)
+            key = self._merged_into[key]
+        return key
+
+    def lead_of(self, signal: str, machines: str) -> str:
+        return self.resolve(self._moved_to.get(signal, machines))
+
+    def lead(self, key_or_name: str) -> LeadView:
+        wanted = storable(key_or_name)
+        if found := self.leads([wanted]):
+            return found[0]
+        named = list(Ranking.objects.filter(name__iexact=wanted).values_list("key", flat=True)[:6])
+        if len(named) == 1:
+            return self.leads(named)[0]
+        if named:
+            raise Refused(f"Several leads are called {key_or_name!r}.", f"Name one by its key: {', '.join(named)}.")
+        near = Ranking.objects.filter(key__startswith=wanted[:2].lower()).values_list("key", flat=True)[:500]
+        raise Refused(f"There is no lead {key_or_name!r}.", suggest(wanted, near) if near else "See the Leads page.")
+
+    def leads(self, keys: Iterable[str]) -> list[LeadView]:
+        """In the order given, less any that do not exist. It takes five queries, so give it a few thousand at most."""
+        aliases: dict[str, list[str]] = {self.resolve(key): [] for key in keys}
+        for alias in self._merged_into:
+            if (key := self.resolve(alias)) in aliases and key != alias:
+                aliases[key].append(alias)
+        owner = {each: key for key, others in aliases.items() for each in (key, *others)}
+        stored = Record.objects.filter(kind__in=["lead", "company"], key__in=owner).values_list("kind", "key", "data")
+        records = {(kind, key): data for kind, key, data in stored}
+        signals = self._signals(owner)
+        corrections = _corrections(f"company:{key}" for key in owner)
+        about = {f"lead:{each}": key for each, key in owner.items()}
+        verdicts = {about[verdict.about]: verdict for verdict in Verdict.objects.filter(about__in=about)}
+        undisputed = Reading.objects.filter(note__about__in=about).exclude(note__question__state="declined")
+        read = undisputed.select_related("note").order_by("note", "id")
+        readings = {about[reading.note.about]: reading for reading in read}
+
+        views = []
+        for key, others in aliases.items():
+            if ("lead", key) in records:
+                last_wins = [*others, key]  # What is known of a merged lead fills the gaps in its new one.
+                machine = {
+                    name: value for each in last_wins for name, value in records.get(("company", each), {}).items()
+                }
+                said = [correction for each in last_wins for correction in corrections[f"company:{each}"]]
+                said = [each for each in said if each.field != "name" or each.about == f"company:{key}"]
+                fields = merge(machine | records["lead", key], said, verdicts.get(key), readings.get(key))
+                views.append(self._view(key, fields, others, verdicts.get(key), signals[key]))
+        return views
+
+    def records(self, kind: str, where: Q | None = None, *, latest: int = 100) -> list[dict[str, Any]]:
+        """Of any kind, newest first, as plain merged values. `where` may use `key`, `lead`, `venue` and `at`."""
+        found = list(Record.objects.filter(where or Q(), kind=kind).order_by("-at", "-id")[:latest])
+        corrections = _corrections(map(str, found))
+        return [values(merge(record.data, corrections[str(record)])) for record in found]
+
+    def _signals(self, owner: Mapping[str, str]) -> dict[str, list[dict[str, Any]]]:
+        moved_here = [signal for signal, lead in self._moved_to.items() if self.resolve(lead) in owner]
+        rows = Record.objects.filter(kind="signal").values_list("key", "lead", "data")
+        found = (
+            rows.filter(lead__in=owner).union(rows.filter(key__in=moved_here))
+            if moved_here
+            else rows.filter(lead__in=owner)
+        )
+        signals = defaultdict(list)
+        for key, lead, data in found:
+            data["lead"] = self.lead_of(key, lead)
+            signals[data["lead"]].append(data)
+        return signals
+
+    def _view(
+        self, key: str, fields: dict[str, Known], aliases: list[str], verdict: Verdict | None, signals: list[dict]
+    ) -> LeadView:
+        facts = values(fields)
+        score = self.scorer.score(facts, sorted(signals, key=lambda signal: signal["date"], reverse=True))
+        known = [(ruling, rule, facts.get(rule.field)) for ruling, rule in self.rules]
+        excluded_by = [ruling for ruling, rule, value in known if value is not None and rule.excludes(value)]
+        unverified = [ruling for ruling, _, value in known if value is None]
+        tier, ruled_out = self.scorer.tier(score.value), verdict is not None and verdict.status in self.demoting
+        return LeadView(key, fields, aliases, verdict, score, tier, excluded_by, unverified, ruled_out)
+
+
+Key = TypeVar("Key")
+
+
+def in_batches(keys: Iterable[Key], size: int = 500) -> Iterator[list[Key]]:
+    ordered = list(keys)
+    return (ordered[start : start + size] for start in range(0, len(ordered), size))
+
+
+def _of_kind(kind: str, by_subject: Mapping[str, str]) -> dict[str, str]:
+    return {about.partition(":")[2]: value for about, value in by_subject.items() if about.startswith(f"{kind}:")}
+
+
+def _corrections(subjects: Iterable[str]) -> dict[str, list[Correction]]:
+    found = defaultdict(list)
+    for correction in Correction.objects.filter(about__in=list(subjects)):
+        found[correction.about].append(correction)
+    return found

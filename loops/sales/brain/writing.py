@@ -1,0 +1,122 @@
+"""Writing to the brain. The machine's records go in here and nowhere else."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from loops.engine.values import plain
+from loops.sales.brain import ranking
+from loops.sales.brain.contracts import Company, Contract, Lead, Person, Signal
+from loops.sales.brain.models import Record
+from loops.sales.brain.reading import Brain, in_batches
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.specs import refusing_invalid
+from rulings.feedback.models import Correction, Note, Verdict
+from rulings.retention.models import Erased, blanked, erased
+
+LEGAL_FORM = re.compile(r"(?<![\s,])[\s,]+(inc|incorporated|llc|ltd|limited|corp|corporation|gmbh|b\.?v|plc|s\.?a)\.?$")
+COLUMNS = ["contract", "data", "lead", "venue", "at", "run", "by", "written_at"]
+
+
+def lead_key(company: str) -> str:
+    """One key for the ways of writing one name: `Acme, Inc.` and `ACME` are both `acme`. Empty if it has no letters."""
+    name = LEGAL_FORM.sub("", unicodedata.normalize("NFKC", company).casefold().strip())
+    return "-".join(re.findall(r"[^\W_]+", re.sub(r"['\u2019]", "", name)))[:200]
+
+
+def new_lead(key: str, name: str, venue: str, found_at: datetime, *, imported: bool = False) -> list[Contract]:
+    """For `write(..., replace=False)`, which leaves a lead that is already known as it is."""
+    return [Company(key=key, name=name), Lead(key=key, venue=venue, found_at=found_at, imported=imported)]
+
+
+@transaction.atomic
+def write(knowledge: Sequence[Contract], *, run: int | None = None, by: str = "", replace: bool = True) -> int:
+    """Store it all or none, as made by a run or imported by a person. Gives how many of the records are new."""
+    take_turns("brain")
+    gone = erased()
+    knowledge = [each for each in knowledge if not (isinstance(each, Person) and each.name in gone)]
+    latest = reversed(knowledge) if not replace else knowledge  # Of two with one key, as if written one by one.
+    rows = {(each.kind, each.key): _row(each, run, by, gone) for each in latest}
+    before = {
+        (kind, key): lead
+        for kind in {kind for kind, _ in rows}
+        for keys in in_batches([key for of_kind, key in rows if of_kind == kind])
+        for key, lead in Record.objects.filter(kind=kind, key__in=keys).values_list("key", "lead")
+    }
+    written = [row for identity, row in rows.items() if replace or identity not in before]
+    Record.objects.bulk_create(
+        written, batch_size=2000, update_conflicts=True, update_fields=COLUMNS, unique_fields=["kind", "key"]
+    )
+    brain, touched = Brain(), set()
+    for row in written:
+        touched |= {row.key if row.kind == "company" else row.lead, before.get((row.kind, row.key), "")}
+        touched.add(brain.lead_of(row.key, row.lead) if row.kind == "signal" else "")
+    ranking.rank(touched - {""})
+    return len(rows.keys() - before.keys())
+
+
+def as_stored(contract: type[Contract], key: str) -> Contract | None:
+    """The machine's own record, without what people said, for changing part of it and writing it back."""
+    record = Record.objects.filter(kind=contract.kind, key=key).first()
+    return contract.model_validate(record.data) if record else None
+
+
+def _row(knowledge: Contract, run: int | None, by: str, gone: Erased) -> Record:
+    with refusing_invalid(f"The {knowledge.kind} '{knowledge.key}' breaks its contract."):
+        given = plain(knowledge.model_dump(mode="json", warnings=False))
+        knowledge = type(knowledge).model_validate(blanked(given, gone.blank) if gone else given)
+    lead, venue, at = knowledge.filed_under()
+    if at and at > timezone.now():
+        raise Refused(f"The {knowledge.kind} '{knowledge.key}' is dated in the future.", "Date it today at the latest.")
+    data = knowledge.model_dump(mode="json", exclude_none=True)
+    where = {"lead": lead, "venue": venue, "at": at}
+    return Record(
+        kind=knowledge.kind, key=knowledge.key, contract=knowledge.version, data=data, run=run, by=by, **where
+    )
+
+
+# MERGED retracting: The machine taking back what it found under an earlier market. Whatever people have spoken of
+# stays.
+
+
+@transaction.atomic
+def retract(signals: Collection[str]) -> None:
+    """One that a person moved stays, and so does one of a judged lead: it is what the verdict is evidence about."""
+    take_turns("brain")
+    leads = dict(Record.objects.filter(kind="signal", key__in=signals).values_list("key", "lead"))
+    if not leads:
+        return
+    brain = Brain()
+    judged = {lead.key for lead in brain.leads(leads.values()) if lead.verdict}
+    moved = _spoken_of([f"signal:{key}" for key in leads])
+    gone = {key: lead for key, lead in leads.items() if key not in moved and brain.resolve(lead) not in judged}
+    Record.objects.filter(kind="signal", key__in=gone).delete()
+    _drop_if_bare(set(gone.values()) - {""})
+
+
+@transaction.atomic
+def disown(leads: Collection[str], run: int) -> None:
+    """These companies are no leads after all, so their signals become mentions."""
+    take_turns("brain")
+    if theirs := list(Record.objects.filter(kind="signal", lead__in=leads)):
+        write([Signal.model_validate(record.data | {"lead": None}) for record in theirs], run=run)
+        _drop_if_bare({record.lead for record in theirs})
+
+
+def _drop_if_bare(leads: set[str]) -> None:
+    bare = {lead.key for lead in Brain().leads(leads) if not (lead.signals or lead.aliases)} & leads
+    bare -= _spoken_of([f"{kind}:{key}" for key in bare for kind in ("lead", "company")])
+    swept = list(Record.objects.filter(kind="lead", key__in=bare, by="").values_list("key", flat=True))
+    Record.objects.filter(kind__in=["lead", "company"], key__in=swept).delete()
+    ranking.rank(leads)
+
+
+def _spoken_of(subjects: list[str]) -> set[str]:
+    """The keys of those with a note, a verdict or a correction."""
+    said = (model.objects.filter(about__in=subjects) for model in (Note, Verdict, Correction))
+    return {about.partition(":")[2] for rows in said for about in rows.values_list("about", flat=True)}

@@ -1,0 +1,18 @@
+from django.apps import AppConfig
+from django.db.models.signals import post_save
+
+
+class BriefingsConfig(AppConfig):
+    """Mails the Monday briefings to the team."""
+
+    name = "loops.sales.briefings"
+
+    def ready(self) -> None:
+        from loops.sales.briefings import mailing, recipients
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.notices import NOTICE_SOURCES
+        from rulings.people.models import User
+
+        BUILT_IN_TOOLS.add(mailing.send_briefings)
+        NOTICE_SOURCES.add(recipients.going_to_nobody)
+        post_save.connect(recipients.revoke_with_the_role, sender=User)

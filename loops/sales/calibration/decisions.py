@@ -1,0 +1,199 @@
+"""What people do with calibrations."""
+
+from collections.abc import Container, Iterator
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Count, Min
+from django.utils import timezone
+
+from loops.sales.brain.reading import Brain
+from loops.sales.calibration import control, cycle, parameters
+from loops.sales.calibration.control import Move, Standing, kind_of, parts_of
+from loops.sales.calibration.cycle import Survey
+from loops.sales.calibration.models import Calibration
+from loops.sales.calibration.parameters import Policy
+from loops.sales.calibration.sunday_note import movement, subject
+from rulings import notices
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.formats import count
+from rulings.base.text import is_row_id, storable
+from rulings.feedback.models import Correction, Verdict
+from rulings.law import book
+from rulings.notices import Notice, Severity
+from rulings.people.access import log, require_person
+from rulings.people.models import Role, User
+
+# MERGED staleness: A pending calibration is superseded as soon as what it rests on changes.
+
+
+def reason(calibration: Calibration, standing: Standing, policy: Policy, standing_verdicts: Container[str]) -> str:
+    """Why it can no longer be applied, or nothing."""
+    if ruling := policy.frozen_by(calibration.parameter):
+        return f"{ruling} froze its weight."
+    if standing.weight != calibration.old:
+        return "Its weight has changed."
+    if standing.bounds.clamp(calibration.new) != calibration.new:
+        return "A ruling has put it out of bounds."
+    if calibration.reverses:
+        reach = standing.bounds.clamp(calibration.reverses.old)
+    else:
+        reach = control.step(standing, Move(calibration.old, calibration.new).direction)
+    if reach != calibration.new:
+        return "The bound at which it stopped has changed."
+    if status := _revalued(calibration, policy):
+        return f"The law on what {status} is worth has changed."
+    if not all(key in standing_verdicts for key in calibration.evidence):
+        return "A verdict that it cites has changed."
+    return ""
+
+
+def supersede_after_feedback(about: list[str], **kwargs: Any) -> None:
+    if Calibration.objects.pending().exists():
+        keys = {subject.partition(":")[2] for subject in about}
+        _supersede_the_stale({*keys, *map(Brain().resolve, keys)})
+
+
+def supersede_after_a_merge(instance: Correction, **kwargs: Any) -> None:
+    if instance.field == "merged_into":
+        supersede_after_feedback([instance.about])
+
+
+def supersede_after_a_ruling(**kwargs: Any) -> None:
+    _supersede_the_stale(set())
+
+
+def catch_up() -> None:
+    """Follow the rulings that have begun or ended by their dates, of which no signal tells."""
+    law = book.current()
+    overtaken = Calibration.objects.pending().filter(made_at__lt=law.in_force(timezone.now()).since)
+    if not law.fault and overtaken.exists() and any(_stale(set())):  # Nearly always none, so look before the lock.
+        _supersede_the_stale(set())
+
+
+@transaction.atomic
+def _supersede_the_stale(spoken_of: set[str]) -> None:
+    take_turns("brain")
+    for calibration, why in _stale(spoken_of):
+        cycle.supersede(calibration, why, timezone.now())
+
+
+def _stale(spoken_of: set[str]) -> Iterator[tuple[Calibration, str]]:
+    """Only the leads that were spoken of are read again, so that a note is saved at once however many are cited."""
+    now, pending = timezone.now(), list(Calibration.objects.pending().defer("peer_evidence"))
+    policy = Policy(now)
+    lead_of = {key: parts_of(key)[0] for calibration in pending for key in calibration.evidence}
+    standing_verdicts = {key for key, lead in lead_of.items() if lead not in spoken_of}
+    if doubted := spoken_of & set(lead_of.values()):
+        standing_verdicts.update(each.key for each in cycle.joined(doubted, policy, now))
+    standings = parameters.standings(policy, [calibration.parameter for calibration in pending])
+    for calibration, standing in zip(pending, standings, strict=True):
+        if why := reason(calibration, standing, policy, standing_verdicts):
+            yield calibration, why
+
+
+def _revalued(calibration: Calibration, policy: Policy) -> str | None:
+    """A status whose worth has changed since the calibration was made, if that changes its figures."""
+    if kind_of(calibration.parameter) == "fit":
+        return None
+    then = Policy(calibration.made_at).worth
+    changed = sorted(status for status in {*then, *policy.worth} if then.get(status) != policy.worth.get(status))
+    if not changed:
+        return None
+    cited = {parts_of(key)[1] for key in [*calibration.evidence, *calibration.peer_evidence]}
+    fresh = Verdict.objects.filter(at__gt=calibration.made_at - control.FRESH_FOR, at__lte=calibration.made_at)
+    for status in changed:
+        given = set(fresh.filter(status=status).values_list("pk", flat=True))
+        if given & cited if status in then else given:  # A status that had no worth was cited by nothing.
+            return status
+    return None
+
+
+# MERGED decisions: What people do with calibrations.
+
+
+State = Calibration.State
+LONGEST_REASON = 2000
+
+
+def get(typed: str) -> Calibration:
+    if is_row_id(typed) and (calibration := Calibration.objects.filter(pk=typed).first()):
+        return calibration
+    raise Refused(f"There is no calibration {typed!r}.", "`loopcourt calibrations list` shows them all.")
+
+
+def apply(by: User, calibration: Calibration, saw: str) -> Calibration:
+    require_person(by, Role.OPERATOR, "apply a calibration")
+    with transaction.atomic():
+        calibration, now = _take(calibration, saw), timezone.now()
+        survey = Survey(now, calibration.made_at)  # Or on most Mondays a verdict of Sunday's would have aged out.
+        [(standing, evidence)] = survey.parameters([calibration.parameter])
+        move = control.walk_back(standing, evidence, now) if calibration.reverses else control.drive(standing, evidence)
+        why = reason(calibration, standing, survey.policy, {each.key for each in survey.verdicts})
+        if not why and move == Move(calibration.old, calibration.new):
+            cycle.put_into_effect(calibration, by.username, now)
+            log(by, f"applied {calibration}: {movement(calibration)}", f"calibration:{calibration.pk}")
+            return calibration
+        cycle.supersede(calibration, why or "The verdicts no longer support it.", now)
+    raise _not_pending(calibration)  # After the commit, so that it stays superseded.
+
+
+@transaction.atomic
+def dismiss(by: User, calibration: Calibration, saw: str, why: str = "") -> Calibration:
+    require_person(by, Role.OPERATOR, "dismiss a calibration")
+    if len(why) > LONGEST_REASON:
+        raise Refused(f"The reason is longer than {LONGEST_REASON:,} characters.", "Shorten it.")
+    calibration = _take(calibration, saw)
+    cycle.close(calibration, State.DISMISSED, by.username, timezone.now(), storable(why.strip()))
+    log(by, f"dismissed {calibration}: {movement(calibration)}", f"calibration:{calibration.pk}")
+    return calibration
+
+
+@transaction.atomic
+def revert(by: User, change: Calibration) -> Calibration:
+    """Put the weight back where it was before this change, and so undo any later change too. Gives the reversal."""
+    require_person(by, Role.OPERATOR, "revert a calibration")
+    cycle.take_turn()
+    change.refresh_from_db()
+    if not Calibration.objects.in_effect().filter(pk=change.pk).exists():
+        what = "a reversal" if change.reverses else change.state
+        raise Refused(f"Calibration {change.pk} is {what}.", "Only a change that is applied or kept can be reverted.")
+    survey = Survey(timezone.now())
+    if ruling := survey.policy.frozen_by(change.parameter):
+        raise Refused(f"{ruling} freezes {subject(change.parameter)}.", "The owner must repeal it first.")
+    [(standing, evidence)] = survey.parameters([change.parameter])
+    move = Move(standing.weight, standing.bounds.clamp(change.old))
+    reversal = cycle.draft(change.parameter, move, evidence, change, survey.now)
+    cycle.put_into_effect(reversal, by.username, survey.now)
+    log(by, f"reverted {change}: {movement(reversal)}", f"calibration:{change.pk}")
+    return reversal
+
+
+def _take(calibration: Calibration, saw: str) -> Calibration:
+    cycle.take_turn()
+    calibration = Calibration.objects.get(pk=calibration.pk)
+    if calibration.state != State.PENDING:
+        raise _not_pending(calibration)
+    if saw != calibration.digest:
+        raise Refused(f"That is not the digest of {calibration}.", "Look at it again.")
+    return calibration
+
+
+def _not_pending(calibration: Calibration) -> Refused:
+    if calibration.state == State.SUPERSEDED:
+        return Refused(
+            f"Calibration {calibration.pk} is superseded. {calibration.why}", "Calibrate again to see what holds now."
+        )
+    return Refused(f"Calibration {calibration.pk} is already {calibration.state}.", "There is nothing to decide.")
+
+
+# MERGED notices:
+
+
+@notices.only_if(lambda now: Calibration.objects.pending())
+def pending() -> Iterator[Notice]:
+    found = Calibration.objects.pending().aggregate(number=Count("*"), since=Min("made_at"))
+    if number := found["number"]:
+        sentence, since = f"{count(number, 'calibration')} to review", found["since"]
+        yield Notice("calibration:pending", Severity.ATTENTION, sentence, "/calibrations/", since, count=number)

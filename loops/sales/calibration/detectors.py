@@ -1,0 +1,218 @@
+"""Where the verdicts say that policy is wrong, which the Analyst may not adjust. Plain values in, cases out."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import date, timedelta
+from typing import Any, NamedTuple
+
+from django.utils.text import Truncator, slugify
+from pydantic import ValidationError
+
+from loops.sales.brain.market import ForbidValues, ValueRule, mentions
+from loops.sales.calibration import control
+from loops.sales.calibration.control import Evidence, Standing, parts_of
+from loops.sales.calibration.parameters import BoundsRule
+from loops.sales.calibration.sunday_note import TroubledVenue, finding, subject
+from rulings.base.formats import count
+from rulings.feedback.taxonomy import Status
+from rulings.law.drafts import Draft
+from rulings.law.models import Ruling
+from rulings.proposals.filing import LARGEST_SUGGESTION, LONGEST_TITLE, MOST_EVIDENCE, Case
+
+WINS = 2
+MIX_UPS = 5
+MIX_UP_SHARE = 0.2
+UNFIT_LEADS = 3
+STAYS = timedelta(weeks=2)
+WIDEN = {"floor": 0.5, "ceiling": 1.5}
+FILLER = frozenset(
+    re.findall(
+        r"\w+",
+        """a about after again all an and any are as at back be been but by can d did didn do does don for from get got
+        had has have he her him his i if in is it its just ll m me my no not now of off on or our out re s said says
+        she so still t than that the their them then there they this to too up us ve very was we went were will with
+        would yet you""",
+    )
+)
+
+
+class Win(NamedTuple):
+    verdict: int
+    value: str
+    """The lead's, in the field that the ruling is about."""
+    also_excluded_by: frozenset[int] = frozenset()
+
+
+class Answer(NamedTuple):
+    """What a person made of one reading."""
+
+    verdict: int
+    offered: Sequence[str]
+    meant: str
+
+
+class Unfit(NamedTuple):
+    note: int
+    about: str
+    words: str
+
+
+def pinned(
+    standing: Standing, evidence: Evidence, bounding: Iterable[tuple[Ruling, BoundsRule]], last_change: int | None
+) -> Iterator[Case]:
+    if standing.frozen or not control.is_pinned(standing, evidence.figures):
+        return
+    name, weight = standing.name, standing.weight
+    side = "floor" if control.push(evidence.figures, weight) < 0 else "ceiling"
+    ours = [(ruling, rule, at) for ruling, rule in bounding if rule.covers(name) and (at := getattr(rule, side))]
+    holding = [(ruling, rule) for ruling, rule, at in ours if at == weight]
+    # A weight keeps to every ruling that covers it, so the next tightest is as far as one new ruling can take it.
+    wider = (max if side == "floor" else min)(
+        [min(max(round(weight * WIDEN[side], 2), 0.01), 10), *(at for _, _, at in ours if at != weight)]
+    )
+    argument = (
+        f"The weight of {subject(name)} is at its {side} of {weight:g}, and the verdicts still push it: "
+        f"{finding(name, evidence.figures)}."
+    )
+    draft, questioned = None, None
+    if wider == weight:
+        argument += " No ruling can take it further. Change its weight in the market."
+    elif len(holding) > 1:
+        numbers = ", ".join(str(ruling.number) for ruling, _ in holding)
+        argument += f" Each of rulings {numbers} holds it there, so no one ruling can free it. Widen them all."
+    elif holding:
+        [(ruling, rule)] = holding
+        draft, questioned = _amending(ruling, rule.model_copy(update={side: wider})), ruling.number
+        argument += f" {ruling} holds it there, and a second ruling could only narrow that."
+        if "*" in rule.parameter:
+            argument += f" The suggestion widens the {side} of every weight that it covers: {rule.parameter}."
+    else:
+        text = f"The weight of {subject(name)} may go as far as {wider:g}."
+        draft = _draft(text=text, rule={"kind": "bounds", "parameter": name, side: wider})
+    cited = [f"calibration:{last_change}"] if last_change else []
+    title = f"{'Lower' if side == 'floor' else 'Raise'} the {side} of {subject(name)}?"
+    yield _case(title, argument, [*_verdicts(parts_of(key)[1] for key in evidence.keys), *cited], draft, questioned)
+
+
+def won_all_the_same(ruling: Ruling, rule: ValueRule, wins: Sequence[Win]) -> Iterator[Case]:
+    if len(wins) < WINS:
+        return
+    values = sorted({win.value.casefold(): win.value for win in wins}.values())
+    if isinstance(rule, ForbidValues):
+        listed = [words for words in rule.values if not any(mentions(value, words) for value in values)]
+    else:
+        listed = [*rule.values, *values]
+    if listed:
+        draft = _amending(ruling, rule.model_copy(update={"values": listed}))
+    else:
+        draft = _draft(text=f"{ruling} excludes leads that buy from us, and is repealed.", repeals=ruling.number)
+    argument = (
+        f"{ruling} excludes {count(len(wins), 'lead')} that bought from us all the same. Their {rule.field}: "
+        f"{Truncator('; '.join(values)).chars(1000)}. If it stands for reasons other than sales, reject this."
+    )
+    for other in sorted({number for win in wins for number in win.also_excluded_by}):
+        argument += f" Ruling {other} excludes at least one of them too, and would still do so."
+    title = f"Loosen ruling {ruling.number}, which excludes leads that were won?"
+    yield _case(title, argument, _verdicts(win.verdict for win in wins), draft, ruling.number)
+
+
+def confused(answers: Sequence[Answer], statuses: Mapping[str, Status]) -> Iterator[Case]:
+    """To pick one of two that were offered is no mix-up: the reader knew to ask."""
+    mix_ups = defaultdict(list)
+    for answer in answers:
+        if answer.meant not in answer.offered:
+            for offered in answer.offered:
+                mix_ups[tuple(sorted([offered, answer.meant]))].append(answer)
+    for (one, other), wrong in sorted(mix_ups.items()):
+        of = sum(bool({one, other} & {answer.meant, *answer.offered}) for answer in answers)
+        if len(wrong) < MIX_UPS or len(wrong) / of < MIX_UP_SHARE:
+            continue
+        meant = statuses[Counter(answer.meant for answer in wrong).most_common(1)[0][0]]
+        misread = statuses[other if meant.name == one else one]
+        argument = (
+            f"People corrected {one} to {other}, or the reverse, in {len(wrong)} of the {of} readings that involved "
+            f"either. Most often they meant {meant.name}. Reword {misread.name} to tell them apart, or retire one."
+        )
+        contrast = f"It is {meant.name} instead if: {meant.meaning}"
+        rule = {"status": misread.name, "question": misread.question, "demotes": misread.demotes}
+        draft = _draft(
+            text=f"A note that means {meant.name} is not to be read as {misread.name}.",
+            rule={"kind": "taxonomy", "meaning": f"{misread.meaning} {contrast}", **rule},
+        )
+        cited = _verdicts(answer.verdict for answer in wrong)
+        yield _case(f"Tell {one} from {other}?", argument, cited, None if contrast in misread.meaning else draft)
+
+
+def not_fitting(unfit: Sequence[Unfit], statuses: Mapping[str, Status]) -> Iterator[Case]:
+    """Each note speaks for one wording: the one said of the most leads, and of those the longest."""
+    saying = defaultdict(list)
+    for each in unfit:
+        for wording in _wordings(each.words):
+            saying[wording].append(each)
+    taken: set[Unfit] = set()
+    for wording in sorted(saying, key=lambda wording: (-_leads(saying[wording]), -len(wording), wording)):
+        notes = [each for each in saying[wording] if each not in taken]
+        if _leads(notes) < UNFIT_LEADS:
+            continue
+        taken.update(notes)
+        if (status := slugify(wording)) in statuses:
+            continue
+        argument = (
+            f"People wrote “{wording}” of {count(_leads(notes), 'lead')}, and it fitted no status. A new status would "
+            "let them say it. It moves no weight until a ruling says what it is worth."
+        )
+        rule = {"meaning": f"The note says “{wording}”, or the like.", "question": f"Is “{wording}” what happened?"}
+        draft = _draft(text=f"A note can mean “{wording}”.", rule={"kind": "taxonomy", "status": status, **rule})
+        yield _case(f"Add a status for “{wording}”?", argument, [f"note:{each.note}" for each in notes], draft)
+
+
+def stays_troubled(venue: TroubledVenue, sunday: date, wrong_verdicts: Iterable[int]) -> Iterator[Case]:
+    """No ruling retires a venue, and one that forbade its host would only turn its trouble into a failure."""
+    if venue.health == "failing" or venue.snoozed or sunday - venue.since < STAYS:
+        return
+    misleading = venue.health == "misleading"
+    mend = "narrow the phrases that match there" if misleading else "check its address and the market's phrases"
+    argument = (
+        f"Every Sunday note since {venue.since.day} {venue.since:%B %Y} has found the venue {venue.name} "
+        f"{venue.health}. {venue.cause} Retire it, or {mend}."
+    )
+    cited = [*_verdicts(wrong_verdicts if misleading else []), f"venue:{venue.name}"]
+    yield _case(f"Retire the venue {venue.name}, which stays {venue.health}?", argument, cited, None)
+
+
+def _case(title: str, argument: str, cited: list[str], draft: Draft | None, ruling: int | None = None) -> Case:
+    """The title has no figure that grows, since it is how a question that has been answered is known again."""
+    return Case(
+        Truncator(" ".join(title.split())).chars(LONGEST_TITLE), argument, cited[-MOST_EVIDENCE:], draft, ruling
+    )
+
+
+def _verdicts(ids: Iterable[int]) -> list[str]:
+    return [f"verdict:{number}" for number in ids]
+
+
+def _amending(ruling: Ruling, rule: BoundsRule | ValueRule) -> Draft | None:
+    text = Truncator(rule.sentence()).chars(1000)
+    return _draft(text=text, rule=rule.as_data(), loops=ruling.loops, until=ruling.until, supersedes=ruling.number)
+
+
+def _draft(**fields: Any) -> Draft | None:
+    """None where people's words make no valid ruling. The case is then made without one."""
+    try:
+        draft = Draft.model_validate(fields)
+    except ValidationError:
+        return None
+    return draft if len(json.dumps(draft.as_data(), ensure_ascii=False)) <= LARGEST_SUGGESTION else None
+
+
+def _wordings(text: str) -> set[str]:
+    """Every run of up to three words that is more than filler, and does not end in it."""
+    words = re.findall(r"\w+", text.casefold())
+    runs = (words[start : start + length] for start in range(len(words)) for length in (1, 2, 3))
+    return {" ".join(run) for run in runs if run[-1] not in FILLER and not run[-1].isdigit()}
+
+
+def _leads(notes: Iterable[Unfit]) -> int:
+    return len({each.about for each in notes})

@@ -1,0 +1,174 @@
+"""How near each weight is to its gate, and what a change on probation still waits for."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from loops.sales.brain import ranking
+from loops.sales.brain.models import Ranking
+from loops.sales.brain.reading import Brain, LeadView, values
+from loops.sales.brain.scoring import Scorer
+from loops.sales.calibration import control
+from loops.sales.calibration.control import GATE, Evidence, Figures, Review, Standing, kind_of, parts_of
+from loops.sales.calibration.cycle import Survey
+from loops.sales.calibration.models import Calibration, Week
+from rulings.base.formats import count
+from rulings.feedback.models import Verdict
+from rulings.workspace.models import zone
+
+
+class Progress(NamedTuple):
+    standing: Standing
+    figures: Figures
+    outlook: str
+
+
+class ClearGates(NamedTuple):
+    week: Week
+    gates: list[tuple[str, Figures]]
+
+
+def most_judged_first(survey: Survey, names: Iterable[str]) -> list[str]:
+    """One pass over the verdicts, so that only the few parameters that are shown need weighing."""
+    judged = Counter(channel for verdict in survey.verdicts for channel in verdict.channels)
+    judged.update(name for verdict in survey.verdicts for name, met in verdict.fit.items() if met)
+    return sorted(names, key=lambda name: -judged[name])
+
+
+def of(survey: Survey, names: Iterable[str]) -> list[Progress]:
+    return [
+        Progress(standing, evidence.figures, outlook(standing, evidence, survey.now))
+        for standing, evidence in survey.parameters(names)
+    ]
+
+
+def latest_clear_gates() -> ClearGates | None:
+    """The evidence on which automatic mode is offered."""
+    if week := Week.objects.with_a_clear_gate().defer("report").first():
+        gates = [(name, Figures(**counted)) for name, counted in week.clear_gates.items()]
+        return ClearGates(week, sorted(gates, key=lambda gate: -gate[1].verdicts))
+    return None
+
+
+def outlook(standing: Standing, evidence: Evidence, now: datetime) -> str:
+    figures = evidence.figures
+    if standing.frozen:
+        return "Frozen by a ruling."
+    if standing.probation:
+        return f"On probation. {_on_probation(standing, evidence, now)}"
+    if not control.gate_is_clear(figures):
+        return f"Needs {' and '.join(_short_of_the_gate(figures))}."
+    if control.is_pinned(standing, figures):
+        return "At its bound, with the verdicts still pushing."
+    if move := control.drive(standing, evidence):
+        return f"Gate clear. The verdicts would {'raise' if move.direction > 0 else 'lower'} it."
+    if control.push(figures, standing.weight):
+        return f"Gate clear. A dismissed change returns on {GATE} further verdicts."
+    return "Gate clear. The verdicts give no sure reason to move it."
+
+
+def _on_probation(standing: Standing, evidence: Evidence, now: datetime) -> str:
+    match control.review(standing, evidence, now):
+        case Review.KEEP:
+            return "The next review will keep it."
+        case Review.REVERT if control.walk_back(standing, evidence, now):
+            return "The verdicts since the change are against it."
+        case Review.REVERT:
+            return "The verdicts are against it, but its reversal was dismissed."
+    wanted = list(_short_of_the_gate(evidence.figures))
+    if standing.changed_at and (ends := standing.changed_at + control.DWELL) > now:
+        day = ends.astimezone(zone())
+        wanted.append(f"two weeks to pass, on {day.day} {day:%b}")
+    if wanted:
+        return f"Waits for {'; '.join(wanted)}."
+    return f"Undecided so far. If it stays so, it is kept at {control.ENOUGH_TO_KEEP} verdicts or after 26 weeks."
+
+
+def _short_of_the_gate(figures: Figures) -> Iterator[str]:
+    if figures.verdicts < GATE:
+        yield count(GATE - figures.verdicts, "more verdict")
+    if figures.peers < GATE:
+        yield f"{count(GATE - figures.peers, 'more verdict')} on its peers"
+
+
+# MERGED previews: Which of the top leads would change place if a weight moved.
+
+
+TOP = 10
+CANDIDATES = 500
+
+
+class Shift(NamedTuple):
+    lead: LeadView
+    before: int
+    after: int
+
+
+class Preview(NamedTuple):
+    shifts: list[Shift]
+    """Of the leads that are in the top now or would be, in their new order."""
+    among: int | None
+    """How many were looked at, if one further down might reach the top too."""
+
+
+class Leaders:
+    """The best open leads, read once and then scored in memory for each change."""
+
+    def __init__(self) -> None:
+        self.brain = Brain()
+        keys = list(Ranking.objects.filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)[: CANDIDATES + 1])
+        self.leads = {lead.key: lead for lead in self.brain.leads(keys[:CANDIDATES])}
+        self.are_all, self.index_is_stale = len(keys) <= CANDIDATES, ranking.is_stale(self.brain)
+
+    def preview(self, parameter: str, weight: float) -> Preview:
+        learned = self.brain.scorer.weights
+        scorer = Scorer(self.brain.market, {**learned, parameter: weight}, self.brain.now)
+        now = {key: lead.score.value for key, lead in self.leads.items()}
+        then = {key: scorer.score(values(lead.fields), lead.signals).value for key, lead in self.leads.items()}
+        before, after = _places(now), _places(then)
+        moved = [Shift(self.leads[key], before[key], place) for key, place in after.items() if place != before[key]]
+        shifts = [shift for shift in moved if min(shift.before, shift.after) <= TOP]
+        if self.are_all:
+            return Preview(shifts, None)
+        best_unread = min(now.values()) * _greatest_gain(parameter, weight / learned.get(parameter, 1))
+        sure = not self.index_is_stale and best_unread < sorted(then.values())[-TOP]
+        return Preview(shifts, None if sure else len(self.leads))
+
+
+def _places(scores: Mapping[str, float]) -> dict[str, int]:
+    return {key: place for place, key in enumerate(sorted(scores, key=lambda key: (-scores[key], key)), 1)}
+
+
+def _greatest_gain(parameter: str, ratio: float) -> float:
+    """Fit is a share of the whole, so lowering a criterion lifts the leads that miss it."""
+    return max(ratio, 1 / ratio if kind_of(parameter) == "fit" else 1)
+
+
+# MERGED testimony: The verdicts that a calibration cites, with what people wrote.
+
+
+SEARCHED_FOR_WORDS = 30
+
+
+class Cited(NamedTuple):
+    lead: Ranking | None
+    """None for one that has since been merged into another, or retracted."""
+    verdict: Verdict
+
+
+def cited(keys: Iterable[str]) -> dict[str, Cited]:
+    parts = {key: parts_of(key) for key in keys}
+    verdicts = Verdict.objects.select_related("note__follows").in_bulk([pk for _, pk in parts.values()])
+    leads = Ranking.objects.in_bulk([lead for lead, _ in parts.values()])
+    return {key: Cited(leads.get(lead), verdicts[pk]) for key, (lead, pk) in parts.items() if pk in verdicts}
+
+
+def first_few(calibrations: Sequence[Calibration], few: int) -> list[list[Cited]]:
+    """For each, its latest verdicts. Those that came with words go first."""
+    latest = [calibration.evidence[::-1][:SEARCHED_FOR_WORDS] for calibration in calibrations]
+    found = cited(key for keys in latest for key in keys)
+    return [
+        sorted((found[key] for key in keys if key in found), key=lambda each: each.verdict.note is None)[:few]
+        for keys in latest
+    ]

@@ -1,0 +1,163 @@
+"""Running the Analyst's detectors, and filing what they find."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from urllib.parse import quote
+
+from django.db import transaction
+from django.utils.text import Truncator
+
+from loops.sales.brain.models import Ranking
+from loops.sales.brain.reading import Brain, in_batches
+from loops.sales.calibration import control, detectors
+from loops.sales.calibration.control import parts_of
+from loops.sales.calibration.cycle import Survey
+from loops.sales.calibration.detectors import Answer, Unfit, Win
+from loops.sales.calibration.models import Calibration
+from loops.sales.calibration.sunday_note import TroubledVenue, sentence
+from loops.sales.notes import answers
+from loops.sales.venues.health import WRONG_LEADS
+from loops.sales.venues.models import Venue
+from rulings.base.errors import Refused
+from rulings.base.formats import count
+from rulings.feedback import taxonomy
+from rulings.feedback.models import Note, Verdict
+from rulings.proposals import filing
+from rulings.proposals.filing import Case, Exhibit
+from rulings.proposals.models import Proposal
+
+FILED_BY = "the Analyst"
+
+logger = logging.getLogger(__name__)
+
+
+def propose(survey: Survey, troubled: Sequence[TroubledVenue], sunday: date) -> list[str]:
+    """Gives what could not be looked for. One detector's fault stops neither the others nor the note."""
+    searches = [
+        ("weights pinned at a bound", _pinned(survey), control.GATE),
+        ("excluded leads that were won", _won(survey), detectors.WINS),
+        ("statuses that get confused", _confused(survey), detectors.MIX_UPS),
+        ("words that fit no status", _not_fitting(survey), detectors.UNFIT_LEADS),
+        ("venues that stay in trouble", _troubled(survey, troubled, sunday), control.GATE),
+    ]
+    unchecked = []
+    for what, cases, new_evidence in searches:
+        try:
+            with transaction.atomic():
+                for case in list(cases):
+                    _file(case, new_evidence)
+        except Exception:
+            logger.exception("The Analyst failed to look for %s.", what)
+            unchecked.append(what)
+    return unchecked
+
+
+def _file(case: Case, new_evidence: int) -> None:
+    """Filing knows a case by its suggestion. Ours shift as evidence grows, so they are known by their question too."""
+    notes = {reference for reference in case.evidence if reference.startswith("note:")}
+    ours = Proposal.objects.filter(filed_by=FILED_BY)
+    alike = [each for each in ours if each.title == case.title or notes.intersection(each.evidence)]
+    seen = {reference for each in alike if each.answer for reference in each.evidence}
+    if asked := next((each for each in alike if each.is_open), None):
+        case = replace(case, title=asked.title, suggestion=asked.draft, ruling=asked.ruling)
+    elif seen and len(set(case.evidence) - seen) < new_evidence:
+        return
+    with suppress(Refused):  # Answered already, or there is no room. The next cycle tries again.
+        filing.file(case, FILED_BY, new_evidence=new_evidence)
+
+
+def _pinned(survey: Survey) -> Iterator[Case]:
+    last_change = dict(Calibration.objects.in_effect().values_list("parameter", "pk"))
+    for standing, evidence in survey.parameters():
+        yield from detectors.pinned(standing, evidence, survey.policy.bounding, last_change.get(standing.name))
+
+
+def _won(survey: Survey) -> Iterator[Case]:
+    brain, wins = Brain(survey.now), defaultdict(list)
+    won = dict(parts_of(verdict.key) for verdict in survey.verdicts if verdict.status == "closed-won")
+    for keys in in_batches(won if brain.rules else []):
+        for lead in brain.leads(keys):
+            numbers = frozenset(ruling.number for ruling in lead.excluded_by)
+            for ruling, rule in brain.rules:
+                if ruling.number in numbers:
+                    wins[ruling.number].append(Win(won[lead.key], lead.get(rule.field), numbers - {ruling.number}))
+    for ruling, rule in brain.rules:
+        yield from detectors.won_all_the_same(ruling, rule, wins[ruling.number])
+
+
+def _confused(survey: Survey) -> Iterator[Case]:
+    """A reading counts by its latest answer, and only while its statuses are worded as they were then."""
+    versions = taxonomy.versions()
+    statuses = versions[-1].statuses
+    unchanged = {
+        each.version: {name for name in statuses if each.statuses.get(name) == statuses[name]} for each in versions
+    }
+    recent = Verdict.objects.exclude(reading=None).filter(at__gt=survey.now - control.FRESH_FOR)
+    rows = recent.values_list("reading", "reading__taxonomy", "pk", "reading__statuses", "status")
+    latest = {reading: (version, Answer(*answer)) for reading, version, *answer in rows}.values()
+    answers = [each for version, each in latest if {each.meant, *each.offered} <= unchanged.get(version, set())]
+    yield from detectors.confused(answers, statuses)
+
+
+def _not_fitting(survey: Survey) -> Iterator[Case]:
+    readings = answers.unfit().filter(note__at__gt=survey.now - control.FRESH_FOR).reverse()
+    unfit = [Unfit(*row) for row in readings.values_list("note", "note__about", "unfit")]
+    yield from detectors.not_fitting(unfit, taxonomy.current().statuses)
+
+
+def _troubled(survey: Survey, troubled: Sequence[TroubledVenue], sunday: date) -> Iterator[Case]:
+    wrong = [parts_of(verdict.key) for verdict in survey.verdicts if verdict.status in WRONG_LEADS]
+    for venue in troubled:
+        judged = Ranking.objects.filter(venues__contains=f" {venue.name} ", verdict__in=WRONG_LEADS)
+        leads = set(judged.values_list("key", flat=True))
+        yield from detectors.stays_troubled(venue, sunday, [verdict for lead, verdict in wrong if lead in leads])
+
+
+# MERGED exhibits: What the Analyst cites, as evidence.
+
+
+Exhibits = Iterator[tuple[str, Exhibit]]
+
+
+def verdicts(keys: list[str]) -> Exhibits:
+    found = Verdict.objects.filter(pk__in=filing.ids(keys)).select_related("note")
+    names = _names(found)
+    for verdict in found:
+        lead = verdict.about.removeprefix("lead:")
+        said = f"{names.get(lead, lead)} is {verdict.status}, said {verdict.by}"
+        yield str(verdict.pk), Exhibit(said, f"/leads/{quote(lead)}/", verdict.at, _quoted(verdict.note))
+
+
+def notes(keys: list[str]) -> Exhibits:
+    found = Note.objects.filter(pk__in=filing.ids(keys))
+    names = _names(found)
+    for note in found:
+        lead = note.about.removeprefix("lead:")
+        said = f"{note.author} wrote of {names.get(lead, lead)}"
+        yield str(note.pk), Exhibit(said, f"/leads/{quote(lead)}/", note.at, _quoted(note))
+
+
+def venues(keys: list[str]) -> Exhibits:
+    for venue in Venue.objects.all():
+        if venue.name in keys:
+            said = f"The venue {venue} has had {count(venue.items, 'item')} and {count(venue.signals, 'signal')}"
+            yield venue.name, Exhibit(said, f"/venues/{venue}/", venue.swept_at)
+
+
+def calibrations(keys: list[str]) -> Exhibits:
+    for each in Calibration.objects.filter(pk__in=filing.ids(keys)):
+        said = f"Calibration {each.pk} is {each.state}"
+        yield str(each.pk), Exhibit(said, each.get_absolute_url(), each.applied_at or each.made_at, sentence(each))
+
+
+def _names(found: Iterable[Note | Verdict]) -> dict[str, str]:
+    keys = [each.about.removeprefix("lead:") for each in found]
+    return dict(Ranking.objects.filter(key__in=keys).values_list("key", "name"))
+
+
+def _quoted(note: Note | None) -> str:
+    return f"“{Truncator(note.text).chars(500)}”" if note else ""

@@ -1,0 +1,165 @@
+"""The Analyst's Sunday, and the tools through which its two scheduled loops hold it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from loops.backlog.jobs import Job
+from loops.engine import budget_status, runs
+from loops.engine.models import Body, Definition, Entry, Run
+from loops.engine.values import digest, safe_text
+from loops.packs import installing
+from loops.sales.brain.claims import naming, untraced
+from loops.sales.calibration import cycle, sunday_figures, sunday_note
+from loops.sales.calibration.cycle import Outcome
+from loops.sales.calibration.models import Narration, Week
+from loops.sales.calibration.sunday_note import Report, sentence
+from loops.tools import Call, ToolError, tool
+from rulings.base.errors import Refused
+from rulings.people.access import log, require
+from rulings.people.models import Role, User
+
+# MERGED narrating: A model's narration of the Sunday note. It is shown only beside the very note that it was checked
+# against.
+
+
+LOOP = "narrate-week"
+LONGEST_SOURCE = 12_000
+LONGEST_NARRATION = 2_000
+
+
+@dataclass(frozen=True)
+class Telling:
+    """What a page can say: the narration, or why there is none."""
+
+    run: int
+    text: str = ""
+    why_not: str = ""
+
+
+def _answered(call: Body) -> list[str]:
+    """A narration that the claims check turned down was still written, and the note's page says what it invented."""
+    replies = Entry.objects.filter(run=call.entry.run_id, kind=Entry.Kind.MODEL, state=Entry.State.DONE)
+    return [call.arguments["sunday"]] if call.arguments["text"] or replies.exists() else []
+
+
+NARRATING = Job(
+    "narrate",
+    noun="Sunday note",
+    verb="narrated",
+    outlook="The computed note stands without it.",
+    taken_by="get_sunday_note",
+    taken=lambda call: [call.arguments["sunday"]],
+    finished_by="record_narration",
+    finished=_answered,
+)
+
+
+def start(report: Report) -> None:
+    """Once for each wording of a note, so that calibrating again with nothing new costs nothing."""
+    if not installing.has_a_model():
+        return
+    with suppress(Refused):  # The owner has disabled or removed it, or stopped everything.
+        loop = installing.unless_removed(LOOP)
+        if not budget_status.budget_holding(loop, timezone.now()):
+            with transaction.atomic():
+                runs.create(loop, {"sunday": str(report.sunday)}, started_by="the calibration", key=_version(report))
+
+
+def telling(report: Report) -> Telling | None:
+    version, narrations = _version(report), Narration.objects.filter(week=report.sunday)
+    if current := narrations.filter(version=version).first():
+        return Telling(current.run, current.text, current.why_not)
+    if run := Run.objects.filter(loop__name=LOOP, key=version).first():
+        return Telling(run.pk, why_not="It is being written." if run.is_live else run.detail or "Its run gave none.")
+    if earlier := narrations.order_by("run").last():
+        return Telling(earlier.run, why_not="The note was rewritten after it was narrated.")
+    return None
+
+
+@tool(effect="read")
+def get_sunday_note(sunday: date) -> dict[str, str]:
+    """One week's computed report as text, and the version of it that this is."""
+    report = _report(sunday)
+    text = sunday_note.render(report)
+    if len(text) > LONGEST_SOURCE:  # At a line's end, or half a figure would pass for a whole one.
+        text = text[:LONGEST_SOURCE].rpartition("\n")[0]
+    return {"text": text, "version": _version(report)}
+
+
+@tool(effect="idempotent")
+def record_narration(sunday: date, version: str, text: str, call: Call, failure: str = "") -> str:
+    """Keep a narration if every number, date and name in it is in the report, or else why there is none."""
+    report, text = _report(sunday), safe_text(text).strip()
+    if version != _version(report):
+        return "The note was rewritten meanwhile, so this narration was dropped."
+    if not text:
+        why_not = safe_text(failure)[:LONGEST_NARRATION] or "The model wrote nothing."
+    elif len(text) > LONGEST_NARRATION:
+        why_not = f"It was longer than {LONGEST_NARRATION:,} characters."
+    elif invented := untraced(text, [sunday_note.render(report)]):
+        why_not = f"The computed note does not have {naming(invented)}."
+    else:
+        why_not = ""
+    outcome = {"text": "" if why_not else text, "why_not": why_not, "run": call.run_id}
+    Narration.objects.update_or_create(week_id=sunday, version=version, defaults=outcome)
+    return why_not or text
+
+
+def _report(sunday: date) -> Report:
+    if report := sunday_figures.read(Week.objects.filter(sunday=sunday).first()):
+        return report
+    raise ToolError(f"There is no Sunday note of {sunday}. Give the date of one that /sunday/weeks/ lists.")
+
+
+def _version(report: Report) -> str:
+    return digest(sunday_note.render(report))[:32]
+
+
+# MERGED sunday: The Analyst's Sunday, and the tools through which its two scheduled loops hold it.
+
+
+LOOPS = ["review-calibrations", "calibrate"]
+
+
+def hold() -> Outcome:
+    """The calibration commits first, so no fault in the proposals or the note can undo it."""
+    outcome = cycle.damp_and_drive()
+    start(sunday_figures.write(outcome))
+    return outcome
+
+
+def hold_now(by: User) -> Outcome:
+    require(by, Role.OPERATOR, "calibrate")
+    with transaction.atomic():
+        outcome = cycle.damp_and_drive()
+        log(by, "ran the calibration")
+    start(sunday_figures.write(outcome))
+    return outcome
+
+
+@tool(effect="idempotent", timeout=600)
+def review_calibrations() -> dict[str, list[str]]:
+    """Judge the changes of weights that are on probation: keep each, walk it back, or wait for more verdicts."""
+    return _in_words(cycle.damp())
+
+
+@tool(effect="idempotent", timeout=600)
+def calibrate() -> dict[str, list[str]]:
+    """Judge the changes on probation, then work out which weights the verdicts would move."""
+    return _in_words(hold())
+
+
+def install_with_the_first_venue(definition: Definition, **kwargs: Any) -> None:
+    if definition.kind == "venue":
+        had = Definition.objects.filter(kind="loop", name__in=LOOPS).values_list("name", flat=True)
+        for name in sorted(set(LOOPS) - set(had)):  # One that the owner has removed stays removed.
+            installing.ensure(name)
+
+
+def _in_words(outcome: Outcome) -> dict[str, list[str]]:
+    return {"changes": list(map(sentence, outcome.changes)), "kept": list(map(sentence, outcome.kept))}

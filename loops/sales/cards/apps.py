@@ -1,0 +1,20 @@
+from django.apps import AppConfig
+
+
+class CardsConfig(AppConfig):
+    """Writes battle cards for leads, and holds each card to a gate."""
+
+    name = "loops.sales.cards"
+    label = "prospecting"
+
+    def ready(self) -> None:
+        from loops.backlog.jobs import JOBS
+        from loops.sales.cards import gate, tools
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from rulings.law.rules import RULE_KINDS
+
+        RULE_KINDS.add(gate.OfferLadder)
+        BUILT_IN_TOOLS.add(
+            tools.pick_cards, tools.run_card_writer, tools.close_cards, tools.get_card_brief, tools.submit_card
+        )
+        JOBS.add(tools.WRITING_CARDS)

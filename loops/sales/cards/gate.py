@@ -1,0 +1,184 @@
+"""What a model's draft must pass to become a card. Pure functions."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from loops.sales.brain import market
+from loops.sales.brain.claims import Corpus, naming, texts_in, untraced
+from loops.sales.brain.market import Offer, Product
+from rulings.base.errors import suggest
+from rulings.law import book
+from rulings.law.rules import StandingRule, Tools
+
+# MERGED ladder: Which offers suit a lead: the `offer_ladder` rule kind, and the pure functions behind it.
+
+
+DEFAULT = {"none": 1, "venting": 1, "frustrated": 2, "hiring": 2, "leadership": 2, "funding": 2, "actively-seeking": 3}
+"""The highest rung at each pain band or type of family, weakest first."""
+
+Temperature = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=64)]
+
+
+class OfferLadder(StandingRule):
+    """How dear an offer a battle card may make. Rung 1 is the market's cheapest offer, and 0 allows none."""
+
+    kind = "offer_ladder"
+    title = "Limit what a card may offer"
+
+    rungs: dict[Temperature, Annotated[int, Field(ge=0, le=100)]] = Field(min_length=1, max_length=100)
+    """The highest rung for each pain band, family or type of family, as in {"venting": 1, "funding": 3}."""
+
+    def sentence(self) -> str:
+        steps = (f"{f'up to rung {rung}' if rung else 'nothing'} at {name}" for name, rung in self.rungs.items())
+        return f"By its lead's temperature, a card may offer {', '.join(steps)}."
+
+    def warnings(self, tools: Tools) -> Iterator[str]:
+        known = [*DEFAULT, *(family.name.lower() for family in market.current().families if family.type != "pain")]
+        for name in self.rungs:
+            if name not in known:
+                yield f"'{name}' is no lead's temperature. {suggest(name, known)}"
+
+
+class Allowance(NamedTuple):
+    temperature: str
+    offerable: list[Offer]
+    barred: dict[str, str]
+    """Why not, by the name of every other offer."""
+
+
+def ruled(now: datetime) -> dict[str, int]:
+    """Where several rulings name one temperature, a card keeps to all of them."""
+    rungs: dict[str, int] = {}
+    for ruling in book.current().in_force(now).rulings:
+        if isinstance(rule := ruling.enforced_rule, OfferLadder):
+            rungs |= {name: min(rung, rungs.get(name, rung)) for name, rung in rule.rungs.items()}
+    return rungs
+
+
+def allowance(signals: Iterable[Mapping[str, Any]], offers: Sequence[Offer], rungs: Mapping[str, int]) -> Allowance:
+    """Of equally strong signals the first sets the temperature. Offers at one price share a rung."""
+    strongest = max(signals, key=lambda signal: list(DEFAULT).index(_level(signal)))
+    level = _level(strongest)
+    temperature = level if strongest["type"] == "pain" else strongest["family"]
+    highest = rungs.get(temperature.lower(), rungs.get(level, DEFAULT[level]))
+    prices = sorted({offer.price for offer in offers})
+    barred = {}
+    for offer in offers:
+        if not offer.cold:
+            barred[offer.name] = "is not offerable to a cold prospect"
+        elif (rung := prices.index(offer.price) + 1) > highest:
+            barred[offer.name] = f"is on rung {rung}, and the highest at the temperature {temperature} is {highest}"
+    return Allowance(temperature, [offer for offer in offers if offer.name not in barred], barred)
+
+
+def _level(signal: Mapping[str, Any]) -> str:
+    return signal.get("band", "none") if signal["type"] == "pain" else signal["type"]
+
+
+# MERGED gate: What a model's draft must pass to become a card. Pure functions.
+
+
+LONGEST = {"why_now": 400, "ask_for": 120, "hook": 400}
+QUOTED = re.compile(r'["“]([^"“”]+)["”]')
+GIVEAWAY = re.compile(
+    r"\b(?<!feel )(?<!are you )(free(?! up\b)|complimentary|discount(?:ed)?|trial|coupon|voucher|refund|rebate|waived?"
+    r"|guaranteed?|no (?:cost|charge)|half (?:price|off)|percent off|money back|on the house)\b(?: (\w+))?"
+)
+JOINING_WORDS = {"", "a", "and", "for", "if", "of", "on", "so", "to", "with"}
+
+
+class Draft(BaseModel):
+    """All that a model writes. The quotes and the website are never its to give."""
+
+    why_now: str
+    ask_for: str
+    hook: str
+    offer: str = ""
+
+
+@dataclass(frozen=True)
+class Brief:
+    """All that a card may say."""
+
+    about_them: dict[str, Any]
+    products: Sequence[Product]
+    allowance: Allowance
+
+    def offer(self, name: str) -> Offer | None:
+        return next((offer for offer in self.allowance.offerable if _plain(offer.name) == _plain(name)), None)
+
+    def as_json(self) -> dict[str, Any]:
+        """A model is not shown the offers that it may not make."""
+        offers = list(map(_shown, self.allowance.offerable))
+        return {**self.about_them, "our_products": list(map(_shown, self.products)), "offers": offers}
+
+
+def reasons(draft: Draft, brief: Brief) -> list[str]:
+    """Nothing, if it passes."""
+    unfit = [
+        f"Write {field} in 1 to {most} characters."
+        for field, most in LONGEST.items()
+        if not 0 < len(getattr(draft, field).strip()) <= most
+    ]
+    return unfit or list(dict.fromkeys([*_untraced(draft, brief), *_wrong_offer(draft, brief), *_hints(draft, brief)]))
+
+
+def _untraced(draft: Draft, brief: Brief) -> Iterator[str]:
+    theirs = list(texts_in(brief.about_them))
+    ours = list(texts_in([_shown(each) for each in [*brief.products, brief.offer(draft.offer)] if each]))
+    # Our own names and prices bear nothing out about them, so only the hook can lean on those.
+    for field, facts in {"why_now": theirs, "ask_for": theirs, "hook": theirs + ours}.items():
+        text = getattr(draft, field)
+        if found := untraced(text, facts):
+            yield f"No signal or fact has {naming(found)}, in {field}."
+        for words in QUOTED.findall(text):
+            if not Corpus(facts).says(words):
+                yield f"No signal says “{words}”, which {field} quotes."
+
+
+def _wrong_offer(draft: Draft, brief: Brief) -> Iterator[str]:
+    offerable = [f"“{offer.name}”" for offer in brief.allowance.offerable]
+    if brief.offer(draft.offer) or not (offerable or draft.offer.strip()):
+        return
+    barred = {_plain(name): why for name, why in brief.allowance.barred.items()}
+    why = barred.get(_plain(draft.offer), "is not one of our offers")
+    cause = f"“{draft.offer[:200]}” {why}." if draft.offer.strip() else "It names no offer."
+    yield f"{cause} {'Choose from: ' + ', '.join(offerable) if offerable else 'Leave the offer empty'}."
+
+
+def _hints(draft: Draft, brief: Brief) -> Iterator[str]:
+    """An offer that is made in passing is made all the same."""
+    offer, theirs = brief.offer(draft.offer), [_plain(text) for text in texts_in(brief.about_them)]
+    company = _plain(brief.about_them["company"])
+    innocent = [company, *(_plain(each.name) for each in brief.allowance.offerable)]
+    for field in LONGEST:
+        for name, why in brief.allowance.barred.items():
+            wanted, text = _plain(name), _plain(getattr(draft, field))
+            for longer in innocent:  # "Free audit" is no mention of "Audit".
+                text = text.replace(longer, " | ") if wanted in longer else text
+            if wanted in text and (field == "hook" or not any(wanted in fact for fact in theirs)):
+                yield f"“{name}”, in {field}, {why}."
+    promised = _plain(f"{offer.name} {offer.description} {'' if offer.price else 'free'}") if offer else ""
+    for clause in re.split(r"[.,;:!?]", draft.hook.replace("%", " percent ")):
+        for word, following in GIVEAWAY.findall(_plain(clause).replace(company, " | ")):
+            if f" {word} " not in promised or not (following in JOINING_WORDS or f" {following} " in promised):
+                yield f"The hook says “{word}”, and promises something that the card's offer does not."
+
+
+def _shown(product: Product) -> dict[str, str]:
+    price = f"${product.price:,f}" if isinstance(product, Offer) and product.price else ""
+    fields = {"name": product.name, "description": product.description, "price": price}
+    return {name: value for name, value in fields.items() if value}
+
+
+def _plain(text: str) -> str:
+    """Words between spaces, without case, accents, invisible characters, punctuation or plurals."""
+    letters = (c for c in unicodedata.normalize("NFKD", text) if unicodedata.category(c) not in ("Cf", "Mn"))
+    words = re.findall(r"[^\W_]+", "".join(letters).casefold())
+    return f" {' '.join(word.removesuffix('s') if len(word) > 3 else word for word in words)} "

@@ -1,0 +1,294 @@
+"""The week's battle cards: picking them, and reading them.
+
+A loop that needs the cards calls `install()` before it is installed itself, and has the step
+
+    - {id: cards, call: {loop: battle-cards}, on_error: continue}
+
+after which `of_week(now)` gives what may be sent. `battle-cards` calls no model, so no spent budget holds its caller's
+schedule, and no budget halt passes up from it. It writes plain cards first, and then starts `write-cards` as a run of
+its own, not as a child: that is the loop for a budget to cover. Whatever becomes of that run, `battle-cards` succeeds,
+at once unless a provider's outage makes it wait up to five minutes. To call it again in the same week only fills empty
+places, and only until the cards are mailed.
+
+A plain card has no hook and no offer. The website may be empty on any card.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from itertools import islice
+from textwrap import shorten
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+
+from loops.engine import runs
+from loops.engine.models import Definition, Run
+from loops.mail.models import Delivery, Kind, weekly_key
+from loops.packs import installing
+from loops.sales.brain import ranking
+from loops.sales.brain.models import Ranking
+from loops.sales.brain.reading import FACTS, Brain, LeadView
+from loops.sales.brain.scoring import ONE_STORY_DAYS
+from loops.sales.brain.writing import lead_key
+from loops.sales.cards import gate
+from loops.sales.cards.gate import Brief
+from loops.sales.cards.models import MOST_A_WEEK, Card
+from loops.sales.venues import matching
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.time import bounds
+from rulings.people.access import require
+from rulings.people.models import Role, User
+from rulings.workspace.models import zone
+
+# MERGED selecting: Who may have a card, and on which signals. Pure functions of what the brain gives.
+
+
+Signal = Mapping[str, Any]
+
+CUSTOMER = "closed-won"
+OLDEST = timedelta(days=90)
+"""An older signal is no answer to "why now?"."""
+
+
+def objection_to(brain: Brain, lead: LeadView) -> str:
+    """Why it may have no card, if so. A reading that is still unconfirmed is reason enough to hold back."""
+    if lead.excluded_by:
+        return f"Ruling {lead.excluded_by[0].number} excludes it."
+    if lead.get("status") == CUSTOMER:
+        return "It is a customer."
+    if lead.get("status") in brain.demoting:
+        return f"It is ruled out as {lead.get('status')}."
+    if _is_a_competitor(brain, lead):
+        return "It is a competitor."
+    return ""
+
+
+def news(lead: LeadView, told: Collection[str], now: datetime) -> list[Signal]:
+    """Strongest first. Another article on a story that an earlier card had is no news."""
+    old = [signal for signal in lead.signals if signal["key"] in told]
+    terms = sorted(lead.score.intent_terms, key=lambda term: -term.points)
+    return [
+        signal
+        for signal in (term.signal for term in terms if not term.repeats)
+        if signal["key"] not in told and now - _date(signal) <= OLDEST and not any(_retells(signal, s) for s in old)
+    ]
+
+
+def _is_a_competitor(brain: Brain, lead: LeadView) -> bool:
+    theirs = [f".{_host(each.domain)}" for each in brain.market.competitors if each.domain]
+    if f".{lead.get('domain')}".endswith(tuple(theirs)):
+        return True
+    return not matching.rivals(brain.market).isdisjoint([lead.key, *lead.aliases, lead_key(lead.name)])
+
+
+def _host(domain: str) -> str:
+    """An owner may have pasted an address."""
+    return domain.lower().split("://")[-1].partition("/")[0].removeprefix("www.")
+
+
+def _retells(signal: Signal, old: Signal) -> bool:
+    same = bool(signal.get("story")) and signal["story"] == old.get("story")
+    return same and abs(_date(signal) - _date(old)) <= timedelta(days=ONE_STORY_DAYS)
+
+
+def _date(signal: Signal) -> datetime:
+    return datetime.fromisoformat(signal["date"])
+
+
+# MERGED facts: What code puts on a card, and what it tells the writer. All of it is read from the brain.
+
+
+MOST_QUOTES = 3
+MOST_PEOPLE = 5
+LONGEST_TOLD = 600
+BY_TYPE = {
+    "funding": ("News of funding", "A founder or the chief executive"),
+    "leadership": ("A new leader", "The new leader"),
+    "hiring": ("Hiring", "The hiring manager"),
+    "pain": ("Voiced pain", "Whoever wrote the post"),
+}
+"""What each type of signal is called, and whom to ask for when the brain knows nobody."""
+
+
+def quotes_of(signals: Sequence[Signal]) -> list[dict[str, str]]:
+    local = zone()
+    return [
+        {"signal": signal["key"], "date": datetime.fromisoformat(signal["date"]).astimezone(local).date().isoformat()}
+        | {field: signal.get(field, "") for field in ["type", "title", "quote", "link", "venue"]}
+        for signal in signals[:MOST_QUOTES]
+    ]
+
+
+def website(lead: LeadView) -> str:
+    return f"https://{lead.get('domain')}/" if lead.get("domain") else ""
+
+
+def why_now(quoted: Sequence[Mapping[str, str]]) -> str:
+    return " ".join(dict.fromkeys(f"{BY_TYPE[q['type']][0]} on {_day(q['date'])}, from {q['venue']}." for q in quoted))
+
+
+def ask_for(brain: Brain, lead: LeadView, quoted: Sequence[Mapping[str, str]]) -> str:
+    return next(iter(_people(brain, lead)), BY_TYPE[quoted[0]["type"]][1])
+
+
+def allowance(brain: Brain, lead: LeadView, rungs: Mapping[str, int]) -> gate.Allowance:
+    """Last year's funding warms nobody."""
+    recent = [term.signal for term in lead.score.intent_terms if term.age_days <= OLDEST.days]
+    return gate.allowance(recent or lead.signals, brain.market.offers, rungs)
+
+
+def brief(brain: Brain, lead: LeadView, card: Card) -> Brief:
+    about: dict[str, Any] = {"company": lead.name, **{fact: lead.get(fact) for fact in FACTS}}
+    about |= {"people": _people(brain, lead), "signals": list(map(_told, card.quotes))}
+    known = {name: value for name, value in about.items() if value}
+    return Brief(known, brain.market.products, allowance(brain, lead, gate.ruled(brain.now)))
+
+
+def _told(quoted: Mapping[str, str]) -> dict[str, str]:
+    title = {"title": quoted["title"]} if quoted["title"] not in quoted["quote"] else {}
+    return {
+        "type": quoted["type"],
+        "date": _day(quoted["date"]),
+        **title,
+        "quote": shorten(quoted["quote"], LONGEST_TOLD, placeholder=" …"),
+    }
+
+
+def _people(brain: Brain, lead: LeadView) -> list[str]:
+    found = brain.records("person", Q(lead__in=[lead.key, *lead.aliases]), latest=MOST_PEOPLE)
+    return [", ".join(filter(None, [person["name"], person.get("role")])) for person in found]
+
+
+def _day(text: str) -> str:
+    day = date.fromisoformat(text)
+    return f"{day.day} {day:%B %Y}"
+
+
+# MERGED cards: The week's battle cards: picking them, and reading them.
+# A loop that needs the cards calls `install()` before it is installed itself, and has the step
+#     - {id: cards, call: {loop: battle-cards}, on_error: continue}
+# after which `of_week(now)` gives what may be sent. `battle-cards` calls no model, so no spent budget holds its
+# caller's schedule, and no budget halt passes up from it. It writes plain cards first, and then starts `write-cards`
+# as a run of its own, not as a child: that is the loop for a budget to cover. Whatever becomes of that run, `battle-
+# cards` succeeds, at once unless a provider's outage makes it wait up to five minutes. To call it again in the same
+# week only fills empty places, and only until the cards are mailed.
+# A plain card has no hook and no offer. The website may be empty on any card.
+
+
+LOOP = "battle-cards"
+WRITER = "write-cards"
+FORESEEN_AMONG = 500
+
+
+def install() -> Definition:
+    """It needs no model. The writer is installed once there is one."""
+    if installing.has_a_model():
+        with suppress(Refused):  # An owner removed it, so cards stay plain.
+            installing.unless_removed(WRITER)
+    return installing.ensure(LOOP)
+
+
+def start(by: User) -> Run:
+    require(by, Role.OPERATOR, "write battle cards")
+    if have_been_mailed(timezone.now()):
+        raise Refused(
+            "This week's cards have been mailed, so a new one would reach nobody.", "The next come on Monday."
+        )
+    install()
+    return runs.start(by, LOOP)
+
+
+def week_of(now: datetime) -> date:
+    local = zone()
+    return bounds("week", now, local)[0].astimezone(local).date()
+
+
+def have_been_mailed(now: datetime) -> bool:
+    """That closes the week: a card added later would reach nobody, and be old news by the next mail."""
+    monday, mails = week_of(now), Delivery.objects
+    return (mails.gone(Kind.CARDS, monday) | mails.deferred().filter(key=weekly_key(Kind.CARDS, monday))).exists()
+
+
+def of_week(now: datetime) -> list[Card]:
+    """Those that are ready and still allowed, best first, each under its lead's present key, name and website."""
+    ready = Card.objects.filter(week=week_of(now), state=Card.State.READY)
+    return [card for card, withheld in as_they_stand(ready, now) if not withheld]
+
+
+def as_they_stand(written: Iterable[Card], now: datetime) -> list[tuple[Card, str]]:
+    """Each with why it is withheld, if it is. Verdicts, corrections and rulings go on after a card is written."""
+    cards, brain, rungs = list(written), Brain(now), gate.ruled(now)
+    leads = {lead.key: lead for lead in brain.leads(card.lead for card in cards)}
+    standing, shown = [], set()
+    for card in cards:
+        lead = leads.get(brain.resolve(card.lead))
+        withheld = hindrance(brain, lead, card) or ("It was merged with another." if lead and lead.key in shown else "")
+        if lead and not withheld:
+            shown.add(lead.key)
+            card.lead, card.name, card.website = lead.key, lead.name, website(lead)
+            if card.offer and card.offer not in [each.name for each in allowance(brain, lead, rungs).offerable]:
+                card.reasons = [f"“{card.offer}” may no longer be offered."]
+                card.why_now, card.hook, card.offer, card.by_model = why_now(card.quotes), "", "", False
+        standing.append((card, withheld))
+    return standing
+
+
+def hindrance(brain: Brain, lead: LeadView | None, card: Card) -> str:
+    if lead is None:
+        return "Its lead is gone."
+    if objection := objection_to(brain, lead):
+        return objection
+    if not {quote["signal"] for quote in card.quotes} <= {signal["key"] for signal in lead.signals}:
+        return "It quotes a signal that is no longer this lead's."
+    return ""
+
+
+def pick(now: datetime, run: int) -> list[Card]:
+    """Fill the week's empty places with plain cards, and give those that this run has written."""
+    ranking.refresh()
+    week = week_of(now)
+    if Card.objects.filter(week=week).count() < MOST_A_WEEK and not have_been_mailed(now):
+        # The search can be long, so it holds no lock. A racing run can take no more than the places that it fills.
+        best = list(islice(_candidates(Brain(now), week), MOST_A_WEEK))
+        with transaction.atomic():
+            take_turns("cards")
+            taken = list(Card.objects.filter(week=week).values_list("lead", flat=True))
+            unplaced = (card for card in best if card.lead not in taken)
+            for place, card in zip(range(len(taken) + 1, MOST_A_WEEK + 1), unplaced, strict=False):
+                card.place, card.run = place, run
+                card.save()
+    return list(Card.objects.filter(run=run))
+
+
+def foreseen(now: datetime) -> list[Card]:
+    """What `pick` would add now, unsaved. A page waits for it, so it looks no further than the top leads."""
+    week = week_of(now)
+    places = 0 if have_been_mailed(now) else MOST_A_WEEK - Card.objects.filter(week=week).count()
+    return list(islice(_candidates(Brain(now), week, FORESEEN_AMONG), places))
+
+
+def _candidates(brain: Brain, week: date, among: int | None = None) -> Iterator[Card]:
+    this_week = {brain.resolve(key) for key in Card.objects.filter(week=week).values_list("lead", flat=True)}
+    told = defaultdict(set)  # A dead card told nobody anything.
+    for key, signals in Card.objects.filter(state=Card.State.READY).values_list("lead", "signals"):
+        told[brain.resolve(key)].update(signals)
+    for lead in ranking.each(brain, ranking.ranked(brain).filter(shelf=Ranking.Shelf.OPEN)[:among]):
+        if lead.key in this_week or lead.score.value <= 0 or objection_to(brain, lead):
+            continue
+        if quotes := quotes_of(news(lead, told[lead.key], brain.now)):
+            yield Card(
+                lead=lead.key,
+                name=lead.name,
+                week=week,
+                signals=[signal["key"] for signal in lead.signals],
+                quotes=quotes,
+                website=website(lead),
+                temperature=allowance(brain, lead, {}).temperature,
+                why_now=why_now(quotes),
+                ask_for=ask_for(brain, lead, quotes),
+            )

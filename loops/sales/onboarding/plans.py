@@ -1,0 +1,303 @@
+"""Beginning a plan, changing its draft, and giving it up."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from loops.engine import pauses, runs
+from loops.engine.definitions import applying, store
+from loops.engine.definitions.loop import LoopSpec
+from loops.engine.models import Definition, Pause, Run, Version
+from loops.engine.steps.actions import WaitStep
+from loops.engine.steps.base import every_step
+from loops.engine.values import digest, plain
+from loops.packs import installing
+from loops.sales.brain import market as markets
+from loops.sales.brain.market import MarketSpec
+from loops.sales.onboarding import outlines
+from loops.sales.onboarding.models import Attempt, Plan
+from loops.sales.onboarding.outlines import Search
+from loops.sales.venues import managing
+from loops.sales.venues.spec import VenueSpec, web_address
+from rulings import notices
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.law.drafts import Draft
+from rulings.notices import Notice, Severity
+from rulings.people.access import log, require
+from rulings.people.models import Role, User
+
+LOOP = "onboarding"
+TRYING = "try-searches"
+TUNING = {"tiers", "budgeted_counts", "half_life_days"}
+
+
+def current() -> Plan | None:
+    return Plan.objects.filter(closed_at=None).select_related("interview", "trying").last()
+
+
+def locked(by: User) -> Plan | None:
+    require(by, Role.OWNER, "set up the market")
+    take_turns("onboarding")
+    return current()
+
+
+def with_a_draft(by: User) -> Plan:
+    if (plan := locked(by)) and plan.revision:
+        return plan
+    raise Refused("That draft has been adopted or discarded.", "Look at the market, or begin again.")
+
+
+@transaction.atomic
+def begin(by: User, website: str) -> Plan:
+    """Start the interview. The website may be empty."""
+    if locked(by):
+        raise Refused("A set-up is already under way.", "Go on with it, or start over.")
+    if not installing.has_a_model():
+        raise Refused("The interview needs a model called 'default'.", "Add one in Settings, or use the form.")
+    given = {"website": _address(website)}
+    installing.ensure(LOOP)
+    return Plan.objects.create(interview=runs.start(by, LOOP, given))
+
+
+@transaction.atomic
+def fill_in(by: User, market: MarketSpec, rulings: Sequence[Draft]) -> Plan:
+    """The draft of the form, in place of an interview's."""
+    plan = locked(by) or Plan.objects.create()
+    if plan.revision:
+        raise Refused("There is a draft already.", "Review that one, or start over.")
+    _end(by, plan.interview)
+    keep_first_draft(plan, market, rulings)
+    log(by, "drafted a market")
+    return plan
+
+
+def keep_first_draft(plan: Plan, market: MarketSpec, rulings: Sequence[Draft]) -> None:
+    tuned = markets.current().model_dump(mode="json", include=TUNING)  # Nobody was asked about these.
+    plan.rulings = plain([draft.as_data() for draft in rulings])
+    _keep(plan, market.model_dump(mode="json") | tuned)
+
+
+@transaction.atomic
+def edit(by: User, changes: dict[str, Any], seen: int) -> None:
+    """None puts a field back to its default. Searches that the change makes are tried."""
+    plan = with_a_draft(by)
+    if plan.revision != seen:
+        raise Refused("The draft was changed meanwhile.", "Save again to replace that version.")
+    _keep(plan, {name: value for name, value in (plan.market | changes).items() if value is not None})
+    log(by, "edited the draft market")
+
+
+@transaction.atomic
+def try_again(by: User) -> None:
+    plan = with_a_draft(by)
+    if not plan.is_being_tried:
+        plan.attempts.exclude(error="").delete()
+        _try_searches(plan)
+
+
+@transaction.atomic
+def discard(by: User) -> None:
+    if locked(by):
+        close(by)
+        log(by, "discarded the draft market")
+
+
+def close(by: User) -> None:
+    """Every one, since running the loop by hand opens a plan too."""
+    for plan in Plan.objects.filter(closed_at=None):
+        _end(by, plan.interview)
+        _end(by, plan.trying)
+        plan.closed_at = timezone.now()
+        plan.save(update_fields=["closed_at"])
+
+
+def market_of(plan: Plan) -> MarketSpec:
+    return MarketSpec.model_validate(plan.market)
+
+
+def untried(plan: Plan) -> dict[int, outlines.Search]:
+    tried = set(plan.attempts.values_list("url", flat=True))
+    return {at: each for at, each in enumerate(outlines.built_from(market_of(plan))) if each.url not in tried}
+
+
+@notices.only_if(lambda now: Plan.objects.filter(closed_at=None, revision__gt=0))
+def waiting_for_review() -> Iterator[Notice]:
+    for since in Plan.objects.filter(closed_at=None, revision__gt=0).values_list("changed_at", flat=True)[:1]:
+        yield Notice("welcome:draft", Severity.ATTENTION, "A draft market waits for the owner", "/welcome/", since)
+
+
+def _keep(plan: Plan, market: dict[str, Any]) -> None:
+    plan.market = MarketSpec.model_validate(plain(market)).model_dump(mode="json", exclude_defaults=True)
+    plan.revision, plan.changed_at = plan.revision + 1, timezone.now()
+    plan.save()
+    with suppress(Refused):  # Everything is stopped, or the loop is disabled. The review offers another try.
+        _try_searches(plan)
+
+
+def _try_searches(plan: Plan) -> None:
+    if untried(plan):
+        plan.trying = runs.create(installing.ensure(TRYING), {"plan": plan.pk}, started_by=LOOP)
+        plan.save(update_fields=["trying"])
+
+
+def _end(by: User, run: Run | None) -> None:
+    """The owner has moved on, so it need not stay on Today."""
+    if run:
+        with suppress(Refused):  # It has ended by itself.
+            runs.stop(by, run)
+        runs.acknowledge(by, [run.pk])
+
+
+def _address(website: str) -> str:
+    if not (website := website.strip()):
+        return ""
+    try:
+        url = web_address(website if "://" in website else f"https://{website}")
+    except ValueError as error:
+        raise Refused(str(error)) from None
+    if url.userinfo:
+        raise Refused("That looks like a mail address or a sign-in.", "Give the address of a public page.")
+    return str(url)
+
+
+# MERGED interviews: The interview as the owner sees it: the pauses of one run, in order.
+
+
+SKIPPED = "Skipped."
+
+
+@dataclass(frozen=True)
+class Progress:
+    answered: list[Pause]
+    asking: Pause | None
+    suggestion: str
+    total: int
+
+    @property
+    def done(self) -> int:
+        return len(self.answered)
+
+
+def progress(plan: Plan, run: Run) -> Progress:
+    asked = list(run.pauses.filter(kind=Pause.Kind.QUESTION).select_related("entry"))
+    answered = [pause for pause in asked if pause.outcome in (Pause.Outcome.ANSWERED, Pause.Outcome.DENIED)]
+    asking = next((pause for pause in asked if pause.is_open), None)
+    steps = every_step(store.read(LoopSpec, run.version).steps)
+    total = sum(isinstance(step, WaitStep) and bool(step.wait.person) for step in steps)
+    return Progress(answered, asking, plan.suggestions.get(asking.entry.path, "") if asking else "", total)
+
+
+def answer(by: User, pause_id: str, text: str, seen: str) -> None:
+    require(by, Role.OWNER, "set up the market")
+    pause, plan = pauses.get(pause_id), current()
+    if not plan or pause.run != plan.interview:
+        raise Refused("That question belongs to no interview that is under way.", "Reload the page.")
+    pauses.answer(by, pause, text, seen)
+
+
+# MERGED reviewing: What the owner is shown of a draft, and adopting exactly that.
+
+
+PARTS = {
+    "fit": "Who we sell to",
+    "families": "Signs that they will buy",
+    "competitors": "Competitors",
+    "products": "Products",
+    "offers": "Offers",
+}
+SETTINGS = ["description", *sorted(TUNING)]
+REPLACED = [*SETTINGS, *PARTS]
+"""The weights of venues and phrases are not among them, and stay."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    """One that no venue has."""
+    search: Search
+    items: int
+    dropped: str
+    """Why, or empty if it is kept."""
+
+
+@dataclass(frozen=True)
+class Loss:
+    part: str
+    removed: list[str]
+    changed: list[str]
+
+
+@dataclass(frozen=True)
+class Review:
+    plan: Plan
+    market: MarketSpec
+    rulings: list[Draft]
+    kept: list[Candidate]
+    dropped: list[Candidate]
+    replaces: Version | None
+
+    @property
+    def digest(self) -> str:
+        offered = [[each.name, each.search.url] for each in self.kept]
+        return digest(self.plan.pk, self.plan.market, self.plan.rulings, offered, self.replaces and self.replaces.pk)
+
+    def losses(self) -> Iterator[Loss]:
+        """What the market that it replaces has, and the draft lacks or has otherwise."""
+        old = store.read(MarketSpec, self.replaces)
+        for part, title in PARTS.items():
+            new = {each.name: each for each in getattr(self.market, part)}
+            removed = [each.name for each in getattr(old, part) if each.name not in new]
+            changed = [each.name for each in getattr(old, part) if new.get(each.name, each) != each]
+            if removed or changed:
+                yield Loss(title, removed, changed)
+        if other := [name for name in SETTINGS if getattr(old, name) != getattr(self.market, name)]:
+            yield Loss("Settings", [], [name.replace("_", " ") for name in other])
+
+
+def review(plan: Plan) -> Review:
+    market, existing = market_of(plan), store.defined("market").first()
+    attempts = {attempt.url: attempt for attempt in plan.attempts.all()}
+    swept = {venue.url: venue.name for venue in store.all_of(VenueSpec)}
+    taken = set(Definition.objects.filter(kind="venue").values_list("name", flat=True))
+    candidates = []
+    for search in outlines.built_from(market):
+        names = chain([search.name], (f"{search.name}-{number}" for number in count(2)))
+        taken.add(name := next(each for each in names if each not in taken))
+        attempt = attempts.get(search.url, Attempt(error="It has not been tried."))
+        why = f"You have it already, as the venue {swept[search.url]}." if search.url in swept else attempt.error
+        candidates.append(Candidate(name, search, attempt.items, why))
+    return Review(
+        plan,
+        market,
+        [Draft.model_validate(ruling) for ruling in plan.rulings],
+        kept=[each for each in candidates if not each.dropped],
+        dropped=[each for each in candidates if each.dropped],
+        replaces=existing.current if existing else None,
+    )
+
+
+@transaction.atomic
+def adopt(by: User, seen: str, wanted: Collection[str]) -> None:
+    """Save the market and the `wanted` venues. No loop may record rulings: the page does, in this same transaction."""
+    plan = with_a_draft(by)
+    take_turns("definitions")
+    shown = review(plan)
+    if seen != shown.digest:
+        raise Refused("The draft or your market has changed since you looked, so nothing was adopted.", "Look again.")
+    if unknown := set(wanted) - {each.name for each in shown.kept}:
+        raise Refused(f"{min(unknown)!r} is not one of the searches that fetched.", "Tick only those.")
+    name = shown.replaces.definition.name if shown.replaces else shown.market.name
+    applying.put(by, "market", name, {part: plan.market.get(part) for part in REPLACED})
+    for each in shown.kept:
+        if each.name in wanted:
+            found = each.search
+            about = f"{found.service}: {found.query}"
+            managing.add(by, VenueSpec(name=each.name, description=about, source=found.source, url=found.url))
+    close(by)
+    log(by, f"adopted the draft market {seen[:12]}", store.get("market", name).subject)

@@ -1,0 +1,155 @@
+"""Auditing and filing what was written. Only a draft that passes becomes knowledge."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import timedelta
+from html import unescape
+from urllib.parse import urldefrag, urljoin, urlsplit
+
+from django.db import transaction
+from django.db.models import Max, QuerySet
+from django.utils import timezone
+
+from loops.engine.values import digest, plain, safe_text
+from loops.sales.brain import writing
+from loops.sales.brain.claims import Claim, audit
+from loops.sales.brain.contracts import Document
+from loops.sales.brain.market import Competitor, MarketSpec
+from loops.sales.research.models import Assignment, Comment, Draft, Kind, Source
+from loops.sales.venues import enriching
+from loops.tools import Call, ToolError
+from loops.tools.feeds import readable
+from rulings.base.database import take_turns
+from rulings.retention.models import erased
+
+
+@transaction.atomic
+def assign(kind: Kind, about: str, title: str, names: list[str], sources: Sequence[Source]) -> Assignment:
+    assignment = Assignment.objects.create(kind=kind, about=about, title=title[:300], names=names)
+    assignment.sources.set(sources)
+    return assignment
+
+
+def file(assignment: Assignment, text: str, claims: Sequence[Claim], call: Call, *, by_model: bool) -> Draft:
+    """A failure leaves the last document that passed in the brain."""
+    text = safe_text(text).strip()
+    found = audit(text, claims, {source.key: source.text for source in assignment.sources.all()}, assignment.names)
+    sidecar = [claim.model_dump() | {"supported": claim in found.supported} for claim in found.claims]
+    fields = {
+        "assignment": assignment,
+        "run": call.run_id,
+        "by_model": by_model,
+        "text": text,
+        "claims": plain(sidecar),
+        "supported": len(found.supported),
+        "total": found.total,
+        "invented": plain(found.invented),
+        "reasons": plain(found.reasons),
+        "passed": not found.reasons,
+    }
+    with transaction.atomic():
+        take_turns("brain")
+        draft, is_new = Draft.objects.get_or_create(call=digest(call.key, assignment.pk), defaults=fields)
+        if is_new and draft.passed:
+            writing.write([Document(key=assignment.brain_key, title=assignment.title, text=text)], run=call.run_id)
+    return draft
+
+
+def latest(*, passed_only: bool = False) -> QuerySet[Draft]:
+    """The newest draft on each subject."""
+    drafts = Draft.objects.filter(passed=True) if passed_only else Draft.objects.all()
+    newest = drafts.order_by().values("assignment__kind", "assignment__about").annotate(last=Max("id")).values("last")
+    return Draft.objects.filter(pk__in=newest).select_related("assignment")
+
+
+def on(kind: str, about: str) -> QuerySet[Draft]:
+    return Draft.objects.filter(assignment__kind=kind, assignment__about=about).select_related("assignment")
+
+
+# MERGED sources: Obtaining and keeping the texts that a document may cite.
+
+
+LONGEST_PAGE = 8000
+STAYS_FRESH = timedelta(days=7)
+TELLING_PAGES = ["pricing|plans", "about|about-us|company", "products?|features"]
+HREF = re.compile(r"""\bhref\s*=\s*["']?([^\s"'<>]{1,300})""", re.IGNORECASE)
+
+
+def keep(title: str, text: str, link: str = "", competitor: str = "") -> Source:
+    gone = erased()
+    fields = {"title": gone.blank(title[:300]), "text": gone.blank(text), "link": link, "competitor": competitor}
+    fields = {name: safe_text(value) for name, value in fields.items()}
+    now = {"seen_at": timezone.now()}
+    return Source.objects.update_or_create(digest=digest(fields), defaults=now, create_defaults=fields | now)[0]
+
+
+def read_page(url: str, call: Call, competitor: str = "") -> tuple[Source, str]:
+    """With its HTML."""
+    from loops.tools.web import fetch
+
+    response = fetch(url, call=call)
+    kind = response.headers.get("content-type", "text/html").partition(";")[0].lower()
+    title, text = readable(response.text) if kind.startswith("text/") or "html" in kind else ("", "")
+    if not text.strip():
+        raise ToolError(f"{url} has no text that can be read without a browser. Name another page.")
+    link = str(response.url)
+    return keep(title or link, f"{title}\n{text}".strip()[:LONGEST_PAGE], link, competitor), response.text
+
+
+def read_site(competitor: Competitor, call: Call) -> list[Source]:
+    """Its home page, and those of its prices, its company and its product, where the home page links to them."""
+    if not (domain := competitor.domain):
+        raise ToolError(f"The site of {competitor.name} is not known. Give it a domain on the Market page.")
+    home, html = read_page(domain if "://" in domain else enriching.home_page(domain), call, competitor.name)
+    pages = {home.pk: home}
+    for link in telling_links(html, home.link):
+        with suppress(ToolError):  # One dead link should not cost the whole profile.
+            page = read_page(link, call, competitor.name)[0]
+            pages[page.pk] = page
+    return list(pages.values())
+
+
+def telling_links(html: str, base: str) -> list[str]:
+    paths = {}
+    for href in HREF.findall(html)[:2000]:
+        with suppress(ValueError):
+            link = urldefrag(urljoin(base, unescape(href))).url
+            if urlsplit(link).netloc == urlsplit(base).netloc:
+                paths[link] = urlsplit(link).path
+    wanted = (re.compile(rf"/({names})(/|\.html?)?$", re.IGNORECASE) for names in TELLING_PAGES)
+    found = (min((link for link, path in paths.items() if page.search(path)), key=len, default="") for page in wanted)
+    return [link for link in found if link]
+
+
+def fresh_pages(competitor: Competitor) -> list[Source]:
+    """Each of its pages as last read, if that was lately."""
+    lately = Source.objects.filter(competitor=competitor.name, seen_at__gt=timezone.now() - STAYS_FRESH)
+    return list({page.link: page for page in lately.order_by("seen_at")}.values())
+
+
+def of_market(market: MarketSpec) -> Source:
+    lines = [market.description, *(f"{each.name}: {each.description}" for each in market.products)]
+    lines += [f"{each.name}, ${each.price:,f}: {each.description}" for each in market.offers]
+    return keep("Our own products and offers", "\n".join(lines).strip())
+
+
+def particulars(comment: Comment) -> dict[str, str]:
+    date = timezone.localdate(comment.at).isoformat() if comment.at else ""
+    said = {"name": comment.name, "role": comment.role, "company": comment.company, "competitor": comment.competitor}
+    return {field: value for field, value in (said | {"date": date, "comment": comment.quote}).items() if value}
+
+
+def of_comment(comment: Comment) -> Source:
+    return keep(str(comment), "\n".join(f"{k}: {value}" for k, value in particulars(comment).items()), comment.link)
+
+
+def around(value: str, text: str, width: int = 70) -> tuple[str, str, str]:
+    """Where a source has a claim's value: what comes before it, its own words for it, and what follows."""
+    words = map(re.escape, re.findall(r"[^\W_]+", value))
+    patterns = [re.escape(value), r"[\W_]+".join(words)]
+    matches = (re.search(rf"(?<!\w){pattern}(?!\w)", text, re.IGNORECASE) for pattern in patterns)
+    if not (found := next(filter(None, matches), None)):
+        return "", "", ""
+    before, after = text[: found.start()].rpartition("\n")[2], text[found.end() :].partition("\n")[0]
+    return "…" * (len(before) > width) + before[-width:], found[0], after[:width] + "…" * (len(after) > width)

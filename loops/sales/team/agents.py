@@ -1,0 +1,212 @@
+"""The go-to-market team: its five agents, and installing their loops with a budget."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from typing import Any, Literal, cast
+
+from django.db import transaction
+from django.views.decorators.debug import sensitive_variables
+
+from loops.budgets.spec import BudgetSpec
+from loops.engine import model_setup, statistics
+from loops.engine.definitions import applying, store
+from loops.engine.definitions.loop import LoopSpec
+from loops.engine.models import Definition, Run
+from loops.engine.steps.actions import ToolStep
+from loops.engine.steps.agent import AgentStep
+from loops.engine.steps.base import every_step
+from loops.engine.steps.generate import Prompted
+from loops.packs import installing
+from loops.providers.model_list import SUGGESTED
+from loops.providers.spec import ModelSpec
+from loops.schedules import slots
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused, suggest
+from rulings.people.access import log, require
+from rulings.people.models import Role, User
+from rulings.workspace import preferences, secrets
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    job: str
+    page: str
+    loops: tuple[str, ...]
+    """Each comes after those that it calls."""
+
+
+AGENTS = [
+    Agent(
+        "Onboarding",
+        "Reads your website, interviews you and drafts your market.",
+        "/welcome/",
+        ("try-searches", "onboarding"),
+    ),
+    Agent(
+        "Researcher",
+        "Profiles competitors, compares them, and builds dossiers on those who engage with them.",
+        "/research/",
+        ("dossier", "influencer-sweep", "profile-competitors", "compare"),
+    ),
+    Agent(
+        "Prospector",
+        "Finds leads, writes a battle card for the best, and briefs your team on Monday.",
+        "/briefings/",
+        (
+            *("sweep", "event-watcher", "read-signals", "enrich-leads", "enrich-leads-by-model"),
+            *("write-cards", "battle-cards", "briefings"),
+        ),
+    ),
+    Agent(
+        "Chief of Staff", "Answers questions here and in Slack, and starts the others.", "/ask/", ("chief-of-staff",)
+    ),
+    Agent(
+        "Analyst",
+        "Reads what became of each lead, calibrates the weights, and narrates the Sunday note.",
+        "/sunday/",
+        ("read-note", "review-calibrations", "calibrate", "narrate-week"),
+    ),
+]
+LOOPS = [loop for agent in AGENTS for loop in agent.loops]
+
+BUDGET = "go-to-market"
+USD_A_WEEK = 10  # docs/reference/sales.md has the arithmetic.
+MODELS = {provider: f"{provider}:{names[0]}" for provider, names in SUGGESTED.items()}
+
+
+@sensitive_variables("key")
+@transaction.atomic
+def install(by: User, provider: str = "", key: str = "") -> list[str]:
+    """Gives the loops that it added. One that is there, or that the owner has removed, is left as it is."""
+    require(by, Role.OWNER, "install the team")
+    take_turns("definitions")
+    had, first = _there(), not is_installed()
+    if key.strip():
+        _use_key(by, provider, key.strip())
+    _add(missing())
+    now_there = _there()
+    added = [name for name in now_there if name not in had]
+    if first:
+        description = "What the five agents may spend on models."
+        fields = {"description": description, "period": "week", "usd": USD_A_WEEK, "loops": now_there}
+        applying.put(by, "budget", BUDGET, fields)
+        log(by, "installed the team")
+    else:
+        _cover(added)
+    return added
+
+
+def is_installed() -> bool:
+    """The budget's row outlives its removal."""
+    return Definition.objects.filter(kind="budget", name=BUDGET).exists()
+
+
+def missing() -> list[str]:
+    """The loops that have never been installed, and could be now."""
+    ever = dict(Definition.objects.filter(kind="loop", name__in=LOOPS).values_list("name", "current"))
+    has_a_model, found = installing.has_a_model(), []
+    callable_loops = {name for name, version in ever.items() if version}
+    for name in LOOPS:
+        if name not in ever:
+            spec = as_shipped(name)
+            called = {loop for step in every_step(spec.steps) if (loop := step.calls())}
+            if called <= callable_loops and (has_a_model or not asks_a_model(spec)):
+                found.append(name)
+                callable_loops.add(name)
+    return found
+
+
+@cache
+def as_shipped(name: str) -> LoopSpec:
+    return cast(LoopSpec, store.parse("loop", applying.fields_of(installing.source(name)[0])))
+
+
+def asks_a_model(loop: LoopSpec) -> bool:
+    return any(isinstance(getattr(step, step.kind), Prompted) for step in every_step(loop.steps))
+
+
+def follow_the_model(definition: Definition, **kwargs: Any) -> None:
+    """A team that began with no model gains the rest of its loops with one, wherever that is set up."""
+    if definition.subject == "model:default" and definition.current and is_installed():
+        # If they are refused, the model is saved all the same, and the team's page offers them again.
+        with suppress(Refused), transaction.atomic():
+            _add(loops := missing())
+            _cover(loops)
+
+
+def _there() -> list[str]:
+    defined = set(store.defined("loop").values_list("name", flat=True))
+    return [name for name in LOOPS if name in defined]
+
+
+def _add(loops: list[str]) -> None:
+    installing.install(installing.INSTALLER, loops)
+
+
+def _cover(loops: list[str]) -> None:
+    """Put new loops under the budget, and change nothing else of it."""
+    budget = next((each for each in store.all_of(BudgetSpec) if each.name == BUDGET), None)
+    if budget and budget.loops and (new := [name for name in loops if name not in budget.loops]):
+        applying.put(installing.INSTALLER, "budget", BUDGET, {"loops": [*budget.loops, *new]})
+
+
+@sensitive_variables("key")
+def _use_key(by: User, provider: str, key: str) -> None:
+    if provider not in MODELS:
+        raise Refused("Say whose key this is.", suggest(provider, MODELS))
+    if not installing.has_a_model():
+        model_setup.save_model(by, "default", MODELS[provider], key=key)
+        return
+    model = store.named(ModelSpec, "default")
+    if model.provider == provider and not model.base_url and model.key_name:
+        if preferences.source_of(model.key_name) == "missing":
+            preferences.save_secret(by, model.key_name, key)
+        if secrets.read(model.key_name) == key:
+            return
+    raise Refused("The model 'default' is already set up, and the team uses it.", "Change it or its key in Settings.")
+
+
+# MERGED roster: How the team stands: each agent's loops, with their tools and their runs.
+
+
+Standing = Literal["installed", "disabled", "removed", "needs a model", "not installed"]
+
+
+@dataclass(frozen=True)
+class Duty:
+    """One loop of one agent: as the owner has it, or else as it would be installed."""
+
+    spec: LoopSpec
+    standing: Standing
+    next_run: datetime | None = None
+    last_run: Run | None = None
+
+    @property
+    def schedule(self) -> str:
+        return str(getattr(self.spec, "schedule", None) or "")  # The schedules app adds the field.
+
+    @property
+    def tools(self) -> list[str]:
+        steps = list(every_step(self.spec.steps))
+        called = {step.tool.name for step in steps if isinstance(step, ToolStep)}
+        return sorted(called.union(*(step.agent.tools for step in steps if isinstance(step, AgentStep))))
+
+
+def current() -> list[tuple[Agent, list[Duty]]]:
+    found = Definition.objects.filter(kind="loop", name__in=LOOPS).select_related("current", "schedule")
+    loops, health, has_a_model = {loop.name: loop for loop in found}, statistics.health(found), installing.has_a_model()
+
+    def duty(name: str) -> Duty:
+        if (loop := loops.get(name)) and loop.current:
+            standing: Standing = "disabled" if loop.disabled_at else "installed"
+            latest = next(iter(health[loop.pk].runs), None)
+            return Duty(store.read(LoopSpec, loop.current), standing, slots.next_run(loop), latest)
+        spec = as_shipped(name)
+        if loop:
+            return Duty(spec, "removed")
+        return Duty(spec, "needs a model" if asks_a_model(spec) and not has_a_model else "not installed")
+
+    return [(agent, list(map(duty, agent.loops))) for agent in AGENTS]

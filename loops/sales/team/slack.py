@@ -1,0 +1,292 @@
+"""Taking an event from Slack. Nothing here waits for a model or for Slack, which allows three seconds."""
+
+import html
+import re
+import socket
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from http.client import HTTPException
+from typing import Annotated, Literal
+from urllib.error import URLError
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
+from django.utils import timezone
+from django.utils.text import Truncator
+from pydantic import BaseModel, Field, ValidationError
+
+from loops.engine.models import WaitsFor
+from loops.mail import links
+from loops.sales.team import questions, slack_setup
+from loops.sales.team.models import Exchange, SlackMessage
+from loops.sales.team.questions import pieces
+from loops.schedules.webhooks import BadSignature, parse_json
+from rulings import notices
+from rulings.base.database import release_connection, take_turns
+from rulings.base.errors import Refused
+from rulings.notices import Notice, Severity
+from rulings.workspace import secrets
+
+# MERGED text: Between Slack's markup and plain text.
+
+
+LONGEST = 3000
+LEADING_MENTIONS = re.compile(r"^(?:\s*<@[^<>]*>[,:]?)+")
+MARKED_UP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+
+
+def read(text: str) -> str:
+    """As the person typed it. Slack turns acme.com into <http://acme.com|acme.com>."""
+    text = MARKED_UP.sub(lambda found: found[2] or found[1], LEADING_MENTIONS.sub("", text))
+    return html.unescape(text).strip()
+
+
+def escape(text: str) -> str:
+    """Every ping is written in angle brackets. A bare @here is broken up too, in case Slack is asked to find names."""
+    return re.sub(r"(?<!\w)@(?=\w)", "@\N{WORD JOINER}", html.escape(text, quote=False))
+
+
+def write(text: str, absolute: Callable[[str], str]) -> str:
+    """Escaped, with the console's paths as links."""
+    return "".join(
+        f"<{escape(absolute(piece))}|{escape(piece)}>" if is_path else escape(piece) for piece, is_path in pieces(text)
+    )
+
+
+# MERGED events: Taking an event from Slack. Nothing here waits for a model or for Slack, which allows three seconds.
+
+
+KEPT = timedelta(days=30)
+SLACKBOT = "USLACKBOT"
+
+UNLINKED = "I answer only people who have linked their Loopcourt account. To link yours, sign in at /slack/"
+BAD_CODE = "That code is wrong, used or out of date. Get a new one at /slack/"
+CODE_IN_PUBLIC = "Others can read a code here, so it no longer works. Get a new one at /slack/ and message me directly."
+SHARED_CHANNEL = "This channel is shared with another organisation, so I do not answer here. Message me directly."
+SLOW_DOWN = f"I take {questions.MOST_A_MINUTE} messages a minute from one person. Ask that again in a minute."
+
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9]{1,32}$")]
+Timestamp = Annotated[str, Field(pattern=r"^[0-9]{1,16}\.[0-9]{1,9}$")]
+
+
+class Said(BaseModel):
+    """A person's new message. Edits, joins and whatever bots say do not fit."""
+
+    type: Literal["app_mention", "message"]
+    subtype: Literal["file_share", "thread_broadcast"] | None = None
+    bot_id: None = None
+    user: Id
+    channel: Id
+    channel_type: str = ""
+    ts: Timestamp
+    thread_ts: Timestamp | None = None
+    text: str
+
+    @property
+    def is_direct(self) -> bool:
+        return self.channel_type == "im" or self.channel.startswith("D")
+
+    @property
+    def is_for_us(self) -> bool:
+        return (self.type == "app_mention" or self.is_direct) and self.user != SLACKBOT
+
+
+class Callback(BaseModel):
+    type: Literal["event_callback"]
+    event_id: Id
+    team_id: Id
+    is_ext_shared_channel: bool = False
+    event: Said
+
+
+def receive(headers: Mapping[str, str], body: bytes) -> dict[str, str]:
+    """Gives the body of the acknowledgement. An event of no use is acknowledged too, or Slack would send it again."""
+    _verify(headers, body)
+    payload = parse_json(body)
+    if isinstance(payload, dict) and payload.get("type") == "url_verification":
+        return {"challenge": str(payload.get("challenge", ""))}
+    try:
+        callback = Callback.model_validate(payload)
+    except ValidationError:
+        return {}
+    if callback.event.is_for_us:
+        _take(callback)
+    return {}
+
+
+def _verify(headers: Mapping[str, str], body: bytes) -> None:
+    from slack_sdk.signature import SignatureVerifier
+
+    with suppress(Refused, OverflowError):  # A secret sealed under another key, or a timestamp beyond any clock.
+        if (secret := secrets.read(slack_setup.SIGNING_SECRET)) and SignatureVerifier(secret).is_valid_request(
+            body, headers
+        ):
+            return
+    raise BadSignature(
+        "The signature is wrong, or over five minutes old.", "Check the signing secret in Settings, Slack."
+    )
+
+
+@transaction.atomic
+def _take(callback: Callback) -> None:
+    said, now = callback.event, timezone.now()
+    take_turns(f"slack:{said.user}")
+    seen = SlackMessage.objects.filter(event_id=callback.event_id)
+    if (seen | SlackMessage.objects.filter(channel=said.channel, ts=said.ts)).exists():
+        return
+    message = SlackMessage(
+        event_id=callback.event_id,
+        team=callback.team_id,
+        member=said.user,
+        channel=said.channel,
+        ts=said.ts,
+        thread_ts=said.thread_ts or said.ts,
+    )
+    codes = slack_setup.CODE.findall(said.text)[:10]
+    if not said.is_direct:
+        for code in codes:
+            slack_setup.cancel(code)
+    lately = SlackMessage.objects.filter(member=said.user, received_at__gt=now - timedelta(minutes=1))
+    if lately.filter(reply=SLOW_DOWN).exists():
+        return
+    if lately.count() >= questions.MOST_A_MINUTE:
+        message.reply = SLOW_DOWN
+    elif codes:
+        message.reply = _link(message, codes[0]) if said.is_direct else CODE_IN_PUBLIC
+    elif (user := slack_setup.user_of(message.team, message.member)) is None:
+        message.reply = UNLINKED
+    elif callback.is_ext_shared_channel:
+        message.reply = SHARED_CHANNEL
+    else:
+        try:
+            thread = f"{message.channel}/{message.thread_ts}"
+            message.exchange = questions.ask(user, read(said.text), slack_thread=thread)
+        except Refused as refusal:
+            message.reply = str(refusal)
+    message.save()
+    SlackMessage.objects.filter(received_at__lt=now - KEPT).delete()
+
+
+def _link(message: SlackMessage, code: str) -> str:
+    if user := slack_setup.redeem(code, message.team, message.member):
+        return f"You now ask as {user.username}, with the {user.role} role. To undo that, go to /slack/"
+    return BAD_CODE
+
+
+# MERGED replies: Posting each reply once. Slack has no idempotency key, so a post that may have arrived is never
+# repeated.
+
+
+State = SlackMessage.State
+
+PATIENCE = timedelta(minutes=3)
+"""After this, the reply says where the answer will appear."""
+GIVE_UP = timedelta(hours=1)
+RETRY_SECONDS = 30
+TIMEOUT_SECONDS = 10
+
+# Slack can give any of these errors with status 200.
+PUT_OFF = {"ratelimited", "rate_limited", "service_unavailable", "request_timeout", "team_added_to_org"}
+MAY_HAVE_POSTED = {"internal_error", "fatal_error"}
+
+
+class NotTaken(Exception):
+    """Slack certainly did not post it, and may later."""
+
+    def __init__(self, why: str, seconds: int = RETRY_SECONDS) -> None:
+        super().__init__(why)
+        self.seconds = seconds
+
+
+def due_replies(now: datetime) -> QuerySet[SlackMessage]:
+    return SlackMessage.objects.filter(state=State.DUE, not_before__lte=now)
+
+
+def post_due() -> None:
+    due = due_replies(timezone.now())
+    for message in due.select_related("exchange__run", "exchange__conversation").order_by("pk"):
+        row = due.filter(pk=message.pk)
+        exchange = message.exchange
+        if exchange and slack_setup.user_of(message.team, message.member) != exchange.conversation.user:
+            row.update(state=State.IGNORED, problem="They were unlinked or deactivated before the answer came.")
+            continue
+        reply = _reply(exchange) if exchange else message.reply
+        # Claimed before the call: of several schedulers one wins, and a crash leaves it unconfirmed.
+        if reply and row.update(state=State.UNCONFIRMED, problem=""):
+            SlackMessage.objects.filter(pk=message.pk).update(**_attempt(message, reply))
+
+
+def _reply(exchange: Exchange) -> str:
+    """Empty while the answer is worth waiting for."""
+    answer, run = questions.to(exchange), exchange.run
+    page = exchange.conversation.get_absolute_url()
+    if run and answer.pending and run.waits_for != WaitsFor.PERSON and timezone.now() - exchange.asked_at < PATIENCE:
+        return ""
+    lines = [Truncator(answer.text).chars(LONGEST, f"… The rest is at {page}")]
+    if answer.pending:
+        lines.append(f"I have no answer yet. It will appear at {page}")
+    lines += [f"Started {each.loop.name}: {each.get_absolute_url()}" for each in answer.started]
+    if run:
+        lines.append(f"How I worked on this: {run.get_absolute_url()}")
+    return "\n\n".join(filter(None, lines))
+
+
+def _attempt(message: SlackMessage, reply: str) -> dict[str, object]:
+    """Gives the changes to its row."""
+    try:
+        _post(message, reply)
+    except NotTaken as setback:
+        again = timezone.now() + timedelta(seconds=setback.seconds)
+        state = State.DUE if again < message.received_at + GIVE_UP else State.FAILED
+        return {"state": state, "not_before": again, "problem": str(setback)}
+    except Refused as refusal:
+        return {"state": State.FAILED, "problem": str(refusal)}
+    except (OSError, HTTPException):
+        return {"problem": "Slack's answer was lost. The reply may have been posted, so it is not sent again."}
+    return {"state": State.POSTED}
+
+
+def _post(message: SlackMessage, reply: str) -> None:
+    from slack_sdk import WebClient
+    from slack_sdk.errors import SlackApiError
+
+    if not (token := secrets.read(slack_setup.BOT_TOKEN)):
+        raise NotTaken("There is no bot token. Paste it in Settings, Slack.")
+    client = WebClient(token, settings.LOOPCOURT_SLACK_API, timeout=TIMEOUT_SECONDS, retry_handlers=[])
+    written = write(secrets.redact(reply), links.absolute)
+    release_connection()
+    try:
+        client.chat_postMessage(
+            channel=message.channel,
+            thread_ts=message.thread_ts,
+            text=written,
+            parse="none",
+            link_names=False,
+            unfurl_links=False,  # Or Slack would fetch an address that a model wrote.
+            unfurl_media=False,
+        )
+    except SlackApiError as error:
+        status, code = error.response.status_code, str(error.response.get("error"))[:60]
+        if status == 429 or code in PUT_OFF:
+            wait = str(error.response.headers.get("retry-after", ""))
+            raise NotTaken("Slack asked us to wait.", int(wait[:6]) if wait.isdecimal() else RETRY_SECONDS) from None
+        if status >= 500 or code in MAY_HAVE_POSTED:
+            raise HTTPException from None
+        raise Refused(f"Slack refused it: {code!r}.", "Check the token and scopes.") from None
+    except URLError as error:
+        if isinstance(error.reason, ConnectionRefusedError | socket.gaierror):
+            raise NotTaken("Slack could not be reached.") from None
+        raise
+
+
+@notices.only_if(lambda now: SlackMessage.objects.exclude(problem=""))
+def unanswered_messages() -> Iterator[Notice]:
+    """It ends with the next reply that Slack takes for the same person, or after a day."""
+    tried = SlackMessage.objects.filter(received_at__gt=timezone.now() - timedelta(days=1))
+    tried = tried.exclude(state__in=[State.DUE, State.IGNORED])
+    answered_since = tried.filter(team=OuterRef("team"), member=OuterRef("member"), pk__gt=OuterRef("pk"), problem="")
+    if last := tried.exclude(problem="").filter(~Exists(answered_since)).first():
+        sentence = "A question in Slack may have gone unanswered."
+        yield Notice("slack:reply", Severity.ATTENTION, sentence, "/settings/slack/", last.received_at, last.problem)

@@ -1,0 +1,43 @@
+from django.apps import AppConfig
+
+
+class VenuesConfig(AppConfig):
+    """Sweeps venues for signs that a company is about to buy."""
+
+    name = "loops.sales.venues"
+    label = "hunting"
+
+    def ready(self) -> None:
+        from loops.backlog.jobs import JOBS
+        from loops.engine.definitions.applying import definition_changed
+        from loops.engine.definitions.store import KINDS
+        from loops.sales.venues import enriching, finding, health, inbox, managing, spec, sweeping, tools
+        from loops.sales.venues.job_boards import Ashby, Greenhouse, Lever
+        from loops.sales.venues.sources import VENUE_SOURCES, Feed, HackerNews, Inbox, Reddit
+        from loops.schedules.slots import HAS_WORK
+        from loops.tools.catalog import BUILT_IN_TOOLS
+        from loops.tools.web import HOST_GUARDS
+        from rulings.feedback.models import people_spoke
+        from rulings.notices import NOTICE_SOURCES
+
+        KINDS.add(venue=spec.VenueSpec)
+        VENUE_SOURCES.add(Greenhouse(), Lever(), Ashby(), Feed(), HackerNews(), Inbox(), Reddit())
+        BUILT_IN_TOOLS.add(
+            tools.news_venues,
+            tools.recent_events,
+            tools.unread_items,
+            tools.record_item_reading,
+            tools.leads_to_enrich,
+            tools.read_lead_site,
+            tools.record_lead_facts,
+            sweeping.venues_to_sweep,
+            sweeping.sweep_venue,
+            sweeping.finish_sweep,
+        )
+        JOBS.add(enriching.FETCHING, enriching.READING, finding.READING)
+        NOTICE_SOURCES.add(health.troubled)
+        HOST_GUARDS.add(managing.preview_only_what_a_sweep_may_fetch)
+        HAS_WORK.add(sweep=sweeping.anything_due)
+        definition_changed.connect(managing.follow_definition)
+        definition_changed.connect(inbox.forget_removed)
+        people_spoke.connect(health.follow_verdicts)

@@ -1,0 +1,168 @@
+"""Fetching what a venue lists, page by page."""
+
+import re
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+from django.utils.http import parse_http_date_safe
+from httpx2 import URL, InvalidURL, Response
+
+from loops.engine.values import digest, safe_text
+from loops.sales.brain.reading import in_batches
+from loops.sales.venues.models import Item
+from loops.sales.venues.sources import Found
+from loops.sales.venues.spec import VenueSpec
+from loops.tools import Call, ToolError, web
+from rulings.base.errors import Refused
+from rulings.base.text import one_line
+from rulings.retention.models import ERASED, Erased, erased
+
+# MERGED items: Keeping what venues list. An item is stored once, as it first was.
+
+
+LONGEST_TEXT = 20_000
+LINK = re.compile(r"https?://\S{1,3990}")
+
+
+def unsaved(spec: VenueSpec, found: Found, now: datetime) -> Item:
+    title, text, link = _line(found.title, 1000), safe_text(found.text).strip()[:LONGEST_TEXT], _line(found.link, 4001)
+    return Item(
+        venue=spec.name,
+        key=digest(found.id or link or (title, text)),
+        title=title,
+        text=text,
+        link=link if LINK.fullmatch(link) else "",
+        author=_line(found.author, 300),
+        company=_line(spec.company or found.company or (spec.name if spec.reader.is_board else ""), 300),
+        is_role=spec.reader.is_board,
+        published_at=found.published_at and min(found.published_at, now),
+        first_seen_at=now,
+        last_seen_at=now,
+    )
+
+
+def keep(venue: str, listed: Iterable[Item], now: datetime) -> int:
+    """Gives how many are new. The caller's transaction holds the venue's row."""
+    by_key = {item.key: item for item in listed}
+    for keys in in_batches(by_key):
+        seen = Item.objects.filter(venue=venue, key__in=keys)
+        seen.update(last_seen_at=now)
+        for key in seen.values_list("key", flat=True):
+            del by_key[key]
+    if by_key and (gone := erased()):
+        for item in by_key.values():
+            _leave_out(gone, item)
+    return len(Item.objects.bulk_create(by_key.values(), batch_size=500))
+
+
+def _leave_out(gone: Erased, item: Item) -> None:
+    """An erased person's post is stored blank, so that the venue's counts hold and it is not new again."""
+    if item.author in gone:
+        item.title, item.text, item.link, item.author, item.unread = ERASED, "", "", "", False
+    else:
+        item.title, item.text = gone.blank(item.title), gone.blank(item.text)
+
+
+def _line(text: str, longest: int) -> str:
+    return one_line(safe_text(text))[:longest]
+
+
+# MERGED listings: Fetching what a venue lists, page by page.
+
+
+MOST_ITEMS = 10_000
+MOST_PAGES = 250
+MOST_SECONDS = 240
+SHORT_WAIT = timedelta(seconds=5)
+LONGEST_WAIT = timedelta(days=7)
+
+WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, InvalidURL)
+
+
+@dataclass
+class Listing:
+    """What came before any error is still here."""
+
+    items: dict[str, Item] = field(default_factory=dict)
+    unchanged: bool = False
+    conditions: dict[str, str] = field(default_factory=dict)
+    cut_short: bool = False
+    error: str = ""
+    wait: timedelta = timedelta()
+    """How long the venue asked to be left alone."""
+
+
+def fetch(
+    spec: VenueSpec,
+    now: datetime,
+    call: Call | None = None,
+    *,
+    conditions: Mapping[str, str] | None = None,
+    caught_up: bool = False,
+    pages: int = MOST_PAGES,
+) -> Listing:
+    """If earlier sweeps are `caught_up`, a stream is read back only as far as an item that one of them stored."""
+    listing, source, deadline = Listing(), spec.reader, time.monotonic() + MOST_SECONDS
+    try:
+        url = source.address(URL(spec.url or ""))
+        credentials = source.credentials(url, call)
+        for number in range(pages):
+            reply = _get(url, {**credentials, **(conditions or {})} if number == 0 else credentials, spec, call)
+            if reply.status_code == 304 and conditions:
+                return Listing(unchanged=True, conditions=dict(conditions))
+            page = source.read(reply, url)
+            listed = [unsaved(spec, found, now) for found in page.found]
+            before = len(listing.items)
+            listing.items |= {item.key: item for item in listed}
+            # A role can close on a board's later page while its first stays the same.
+            if number == 0 and not (source.is_board and page.next):
+                listing.conditions = _conditions(reply)
+            if page.next is None or len(listing.items) == before:  # Some servers give one page whatever is asked.
+                return listing
+            if caught_up and not source.is_board and Item.objects.filter(venue=spec.name, key=listed[-1].key).exists():
+                return listing
+            if len(listing.items) >= MOST_ITEMS or time.monotonic() > deadline:
+                break
+            url = page.next
+        listing.cut_short = True
+    except web.FetchError as error:
+        if not (error.status == 404 and listing.items):  # Past the last page.
+            listing.error, listing.wait = str(error), _asked_to_wait(error) or timedelta()
+    except (ToolError, Refused) as error:
+        listing.error = str(error)
+    except WRONG_SHAPE:
+        listing.error = f"The reply is not what a {spec.source} venue gives. Check the venue's address and source."
+    return listing
+
+
+def _get(url: URL, headers: Mapping[str, str], spec: VenueSpec, call: Call | None) -> Response:
+    try:
+        return web.fetch(str(url), headers=headers, max_bytes=spec.reader.max_bytes, call=call)
+    except web.FetchError as error:
+        wait, abandoned = _asked_to_wait(error), call.abandoned if call else threading.Event()
+        if wait is None or wait > SHORT_WAIT or abandoned.wait(wait.total_seconds()):
+            raise
+    return web.fetch(str(url), headers=headers, max_bytes=spec.reader.max_bytes, call=call)
+
+
+def _asked_to_wait(error: web.FetchError) -> timedelta | None:
+    """Retry-After holds either seconds or a date."""
+    if error.retry_after.isdecimal():
+        seconds = float(error.retry_after)
+    elif until := parse_http_date_safe(error.retry_after):
+        seconds = max(0, until - timezone.now().timestamp())
+    else:
+        return None
+    return timedelta(seconds=min(seconds, LONGEST_WAIT.total_seconds()))
+
+
+def _conditions(reply: Response) -> dict[str, str]:
+    modified = reply.headers.get("last-modified", "")
+    if modified == reply.headers.get("date"):  # It could change again within that second, and still be called the same.
+        modified = ""
+    offered = {"If-None-Match": reply.headers.get("etag", ""), "If-Modified-Since": modified}
+    return {name: value for name, value in offered.items() if value and value.isascii() and value.isprintable()}

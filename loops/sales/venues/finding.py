@@ -1,0 +1,245 @@
+"""Turning what venues published into signals, and signals into leads."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple, cast
+
+from django.db import transaction
+from django.db.models import BigIntegerField, Q
+from django.db.models.functions import Cast, Left
+from django.utils import timezone
+from pydantic import TypeAdapter, ValidationError
+
+from loops.backlog.jobs import Job
+from loops.engine import budget_status, runs
+from loops.engine.models import Run
+from loops.engine.values import digest
+from loops.packs import installing
+from loops.sales.brain import market as markets
+from loops.sales.brain import writing
+from loops.sales.brain.contracts import Contract, Link, Signal
+from loops.sales.brain.market import Family, MarketSpec
+from loops.sales.brain.reading import in_batches
+from loops.sales.venues import enriching, matching
+from loops.sales.venues.matching import phrase_of, sentence_with
+from loops.sales.venues.models import Item
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+
+BATCH = 500
+TYPES = ["funding", "leadership", "pain"]
+"""Those of which one item can be a signal by itself."""
+LINK: TypeAdapter[str] = TypeAdapter(Link)
+
+READING = Job(
+    "read-items",
+    noun="item",
+    verb="read",
+    outlook="What is unread is kept, and tried again after a later sweep.",
+    taken_by="unread_items",
+    taken=lambda call: [item["id"] for item in call.result],
+    finished_by="record_item_reading",
+    finished=lambda call: [call.arguments["item"]] if call.arguments["reading"] else [],
+)
+
+
+class Finding(NamedTuple):
+    signal: Signal
+    company: str = ""
+
+
+def find_signals(venue: str, channel: str, run: int) -> int:
+    """Try the venue's items that the market's families have not been tried on. Gives how many signals are new."""
+    market, now = markets.current(), timezone.now()
+    if not market.families:
+        return 0
+    basis = digest(market.model_dump(mode="json", include={"families", "competitors"}))
+    untried = Item.objects.filter(venue=venue).exclude(filtered_under=basis).order_by("id")
+    writing.disown(matching.rivals(market), run)
+    new = 0
+    while batch := list(untried[:BATCH]):
+        found = [(item, list(signals_in(item, channel, market, now))) for item in batch]
+        new += _keep(found, basis, run)
+    return new + _keep_roles(venue, channel, market, now, run)
+
+
+def would_find(items: list[Item]) -> list[Signal]:
+    """What a sweep would make of these items alone. It writes nothing."""
+    market, now = markets.current(), timezone.now()
+    found = [each for item in items for each in signals_in(item, item.venue or "preview", market, now)]
+    for lead, open_roles in matching.open_roles(items, market, now).items():
+        found += _hiring(lead, open_roles, open_roles[0], open_roles[0].item.venue or "preview", now)
+    return [each.signal for each in found]
+
+
+def follow_up() -> list[Run]:
+    """Queue the model's reading and the enrichment, if either has anything to do."""
+    has_a_model, wanted = installing.has_a_model(), []
+    if has_a_model and to_read(1):
+        wanted.append("read-signals")
+    if enriching.due(1, by_model=has_a_model):
+        wanted.append("enrich-leads-by-model" if has_a_model else "enrich-leads")
+    return [run for name in wanted if (run := _start(name))]
+
+
+def to_read(most: int) -> list[Item]:
+    """Unread items: the newest first, and then those that have failed before and are due again."""
+    unread = Item.objects.filter(unread=True)
+    failed = READING.leftovers.values(item=Cast("subject", BigIntegerField()))
+    items = list(unread.exclude(pk__in=failed).order_by("-id")[:most])
+    for ids in in_batches(map(int, READING.due())):
+        if len(items) < most:
+            found = unread.in_bulk(ids)
+            items += [found[pk] for pk in ids if pk in found]
+    return items[:most]
+
+
+def signals_in(item: Item, channel: str, market: MarketSpec, now: datetime) -> Iterator[Finding]:
+    """At most one of each type, from the first family that matches."""
+    if item.is_role or matching.opening_of(item):  # An advertisement's "tired of…?" is nobody's pain.
+        return
+    for type in TYPES:
+        texts = [item.title, item.text] if type == "pain" else [item.title]
+        matches = ((family, phrase_of(family, *texts)) for family in market.families if family.type == type)
+        family, phrase = next((match for match in matches if match[1]), (None, None))
+        if not family or not phrase:
+            continue
+        if type == "pain":
+            company, quote = item.company, sentence_with(phrase, item.title) or sentence_with(phrase, item.text)
+        elif matching.announces(type, item.title):
+            company, quote = item.company or matching.subject(type, item.title) or "", item.title
+        else:
+            continue
+        if quote:
+            date = min(item.published_at or item.first_seen_at, item.first_seen_at, now)
+            more = {"key": signal_key(item, type), "lead": matching.lead_for(company, market), "quote": quote}
+            more["story"] = _story(type, item)
+            yield Finding(_signal(item, channel, family, phrase, date=date, found_at=now, **more), company)
+
+
+def signal_key(item: Item, type: str) -> str:
+    """By type and not by family, so that renaming a family doubles nothing."""
+    return f"{type}-{digest(item.venue, item.key)[:32]}"
+
+
+def stored(key: str) -> Signal | None:
+    return cast(Signal | None, writing.as_stored(Signal, key))
+
+
+def write(found: Iterable[Finding], run: int) -> int:
+    """With the leads that they are the first sign of. Gives how many of the signals are new."""
+    leads: list[Contract] = []
+    signals = []
+    for signal, company in found:
+        signals.append(signal)
+        if signal.lead and company:
+            leads += writing.new_lead(signal.lead, company, signal.venue, signal.found_at)
+    if leads:
+        writing.write(leads, run=run, replace=False)
+    return writing.write(signals, run=run) if signals else 0
+
+
+def _story(type: str, item: Item) -> str:
+    """A company raises one round at a time, and fills each post once. A complaint can be posted in two places."""
+    if type == "pain":
+        return f"pain {digest(item.title, item.text)[:16]}"
+    return f"leadership {matching.post(item.title)}" if type == "leadership" else type
+
+
+@transaction.atomic
+def _keep(found: list[tuple[Item, list[Finding]]], basis: str, run: int) -> int:
+    take_turns("brain")  # Or a model's reading could land between the look at a signal and its rewriting.
+    kept, unread = [], []
+    for item, findings in found:
+        before = {type: signal for type in TYPES if findings and (signal := stored(signal_key(item, type)))}
+        for signal, company in findings:
+            if old := before.get(signal.type):
+                same = {"found_at": old.found_at, "lead": signal.lead if company else old.lead}
+                read = {"band": old.band, "quote": old.quote} if old.band != "none" else {}
+                signal = signal.model_copy(update=same | read)
+            kept.append(Finding(signal, company))
+        if not before and any(signal.type == "pain" or not company for signal, company in findings):
+            unread.append(item.pk)
+    Item.objects.filter(pk__in=[item.pk for item, _ in found]).update(filtered_under=basis)
+    Item.objects.filter(pk__in=unread).update(unread=True)
+    Item.objects.filter(pk__in=[item.pk for item, findings in found if not findings]).update(unread=False)
+    new = write(kept, run)
+    possible = {signal_key(item, type) for item, _ in found for type in TYPES}
+    writing.retract(possible - {signal.key for signal, _ in kept})
+    return new
+
+
+def _keep_roles(venue: str, channel: str, market: MarketSpec, now: datetime, run: int) -> int:
+    if not any(family.type == "hiring" for family in market.families):
+        return 0
+    here = matching.open_roles(_adverts(Q(venue=venue), now), market, now)
+    if not here:
+        return 0
+    boards = Item.objects.filter(is_role=True).values_list("company", flat=True).distinct()
+    theirs = Q(is_role=False) | Q(company__in=[name for name in boards if writing.lead_key(name) in here])
+    elsewhere = matching.open_roles(_adverts(theirs & ~Q(venue=venue), now), market, now)
+    found: list[Finding] = []
+    for lead, own in here.items():
+        others = elsewhere.get(lead, [])
+        shown, its_channel, old = own[0], channel, stored(_hiring_key(lead))
+        if old and not shown.item.is_role:  # The credit stays where it is, unless the company's own board claims it.
+            credited = ((role, old.channel) for role in others if role.item.venue == old.venue)
+            shown, its_channel = next(credited, (shown, channel))
+        found += _hiring(lead, own + others, shown, its_channel, now, old)
+    return write(found, run)
+
+
+def _adverts(where: Q, now: datetime) -> Iterator[Item]:
+    """The recent items that may be openings, with only the start of their text."""
+    shaped = Q(is_role=True) | Q(title="") | Q(title__contains=":") | Q(title__contains="|")
+    items = Item.objects.filter(where, shaped, last_seen_at__gte=now - matching.STAYS_OPEN).order_by("id")
+    for item in items.defer("text").annotate(start=Left("text", 1000)):
+        item.text = item.start
+        yield item
+
+
+def _hiring_key(lead: str) -> str:
+    return f"hiring-{digest(lead)[:32]}"
+
+
+def _hiring(
+    lead: str,
+    open_roles: list[matching.Role],
+    shown: matching.Role,
+    channel: str,
+    now: datetime,
+    old: Signal | None = None,
+) -> list[Finding]:
+    if (count := matching.count(open_roles)) < matching.FEWEST:
+        return []
+    fields = {
+        "key": _hiring_key(lead),
+        "lead": lead,
+        "date": min(now, max(role.item.last_seen_at for role in open_roles)),
+        "found_at": old.found_at if old else now,
+        "title": f"{count} open roles",
+        "quote": shown.opening.quote[:1000],
+        "roles": count,
+    }
+    return [Finding(_signal(shown.item, channel, shown.family, shown.phrase, **fields), shown.opening.company)]
+
+
+def _signal(item: Item, channel: str, family: Family, phrase: str, **more: Any) -> Signal:
+    try:
+        link = LINK.validate_python(item.link.replace(" ", "%20"))
+    except ValidationError:
+        link = ""
+    source = {"venue": item.venue or channel, "channel": channel, "link": link, "title": item.title[:1000]}
+    return Signal.model_validate(source | {"family": family.name, "type": family.type, "phrase": phrase} | more)
+
+
+def _start(name: str) -> Run | None:
+    try:
+        loop = installing.unless_removed(name)
+        with transaction.atomic():
+            take_turns("hunting-follow-up")
+            if loop.runs.live().exists() or budget_status.budget_holding(loop, timezone.now()):
+                return None
+            return runs.create(loop, None, started_by="a sweep")
+    except Refused:  # The owner has disabled or removed it, or stopped everything. The work carries over.
+        return None

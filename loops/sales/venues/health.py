@@ -1,0 +1,200 @@
+"""Which venues are in trouble, and of what kind."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, Literal, NamedTuple
+
+from django.db import transaction
+from django.db.models import Count, Max
+from django.utils import timezone
+
+from loops.engine.definitions import store
+from loops.sales.brain.models import Ranking, Record
+from loops.sales.venues.models import Sweep, Venue
+from loops.sales.venues.spec import VenueSpec
+from rulings import notices
+from rulings.base.database import take_turns
+from rulings.base.intervals import newcombe
+from rulings.notices import Notice, Severity
+
+Health = Literal["failing", "misleading", "stale", "silent", "producing", "new"]
+
+TROUBLE = ("failing", "misleading", "stale", "silent")
+SILENT_AFTER = timedelta(days=14)
+STALE_AFTER = timedelta(days=30)
+FEWEST_VERDICTS = 10
+WRONG_LEADS = ("bad-fit", "not-in-market")
+WARN_FOR = timedelta(days=1)
+HISTORY = timedelta(days=30)
+MISSED = "A sweep did not reach back to the one before it, so items between them may have been missed."
+
+
+class Diagnosis(NamedTuple):
+    health: Health
+    cause: str = ""
+    since: datetime | None = None
+
+
+@dataclass(frozen=True)
+class VenueHealth:
+    spec: VenueSpec
+    health: Health
+    cause: str
+    warning: str
+    items: int
+    signals: int
+    last_signal_at: datetime | None
+    """The date of its newest signal."""
+    swept_at: datetime | None
+    due_at: datetime
+    hourly: bool
+    sweeps: list[Sweep]
+    """Those of the last 30 days, oldest first."""
+    verdicts: dict[str, int]
+    snoozed_until: datetime | None
+    """None once the snooze is over."""
+    retired: bool
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def snoozed(self) -> bool:
+        return self.snoozed_until is not None
+
+    @property
+    def troubled(self) -> bool:
+        return self.health in TROUBLE and not self.retired
+
+
+def diagnose(spec: VenueSpec, venue: Venue, now: datetime) -> Diagnosis:
+    """The gravest trouble wins. It makes no query."""
+    if venue.error:
+        return Diagnosis("failing", venue.error, venue.failing_since)
+    (wrong, judged), (peers_wrong, peers_judged) = _wrong(venue.verdicts), _wrong(venue.peer_verdicts)
+    if judged >= FEWEST_VERDICTS and newcombe(wrong, judged, peers_wrong, peers_judged).low > 0:
+        figures = f"{wrong} of {judged} verdicts on its leads, against {peers_wrong} of {peers_judged} elsewhere"
+        return Diagnosis("misleading", f"Bad fit or not in the market: {figures}.")
+    if not (venue.swept_at and venue.quiet_since) or not (spec.reader.is_fetched or venue.items):
+        return Diagnosis("producing" if venue.signals else "new")
+    quiet = venue.swept_at - venue.quiet_since >= SILENT_AFTER
+    if not spec.reader.is_board:
+        if now >= (stale_at := (venue.new_item_at or venue.added_at) + STALE_AFTER):
+            return Diagnosis(
+                "stale", f"It has had no new item for {(now - stale_at + STALE_AFTER).days} days.", stale_at
+            )
+        if quiet:
+            cause = f"It has been swept for {(venue.swept_at - venue.quiet_since).days} days with no signal."
+            return Diagnosis("silent", cause, venue.quiet_since + SILENT_AFTER)
+    return Diagnosis("producing" if venue.signals or quiet else "new")
+
+
+def report(now: datetime) -> list[VenueHealth]:
+    """Trouble first and the retired last, in five queries. Signals and verdicts are counted afresh."""
+    venues = _defined()
+    _count_verdicts([venue for _, venue in venues])
+    by_venue = Record.objects.filter(kind="signal").values_list("venue").annotate(n=Count("*"), last=Max("at"))
+    signals = {name: (number, last) for name, number, last in by_venue}
+    sweeps = defaultdict(list)
+    for sweep in Sweep.objects.filter(at__gt=now - HISTORY):
+        sweeps[sweep.venue_id].append(sweep)
+
+    found = []
+    for spec, venue in venues:
+        venue.signals, last_signal_at = signals.get(venue.name, (0, None))
+        health, cause, _ = diagnose(spec, venue, now)
+        found.append(
+            VenueHealth(
+                spec=spec,
+                health=health,
+                cause=cause,
+                warning=MISSED if _missed_lately(venue, now) else "",
+                items=venue.items,
+                signals=venue.signals,
+                last_signal_at=last_signal_at,
+                swept_at=venue.swept_at,
+                due_at=venue.due_at,
+                hourly=bool(venue.busy_until and venue.busy_until > now),
+                sweeps=sweeps[venue.name],
+                verdicts=venue.verdicts,
+                snoozed_until=venue.snoozed_until if _is_snoozed(venue, now) else None,
+                retired=venue.retired_at is not None,
+            )
+        )
+    return sorted(found, key=lambda each: (each.retired, TROUBLE.index(each.health) if each.troubled else len(TROUBLE)))
+
+
+def of(name: str, now: datetime) -> VenueHealth | None:
+    return next((venue for venue in report(now) if venue.name == name), None)
+
+
+@notices.only_if(lambda now: Venue.objects.filter(retired_at=None))
+def troubled() -> Iterator[Notice]:
+    """Every page asks, so this reads only the figures that are stored with each venue."""
+    now = timezone.now()
+    for spec, venue in _defined():
+        if venue.retired_at or _is_snoozed(venue, now):
+            continue
+        health, cause, since = diagnose(spec, venue, now)
+        key, link = f"venue:{venue}", f"/venues/{venue}/"
+        if health in TROUBLE:
+            severity = Severity.S2 if health == "misleading" else Severity.ATTENTION
+            yield Notice(key, severity, f"The venue {venue} is {health}", link, since or venue.added_at, cause)
+        elif venue.missed_at and _missed_lately(venue, now):
+            yield Notice(
+                key, Severity.ATTENTION, f"The venue {venue} may have missed items", link, venue.missed_at, MISSED
+            )
+
+
+@transaction.atomic
+def store_verdicts() -> None:
+    take_turns("verdict counts")
+    venues = list(Venue.objects.all())
+    _count_verdicts(venues)
+    Venue.objects.bulk_update(venues, ["verdicts", "peer_verdicts", "verdicts_counted"], batch_size=200)
+
+
+def follow_verdicts(**signal: Any) -> None:
+    """An import gives thousands in one transaction, and they are counted once, after it."""
+    take_turns("verdict counts")
+    Venue.objects.filter(verdicts_counted=True).update(verdicts_counted=False)
+    transaction.on_commit(_store_if_uncounted, robust=True)
+
+
+def _store_if_uncounted() -> None:
+    if Venue.objects.filter(verdicts_counted=False).exists():
+        store_verdicts()
+
+
+def _count_verdicts(venues: list[Venue]) -> None:
+    """A lead counts for every venue that had a signal for it or that it was imported under."""
+    everywhere: Counter[str] = Counter()
+    by_venue: dict[str, Counter[str]] = defaultdict(Counter)
+    judged = Ranking.objects.exclude(verdict="").order_by().values_list("venues", "verdict").annotate(n=Count("*"))
+    for names, status, number in judged:
+        everywhere[status] += number
+        for name in names.split():
+            by_venue[name][status] += number
+    for venue in venues:
+        own = by_venue[venue.name]
+        venue.verdicts, venue.peer_verdicts, venue.verdicts_counted = dict(own), dict(everywhere - own), True
+
+
+def _defined() -> list[tuple[VenueSpec, Venue]]:
+    specs = {spec.name: spec for spec in store.all_of(VenueSpec)}
+    return [(specs[venue.name], venue) for venue in Venue.objects.all() if venue.name in specs] if specs else []
+
+
+def _wrong(verdicts: Mapping[str, int]) -> tuple[int, int]:
+    return sum(verdicts.get(status, 0) for status in WRONG_LEADS), sum(verdicts.values())
+
+
+def _is_snoozed(venue: Venue, now: datetime) -> bool:
+    return bool(venue.snoozed_until and venue.snoozed_until > now)
+
+
+def _missed_lately(venue: Venue, now: datetime) -> bool:
+    return bool(venue.missed_at and now - venue.missed_at < WARN_FOR)

@@ -1,0 +1,278 @@
+"""Storing past leads with their notes and verdicts, so that the same file a second time adds nothing."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from itertools import groupby
+
+from django.db import transaction
+from django.utils import timezone
+
+from loops.engine.definitions import store
+from loops.engine.values import digest
+from loops.sales.brain import writing
+from loops.sales.brain.models import Record
+from loops.sales.brain.reading import in_batches
+from loops.sales.venues import managing
+from rulings.base import progress
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.formats import count
+from rulings.base.specs import refusing_invalid
+from rulings.base.tables import Dates, ImportReport, NotTaken, Row, Table
+from rulings.base.time import bounds
+from rulings.feedback import taxonomy
+from rulings.feedback.models import Note, Verdict, people_spoke
+from rulings.people.access import log, require_person
+from rulings.people.models import Role, User
+from rulings.workspace.models import zone
+
+# MERGED lead_files: Reading a table of past leads and what became of them. Nothing here stores anything.
+
+
+COLUMNS = {what: [what] for what in ["name", "venue", "key", "date", "verdict", "note"]}
+CRM_COLUMNS = {
+    "name": ["company name", "company", "account name", "organization", "associated company", "name", "deal name"],
+    "venue": ["venue", "lead source", "source", "original source", "original traffic source", "channel"],
+    "key": ["key"],  # A CRM's ids are of deals, and would keep a company apart from its signals.
+    "date": ["date", "close date", "closed at", "last activity date", "create date", "created date", "created at"],
+    "verdict": ["verdict", "stage", "deal stage", "lead status", "status", "outcome"],
+    "note": ["note", "notes", "description", "comments", "comment", "closed lost reason", "lost reason"],
+}
+CRM_STAGES = {
+    "closed-won": ["won", "customer", "signed"],
+    "closed-lost": ["lost"],
+    "in-conversation": ["negotiation", "negotiation review", "proposal", "proposal price quote", "contract sent"],
+    "bad-fit": ["unqualified", "disqualified"],
+    "not-in-market": ["bad timing", "nurture"],
+}
+ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
+CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
+SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: Mapping[str, int]
+    dates: str = ""
+    venue: str = ""
+    """For the rows that name none."""
+    stages: Mapping[str, str] | None = None
+    """The status that each of the file's own words means, or "" for none. Without this, they must be statuses."""
+
+
+@dataclass(frozen=True, slots=True)
+class PastLead:
+    line: int
+    key: str
+    name: str
+    venue: str
+    """As the file has it."""
+    at: datetime | None
+    status: str
+    note: str
+
+
+@dataclass
+class Plan:
+    table: Table
+    layout: Layout
+    leads: list[PastLead]
+    not_taken: list[NotTaken]
+
+
+def guess_status(stage: str) -> str:
+    words = " ".join(re.findall(r"\w+", stage.casefold()))
+    usual = next((status for status, stages in CRM_STAGES.items() if words in stages), "")
+    return taxonomy.status_named(stage) or taxonomy.status_named(usual) or ""
+
+
+def plan(table: Table, layout: Layout) -> Plan:
+    for what in ["name"] if layout.venue else ["name", "venue"]:
+        if what not in layout.columns:
+            raise Refused(table.lacks(f"`{what}`"), "Rename one, or say which it is on the page Import leads.")
+    return Plan(table, layout, *table.read_rows(_Reader(table, layout).read))
+
+
+class _Reader:
+    def __init__(self, table: Table, layout: Layout) -> None:
+        self.layout, self.now = layout, timezone.now()
+        self.dates = Dates(table, layout.columns.get("date"), zone(), layout.dates)
+        self.labels = {what: table.labels(layout.columns.get(what)) for what in ["key", "venue"]}
+        self.status_named = cache(taxonomy.status_named)
+        self.statuses = ", ".join(taxonomy.current().statuses)
+
+    def read(self, row: Row) -> PastLead:
+        said = {what: row.get(self.layout.columns.get(what)) for what in COLUMNS}
+        said |= {what: labels[row.line] for what, labels in self.labels.items()}
+        name, venue = " ".join(said["name"].split()), said["venue"] or self.layout.venue
+        for what, value in {"name": name, "venue": venue}.items():
+            if not value:
+                raise Refused(f"It has no {what}.", "Fill one in.")
+        for what in ["name", "venue", "key"]:
+            if SHEET_ERROR.fullmatch(said[what]):
+                raise Refused(f"Its {what} is the spreadsheet error {said[what]}.", "Mend the formula.")
+            if CONTROL.search(said[what]):
+                raise Refused(f"Its {what}, {said[what][:60]!r}, has a control character in it.", "Remove that.")
+        if ROUNDED.fullmatch(said["key"]):
+            raise Refused(f"A spreadsheet has rounded its key to {said['key']}.", "Format that column as text.")
+        if not (key := said["key"] or writing.lead_key(name)):
+            raise Refused(f"The name {name[:60]!r} has no letter or digit.", "Give the row a key.")
+        with refusing_invalid():
+            writing.new_lead(key, name, venue, self.now)
+        if (at := self.dates.read(said["date"])) and at > self.now:
+            raise Refused(f"{said['date']!r} is in the future.", "Correct it, or leave it empty for today.")
+        note = row.verbatim(self.layout.columns.get("note")) if said["note"] else ""
+        return PastLead(row.line, key, name, venue, at, self._status(said["verdict"]), note)
+
+    def _status(self, words: str) -> str:
+        if not words:
+            return ""
+        status = self.status_named(words) if self.layout.stages is None else self.layout.stages.get(words)
+        if status is None:
+            raise Refused(f"{words[:60]!r} is not a status.", f"Leave it empty, or use one of: {self.statuses}.")
+        return status
+
+
+# MERGED importing: Storing past leads with their notes and verdicts, so that the same file a second time adds
+# nothing.
+
+
+MOST_NEW_VENUES = 200
+
+
+class LeadImportReport(ImportReport):
+    new_leads: int
+    new_notes: int
+    new_verdicts: int
+    new_venues: list[str]
+
+
+def venue_name(words: str) -> str:
+    """`Trade show` is `trade-show`. What a name cannot spell is told apart by a digest."""
+    letters = "".join(
+        each for each in unicodedata.normalize("NFKD", words.casefold()) if not unicodedata.combining(each)
+    )
+    whole = "-".join(re.findall(r"[^\W_]+", letters))
+    name = "-".join(re.findall(r"[a-z0-9]+", letters))
+    return name if 0 < len(name) <= 64 and name == whole else f"{name[:50] or 'venue'}-{digest(whole or letters)[:8]}"
+
+
+def venues_of(plan: Plan) -> tuple[dict[str, str], list[str]]:
+    """The venue that each value in the file stands for, and which of them do not exist yet."""
+    existing = sorted(store.defined("venue").values_list("name", flat=True))
+    alike = {venue_name(name): name for name in existing}
+    names = {
+        words: words if words in existing else alike.get(venue_name(words), venue_name(words))
+        for words in {lead.venue for lead in plan.leads}
+    }
+    if len(new := sorted(set(names.values()) - set(existing))) > MOST_NEW_VENUES:
+        raise Refused(
+            f"The file names {len(new):,} new venues, and the most is {MOST_NEW_VENUES}.", "Check that column."
+        )
+    return names, new
+
+
+def take_table(by: User, table: Table, dates: str = "") -> LeadImportReport:
+    """Import a table that has our own headings, so that nobody has to map its columns."""
+    return take(by, plan(table, Layout(table.columns(COLUMNS), dates)))
+
+
+@transaction.atomic
+def take(by: User, plan: Plan) -> LeadImportReport:
+    require_person(by, Role.OPERATOR, "import leads")
+    take_turns("brain")
+    progress.tell("storing leads")
+    now, (venue_names, new_venues) = timezone.now(), venues_of(plan)
+    for name in new_venues:
+        managing.ensure_inbox(by, name)
+    first = {lead.key: lead for lead in reversed(plan.leads)}
+    known: set[str] = set()
+    for keys in in_batches(first):
+        known.update(Record.objects.filter(kind="lead", key__in=keys).values_list("key", flat=True))
+    notes, new_notes = _add_notes(by, plan.leads, now)
+    new_verdicts = _add_verdicts(by, plan.leads, notes, now)
+
+    # Last, so that each lead is ranked once, with its verdict.
+    new_leads = [lead for key, lead in first.items() if key not in known]
+    records = [
+        record
+        for lead in new_leads
+        for record in writing.new_lead(lead.key, lead.name, venue_names[lead.venue], lead.at or now, imported=True)
+    ]
+    writing.write(records, by=by.username, replace=False)
+    people_spoke.send(Verdict, about=list({_about(lead) for lead in new_verdicts if lead.key in known}))
+
+    taken = len({lead.line for lead in [*new_leads, *new_notes, *new_verdicts]})
+    if taken:
+        log(by, f"imported {count(taken, 'row')} of past leads")
+    return LeadImportReport(
+        **dict(plan.table.report(plan.layout.columns.values(), taken, plan.not_taken)),
+        new_leads=len(new_leads),
+        new_notes=len(new_notes),
+        new_verdicts=len(new_verdicts),
+        new_venues=new_venues,
+    )
+
+
+def _about(lead: PastLead) -> str:
+    return f"lead:{lead.key}"
+
+
+def _subjects(leads: Iterable[PastLead]) -> Iterable[list[str]]:
+    return in_batches({_about(lead) for lead in leads})
+
+
+def _add_notes(by: User, leads: list[PastLead], now: datetime) -> tuple[dict[int, Note], list[PastLead]]:
+    """The note of each line, and the rows whose note is new. The same words on another date are another note."""
+    leads = [lead for lead in leads if lead.note]
+    stored: dict[tuple[str, str, datetime | None], Note] = {}
+    for subjects in _subjects(leads):
+        for note in Note.objects.filter(about__in=subjects, imported=True):
+            stored[note.about, note.text, note.at] = stored[note.about, note.text, None] = note
+    of_line, new = {}, []
+    for lead in leads:
+        if (identity := (_about(lead), lead.note, lead.at)) not in stored:
+            note = Note(about=_about(lead), text=lead.note, author=by.username, at=lead.at or now, imported=True)
+            stored[identity] = stored[note.about, note.text, None] = note
+            new.append(lead)
+        of_line[lead.line] = stored[identity]
+    Note.objects.bulk_create([of_line[lead.line] for lead in new], batch_size=2000)
+    return of_line, new
+
+
+def _add_verdicts(by: User, leads: list[PastLead], notes: dict[int, Note], now: datetime) -> list[PastLead]:
+    """Rows are compared with what was imported for their lead on their date or, if they have none, on any date."""
+    leads = [lead for lead in leads if lead.status]
+    local = zone()
+    history: dict[tuple[str, datetime | None], list[str]] = defaultdict(list)
+    for subjects in _subjects(leads):
+        imported = Verdict.objects.filter(about__in=subjects, how=Verdict.How.IMPORTED)
+        for about, at, status in imported.values_list("about", "at", "status"):
+            for when in {at, bounds("day", at, local)[0], None}:
+                history[about, when].append(status)
+    told: dict[tuple[str, datetime | None], list[PastLead]] = defaultdict(list)
+    for lead in leads:
+        told[_about(lead), lead.at].append(lead)
+    new = [lead for when, rows in told.items() for lead in _beyond(history[when], rows)]
+    how = {"how": Verdict.How.IMPORTED, "by": by.username}
+    # As of midnight, a verdict dated today would come before all that happened earlier today, such as a calibration.
+    today = None, bounds("day", now, local)[0]
+    dated = ((row, now if row.at in today else row.at or now) for row in new)
+    Verdict.objects.bulk_create(
+        (Verdict(about=_about(row), status=row.status, at=at, note=notes.get(row.line), **how) for row, at in dated),
+        batch_size=2000,
+    )
+    return new
+
+
+def _beyond(history: list[str], rows: list[PastLead]) -> list[PastLead]:
+    """The changes of status in the rows, less those with which the history already ends."""
+    changes = [next(run) for _, run in groupby(rows, lambda row: row.status)]
+    before, after = [status for status, _ in groupby(history)], [row.status for row in changes]
+    overlaps = (size for size in range(min(len(before), len(after)), 0, -1) if before[-size:] == after[:size])
+    return changes[next(overlaps, 0) :]

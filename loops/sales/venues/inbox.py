@@ -1,0 +1,210 @@
+"""Items that are brought to a venue: the way in for exports from sites that forbid scraping."""
+
+import re
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Any, Self
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError, model_validator
+
+from loops.engine.definitions import store
+from loops.engine.models import Definition
+from loops.engine.values import digest
+from loops.sales.venues import fetching, managing
+from loops.sales.venues.models import Item, Venue
+from loops.sales.venues.sources import Found, moment
+from loops.sales.venues.spec import VenueSpec
+from loops.schedules import webhooks
+from rulings.base.errors import Refused
+from rulings.base.formats import count
+from rulings.base.specs import in_one_line
+from rulings.base.tables import Dates, ImportReport, NotTaken, Row, Table
+from rulings.people.access import log, require
+from rulings.people.models import Role, User
+from rulings.workspace import secrets
+from rulings.workspace.models import zone
+
+MOST_A_DELIVERY = 1000
+MOST_A_MINUTE = 10_000
+
+
+class Posted(BaseModel, coerce_numbers_to_str=True):
+    """Other fields are ignored, since a sender can seldom leave them out."""
+
+    id: str | None = None
+    title: str | None = None
+    text: str | None = None
+    link: str | None = Field(None, validation_alias=AliasChoices("link", "url"))
+    author: str | None = None
+    company: str | None = None
+    date: str | None = Field(None, validation_alias=AliasChoices("date", "published_at"))
+
+    @model_validator(mode="after")
+    def _can_be_read(self) -> Self:
+        if not f"{self.title or ''}{self.text or ''}".strip():
+            raise ValueError("An item needs a 'title' or a 'text'. Add one.")
+        if self.date and not moment(self.date):
+            raise ValueError(f"{self.date[:40]!r} is not a date. Write it like 2026-03-25 or 2026-03-25T09:30:00Z.")
+        return self
+
+    def found(self) -> Found:
+        return Found(**self.model_dump(exclude={"date"}, exclude_none=True), published_at=moment(self.date))
+
+
+@transaction.atomic
+def receive(venue_name: str, found: list[Found]) -> int:
+    """Gives how many are new. The next sweep looks for signals in them."""
+    spec, now = _inbox(venue_name), timezone.now()
+    venue = Venue.objects.select_for_update().get(name=spec.name)
+    if venue.retired_at:
+        raise Refused(f"The venue '{venue}' is retired, and takes no items.", "Restore it first.")
+    store.learn_secrets()
+    if new := fetching.keep(spec.name, (fetching.unsaved(spec, each, now) for each in found), now):
+        venue.items, venue.new_item_at, venue.due_at = venue.items + new, now, now
+        venue.save()
+    return new
+
+
+def deliver(name: str, headers: Mapping[str, str], body: bytes) -> int:
+    _, given = webhooks.signed_json(_secret(name), headers, body)
+    listed = given.get("items", [given]) if isinstance(given, dict) else given
+    if not isinstance(listed, list) or len(listed) > MOST_A_DELIVERY:
+        raise Refused(f"Send one item as an object, or a list of up to {MOST_A_DELIVERY:,}.")
+    try:
+        posted = TypeAdapter(list[Posted]).validate_python(listed)
+    except ValidationError as error:
+        raise Refused(f"No item was taken. {in_one_line(error)[:1000]}") from None
+    lately = Item.objects.filter(venue=name, first_seen_at__gt=timezone.now() - timedelta(minutes=1))
+    if lately.count() >= MOST_A_MINUTE:
+        raise webhooks.TooMany(
+            f"An inbox takes about {MOST_A_MINUTE:,} items a minute.", "Send this again in a minute."
+        )
+    return receive(name, [each.found() for each in posted])
+
+
+def address(name: str) -> str:
+    """Only the path, if LOOPCOURT_URL is not set."""
+    return f"{settings.LOOPCOURT_URL}/hooks/venues/{name}/"
+
+
+def has_secret(name: str) -> bool:
+    return _secret(name) is not None
+
+
+@transaction.atomic
+def new_secret(by: User, name: str) -> str:
+    """The old one stops working at once. Show this one to the person now: nothing gives it again."""
+    require(by, Role.OWNER, "make a webhook's secret")
+    if variable := _inbox(name).secret_env:
+        raise Refused(f"The secret of '{name}' comes from {variable}.", "Change that, or remove 'secret_env'.")
+    secrets.store(f"venue:{name}", secret := webhooks.random_secret())
+    log(by, f"made a new webhook secret for the venue {name}", f"venue:{name}")
+    return secret
+
+
+def forget_removed(definition: Definition, **signal: Any) -> None:
+    if definition.kind == "venue" and definition.current is None:
+        secrets.forget(definition.subject)
+
+
+def _inbox(name: str) -> VenueSpec:
+    if (spec := managing.get(name)).reader.is_fetched:
+        raise Refused(f"The venue '{name}' is a {spec.source} venue, which fetches its own items.", "Choose an inbox.")
+    return spec
+
+
+def _secret(name: str) -> str | None:
+    try:
+        return secrets.read(_inbox(name).secret_env or f"venue:{name}")
+    except Refused:
+        return None
+
+
+# MERGED inbox_files: Filling a venue's inbox from a table, such as an export from a site that may not be fetched.
+
+
+COLUMNS = {
+    "title": ["title", "headline", "subject", "post title"],
+    "text": [
+        "text",
+        "body",
+        "content",
+        "message",
+        "post",
+        "post text",
+        "selftext",
+        "comment",
+        "description",
+        "summary",
+    ],
+    "link": ["link", "url", "permalink", "post url"],
+    "date": ["date", "published", "published at", "posted", "posted at", "created at", "created utc", "timestamp"],
+    "author": ["author", "author name", "username", "user", "from", "posted by"],
+    "company": ["company", "company name", "organization", "organisation"],
+    "id": ["id", "guid", "post id", "item id"],
+}
+TEMPLATE = ",".join(COLUMNS) + "\r\n"
+
+
+def read(table: Table, dates: str = "") -> tuple[list[Found], list[NotTaken]]:
+    """The items, and the rows that make none."""
+    columns = table.columns(COLUMNS)
+    if not columns.keys() & {"text", "title"}:
+        raise Refused(table.lacks("`text` or `title`"), "Rename one.")
+    reader = Dates(table, columns.get("date"), zone(), dates)
+    ids = table.labels(columns.get("id"))
+    first: dict[str, tuple[int, Found]] = {}
+
+    def read_row(row: Row) -> Found:
+        item = _item(row, ids[row.line], columns, reader)
+        line, earlier = first.setdefault(item.id, (row.line, item))
+        if (earlier.title, earlier.text) != (item.title, item.text):
+            raise Refused(f"Line {line} has the same id, {item.id[:60]!r}.", "Give each its own, or leave them empty.")
+        return item
+
+    return table.read_rows(read_row)
+
+
+@transaction.atomic
+def take(by: User, venue: str, table: Table, dates: str = "") -> ImportReport:
+    """The items wait for the venue's next sweep, which the caller starts."""
+    require(by, Role.OPERATOR, "upload to a venue")
+    items, not_taken = read(table, dates)
+    if new := receive(venue, items):
+        log(by, f"uploaded {count(new, 'item')} to the venue {venue}")
+    return table.report(table.columns(COLUMNS).values(), new, not_taken)
+
+
+def _item(row: Row, own_id: str, columns: Mapping[str, int], dates: Dates) -> Found:
+    said = {what: row.get(columns.get(what)).replace("\xa0", " ") for what in COLUMNS}
+    if not said["text"] and not said["title"]:
+        raise Refused("It has no text and no title.", "Fill one in.")
+    link, at = link_in(said["link"]), date_in(said["date"], dates)
+    return Found(
+        # Not the link alone, which all the comments on one post may share.
+        id=own_id or digest(said["title"], said["text"], link, said["author"], said["company"]),
+        title=said["title"],
+        text=said["text"],
+        link=link,
+        author=said["author"],
+        company=said["company"],
+        published_at=at,
+    )
+
+
+def link_in(cell: str, form: str | re.Pattern[str] = r"https?://\S+") -> str:
+    """Return the web address in a cell, with the scheme that spreadsheets often leave out."""
+    link = f"https://{cell}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", cell) else cell
+    if link and not re.fullmatch(form, link):
+        raise Refused(f"{link[:60]!r} is not a web address.", "Begin it with https://, or leave it empty.")
+    return link
+
+
+def date_in(cell: str, dates: Dates) -> datetime | None:
+    """Return the date in a cell, which may not be in the future."""
+    if (at := dates.read(cell)) and at > timezone.now():
+        raise Refused(f"{cell!r} is in the future.", "Correct it, or leave it empty.")
+    return at

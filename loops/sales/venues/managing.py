@@ -1,0 +1,144 @@
+"""Adding venues, and setting them aside."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import chain, count
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+from django.utils.text import slugify
+
+from loops.engine.case_law import against_host
+from loops.engine.definitions import applying, store
+from loops.engine.models import Definition
+from loops.packs import installing
+from loops.sales.brain.contracts import Signal
+from loops.sales.venues import fetching, finding
+from loops.sales.venues.models import Item, Venue
+from loops.sales.venues.sources import VENUE_SOURCES
+from loops.sales.venues.spec import VenueSpec, web_address
+from loops.tools import Call
+from rulings.base import formats
+from rulings.base.database import take_turns
+from rulings.base.errors import Refused
+from rulings.base.specs import refusing_invalid
+from rulings.law.rules import Attempt
+from rulings.people.access import log, require
+from rulings.people.models import Role, User
+
+LONGEST_SNOOZE = 365
+
+_previewing = ContextVar("previewing", default=False)
+
+
+@dataclass(frozen=True)
+class Preview:
+    items: list[Item]
+    signals: list[Signal]
+    more: bool
+    """There are further pages."""
+
+
+def get(name: str) -> VenueSpec:
+    return store.named(VenueSpec, name)
+
+
+def guess(url: str) -> VenueSpec:
+    """From a pasted address alone, with a name that is free. What no other source claims is taken for a feed."""
+    try:
+        address = web_address(url if "://" in url else f"https://{url.strip()}")
+    except ValueError as error:
+        raise Refused(str(error)) from None
+    claims = ((source.name, name) for source in VENUE_SOURCES.values() if (name := source.claims(address)))
+    source, words = next(claims, ("feed", address.host.removeprefix("www.").replace(".", " ")))
+    name = slugify(words)[:56].strip("-_") or source
+    taken = set(Definition.objects.filter(kind="venue").values_list("name", flat=True))
+    free = next(each for each in chain([name], (f"{name}-{number}" for number in count(2))) if each not in taken)
+    return _spec(name=free, source=source, url=str(address))
+
+
+def preview(spec: VenueSpec) -> Preview:
+    """What its first page holds, and what the market would make of that. Nothing is stored."""
+    if not spec.reader.is_fetched:
+        return Preview([], [], more=False)
+    store.learn_secrets()
+    token = _previewing.set(True)
+    try:
+        listing = fetching.fetch(spec, timezone.now(), pages=1)
+    finally:
+        _previewing.reset(token)
+    if listing.error:
+        raise Refused(listing.error)
+    found = list(listing.items.values())
+    return Preview(found, finding.would_find(found), listing.cut_short)
+
+
+def preview_only_what_a_sweep_may_fetch(host: str, call: Call | None) -> None:
+    """A preview is no run, so the engine does not judge it."""
+    if _previewing.get():
+        attempt = Attempt(timezone.now(), ("sweep",), (), "sweep_venue", address=host)
+        if objection := against_host(attempt):
+            raise Refused(str(objection))
+
+
+@transaction.atomic
+def add(by: User, spec: VenueSpec) -> VenueSpec:
+    require(by, Role.OWNER, "add a venue")
+    take_turns("definitions")
+    if store.defined("venue").filter(name=spec.name).exists():
+        raise Refused(f"There is already a venue '{spec.name}'.", "Choose another name.")
+    applying.put(by, "venue", spec.name, spec.model_dump(exclude={"name"}, exclude_defaults=True))
+    return spec
+
+
+@transaction.atomic
+def ensure_inbox(by: User, name: str) -> VenueSpec:
+    """The venue of that name, whatever its source, or else a new inbox. An inbox fetches nothing, so needs no owner."""
+    require(by, Role.TEAMMATE, "add an inbox")
+    spec = _spec(name=name, source="inbox")
+    take_turns("definitions")
+    if store.defined("venue").filter(name=name).exists():
+        return get(name)
+    return add(User(username=by.username, role=Role.OWNER), spec)
+
+
+def retire(by: User, name: str) -> None:
+    """It is no longer swept. Its items, signals and leads stay."""
+    _set(by, name, "retire a venue", f"retired the venue {name}", retired_at=timezone.now())
+
+
+def restore(by: User, name: str) -> None:
+    _set(by, name, "restore a venue", f"restored the venue {name}", retired_at=None, due_at=timezone.now())
+
+
+def snooze(by: User, name: str, days: int = 7) -> None:
+    """It is still swept, and its trouble stays off Today. Zero days wakes it."""
+    if not 0 <= days <= LONGEST_SNOOZE:
+        raise Refused(f"A venue cannot be snoozed for {days} days.", f"Choose up to {LONGEST_SNOOZE}, or retire it.")
+    did = f"snoozed the venue {name} for {formats.count(days, 'day')}" if days else f"woke the venue {name}"
+    _set(by, name, "snooze a venue", did, snoozed_until=timezone.now() + timedelta(days=days) if days else None)
+
+
+def follow_definition(definition: Definition, **signal: Any) -> None:
+    """A venue that was changed is read afresh at the next sweep."""
+    if definition.kind != "venue" or definition.current is None:
+        return
+    afresh = {"due_at": timezone.now(), "conditions": {}, "caught_up": False}
+    Venue.objects.update_or_create(name=definition.name, defaults=afresh)
+    if company := get(definition.name).company:
+        Item.objects.filter(venue=definition.name).exclude(company=company).update(company=company, filtered_under="")
+    installing.ensure("sweep")
+
+
+@transaction.atomic
+def _set(by: User, name: str, to: str, did: str, **changes: Any) -> None:
+    require(by, Role.OPERATOR, to)
+    log(by, did, store.get("venue", name).subject)
+    Venue.objects.filter(name=name).update(**changes)
+
+
+def _spec(**fields: str) -> VenueSpec:
+    with refusing_invalid():
+        return VenueSpec.model_validate(fields)

@@ -1,0 +1,60 @@
+from typing import Self
+
+from httpx2 import URL, InvalidURL
+from pydantic import Field, field_validator, model_validator
+
+from loops.sales.venues.sources import VENUE_SOURCES, Source
+from rulings.base.errors import suggest
+from rulings.base.specs import NamedSpec, invalid
+
+
+class VenueSpec(NamedSpec):
+    """A place to look for signs that a company is about to buy."""
+
+    source: str = Field(json_schema_extra=lambda schema: schema.update(enum=[*sorted(VENUE_SOURCES)]))
+    """The kind of place that it is."""
+    url: str | None = Field(None, max_length=2000)
+    """A feed, an API address, or the public page of a board, a search or a community."""
+    company: str | None = Field(None, min_length=1, max_length=300)
+    """Whose items these all are. A job board usually says so itself."""
+    secret_env: str | None = Field(None, pattern=r"^[A-Z_][A-Z0-9_]*$", max_length=64)
+    """For an inbox: the environment variable that holds its webhook's secret."""
+
+    @field_validator("source")
+    @classmethod
+    def _is_a_source(cls, source: str) -> str:
+        if source.lower() not in VENUE_SOURCES:
+            raise ValueError(f"There is no source '{source}'. {suggest(source, VENUE_SOURCES)}")
+        return source.lower()
+
+    @field_validator("url")
+    @classmethod
+    def _is_an_address(cls, url: str | None) -> str | None:
+        return url and str(web_address(url))
+
+    @model_validator(mode="after")
+    def _has_what_its_source_needs(self) -> Self:
+        if self.reader.is_fetched and not self.url:
+            raise invalid({("source",): f"A {self.source} venue needs a 'url'. Add it."})
+        if self.reader.is_fetched and self.secret_env:
+            raise invalid({("secret_env",): "Only an inbox has a webhook. Remove this."})
+        return self
+
+    @property
+    def reader(self) -> Source:
+        return VENUE_SOURCES[self.source]
+
+    @property
+    def channel(self) -> str:
+        """What its weight is kept under. One board has too few leads to learn from, so those of a source share one."""
+        return self.source if self.reader.is_board else self.name
+
+
+def web_address(text: str) -> URL:
+    try:
+        url = URL(text.strip())
+    except InvalidURL:
+        url = URL()
+    if url.scheme not in ("http", "https") or not url.host:
+        raise ValueError(f"{text[:200]!r} is not a web address. Give a whole one that starts with http:// or https://.")
+    return url

@@ -1,0 +1,176 @@
+"""The `sweep` loop: starting it, and the tools that it calls."""
+
+import time
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, QuerySet, Sum
+from django.utils import timezone
+
+from loops.engine import runs, worker
+from loops.engine.definitions import store
+from loops.engine.models import Run, State
+from loops.engine.values import safe_text
+from loops.engine.walk import draining
+from loops.packs import installing
+from loops.sales.brain.models import Record
+from loops.sales.venues import fetching, finding, health, managing
+from loops.sales.venues.fetching import Listing
+from loops.sales.venues.models import Item, Sweep, Venue
+from loops.sales.venues.spec import VenueSpec
+from loops.tools import Call, ToolError, tool
+from rulings.base import progress
+from rulings.base.errors import Refused
+from rulings.people.access import require
+from rulings.people.models import Role, User
+
+# MERGED visits: Sweeping one venue: what it listed is stored, and its next sweep is planned.
+
+
+HOUR, DAY = timedelta(hours=1), timedelta(days=1)
+BUSY_ITEMS_A_DAY = 10
+
+
+def visit(spec: VenueSpec, call: Call) -> Sweep:
+    """It can be repeated: a run has one Sweep for each venue, which adds up what its tries found."""
+    venue, now, listing = Venue.objects.get(name=spec.name), timezone.now(), Listing()
+    if spec.reader.is_fetched:
+        listing = fetching.fetch(spec, now, call, conditions=venue.conditions, caught_up=venue.caught_up)
+    if call.abandoned.is_set():  # No fault of the venue's.
+        raise ToolError("The sweep was stopped.")
+    sweep = _record(spec, listing, call.run_id, now)
+    found = finding.find_signals(spec.name, spec.channel, call.run_id)
+    signals = Record.objects.filter(kind="signal", venue=spec.name).count()
+    with transaction.atomic():
+        heard = {"quiet_since": now} if found or signals > venue.signals else {}
+        Venue.objects.filter(name=spec.name).update(signals=signals, **heard)
+        Sweep.objects.filter(pk=sweep.pk).update(signals=F("signals") + found)
+    sweep.refresh_from_db()
+    return sweep
+
+
+@transaction.atomic
+def _record(spec: VenueSpec, listing: Listing, run: int, now: datetime) -> Sweep:
+    venue = Venue.objects.select_for_update().get(name=spec.name)
+    kept = Item.objects.filter(venue=spec.name)
+    if listing.unchanged:
+        listed, new = kept.filter(last_seen_at__gte=venue.swept_at or now).update(last_seen_at=now), 0
+    elif spec.reader.is_fetched:
+        listed, new = len(listing.items), fetching.keep(spec.name, listing.items.values(), now)
+    else:
+        listed = new = venue.items - venue.sweeps.aggregate(swept=Sum("new", default=0))["swept"]
+
+    is_stream = spec.reader.is_fetched and not spec.reader.is_board
+    no_overlap = is_stream and venue.items > 0 and 0 < new == listed and not listing.error
+    if missed := no_overlap or listing.cut_short:
+        venue.missed_at = now
+    if is_stream and (missed or kept.filter(published_at__gt=now - DAY).count() >= BUSY_ITEMS_A_DAY):
+        venue.busy_until = now + DAY
+    if new and spec.reader.is_fetched:
+        venue.items, venue.new_item_at = venue.items + new, now
+    _note_outcome(venue, listing, now)
+    venue.due_at = _next_sweep(venue, listing, now)
+    venue.save()
+
+    sweep, _ = venue.sweeps.get_or_create(run=run, defaults={"at": now})
+    sweep.items, sweep.new, sweep.error = listed, sweep.new + new, venue.error
+    sweep.may_have_missed |= missed
+    sweep.save()
+    return sweep
+
+
+def _note_outcome(venue: Venue, listing: Listing, now: datetime) -> None:
+    venue.error = safe_text(listing.error)[:1000]
+    if venue.error:
+        venue.failing_since = venue.failing_since or now
+        if listing.items:
+            venue.caught_up, venue.conditions = False, {}
+        return
+    lost = now - (venue.failing_since or now)
+    venue.quiet_since = min(now, venue.quiet_since + lost) if venue.quiet_since else now
+    venue.swept_at, venue.failing_since, venue.caught_up, venue.conditions = now, None, True, listing.conditions
+
+
+def _next_sweep(venue: Venue, listing: Listing, now: datetime) -> datetime:
+    if venue.failing_since:
+        hourly = now - venue.failing_since < DAY
+    else:
+        hourly = bool(venue.busy_until and venue.busy_until > now)
+    # A sweep begins a little after its slot, and would otherwise come due a little after the one that it is meant for.
+    return now + max((HOUR if hourly else DAY) - HOUR / 2, listing.wait)
+
+
+# MERGED sweeping: The `sweep` loop: starting it, and the tools that it calls.
+
+
+LOOP = "sweep"
+FOLLOW_UPS = ["read-signals", "enrich-leads", "enrich-leads-by-model"]
+LOOK_EVERY = 0.2  # Seconds.
+
+
+def active() -> QuerySet[Venue]:
+    return Venue.objects.filter(retired_at=None, name__in=store.defined("venue").values("name"))
+
+
+def anything_due(now: datetime) -> bool:
+    return active().filter(due_at__lte=now).exists()
+
+
+def start(by: User, names: Sequence[str] | None = None) -> Run:
+    """Queue a sweep of these venues, or of all that are not retired, whether or not they are due."""
+    return runs.start(by, LOOP, _prepare(by, names))
+
+
+def sweep_here(by: User, names: Sequence[str] | None = None) -> Run:
+    """Sweep in this thread, with the reading and enriching that follow. Another worker's share is waited for.
+
+    Gives the first of those runs that did not succeed, or else the sweep's own.
+    """
+    run = runs.run_here(by, LOOP, _prepare(by, names))
+    follow_ups = Run.objects.real().filter(loop__name__in=FOLLOW_UPS)
+    moving = follow_ups.filter(state__in=[State.QUEUED, State.RUNNING])
+    while not draining.is_set() and (follow_up := moving.order_by("pk").first()):
+        worker.work_family(follow_up.pk)
+        if moving.filter(pk=follow_up.pk).exists():
+            time.sleep(LOOK_EVERY)
+            worker.reclaim_expired()
+    unfinished = follow_ups.filter(pk__gt=run.pk).exclude(state=State.SUCCEEDED).order_by("pk").first()
+    return unfinished if unfinished and run.state == State.SUCCEEDED else run
+
+
+def _prepare(by: User, names: Sequence[str] | None) -> dict[str, Any]:
+    require(by, Role.OPERATOR, "sweep venues")
+    sweepable = list(active().values_list("name", flat=True))
+    for name in names or []:
+        if managing.get(name).name not in sweepable:
+            raise Refused(f"The venue '{name}' is retired.", f"Restore it with `loopcourt venues restore {name}`.")
+    if not sweepable:
+        raise Refused("There is no venue to sweep.", "Add one on the Venues page, or with 'kind: venue'.")
+    installing.ensure(LOOP)
+    return {"venues": list(names or sweepable)}
+
+
+@tool(effect="read")
+def venues_to_sweep(names: list[str]) -> list[str]:
+    """The named venues that are not retired, or with no names, those that are due."""
+    wanted = set(names)
+    return [each.name for each in active() if (each.name in wanted if wanted else each.due_at <= timezone.now())]
+
+
+@tool(effect="idempotent", timeout=fetching.MOST_SECONDS + 360)
+def sweep_venue(name: str, call: Call) -> dict[str, Any]:
+    """Fetch a venue, store its new items and find their signals."""
+    progress.tell(f"venue {name}")
+    sweep = visit(managing.get(name), call)
+    if sweep.error:
+        raise ToolError(f"{name}: {sweep.error}")
+    return {"venue": name, **{field: getattr(sweep, field) for field in ["items", "new", "signals", "may_have_missed"]}}
+
+
+@tool(effect="idempotent")
+def finish_sweep() -> list[str]:
+    """Bring the venues' health up to date, and queue any reading and enriching. Gives the ids of those runs."""
+    health.store_verdicts()
+    return [str(run.pk) for run in finding.follow_up()]

@@ -1,0 +1,140 @@
+"""The tools of the loops that follow a sweep. A model proposes, and these keep only what code can find."""
+
+from datetime import timedelta
+from typing import Annotated, Any
+
+from django.db import transaction
+from django.db.models import Q
+from pydantic import BaseModel, Field
+
+from loops.engine.definitions import store
+from loops.engine.values import shorten
+from loops.packs import installing
+from loops.sales.brain import market
+from loops.sales.brain.contracts import Band
+from loops.sales.brain.reading import Brain
+from loops.sales.venues import enriching, finding, sweeping
+from loops.sales.venues import matching as companies
+from loops.sales.venues.matching import find_quote
+from loops.sales.venues.models import Item
+from loops.sales.venues.spec import VenueSpec
+from loops.tools import Call, ToolError, tool
+from loops.tools.feeds import matching
+from rulings.base.database import take_turns
+
+LONGEST_TEXT = 6000
+
+Limit = Annotated[int, Field(ge=1, le=100)]
+
+
+class Reading(BaseModel):
+    band: Band
+    quote: str
+    company: str
+
+
+class Proposal(BaseModel):
+    field: Annotated[str, Field(pattern="^(industry|size|location)$")]
+    value: str
+    quote: str
+
+
+@tool(effect="read")
+def unread_items(limit: Limit = 20) -> list[dict[str, Any]]:
+    """Items that matched a signal family and wait for a model: the newest first, and those that have failed last."""
+    items = finding.to_read(limit)
+    return [{"id": item.pk, "title": item.title[:1000], "text": shorten(item.text, LONGEST_TEXT)} for item in items]
+
+
+@tool(effect="idempotent")
+def record_item_reading(item: int, reading: Reading | None, call: Call) -> dict[str, Any]:
+    """Add a pain band and a company to an item's signals, as far as its own text bears them out.
+
+    Args:
+        item: Its id.
+        reading: Null if it could not be read. It then stays unread, and is tried again later.
+    """
+    with transaction.atomic():
+        take_turns("brain")
+        found = Item.objects.filter(pk=item, unread=True).first()
+        if not (found and reading):
+            return {"read": False}
+        Item.objects.filter(pk=item).update(unread=False)
+        return {"read": True, "signals": _add(found, reading, call.run_id)}
+
+
+def _add(item: Item, reading: Reading, run: int) -> list[dict[str, Any]]:
+    quote, name = find_quote(reading.quote, item.text, item.title), " ".join(reading.company.split())
+    changed = []
+    for signal in filter(None, (finding.stored(finding.signal_key(item, type)) for type in finding.TYPES)):
+        is_pain = signal.type == "pain"
+        update: dict[str, Any] = {}
+        if is_pain and quote and reading.band != "none":
+            update = {"band": reading.band, "quote": quote}
+        texts = [item.title, item.text] if is_pain else [item.title]
+        named_by_code = signal.lead or item.company or (not is_pain and companies.subject(signal.type, item.title))
+        if not named_by_code and len(name) <= 100 and not companies.is_nobody(name) and matching([name], *texts):
+            update["lead"] = companies.lead_for(name, market.current())
+        changed.append(finding.Finding(signal.model_copy(update=update), name if "lead" in update else ""))
+    finding.write(changed, run)
+    return [signal.model_dump(include={"type", "band", "lead"}) for signal, _ in changed]
+
+
+@tool(effect="read")
+def leads_to_enrich(limit: Limit = 10) -> list[str]:
+    """The keys of the best leads whose own site is known, and has not been read in 30 days or is to be tried again."""
+    return enriching.due(limit, by_model=installing.has_a_model())
+
+
+@tool(effect="idempotent")
+def read_lead_site(lead: str, call: Call) -> dict[str, str]:
+    """Fetch a lead's home page, keep it as a document, and record the facts that it states plainly.
+
+    Args:
+        lead: Its key or its name.
+    """
+    view = Brain().lead(lead)
+    return {"name": view.name, "text": shorten(enriching.read_site(view, call), 2 * LONGEST_TEXT)}
+
+
+@tool(effect="idempotent")
+def record_lead_facts(lead: str, facts: Annotated[list[Proposal], Field(max_length=10)], call: Call) -> list[str]:
+    """Record the facts whose quote is in the lead's home page and whose value is in their quote. Gives their fields.
+
+    Args:
+        lead: Its key or its name.
+    """
+    view = Brain().lead(lead)
+    for page in Brain().records("document", Q(key=enriching.page_key(view.key))):
+        claims = (enriching.verified(fact.field, fact.value, fact.quote, page["text"]) for fact in facts)
+        return enriching.record(view, filter(None, claims), page["link"], call.run_id)
+    raise ToolError(f"The site of {view.name} has not been read. Call read_lead_site first.")
+
+
+# MERGED events: The event watcher's tools: where funding and new leaders are announced, and which have been.
+
+
+TYPES = ("funding", "leadership")
+MOST_READ = 5000
+MOST_EVENTS = 100
+
+
+@tool(effect="read")
+def news_venues() -> list[str]:
+    """The venues that may carry news, due or not: all that are fetched, but for job boards and the retired."""
+    active = set(sweeping.active().values_list("name", flat=True))
+    fetched = (venue for venue in store.all_of(VenueSpec) if venue.reader.is_fetched and not venue.reader.is_board)
+    return [venue.name for venue in fetched if venue.name in active]
+
+
+@tool(effect="read")
+def recent_events(days: Annotated[int, Field(ge=1, le=90)] = 7) -> list[dict[str, Any]]:
+    """The latest funding rounds and appointments, each with its headline. `lead` is null if it names no company."""
+    brain = Brain()
+    signals = brain.records("signal", Q(at__gte=brain.now - timedelta(days=days)), latest=MOST_READ)
+    events = [signal for signal in signals if signal["type"] in TYPES][:MOST_EVENTS]
+    return [
+        {"lead": event.get("lead") and brain.resolve(event["lead"])}
+        | {field: event.get(field) for field in ["type", "date", "quote", "link", "venue"]}
+        for event in events
+    ]

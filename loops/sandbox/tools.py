@@ -1,0 +1,130 @@
+"""The `command` tool."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from django.conf import settings
+from django.utils import timezone
+from pydantic import Field, field_validator
+
+from loops.engine.definitions import store
+from loops.engine.definitions.loop import LoopSpec
+from loops.engine.models import Run
+from loops.sandbox import bubblewrap
+from loops.sandbox.bubblewrap import Access, Ran
+from loops.tools import Call, tool
+from loops.tools.base import Arguments, NothingHappened, OutcomeUnknown
+from rulings.base.extensions import Registry
+from rulings.base.formats import duration
+from rulings.base.specs import Spec
+from rulings.law import book
+from rulings.law.rules import StandingRule
+
+# MERGED spec: What the owner lists for a loop's or a repository's commands: its `sandbox`.
+
+
+class SandboxSpec(Spec):
+    """What a sandboxed command may reach."""
+
+    network: bool = False
+    """All of it, this machine's own ports included."""
+    read: list[str] = Field([], max_length=20, examples=[["/opt/python3.12"]])
+    """Folders to show read-only, such as a toolchain. Each one, or its `bin`, goes on the PATH."""
+
+    @field_validator("read")
+    @classmethod
+    def _are_narrow(cls, folders: list[str]) -> list[str]:
+        for folder in folders:
+            if not Path(folder).is_absolute():
+                raise ValueError(f"{folder!r} is not a whole path. Begin it with /.")
+            if Path.home().is_relative_to(Path(folder).resolve()):
+                raise ValueError(f"{folder!r} would show the whole home folder. List only the toolchain's folder.")
+            if Path(folder).resolve().is_relative_to(Path(settings.LOOPCOURT_HOME).resolve()):
+                raise ValueError(f"{folder!r} is among Loopcourt's own data. Keep the toolchain elsewhere.")
+        return folders
+
+    @property
+    def access(self) -> Access:
+        return Access(self.network, [Path(folder) for folder in self.read])
+
+
+# MERGED rule_kinds:
+
+
+class WaiveSandbox(StandingRule):
+    """On a machine with no sandbox, commands run without approval. They can then do all that Loopcourt itself can."""
+
+    kind = "waive_sandbox"
+    title = "Run commands with no sandbox"
+
+    def sentence(self) -> str:
+        return "Where there is no sandbox, commands run without one, and without approval."
+
+
+def unless_sandboxed(args: Arguments, run_id: int) -> str | None:
+    """The `asks` of every tool that runs a command."""
+    if bubblewrap.is_available():
+        return None
+    loops = Run.objects.only("lineage").get(pk=run_id).loops
+    in_force = book.current().in_force(timezone.now()).rulings
+    if any(isinstance(ruling.enforced_rule, WaiveSandbox) and ruling.covers(loops) for ruling in in_force):
+        return None
+    return (
+        "This machine has no sandbox, so the command could do all that Loopcourt can. Installing bubblewrap ends this."
+    )
+
+
+# MERGED tools: The `command` tool.
+
+
+LONGEST = 3600  # Seconds.
+
+Script = Annotated[str, Field(min_length=1, max_length=30_000, pattern=r"^[^\x00]+$")]
+
+
+class Workplace(NamedTuple):
+    folder: Path
+    access: Access
+
+
+WORKPLACES: Registry[Callable[[Call], AbstractContextManager[Workplace] | None]] = Registry("workplace")
+"""The functions that may give a command a folder to work in. The first to answer wins."""
+
+
+@tool(effect="once", timeout=2 * LONGEST + 60, asks=unless_sandboxed, echoes=True)  # A copy may need its setup first.
+def command(run: Script, call: Call, seconds: Annotated[int, Field(ge=1, le=LONGEST)] = 600) -> dict[str, Any]:
+    """Run a shell command in a sandbox, and give its exit code and its output.
+
+    Args:
+        run: For /bin/sh. It starts in the working copy, or else in an empty folder.
+        seconds: After this long it is ended, with the exit code 124.
+    """
+    with next(filter(None, (find(call) for find in WORKPLACES.values())), None) or _empty_folder(call) as place:
+        ran = seen_out(run, place, seconds, call)
+    return {"exit_code": ran.exit_code, "output": ran.output}
+
+
+def seen_out(script: str, place: Workplace, seconds: float, call: Call) -> Ran:
+    """Run it for a tool. If the run is stopped meanwhile, this raises."""
+    ran = bubblewrap.run(script, place.folder, place.access, seconds=seconds, abandoned=call.abandoned)
+    return concluded(ran, place.access, seconds)
+
+
+def concluded(ran: Ran, access: Access, seconds: float) -> Ran:
+    if ran.cut_short == "stop":
+        if bubblewrap.is_available() and not access.network:
+            raise NothingHappened  # All that it could touch was a folder that is now thrown away.
+        raise OutcomeUnknown("The command was ended half way, and could reach beyond its folder.")
+    if ran.cut_short:
+        return ran._replace(output=f"{ran.output}\n[Ended at its time limit of {duration(seconds)}.]")
+    return ran
+
+
+@contextmanager
+def _empty_folder(call: Call) -> Iterator[Workplace]:
+    loop = store.read(LoopSpec, Run.objects.select_related("version").get(pk=call.run_id).version)
+    listed: SandboxSpec = getattr(loop, "sandbox", None) or SandboxSpec(read=[])
+    with bubblewrap.disposable() as folder:
+        yield Workplace(folder, listed.access)

@@ -1,1 +1,0 @@
-"""The Chief of Staff in Slack, through the Events API."""

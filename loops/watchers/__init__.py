@@ -1,1 +1,0 @@
-"""Whether the console itself is well, and whether its safeguards still mean anything."""

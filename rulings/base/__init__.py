@@ -1,0 +1,1 @@
+"""Errors, text, time, tables and templates. Nothing here knows of the product."""

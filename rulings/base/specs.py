@@ -1,0 +1,187 @@
+"""The base of everything that people write as YAML or fill in as a form."""
+
+import ast
+import inspect
+import re
+import reprlib
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
+from textwrap import dedent
+from typing import Annotated, Any, ClassVar, Literal, get_origin
+from zoneinfo import available_timezones
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic_core import CoreSchema, InitErrorDetails, PydanticCustomError
+
+from rulings.base.errors import Refused, suggest
+
+Location = tuple[str | int, ...]
+
+
+def invalid(problems: dict[Location, str]) -> ValidationError:
+    """An error for a validator to raise when the fault lies in a named part of its value."""
+    details = [
+        InitErrorDetails(type=PydanticCustomError("invalid", "{why}", {"why": why}), loc=where, input=None)
+        for where, why in problems.items()
+    ]
+    return ValidationError.from_exception_data("definition", details)
+
+
+@cache
+def _attribute_docstrings(spec: type) -> dict[str, str | None]:
+    """For each field that the class itself declares."""
+    try:
+        (definition,) = ast.parse(dedent(inspect.getsource(spec))).body
+    except (OSError, TypeError):  # It was not written in a file.
+        return {}
+    assert isinstance(definition, ast.ClassDef)
+    found: dict[str, str | None] = {}
+    for pair in pairwise([*definition.body, None]):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+            case ast.AnnAssign(ast.Name(name)), _:
+                found[name] = None
+    return found
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    shorthand: ClassVar[str | None] = None
+    """The field that a bare string stands for, where a string may be written in place of the mapping."""
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """A field's docstring is its description. `use_attribute_docstrings` would read them all at every start."""
+        schema = handler(core_schema)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        specs = [base for base in reversed(cls.__mro__) if issubclass(base, Spec)]
+        written = {name: text for spec in specs for name, text in _attribute_docstrings(spec).items()}
+        for name, info in cls.model_fields.items():
+            if written.get(name) and not info.description and (key := info.alias or name) in properties:
+                properties[key]["description"] = written[name]
+        return schema
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_nearest_field(cls, data: Any) -> Any:
+        if cls.shorthand and isinstance(data, str):
+            return {cls.shorthand: data}
+        known = [info.alias or name for name, info in cls.model_fields.items()]
+        if isinstance(data, dict) and (unknown := [str(key) for key in data if key not in known]):
+            raise invalid({(key,): f"There is no field '{key}' here. {suggest(key, known)}" for key in unknown})
+        return data
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_keywords_in_any_case(cls, value: Any, info: ValidationInfo) -> Any:
+        expected = cls.model_fields[str(info.field_name)].annotation
+        return value.lower() if isinstance(value, str) and get_origin(expected) is Literal else value
+
+
+@dataclass
+class Known:
+    """The validation context for a new definition: what it may refer to. Stored ones are read without it."""
+
+    names: dict[str, Collection[str]]
+    """By kind: models, loops, tools."""
+    hints: dict[str, str] = field(default_factory=dict)
+    """By kind: what else to say of an unknown name."""
+    parameters_of: Callable[[str], dict[str, Any] | None] = lambda tool: None
+    """Gives the schema of a tool's arguments, where that can be known without starting a server."""
+    cycles: dict[str, list[str]] = field(default_factory=dict)
+    """The loops that the one being read may not call, each with the cycle that it would close."""
+    steps: list[str] = field(default_factory=list)
+    """The steps that come before the one being read."""
+    variables: list[str] = field(default_factory=list)
+    """Template names that enclosing steps provide."""
+    why_not: dict[str, Callable[[str], str]] = field(default_factory=dict)
+    """By kind: all that there is to say of an unknown name, where the kind knows better."""
+
+
+def refers_to(kind: str) -> AfterValidator:
+    def check(name: str, info: ValidationInfo) -> str:
+        if isinstance(known := info.context, Known) and name not in (names := known.names.get(kind, ())):
+            if kind in known.why_not:
+                raise ValueError(known.why_not[kind](name))
+            raise ValueError(f"There is no {kind} '{name}'. {suggest(name, names)} {known.hints.get(kind, '')}".strip())
+        return name
+
+    return AfterValidator(check)
+
+
+def explain(error: ValidationError) -> list[tuple[Location, str]]:
+    """Where each fault lies, and a sentence about it."""
+    sentences = []
+    for fault in error.errors():
+        if fault["type"] == "missing":
+            sentence = f"'{fault['loc'][-1]}' is missing. Add it."
+        elif fault["type"] in ("value_error", "invalid"):
+            sentence = fault["msg"].removeprefix("Value error, ")
+        elif fault["type"] in ("model_type", "dict_type"):
+            sentence = "This should be a mapping. Write it as indented 'field: value' lines."
+        else:
+            sentence = f"{fault['msg'].replace('Input', 'This', 1)}, not {reprlib.repr(fault['input'])}."
+            if fault["type"] in ("literal_error", "enum"):
+                choices = re.findall("'(.*?)'", fault["ctx"]["expected"])
+                sentence += f" {fix}" if "?" in (fix := suggest(fault["input"], choices)) else ""
+        sentences.append((fault["loc"], sentence))
+    return sentences
+
+
+def in_one_line(error: ValidationError) -> str:
+    return " ".join(f"{'.'.join(map(str, where))}: {why}" if where else why for where, why in explain(error))
+
+
+@contextmanager
+def refusing_invalid(opening: str = "") -> Iterator[None]:
+    """Turn pydantic's ValidationError into a refusal that lists its faults, after these opening words."""
+    try:
+        yield
+    except ValidationError as error:
+        raise Refused(f"{opening} {in_one_line(error)}".lstrip()) from None
+
+
+@cache
+def zone_names() -> dict[str, str]:
+    return {name.lower(): name for name in sorted(available_timezones())}
+
+
+def _known_zone(name: str) -> str:
+    if name.lower() not in zone_names():
+        raise ValueError(f"'{name}' is not a time zone. {suggest(name.title(), zone_names().values())}")
+    return zone_names()[name.lower()]
+
+
+def _plain_name(name: str) -> str:
+    if not (name.isascii() and name[0].isalnum() and name.replace("-", "").replace("_", "").replace(".", "").isalnum()):
+        raise ValueError(f"'{name}' cannot be a name. Start with a letter or digit, and use only those, '-', '_', '.'.")
+    return name
+
+
+Zone = Annotated[str, AfterValidator(_known_zone)]
+Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_plain_name)]
+LoopName = Annotated[str, refers_to("loop")]
+
+
+class NamedSpec(Spec):
+    """One YAML document, less its `kind`."""
+
+    name: Name
+    """Letters, digits, `-`, `_` and `.`."""
+    description: str = ""
+    """What it is for."""

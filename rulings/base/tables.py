@@ -1,0 +1,304 @@
+"""The one reader of people's tables: CSV, TSV and xlsx, as spreadsheets and other products save them."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import islice, starmap
+from typing import IO, TypeVar
+
+from dateutil import parser
+from pydantic import BaseModel
+
+from rulings.base import progress
+from rulings.base.errors import Refused
+from rulings.base.text import storable
+
+MOST_BYTES = 20_000_000
+MOST_LINES = 2**21  # Twice the rows of a sheet, since spreadsheets save their empty ones too.
+LONGEST_LINE = 1_000_000
+MOST_ROWS = 100_000
+MOST_COLUMNS = 500
+MOST_BROKEN = 100
+HEADER_WITHIN = 30  # Rows that are not empty.
+
+T = TypeVar("T")
+Names = Mapping[str, Sequence[str]]
+"""For each thing wanted of a table, the headings that it goes by, best first."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    """Where it starts in the file, or its number in the sheet."""
+    cells: list[str]
+    problem: str = ""
+    """Why its cells cannot be trusted."""
+
+    def verbatim(self, column: int | None) -> str:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+    def get(self, column: int | None) -> str:
+        return self.verbatim(column).strip()
+
+
+class NotTaken(BaseModel, defer_build=True):
+    line: int
+    cause: str
+
+
+class ImportReport(BaseModel, defer_build=True):
+    rows: int
+    taken: int
+    already_taken: int
+    not_taken: list[NotTaken]
+    sheet: str | None
+    sheets_not_read: list[str]
+    columns_not_read: list[str]
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Row
+    rows: list[Row]
+    sheet: str = ""
+    other_sheets: list[str] = field(default_factory=list)
+
+    @property
+    def headings(self) -> dict[int, str]:
+        return {index: cell.strip() for index, cell in enumerate(self.header.cells) if cell.strip()}
+
+    def column(self, names: Sequence[str]) -> int | None:
+        """The first column with the best of these headings."""
+        return next((i for name in names for i, each in self.headings.items() if _folded(each) == _folded(name)), None)
+
+    def columns(self, wanted: Names) -> dict[str, int]:
+        """For where no person sees the choice, so two columns with one heading are refused."""
+        found = {what: index for what, names in wanted.items() if (index := self.column(names)) is not None}
+        for heading in (self.headings[index] for index in found.values()):
+            if sum(_folded(each) == _folded(heading) for each in self.headings.values()) > 1:
+                raise Refused(f"Line {self.header.line}: two columns are headed {heading!r}.", "Rename or remove one.")
+        return found
+
+    def labels(self, column: int | None) -> dict[int, str]:
+        """By line, for a column of keys or ids. Data tools write all of a column's whole numbers as 12.0, or none."""
+        values = {row.line: row.get(column) for row in self.rows}
+        numbers = {value for value in values.values() if re.fullmatch(r"\d+(\.\d+)?", value)}
+        if all(number.endswith(".0") for number in numbers):
+            return {line: value[:-2] if value in numbers else value for line, value in values.items()}
+        return values
+
+    def read_rows(self, read: Callable[[Row], T]) -> tuple[list[T], list[NotTaken]]:
+        """Return what `read` makes of each row, and the line and cause of each row that is broken or is refused."""
+        taken: list[T] = []
+        not_taken: list[NotTaken] = []
+        for row in progress.counting("reading rows", self.rows):
+            try:
+                if row.problem:
+                    raise Refused(row.problem)
+                taken.append(read(row))
+            except Refused as refusal:
+                not_taken.append(NotTaken(line=row.line, cause=str(refusal)))
+        return taken, not_taken
+
+    def lacks(self, what: str) -> str:
+        headings = ", ".join(self.headings.values())
+        return f"The file has no {what} column. The headings on line {self.header.line} are: {headings:.300}."
+
+    def report(self, used: Iterable[int], taken: int, not_taken: list[NotTaken]) -> ImportReport:
+        """Account for every row, sheet and column, so that nothing is passed over in silence."""
+        read = set(used)
+        return ImportReport(
+            rows=len(self.rows),
+            taken=taken,
+            already_taken=len(self.rows) - taken - len(not_taken),
+            not_taken=not_taken,
+            sheet=self.sheet or None,
+            sheets_not_read=self.other_sheets,
+            columns_not_read=[heading for index, heading in self.headings.items() if index not in read],
+        )
+
+
+def read(file: IO[bytes], wanted: Names, sheet: str = "") -> Table:
+    """The header is the row with the most wanted headings, under whichever separator or on whichever sheet."""
+    data = file.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise Refused(f"The file is larger than {MOST_BYTES // 10**6} MB.", "Split it.")
+    known = {_folded(name): what for what, names in wanted.items() for name in names}
+    return _workbook(data, known, sheet) if data.startswith(b"PK\x03\x04") else _text(data, known)
+
+
+def _folded(heading: str) -> str:
+    return re.sub(r"[\W_]+", "", heading[:1000].casefold())
+
+
+def _likeness(row: Row, known: Mapping[str, str]) -> tuple[int, int]:
+    names = [_folded(cell) for cell in row.cells if cell.strip()]
+    return len({known[name] for name in names if name in known}), len(names)
+
+
+def _header(rows: Iterable[Row], known: Mapping[str, str]) -> Row:
+    return max(islice(rows, HEADER_WITHIN), key=lambda row: _likeness(row, known), default=Row(0, []))
+
+
+def _body(rows: Iterable[Row], header: Row) -> list[Row]:
+    if not header.cells:
+        raise Refused("The file is empty.", "It needs a row of headings, and rows under it.")
+    if len(header.cells) > MOST_COLUMNS:
+        raise Refused(f"The file has more than {MOST_COLUMNS} columns.", "Remove those that you do not need.")
+    # Exports that were pasted together repeat their header.
+    under = (row for row in rows if row.line > header.line and row.cells != header.cells)
+    body = list(islice(under, MOST_ROWS + 1))
+    if len(body) > MOST_ROWS:
+        raise Refused(f"The file has more than {MOST_ROWS:,} rows.", "Split it.")
+    return body
+
+
+def _text(data: bytes, known: Mapping[str, str]) -> Table:
+    if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
+        raise Refused(f"The file has more than {MOST_LINES:,} lines, empty ones included.", "Split it.")
+    try:
+        lines = io.StringIO(data.decode("utf-8-sig"), newline="").readlines()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Refused(f"Line {line} is not UTF-8 text.", "Save the file as CSV UTF-8, or as xlsx.") from None
+    if long := next((number for number, line in enumerate(lines, 1) if len(line) > LONGEST_LINE), None):
+        raise Refused(f"Line {long} is longer than {LONGEST_LINE:,} characters.", "Shorten it, or remove some columns.")
+    if lines and lines[0].startswith("```"):  # Copied from a chat, with the fence around it.
+        lines = ["" if line.startswith("```") else line for line in lines]
+    separators = ",;\t|"
+    if lines and (declared := re.fullmatch(r'"?sep=([^\w"\r\n])"?[,;\s]*', lines[0], re.IGNORECASE)):
+        separators, lines[0] = declared[1], ""
+    headers = {separator: _header(_split(lines, separator), known) for separator in separators}
+    separator = max(headers, key=lambda each: _likeness(headers[each], known))
+    header = headers[separator]
+    rows = _body(_split(lines, separator), header)
+    spilled = f"It has more cells than the header. Put quotes around any value that has {separator!r} in it."
+    width = len(header.cells)
+    return Table(header, [Row(row.line, [], spilled) if "".join(row.cells[width:]).strip() else row for row in rows])
+
+
+def _split(lines: list[str], separator: str) -> Iterator[Row]:
+    start = broken = read_again = 0
+    while start < len(lines):
+        skipped = start
+        reader = csv.reader(islice(lines, skipped, None), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for cells in reader:
+                if "".join(cells).strip():
+                    if len(cells) > MOST_COLUMNS:  # All that matters of the rest is whether it is empty.
+                        cells[MOST_COLUMNS:] = ["".join(cells[MOST_COLUMNS:])]
+                    yield Row(start + 1, [storable(cell.rstrip("\0")).replace("\r\n", "\n") for cell in cells])
+                start = skipped + reader.line_num
+            return
+        except csv.Error as error:
+            start, broken = start + 1, broken + 1  # Go on from the next line, so that one stray quote costs one row.
+            read_again += sum(map(len, lines[start : skipped + reader.line_num]))
+            if broken > MOST_BROKEN or read_again > MOST_BYTES or "field limit" in str(error):
+                cause = f"a cell is longer than {csv.field_size_limit():,} characters, or its quotes do not pair up"
+                raise Refused(f"Line {start}: {cause}.", "Mend it, or save the file as xlsx.") from None
+            yield Row(start, [], "Its quotes do not pair up. Quote the whole value, and double any quote inside it.")
+
+
+def _workbook(data: bytes, known: Mapping[str, str], wanted: str) -> Table:
+    from rulings.base.workbooks import Workbook  # Its library is slow to import, and every command would pay for that.
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
+            book = Workbook(data, columns=MOST_COLUMNS + 1)
+            if wanted and wanted not in book.sheets:
+                raise Refused(f"The workbook has no sheet {wanted!r}.", f"Choose from: {', '.join(book.sheets)}.")
+            headers = {title: _header(starmap(Row, book.rows(title)), known) for title in book.sheets}
+            title = wanted or max(headers, key=lambda each: _likeness(headers[each], known))
+            others = [each for each in book.sheets if each != title and headers[each].cells]
+            return Table(headers[title], _body(starmap(Row, book.rows(title)), headers[title]), title, others)
+    except Refused:
+        raise
+    except Exception:  # A damaged workbook raises whatever its zip, XML or cell parser does.
+        raise Refused(
+            "The file is not an xlsx workbook, or is damaged.", "Save it again as xlsx or CSV UTF-8."
+        ) from None
+
+
+# MERGED table_dates: The dates in one column of a table. Whether the day or the month comes first is decided for the
+# whole column.
+
+
+ORDERS = {"day-first": "Day first (31/12/2025)", "month-first": "Month first (12/31/2025)"}
+FIX = "Say which comes first, with `--dates day-first` or `--dates month-first`, or under Dates in the form."
+
+YEAR_LAST = re.compile(r"(\d\d?) ?[-/.] ?(\d\d?) ?[-/.] ?(\d{4}|\d\d)(?!\d)(.*)")
+YEAR_FIRST = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}(T|$)")
+MONTH_NAME = re.compile(r"jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.IGNORECASE)
+SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
+MAIL_ZONES = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+
+
+class Dates:
+    def __init__(self, table: Table, column: int | None, zone: tzinfo, order: str = "") -> None:
+        self.zone = zone
+        self.day_first = (order or _order(table, column)) == "day-first"
+
+    def read(self, text: str) -> datetime | None:
+        if not text:
+            return None
+        with suppress(ValueError, ArithmeticError):
+            moment = self._parse(" ".join(text.split()))
+            if 1900 < moment.year < 9000:
+                return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).astimezone(UTC)
+        raise Refused(f"{text[:60]!r} is not a date.", "Write it like 2025-12-31.")
+
+    def _parse(self, text: str) -> datetime:
+        if len(text) > 80:
+            raise ValueError(text)
+        if re.fullmatch(r"[2-6]\d{4}([.,]\d+)?", text):  # A spreadsheet's count of days: 1954 to 2091.
+            return SPREADSHEET_EPOCH + timedelta(seconds=round(float(text.replace(",", ".")) * 86400))
+        if re.fullmatch(r"1\d{9}(\.\d+)?", text):
+            return datetime.fromtimestamp(float(text), UTC)
+        if match := YEAR_LAST.fullmatch(text):
+            day, month = (match[1], match[2]) if self.day_first else (match[2], match[1])
+            year = match[3] if len(match[3]) == 4 else parser.parserinfo().convertyear(int(match[3]))
+            text = f"{year}-{month:0>2}-{day:0>2}{match[4]}"
+        elif not YEAR_FIRST.match(text) and not MONTH_NAME.search(text):
+            raise ValueError(text)
+        with suppress(ValueError):
+            return datetime.fromisoformat(text) if len(text) <= 10 or text[10] in "T " else _spelled_out(text)
+        return _spelled_out(text)
+
+
+def _spelled_out(text: str) -> datetime:
+    text = re.sub(r"(GMT|UTC)(?=[+-])", "", text)  # The parser would read GMT+2 as POSIX does: two hours behind.
+    # It also fills in whatever is missing, which two different defaults bring to light.
+    defaults = [SPREADSHEET_EPOCH.replace(2000 + n, n, n) for n in (1, 3)]
+    one, other = (parser.parse(text, default=default, tzinfos=_zone) for default in defaults)
+    if one != other:
+        raise ValueError(text)
+    return one
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo | None:
+    if offset is not None:
+        return timezone(timedelta(seconds=offset))
+    if name and name not in MAIL_ZONES:
+        raise ValueError(name)
+    return timezone(timedelta(hours=MAIL_ZONES[name])) if name else None
+
+
+def _order(table: Table, column: int | None) -> str:
+    seen: dict[str, str] = {}
+    for row in table.rows:
+        if match := YEAR_LAST.match(row.get(column)):
+            first, second = int(match[1]), int(match[2])
+            if first != second and 1 <= min(first, second) <= 12 and max(first, second) <= 31:
+                order = "day-first" if first > 12 else "month-first" if second > 12 else "either"
+                seen.setdefault(order, f"line {row.line} has {row.get(column)[:40]!r}")
+    either = seen.pop("either", None)
+    if len(seen) > 1:
+        raise Refused(f"The dates are written in two orders: {', but '.join(seen.values())}.", FIX)
+    if either and not seen:
+        raise Refused(f"The dates could be day first or month first: {either}.", FIX)
+    return next(iter(seen), "day-first")

@@ -1,0 +1,55 @@
+"""Text from outside, made safe to store."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+# PostgreSQL refuses NUL, and no encoding can write half of a surrogate pair.
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def storable(text: str) -> str:
+    return UNSTORABLE.sub("\ufffd", text)
+
+
+def one_line(text: str) -> str:
+    """Return the text with each run of white space as one space, and none at its ends."""
+    return " ".join(text.split())
+
+
+def sha256_of(text: str) -> str:
+    """Return the text's SHA-256 in hexadecimal, which is how a token is stored."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()
+
+
+def is_row_id(text: str) -> bool:
+    """Digits, and few enough for a database's integer."""
+    return text.isdecimal() and len(text) < 19
+
+
+def row_id(text: str) -> int | None:
+    """Return the number that the text spells, or None if no row could have it."""
+    return int(text) if is_row_id(text) else None
+
+
+# MERGED json_text: Reading JSON that a person, a model or another program wrote.
+
+
+class DuplicateKey(ValueError):
+    """Readers differ on which of two values counts, so neither can be taken for the one that was meant."""
+
+
+def loads(text: str | bytes) -> Any:
+    """The same as `json.loads`, except that an object with a key in it twice is refused."""
+    return json.loads(text, object_pairs_hook=without_duplicates)
+
+
+def without_duplicates(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise DuplicateKey(f"The key {key[:80]!r} is given twice in one object. Keep one of them.")
+        found[key] = value
+    return found

@@ -1,0 +1,122 @@
+"""The kinds of rule that need nothing but the call itself. Those that count are the engine's."""
+
+import re
+from collections.abc import Iterator
+from typing import ClassVar
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from rulings.base import expressions
+from rulings.base.errors import suggest
+from rulings.base.time import ActiveHours as Hours
+from rulings.law import conditions, explaining
+from rulings.law.models import Ruling
+from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, ToolPattern, ToolRule, Tools, host_of
+
+CONDITION_NAMES = ["args", "tool", "loop"]
+
+
+class ConditionalRule(ToolRule):
+    effect: ClassVar[Effect]
+
+    when: str | None = Field(None, min_length=1, max_length=2000, examples=["args.amount > 100"])
+    """A condition on `args`, `tool` and `loop`. Leave it out for every call."""
+
+    @field_validator("when")
+    @classmethod
+    def _reads_only_the_call(cls, when: str | None, info: ValidationInfo) -> str | None:
+        if when and info.context != STORED:
+            for name, _ in expressions.references(when, expression=True):
+                if name not in CONDITION_NAMES:
+                    raise ValueError(f"Nothing here is called '{name}'. For an argument, write args.{name}.")
+        return when
+
+    def condition(self) -> str | None:
+        return self.when
+
+    def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+        if self.when is None or conditions.holds(self.when, attempt.names, ruling.zone):
+            return Objection(self.effect, self.sentence())
+        return None
+
+    def warnings(self, tools: Tools) -> Iterator[str]:
+        yield from super().warnings(tools)
+        if self.when is None:
+            return
+        for name in explaining.compared_with(self.when, "tool"):
+            if name not in tools:
+                yield f"There is no tool '{name}'. {suggest(name, tools)}"
+        for tool, arguments in tools.items():
+            if self.concerns(tool) and arguments is not None:
+                yield from explaining.about_arguments(self.when, tool, arguments)
+
+    @property
+    def condition_in_words(self) -> str:
+        return f" when {explaining.in_words(self.when)}" if self.when else ""
+
+
+class ForbidTool(ConditionalRule):
+    """The call is not made, whoever approves it."""
+
+    kind = "forbid_tool"
+    title = "Forbid a tool"
+    effect = Effect.REFUSED
+
+    def sentence(self) -> str:
+        return f"No call of {self.tools_in_words} is made{self.condition_in_words}."
+
+
+class RequireApproval(ConditionalRule):
+    """The call waits until a person approves it."""
+
+    kind = "require_approval"
+    title = "Require approval"
+    effect = Effect.PAUSED
+
+    def sentence(self) -> str:
+        return f"A call of {self.tools_in_words} needs approval{self.condition_in_words}."
+
+
+class ForbidHost(Rule):
+    """Nothing is fetched from the host or sent to it, and no argument may be an address there."""
+
+    kind = "forbid_host"
+    title = "Forbid a host"
+
+    host: str = Field(max_length=253, examples=["linkedin.com"])
+    """Its subdomains are forbidden with it."""
+
+    @field_validator("host")
+    @classmethod
+    def _is_a_host(cls, written: str) -> str:
+        host = host_of(written.strip().removeprefix("*.").removeprefix("."))
+        if not re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*|[0-9a-f:]+", host):
+            raise ValueError(f"'{written}' is not a host. Write it like example.com.")
+        return host
+
+    def sentence(self) -> str:
+        return f"No call goes to {self.host} or its subdomains."
+
+    def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+        return Objection(Effect.REFUSED, self.sentence()) if self.host in attempt.hosts else None
+
+
+class ActiveHours(Hours, ToolRule):
+    """Outside these hours a call waits for them to begin. They are in the console's time zone at the time of ruling."""
+
+    kind = "active_hours"
+    title = "Keep to active hours"
+
+    tool: ToolPattern = "*"
+    """A tool's name or a pattern. A lone * covers model calls too."""
+
+    def concerns(self, tool: str | None) -> bool:
+        return self.tool == "*" or super().concerns(tool)
+
+    def sentence(self) -> str:
+        return f"Calls{'' if self.tool == '*' else f' of {self.tools_in_words}'} are made only {self}."
+
+    def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+        if self.contains(attempt.at, ruling.zone):
+            return None
+        return Objection(Effect.DELAYED, self.sentence(), self.next_opening(attempt.at, ruling.zone))

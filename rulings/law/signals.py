@@ -1,4 +1,0 @@
-from django.dispatch import Signal
-
-law_changed = Signal()
-"""Sent once a new ruling, or a restore, has been committed."""

@@ -1,0 +1,100 @@
+"""Knowing an erased person's name again, so that what arrives later does not bring them back."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from django.db import models
+from django.utils import timezone
+
+from rulings.fields import JSONText
+
+
+class Retention(models.Model):
+    """One row. Without it, journals are kept for ever."""
+
+    days = models.PositiveIntegerField(help_text="After a run's end, until its journal's bodies are pruned.")
+
+    class Meta:
+        constraints = [models.CheckConstraint(name="one_retention", condition=models.Q(id=1))]
+
+    def __str__(self) -> str:
+        return f"{self.days} days"
+
+
+class Tombstone(models.Model):
+    """All that stays of an erased person: enough to know their name when it comes again, and not the name."""
+
+    marks = JSONText(default=list, help_text="For each name, how many words it has and their digest.")
+    by = models.CharField(max_length=150)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-id"]
+
+    def __str__(self) -> str:
+        return f"erased-{self.pk}"
+
+
+# MERGED tombstones: Knowing an erased person's name again, so that what arrives later does not bring them back.
+
+
+ERASED = "[erased]"
+WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+")
+# In JSON, what these hold joins records together. It is not prose.
+IDENTIFIERS = {"key", "lead", "signal", "venue", "channel", "family", "story", "type", "band", "kind", "tool", "until"}
+
+Mark = tuple[int, str]
+
+
+def mark_of(name: str) -> Mark:
+    """The same for `Ada Voss`, `ada-voss` and `@ADA_VOSS`."""
+    words = WORD.findall(unicodedata.normalize("NFKC", name).casefold())
+    return len(words), hashlib.sha256(" ".join(words).encode()).hexdigest()
+
+
+def in_place_of(words: str) -> str:
+    """Never longer than they were, so that whatever held them keeps within its limits."""
+    return ERASED if len(words) >= len(ERASED) else "[…]"
+
+
+def blanked(value: Any, blank: Callable[[str], str], called: str = "") -> Any:
+    """A text, or every text inside a JSON value. A link or a domain with a part gone is none, so it goes whole."""
+    match value:
+        case str() if called not in IDENTIFIERS:
+            text = blank(value)
+            return "" if called == "link" and text != value else text
+        case list():
+            return [blanked(each, blank, called) for each in value]
+        case dict():
+            inside = {name: blanked(each, blank, name) for name, each in value.items()}
+            return None if called == "domain" and inside.get("value") != value.get("value") else inside
+    return value
+
+
+class Erased:
+    def __init__(self, marks: Iterable[Mark]) -> None:
+        self.marks = set(marks)
+        self.lengths = sorted({length for length, _ in self.marks}, reverse=True)
+
+    def __bool__(self) -> bool:
+        return bool(self.marks)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self) and mark_of(re.sub(r"^/?u/", "", name)) in self.marks
+
+    def blank(self, text: str) -> str:
+        for length in self.lengths:
+            words, blanked_from = list(WORD.finditer(text)), len(text)
+            for first, last in reversed(list(zip(words, words[length - 1 :], strict=False))):
+                if last.end() <= blanked_from and mark_of(name := text[first.start() : last.end()]) in self.marks:
+                    text, blanked_from = text[: first.start()] + in_place_of(name) + text[last.end() :], first.start()
+        return text
+
+
+def erased() -> Erased:
+    return Erased(
+        (length, digest) for marks in Tombstone.objects.values_list("marks", flat=True) for length, digest in marks
+    )

@@ -1,0 +1,1 @@
+from tests.code.repos.conftest import repository  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.research.desk import site  # noqa: F401

@@ -1,0 +1,10 @@
+import pytest
+import time_machine
+
+from tests.sales.briefings.mailroom import MONDAY
+
+
+@pytest.fixture
+def clock():
+    with time_machine.travel(MONDAY) as clock:
+        yield clock

@@ -1,0 +1,235 @@
+import pytest
+from django.utils import timezone
+
+from loops.engine import worker
+from loops.engine.budget_status import budget_holding
+from loops.engine.definitions import store
+from loops.engine.definitions.applying import set_enabled
+from loops.engine.models import Definition, Run
+from loops.mail import sending
+from loops.mail.models import Delivery
+from loops.sales.briefings import mailing, recipients
+from loops.sales.briefings.models import NoteLink
+from loops.sales.cards import weekly
+from loops.sales.notes import answers, reading
+from rulings import notices
+from rulings.base.errors import NotAllowed, Refused
+from rulings.people import accounts
+from tests.sales.brain.knowledge import MARKET, add_lead, add_signal
+from tests.sales.briefings.mailroom import at_smtp, brief, live_until
+from tests.standins.models import says
+from tests.support.operating import client_of, words
+
+HOSTILE = '<img src=//evil.test> & "{{ 7 * 7 }}" raises'
+
+
+@pytest.fixture
+def plain(clock, engine):
+    """A console with a market and no model."""
+    Definition.objects.filter(kind="model").update(current=None)
+    engine.apply(MARKET)
+    return engine
+
+
+def test_each_person_gets_each_mail_once_a_week_with_links_of_their_own(plain, smtp, clock):
+    add_lead("Acme")
+    seller, scout = brief(plain.owner, "seller", "scout")
+    live_until(clock, hour=8)
+    seller.email = "moved@example.org"
+    seller.save()
+    again = plain.run("briefings")
+
+    assert again.output["seller"] == {"cards": "Sent earlier", "dossiers": "Sent earlier"}
+    assert smtp.recipients == ["scout@example.org"] * 2 + ["seller@example.org"] * 2
+    first = at_smtp(smtp)[0]
+    assert "> acme raises $5M" in first.text
+    assert recipients.find(first.links[0].split("/")[2]).user == scout
+    assert first.links != at_smtp(smtp)[2].links
+
+    live_until(clock, day=8, hour=8)
+    assert [mail.subject for mail in at_smtp(smtp)[6:]] == [
+        "Battle cards, 8 Mar: none this week",
+        "Influencer dossiers, 8 Mar: none this week",
+    ]
+    assert "no open lead has a new signal" in at_smtp(smtp)[6].html
+
+
+def test_a_lead_found_after_mondays_mail_waits_for_the_next_however_often_the_loop_runs(plain, smtp, clock):
+    brief(plain.owner, "seller")
+    plain.run("briefings")
+    add_lead("Acme")
+    plain.run("briefings")
+    plain.run(weekly.LOOP)
+    owner = client_of(plain.owner)
+    assert "Write cards now" not in owner.get("/cards/").text
+    assert "would reach nobody" in owner.post("/cards/write/", follow=True).text
+    live_until(clock, day=8, hour=8)
+    assert ["Acme" in mail.text for mail in at_smtp(smtp)] == [False, False, True, False]
+
+
+def test_one_persons_failure_stops_nobody_elses_mail_and_only_what_is_missing_is_sent_later(plain, smtp, monkeypatch):
+    brief(plain.owner, "a", "b", "c")
+    smtp.unknown.add("a@example.org")
+    write = mailing.write
+    with monkeypatch.context() as patch:
+        patch.setattr(mailing, "write", lambda *given: 1 / 0 if given[2].username == "b" else write(*given))
+        run = plain.run("briefings")
+    assert (run.state, smtp.recipients) == ("failed", ["c@example.org"] * 2)
+    assert "The cards to b" in run.detail
+
+    smtp.unknown.clear()
+    assert plain.resume(run).state == "succeeded"
+    assert [address[0] for address in smtp.recipients] == list("ccaabb")
+
+
+@pytest.mark.parametrize("spent_before", [True, False])
+def test_a_spent_budget_neither_holds_the_schedule_nor_halts_the_mail(clock, engine, smtp, spent_before):
+    engine.apply(MARKET)
+    add_lead("Acme")
+    brief(engine.owner, "seller")
+    engine.model.script = [says("Hello.")]
+    if spent_before:
+        engine.run_agent()
+    engine.apply("{kind: budget, name: tiny, period: week, tokens: 1}")
+    assert bool(budget_holding(store.get("loop", weekly.WRITER), timezone.now())) == spent_before
+
+    assert live_until(clock, hour=8)["briefings"].state == "succeeded"
+
+    assert Run.objects.filter(loop__name=weekly.WRITER, reason="budget").exists() != spent_before
+    mail, _ = at_smtp(smtp)
+    assert ("acme raises $5M" in mail.text, "Hook" in mail.text) == (True, False)
+
+
+def test_a_mail_without_its_cards_says_why(plain, smtp):
+    add_lead("Acme")
+    brief(plain.owner, "seller")
+    set_enabled(plain.owner, store.get("loop", weekly.LOOP), False)
+    plain.run("briefings")
+    assert "No cards this week. The Prospector did not finish" in at_smtp(smtp)[0].text
+
+
+def test_unanswered_notes_lead_their_writers_next_mail(plain, smtp):
+    add_lead("Acme")
+    seller, _ = brief(plain.owner, "seller", "scout")
+    reading.add(seller, add_lead("Globex", signals=0), "They went quiet")
+    reading.add(plain.owner, add_lead("Hooli", signals=0), "Met them")
+    answers.confirm(seller, reading.add(seller, add_lead("Umbrella", signals=0), "Signed"), "closed-won")
+    plain.run("briefings")
+
+    scouts, _, sellers, _ = at_smtp(smtp)
+    assert sellers.subject == "Battle cards, 1 Mar: 1 lead, 2 questions for you"
+    for body in (sellers.text, sellers.html):
+        assert body.index("You wrote: “They went quiet”") < body.index("owner wrote: “Met them”") < body.index("Acme")
+    assert [recipients.find(link.split("/")[2]).lead for link in sellers.links] == ["globex", "hooli", "acme"]
+    assert ("Globex" in scouts.text, "Hooli" in scouts.text) == (False, True)
+
+
+def test_what_the_web_wrote_stays_text(clock, owner):
+    add_signal(add_lead("<b>Acme</b> & Co", signals=0), quote=HOSTILE)
+    weekly.pick(timezone.now(), run=1)
+    letter = mailing.preview("cards", mailing.Week(timezone.now()), owner)
+    assert f"> {HOSTILE}\n" in letter.text
+    assert "&lt;img src=//evil.test&gt; &amp; &quot;{{ 7 * 7 }}" in letter.html
+    assert "<b>" not in letter.html
+    addresses = ["javascript:alert(1)", "http://[", "https://a.test/\nAnswer: x", "//a.test", "https://a.test/?a&b"]
+    assert list(map(mailing.web_address, addresses)) == ["", "", "", "", "https://a.test/?a&b"]
+
+
+def test_only_an_owner_chooses_and_only_people_who_can_be_mailed(owner, operator, viewer):
+    (seller,) = brief(owner, "seller")
+    with pytest.raises(NotAllowed):
+        recipients.choose(operator, [])
+    for name, why in [("viewer", "cannot write notes"), ("operator", "no mail address"), ("x@y.test", "Nobody here")]:
+        with pytest.raises(Refused, match=why):
+            recipients.choose(owner, ["seller", name])
+    assert recipients.current() == [seller]
+    assert "briefings" not in {notice.topic for notice in notices.current()}
+    accounts.deactivate(owner, seller)
+    assert "The Monday briefings go to nobody." in [notice.sentence for notice in notices.current()]
+
+
+def test_the_console_chooses_previews_and_sends_and_shows_nobody_anothers_link(plain, viewer):
+    add_lead("Acme")
+    seller = accounts.add_user(plain.owner, "seller", "teammate", "seller@example.org")
+    owner, onlooker = client_of(plain.owner), client_of(viewer)
+    assert "Nobody gets the briefings yet" in owner.post("/briefings/send/", follow=True).text
+    owner.post("/briefings/recipients/", {"user": ["seller"]})
+    assert onlooker.post("/briefings/send/").status_code == 403
+    assert owner.post("/briefings/send/").url == owner.post("/briefings/send/").url
+    worker.work_until_idle()
+    assert "Battle cards: not sent" in words(owner.get("/briefings/"))
+
+    preview, as_text = onlooker.get("/briefings/cards.html"), onlooker.get("/briefings/?as=text")
+    for page in (preview, as_text):
+        assert "/leads/acme/#notes" in page.text
+    policy = preview["Content-Security-Policy"]
+    assert ("default-src 'none'" in policy, "sandbox" in policy, "script" in policy) == (True, True, False)
+    assert "unsafe" not in as_text["Content-Security-Policy"]
+    assert NoteLink.objects.count() == 1
+    sent = Delivery.objects.get(kind="cards")
+    token = sent.text.split("/note/")[1].split("/")[0]
+    run = f"/runs/{sent.run}/"
+    for page in (preview, as_text, owner.get(run), onlooker.get(sent.get_absolute_url())):
+        assert page.status_code == 200
+        assert token not in page.text
+    for path in (sent.get_absolute_url(), f"{sent.get_absolute_url()}as-sent/"):
+        assert "acme raises" in owner.get(path).text
+        assert (token in owner.get(path).text, token in client_of(seller).get(path).text) == (False, True)
+
+
+def test_a_briefing_for_a_mended_address_is_written_anew_and_not_sent_with_dead_links(plain, smtp):
+    add_lead("Acme")
+    (seller,) = brief(plain.owner, "seller")
+    smtp.unknown.add(seller.email)
+    plain.run("briefings")
+    accounts.change_email(plain.owner, seller, "mended@example.org")
+    with pytest.raises(Refused, match="note links ended"):
+        sending.send_again(plain.owner, Delivery.objects.get(kind="cards"))
+    plain.run("briefings")
+    assert recipients.find(at_smtp(smtp)[0].links[0].split("/")[2]).user == seller
+
+
+def test_send_now_says_so_when_everyone_has_had_theirs(plain, smtp):
+    brief(plain.owner, "seller")
+    plain.run("briefings")
+    assert "nobody gets one twice" in client_of(plain.owner).post("/briefings/send/", follow=True).text
+
+
+def test_a_run_whose_mail_stayed_in_the_outbox_fails_and_a_resume_sends_it(plain, request):
+    brief(plain.owner, "seller")
+    run = plain.run("briefings")
+    assert run.state == "failed"
+    assert "2 of 2 mails did not leave" in run.detail and "mail was not set up" in run.detail
+    smtp = request.getfixturevalue("smtp")
+    assert (plain.resume(run).state, len(smtp.messages)) == ("succeeded", 2)
+
+
+@pytest.mark.parametrize(
+    ("trouble", "said"),
+    [("refused", "550 5.1.1"), ("lost", "No mail is known to have left"), ("nobody", "Nobody gets")],
+)
+def test_a_run_does_not_succeed_when_no_mail_left(plain, smtp, trouble, said):
+    (seller,) = brief(plain.owner, "seller")
+    if trouble == "refused":
+        smtp.unknown.add(seller.email)
+    elif trouble == "lost":
+        smtp.then = "hang up"
+    else:
+        accounts.deactivate(plain.owner, seller)
+    run = plain.run("briefings")
+    assert (run.state, said in run.detail) == ("failed", True)
+
+
+def test_a_run_waits_for_mail_that_is_turned_away_and_keeps_to_its_week(plain, mail_provider, clock):
+    brief(plain.owner, "seller")
+    live_until(clock, day=7, hour=23)
+    mail_provider.messages.clear()
+    brief(plain.owner, "scout")
+    mail_provider.busy = 429, "7200"
+    run = plain.run("briefings")
+    assert (run.state, mail_provider.turned_away) == ("waiting", 1)
+    mail_provider.busy = None
+    live_until(clock, day=8, hour=2)
+    run.refresh_from_db()
+    assert (run.state, run.output["scout"]["cards"]) == ("succeeded", "Awaiting confirmation")
+    assert [", 1 Mar" in mail["Subject"] for mail in mail_provider.messages] == [True, True]

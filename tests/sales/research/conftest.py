@@ -1,0 +1,1 @@
+from tests.sales.research.desk import site  # noqa: F401

@@ -1,0 +1,166 @@
+"""Commands that start in milliseconds, as forks of one process that has done the importing.
+
+A fork is a real process with its own environment, settings, connections and signals. What it cannot show is the
+start itself, or a library's first import: a test of those sets `console.forked = False`.
+"""
+
+import atexit
+import gc
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from importlib import import_module
+from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
+
+LOOPCOURT = Path(sys.executable).with_name("loopcourt")
+# Libraries alone. A module of ours that is left for later may add commands or routes, which a fork must not find done.
+IMPORTED_ON_FIRST_USE = [
+    "celery.app.amqp",
+    "celery.concurrency.thread",
+    "celery.worker.consumer",
+    "genai_prices.data",
+    "kombu.matcher",
+    "kombu.transport.redis",
+    "openai.resources.chat.completions.completions",
+    "psycopg",
+    "pydantic_ai.direct",
+    "pydantic_ai.models.openai",
+    "pydantic_ai.providers.openai",
+    "waitress",
+]
+
+
+class Fork:
+    """What tests use of `subprocess.Popen`."""
+
+    def __init__(self, server, pid):
+        self.server, self.pid, self.returncode = server, pid, None
+
+    def poll(self):
+        with self.server.turn:
+            if self.returncode is None:
+                self.returncode = self.server.ask(self.pid)
+        return self.returncode
+
+    def wait(self, timeout=None):
+        began = time.monotonic()
+        while self.poll() is None:
+            if timeout is not None and time.monotonic() - began > timeout:
+                raise subprocess.TimeoutExpired(f"Process {self.pid}", timeout)
+            time.sleep(0.02)
+        return self.returncode
+
+    def send_signal(self, number):
+        with self.server.turn:  # Only a poll reaps it, so its id cannot have passed to another process.
+            if self.poll() is None:
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+
+class ForkServer:
+    def __init__(self, line, env):
+        self.line, self.env, self.turn = line, env, threading.RLock()
+
+    def ask(self, request):
+        with self.turn:
+            self.line.send(request)
+            return self.line.recv()
+
+    def suits(self, args, env):
+        """The demo chooses its home before Django starts, and Python reads its own variables only once."""
+        changed = {name for name, _ in env.items() ^ self.env.items()}
+        return args[0] != "demo" and not any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in changed)
+
+    def start(self, args, env, folder, out, err):
+        return Fork(self, self.ask((args, env, folder, out, err)))
+
+
+@contextmanager
+def fork_server():
+    ours, theirs = Pipe()
+    with tempfile.TemporaryDirectory() as home:
+        env = {**os.environ, "LOOPCOURT_HOME": home}
+        command = [sys.executable, "-P", __file__, str(theirs.fileno())]
+        with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, pass_fds=[theirs.fileno()]), ours:
+            theirs.close()
+            yield ForkServer(ours, env)
+
+
+def _load():
+    gc.disable()
+    from console.cli.root import loopcourt
+
+    loopcourt.list_commands(None)
+    for name in IMPORTED_ON_FIRST_USE:
+        import_module(name)
+    gc.freeze()  # Or each fork's first collection would copy every page of memory.
+    gc.enable()
+
+
+def _serve(line):
+    """Returns only in a fork, with the request that it was made for."""
+    with line:
+        while True:
+            try:
+                request = line.recv()
+            except EOFError:
+                os._exit(0)
+            if isinstance(request, int):
+                ended, status = os.waitpid(request, os.WNOHANG)
+                line.send(os.waitstatus_to_exitcode(status) if ended else None)
+            elif pid := os.fork():
+                line.send(pid)
+            else:
+                os.setsid()  # A group that loses its shell while one member is frozen is sent SIGHUP, all of it.
+                return request
+
+
+def _become(args, env, folder, out, err):
+    from django.conf import settings
+    from django.db import connections
+
+    from console.processes import startup
+    from rulings.base.errors import Refused
+
+    for number, path in [(1, out), (2, err)]:
+        with path.open("w") as file:
+            os.dup2(file.fileno(), number)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(env, DJANGO_SETTINGS_MODULE="console.settings")
+    sys.argv = [str(LOOPCOURT), *args]
+    try:
+        startup.check_environment()
+        del sys.modules["console.settings"]
+        settings._setup()
+    except (Refused, OSError):
+        os.execve(LOOPCOURT, sys.argv, env)  # How a start fails is for the real one to show.
+    del connections["default"], connections.settings
+    connections.__init__()
+
+
+def _leave():
+    """After every other exit handler, and in place of freeing each object, which takes longer than most commands."""
+    if status is not None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+
+
+if __name__ == "__main__":
+    status = None
+    atexit.register(_leave)
+    _load()
+    _become(*_serve(Connection(int(sys.argv[1]))))
+    status = import_module("console.cli").main()

@@ -1,1 +1,0 @@
-from tests.repos.conftest import repository  # noqa: F401
