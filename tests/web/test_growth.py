@@ -8,6 +8,7 @@ from loops.engine.models import Pulse, Run
 from loops.providers.spec import IN_PROCESS_PROVIDERS
 from loops.tools.catalog import BUILT_IN_TOOLS
 from rulings.base.database import finding_rows
+from rulings.law import book
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +19,7 @@ def without_the_benchmarks_tools_afterwards():
 
 def test_no_page_makes_more_queries_for_more_runs(owner, monkeypatch):
     monkeypatch.setitem(IN_PROCESS_PROVIDERS, "history", history.answer)
+    monkeypatch.setattr(book, "READ_AGAIN_AFTER", 0)  # Or a count of queries would depend on the clock.
     monkeypatch.setattr(history, "BLOCK", 3)
     monkeypatch.setattr(history, "ENDINGS", {0: "refund", 1: "circle", 2: "break"})
     history.begin(owner)

@@ -181,7 +181,7 @@ def test_reddits_own_listing_takes_the_owners_credentials(site, add, sweep, monk
 
     basic = b64encode(b"app:hush").decode()
     monkeypatch.setattr(site.RequestHandlerClass, "do_POST", grant)
-    monkeypatch.setattr(sources, "API", URL(f"http://{site.host}"))
+    monkeypatch.setattr(sources, "REDDIT_API", URL(f"http://{site.host}"))
     monkeypatch.setattr(sources, "TOKENS", f"http://{site.host}/api/v1/access_token")
     monkeypatch.delenv("REDDIT_CLIENT_ID", raising=False)
     add("saas", "reddit", standins.reddit(site, ["t3_a", "t3_b", "t3_c"], token="granted"))
