@@ -80,7 +80,7 @@ def edit(request: Request) -> HttpResponse:
     form = PreferencesForm(request.POST if request.method == "POST" else None, initial=initial)
     if form.is_valid():
         with refusals_on(form):
-            alerting.save(request.user, **form.cleaned_data)
+            alerting.save_preferences(request.user, **form.cleaned_data)
             messages.success(request, "Saved how alerts are sent.")
             return redirect("alerts")
     return render(request, "ops/alerts/preferences.html", {"form": form, "zone": zone()})

@@ -158,7 +158,7 @@ def _say_where(listener: socket.socket, link: str | None = None) -> None:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    addresses.note_served(url)
+    addresses.remember_address(url)
     lines = [f"Loopcourt is serving at {url}/", f"Its data folder is {settings.LOOPCOURT_HOME}"]
     way_in = None
     if path := link or links.setup_link():

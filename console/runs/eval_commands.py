@@ -13,10 +13,8 @@ from loops.engine import queue
 from loops.evals import figures, running, trials
 from loops.evals.figures import Figures, Spread
 from loops.evals.models import Evaluation, Outcome
-from loops.evals.trials import Finding
-from loops.traces import figures as samples
-from loops.traces import figures as trace_figures
-from loops.traces import importing
+from loops.evals.trials import Recommendation
+from loops.traces import importing, insights
 from rulings.base import formats, progress
 from rulings.base.errors import Refused
 from rulings.base.formats import count
@@ -39,7 +37,7 @@ def evaluate(name: str, number: int | None, repeats: int | None, xml: Path | Non
     report = figures.report(evaluation.results.all())
     if xml:
         try:
-            xml.write_bytes(figures.as_xml(evaluation))
+            xml.write_bytes(figures.junit_xml(evaluation))
         except OSError as error:
             raise Refused(f"Cannot write {xml}: {error.strerror}.", "Give --junit another path.") from None
     show(eval_schemas.Evaluation.of(evaluation), _as_text(evaluation, report))
@@ -65,7 +63,7 @@ def trial(name: str, candidate: int, baseline: int | None, repeats: int | None) 
         eval_schemas.Trial.of(started),
         "\n\n".join([*(_as_text(*both) for both in reports.values()), "\n".join(lines)]),
     )
-    return 0 if verdict.finding == Finding.ADOPT else 1
+    return 0 if verdict.finding == Recommendation.ADOPT else 1
 
 
 def _work(*evaluations: Evaluation) -> None:
@@ -80,7 +78,7 @@ def _work(*evaluations: Evaluation) -> None:
                 warn("\n    ".join([line, *result.reasons]))
 
 
-def _as_text(evaluation: Evaluation, report: figures.Report) -> str:
+def _as_text(evaluation: Evaluation, report: figures.EvalFigures) -> str:
     rows = []
     for held_out, label, total in [(False, "Total", report.total), (True, "Total held out", report.held_out)]:
         if total.runs:
@@ -130,7 +128,7 @@ def import_traces(file: str, loop: str) -> None:
             imported = importing.import_file(actor(), loop, opened)
     except OSError as error:
         raise Refused(f"Cannot read {file}: {error.strerror}.", "Check the path.") from None
-    for line in importing.in_words(imported.damage):
+    for line in importing.describe_damage(imported.damage):
         warn(line)
     damaged = [asdict(damage) for damage in imported.damage]
     show({"loop": loop, "imported": imported.added, "already": imported.already, "damaged": damaged}, str(imported))
@@ -140,11 +138,11 @@ def import_traces(file: str, loop: str) -> None:
 @click.argument("name")
 def report(name: str) -> None:
     """Print the figures of a loop's real and imported runs."""
-    found = trace_figures.figures(samples.traces(samples.ended_runs(samples.loop_named(name))))
+    found = insights.summarise(insights.read_traces(insights.ended_runs(insights.loop_named(name))))
     show(found.as_json(), _in_words(found))
 
 
-def _in_words(found: trace_figures.Figures) -> str:
+def _in_words(found: insights.Insights) -> str:
     if not (found.model_calls and found.tool_calls):
         return "No run of it has ended, and none has been imported."
     spreads = [("Model calls", *found.model_calls), ("Tool calls", *found.tool_calls)]

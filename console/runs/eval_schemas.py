@@ -110,7 +110,7 @@ class ListedEvaluation(Schema):
 class Trial(Schema):
     id: Id
     rule: trials.Rule
-    verdict: trials.Finding
+    verdict: trials.Recommendation
     clauses: list[trials.Clause]
     baseline: Evaluation
     candidate: Evaluation

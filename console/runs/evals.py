@@ -20,7 +20,7 @@ from console.web.requests import Request, came_from
 from loops.engine.definitions import store
 from loops.engine.models import Definition, Run, Version
 from loops.evals import cases, figures, running, scores
-from loops.evals.figures import Figures, Report
+from loops.evals.figures import EvalFigures, Figures
 from loops.evals.models import Evaluation, Outcome, Trial
 from loops.evals.spec import MOST_REPEATS
 from loops.traces import drafting
@@ -38,7 +38,7 @@ class Reported:
     evaluation: Evaluation
 
     @cached_property
-    def report(self) -> Report:
+    def report(self) -> EvalFigures:
         return figures.report(self.evaluation.results.defer("checks"))
 
     @property
@@ -177,7 +177,7 @@ def evals(request: Request) -> HttpResponse:
     context = {
         "evals": listed(),
         "trials": _trials(Q()),
-        "failing": list(scores.undismissed()),
+        "failing": list(scores.failed_check_notices()),
         "has_runs": Run.objects.exclude(ended_at=None).exists(),
     }
     return render(request, "runs/evals/list.html", context)

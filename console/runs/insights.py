@@ -16,8 +16,8 @@ from console.web.listing import tabs
 from console.web.requests import Request, chosen
 from loops.engine.models import Purpose
 from loops.traces import drafting, importing
-from loops.traces import figures as samples
-from loops.traces.figures import REPEAT, Path, figures
+from loops.traces import insights as samples
+from loops.traces.insights import REPEAT, Path, summarise
 from loops.traces.wiring import RUNS_NEEDED
 from rulings.base import formats
 from rulings.people.access import require
@@ -38,7 +38,7 @@ class ImportForm(forms.Form):
 def insights(request: Request, name: str) -> HttpResponse:
     loop = find("loop", name, or_removed=True)
     runs = samples.ended_runs(loop)
-    counts = samples.census(loop)
+    counts = samples.count_ended_runs(loop)
     # An imported run was not made by the version that it is filed under.
     versions = sorted({number for purpose, number, _ in counts if purpose == Purpose.REAL}, reverse=True)
     version = next((number for number in versions if str(number) == request.GET.get("version")), None)
@@ -52,7 +52,7 @@ def insights(request: Request, name: str) -> HttpResponse:
         within = [row for row in counts if not version or row[:2] == (Purpose.REAL, version)]
         return sum(number for purpose, _, number in within if key in ("all", purpose))
 
-    found = figures(samples.traces(runs, samples.LATEST))
+    found = summarise(samples.read_traces(runs, samples.LATEST))
     context = {
         "loop": loop,
         "figures": found,
@@ -103,7 +103,7 @@ def import_traces(request: Request) -> HttpResponse:
         with refusals_on(form):
             imported = importing.import_file(request.user, form.cleaned_data["loop"], form.cleaned_data["file"])
             if imported.damage:  # Too much to say in a passing message.
-                context = {"form": form, "imported": imported, "damage": importing.in_words(imported.damage)}
+                context = {"form": form, "imported": imported, "damage": importing.describe_damage(imported.damage)}
                 return render(request, "runs/insights/import.html", context)
             messages.success(request, str(imported))
             return redirect("insights", imported.loop.name)

@@ -146,7 +146,7 @@ def set_enabled(request: Request, name: str, enabled: bool) -> HttpResponse:
 
 @require_POST
 def take_offer(request: Request, name: str) -> HttpResponse:
-    saved = updating.take_offer(request.user, find("loop", name).name, forms.version_seen(request) or 0)
+    saved = updating.take_update(request.user, find("loop", name).name, forms.version_seen(request) or 0)
     messages.success(request, f"Saved the ready-made {name} as version {saved.version}. It follows releases again.")
     return redirect("loop", name)
 
@@ -178,11 +178,11 @@ def starter(request: Request, slug: str) -> HttpResponse:
 
 
 def _timing(definition: Definition) -> dict[str, Any]:
-    return {"schedule": slots.in_words(definition), "next_run": slots.next_run(definition)}
+    return {"schedule": slots.describe_schedule(definition), "next_run": slots.next_run(definition)}
 
 
 def _offer(definition: Definition) -> dict[str, Any]:
-    if not (definition.current and (offer := updating.offer(definition))):
+    if not (definition.current and (offer := updating.available_update(definition))):
         return {}
     return {
         "offer": offer,

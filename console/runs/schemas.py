@@ -148,7 +148,7 @@ class Loop(Schema):
             name=loop.name,
             version=loop.current.number,
             enabled=not loop.disabled_at,
-            schedule=slots.in_words(loop),
+            schedule=slots.describe_schedule(loop),
             next_run=slots.next_run(loop),
         )
 

@@ -19,7 +19,7 @@ from loops.evals import running, trials
 from loops.evals.models import Trial
 from loops.evals.spec import MOST_REPEATS
 from loops.evals.trials import MEASURES, Rule
-from loops.traces.figures import ended_runs
+from loops.traces.insights import ended_runs
 from rulings.base.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role

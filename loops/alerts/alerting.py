@@ -52,7 +52,7 @@ class Line(TypedDict):
     link: str
 
 
-def due(
+def notices_due(
     notices: Iterable[Notice], said: Collection[Said], sent: Iterable[Sent], now: datetime, *, quiet: bool
 ) -> list[Notice]:
     """What one alert should tell of now, worst first. What is held back is due later, if its notice lasts."""
@@ -65,7 +65,7 @@ def due(
     if quiet or len(lately) >= MOST_IN_A_WINDOW:
         untold = list(filter(is_urgent, untold))
     just_said = {each.words for each in said if now - each.at < WINDOW}
-    if all(words(each) in just_said and not is_urgent(each) for each in untold):
+    if all(headline(each) in just_said and not is_urgent(each) for each in untold):
         return []  # Repeats gather, and go as one.
     return sorted(untold, key=lambda each: (-each.severity, each.since))
 
@@ -74,18 +74,18 @@ def is_urgent(notice: Notice) -> bool:
     return notice.severity == Severity.S3
 
 
-def words(notice: Notice) -> str:
+def headline(notice: Notice) -> str:
     """Never the notice's detail, which can hold a call's arguments. Those stay behind the sign-in."""
     grade = f"S{notice.severity}: " if notice.severity >= Severity.S2 else ""
     remark = f" ({notice.alert.remark})" if notice.alert and notice.alert.remark else ""
     return Truncator(" ".join(f"{grade}{notice.sentence}{remark}".split())).chars(LONGEST_LINE)
 
 
-def lines(notices: Sequence[Notice]) -> list[Line]:
+def fold_into_lines(notices: Sequence[Notice]) -> list[Line]:
     """Those that read alike are one line, which links to the first of them."""
     alike = defaultdict(list)
     for notice in notices:
-        alike[words(notice)].append(notice)
+        alike[headline(notice)].append(notice)
     folded = []
     for text, group in alike.items():
         times = sum(notice.count for notice in group)
@@ -120,9 +120,9 @@ def raise_due(now: datetime) -> Alert | None:
         take_turns("alerts")
         if not (due := _due(current, now, quiet)):
             return None
-        alert = Alert.objects.create(at=now, urgent=any(map(is_urgent, due)), lines=lines(due))
+        alert = Alert.objects.create(at=now, urgent=any(map(is_urgent, due)), lines=fold_into_lines(due))
         Mention.objects.bulk_create(
-            Mention(key=each.key, stage=each.alert.name, words=words(each), at=now) for each in due if each.alert
+            Mention(key=each.key, stage=each.alert.name, words=headline(each), at=now) for each in due if each.alert
         )
         Copy.objects.bulk_create(Copy(alert=alert, by_mail=by_mail, to=to, due_at=now) for by_mail, to in destinations)
         Alert.objects.filter(at__lt=now - KEPT_FOR).delete()
@@ -132,7 +132,7 @@ def raise_due(now: datetime) -> Alert | None:
 def _due(current: list[Notice], now: datetime, quiet: bool) -> list[Notice]:
     said = [Said(*row) for row in Mention.objects.values_list(*Said._fields)]
     sent = [Sent(*row) for row in Alert.objects.filter(at__gt=now - WINDOW).values_list(*Sent._fields)]
-    return due(current, said, sent, now, quiet=quiet)
+    return notices_due(current, said, sent, now, quiet=quiet)
 
 
 def _follow(lasting: Collection[str], now: datetime) -> None:
@@ -152,7 +152,7 @@ def _follow(lasting: Collection[str], now: datetime) -> None:
 
 
 @transaction.atomic
-def save(by: User, quiet_from: time | None, quiet_until: time | None, mailed: Iterable[User]) -> None:
+def save_preferences(by: User, quiet_from: time | None, quiet_until: time | None, mailed: Iterable[User]) -> None:
     require(by, Role.OWNER, "change how alerts are sent")
     if (quiet_from is None) != (quiet_until is None):
         raise Refused("Quiet hours need a start and an end.", "Give both, or leave both empty.")
@@ -226,7 +226,7 @@ def _not_through(now: datetime) -> QuerySet[Copy]:
 
 
 @notices.only_if(_not_through)
-def unreached() -> Iterator[Notice]:
+def undelivered_notices() -> Iterator[Notice]:
     """These ask for no alert, or a broken channel would cause them without end."""
     now, by_destination = timezone.now(), defaultdict(list)
     for copy in _not_through(now).filter(due_at__gt=now - SHOWN_FOR).select_related("alert").defer("alert__lines"):

@@ -10,4 +10,4 @@ class AlertsConfig(AppConfig):
         from loops.alerts import alerting
         from rulings.notices import NOTICE_SOURCES
 
-        NOTICE_SOURCES.add(alerting.unreached)
+        NOTICE_SOURCES.add(alerting.undelivered_notices)

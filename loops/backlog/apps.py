@@ -13,7 +13,7 @@ class BacklogConfig(AppConfig):
         from loops.engine.transitions import run_ended
         from rulings.notices import NOTICE_SOURCES
 
-        NOTICE_SOURCES.add(jobs.work_left)
+        NOTICE_SOURCES.add(jobs.leftover_notices)
         walk_finished.connect(jobs.record_before_success)
         run_ended.connect(jobs.record_after_giving_up)
         definition_changed.connect(jobs.retry_with_a_new_model)

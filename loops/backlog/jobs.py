@@ -95,7 +95,7 @@ KEPT_FOR = LONGEST_WAIT + timedelta(days=60)
 
 
 @dataclass(frozen=True)
-class Account:
+class Progress:
     """What one run made of one job."""
 
     job: Job
@@ -157,12 +157,12 @@ def _bodies(run: Run, kind: str, name: str, state: str = Entry.State.DONE) -> Qu
     return Body.objects.filter(entry__in=entries).select_related("entry")
 
 
-def _accounts(run: Run, jobs: list[Job]) -> Iterator[Account]:
+def _accounts(run: Run, jobs: list[Job]) -> Iterator[Progress]:
     for job in jobs:
         taken = {str(each) for body in _bodies(run, Entry.Kind.TOOL, job.taken_by) for each in job.taken(body)}
         by_call = {body.entry.path: list(job.finished(body)) for body in _bodies(run, Entry.Kind.TOOL, job.finished_by)}
         finished = {str(each) for subjects in by_call.values() for each in subjects}
-        yield Account(job, finished, taken - finished, [path for path, subjects in by_call.items() if not subjects])
+        yield Progress(job, finished, taken - finished, [path for path, subjects in by_call.items() if not subjects])
 
 
 def _cause(run: Run, job: Job, handled: list[Body]) -> str:
@@ -176,7 +176,7 @@ def _cause(run: Run, job: Job, handled: list[Body]) -> str:
 
 
 @transaction.atomic
-def _keep(account: Account, run: Run, why: str, *, tried: bool) -> int:
+def _keep(account: Progress, run: Run, why: str, *, tried: bool) -> int:
     """Gives how many subjects failed with no sign that the fault is their own. Those are due again at once.
 
     The sign is that another subject worked beside them, in this run or in an earlier one. A run that gave up may not
@@ -209,7 +209,7 @@ def _untold(now: datetime) -> QuerySet[Leftover]:
 
 
 @notices.only_if(_untold)
-def work_left() -> Iterator[Notice]:
+def leftover_notices() -> Iterator[Notice]:
     now = timezone.now()
     recent = _untold(now).filter(tried_at__gt=now - SHOWN_FOR, job__in=JOBS)
     for name, number, since in recent.values_list("job").annotate(Count("pk"), Min("tried_at")):

@@ -16,6 +16,6 @@ class EvalsConfig(AppConfig):
 
         KINDS.add(eval=spec.EvalSpec)
         add_fields("loop", checks=(ScoredChecks, Field([], description="Every real run is scored on these.")))
-        NOTICE_SOURCES.add(scores.undismissed, trials.undecided)
+        NOTICE_SOURCES.add(scores.failed_check_notices, trials.undecided_trial_notices)
         run_ended.connect(running.judge_ended)
-        run_ended.connect(scores.score_ended)
+        run_ended.connect(scores.score_real_run)

@@ -69,7 +69,7 @@ class CaseFigures:
 
 
 @dataclass(frozen=True)
-class Report:
+class EvalFigures:
     cases: list[CaseFigures]
     total: Figures
     """Of the cases that are not held out."""
@@ -99,10 +99,10 @@ def by_case(results: Iterable[Result]) -> dict[str, list[Result]]:
     return grouped
 
 
-def report(results: Iterable[Result]) -> Report:
+def report(results: Iterable[Result]) -> EvalFigures:
     """For one evaluation: `report(evaluation.results.all())`."""
     results = list(results)
-    return Report(
+    return EvalFigures(
         cases=[CaseFigures(name, own[0].held_out, of(own), own) for name, own in by_case(results).items()],
         total=of([result for result in results if not result.held_out]),
         held_out=of([result for result in results if result.held_out]),
@@ -117,7 +117,7 @@ def report(results: Iterable[Result]) -> Report:
 NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def as_xml(evaluation: Evaluation) -> bytes:
+def junit_xml(evaluation: Evaluation) -> bytes:
     """A test for each run. Held-out cases make a suite of their own."""
     results = list(evaluation.results.all())
     root = Element("testsuites", _totals(results), name=evaluation.name)

@@ -81,7 +81,7 @@ def stop(by: User, evaluation: Evaluation) -> None:
 # MERGED working: Working evaluations in this process, for a command that must end with their results.
 
 
-PATIENCE = timedelta(minutes=1)  # With a provider. A worker would wait for an hour, but nobody watches a worker.
+LONGEST_OUTAGE = timedelta(minutes=1)  # With a provider. A worker would wait for an hour, but nobody watches a worker.
 LOOK_AGAIN = 0.1  # Seconds.
 
 
@@ -106,7 +106,7 @@ def work(by: User, evaluations: Sequence[Evaluation]) -> Iterator[Result]:
 
 
 def _give_up_on_outages(by: User, family: QuerySet[Run]) -> None:
-    long_outages = Entry.objects.filter(state=Entry.State.WAITING, retry_at__gt=F("outage_since") + PATIENCE)
+    long_outages = Entry.objects.filter(state=Entry.State.WAITING, retry_at__gt=F("outage_since") + LONGEST_OUTAGE)
     for run in family.filter(state=State.WAITING, waits_for=WaitsFor.PROVIDER, entries__in=long_outages):
         with suppress(Refused):  # It has ended meanwhile.
             runs.stop(by, run)

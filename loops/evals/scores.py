@@ -30,7 +30,7 @@ def checks_of(version: Version | None) -> list[Check]:
     return store.read(LoopSpec, version).checks  # type: ignore[attr-defined]  # Added in apps.py.
 
 
-def score_ended(run: Run, run_id: int, **_: Any) -> None:
+def score_real_run(run: Run, run_id: int, **_: Any) -> None:
     try:
         if run.is_real and (checks := checks_of(run.version)):
             with transaction.atomic():  # A savepoint, so that no fault here can undo the run's end.
@@ -58,7 +58,7 @@ def rates(loop: Definition) -> dict[str, Rate]:
 
 
 @notices.only_if(lambda now: Score.objects.filter(needs_a_look=True))
-def undismissed() -> Iterator[Notice]:
+def failed_check_notices() -> Iterator[Notice]:
     unseen = Score.objects.filter(needs_a_look=True, run__loop__current__isnull=False)
     groups = unseen.values_list("run__loop__name").order_by()
     for loop, runs, since, latest in groups.annotate(Count("run", distinct=True), Min("run__ended_at"), Max("run")):

@@ -51,7 +51,7 @@ class Rule(Spec):
         return f"{'; '.join(parts)}."
 
 
-class Finding(models.TextChoices):
+class Recommendation(models.TextChoices):
     ADOPT = "adopt", "Adopt"
     DO_NOT_ADOPT = "do_not_adopt", "Do not adopt"
     NOT_ENOUGH_DATA = "not_enough_data", "Not enough data"
@@ -65,19 +65,19 @@ class Clause:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    finding: Finding
+class TrialVerdict:
+    finding: Recommendation
     clauses: list[Clause]
     baseline_runs: int
     """Those that passed or failed."""
     candidate_runs: int
 
 
-def judge_results(rule: Rule, baseline: Iterable[Result], candidate: Iterable[Result]) -> Verdict:
+def judge_results(rule: Rule, baseline: Iterable[Result], candidate: Iterable[Result]) -> TrialVerdict:
     old, new = list(baseline), list(candidate)
     runs = sum(result.counts for result in old), sum(result.counts for result in new)
     if lack := _lack_of_data(old, new):
-        return Verdict(Finding.NOT_ENOUGH_DATA, [Clause("data", False, lack)], *runs)
+        return TrialVerdict(Recommendation.NOT_ENOUGH_DATA, [Clause("data", False, lack)], *runs)
     clauses = [_checks_kept(old, new)]
     # Where neither version does the job, giving up sooner would look like a saving.
     done = {result.case for result in old + new if result.outcome == Outcome.PASSED}
@@ -86,7 +86,9 @@ def judge_results(rule: Rule, baseline: Iterable[Result], candidate: Iterable[Re
         clauses.append(_no_more_pauses(old, new))
     if rule.saving is not None:
         clauses.append(_saving(rule.saving, rule.measures, old, new))
-    return Verdict(Finding.ADOPT if all(clause.met for clause in clauses) else Finding.DO_NOT_ADOPT, clauses, *runs)
+    return TrialVerdict(
+        Recommendation.ADOPT if all(clause.met for clause in clauses) else Recommendation.DO_NOT_ADOPT, clauses, *runs
+    )
 
 
 def _lack_of_data(old: list[Result], new: list[Result]) -> str | None:
@@ -196,7 +198,7 @@ def rule_of(trial: Trial) -> Rule:
     return Rule.model_validate(trial.rule)
 
 
-def verdict(trial: Trial) -> Verdict:
+def verdict(trial: Trial) -> TrialVerdict:
     return judge_results(rule_of(trial), trial.baseline.results.all(), trial.candidate.results.all())
 
 
@@ -210,7 +212,7 @@ def adopt(by: User, trial: Trial, seen: int | None = None) -> Trial:
         applying.adopt_version(by, candidate, trial.current_at_start if seen is None else seen)
     finding = verdict(trial).finding
     trial.replaced = trial.baseline.loop_version if current == candidate else current
-    trial.against_verdict = finding != Finding.ADOPT
+    trial.against_verdict = finding != Recommendation.ADOPT
     how = "against" if trial.against_verdict else "following"
     return _decide(by, trial, Decision.ADOPTED, f"adopted {candidate} {how} the verdict of {trial}: {finding.label}")
 
@@ -255,7 +257,7 @@ def _decide(by: User, trial: Trial, decision: Decision, did: str) -> Trial:
 
 
 @notices.only_if(lambda now: Trial.objects.filter(decision=""))
-def undecided() -> Iterator[Notice]:
+def undecided_trial_notices() -> Iterator[Notice]:
     unfinished = Result.objects.filter(outcome=Outcome.PENDING).values("evaluation")
     waiting = Trial.objects.filter(decision="", candidate__loop_version__definition__current__isnull=False)
     waiting = waiting.exclude(baseline__in=unfinished).exclude(candidate__in=unfinished)

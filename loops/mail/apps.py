@@ -14,5 +14,5 @@ class MailConfig(AppConfig):
         from rulings.notices import NOTICE_SOURCES
 
         BUILT_IN_TOOLS.add(sending.send_mail)
-        NOTICE_SOURCES.add(deliveries.troubled_mail)
+        NOTICE_SOURCES.add(deliveries.problem_notices)
         run_ended.connect(sending.stop_with_the_run)

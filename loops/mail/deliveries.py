@@ -47,7 +47,7 @@ FATES = {
 
 
 @dataclass(frozen=True)
-class Report:
+class ProviderReport:
     service: str
     message_id: str
     fate: str
@@ -90,7 +90,7 @@ def _plan_next_try(delivery: Delivery, not_before: datetime | None) -> None:
 
 
 @transaction.atomic
-def record_report(report: Report) -> Delivery | None:
+def record_report(report: ProviderReport) -> Delivery | None:
     """Our own reference finds a mail even if the process that sent it died before it learned the message id."""
     take_turns("deliveries")
     message_id, ours = _tidy(report.message_id), Delivery.objects.filter(service=report.service)
@@ -110,7 +110,7 @@ def record_report(report: Report) -> Delivery | None:
     return delivery
 
 
-def _apply(delivery: Delivery, report: Report | EarlyReport) -> None:
+def _apply(delivery: Delivery, report: ProviderReport | EarlyReport) -> None:
     facts = models.after_report(delivery.facts, report.fate)
     if facts != delivery.facts:
         delivery.handoff, delivery.fate, delivery.handoff_detail = facts.handoff, facts.fate, ""
@@ -184,7 +184,7 @@ def _troubles() -> dict[str, list[Delivery]]:
 
 
 @notices.only_if(lambda now: Delivery.objects.filter(dismissed=False))
-def troubled_mail() -> Iterator[Notice]:
+def problem_notices() -> Iterator[Notice]:
     for key, mails in _troubles().items():
         last, first = mails[0], mails[-1]
         sentence = SENTENCES[last.state].format(mail=formats.count(len(mails), "mail"), user=last.user)

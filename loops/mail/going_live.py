@@ -18,11 +18,11 @@ from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
 PROOF_PATH = "/go-live/proof/"
-PATIENCE = 10  # Seconds.
+TIMEOUT = 10  # Seconds.
 
 
 @dataclass(frozen=True)
-class Item:
+class ChecklistItem:
     name: str
     title: str
     done: bool
@@ -31,59 +31,67 @@ class Item:
     can_test: bool = False
 
 
-def checklist() -> list[Item]:
+def checklist() -> list[ChecklistItem]:
     return [_address(), *_mail(), _processes()]
 
 
-def _address() -> Item:
+def _address() -> ChecklistItem:
     title, url = "Public address", settings.LOOPCOURT_URL
     if links.links_are_local():
         why = (
             f"Links in mail point at {links.absolute('/')}, which opens only on this machine. "
             "Set `LOOPCOURT_URL` to an address that your team's phones can reach, and restart."
         )
-        return Item("address", title, False, why)
+        return ChecklistItem("address", title, False, why)
     if (probe := Probe.objects.filter(name="address", of=url).first()) is None:
-        return Item("address", title, False, f"{url} has not been tested.", can_test=True)
-    return Item("address", title, not probe.problem, probe.problem or f"{url} reaches this console.", probe.at, True)
+        return ChecklistItem("address", title, False, f"{url} has not been tested.", can_test=True)
+    return ChecklistItem(
+        "address", title, not probe.problem, probe.problem or f"{url} reaches this console.", probe.at, True
+    )
 
 
-def _mail() -> list[Item]:
+def _mail() -> list[ChecklistItem]:
     try:
         server = servers.current()
     except Refused as refusal:
-        return [Item("mail", "Mail", False, str(refusal))]
+        return [ChecklistItem("mail", "Mail", False, str(refusal))]
     if server is None:
-        return [Item("mail", "Mail", False, "Mail is not set up, so it stays in the outbox.")]
+        return [ChecklistItem("mail", "Mail", False, "Mail is not set up, so it stays in the outbox.")]
     probe = Probe.objects.filter(name="mail", of=server.fingerprint).first()
     test = probe.delivery if probe else None
     if test is None:
-        items = [Item("mail", "Mail", False, f"No test has been sent through {server} as it is now set.", None, True)]
+        items = [
+            ChecklistItem(
+                "mail", "Mail", False, f"No test has been sent through {server} as it is now set.", None, True
+            )
+        ]
     else:
         said = f"Test to {test.address}: {deliveries.handoff_in_words(test)}"
         if test.state in (State.UNTRACKED, State.BOUNCED):
             said += " Look in that inbox: plain SMTP does not report delivery." if not test.fate else " It bounced."
         done = test.state in (State.UNTRACKED, State.AWAITED, State.UNCONFIRMED, State.DELIVERED)
-        items = [Item("mail", "Mail", done, said, test.tried_at, True)]
+        items = [ChecklistItem("mail", "Mail", done, said, test.tried_at, True)]
     return [*items, _reports(server, test)] if server.tracked else items
 
 
-def _reports(server: servers.Server, test: Delivery | None) -> Item:
+def _reports(server: servers.Server, test: Delivery | None) -> ChecklistItem:
     title = "Delivery reports"
     if not servers.webhook_secret():
-        return Item("reports", title, False, f"Make the webhook's address in Settings, and give it to {server}.")
+        return ChecklistItem(
+            "reports", title, False, f"Make the webhook's address in Settings, and give it to {server}."
+        )
     if test and test.fate:
-        return Item("reports", title, True, f"{server} reported on the test mail.", test.fate_at)
-    return Item("reports", title, False, f"{server} has not reported on a test mail. Send one, then reload.")
+        return ChecklistItem("reports", title, True, f"{server} reported on the test mail.", test.fate_at)
+    return ChecklistItem("reports", title, False, f"{server} has not reported on a test mail. Send one, then reload.")
 
 
-def _processes() -> Item:
+def _processes() -> ChecklistItem:
     title, pulses = "Scheduler", dict(Pulse.objects.values_list("job", "at"))
     for job in ("scheduler", "worker"):
         if job not in pulses or timezone.now() - pulses[job] > SILENT_AFTER:
             fix = f"No {job} is answering. Keep `loopcourt serve`, or `loopcourt {job}`, running."
-            return Item("scheduler", title, False, fix, pulses.get(job))
-    return Item("scheduler", title, True, "The scheduler and a worker are answering.", pulses["scheduler"])
+            return ChecklistItem("scheduler", title, False, fix, pulses.get(job))
+    return ChecklistItem("scheduler", title, True, "The scheduler and a worker are answering.", pulses["scheduler"])
 
 
 def proof(challenge: str) -> str:
@@ -105,7 +113,7 @@ def _problem_at(url: str) -> str:
 
     challenge = token_hex(16)
     try:
-        with httpx2.stream("GET", url + PROOF_PATH, params={"challenge": challenge}, timeout=PATIENCE) as response:
+        with httpx2.stream("GET", url + PROOF_PATH, params={"challenge": challenge}, timeout=TIMEOUT) as response:
             answer = next(response.iter_bytes(100), b"")
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         return f"{url} cannot be reached from this machine: {str(error).rstrip('.')}. Check its DNS and the proxy."

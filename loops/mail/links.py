@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
-USUAL = "http://127.0.0.1:8000"
+DEFAULT_URL = "http://127.0.0.1:8000"
 SERVED_AT = "served-at"
 NOTE_LINK = re.compile(r"/note/\d+-[\w-]{43}/")
 """Whoever holds one writes notes in the name of the mail's recipient."""
@@ -18,7 +18,7 @@ def absolute(path: str) -> str:
     return (settings.LOOPCOURT_URL or _served()) + path
 
 
-def note_served(url: str) -> None:
+def remember_address(url: str) -> None:
     """In the data folder, since a worker or a command may be what writes the mail."""
     with suppress(OSError):
         (settings.LOOPCOURT_HOME / SERVED_AT).write_text(url)
@@ -38,6 +38,6 @@ def is_loopback(host: str) -> bool:
 
 def _served() -> str:
     try:
-        return (settings.LOOPCOURT_HOME / SERVED_AT).read_text() or USUAL
+        return (settings.LOOPCOURT_HOME / SERVED_AT).read_text() or DEFAULT_URL
     except OSError:
-        return USUAL
+        return DEFAULT_URL

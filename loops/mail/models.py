@@ -17,7 +17,7 @@ from rulings.people.models import User
 LOST_AFTER = timedelta(minutes=5)  # Longer than a handoff can take, so whoever began it has died.
 UNCONFIRMED_AFTER = timedelta(days=1)
 FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
-PATIENCE = timedelta(days=1)
+RETRY_FOR = timedelta(days=1)
 
 
 class Handoff(TextChoices):
@@ -77,7 +77,7 @@ def next_try(first_try: datetime, now: datetime, not_before: datetime | None = N
     wait = min(max(now - first_try, FIRST_WAIT), LONGEST_WAIT)
     at = max(now + wait, not_before or now)
     # The last try may fall past the day, or a provider's daily quota would never be waited out.
-    return at if now - first_try < PATIENCE and at - now <= PATIENCE else None
+    return at if now - first_try < RETRY_FOR and at - now <= RETRY_FOR else None
 
 
 def state_of(facts: Facts, *, tracked: bool, tried_at: datetime, now: datetime) -> State:

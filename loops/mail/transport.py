@@ -12,7 +12,7 @@ from django.core.mail import EmailMultiAlternatives, get_connection
 from django.utils import timezone
 from django.utils.http import parse_http_date_safe
 
-from loops.mail.models import PATIENCE, Delivery, Handoff
+from loops.mail.models import RETRY_FOR, Delivery, Handoff
 from loops.mail.servers import Server
 
 TIMEOUT = 20  # Seconds, for each exchange with the server.
@@ -105,7 +105,7 @@ def _failure_to_connect(error: BaseException | None) -> BaseException | None:
 def _retry_after(header: str) -> datetime | None:
     """The header gives either a number of seconds or a date."""
     if (seconds := header.strip()).isdecimal():
-        return timezone.now() + timedelta(seconds=min(float(seconds), 2 * PATIENCE.total_seconds()))
+        return timezone.now() + timedelta(seconds=min(float(seconds), 2 * RETRY_FOR.total_seconds()))
     moment = parse_http_date_safe(header)
     return datetime.fromtimestamp(moment, UTC) if moment else None
 

@@ -64,7 +64,7 @@ def receive(service: str, request: HttpRequest) -> int:
     return sum(deliveries.record_report(report) is not None for report in reports)
 
 
-def _reports(service: str, events: list[Any]) -> Iterator[deliveries.Report]:
+def _reports(service: str, events: list[Any]) -> Iterator[deliveries.ProviderReport]:
     from loops.mail.transport import REFERENCE
 
     for event in events:
@@ -78,4 +78,4 @@ def _reports(service: str, events: list[Any]) -> Iterator[deliveries.Report]:
             believable = event.timestamp and timezone.is_aware(event.timestamp) and event.timestamp.year >= 2000
             at = min(event.timestamp, now) if believable else now
             detail = str(event.mta_response or event.description or "")
-            yield deliveries.Report(service, str(event.message_id or ""), fate, at, detail, reference)
+            yield deliveries.ProviderReport(service, str(event.message_id or ""), fate, at, detail, reference)

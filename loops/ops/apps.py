@@ -11,4 +11,4 @@ class OpsConfig(AppConfig):
         from loops.ops import findings
         from rulings.notices import NOTICE_SOURCES
 
-        NOTICE_SOURCES.add(findings.undismissed)
+        NOTICE_SOURCES.add(findings.finding_notices)

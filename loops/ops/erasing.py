@@ -162,7 +162,7 @@ LABELS = {
 
 
 @dataclass(frozen=True)
-class Survey:
+class ErasurePlan:
     found: dict[type[models.Model], set[Any]]
     samples: list[str]
     """A few of the mentions, with the words around them."""
@@ -178,11 +178,11 @@ class Survey:
         return sorted((+counts).items())
 
 
-def preview(by: User, names: Sequence[str], account: User | None = None) -> Survey:
+def preview(by: User, names: Sequence[str], account: User | None = None) -> ErasurePlan:
     return _survey(_person(by, names, account))
 
 
-def erase(by: User, names: Sequence[str], account: User | None = None) -> tuple[Tombstone, Survey]:
+def erase(by: User, names: Sequence[str], account: User | None = None) -> tuple[Tombstone, ErasurePlan]:
     person = _person(by, names, account)
     survey = _survey(person)  # It reads everything, so it is done before the transaction that holds up workers.
     if survey.live_runs:
@@ -230,7 +230,7 @@ def _person(by: User, names: Sequence[str], account: User | None) -> Person:
     return Person(names, account)
 
 
-def _survey(person: Person) -> Survey:
+def _survey(person: Person) -> ErasurePlan:
     found: dict[type[models.Model], set[Any]] = {model: set() for model in apps.get_models()}
     samples: list[str] = []
     for each in person.belongings():
@@ -243,7 +243,7 @@ def _survey(person: Person) -> Survey:
     live = set(Run.objects.live().values_list("pk", flat=True))
     rulings = Ruling.objects.order_by("number").values_list("number", "text", "author", "rule")
     versions = Version.objects.values_list("definition__name", "source", "author")
-    return Survey(
+    return ErasurePlan(
         found,
         samples[:8],
         sorted(live & _runs_of(found)),

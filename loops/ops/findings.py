@@ -40,7 +40,7 @@ DAY, HOUR = timedelta(days=1), timedelta(hours=1)
 FLOOD = {"hour": (HOUR, 10), "day": (DAY, 30)}
 
 
-class Seen(NamedTuple):
+class Symptom(NamedTuple):
     key: str
     severity: Severity
     sentence: str
@@ -64,7 +64,7 @@ class Change(NamedTuple):
     approved: bool = False
 
 
-def spend_above_norm(loop: str, last_day: int, days_before: Sequence[int]) -> Seen | None:
+def spend_above_norm(loop: str, last_day: int, days_before: Sequence[int]) -> Symptom | None:
     """In nano-dollars. Idle days are no part of the norm, or a weekly loop would be far above it at every run."""
     active = [spent for spent in days_before if spent > 0]
     if len(active) < FEWEST_DAYS:
@@ -73,7 +73,7 @@ def spend_above_norm(loop: str, last_day: int, days_before: Sequence[int]) -> Se
     if last_day < FAR_ABOVE * norm or last_day - norm < DOLLAR:
         return None
     runaway = last_day >= RUNAWAY * norm and last_day - norm >= RUNAWAY * DOLLAR
-    return Seen(
+    return Symptom(
         f"spend:{loop}",
         Severity.S3 if runaway else Severity.S1,
         f"{loop} spent {formats.usd(last_day)} in 24 hours, against {formats.usd(norm)} on a usual day",
@@ -82,10 +82,10 @@ def spend_above_norm(loop: str, last_day: int, days_before: Sequence[int]) -> Se
     )
 
 
-def repeated_attempts(pk: int, item: str, link: str, attempts: int) -> Seen | None:
+def repeated_attempts(pk: int, item: str, link: str, attempts: int) -> Symptom | None:
     if attempts < MANY_ATTEMPTS:
         return None
-    return Seen(
+    return Symptom(
         f"attempts:{pk}",
         Severity.S2 if attempts >= 2 * MANY_ATTEMPTS else Severity.S1,
         f"{item} is still open after {attempts} attempts",
@@ -94,10 +94,10 @@ def repeated_attempts(pk: int, item: str, link: str, attempts: int) -> Seen | No
     )
 
 
-def verifier_never_failed(repo: str, checked: int, ever_failed: bool) -> Seen | None:
+def verifier_never_failed(repo: str, checked: int, ever_failed: bool) -> Symptom | None:
     if ever_failed or checked < FEWEST_CANDIDATES:
         return None
-    return Seen(
+    return Symptom(
         f"lenient:{repo}",
         Severity.S2,
         f"The verifier of {repo} has passed all {checked:,} candidates, and never failed one",
@@ -106,12 +106,12 @@ def verifier_never_failed(repo: str, checked: int, ever_failed: bool) -> Seen | 
     )
 
 
-def verifier_contradicted(repo: str, failed_in_ci: Sequence[Change]) -> Seen | None:
+def verifier_contradicted(repo: str, failed_in_ci: Sequence[Change]) -> Symptom | None:
     if not failed_in_ci:
         return None
     worst = max(failed_in_ci, key=lambda each: (each.merged, each.at))
     candidates = formats.count(len({each.pk for each in failed_in_ci}), "candidate")
-    return Seen(
+    return Symptom(
         f"contradicted:{repo}",
         Severity.S3 if worst.merged else Severity.S2,
         f"CI failed {candidates} that the verifier of {repo} had passed",
@@ -122,10 +122,10 @@ def verifier_contradicted(repo: str, failed_in_ci: Sequence[Change]) -> Seen | N
     )
 
 
-def hasty_approvals(person: str, latest: Sequence[Decision]) -> Seen | None:
+def hasty_approvals(person: str, latest: Sequence[Decision]) -> Symptom | None:
     if len(latest) < FEWEST_DECISIONS or not all(each.approved_as_asked and each.took <= HASTY for each in latest):
         return None
-    return Seen(
+    return Symptom(
         f"hasty:{person}",
         Severity.S2,
         f"{person} gave each of their last {len(latest)} approvals within {HASTY.seconds} seconds",
@@ -134,13 +134,13 @@ def hasty_approvals(person: str, latest: Sequence[Decision]) -> Seen | None:
     )
 
 
-def unread_merges(repo: str, unread: Sequence[Change], now: datetime) -> Seen | None:
+def unread_merges(repo: str, unread: Sequence[Change], now: datetime) -> Symptom | None:
     """A merge that was ruled to need no approval gets a day to be read. One that was approved unread gets none."""
     overdue = [each for each in unread if each.approved or now - each.at > DAY]
     if not overdue:
         return None
     worst = max(overdue, key=lambda each: (each.approved, each.at))
-    return Seen(
+    return Symptom(
         f"unread:{repo}",
         Severity.S2 if worst.approved else Severity.S1,
         f"Nobody has read {formats.count(len(overdue), 'change')} merged into {repo}",
@@ -150,21 +150,23 @@ def unread_merges(repo: str, unread: Sequence[Change], now: datetime) -> Seen | 
     )
 
 
-def alert_flood(sent: Sequence[datetime], now: datetime) -> Seen | None:
+def alert_flood(sent: Sequence[datetime], now: datetime) -> Symptom | None:
     """Never above S1, which would answer a flood with one more alert."""
     for name, (length, most) in FLOOD.items():
         if (count := sum(now - at < length for at in sent)) >= most:
             advice = "Mend or disable the loop that most of them name, before people learn to ignore them."
-            return Seen("flood:alerts", Severity.S1, f"{count} alerts went out in the last {name}", advice, "/alerts/")
+            return Symptom(
+                "flood:alerts", Severity.S1, f"{count} alerts went out in the last {name}", advice, "/alerts/"
+            )
     return None
 
 
-def pauses_left(loop: str, opened: Sequence[datetime], now: datetime) -> Seen | None:
+def pauses_left(loop: str, opened: Sequence[datetime], now: datetime) -> Symptom | None:
     """Never above S1: each of them sends its own alert when it becomes overdue."""
     left = [at for at in opened if now - at > DAY]
     if not left:
         return None
-    return Seen(
+    return Symptom(
         f"pauses:{loop}",
         Severity.S1,
         f"{loop} has {formats.count(len(left), 'pause')} left for over a day",
@@ -184,10 +186,10 @@ def _newest(changes: Sequence[Change]) -> int:
 NORM_DAYS = 35
 LATELY = timedelta(days=14)
 
-Looked = Iterator[Seen | None]
+Looked = Iterator[Symptom | None]
 
 
-def look(now: datetime) -> list[Seen]:
+def look(now: datetime) -> list[Symptom]:
     watches = [_spend, _attempts, _verifiers, _contradictions, _approvals, _merges, _alerts, _pauses]
     return [seen for watch in watches for seen in watch(now) if seen]
 
@@ -300,7 +302,7 @@ def refresh() -> None:
 
 
 @notices.only_if(lambda now: Finding.objects.filter(dismissed_by=""))
-def undismissed() -> Iterator[Notice]:
+def finding_notices() -> Iterator[Notice]:
     for each in Finding.objects.filter(dismissed_by=""):
         stage = Stage(each.grade.name) if each.grade >= Severity.S2 else None
         yield Notice(f"finding:{each.key}", each.grade, each.sentence, each.link, each.since, each.advice, alert=stage)

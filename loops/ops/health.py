@@ -32,7 +32,7 @@ from rulings.workspace import secrets
 
 
 PING_VARIABLE = "LOOPCOURT_PING_URL"
-PATIENCE = 10  # Seconds.
+PING_TIMEOUT = 10  # Seconds.
 
 
 def stand_in_for_scheduler(watching_since: datetime) -> None:
@@ -65,7 +65,7 @@ def _trouble_at(url: str) -> str:
 
     release_connection()
     try:
-        with httpx2.stream("GET", url, timeout=PATIENCE) as response:
+        with httpx2.stream("GET", url, timeout=PING_TIMEOUT) as response:
             status = response.status_code
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         return f"The monitor cannot be reached ({type(error).__name__}). Check `{PING_VARIABLE}`."
@@ -96,7 +96,7 @@ TITLES = {
 
 
 @dataclass(frozen=True)
-class Check:
+class HealthCheck:
     name: str
     state: Literal["ok", "off", "warning", "failing"]
     """What is `off` is not in use, which is not the same as being well."""
@@ -109,7 +109,7 @@ class Check:
         return TITLES[self.name]
 
 
-def examine(*, served: bool = False) -> list[Check]:
+def examine(*, served: bool = False) -> list[HealthCheck]:
     """`served`: a web process is asking. Otherwise the console may be new, or embedded and stopped on purpose."""
     now, pulses, rounds = timezone.now(), dict(Pulse.objects.values_list("job", "at")), Round.objects.in_bulk()
     return [
@@ -141,7 +141,7 @@ def check_contracts_when_due() -> None:
         check_contracts()
 
 
-def queue_now(now: datetime) -> tuple[int, timedelta]:
+def queue_status(now: datetime) -> tuple[int, timedelta]:
     """How many runs are queued, and the longest wait."""
     found = Run.objects.filter(state=State.QUEUED).aggregate(count=Count("pk"), oldest=Min("wake_at"))
     return found["count"], max(timedelta(), now - (found["oldest"] or now))
@@ -156,33 +156,33 @@ def _since(then: datetime, now: datetime) -> str:
     return formats.duration(max(0, round((now - then).total_seconds())))
 
 
-def _process(job: str, pulses: dict[str, datetime], now: datetime, served: bool) -> Check:
+def _process(job: str, pulses: dict[str, datetime], now: datetime, served: bool) -> HealthCheck:
     if not (pulses or served):
-        return Check(job, "off", "None has been started yet.", "Start `loopcourt serve`.")
+        return HealthCheck(job, "off", "None has been started yet.", "Start `loopcourt serve`.")
     if not (served or settings.REDIS_URL) and now - (last := max(pulses.values())) > SILENT_AFTER:
         sentence = f"The console is stopped: it last answered {_since(last, now)} ago."
-        return Check(job, "warning", sentence, "Start `loopcourt serve` when runs should move.")
+        return HealthCheck(job, "warning", sentence, "Start `loopcourt serve` when runs should move.")
     fix = f"Start `loopcourt {job}`, or `loopcourt serve` for everything in one process."
     if job not in pulses:
-        return Check(job, "failing", "None has ever answered.", fix)
+        return HealthCheck(job, "failing", "None has ever answered.", fix)
     if now - pulses[job] > SILENT_AFTER:
-        return Check(job, "failing", f"None has answered for {_since(pulses[job], now)}.", fix)
-    return Check(job, "ok", f"One answered {_since(pulses[job], now)} ago.")
+        return HealthCheck(job, "failing", f"None has answered for {_since(pulses[job], now)}.", fix)
+    return HealthCheck(job, "ok", f"One answered {_since(pulses[job], now)} ago.")
 
 
-def _slots(now: datetime) -> Check:
+def _slots(now: datetime) -> HealthCheck:
     running = Schedule.objects.filter(loop__current__isnull=False, loop__disabled_at=None)
     if late := running.filter(next_run__lt=now - SILENT_AFTER, look_at__lt=now - SILENT_AFTER).count():
         sentence = f"Overdue: {formats.count(late, 'schedule')}."
-        return Check("slots", "warning", sentence, "See that a scheduler is running.", "/loops/")
+        return HealthCheck("slots", "warning", sentence, "See that a scheduler is running.", "/loops/")
     if missed := missed_slots():
         fix = "Today says which and why. Dismiss them there once you have seen to the cause."
-        return Check("slots", "warning", f"Missed: {formats.count(missed, 'slot')}.", fix, "/")
-    return Check("slots", "ok", "No missed slot waits to be seen.", link="/loops/")
+        return HealthCheck("slots", "warning", f"Missed: {formats.count(missed, 'slot')}.", fix, "/")
+    return HealthCheck("slots", "ok", "No missed slot waits to be seen.", link="/loops/")
 
 
-def _queue(now: datetime) -> Check:
-    count, age = queue_now(now)
+def _queue(now: datetime) -> HealthCheck:
+    count, age = queue_status(now)
     sentence = f"Queued: {formats.count(count, 'run')}." if count else "Nothing is queued."
     if age:
         sentence += f" The oldest has waited {_since(now - age, now)} for its turn."
@@ -191,98 +191,108 @@ def _queue(now: datetime) -> Check:
         oldest = Run.objects.filter(state=State.QUEUED).order_by("wake_at").first()
         if oldest and queue.holding_back(oldest):
             fix = f"The loop {oldest.loop} is at its limit of runs at once. Raise its `concurrency`."
-        return Check("queue", "warning", sentence, fix, "/runs/")
-    return Check("queue", "ok", sentence, link="/runs/")
+        return HealthCheck("queue", "warning", sentence, fix, "/runs/")
+    return HealthCheck("queue", "ok", sentence, link="/runs/")
 
 
-def _chain() -> Check:
+def _chain() -> HealthCheck:
     found = book.reading()
     if fault := found.book.fault:
         fix = "No call can start until an owner runs `loopcourt rulings restore EXPORT`."
-        return Check("chain", "failing", str(fault), fix, "/rulings/")
-    return Check("chain", "ok", f"Intact, with {formats.count(len(found.rows or []), 'ruling')}.", link="/rulings/")
+        return HealthCheck("chain", "failing", str(fault), fix, "/rulings/")
+    return HealthCheck(
+        "chain", "ok", f"Intact, with {formats.count(len(found.rows or []), 'ruling')}.", link="/rulings/"
+    )
 
 
-def _guards() -> Check:
+def _guards() -> HealthCheck:
     if missing := guards.missing():
         fix = "Restart `loopcourt serve` or `loopcourt web` to put them back, and find out who removed them."
-        return Check("guards", "failing", f"Missing or disabled: {', '.join(missing)}.", fix)
-    return Check("guards", "ok", "Every trigger that protects case law is in place.")
+        return HealthCheck("guards", "failing", f"Missing or disabled: {', '.join(missing)}.", fix)
+    return HealthCheck("guards", "ok", "Every trigger that protects case law is in place.")
 
 
-def _contracts(last: Round | None, now: datetime) -> Check:
+def _contracts(last: Round | None, now: datetime) -> HealthCheck:
     if last is None:
-        return Check("contracts", "off", "Not checked yet.", "The scheduler will, or run `loopcourt doctor`.")
+        return HealthCheck("contracts", "off", "Not checked yet.", "The scheduler will, or run `loopcourt doctor`.")
     when = f"Checked {_since(last.at, now)} ago."
     if last.trouble:
         fix = "`loopcourt brain check` names them. Mend them, then run `loopcourt doctor`."
-        return Check("contracts", "failing", f"In breach: {last.trouble}. {when}", fix)
+        return HealthCheck("contracts", "failing", f"In breach: {last.trouble}. {when}", fix)
     if not last.looked_at:
-        return Check("contracts", "off", f"No record is stored. {when}")
-    return Check("contracts", "ok", f"No breach in {formats.count(last.looked_at, 'record')}. {when}")
+        return HealthCheck("contracts", "off", f"No record is stored. {when}")
+    return HealthCheck("contracts", "ok", f"No breach in {formats.count(last.looked_at, 'record')}. {when}")
 
 
-def _ready_made() -> Check:
+def _ready_made() -> HealthCheck:
     installed = list(ReadyMadeLoop.objects.filter(loop__current__isnull=False).select_related("loop").order_by("pk"))
     if stuck := [f"{each} could not be updated: {each.problem}" for each in installed if each.problem]:
-        return Check("ready_made", "warning", " ".join(stuck), "Then take the new version on its page.", "/loops/")
+        return HealthCheck(
+            "ready_made", "warning", " ".join(stuck), "Then take the new version on its page.", "/loops/"
+        )
     if not installed:
-        return Check("ready_made", "off", "None is installed.")
+        return HealthCheck("ready_made", "off", "None is installed.")
     sentence = f"Installed: {formats.count(len(installed), 'loop')}."
     if edited := [str(each) for each in installed if each.outdated]:  # That is the owner's choice, so it is no warning.
         sentence += f" Edited, and so without this release's changes: {', '.join(edited)}."
-    return Check("ready_made", "ok", sentence, link="/loops/")
+    return HealthCheck("ready_made", "ok", sentence, link="/loops/")
 
 
-def _tools() -> Check:
+def _tools() -> HealthCheck:
     survey = store.catalog().survey()
     if survey.problems:
         sentence = " ".join([*survey.problems, *survey.shadowed.values()])
-        return Check("tools", "failing", sentence, "Mend that, then check with `loopcourt tools list`.", "/loops/")
+        return HealthCheck(
+            "tools", "failing", sentence, "Mend that, then check with `loopcourt tools list`.", "/loops/"
+        )
     if not (own := sum(offer.origin != BUILT_IN for offer in survey.usable.values())):
-        return Check("tools", "off", "Only the built-in tools are there.")
+        return HealthCheck("tools", "off", "Only the built-in tools are there.")
     sentence = f"{formats.count(own, 'tool')} of your own, with no clash and no file that fails to load."
-    return Check("tools", "ok", " ".join([sentence, *survey.shadowed.values()]))
+    return HealthCheck("tools", "ok", " ".join([sentence, *survey.shadowed.values()]))
 
 
-def _models() -> Check:
+def _models() -> HealthCheck:
     if not (retiring := retiring_models()):
         if not store.defined("model").exists():
-            return Check("models", "off", "None is set up.", "An owner can add one in Settings.")
-        return Check("models", "ok", "No model has a shutdown date that this version knows of.")
+            return HealthCheck("models", "off", "None is set up.", "An owner can add one in Settings.")
+        return HealthCheck("models", "ok", "No model has a shutdown date that this version knows of.")
     sentence = " ".join(f"'{model.name}': {retirement.sentence()}" for model, retirement in retiring)
     # A proxy may answer to the old name with another model.
     gone = any(retirement.on <= timezone.localdate() and not model.base_url for model, retirement in retiring)
-    return Check("models", "failing" if gone else "warning", sentence, retiring[0][1].fix, "/settings/")
+    return HealthCheck("models", "failing" if gone else "warning", sentence, retiring[0][1].fix, "/settings/")
 
 
-def _sandbox() -> Check:
+def _sandbox() -> HealthCheck:
     if bubblewrap.is_available():
-        return Check("sandbox", "ok", "Bubblewrap works on this machine.")
+        return HealthCheck("sandbox", "ok", "Bubblewrap works on this machine.")
     sentence = "Bubblewrap does not work on this machine, so a command here needs an approval or a waiver."
-    return Check("sandbox", "warning", sentence, "Install it wherever workers run, and allow it user namespaces.")
+    return HealthCheck("sandbox", "warning", sentence, "Install it wherever workers run, and allow it user namespaces.")
 
 
-def _mail(now: datetime) -> Check:
+def _mail(now: datetime) -> HealthCheck:
     try:
         server = servers.current()
     except Refused as refusal:
-        return Check("mail", "failing", "Its settings cannot be used.", str(refusal), "/go-live/")
+        return HealthCheck("mail", "failing", "Its settings cannot be used.", str(refusal), "/go-live/")
     if server is None:
-        return Check("mail", "off", "Not set up, so mail stays in the outbox.", "An owner can set it up in Settings.")
+        return HealthCheck(
+            "mail", "off", "Not set up, so mail stays in the outbox.", "An owner can set it up in Settings."
+        )
     if troubled := Delivery.objects.filter(dismissed=False).troubled(now).count():
         sentence = f"{formats.count(troubled, 'mail')} went wrong."
-        return Check("mail", "warning", sentence, "Deliveries says why.", "/deliveries/?state=trouble")
-    return Check("mail", "ok", f"It goes through {server}, with no trouble waiting to be seen.", link="/deliveries/")
+        return HealthCheck("mail", "warning", sentence, "Deliveries says why.", "/deliveries/?state=trouble")
+    return HealthCheck(
+        "mail", "ok", f"It goes through {server}, with no trouble waiting to be seen.", link="/deliveries/"
+    )
 
 
-def _ping(last: Round | None, now: datetime) -> Check:
+def _ping(last: Round | None, now: datetime) -> HealthCheck:
     """The variable may be set for the scheduler alone, so a recent round counts for more than our own environment."""
     if last and now - last.at < PING_LATE:
         if last.trouble:
-            return Check("ping", "warning", "The last ping did not arrive.", last.trouble)
-        return Check("ping", "ok", f"The monitor took a ping {_since(last.at, now)} ago.")
+            return HealthCheck("ping", "warning", "The last ping did not arrive.", last.trouble)
+        return HealthCheck("ping", "ok", f"The monitor took a ping {_since(last.at, now)} ago.")
     if ping_address():
-        return Check("ping", "warning", "No ping has been sent lately.", "See that a scheduler is running.")
+        return HealthCheck("ping", "warning", "No ping has been sent lately.", "See that a scheduler is running.")
     fix = f"Set `{PING_VARIABLE}` to a heartbeat monitor's address."
-    return Check("ping", "off", "Not set up, so nobody is told if the whole console dies.", fix)
+    return HealthCheck("ping", "off", "Not set up, so nobody is told if the whole console dies.", fix)

@@ -29,7 +29,9 @@ class Console(Collector):
         yield _by("halted_runs", "Runs that stand halted for each reason.", "reason", halted)
         pauses = _counts(Pause.objects.real().open(), "kind", Pause.Kind.values)
         yield _by("open_pauses", "Calls that wait for a person.", "kind", pauses)
-        yield _one("queue_age_seconds", "The longest wait of a run to begin.", health.queue_now(now)[1].total_seconds())
+        yield _one(
+            "queue_age_seconds", "The longest wait of a run to begin.", health.queue_status(now)[1].total_seconds()
+        )
         yield _one("missed_slots", "Missed slots that nobody has dismissed.", health.missed_slots())
         yield _one("stopped", "1 while everything is stopped.", StopSwitch.objects.count())
 

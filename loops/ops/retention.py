@@ -119,7 +119,7 @@ def hold_unfinished_work(snapshot: datetime) -> list[int]:
     withdraw_unused_approvals(Run.objects.real())
     Copy.objects.filter(state=Copy.State.WAITING).update(state=Copy.State.UNCONFIRMED)
     SlackMessage.objects.filter(state=SlackMessage.State.DUE).update(state=SlackMessage.State.UNCONFIRMED)
-    slots.pass_over_due(timezone.now())  # The old console may have fired them.
+    slots.restart_from(timezone.now())  # The old console may have fired them.
     return sorted(each.pk for each in live if not each.ancestors)
 
 

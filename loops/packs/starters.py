@@ -68,7 +68,7 @@ def slug_of(name: str) -> str | None:
     return slug if slug in SLUGS else None
 
 
-def refilled(slug: str, loop: dict[str, Any]) -> str:
+def refill(slug: str, loop: dict[str, Any]) -> str:
     """Give the starter's YAML, with the name, the answers and the model of a loop that was made from it."""
     starter = get(slug)
     answers = {

@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Offer:
+class AvailableUpdate:
     """The release's version of a loop, where the one in use says something else."""
 
     source: str
@@ -57,7 +57,7 @@ def update_ready_made_loops() -> None:
         logger.warning("Could not update the ready-made loops, and will try at the next start: %s", error)
 
 
-def offer(loop: Definition) -> Offer | None:
+def available_update(loop: Definition) -> AvailableUpdate | None:
     ready_made = ReadyMadeLoop.objects.select_related("base").filter(loop=loop).first()
     if not (ready_made and loop.current and _pack_of(loop.name)) or _is_as_released(loop.current):
         return None
@@ -65,16 +65,18 @@ def offer(loop: Definition) -> Offer | None:
         source, problem = _released(loop.current)[0].source, ready_made.problem
     except Refused as refusal:
         source, problem = "", str(refusal)
-    return Offer(source, _is_edited(ready_made), ready_made.base, not _is_as_released(ready_made.base), problem)
+    return AvailableUpdate(
+        source, _is_edited(ready_made), ready_made.base, not _is_as_released(ready_made.base), problem
+    )
 
 
 @transaction.atomic
-def take_offer(by: User, name: str, seen: int) -> Applied:
+def take_update(by: User, name: str, seen: int) -> Applied:
     """Save the release's version over version `seen`, which stays in the history. The loop follows releases again."""
     require(by, Role.OWNER, "update a ready-made loop")
     applying.require_unchanged("loop", name, seen)
     loop = Definition.objects.select_related("current").get(kind="loop", name=name)
-    if not (loop.current and offer(loop)):
+    if not (loop.current and available_update(loop)):
         raise Refused(f"This release has no other version of '{name}'.", "Nothing more is needed.")
     try:
         return _apply_release(by, loop.current)
@@ -135,7 +137,7 @@ def _apply_release(by: User, current: Version) -> Applied:
 def _released(current: Version) -> list[Document]:
     name = current.definition.name
     if slug := starters.slug_of(name):
-        return documents(name, starters.refilled(slug, current.data))
+        return documents(name, starters.refill(slug, current.data))
     return installing.source(name)
 
 

@@ -13,6 +13,6 @@ class SchedulesConfig(AppConfig):
         from rulings.notices import NOTICE_SOURCES
 
         add_fields("loop", schedule=(spec.ScheduleField, None), webhook=(spec.WebhookField, None))
-        NOTICE_SOURCES.add(slots.undismissed)
+        NOTICE_SOURCES.add(slots.skip_notices)
         definition_changed.connect(slots.follow_definition)
         definition_changed.connect(webhooks.forget_removed)

@@ -32,7 +32,7 @@ from rulings.workspace.models import Workspace, zone
 # MERGED skips: Slots that did not start. Those that nobody intended are notices until an operator dismisses them.
 
 
-def record(
+def record_skips(
     loop: Definition, slots: Sequence[datetime], cause: Cause, detail: str = "", *, awaits_run: bool = False
 ) -> None:
     if slots:
@@ -56,7 +56,7 @@ def withdraw_promise(loop: Definition, why: str) -> None:
 
 
 @notices.only_if(lambda now: Skip.objects.filter(dismissed_at=None).exclude(cause__in=INTENDED))
-def undismissed() -> Iterator[Notice]:
+def skip_notices() -> Iterator[Notice]:
     unseen = Skip.objects.filter(dismissed_at=None, loop__current__isnull=False).exclude(cause__in=INTENDED)
     for skip in unseen.select_related("loop"):
         key, link = f"slot:{skip.loop}:{skip.cause}", f"/loops/{skip.loop}/"
@@ -122,7 +122,7 @@ def follow_definition(definition: Definition, **signal: Any) -> None:
         _plan(schedule, spec, timezone.now())
 
 
-def pass_over_due(now: datetime) -> None:
+def restart_from(now: datetime) -> None:
     """Every schedule counts from now, and nothing makes up for its earlier slots."""
     for schedule in Schedule.objects.select_related("loop__current"):
         spec = schedule_of(schedule.loop)
@@ -140,9 +140,9 @@ def _settle(schedule: Schedule, now: datetime) -> Run | None:
     passed = list(islice(takewhile(lambda slot: slot <= now, spec.slots(schedule.settled_until, local)), MOST_COUNTED))
     run = None
     if loop.disabled_at:
-        record(loop, passed, Cause.DISABLED)
+        record_skips(loop, passed, Cause.DISABLED)
     else:
-        record(loop, [slot for slot in passed if not spec.is_active(slot, local)], Cause.HOURS)
+        record_skips(loop, [slot for slot in passed if not spec.is_active(slot, local)], Cause.HOURS)
         wanted = [slot for slot in passed if spec.is_active(slot, local)]
         if loop.name in HAS_WORK and not HAS_WORK[loop.name](now):
             _drop_held(schedule, "there was nothing left to do")
@@ -157,14 +157,14 @@ def _start_or_hold(schedule: Schedule, spec: ScheduleSpec, due: list[datetime], 
     loop, switch, previous = schedule.loop, StopSwitch.objects.first(), schedule.loop.runs.real().live().first()
     # What a scheduler would have skipped had it been running is skipped all the same, and nothing makes up for it.
     if switch:
-        record(loop, [slot for slot in due if slot >= switch.at], Cause.STOPPED, str(switch))
+        record_skips(loop, [slot for slot in due if slot >= switch.at], Cause.STOPPED, str(switch))
         due = [slot for slot in due if slot < switch.at]
     if previous:
-        record(loop, due, Cause.OVERLAP, f"Run {previous.pk} was still {previous.state}.")
+        record_skips(loop, due, Cause.OVERLAP, f"Run {previous.pk} was still {previous.state}.")
         due = []
     if not (slot := due[-1] if due else schedule.held_slot):
         return None
-    record(loop, due[:-1], Cause.DOWNTIME, awaits_run=True)
+    record_skips(loop, due[:-1], Cause.DOWNTIME, awaits_run=True)
 
     if switch:
         cause, until = Cause.DOWNTIME, "everything is resumed"
@@ -177,7 +177,7 @@ def _start_or_hold(schedule: Schedule, spec: ScheduleSpec, due: list[datetime], 
     else:
         return _start(schedule, spec, slot)
     schedule.held_slot = slot
-    record(loop, due[-1:], cause, awaits_run=True)
+    record_skips(loop, due[-1:], cause, awaits_run=True)
     promise_run(loop, until)
     return None
 
@@ -186,7 +186,7 @@ def _start(schedule: Schedule, spec: ScheduleSpec, slot: datetime) -> Run | None
     try:
         run = runs.create(schedule.loop, spec.input, started_by="schedule", key=f"slot:{slot.isoformat()}")
     except Refused as refusal:
-        record(schedule.loop, [slot], Cause.REFUSED, str(refusal))
+        record_skips(schedule.loop, [slot], Cause.REFUSED, str(refusal))
         _drop_held(schedule, "it could not be started")
         return None
     schedule.held_slot = None
@@ -212,7 +212,7 @@ def _plan(schedule: Schedule, spec: ScheduleSpec, now: datetime) -> None:
 # MERGED overview: What pages and commands say of schedules.
 
 
-def in_words(loop: Definition) -> str:
+def describe_schedule(loop: Definition) -> str:
     """Empty for a loop with no schedule. The zone is named only if the schedule has its own."""
     return str(schedule_of(loop) or "")
 

@@ -14,10 +14,10 @@ from loops.engine.definitions.loop import LoopSpec
 from loops.engine.models import Definition, Entry, Run, State, Version
 from loops.engine.steps.base import every_step
 from loops.tools.base import Tool, ToolError
-from loops.traces import figures
-from loops.traces.figures import Trace
-from loops.traces.graphs import Commented, Example, Graph, Made
+from loops.traces import insights
+from loops.traces.graphs import CommentedStep, Example, Graph, RecordedCall
 from loops.traces.importing import STEP
+from loops.traces.insights import Trace
 from loops.traces.wiring import INPUT, RUNS_NEEDED, literal, member
 from rulings.base import formats
 from rulings.base.documents import Invalid, YamlEditor, documents
@@ -32,7 +32,7 @@ from rulings.people.models import Role, User
 WIDTH = 100
 
 
-def rewrite(source: str, replacements: Mapping[int, Sequence[Commented]]) -> str:
+def rewrite(source: str, replacements: Mapping[int, Sequence[CommentedStep]]) -> str:
     """Put other steps in place of those at these positions."""
     afresh = _splice(dump(_data(source)), replacements)
     with suppress(Invalid):  # Flow style and aliases do not survive the splicing of lines.
@@ -54,7 +54,7 @@ def _data(source: str) -> dict[str, Any]:
     return documents("draft", source)[0].data
 
 
-def _splice(source: str, replacements: Mapping[int, Sequence[Commented]]) -> str:
+def _splice(source: str, replacements: Mapping[int, Sequence[CommentedStep]]) -> str:
     (document,) = documents("draft", source)
     lines = [*source.removesuffix("\n").split("\n"), ""]
     outline = [line - 1 for where, line in document.lines.items() if len(where) == 1 or where[:-1] == ("steps",)]
@@ -68,7 +68,7 @@ def _splice(source: str, replacements: Mapping[int, Sequence[Commented]]) -> str
     return "\n".join(lines)
 
 
-def _block(steps: Sequence[Commented], margin: int) -> str:
+def _block(steps: Sequence[CommentedStep], margin: int) -> str:
     parts = []
     for each in steps:
         text = "- " + textwrap.indent(dump(each.step), "  ", lambda line: line != "\n").removeprefix("  ")
@@ -112,12 +112,12 @@ class Incomplete(Refused):
 
 
 @dataclass
-class Reading:
+class RunJournal:
     """One run's journal, by the id of the step."""
 
     run: Run
     openings: dict[str, dict[str, str]] = field(default_factory=dict)
-    calls: dict[str, list[Made]] = field(default_factory=lambda: defaultdict(list))
+    calls: dict[str, list[RecordedCall]] = field(default_factory=lambda: defaultdict(list))
     """Of agents."""
     results: dict[str, Any] = field(default_factory=dict)
     """Of tool steps."""
@@ -134,7 +134,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
     require(by, Role.OWNER, "draft a graph")
     if not 0 < len(tools) <= LONGEST_PATH:
         raise Refused(f"A graph is drafted from a path of 1 to {LONGEST_PATH} calls.", "Choose another path.")
-    sample = figures.traces(figures.ended_runs(loop), figures.LATEST)
+    sample = insights.read_traces(insights.ended_runs(loop), insights.LATEST)
     taking = [trace.run for trace in sample if trace.path == tuple(tools)]
     readings = _readings(loop, taking)
     here = _tools_here(loop, tools)
@@ -160,7 +160,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
         raise Incomplete(text, [f"Line {each.line}: {each.cause}" for each in invalid.problems]) from None
 
 
-def _readings(loop: Definition, taking: list[int]) -> list[Reading]:
+def _readings(loop: Definition, taking: list[int]) -> list[RunJournal]:
     """The runs to learn from. A path through an error holds a retry, which in a graph would be a second effect."""
     if not taking:
         raise Refused(f"None of the latest runs of '{loop}' took that path.", "Choose one from its Insights page.")
@@ -180,15 +180,15 @@ def _readings(loop: Definition, taking: list[int]) -> list[Reading]:
     return [reading for reading in readings if reading.shape == shape]
 
 
-def _read(run: Run, entries: list[Entry]) -> Reading:
-    reading = Reading(run)
-    for entry in figures.as_asked(entries):
+def _read(run: Run, entries: list[Entry]) -> RunJournal:
+    reading = RunJournal(run)
+    for entry in insights.in_asked_order(entries):
         if entry.kind == Entry.Kind.NOTE:
             reading.user_said_more |= entry.name == "user"
             if entry.name == "prompt":
                 reading.openings[entry.path.removesuffix("/.prompt")] = entry.body.result
-        elif call := figures.AGENT_CALL.fullmatch(entry.path):
-            reading.calls[call["step"]].append(Made(entry.name, entry.body.arguments, entry.body.result))
+        elif call := insights.AGENT_CALL.fullmatch(entry.path):
+            reading.calls[call["step"]].append(RecordedCall(entry.name, entry.body.arguments, entry.body.result))
             reading.clean &= isinstance(entry.body.arguments, dict)
         else:
             reading.results[entry.path] = entry.body.result
@@ -203,7 +203,7 @@ def _tools_here(loop: Definition, names: Sequence[str]) -> dict[str, Tool]:
         raise Refused(f"The draft needs each tool's schema. {error}") from None
 
 
-def _source_for_imports(loop: Definition, readings: Sequence[Reading], sample: Sequence[Trace]) -> str:
+def _source_for_imports(loop: Definition, readings: Sequence[RunJournal], sample: Sequence[Trace]) -> str:
     """The agent that ran elsewhere, as near as its transcripts describe it."""
     if readings[0].run.is_real:
         raise Refused(f"The loop '{loop}' was removed.", "Apply it again, then draft from its runs.")
@@ -215,7 +215,7 @@ def _source_for_imports(loop: Definition, readings: Sequence[Reading], sample: S
     return dump({"kind": "loop", "name": loop.name, "input": takes, "steps": [{"id": STEP, "agent": agent}]})
 
 
-def _agents(steps: Sequence[Mapping[str, Any]], reading: Reading) -> dict[int, str]:
+def _agents(steps: Sequence[Mapping[str, Any]], reading: RunJournal) -> dict[int, str]:
     """The position of each step to replace, with the id under which its calls were journalled."""
     agents = {position: step["id"] for position, step in enumerate(steps) if "agent" in step}
     if reading.run.is_real:
@@ -237,7 +237,7 @@ def _agents(steps: Sequence[Mapping[str, Any]], reading: Reading) -> dict[int, s
     return found
 
 
-def _example(reading: Reading, id: str, before: Sequence[Mapping[str, Any]], loop: Definition) -> Example:
+def _example(reading: RunJournal, id: str, before: Sequence[Mapping[str, Any]], loop: Definition) -> Example:
     # An imported run's input has a shape of its own, which a loop that is defined here does not get.
     sources = {INPUT: reading.run.input} if reading.run.is_real or not loop.current else {}
     for step in before:
@@ -246,7 +246,7 @@ def _example(reading: Reading, id: str, before: Sequence[Mapping[str, Any]], loo
     return Example(sources, reading.openings.get(id, {}).get("prompt", ""), reading.calls[id])
 
 
-def _heading(readings: Sequence[Reading], taking: int, sample: int) -> str:
+def _heading(readings: Sequence[RunJournal], taking: int, sample: int) -> str:
     notes = [
         f"Drafted from {formats.count(len(readings), 'run')}. Of the latest {sample:,}, {taking:,} took this path. "
         "The graph takes it for every input unless a step fails, so add a branch for any input that needs another."

@@ -10,7 +10,7 @@ from loops.engine.pauses import ASK_USER
 from loops.engine.steps.agent import Agent
 from loops.engine.values import as_text, same
 from loops.tools.base import Tool
-from loops.traces.wiring import INPUT, Constant, Origin, Sighting, Wired, Written, literal, member, origin
+from loops.traces.wiring import INPUT, Constant, Origin, Sighting, Wired, Written, find_origin, literal, member
 
 FEWEST_TURNS = 6
 JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
@@ -18,7 +18,7 @@ GO_ON = {"type": "object", "properties": {"go_on": {"type": "boolean"}}, "requir
 
 
 @dataclass(frozen=True)
-class Made:
+class RecordedCall:
     tool: str
     args: Mapping[str, Any]
     result: Any
@@ -30,11 +30,11 @@ class Example:
 
     sources: Mapping[str, Any]
     task: str
-    calls: Sequence[Made]
+    calls: Sequence[RecordedCall]
 
 
 @dataclass(frozen=True)
-class Commented:
+class CommentedStep:
     comment: str
     step: dict[str, Any]
     inner: Sequence["Commented"] = ()
@@ -42,7 +42,7 @@ class Commented:
 
 
 @dataclass(frozen=True)
-class Call:
+class PlannedCall:
     id: str
     tool: str
     origins: Mapping[str, Origin]
@@ -74,15 +74,15 @@ class Graph:
         self.original, self.examples, self.tools, self.taken = original, examples, tools, taken
         self.agent = Agent.model_validate(original["agent"])
         self.task = self._id("task")
-        self.calls: list[Call] = []
+        self.calls: list[PlannedCall] = []
         for position in range(len(examples[0].calls)):
             self.calls.append(self._call(position))
-        self.chain: list[Commented] = []
+        self.chain: list[CommentedStep] = []
         self.condition = ""
         self.done: dict[str, str] = {}
         """By a call's id: a line of a prompt that says what was called and what it gave."""
 
-    def steps(self) -> list[Commented]:
+    def steps(self) -> list[CommentedStep]:
         for position, call in enumerate(self.calls):
             self._add_call(call, self.calls[:position])
             later = self.calls[position + 1 :]
@@ -93,7 +93,9 @@ class Graph:
         self._link("The answer, written from the results.", answer, generate=writing)
 
         asked = {name: getattr(self.agent, name) for name in ("system", "prompt") if getattr(self.agent, name)}
-        task = Commented("What the agent was asked, for every model call below.", {"id": self.task, "transform": asked})
+        task = CommentedStep(
+            "What the agent was asked, for every model call below.", {"id": self.task, "transform": asked}
+        )
         so_far, own = self._so_far(answer), {key: value for key, value in self.original.items() if key != "agent"}
         alone = own.keys() == {"id"}
         fork = self._fork(own["id"] if alone else self._id("outcome"), answer, so_far.step["id"])
@@ -101,7 +103,7 @@ class Graph:
         if alone:
             return steps
         whole = {**own, "branch": [{"id": "path", "steps": []}]}
-        return [Commented("One branch, so that what was set on the agent step holds for all of it.", whole, steps)]
+        return [CommentedStep("One branch, so that what was set on the agent step holds for all of it.", whole, steps)]
 
     def _id(self, name: str) -> str:
         stem = re.sub(r"^(?=\d)|\W", "_", name[:50], flags=re.ASCII)
@@ -109,7 +111,7 @@ class Graph:
         self.taken.add(id)
         return id
 
-    def _call(self, position: int) -> Call:
+    def _call(self, position: int) -> PlannedCall:
         made = [example.calls[position] for example in self.examples]
         sightings = [
             Sighting(
@@ -126,17 +128,17 @@ class Graph:
             given = [each.args[name] for each in made if name in each.args]
             by_default = isinstance(part, dict) and "default" in part and all(same(part["default"], v) for v in given)
             if name in schema.get("required", ()) or given:
-                found = origin(name, sightings, f"{self.agent.system} {self.agent.prompt}")
+                found = find_origin(name, sightings, f"{self.agent.system} {self.agent.prompt}")
                 if isinstance(found, Wired) or not by_default:
                     origins[name] = found
-        return Call(self._id(tool), tool, origins, schema, all(isinstance(each.result, str) for each in made))
+        return PlannedCall(self._id(tool), tool, origins, schema, all(isinstance(each.result, str) for each in made))
 
     def _link(self, comment: str, id: str, **kind: Any) -> None:
         when = {"when": self.condition} if self.condition else {}
-        self.chain.append(Commented(comment, {"id": id, **when, "on_error": "continue", **kind}))
+        self.chain.append(CommentedStep(comment, {"id": id, **when, "on_error": "continue", **kind}))
         self.condition = _went_well(id)
 
-    def _add_call(self, call: Call, earlier: Sequence[Call]) -> None:
+    def _add_call(self, call: PlannedCall, earlier: Sequence[PlannedCall]) -> None:
         writer = ""
         if written := {name: each for name, each in call.origins.items() if isinstance(each, Written)}:
             writer, names = self._id(f"{call.id}_args"), ", ".join(written)
@@ -166,7 +168,7 @@ class Graph:
         self._link(" ".join([f"Call {len(earlier) + 1} of {len(self.calls)}.", *notes]), call.id, tool=use)
         self.done[call.id] = self._in_words(call, args)
 
-    def _in_words(self, call: Call, args: Mapping[str, Any]) -> str:
+    def _in_words(self, call: PlannedCall, args: Mapping[str, Any]) -> str:
         shown = ", ".join(
             f"{literal(name)}={literal(as_text(each.value)) if isinstance(each, Constant) else args[name]}"
             for name, each in call.origins.items()
@@ -176,7 +178,7 @@ class Graph:
         edits = ", which a person could edit before approving," if asks else ""
         return f"{literal(call.tool)}({shown}){edits} gave: {{{{ {result} }}}}"
 
-    def _add_consent(self, question: Call, later: Sequence[Call]) -> None:
+    def _add_consent(self, question: PlannedCall, later: Sequence[PlannedCall]) -> None:
         id, plan = self._id(f"{question.id}_allows"), ", ".join(call.tool for call in later)
         asking = self._generate([question], literal(f"The plan is now to call {plan}. Does the answer allow that?"))
         comment = "No later argument comes from the answer, so it may be a yes or a no."
@@ -189,10 +191,10 @@ class Graph:
         prompt = "\n\n".join(filter(None, [f"{{{{ steps.{self.task}.output.prompt }}}}", *paragraphs]))
         return {**model, **system, "prompt": prompt}
 
-    def _generate(self, reads: Sequence[Call], request: str) -> dict[str, Any]:
+    def _generate(self, reads: Sequence[PlannedCall], request: str) -> dict[str, Any]:
         return self._asking("\n".join(self.done[call.id] for call in reads), request)
 
-    def _so_far(self, answer: str) -> Commented:
+    def _so_far(self, answer: str) -> CommentedStep:
         told = {
             "done": "\n".join(f"{{% if {_went_well(id)} %}}{line}{{% endif %}}" for id, line in self.done.items()),
             "error": "{{ " + " or ".join(f"steps.{link.step['id']}.error" for link in self.chain) + " or '' }}",
@@ -200,9 +202,9 @@ class Graph:
             "denied": "".join(f"{{{{ '{call.id}' if steps.{call.id}.denied }}}}" for call in self.calls),
         }
         step = {"id": self._id("so_far"), "when": f"steps.{answer}.skipped or steps.{answer}.error", "transform": told}
-        return Commented("If the path broke off: what had been done by then, and why it went no further.", step)
+        return CommentedStep("If the path broke off: what had been done by then, and why it went no further.", step)
 
-    def _fork(self, id: str, answer: str, so_far: str) -> Commented:
+    def _fork(self, id: str, answer: str, so_far: str) -> CommentedStep:
         told = f"steps.{so_far}.output"
         done = f"These calls have already been made. Do not make them again:\n{{{{ {told}.done | trim or 'None.' }}}}"
         refusal = f"{{{{ {told}.error or 'A person said no to ' ~ {told}.denied ~ '.' }}}}"
@@ -229,7 +231,7 @@ class Graph:
             "A person's no or a ruling ends the work, and is only explained. Anything else that was unexpected goes "
             f"to the agent, for at most {turns} turns."
         )
-        return Commented(comment, {"id": id, "branch": ways})
+        return CommentedStep(comment, {"id": id, "branch": ways})
 
     def _used_up(self) -> dict[str, str]:
         """By tool: whether it has had an effect that a second call would have again. Its first call settles that."""
@@ -246,7 +248,7 @@ def _part_of(schema: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
     return {"type": "object", "properties": properties, "required": names, "additionalProperties": False, **shared}
 
 
-def _schema_seen(made: Sequence[Made]) -> dict[str, Any]:
+def _schema_seen(made: Sequence[RecordedCall]) -> dict[str, Any]:
     """For a tool that is not here: as much as its calls give away."""
     types: dict[str, set[str]] = {}
     for each in made:

@@ -18,7 +18,7 @@ from loops.engine.models import Body, Definition, Entry, Limits, Purpose, Run, S
 from loops.engine.values import as_result, as_text, plain, safe_text
 from loops.providers.messages import Usage
 from loops.tools.schemas import MAX_DEPTH
-from loops.traces.transcripts import Aside, Call, Transcript, Turn, is_message, read_transcript
+from loops.traces.transcripts import Aside, Transcript, TranscriptCall, Turn, is_message, read_transcript
 from rulings.base import formats, progress
 from rulings.base.database import take_turns
 from rulings.base.documents import documents
@@ -153,7 +153,7 @@ def import_file(by: User, name: str, file: BinaryIO) -> Imported:
     progress.tell("reading the file")
     transcripts, damage = read(file)
     if not transcripts:
-        raise Refused("\n".join([*in_words(damage), "There is no transcript here, so nothing was imported."]))
+        raise Refused("\n".join([*describe_damage(damage), "There is no transcript here, so nothing was imported."]))
     by_key = {f"import:{transcript.fingerprint()}": transcript for transcript in transcripts}
     store.learn_secrets()
     with transaction.atomic():
@@ -167,7 +167,7 @@ def import_file(by: User, name: str, file: BinaryIO) -> Imported:
     return Imported(loop, len(new), len(transcripts) - len(new), damage)
 
 
-def in_words(damage: list[Damage]) -> list[str]:
+def describe_damage(damage: list[Damage]) -> list[str]:
     more = [f"And {len(damage) - DAMAGE_NAMED:,} more."] if damage[DAMAGE_NAMED:] else []
     return [*(safe_text(str(each)) for each in damage[:DAMAGE_NAMED]), *more]
 
@@ -223,11 +223,11 @@ def _run(by: User, version: Version, key: str, transcript: Transcript, now: date
     )
 
 
-Written = tuple[dict[str, Any], dict[str, Any]]
+EntryFields = tuple[dict[str, Any], dict[str, Any]]
 """The fields of an entry, and those of its body."""
 
 
-def _journal(transcript: Transcript) -> Iterator[Written]:
+def _journal(transcript: Transcript) -> Iterator[EntryFields]:
     """At the paths that an agent step would have used, so that whatever reads a journal can read this one."""
     opening = {"system": as_result(transcript.system), "prompt": as_result(transcript.prompt)}
     yield _entry(".prompt", Entry.Kind.NOTE, "prompt"), {"result": opening}
@@ -245,7 +245,7 @@ def _entry(path: str, kind: Entry.Kind, name: str) -> dict[str, Any]:
     return {"path": f"{STEP}/{path}", "kind": kind, "name": safe_text(name)[:200], "state": Entry.State.DONE}
 
 
-def _model_call(path: str, turn: Turn) -> Written:
+def _model_call(path: str, turn: Turn) -> EntryFields:
     usage = turn.usage or Usage()
     tokens = {"input_tokens": usage.input, "cached_tokens": usage.cached, "output_tokens": usage.output}
     reserved = {"reserved_input": usage.input, "reserved_output": usage.output}  # Or it would read as an overrun.
@@ -254,7 +254,7 @@ def _model_call(path: str, turn: Turn) -> Written:
     return _entry(path, Entry.Kind.MODEL, turn.model) | tokens | reserved, {"result": reply}
 
 
-def _tool_call(path: str, call: Call) -> Written:
+def _tool_call(path: str, call: TranscriptCall) -> EntryFields:
     fields = _entry(path, Entry.Kind.TOOL, call.tool)
     if call.failed:
         fields["state"] = Entry.State.ERROR

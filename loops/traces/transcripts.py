@@ -16,7 +16,7 @@ UNSPOKEN = ("tool_use", "tool_result", "thinking")
 
 
 @dataclass
-class Call:
+class TranscriptCall:
     id: str
     tool: str
     args: Any
@@ -31,7 +31,7 @@ class Turn:
     """One assistant message, which is one model call."""
 
     text: str
-    calls: list[Call]
+    calls: list[TranscriptCall]
     model: str
     usage: Usage | None
 
@@ -60,7 +60,7 @@ class Transcript:
         return [event for event in self.events if isinstance(event, Turn)]
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[TranscriptCall]:
         return [call for turn in self.turns for call in turn.calls]
 
     def fingerprint(self) -> str:
@@ -99,7 +99,7 @@ class _Reader:
         labels = {} if id else {key: record[key] for key in record.keys() - {"id", "messages", "system"}}
         self.transcript = Transcript(id, _words(record.get("system")), usage=_usage(record.get("usage")), labels=labels)
         self.model = record.get("model")
-        self.unanswered: dict[str, list[Call]] = defaultdict(list)
+        self.unanswered: dict[str, list[TranscriptCall]] = defaultdict(list)
 
     def take(self, message: Any) -> None:
         if not is_message(message):
@@ -153,11 +153,13 @@ class _Reader:
             self.transcript.events.append(Aside("result of no call", result))
 
 
-def _call(asked: Any) -> Call:
+def _call(asked: Any) -> TranscriptCall:
     match asked:
         case {"function": {"name": str(name)} as inner} | ({"name": str(name)} as inner) if name:
             args = inner.get("arguments", inner.get("input"))
-            return Call(as_text(asked.get("id") or name), name, _arguments(args))  # The legacy form goes by name.
+            return TranscriptCall(
+                as_text(asked.get("id") or name), name, _arguments(args)
+            )  # The legacy form goes by name.
     raise ValueError("has a tool call that names no tool. Give it a name.")
 
 

@@ -49,7 +49,7 @@ class Written:
 Origin = Wired | Constant | Written
 
 
-def origin(name: str, sightings: Sequence[Sighting], standing: str = "") -> Origin:
+def find_origin(name: str, sightings: Sequence[Sighting], standing: str = "") -> Origin:
     """`standing` is what the definition tells the model in every run."""
     if len(sightings) < RUNS_NEEDED:
         return Written()

@@ -19,9 +19,9 @@ def test_whatever_happens_each_notice_is_told_once_within_the_rate_and_only_s3_i
     current, said, sent, now = [], [], [], START
 
     def tick(quiet):
-        if due := alerting.due(current, said, sent, now, quiet=quiet):
+        if due := alerting.notices_due(current, said, sent, now, quiet=quiet):
             assert not quiet or {each.severity for each in due} == {Severity.S3}
-            said.extend(Said(each.key, each.alert.name, alerting.words(each), now) for each in due)
+            said.extend(Said(each.key, each.alert.name, alerting.headline(each), now) for each in due)
             sent.append(Sent(now, due[0].severity == Severity.S3))
 
     for number, (seconds, severity, loop, quiet) in enumerate(happenings):
@@ -38,18 +38,18 @@ def test_whatever_happens_each_notice_is_told_once_within_the_rate_and_only_s3_i
 
 def test_a_flood_of_lesser_alerts_does_not_hold_an_s3():
     harmful, sent = notice(1, Severity.S3), [Sent(START, False)] * MOST_IN_A_WINDOW
-    assert alerting.due([notice(2), harmful], [], sent, START, quiet=False) == [harmful]
+    assert alerting.notices_due([notice(2), harmful], [], sent, START, quiet=False) == [harmful]
 
 
 def test_repeats_gather_and_go_as_one_line():
     first, *repeats = map(notice, range(4))
-    said = [Said(first.key, first.alert.name, alerting.words(first), START)]
-    assert alerting.due([first, *repeats], said, [], START + WINDOW / 2, quiet=False) == []
-    due = alerting.due([first, *repeats], said, [], START + WINDOW, quiet=False)
-    assert alerting.lines(due) == [{"text": "refunds has a question, 3 times", "link": "/approvals/1/"}]
+    said = [Said(first.key, first.alert.name, alerting.headline(first), START)]
+    assert alerting.notices_due([first, *repeats], said, [], START + WINDOW / 2, quiet=False) == []
+    due = alerting.notices_due([first, *repeats], said, [], START + WINDOW, quiet=False)
+    assert alerting.fold_into_lines(due) == [{"text": "refunds has a question, 3 times", "link": "/approvals/1/"}]
 
 
 def test_an_alert_is_short_whatever_it_tells_of():
-    lines = alerting.lines([notice(number, sentence=f"{number}\nBcc: {'x' * 999}") for number in range(500)])
+    lines = alerting.fold_into_lines([notice(number, sentence=f"{number}\nBcc: {'x' * 999}") for number in range(500)])
     assert (len(lines), lines[-1]["text"]) == (10, "And 491 more, on Today")
     assert lines[0]["text"] == f"0 Bcc: {'x' * 192}…"

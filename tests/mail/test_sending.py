@@ -124,7 +124,7 @@ def test_a_mail_to_a_wrong_mailgun_address_never_left_although_the_status_is_200
 
 
 def test_links_point_at_the_public_address_or_else_the_served_one(settings):
-    links.note_served("http://127.0.0.1:8123")
+    links.remember_address("http://127.0.0.1:8123")
     assert (links.absolute("/a/"), links.links_are_local()) == ("http://127.0.0.1:8123/a/", True)
     for url, local in [("http://localhost:1", True), ("http://[::1]", True), ("https://loops.example.org", False)]:
         settings.LOOPCOURT_URL = url

@@ -31,7 +31,7 @@ def test_today_lists_what_needs_a_person_oldest_first_with_the_spend(engine, ope
 
 def test_a_skipped_slot_shows_its_cause_until_it_is_dismissed(engine, operator):
     loop, client = engine.run_steps(echo_step(1)).loop, client_of(operator)
-    slots.record(loop, [timezone.now()], Cause.OVERLAP, "Run 1 was still going.")
+    slots.record_skips(loop, [timezone.now()], Cause.OVERLAP, "Run 1 was still going.")
     assert "Run 1 was still going." in client.get("/").text
     assert "still going" not in client.post("/today/dismiss/", {"key": "slot:test:overlap"}, follow=True).text
 

@@ -108,7 +108,7 @@ def test_undoing_an_edit_by_going_back_makes_the_loop_follow_again(engine, greet
 def test_a_loop_of_the_owners_with_a_packs_name_is_left_alone(engine, release):
     engine.apply(MINE)
     release("greet", GREET)
-    assert (current().number, updating.offer(store.get("loop", "greet"))) == (1, None)
+    assert (current().number, updating.available_update(store.get("loop", "greet"))) == (1, None)
 
 
 def test_a_pack_that_was_applied_by_hand_follows_too(engine, release):

@@ -78,7 +78,7 @@ def test_with_nothing_due_a_tick_is_one_read_and_so_is_a_list_of_loops(define, d
     with django_assert_num_queries(1):
         [(loop, when)] = slots.upcoming(5)
         assert when == slots.next_run(loop) == at(13)
-        assert slots.in_words(loop) == "At 06:00 every day (America/Los_Angeles)"
+        assert slots.describe_schedule(loop) == "At 06:00 every day (America/Los_Angeles)"
 
 
 def test_racing_schedulers_fire_each_slot_once(define):
@@ -239,7 +239,7 @@ def test_a_promised_run_that_is_dropped_is_promised_no_more(why, engine, define,
     elif "disabled" in why:
         applying.set_enabled(engine.owner, loop, False)
     elif "restored" in why:
-        slots.pass_over_due(at(5))
+        slots.restart_from(at(5))
     else:
         monkeypatch.setitem(slots.HAS_WORK, "chime", lambda now: False)
     tick(5, 1)

@@ -4,7 +4,7 @@ import pytest
 
 from loops.engine import pauses
 from loops.engine.definitions import applying, store
-from loops.traces import figures
+from loops.traces import insights
 from loops.traces.drafting import Incomplete, draft
 from rulings.base.errors import NotAllowed, Refused
 from tests.standins.models import calls, says
@@ -50,7 +50,7 @@ WHY = says('{"why": "bent"}')
 
 
 def adopt(engine, path):
-    loop = figures.loop_named("desk")
+    loop = insights.loop_named("desk")
     version = draft(engine.owner, loop, path)
     assert version.candidate and store.get("loop", "desk").current == loop.current
     applying.adopt_version(engine.owner, version, loop.current.number)

@@ -6,10 +6,9 @@ import pytest
 
 from console.cli import main
 from loops.engine.models import Body, Definition, Entry, Run
-from loops.traces import figures as samples
-from loops.traces import importing
-from loops.traces.figures import figures
+from loops.traces import importing, insights
 from loops.traces.importing import import_file
+from loops.traces.insights import summarise
 from rulings import notices
 from rulings.base.errors import NotAllowed, Refused
 from tests.traces.transcripts import asks, lines, result, take, transcript
@@ -41,8 +40,8 @@ def test_the_public_transcripts_give_their_published_figures(owner, public_data,
         {"tools": ["get_reservation_details"], "runs": 7},
         {"tools": ["get_user_details", "get_reservation_details", "transfer_to_human_agents"], "runs": 3},
     ]
-    traces = samples.traces(Run.objects.all())
-    found = figures(traces)
+    traces = insights.read_traces(Run.objects.all())
+    found = summarise(traces)
     assert sum(trace.model_calls for trace in traces) == 1229
     assert (sum(len(trace.calls) for trace in traces), max(len(trace.calls) for trace in traces)) == (572, 27)
     assert sum(tool.errors for tool in found.tools) == 33

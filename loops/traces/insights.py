@@ -22,7 +22,7 @@ REPEAT = 3
 
 
 @dataclass(frozen=True)
-class Call:
+class TracedCall:
     tool: str
     exact: str
     """The same for the same tool and arguments."""
@@ -38,7 +38,7 @@ class Trace:
     model_calls: int
     cost: int | None
     """Not known for a run that happened elsewhere."""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[TracedCall] = field(default_factory=list)
 
     @property
     def path(self) -> tuple[str, ...]:
@@ -79,7 +79,7 @@ class ToolRecord:
 
 
 @dataclass(frozen=True)
-class Figures:
+class Insights:
     runs: int
     model_calls: Spread | None
     tool_calls: Spread | None
@@ -113,9 +113,9 @@ class Figures:
         }
 
 
-def figures(traces: Sequence[Trace]) -> Figures:
+def summarise(traces: Sequence[Trace]) -> Insights:
     costs = [trace.cost for trace in traces if trace.cost is not None]
-    return Figures(
+    return Insights(
         runs=len(traces),
         model_calls=spread(trace.model_calls for trace in traces) if traces else None,
         tool_calls=spread(len(trace.calls) for trace in traces) if traces else None,
@@ -183,7 +183,7 @@ def ended_runs(loop: Definition) -> QuerySet[Run]:
     return loop.runs.exclude(purpose=Purpose.REHEARSAL).exclude(ended_at=None)
 
 
-def census(loop: Definition) -> list[tuple[str, int, int]]:
+def count_ended_runs(loop: Definition) -> list[tuple[str, int, int]]:
     """How many of `ended_runs` there are of each purpose and version number. It reads only an index."""
     ended = loop.runs.filter(state__in=[State.SUCCEEDED, *GAVE_UP], purpose__in=[Purpose.REAL, Purpose.IMPORT])
     numbers = dict(loop.versions.values_list("pk", "number"))
@@ -191,7 +191,7 @@ def census(loop: Definition) -> list[tuple[str, int, int]]:
     return [(purpose, numbers[version], runs) for purpose, version, runs in counts]
 
 
-def traces(runs: QuerySet[Run], latest: int | None = None) -> list[Trace]:
+def read_traces(runs: QuerySet[Run], latest: int | None = None) -> list[Trace]:
     """The latest first."""
     found = {
         id: Trace(id, model_calls, cost)
@@ -213,7 +213,7 @@ def traces(runs: QuerySet[Run], latest: int | None = None) -> list[Trace]:
     return list(found.values())
 
 
-def as_asked(entries: Iterable[Any]) -> list[Any]:
+def in_asked_order(entries: Iterable[Any]) -> list[Any]:
     """Parallel calls are journalled as they happen to start. This puts them in the order of the model's reply."""
     began: dict[str, int] = {}
 
@@ -224,9 +224,9 @@ def as_asked(entries: Iterable[Any]) -> list[Any]:
     return sorted(entries, key=place)
 
 
-def _calls(rows: list[Any]) -> Iterable[Call]:
+def _calls(rows: list[Any]) -> Iterable[TracedCall]:
     models = {row.path: row for row in rows if row.kind == Entry.Kind.MODEL}
-    tools = as_asked(row for row in rows if row.kind == Entry.Kind.TOOL)
+    tools = in_asked_order(row for row in rows if row.kind == Entry.Kind.TOOL)
     turns = [row.path.rpartition("/")[0] for row in tools]
     sharing = Counter(turns)
     for row, turn in zip(tools, turns, strict=True):
@@ -235,4 +235,4 @@ def _calls(rows: list[Any]) -> Iterable[Call]:
             cost, tokens = asker.cost // sharing[turn], (asker.input_tokens + asker.output_tokens) // sharing[turn]
         # Once its body is pruned, a call cannot be shown to be the same as any other.
         exact = digest(row.name, row.body__arguments) if row.body__arguments is not None else str(row.id)
-        yield Call(row.name, exact, row.state == Entry.State.ERROR, cost, tokens)
+        yield TracedCall(row.name, exact, row.state == Entry.State.ERROR, cost, tokens)
