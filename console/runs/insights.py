@@ -16,8 +16,7 @@ from console.web.listing import tabs
 from console.web.requests import Request, chosen
 from loops.engine.models import Purpose
 from loops.traces import drafting, importing
-from loops.traces import insights as samples
-from loops.traces.insights import REPEAT, Path, summarise
+from loops.traces.insights import LATEST, REPEAT, Path, count_ended_runs, ended_runs, read_traces, summarise
 from loops.traces.wiring import RUNS_NEEDED
 from rulings.base import formats
 from rulings.people.access import require
@@ -37,8 +36,8 @@ class ImportForm(forms.Form):
 @require_safe
 def insights(request: Request, name: str) -> HttpResponse:
     loop = find("loop", name, or_removed=True)
-    runs = samples.ended_runs(loop)
-    counts = samples.count_ended_runs(loop)
+    runs = ended_runs(loop)
+    counts = count_ended_runs(loop)
     # An imported run was not made by the version that it is filed under.
     versions = sorted({number for purpose, number, _ in counts if purpose == Purpose.REAL}, reverse=True)
     version = next((number for number in versions if str(number) == request.GET.get("version")), None)
@@ -52,7 +51,7 @@ def insights(request: Request, name: str) -> HttpResponse:
         within = [row for row in counts if not version or row[:2] == (Purpose.REAL, version)]
         return sum(number for purpose, _, number in within if key in ("all", purpose))
 
-    found = summarise(samples.read_traces(runs, samples.LATEST))
+    found = summarise(read_traces(runs, LATEST))
     context = {
         "loop": loop,
         "figures": found,

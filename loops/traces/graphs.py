@@ -37,7 +37,7 @@ class Example:
 class CommentedStep:
     comment: str
     step: dict[str, Any]
-    inner: Sequence["Commented"] = ()
+    inner: Sequence["CommentedStep"] = ()
     """The steps that belong in the empty list at its end."""
 
 
