@@ -4,7 +4,10 @@ import atexit
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
+# Processes that tests start inherit this. Without it they would run whichever checkout is installed in the virtualenv.
+os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])
 os.environ["LOOPCOURT_HOME"] = tempfile.mkdtemp(prefix="loopcourt-tests-")
 atexit.register(shutil.rmtree, os.environ["LOOPCOURT_HOME"], ignore_errors=True)
 for name in [name for name in os.environ if name.startswith("LOOPCOURT_MAIL_")]:
