@@ -8,7 +8,7 @@ from django.db.models import DateTimeField, Max, Model
 
 from loops.budgets.models import Spend
 from loops.engine import pauses, runs, worker
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.engine.models import Body, Entry, Event, Pause, Run
 from loops.providers.messages import ModelError, Reply, Request, ToolCall, Usage
 from loops.providers.spec import IN_PROCESS_PROVIDERS, ModelSpec

@@ -65,7 +65,7 @@ def fill(leads: int) -> None:
 def measure(database: str, leads: int) -> None:
     from django.test import Client
 
-    from loops.engine.definitions.applying import apply_text
+    from loops.engine.applying import apply_text
     from loops.sales.brain import ranking
     from rulings.people.models import User
 

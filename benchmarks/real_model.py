@@ -68,7 +68,7 @@ def main(base_url: str, model: str, max_output_tokens: int) -> None:
 def _set_up(model: dict[str, object]) -> "User":
     from django.utils import timezone
 
-    from loops.engine.definitions.applying import apply_text
+    from loops.engine.applying import apply_text
     from loops.sales.brain import writing
     from loops.sales.brain.contracts import Signal
     from rulings.people.models import Role, User

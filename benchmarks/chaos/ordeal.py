@@ -17,7 +17,7 @@ from benchmarks.chaos.person import Person, if_possible
 from benchmarks.chaos.servers import Stuck
 from console.processes.lifetime import Chore, repeating
 from loops.budgets.models import Spend
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.engine.models import Event, Pause, Run, State
 from rulings.people.models import Role, User
 

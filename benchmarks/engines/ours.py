@@ -7,7 +7,7 @@ from django.db import connection
 from benchmarks.engines import workload
 from benchmarks.engines.workload import Contender
 from loops.engine import runs
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.providers.messages import Reply, Request, ToolCall, Usage
 from loops.providers.spec import IN_PROCESS_PROVIDERS, ModelSpec
 from loops.tools import tool

@@ -8,7 +8,7 @@ from pydantic_core import core_schema
 
 from loops.engine.checks import CHECK_KINDS, Check
 from loops.engine.definitions.store import KINDS
-from loops.engine.steps.base import STEP_KINDS, Step
+from loops.engine.loop_spec import STEP_KINDS, Step
 from loops.tools.base import Untitled
 from rulings.base.specs import Spec
 from rulings.law.drafts import Draft

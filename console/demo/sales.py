@@ -30,8 +30,7 @@ from console.demo.prospects import (
     write_note,
 )
 from console.demo.stage import DAYS, Stage, say
-from loops.engine import pauses
-from loops.engine.definitions import applying
+from loops.engine import applying, pauses
 from loops.engine.models import Pause
 from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult

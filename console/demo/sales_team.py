@@ -8,7 +8,8 @@ from functools import partial
 from console.demo.prospects import FORUM
 from console.demo.stage import Stage, call, say, system_of
 from loops.alerts import alerting
-from loops.engine.definitions import applying, store
+from loops.engine import applying
+from loops.engine.definitions import store
 from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult
 from loops.sales.briefings import recipients

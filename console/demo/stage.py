@@ -15,9 +15,9 @@ from django.conf import settings
 from django.utils import timezone
 
 from loops.engine import pauses, runs, worker
-from loops.engine.definitions.applying import apply_text, set_enabled
+from loops.engine.applying import apply_text, set_enabled
+from loops.engine.loop_spec import every_step
 from loops.engine.models import Run
-from loops.engine.steps.base import every_step
 from loops.engine.steps.generate import GenerateStep
 from loops.packs import installing
 from loops.providers.messages import Prompt, Reply, Request, ToolCall, ToolResult, Usage

@@ -10,8 +10,8 @@ from random import Random
 from console.demo.shop import PRICES, STUCK_PARCEL
 from console.demo.stage import DAYS, Sequel, Stage, call, say
 from loops.engine import runs
+from loops.engine.applying import put
 from loops.engine.budget_status import budget_statuses
-from loops.engine.definitions.applying import put
 from loops.providers.messages import Reply, ToolResult
 from loops.schedules.slots import fire_due
 from rulings.base.formats import NANO

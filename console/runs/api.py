@@ -13,9 +13,9 @@ from console.runs import eval_schemas, schemas
 from console.runs.filters import RunFilter, definitions_in_use, open_pauses, with_related
 from loops.cooperative import calls, lifetime
 from loops.cooperative.messages import Answer, Closing, ModelRequest, Opening, Report, ToolRequest
-from loops.engine import pauses, runs
+from loops.engine import applying, pauses, runs
 from loops.engine.budget_status import budget_statuses
-from loops.engine.definitions import applying, store
+from loops.engine.definitions import store
 from loops.engine.models import Definition, Entry, Pause, Purpose, Run, State, StopSwitch
 from loops.evals import running, trials
 from loops.evals.models import Evaluation, Trial

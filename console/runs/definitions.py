@@ -17,8 +17,9 @@ from console.runs.filters import definitions_in_use
 from console.web import forms as stale_saves
 from console.web.forms import refusals_on
 from console.web.requests import Request, chosen
-from loops.engine.definitions import applying, store
-from loops.engine.definitions.applying import Applied
+from loops.engine import applying
+from loops.engine.applying import Applied
+from loops.engine.definitions import store
 from loops.engine.definitions.store import KINDS
 from loops.engine.model_setup import TEST_LOOP
 from loops.engine.models import Definition, Version

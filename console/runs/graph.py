@@ -10,10 +10,9 @@ from django.utils.text import Truncator
 from console.runs.graph_layout import END, START, Box, Edge, caption, lay_out
 from console.web.display import ICONS
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec, Step, every_step
 from loops.engine.models import Reason, Run, State, Version
 from loops.engine.statistics import NodeFigures, by_node
-from loops.engine.steps.base import Step, every_step
 from loops.engine.steps.flow import BranchStep
 from rulings.base import formats
 

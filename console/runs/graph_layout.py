@@ -7,7 +7,7 @@ from itertools import accumulate, groupby, pairwise
 from typing import Literal
 
 from console.web.display import one_line
-from loops.engine.steps.base import Step
+from loops.engine.loop_spec import Step
 from loops.engine.steps.flow import BranchStep
 from loops.engine.steps.repeat import RepeatStep
 

@@ -19,10 +19,10 @@ from console.web import forms
 from console.web.forms import refusals_on
 from console.web.requests import Request, came_from
 from console.web.schema_forms import Schema, SchemaForm
-from loops.engine import runs, statistics
+from loops.engine import applying, runs, statistics
 from loops.engine.budget_status import budget_holding
-from loops.engine.definitions import applying, store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.definitions import store
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Purpose
 from loops.packs import starters, updating
 from loops.schedules import slots, webhooks

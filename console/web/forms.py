@@ -11,7 +11,7 @@ from django.forms import BaseForm
 from django.forms.renderers import TemplatesSetting
 
 from console.web.requests import Request
-from loops.engine.definitions import applying
+from loops.engine import applying
 from loops.engine.models import Version
 from loops.engine.pauses import BulkResult
 from loops.engine.resuming import MOST_RUNS

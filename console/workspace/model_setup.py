@@ -18,7 +18,7 @@ from console.web.schema_forms import Lines, SchemaForm
 from console.workspace.settings import WriteOnly
 from loops.engine import model_setup
 from loops.engine.definitions import store
-from loops.providers.model_list import SUGGESTED, retirement_of
+from loops.providers.retirements import SUGGESTED, retirement_of
 from loops.providers.spec import USUAL_KEYS, ModelSpec, Price
 from rulings.base import formats
 from rulings.base.errors import Refused

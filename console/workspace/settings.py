@@ -15,7 +15,7 @@ from console.web.requests import Request
 from loops.engine.definitions import store
 from loops.engine.model_setup import is_priced
 from loops.mail.servers import is_set_up
-from loops.providers.model_list import retirement_of
+from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
 from loops.tools import channels
 from loops.tools.catalog import BUILT_IN, Catalog, Survey

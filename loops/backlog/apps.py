@@ -8,8 +8,8 @@ class BacklogConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.backlog import jobs
-        from loops.engine.definitions.applying import definition_changed
-        from loops.engine.steps.base import walk_finished
+        from loops.engine.applying import definition_changed
+        from loops.engine.loop_spec import walk_finished
         from loops.engine.transitions import run_ended
         from rulings.notices import NOTICE_SOURCES
 

@@ -17,12 +17,11 @@ from django.utils import timezone
 
 from loops.backlog.models import Leftover
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
 from loops.engine.exceptions import Failure
 from loops.engine.leases import holding
+from loops.engine.loop_spec import LoopSpec, Step, every_step
 from loops.engine.models import Body, Definition, Entry, Run, State
 from loops.engine.steps.actions import ToolStep
-from loops.engine.steps.base import Step, every_step
 from loops.engine.values import shorten
 from loops.engine.walk import Walk
 from rulings import notices

@@ -11,10 +11,10 @@ from django.utils import timezone
 from loops.cooperative.messages import Closing, Opening
 from loops.engine import runs, transitions
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import Cooperation, LoopSpec
 from loops.engine.exceptions import Failure, Halt
 from loops.engine.journal import Journal, abandon_calls
 from loops.engine.leases import Lease
+from loops.engine.loop_spec import Cooperation, LoopSpec
 from loops.engine.models import Reason, Run, State
 from loops.engine.values import as_result, safe_text, shorten
 from rulings.base import formats

@@ -6,10 +6,9 @@ from loops.budgets import ledger
 from loops.budgets.ledger import NEARLY_SPENT, BudgetStatus
 from loops.budgets.spec import BudgetSpec
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Reason, Run, State
 from loops.engine.models.runs import RunQuerySet
-from loops.engine.steps.base import every_step
 from loops.engine.steps.generate import Prompted
 
 

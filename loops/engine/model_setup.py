@@ -11,8 +11,8 @@ from django.utils import timezone
 from django.views.decorators.debug import sensitive_variables
 from pydantic import ValidationError
 
-from loops.engine import leases, runs, values, worker
-from loops.engine.definitions import applying, store
+from loops.engine import applying, leases, runs, values, worker
+from loops.engine.definitions import store
 from loops.engine.models import Definition, Reason, Run, State
 from loops.providers import model_list, prices
 from loops.providers.messages import ModelError

@@ -13,7 +13,7 @@ from loops.engine.definitions import store
 from loops.engine.halts import advice
 from loops.engine.models import Pause, Pulse, Reason, Run, State, StopSwitch
 from loops.engine.values import as_text
-from loops.providers.model_list import Retirement, retirement_of
+from loops.providers.retirements import Retirement, retirement_of
 from loops.providers.spec import ModelSpec
 from rulings import notices
 from rulings.base import formats

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from loops.engine import halts, journal, leases, transitions, worker
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Limits, Purpose, Reason, Run, State, StopSwitch, Version
 from loops.engine.queue import announce, raw_rows
 from loops.engine.rehearsals import Script

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from django.db.models import BigIntegerField, OuterRef, Subquery
 from django.db.models.functions import Coalesce
 
+from loops.engine.loop_spec import Step
 from loops.engine.models import Body, Definition, Entry, Purpose, Reason, Run, State
 from loops.engine.models.runs import KNOWN_COST
-from loops.engine.steps.base import Step
 from rulings.base import formats
 
 RECENT = 20

@@ -12,13 +12,12 @@ from django.utils import timezone
 
 from loops.engine import leases, transitions
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
 from loops.engine.exceptions import Blocked, Failure, Halt, LeaseLost
 from loops.engine.journal import write_off_model_calls
 from loops.engine.leases import Lease
+from loops.engine.loop_spec import LoopSpec, walk_steps
 from loops.engine.models import Run, State, WaitsFor
 from loops.engine.queue import FairOrder, announce, lines
-from loops.engine.steps.base import walk_steps
 from loops.engine.walk import Walk, draining
 from rulings.base import database, progress
 from rulings.base.database import finding_rows

@@ -11,9 +11,9 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from loops.engine import runs, transitions, worker
+from loops.engine import applying, runs, transitions, worker
 from loops.engine.checks import Check, Ends, Subject
-from loops.engine.definitions import applying, store
+from loops.engine.definitions import store
 from loops.engine.models import Entry, Reason, Run, State, Version, WaitsFor
 from loops.engine.rehearsals import OFF_SCRIPT
 from loops.engine.values import plain, shorten

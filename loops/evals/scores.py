@@ -9,7 +9,7 @@ from django.db.models import Count, Max, Min, Q
 
 from loops.engine.checks import Check, Subject
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Run, State, Version
 from loops.engine.values import safe_text
 from loops.evals.figures import Rate

@@ -7,7 +7,7 @@ class PacksConfig(AppConfig):
     name = "loops.packs"
 
     def ready(self) -> None:
-        from loops.engine.definitions.applying import definition_changed
+        from loops.engine.applying import definition_changed
         from loops.packs import updating
 
         definition_changed.connect(updating.follow_definition)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from django.db import transaction
 
-from loops.engine.definitions import applying, store
+from loops.engine import applying
+from loops.engine.definitions import store
 from loops.engine.models import Definition
 from rulings.base.database import take_turns
 from rulings.base.documents import Document, documents

@@ -11,8 +11,8 @@ from typing import Any
 from django.db import transaction
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from loops.engine.applying import apply
 from loops.engine.definitions import store
-from loops.engine.definitions.applying import apply
 from loops.engine.models import Definition
 from loops.engine.values import plain
 from loops.packs import installing

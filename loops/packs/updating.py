@@ -12,11 +12,11 @@ from typing import Any
 
 from django.db import DatabaseError, transaction
 
-from loops.engine.definitions import applying, store
-from loops.engine.definitions.applying import Applied, fields_of
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine import applying
+from loops.engine.applying import Applied, fields_of
+from loops.engine.definitions import store
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Version
-from loops.engine.steps.base import every_step
 from loops.packs import installing, starters
 from loops.packs.models import ReadyMadeLoop
 from rulings.base.database import take_turns

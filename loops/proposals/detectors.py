@@ -14,11 +14,10 @@ from django.utils import timezone
 from django.utils.text import Truncator
 
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Pause, Reason, Run
 from loops.engine.steps.actions import ToolStep
 from loops.engine.steps.agent import AgentStep
-from loops.engine.steps.base import every_step
 from loops.tools.base import ToolError
 from loops.tools.mcp import McpSpec
 from rulings.base.errors import Refused

@@ -14,8 +14,8 @@ from pydantic_ai.exceptions import (
 )
 
 from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage, Usage
-from loops.providers.model_list import retirement_of
 from loops.providers.replies import BrokenOff
+from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
 from rulings.base.formats import duration
 from rulings.base.text import storable

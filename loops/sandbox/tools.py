@@ -10,7 +10,7 @@ from django.utils import timezone
 from pydantic import Field, field_validator
 
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Run
 from loops.sandbox import bubblewrap
 from loops.sandbox.bubblewrap import Access, Ran

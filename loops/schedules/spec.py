@@ -10,7 +10,7 @@ from django.utils.timezone import now
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition
 from loops.tools.schemas import conform
 from rulings.base.specs import Known, Spec, Zone, invalid

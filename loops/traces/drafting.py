@@ -9,10 +9,10 @@ from typing import Any
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString, SingleQuotedScalarString
 
-from loops.engine.definitions import applying, store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine import applying
+from loops.engine.definitions import store
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Entry, Run, State, Version
-from loops.engine.steps.base import every_step
 from loops.tools.base import Tool, ToolError
 from loops.traces import insights
 from loops.traces.graphs import CommentedStep, Example, Graph, RecordedCall

@@ -17,7 +17,7 @@ from django.dispatch import Signal
 
 from loops.backlog.jobs import JOBS, Job
 from loops.engine.checks import CHECK_KINDS, Check
-from loops.engine.steps.base import STEP_KINDS, Step
+from loops.engine.loop_spec import STEP_KINDS, Step
 from loops.sales.brain.contracts import CONTRACTS, Contract
 from loops.sales.venues.sources import VENUE_SOURCES, Source
 from loops.tools import tool

@@ -1,4 +1,4 @@
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.sales.brain.models import RankedUnder, Ranking, Record
 from tests.cli.test_commands import cli  # noqa: F401
 from tests.sales.brain.knowledge import MARKET, add_lead

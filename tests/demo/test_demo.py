@@ -8,8 +8,8 @@ from django.utils import timezone
 from console.demo.history import seed
 from console.web.navigation import PAGES
 from loops.engine import pauses, runs, worker
+from loops.engine.applying import put
 from loops.engine.budget_status import budget_statuses
-from loops.engine.definitions.applying import put
 from loops.engine.models import Pause, Run
 from loops.providers.spec import IN_PROCESS_PROVIDERS
 from loops.sales.brain.models import Ranking

@@ -1,7 +1,8 @@
 import pytest
 
 from loops.budgets.spec import BudgetSpec
-from loops.engine.definitions import applying, store
+from loops.engine import applying
+from loops.engine.definitions import store
 from loops.engine.models import Version
 from rulings.base.documents import Invalid
 from rulings.base.errors import NotAllowed, Refused

@@ -20,7 +20,7 @@ from django.urls import Resolver404, resolve
 
 from console.cli.output import Invocation
 from console.cli.root import loopcourt
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.tools.files import tool_files
 from rulings.base.documents import documents
 from rulings.base.errors import Refused

@@ -15,7 +15,7 @@ from jsonschema import Draft202012Validator
 from pydantic import ValidationError
 
 from console.processes.startup import VARIABLES
-from loops.engine.definitions.applying import fields_of
+from loops.engine.applying import fields_of
 from loops.engine.definitions.store import KINDS
 from loops.mail import servers
 from rulings.base.documents import Invalid, documents

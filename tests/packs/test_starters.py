@@ -1,7 +1,6 @@
 import pytest
 
-from loops.engine import pauses
-from loops.engine.definitions import applying
+from loops.engine import applying, pauses
 from loops.packs import starters
 from loops.tools.models import Message
 from rulings.base.errors import NotAllowed, Refused

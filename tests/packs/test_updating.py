@@ -5,9 +5,9 @@ import shutil
 import pytest
 from django.db import OperationalError
 
-from loops.engine import runs
-from loops.engine.definitions import applying, store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine import applying, runs
+from loops.engine.definitions import store
+from loops.engine.loop_spec import LoopSpec
 from loops.ops import health as checks
 from loops.packs import installing, starters, updating
 from loops.packs.updating import update_ready_made_loops

@@ -5,8 +5,8 @@ from typing import get_args
 
 import pytest
 
-from loops.providers.model_list import SUGGESTED, retirement_of
 from loops.providers.prices import usual_rates
+from loops.providers.retirements import SUGGESTED, retirement_of
 from loops.providers.spec import ModelSpec
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from loops.engine.definitions import applying, store
+from loops.engine import applying
+from loops.engine.definitions import store
 from tests.support.harness import REFUNDS
 
 OTHER = "kind: loop\nname: other\nsteps: [{id: a, transform: 1}]\n"

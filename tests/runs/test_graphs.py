@@ -10,10 +10,9 @@ from hypothesis import strategies as st
 from console.runs import graph
 from console.runs.graph_layout import lay_out
 from loops.engine import runs
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.rehearsals import Script
 from loops.engine.statistics import node_of
-from loops.engine.steps.base import every_step
 from tests.engine.test_calls import SAY, call, define
 from tests.support.browser import sign_in
 from tests.support.operating import client_of, echo_step, failed_run

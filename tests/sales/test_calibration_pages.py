@@ -12,7 +12,7 @@ from django.utils import timezone
 from playwright.sync_api import expect
 
 from console.sales.calibrations import Change, interval_plot, weight_chart
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.sales.brain import ranking, writing
 from loops.sales.brain.reading import Brain
 from loops.sales.calibration import decisions, explaining, parameters, tools

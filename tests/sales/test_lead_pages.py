@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.sales.brain import corrections, ranking, writing
 from loops.sales.brain.reading import Brain
 from rulings.feedback.models import Correction, Verdict

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.engine.models import Definition
 from loops.schedules.spec import ScheduleSpec
 from rulings.base.documents import Invalid

@@ -8,7 +8,7 @@ from django.db.models import F
 from loops.budgets.ledger import quarter_of
 from loops.budgets.models import Meter, Spend
 from loops.engine import pauses, runs, worker
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from rulings.law.drafts import Draft
 from rulings.law.recording import record
 

@@ -1,7 +1,8 @@
 import pytest
 from django.core.management import call_command
 
-from loops.engine.definitions import applying, store
+from loops.engine import applying
+from loops.engine.definitions import store
 from rulings.law import guards
 
 

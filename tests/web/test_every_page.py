@@ -16,7 +16,7 @@ from django.utils.regex_helper import normalize
 from console.api.root import schema
 from loops.code.ledger import editing
 from loops.code.repos.models import Candidate, Item, Report
-from loops.engine.definitions import applying
+from loops.engine import applying
 from loops.evals import cases, trials
 from loops.mail.sending import Letter, send
 from loops.packs import starters

@@ -9,7 +9,7 @@ from django.template import Context, Template
 from django.urls import reverse
 
 from console.web.listing import tabs
-from loops.engine.definitions.applying import put
+from loops.engine.applying import put
 from rulings import notices
 from rulings.people import links
 from rulings.people.models import Activity

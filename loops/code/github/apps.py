@@ -9,7 +9,7 @@ class GitHubConfig(AppConfig):
     def ready(self) -> None:
         from loops.code.github import forge, tools, webhooks
         from loops.code.repos.candidates import FORGES
-        from loops.engine.definitions.applying import definition_changed
+        from loops.engine.applying import definition_changed
         from loops.tools.catalog import BUILT_IN_TOOLS
 
         BUILT_IN_TOOLS.add(

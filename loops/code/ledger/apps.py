@@ -9,7 +9,7 @@ class LedgerConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.code.ledger import steps, tools
-        from loops.engine.steps.base import STEP_KINDS
+        from loops.engine.loop_spec import STEP_KINDS
         from loops.tools.catalog import BUILT_IN_TOOLS
         from rulings.notices import NOTICE_SOURCES
 

@@ -17,9 +17,9 @@ from loops.engine.definitions import store
 from loops.engine.definitions.fields import Template
 from loops.engine.exceptions import Failure, StepFailure
 from loops.engine.leases import holding
+from loops.engine.loop_spec import Step
 from loops.engine.models import Entry, Run, State
 from loops.engine.steps.actions import DEEPEST, Call, CallStep
-from loops.engine.steps.base import Step
 from loops.engine.values import as_text, shorten
 from loops.engine.walk import Place
 from loops.packs import installing

@@ -17,7 +17,8 @@ from django.conf import settings
 
 from loops.code.repos.models import Candidate
 from loops.code.repos.spec import RepoSpec
-from loops.engine.definitions import applying, store
+from loops.engine import applying
+from loops.engine.definitions import store
 from loops.sandbox import bubblewrap
 from loops.tools import ToolError
 from rulings.base.database import release_connection

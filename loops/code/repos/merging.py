@@ -12,10 +12,9 @@ from loops.code.repos.models import Candidate, Item
 from loops.code.repos.spec import RepoSpec
 from loops.code.repos.steps import LONGEST_DIFF
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Pause, Run
 from loops.engine.steps.actions import ToolStep, ToolUse
-from loops.engine.steps.base import every_step
 from loops.tools import Call, ToolError
 from loops.tools.base import NothingHappened
 from rulings.base.errors import Refused

@@ -14,10 +14,10 @@ from loops.code.repos.working_copies import WorkingCopy
 from loops.engine.definitions import store
 from loops.engine.definitions.fields import Template
 from loops.engine.leases import holding
+from loops.engine.loop_spec import Step, Steps, walk_steps
 from loops.engine.model_setup import is_priced
 from loops.engine.models import Entry, Reason
 from loops.engine.steps.actions import result_of
-from loops.engine.steps.base import Step, Steps, walk_steps
 from loops.engine.steps.generate import ask_until_usable, parse_reply
 from loops.engine.tool_calls import call_tool
 from loops.engine.values import as_text, safe_text, shorten

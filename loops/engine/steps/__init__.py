@@ -1,1 +1,1 @@
-"""The kinds of step. Each is one class: its fields, and a `walk` over the journal."""
+"""The kinds of step. Each is a subclass of `loop_spec.Step`: its fields, and a `walk` over the journal."""

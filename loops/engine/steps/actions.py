@@ -12,10 +12,10 @@ from loops.engine.definitions import store
 from loops.engine.definitions.fields import Template, Templated, ToolName
 from loops.engine.exceptions import Blocked, Exit, Failure, Halt, StepFailure
 from loops.engine.leases import holding
+from loops.engine.loop_spec import Outputs, Step
 from loops.engine.models import Entry, Reason, Run, State, WaitsFor
 from loops.engine.pauses import ASK_USER
 from loops.engine.rehearsals import OFF_SCRIPT
-from loops.engine.steps.base import Outputs, Step
 from loops.engine.tool_calls import call_tool
 from loops.engine.transitions import EVERYTHING
 from loops.engine.values import as_text

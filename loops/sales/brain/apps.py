@@ -7,8 +7,8 @@ class BrainConfig(AppConfig):
     name = "loops.sales.brain"
 
     def ready(self) -> None:
+        from loops.engine.applying import definition_changed
         from loops.engine.checks import CHECK_KINDS
-        from loops.engine.definitions.applying import definition_changed
         from loops.sales.brain import market, ranking, tools
         from loops.sales.brain.claims import TracedTo
         from loops.tools.catalog import BUILT_IN_TOOLS

@@ -9,7 +9,7 @@ class CalibrationConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.backlog.jobs import JOBS
-        from loops.engine.definitions.applying import definition_changed
+        from loops.engine.applying import definition_changed
         from loops.sales.brain.reading import WEIGHT_SOURCES
         from loops.sales.calibration import decisions, parameters, proposing, tools
         from loops.tools.catalog import BUILT_IN_TOOLS

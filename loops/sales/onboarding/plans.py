@@ -9,12 +9,11 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from loops.engine import pauses, runs
-from loops.engine.definitions import applying, store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine import applying, pauses, runs
+from loops.engine.definitions import store
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Pause, Run, Version
 from loops.engine.steps.actions import WaitStep
-from loops.engine.steps.base import every_step
 from loops.engine.values import digest, plain
 from loops.packs import installing
 from loops.sales.brain import market as markets

@@ -10,16 +10,15 @@ from django.db import transaction
 from django.views.decorators.debug import sensitive_variables
 
 from loops.budgets.spec import BudgetSpec
-from loops.engine import model_setup, statistics
-from loops.engine.definitions import applying, store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine import applying, model_setup, statistics
+from loops.engine.definitions import store
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Run
 from loops.engine.steps.actions import ToolStep
 from loops.engine.steps.agent import AgentStep
-from loops.engine.steps.base import every_step
 from loops.engine.steps.generate import Prompted
 from loops.packs import installing
-from loops.providers.model_list import SUGGESTED
+from loops.providers.retirements import SUGGESTED
 from loops.providers.spec import ModelSpec
 from loops.schedules import slots
 from rulings.base.database import take_turns

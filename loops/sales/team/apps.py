@@ -8,7 +8,7 @@ class TeamConfig(AppConfig):
     label = "staff"
 
     def ready(self) -> None:
-        from loops.engine.definitions.applying import definition_changed
+        from loops.engine.applying import definition_changed
         from loops.sales.team import agents, slack, tools
         from loops.tools.catalog import BUILT_IN_TOOLS
         from rulings.notices import NOTICE_SOURCES

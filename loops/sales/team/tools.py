@@ -10,7 +10,7 @@ from pydantic import Field
 from loops.engine import runs
 from loops.engine.callbacks import without_tokens
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Run, State
 from loops.engine.values import as_text, digest, safe_text, shorten
 from loops.sales.calibration import sunday_figures, sunday_note

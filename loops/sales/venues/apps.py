@@ -9,7 +9,7 @@ class VenuesConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.backlog.jobs import JOBS
-        from loops.engine.definitions.applying import definition_changed
+        from loops.engine.applying import definition_changed
         from loops.engine.definitions.store import KINDS
         from loops.sales.venues import enriching, finding, health, inbox, managing, spec, sweeping, tools
         from loops.sales.venues.job_boards import Ashby, Greenhouse, Lever

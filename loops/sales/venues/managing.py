@@ -10,8 +10,9 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.text import slugify
 
+from loops.engine import applying
 from loops.engine.case_law import against_host
-from loops.engine.definitions import applying, store
+from loops.engine.definitions import store
 from loops.engine.models import Definition
 from loops.packs import installing
 from loops.sales.brain.contracts import Signal

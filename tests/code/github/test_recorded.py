@@ -10,7 +10,7 @@ from loops.code.github.client import GitHub
 from loops.code.github.payloads import Issue, Pull
 from loops.code.github.webhooks import Event
 from loops.code.repos.models import Item
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 
 HELLO = "Codertocat/Hello-World"
 

@@ -1,7 +1,7 @@
 from loops.code.repos.models import Candidate
 from loops.engine import runs, statistics
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.rehearsals import Script
 from loops.sandbox import bubblewrap
 from tests.code.repos.sample import FIX, an_item

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.sales.brain import corrections, ranking, writing
 from loops.sales.brain.contracts import Company
 from loops.sales.brain.market import MarketSpec

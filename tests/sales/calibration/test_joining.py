@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from loops.engine.definitions.applying import apply_text
+from loops.engine.applying import apply_text
 from loops.sales.brain import corrections
 from loops.sales.brain.reading import Brain
 from loops.sales.calibration import cycle, parameters

@@ -1,5 +1,5 @@
-from loops.engine import worker
-from loops.engine.definitions import applying, store
+from loops.engine import applying, worker
+from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.packs import installing
 from loops.sales.calibration import tools

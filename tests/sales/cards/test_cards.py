@@ -8,11 +8,11 @@ import time_machine
 from django.db import connection
 from django.utils import timezone
 
-from loops.engine import runs
+from loops.engine import applying, runs
+from loops.engine.applying import apply_text
 from loops.engine.budget_status import needs_a_model
-from loops.engine.definitions import applying, store
-from loops.engine.definitions.applying import apply_text
-from loops.engine.definitions.loop import LoopSpec
+from loops.engine.definitions import store
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Run
 from loops.sales.brain import corrections
 from loops.sales.cards import weekly

@@ -6,7 +6,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
-from loops.engine.definitions import applying
+from loops.engine import applying
 from loops.engine.models import Definition, Run
 from loops.packs import installing
 from loops.sales.brain.tools import get_document

@@ -5,8 +5,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from loops.engine import runs, worker
-from loops.engine.definitions import applying
+from loops.engine import applying, runs, worker
 from loops.engine.models import Run
 from loops.mail.sending import Letter, send
 from loops.packs import installing

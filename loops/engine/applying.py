@@ -10,10 +10,9 @@ from django.utils import timezone
 from pydantic import ValidationError
 
 from loops.engine.definitions import store
-from loops.engine.definitions.loop import LoopSpec
 from loops.engine.definitions.store import KINDS
+from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Version
-from loops.engine.steps.base import every_step
 from loops.tools.catalog import Catalog
 from loops.tools.mcp import McpSpec
 from rulings.base.database import take_turns

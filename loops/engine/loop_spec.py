@@ -1,19 +1,23 @@
-"""What every step has, and how a list of them is read and walked."""
+"""The YAML of `kind: loop`, the base class of its steps, and how a list of steps is read and walked."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from django.dispatch import Signal
-from pydantic import Field, PlainValidator, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import Field, PlainValidator, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from loops.engine.definitions.fields import Expression, kind_in, scope
+from loops.engine.definitions.fields import Expression, Schema, kind_in, scope
 from loops.engine.exceptions import Exit
+from loops.engine.models import Limits
+from loops.engine.values import as_text, plain
 from loops.engine.walk import Place
+from loops.tools.schemas import conform
 from rulings.base import progress
+from rulings.base.errors import Refused
 from rulings.base.extensions import Registry
-from rulings.base.specs import Known, Spec, invalid
+from rulings.base.specs import Known, NamedSpec, Spec, invalid
 
 STEP_KINDS: Registry[type["Step"]] = Registry("step kind", named_by="kind")
 """The kinds of step that a loop can have."""
@@ -21,6 +25,7 @@ STEP_KINDS: Registry[type["Step"]] = Registry("step kind", named_by="kind")
 walk_finished = Signal()
 """It is sent with `walk` and `steps` once a run has passed its last step. A receiver may still raise `Failure`."""
 
+LARGEST_INPUT = 1_000_000  # Characters of JSON.
 StepId = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_-]*$", max_length=64)]
 
 
@@ -128,3 +133,46 @@ AnyStep = Annotated[Step, PlainValidator(_read_step, json_schema_input_type=Step
 OpenSteps = Annotated[list[AnyStep], Field(min_length=1, max_length=200)]
 """Steps that the fields after them can refer to."""
 Steps = Annotated[OpenSteps, WrapValidator(_in_own_scope)]
+
+
+class Cooperation(Spec):
+    """Terms for an agent that runs elsewhere."""
+
+    approval: list[str] = []
+    """Its tools of which every call waits for a person."""
+    silent_minutes: float = Field(10, gt=0, le=10_080)
+    """A run halts as `silent` when its agent has said nothing for this long. Make it longer than the slowest call."""
+
+
+class LoopSpec(NamedSpec):
+    """Steps to walk in order, and the limits on one run of them."""
+
+    input: Schema | None = None
+    """A JSON Schema. It fills in defaults, refuses wrong input, and draws the form for running the loop."""
+    limits: Limits = Limits()
+    concurrency: int | None = Field(None, ge=1, le=10_000, strict=True)
+    """The most runs of this loop that work at once. The rest stay queued. A run that waits does not count."""
+    steps: Steps = []
+    """A run's output is that of the last."""
+    cooperative: Cooperation | None = None
+    """In place of steps: the agent runs elsewhere, and asks before each call."""
+
+    @model_validator(mode="after")
+    def _runs_in_one_place(self) -> Self:
+        if self.cooperative and self.steps:
+            raise ValueError("A cooperative loop runs elsewhere, so it has no steps. Remove one or the other.")
+        if self.cooperative and self.concurrency:
+            raise ValueError("A cooperative loop's runs are never queued, so none can be held. Remove 'concurrency'.")
+        if not (self.cooperative or self.steps):
+            raise ValueError("'steps' is missing. Add them, or `cooperative: {}` for an agent that runs elsewhere.")
+        return self
+
+    def accept(self, given: Any) -> Any:
+        """Return the input as a run would get it, or raise `Refused`."""
+        try:
+            value = plain({} if given is None else given)
+            if len(as_text(value)) > LARGEST_INPUT:
+                raise ValueError(f"It is longer than {LARGEST_INPUT:,} characters. Have a tool fetch the bulk instead.")
+            return value if self.input is None else conform(self.input, value)
+        except ValueError as error:
+            raise Refused(f"The loop '{self.name}' cannot take this input. {error}") from None
