@@ -2,8 +2,8 @@
 
 import pytest
 
-from loops.engine import pauses
-from loops.engine.definitions import applying, store
+from loops.engine import applying, pauses
+from loops.engine.definitions import store
 from loops.traces import insights
 from loops.traces.drafting import Incomplete, draft
 from rulings.base.errors import NotAllowed, Refused
