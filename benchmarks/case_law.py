@@ -45,13 +45,13 @@ def measure(rule_for: Callable[[int], dict[str, Any] | None] | None) -> str:
         for _ in range(CALLS + 1):
             began, now = time.perf_counter(), timezone.now()
             law = book.current().in_force(now)
-            findings = law.findings(Attempt(now, ("refunds",), (1,), "tool_7", args))
+            findings = law.objections(Attempt(now, ("refunds",), (1,), "tool_7", args))
             took.append((time.perf_counter() - began) * 1000)
             assert not findings
         first = took.pop(0)
         transaction.set_rollback(True)
     figures = statistics.mean(took), statistics.median(took), statistics.quantiles(took, n=100)[98], first
-    counts = f"{len(law.rulings):,} | {len(law.bench(('refunds',), 'tool_7').rules):,}"
+    counts = f"{len(law.rulings):,} | {len(law.applicable_rules(('refunds',), 'tool_7').rules):,}"
     return " | ".join([counts, *(f"{figure:.2f}" for figure in figures)])
 
 

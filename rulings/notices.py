@@ -6,7 +6,7 @@ from datetime import datetime
 
 from django.db import models
 
-from rulings.base.database import Probe, finding_rows
+from rulings.base.database import Probe, probes_with_rows
 from rulings.base.extensions import Registry
 
 
@@ -18,7 +18,7 @@ class Severity(models.IntegerChoices):
 
 
 @dataclass(frozen=True)
-class Stage:
+class AlertStage:
     """A point in a notice's life at which people who are not looking at the console should be told, once."""
 
     name: str = "begun"
@@ -37,7 +37,7 @@ class Notice:
     detail: str = ""
     count: int = 1
     """How many things of one cause are folded into this notice."""
-    alert: Stage | None = None
+    alert: AlertStage | None = None
     """Set if it is worth an alert. Another stage's name is worth another."""
 
     @property
@@ -64,6 +64,6 @@ def only_if(probe: Probe) -> Callable[[Source], Source]:
 def current() -> list[Notice]:
     """Return every notice, oldest first."""
     probes = {find: find.probe for find in NOTICE_SOURCES.values() if hasattr(find, "probe")}
-    found = finding_rows(*probes.values())
+    found = probes_with_rows(*probes.values())
     worth_asking = (find for find in NOTICE_SOURCES.values() if find not in probes or probes[find] in found)
     return sorted((notice for find in worth_asking for notice in find()), key=lambda notice: notice.since)

@@ -20,7 +20,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from ninja.throttling import SimpleRateThrottle
 
-from rulings.base import database
+from rulings import outages
 from rulings.base.errors import NotAllowed, Refused
 from rulings.people import tokens
 from rulings.people.models import Receipt, Token, User
@@ -162,7 +162,7 @@ def _call_operation(request: TokenRequest) -> HttpResponse:
             response: HttpResponse = operation.func(request, **operation.kwargs)
     except Exception as fault:
         logger.exception("The API failed on %s %r.", request.method, request.path)
-        if advice := database.advice(fault):
+        if advice := outages.advice(fault):
             return database_failure(advice)
         return error(500, "The console failed, and its log says how.", "See whether it took effect before repeating.")
     if response.status_code == 405:

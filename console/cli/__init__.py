@@ -9,7 +9,7 @@ import click
 
 from console.cli import output
 from console.cli.root import loopcourt
-from rulings.base import database
+from rulings import outages
 from rulings.base.errors import Refused
 
 logger = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except click.Abort:
         why = "Interrupted."
     except Exception as error:
-        why = database.explain(error) if database.advice(error) else _own_fault(error)
+        why = outages.explain(error) if outages.advice(error) else _own_fault(error)
     output.warn(why)
     invocation.print({"error": why}, "")
     return 1

@@ -15,7 +15,7 @@ import click
 
 from rulings.base import formats, progress
 from rulings.base.errors import Refused, suggest
-from rulings.base.progress import Stage
+from rulings.base.progress import ProgressUpdate
 from rulings.people import accounts
 from rulings.people.models import Role, User
 
@@ -108,9 +108,9 @@ class ProgressLine:
     """The latest stage of the work, which rich draws several times a second."""
 
     def __init__(self, label: str) -> None:
-        self.label, self.stage, self.began = label, Stage(""), time.monotonic()
+        self.label, self.stage, self.began = label, ProgressUpdate(""), time.monotonic()
 
-    def hear(self, stage: Stage) -> None:
+    def hear(self, stage: ProgressUpdate) -> None:
         # An eval's count of runs stays in view while each of those runs tells its steps.
         inside_a_count = not stage.total and self.stage.done < self.stage.total
         self.stage = self.stage._replace(doing=stage.doing) if inside_a_count else stage
@@ -153,7 +153,7 @@ def showing_progress(label: str) -> Iterator[None]:
 
 
 def person(name: str) -> User:
-    if user := accounts.named(name):
+    if user := accounts.find_user(name):
         return user
     raise Refused(f"There is no user {name!r}.", suggest(name, User.objects.values_list("username", flat=True)))
 

@@ -21,7 +21,7 @@ from rulings.law.drafts import Draft
 from rulings.people.access import log
 from rulings.people.models import Role, Scope
 from rulings.proposals import answers, filing
-from rulings.proposals.models import Proposal, State
+from rulings.proposals.models import Proposal, ProposalState
 
 propose = routes("law", "Case law", Scope.PROPOSALS)
 decide = routes("law", "Case law", Scope.DECIDE, Role.OWNER)
@@ -68,7 +68,7 @@ def show_a_ruling(request: TokenRequest, number: int) -> schemas.Ruling:
 
 
 @propose.get("/proposals")
-def list_proposals(request: TokenRequest, window: Paging, state: State | None = None) -> Page[schemas.Proposal]:
+def list_proposals(request: TokenRequest, window: Paging, state: ProposalState | None = None) -> Page[schemas.Proposal]:
     found = Proposal.objects.in_state(state) if state else Proposal.objects.all()
     return page(request, window, found, schemas.Proposal.of)
 
@@ -79,7 +79,7 @@ def file_a_proposal(request: TokenRequest, body: Case) -> schemas.Proposal:
         draft = None if body.suggestion is None else Draft.model_validate(body.suggestion)
     except ValidationError as error:
         raise Refused(f"The suggestion is not a ruling: {in_one_line(error)}", "Correct it.") from None
-    case = filing.Case(body.title, body.argument, body.evidence, draft, body.ruling)
+    case = filing.ProposalDraft(body.title, body.argument, body.evidence, draft, body.ruling)
     with transaction.atomic():
         proposal = filing.file(case, request.actor.username)
         log(request.actor, f"filed {proposal}", f"proposal:{proposal.pk}")

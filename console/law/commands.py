@@ -16,14 +16,14 @@ from console.processes import startup
 from loops.engine.ruling_previews import Preview, preview
 from loops.engine.values import shorten
 from rulings.base import formats
-from rulings.base.documents import Document, Invalid, documents, read_file
+from rulings.base.documents import Document, Invalid, parse_documents, read_file
 from rulings.base.errors import Refused
-from rulings.law import book, chain, exports, guards, recording, restoring, worker_role
-from rulings.law.book import Book, Status
+from rulings.law import book, chain, exports, guards, recording, worker_role
+from rulings.law.book import Book, RulingStatus
 from rulings.law.drafts import Day, Draft, drafts_in
 from rulings.law.models import Ruling
 from rulings.proposals import answers, filing
-from rulings.proposals.models import Proposal, State
+from rulings.proposals.models import Proposal, ProposalState
 from rulings.workspace.models import zone
 
 MOST_PREVIEWS = 20  # Each one reads a month of calls.
@@ -54,7 +54,7 @@ def _standing(law: Book, ruling: Ruling, at: datetime) -> str:
     status, later = law.status(ruling, at), law.successor(ruling)
     if later and later.starts_at <= at:
         return f"{status.label} by {later.number}"
-    starts = f" on {ruling.effective}" if status == Status.UPCOMING else ""
+    starts = f" on {ruling.effective}" if status == RulingStatus.UPCOMING else ""
     return f"{status.label}{starts}" + (f", ended by {later.number} on {later.effective}" if later else "")
 
 
@@ -75,7 +75,7 @@ def _moment(as_of: str | None) -> datetime:
 def add(file: Path, only_preview: bool) -> None:
     """Record the rulings in a YAML file: all, or none."""
     recording.require_owner_in_person(by := actor(), "record a ruling")
-    batch = documents(str(file), read_file(file))
+    batch = parse_documents(str(file), read_file(file))
     drafts = drafts_in(batch)
     before = _rehearse(batch, drafts, by.username)
     most = len(drafts) if only_preview else MOST_PREVIEWS
@@ -126,12 +126,12 @@ def verify(file: Path | None) -> None:
     else:
         startup.open_console()
         named_person()
-        found = book.reading()
+        found = book.snapshot()
         entries, head, fault = found.entries(), found.head, found.book.fault
-        more["missing_guards"] = missing = guards.missing()
+        more["missing_guards"] = missing = guards.missing_triggers()
         if missing:
             warn(f"Guards are missing or disabled: {', '.join(missing)}. Restart `serve` or `web` to put them back.")
-    answer = exports.verdict(fault) | {"rulings": len(entries), "head": head} | more
+    answer = exports.verification(fault) | {"rulings": len(entries), "head": head} | more
     if fault:
         fix = "Use another copy." if file else "An owner can mend it: `loopcourt rulings restore EXPORT`."
         show(answer | {"error": f"{fault} {fix}"}, "")
@@ -159,7 +159,7 @@ def export(markdown: bool) -> None:
 @click.option("--accept-loss", is_flag=True, help="Go on even if some rulings cannot be brought back.")
 def restore(file: Path | None, accept_loss: bool) -> None:
     """Mend case law that fails verification, from an export."""
-    done = restoring.restore(actor(), _read(file) if file else None, accept_loss)
+    done = recording.restore(actor(), _read(file) if file else None, accept_loss)
     lines = [
         f"Case law is whole again, with {formats.count(done.head['number'], 'ruling')}.",
         *([f"Lost: {done.lost}."] if done.lost else []),
@@ -207,7 +207,7 @@ def proposals_group() -> None:
 @proposals_group.command("list")
 @click.option(
     "--state",
-    type=click.Choice([*State.values, "all"], case_sensitive=False),
+    type=click.Choice([*ProposalState.values, "all"], case_sensitive=False),
     default="pending",
     help="Only those in this state.",
 )
@@ -245,6 +245,6 @@ def defer(proposal_id: str, until: datetime, digest: str | None) -> None:
 
 
 def _get(proposal_id: str) -> Proposal:
-    if proposal := Proposal.objects.filter(pk__in=filing.ids([proposal_id])).first():
+    if proposal := Proposal.objects.filter(pk__in=filing.row_ids([proposal_id])).first():
         return proposal
     raise Refused(f"There is no proposal {proposal_id!r}.", "`loopcourt proposals list` shows the pending ones.")

@@ -33,12 +33,12 @@ from loops.engine.values import digest
 from loops.sales.brain import ranking
 from loops.sales.brain.market import ValueRule
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.text import is_row_id, storable
 from rulings.law import book
 from rulings.law.arguments import NUMBER
-from rulings.law.book import Book, Status
+from rulings.law.book import Book, RulingStatus
 from rulings.law.drafts import Draft, consequences
 from rulings.law.models import Ruling
 from rulings.law.recording import record, require_owner_in_person
@@ -192,7 +192,7 @@ class Signature(forms.Form):
 def _record(request: Request, draft: Draft, number: int, proposal: Proposal | None) -> Ruling:
     """`number` is the one it had in the preview. If it has that number already, this is a second click."""
     with transaction.atomic():
-        take_turns("case law")
+        advisory_lock("case law")
         law = book.read()
         if taken := law.get(number):
             if _was_made_from(taken, draft, law) and taken.author == request.user.username:
@@ -243,7 +243,9 @@ def new_ruling(request: Request) -> HttpResponse:
         "form": form,
         "signature": signature,
         "answerable": _answerable(request, origin.proposal, refused=bool(signature.non_field_errors())),
-        "replaceable": [ruling for ruling, status in law.as_of(now) if status in (Status.IN_FORCE, Status.UPCOMING)],
+        "replaceable": [
+            ruling for ruling, status in law.as_of(now) if status in (RulingStatus.IN_FORCE, RulingStatus.UPCOMING)
+        ],
     }
     return render(request, "law/rulings/new.html", context)
 

@@ -21,16 +21,16 @@ from rulings.base.errors import Refused
 from rulings.law import book
 from rulings.law.models import Citation
 from rulings.proposals import answers, filing
-from rulings.proposals.models import Proposal, State, today
+from rulings.proposals.models import Proposal, ProposalState, today
 
 EVIDENCE_SHOWN = 50
 HITS_SHOWN = 5
 EMPTY = {
-    State.PENDING: "When a loop or a pattern in your decisions says that a ruling is wrong or missing, it shows here.",
-    State.DEFERRED: "A proposal that you put off waits here until its day.",
-    State.ACCEPTED: "Each one is kept here, with the ruling that came of it.",
-    State.REJECTED: "Each one is kept here with your reason, and returns only with new evidence.",
-    State.LAPSED: "A proposal lapses when the ruling that it questions ends.",
+    ProposalState.PENDING: "When a loop or a pattern in your decisions says that a ruling is wrong or missing, it shows here.",  # noqa: E501
+    ProposalState.DEFERRED: "A proposal that you put off waits here until its day.",
+    ProposalState.ACCEPTED: "Each one is kept here, with the ruling that came of it.",
+    ProposalState.REJECTED: "Each one is kept here with your reason, and returns only with new evidence.",
+    ProposalState.LAPSED: "A proposal lapses when the ruling that it questions ends.",
 }
 
 
@@ -48,8 +48,12 @@ class DeferForm(forms.Form):
 
 @require_safe
 def proposal_list(request: Request) -> HttpResponse:
-    state = State(asked) if (asked := request.GET.get("state", "")) in State.values else State.PENDING
-    counts = [(each.value, each.label, Proposal.objects.in_state(each).count()) for each in State]
+    state = (
+        ProposalState(asked)
+        if (asked := request.GET.get("state", "")) in ProposalState.values
+        else ProposalState.PENDING
+    )
+    counts = [(each.value, each.label, Proposal.objects.in_state(each).count()) for each in ProposalState]
     context = {
         "state": state.value,
         "tabs": tabs(request, counts, state),

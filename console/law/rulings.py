@@ -21,7 +21,7 @@ from console.web.requests import Request, chosen, download
 from loops.engine.models import Entry
 from rulings.base.errors import Refused
 from rulings.law import book, exports
-from rulings.law.book import Book, Status
+from rulings.law.book import Book, RulingStatus
 from rulings.law.models import Citation, Ruling
 from rulings.proposals.models import Proposal
 
@@ -32,7 +32,7 @@ from rulings.proposals.models import Proposal
 @dataclass(frozen=True)
 class Article:
     ruling: Ruling
-    status: Status
+    status: RulingStatus
     successor: Ruling | None = None
     """The ruling that has ended it, or is due to."""
     cited: dict[str, int] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Article:
 
     @property
     def has_ended(self) -> bool:
-        return self.status in (Status.SUPERSEDED, Status.REPEALED, Status.EXPIRED)
+        return self.status in (RulingStatus.SUPERSEDED, RulingStatus.REPEALED, RulingStatus.EXPIRED)
 
 
 def articles(law: Book, rulings: Iterable[Ruling], at: datetime) -> list[Article]:
@@ -87,10 +87,10 @@ def matches(ruling: Ruling, search: str) -> bool:
 
 
 VIEWS = {
-    "in_force": ("In force", {Status.IN_FORCE}),
-    "upcoming": ("Upcoming", {Status.UPCOMING}),
-    "ended": ("Ended", {Status.SUPERSEDED, Status.REPEALED, Status.EXPIRED, Status.REPEAL}),
-    "all": ("All", set(Status)),
+    "in_force": ("In force", {RulingStatus.IN_FORCE}),
+    "upcoming": ("Upcoming", {RulingStatus.UPCOMING}),
+    "ended": ("Ended", {RulingStatus.SUPERSEDED, RulingStatus.REPEALED, RulingStatus.EXPIRED, RulingStatus.REPEAL}),
+    "all": ("All", set(RulingStatus)),
 }
 
 
@@ -182,7 +182,7 @@ def ruling(request: Request, number: int) -> HttpResponse:
         "ruling": found,
         "article": article,
         "line": line,
-        "replaceable": article.status in (Status.IN_FORCE, Status.UPCOMING) and not law.fault,
+        "replaceable": article.status in (RulingStatus.IN_FORCE, RulingStatus.UPCOMING) and not law.fault,
         "page": page,
         "citations": _with_entries(list(page)),
         "proposals": Proposal.objects.pending().filter(ruling=number),

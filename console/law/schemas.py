@@ -8,8 +8,8 @@ from typing_extensions import TypedDict  # Before Python 3.12, pydantic cannot r
 
 from console.api.schemas import Id, IsoTime, OrNull, Page, Schema, T
 from rulings.law import models
-from rulings.law.book import Book, Status
-from rulings.proposals.models import State
+from rulings.law.book import Book, RulingStatus
+from rulings.proposals.models import ProposalState
 
 AsStored: TypeAlias = T | Any
 """A value that has this type unless it was tampered with, in which case it is sent as it was found."""
@@ -22,7 +22,7 @@ class Ruling(Schema):
     rule: dict[str, Any] | None = Field(description="What code enforces. Its `kind` decides its other fields.")
     in_force: bool
     hash: str
-    status: Status
+    status: RulingStatus
     effective: dt.date
     until: dt.date | None = Field(description="Its last day.")
     loops: list[str] = Field(description="With none, it covers every loop.")
@@ -39,7 +39,7 @@ class Ruling(Schema):
         return cls.from_row(
             ruling,
             date=ruling.recorded_on,
-            in_force=status == Status.IN_FORCE,
+            in_force=status == RulingStatus.IN_FORCE,
             status=status,
             ended_by=later and later.number,
             ended_on=later and later.effective,
@@ -94,7 +94,7 @@ class Suggestion(TypedDict, total=False):
 
 class Proposal(Schema):
     id: Id
-    state: State
+    state: ProposalState
     ruling: int | None = Field(description="The ruling that it questions.")
     title: str
     argument: str

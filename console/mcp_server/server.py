@@ -18,7 +18,8 @@ from mcp.shared.message import SessionMessage
 from console.mcp_server.tools import OFFERS, Offer, acting
 from loops.engine.values import as_text, plain
 from loops.tools import Call, ToolError
-from rulings.base import database, text
+from rulings import outages
+from rulings.base import text
 from rulings.base.database import release_connection
 from rulings.base.errors import Refused, suggest
 from rulings.people import tokens
@@ -64,7 +65,7 @@ def _call(by: User, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
         return str(refusal), True
     except Exception as fault:
         logger.exception("The MCP tool %s failed.", name)
-        cause = database.advice(fault) or "The console failed, and its log says how."
+        cause = outages.advice(fault) or "The console failed, and its log says how."
         return f"{cause} See whether it took effect before repeating.", True
     finally:
         release_connection()
@@ -74,7 +75,7 @@ def duplicate_key_error(message: str | bytes) -> types.JSONRPCError | None:
     """The answer to a message with a key in it twice, of which the library would silently keep the last."""
     with suppress(ValueError, RecursionError):  # The library answers whatever else is wrong with it.
         try:
-            text.loads(message)
+            text.load_json(message)
         except text.DuplicateKey as error:
             cause = types.ErrorData(code=types.INVALID_REQUEST, message=str(error))
             match json.loads(message):

@@ -58,7 +58,9 @@ def list_rulings(loop: str = "", in_force: bool = True) -> list[Ruling]:
 
 
 @tool(effect="read")
-def list_proposals(state: proposals.State = proposals.State.PENDING, limit: Limit = 20) -> list[Proposal]:
+def list_proposals(
+    state: proposals.ProposalState = proposals.ProposalState.PENDING, limit: Limit = 20
+) -> list[Proposal]:
     """Proposals to change the case law, newest first, with the owner's answers."""
     return [Proposal.of(each) for each in proposals.Proposal.objects.in_state(state)[:limit]]
 

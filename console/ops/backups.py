@@ -202,7 +202,7 @@ def save_tables(archive: ZipFile) -> dict[str, Any]:
     """Write every table of the database into the zip, and give the fields of the manifest that describe them."""
     rows = dict.fromkeys(layout(), 0)
     with _snapshot():
-        for table in progress.counting("saving tables", every_table()):
+        for table in progress.track("saving tables", every_table()):
             with archive.open(member_of(table), "w", force_zip64=True) as member:
                 for line in lines_of(table):
                     member.write(line)
@@ -216,14 +216,14 @@ def load_tables(archive: ZipFile, manifest: Manifest, registry: Apps) -> None:
     if strangers := manifest.columns.keys() ^ {table._meta.label for table in found}:
         raise ValueError(f"its tables and its migrations disagree about {min(strangers)}")
     # In any order, since foreign keys are checked at the end.
-    for table in progress.counting("filling tables", found):
+    for table in progress.track("filling tables", found):
         label = table._meta.label
         empty(table)
         with archive.open(member_of(table)) as member:
             count = fill(table, manifest.columns[label], iter(partial(member.readline, LONGEST_ROW), b""))
         if count != manifest.rows[label]:
             raise ValueError(f"{label} has {count} rows, not {manifest.rows[label]}")
-    progress.tell("checking")
+    progress.report("checking")
     connection.check_constraints()
 
 

@@ -52,11 +52,11 @@ def upgraded(file: ZipFile, manifest: Manifest) -> Iterator[tuple[ZipFile, Manif
         ZipFile(Path(folder, "tables.zip"), "w", ZIP_DEFLATED, compresslevel=1) as converted,
     ):
         with _scratch_database(Path(folder, "scratch.sqlite3")) as scratch:
-            progress.tell("making the tables of the backup's version")
+            progress.report("making the tables of the backup's version")
             earlier = MigrationExecutor(scratch).migrate(list(manifest.migrations.items()))
             with transaction.atomic():
                 backups.load_tables(file, manifest, earlier.apps)
-            progress.tell("upgrading")
+            progress.report("upgrading")
             MigrationExecutor(scratch).migrate(list(backups.latest_migrations().items()))
             contents = backups.save_tables(converted)
         yield converted, manifest.model_copy(update=contents)
@@ -128,7 +128,7 @@ def restore(
         shutil.copytree(staged, backups.tools_folder(), dirs_exist_ok=True)
     update_ready_made_loops()
     waiting = sorted(set(Pause.objects.open().values_list("run", flat=True)))
-    return Restored(manifest, rulings, halted, waiting, secrets.unreadable(), aside)
+    return Restored(manifest, rulings, halted, waiting, secrets.unreadable_names(), aside)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from loops.engine import worker
 from loops.engine.queue import FairOrder, spare_threads
 from loops.engine.walk import draining
 from loops.sandbox import bubblewrap
-from rulings.base import database
+from rulings import outages
 from rulings.base.errors import Refused
 
 logger = logging.getLogger(__name__)
@@ -41,9 +41,9 @@ def advance(*ignored: object) -> None:
     try:
         worker.work_queue(_turns)
     except Error as error:
-        if not database.advice(error):
+        if not outages.advice(error):
             raise
-        logger.error("Could not work the queue, and will try again. %s", database.explain(error))
+        logger.error("Could not work the queue, and will try again. %s", outages.explain(error))
     finally:
         connection.close()
 

@@ -14,7 +14,7 @@ from django.utils import timezone
 
 from loops.engine.models import Pulse
 from loops.engine.walk import draining
-from rulings.base.database import Probe, finding_rows, release_connection
+from rulings.base.database import Probe, probes_with_rows, release_connection
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Chore:
 
     def __call__(self) -> None:
         try:
-            if self.only_if is None or finding_rows(self.only_if):
+            if self.only_if is None or probes_with_rows(self.only_if):
                 self.do()
         except Exception as error:
             if self.trouble != repr(error):

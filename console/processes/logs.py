@@ -5,7 +5,7 @@ import logging
 import re
 from datetime import UTC, datetime
 
-from rulings.base.progress import current_run
+from loops.engine.run_context import current_run
 
 LINK_TOKEN = re.compile(r"(/(?:setup|invitation|reset|demo|note|callbacks/[^/\s]+)/)[\w-]{20,}")
 

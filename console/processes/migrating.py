@@ -13,7 +13,8 @@ from django.core.files import locks
 from django.db import DatabaseError, ProgrammingError, connection
 
 from console.home import unusable_home
-from rulings.base import database, progress
+from rulings import outages
+from rulings.base import progress
 from rulings.base.errors import Refused
 
 INSUFFICIENT_PRIVILEGE = "42501"  # PostgreSQL's SQLSTATE.
@@ -28,7 +29,7 @@ def migrate() -> None:
         try:
             applied = migrations_applied()
         except DatabaseError as error:
-            if database.advice(error):  # Such as a full disk, for which a restore would be the wrong advice.
+            if outages.advice(error):  # Such as a full disk, for which a restore would be the wrong advice.
                 raise
             name = connection.settings_dict["NAME"]
             raise Refused(
@@ -59,9 +60,9 @@ def _apply_migrations(total: int) -> None:
     class Counting(Command):
         def migration_progress_callback(self, action: str, migration: object = None, fake: bool = False) -> None:
             if action == "apply_success":
-                progress.tell("migrations", next(applied), total)
+                progress.report("migrations", next(applied), total)
 
-    progress.tell("migrations", 0, total)
+    progress.report("migrations", 0, total)
     try:
         call_command(Counting(), verbosity=0, interactive=False, skip_checks=True)
     except ProgrammingError as error:

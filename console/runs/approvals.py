@@ -170,7 +170,7 @@ def _lawful(pause: Pause, args: dict[str, Any]) -> dict[str, Any]:
     now = timezone.now()
     attempt = Attempt(now, pause.run.loops, tuple(pause.run.family), pause.tool, complete)
     attempt = replace(attempt, address=tool.address, parameters=tool.parameters) if tool else attempt
-    for finding in book.current().in_force(now).findings(attempt):
+    for finding in book.current().in_force(now).objections(attempt):
         if finding.objection.effect == Effect.REFUSED:
             raise Refused(
                 f"{finding} No approval overrides that, so nothing was decided.", "Edit it again, or deny it."

@@ -32,7 +32,7 @@ from rulings.base import formats
 from rulings.base.documents import Invalid
 from rulings.base.errors import Refused
 from rulings.base.specs import zone_names
-from rulings.base.time import bounds
+from rulings.base.time import period_bounds
 from rulings.people.access import require
 from rulings.people.accounts import owners_who_can_sign_in
 from rulings.people.models import Role
@@ -70,7 +70,7 @@ def budgets(request: Request) -> HttpResponse:
     past = ledger.last_days(DAYS, now, zone())
     free = not any(past.totals("usd"))
     unit: Unit = "tokens" if request.GET.get("unit", "tokens" if free else "usd") == "tokens" else "usd"
-    today, _ = bounds("day", now, zone())
+    today, _ = period_bounds("day", now, zone())
     context = {
         "budgets": [_card(standing) for standing in current],
         "tabs": tabs(request, [("usd", "Dollars", None), ("tokens", "Tokens", None)], unit, "unit"),

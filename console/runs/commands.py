@@ -24,7 +24,7 @@ from loops.engine.values import as_text, shorten
 from loops.sandbox import bubblewrap
 from loops.schedules import slots
 from rulings.base import formats
-from rulings.base.documents import Document, Invalid, Problem, documents, read_file
+from rulings.base.documents import Document, Invalid, Problem, parse_documents, read_file
 from rulings.base.errors import Refused
 from rulings.base.text import is_row_id
 from rulings.people.access import require
@@ -362,7 +362,7 @@ def apply(files: tuple[str, ...]) -> None:
     problems: list[Problem] = []
     for file in dict.fromkeys(files):
         try:
-            batch += documents(file, read_file(Path(file)))
+            batch += parse_documents(file, read_file(Path(file)))
         except Invalid as invalid:
             problems += invalid.problems
     if problems:

@@ -70,9 +70,9 @@ def _work(*evaluations: Evaluation) -> None:
     versions = {evaluation.pk: evaluation.loop_version for evaluation in evaluations}
     total = sum(evaluation.results.count() for evaluation in evaluations)
     with draining_on_signals(), showing_progress(f"Rehearsing {evaluations[0].name}"):
-        progress.tell("runs", 0, total)
+        progress.report("runs", 0, total)
         for done, result in enumerate(running.work(actor(), evaluations), 1):
-            progress.tell("runs", done, total)
+            progress.report("runs", done, total)
             if result.outcome != Outcome.PASSED:
                 line = f"{result.outcome}: {result} (v{versions[result.evaluation_id].number}, run {result.run_id})"
                 warn("\n    ".join([line, *result.reasons]))

@@ -24,7 +24,7 @@ from loops.evals.figures import EvalFigures, Figures
 from loops.evals.models import Evaluation, Outcome, Trial
 from loops.evals.spec import MOST_REPEATS
 from loops.traces import drafting
-from rulings.base.documents import Invalid, documents
+from rulings.base.documents import Invalid, parse_documents
 from rulings.base.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role
@@ -159,7 +159,7 @@ class CaseForm(forms.Form):
 
     def clean_checks(self) -> Any:
         try:
-            found = documents("Checks", self.cleaned_data["checks"])
+            found = parse_documents("Checks", self.cleaned_data["checks"])
         except Invalid as invalid:
             raise forms.ValidationError([f"Line {each.line}: {each.cause}" for each in invalid.problems]) from None
         if [list(each.data) for each in found] != [["checks"]] or found[0].data["checks"] is None:

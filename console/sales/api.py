@@ -26,10 +26,10 @@ from loops.sales.notes import answers, reading
 from loops.sales.research import documents, dossiers, engagement
 from loops.sales.research import importing as engagement_files
 from loops.sales.research.models import Draft
+from loops.sales.table_dates import ORDERS
 from loops.sales.venues import health, importing, inbox, managing, sweeping
 from loops.sales.venues.importing import LeadImportReport
 from rulings.base import tables
-from rulings.base.tables import ORDERS
 from rulings.feedback.models import Note
 from rulings.people.models import Role, Scope
 

@@ -13,7 +13,7 @@ from loops.sales.brain.models import Ranking
 from loops.sales.briefings.models import Recipient
 from loops.sales.onboarding.models import Plan
 from loops.sales.team import agents
-from rulings.base.database import finding_rows
+from rulings.base.database import probes_with_rows
 from rulings.base.errors import Refused
 from rulings.law import book
 from rulings.people.access import log, require
@@ -113,7 +113,7 @@ def of(user: User) -> Checklist | None:
     """None when it has nothing to ask of this person."""
     if settings.LOOPCOURT_DEMO or not user.is_owner:
         return None
-    found = finding_rows(HUNTS, _drafts, *FOUND_BY.values())
+    found = probes_with_rows(HUNTS, _drafts, *FOUND_BY.values())
     if not found & {HUNTS, _drafts}:
         return None
     done = {key for key, probe in FOUND_BY.items() if probe in found}

@@ -21,13 +21,13 @@ from loops.sales.notes import answers
 from loops.sales.notes import reading as notes
 from loops.sales.research import engagement
 from loops.sales.research import importing as engagement_files
+from loops.sales.table_dates import ORDERS
 from loops.sales.team import agents
 from loops.sales.team import agents as roster
 from loops.sales.venues import health, importing, inbox, managing, sweeping
 from rulings.base import tables
 from rulings.base.errors import Refused
 from rulings.base.formats import count
-from rulings.base.tables import ORDERS
 from rulings.feedback import taxonomy
 
 FIRST_FEW = 20

@@ -11,10 +11,10 @@ from django.urls import path
 from console.web.forms import refusals_on
 from console.web.requests import Request, download
 from loops.engine.values import digest
+from loops.sales.table_dates import ORDERS
 from loops.sales.venues import importing, inbox, managing, sweeping
 from rulings.base import tables
 from rulings.base.errors import Refused
-from rulings.base.tables import ORDERS
 from rulings.feedback import taxonomy
 from rulings.people.access import require
 from rulings.people.models import Role

@@ -54,7 +54,7 @@ def question(request: Request) -> HttpResponse:
         given = None  # They were about an earlier note.
     if asking and given is not None and asking.reading and request.GET.get("saw") != str(asking.reading.pk):
         asking = replace(asking, reading=None)  # It came after they began, so their answer says nothing of it.
-    if not isinstance(ask := taxonomy.after(given or ""), taxonomy.Ask):
+    if not isinstance(ask := taxonomy.follow_answers(given or ""), taxonomy.YesNoQuestion):
         raise Refused("Those answers leave nothing to ask.", "Reload the page and start again.")
     context = {"lead": lead, "asking": asking, "ask": ask, "answers": given or "", "plainly": given is not None}
     return render(request, "sales/notes/question.html", context)
@@ -173,7 +173,7 @@ def _show(request: HttpRequest, link: NoteLink, lead: LeadView, status: int = 20
         given = None  # They were about an earlier note.
     elif asking.reading and request.GET.get("saw") != str(asking.reading.pk):
         asking = replace(asking, reading=None)  # It came after they began, so their answer says nothing of it.
-    ask = taxonomy.after(given or "")
+    ask = taxonomy.follow_answers(given or "")
     if isinstance(ask, str):
         raise Refused("Those answers leave nothing to ask.", "Open the link in the mail again.")
     waiting = bool(asking and asking.is_being_read and given is None and not more)

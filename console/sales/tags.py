@@ -91,7 +91,7 @@ def note_box(context: template.Context, lead: LeadView) -> dict[str, Any]:
         "lead": lead,
         "may_write": context["user"].has_role(Role.TEAMMATE),
         "asking": threads.asking(lead),
-        "ask": taxonomy.TREE,
+        "ask": taxonomy.QUESTION_TREE,
         "is_due": answers.is_due(lead.verdict),
         "history": threads.history(lead),
         "longest": reading.LONGEST,

@@ -32,7 +32,7 @@ class ProbeMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        with database.impatient():
+        with database.without_waiting_for_server():
             return healthz(request) if request.path_info in ("/healthz", "/healthz/") else self.get_response(request)
 
 

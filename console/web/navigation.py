@@ -16,7 +16,7 @@ from loops.code.ledger.models import Node
 from loops.engine.models import Definition
 from loops.sales.team.models import Conversation
 from rulings import notices
-from rulings.base.database import Probe, finding_rows
+from rulings.base.database import Probe, probes_with_rows
 from rulings.notices import Notice
 from rulings.people.models import Role
 
@@ -233,7 +233,7 @@ class Shell:
     @cached_property
     def unused(self) -> list[Item]:
         """A section counts as in use while the reader is in it, or something in it waits for a person."""
-        found = finding_rows(*dict.fromkeys(section.in_use for section in SECTIONS if section.in_use))
+        found = probes_with_rows(*dict.fromkeys(section.in_use for section in SECTIONS if section.in_use))
         quiet = (item for item in self.items if not (item.current or item.on_its_pages))
         return [item for item in quiet if item.section.in_use and item.section.in_use not in found]
 

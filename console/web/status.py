@@ -17,7 +17,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from console.api.guard import database_failure, token_of
-from rulings.base import database
+from rulings import outages
 from rulings.people.models import User
 
 
@@ -60,7 +60,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Django calls this while it handles the error. The page is drawn without the request, which would need rows."""
-    if not (advice := database.advice(sys.exception())):
+    if not (advice := outages.advice(sys.exception())):
         return defaults.server_error(request)
     if "text/html" in request.headers.get("Accept", ""):
         return HttpResponse(render_to_string("503.html", {"advice": advice}), status=503)

@@ -40,7 +40,7 @@ class SignInForm(AuthenticationForm):
     def clean_username(self) -> str:
         """One spelling for each name, so that changing its case earns no more guesses."""
         typed = self.cleaned_data["username"]
-        user = accounts.named(typed)
+        user = accounts.find_user(typed)
         return user.username if user else typed.casefold()
 
 

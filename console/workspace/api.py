@@ -37,7 +37,7 @@ class Value(Body):
 
 
 def _person(name: str) -> User:
-    if (user := accounts.named(name)) is None:
+    if (user := accounts.find_user(name)) is None:
         raise Http404
     return user
 

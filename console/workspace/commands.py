@@ -87,7 +87,7 @@ def make(name: str, scopes: tuple[str, ...], personal: bool, days: int | None) -
 @tokens_group.command("list")
 def list_tokens() -> None:
     """List your tokens, or everyone's for an owner."""
-    found = tokens.seen_by(actor())
+    found = tokens.visible_to(actor())
     rows = [(one.pk, one.name, one.user, one.start, ", ".join(one.scopes), one.state) for one in found]
     show(list(map(Token.of, found)), table(["ID", "Name", "User", "Starts", "Scopes", "State"], rows, "No tokens."))
 
@@ -97,7 +97,7 @@ def list_tokens() -> None:
 def revoke(token_id: str) -> None:
     """Make a token stop working."""
     by = actor()
-    token = tokens.seen_by(by).filter(pk=token_id).first() if is_row_id(token_id) else None
+    token = tokens.visible_to(by).filter(pk=token_id).first() if is_row_id(token_id) else None
     if token is None:
         raise Refused(f"There is no token {token_id!r}.", "`loopcourt tokens list` shows them.")
     tokens.revoke(by, token)

@@ -51,13 +51,13 @@ def index(request: Request) -> HttpResponse:
             me = request.build_absolute_uri("/api/v1/me")
             return render(request, "workspace/tokens/made.html", {"token": token, "text": text, "me": me})
     return render(
-        request, "workspace/tokens/list.html", {"form": form, "page": paged(request, tokens.seen_by(request.user))}
+        request, "workspace/tokens/list.html", {"form": form, "page": paged(request, tokens.visible_to(request.user))}
     )
 
 
 @require_POST
 def revoke(request: Request, pk: int) -> HttpResponse:
-    tokens.revoke(request.user, token := get_object_or_404(tokens.seen_by(request.user), pk=pk))
+    tokens.revoke(request.user, token := get_object_or_404(tokens.visible_to(request.user), pk=pk))
     messages.success(request, f"'{token}' no longer works.")
     return redirect("tokens")
 

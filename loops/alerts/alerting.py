@@ -17,7 +17,7 @@ from loops.tools.base import TryLater
 from loops.tools.models import Channel
 from rulings import notices
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require
@@ -117,7 +117,7 @@ def raise_due(now: datetime) -> Alert | None:
     if not _due(current, now, quiet):  # Nearly always, so look before taking the lock.
         return None
     with transaction.atomic():
-        take_turns("alerts")
+        advisory_lock("alerts")
         if not (due := _due(current, now, quiet)):
             return None
         alert = Alert.objects.create(at=now, urgent=any(map(is_urgent, due)), lines=fold_into_lines(due))

@@ -11,7 +11,7 @@ from loops.budgets.caps import Amount, Cap, Unit, caps
 from loops.budgets.models import Meter, Spend
 from loops.budgets.spec import BudgetSpec
 from rulings.base.formats import to_nano
-from rulings.base.time import bounds
+from rulings.base.time import period_bounds
 from rulings.workspace.models import zone
 
 NEARLY_SPENT = 0.8
@@ -81,7 +81,7 @@ def covers(loops: Collection[str], lineage: str) -> bool:
 
 
 def status_of(budget: BudgetSpec, now: datetime) -> BudgetStatus:
-    start, end = bounds(budget.period, now, zone(budget.timezone))
+    start, end = period_bounds(budget.period, now, zone(budget.timezone))
     return BudgetStatus(budget, start, end, *totals(budget.loops, start, end))
 
 

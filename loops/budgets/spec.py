@@ -5,8 +5,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from rulings.base.specs import LoopName, NamedSpec, Zone
+from rulings.base.specs import NamedSpec, Zone
 from rulings.base.time import Period
+from rulings.references import LoopName
 
 
 class BudgetSpec(NamedSpec):

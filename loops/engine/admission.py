@@ -27,7 +27,7 @@ from loops.engine.limits import ANYTHING, LOOK_AGAIN_FOR_MONEY
 from loops.engine.models import Entry, Pause, Reason, Run, StopSwitch, WaitsFor
 from loops.engine.values import safe_text
 from rulings.law import book
-from rulings.law.judging import Finding, cite
+from rulings.law.judging import RulingObjection, cite
 from rulings.law.rules import Attempt, Effect
 
 ALSO = " Another reason: "  # In an approval's `why`, this parts a ruling's reason from the call's own.
@@ -116,8 +116,10 @@ def _start_on_premises(journal: Journal, entry: Entry, call: ToolCall[Any] | Mod
 def _plainly_allowed(run: Run, call: ToolCall[Any] | Quote, law: book.Book, premises: Premises, now: datetime) -> bool:
     """Return whether `_obstacle` would find nothing, for as long as the premises hold. This makes no query."""
     attempt, in_force = _as_attempt(run, call, now), law.in_force(now)
-    counted = in_force.bench(attempt.lineage, attempt.tool).counts  # Such a ruling has to query, under a lock.
-    if _may_not_work(run, None, law, now) or counted or in_force.findings(attempt):
+    counted = in_force.applicable_rules(
+        attempt.lineage, attempt.tool
+    ).counts  # Such a ruling has to query, under a lock.
+    if _may_not_work(run, None, law, now) or counted or in_force.objections(attempt):
         return False
     if isinstance(call, ToolCall):
         return True
@@ -179,7 +181,7 @@ def _largest_affordable(family: list[Run], quotes: list[Quote], now: datetime) -
     held_to: list[limits.HeldCap] = []
     for quote in larger:
         twice = quote.twice()
-        findings = book.current().in_force(now).findings(_as_attempt(family[-1], twice, now))
+        findings = book.current().in_force(now).objections(_as_attempt(family[-1], twice, now))
         forbidden = any(finding.objection.effect == Effect.REFUSED for finding in findings)
         # This locks the meter, which comes after any lock that a ruling takes, as it does in `_obstacle`.
         held_to = held_to or list(limits.all_caps(family, now))
@@ -196,12 +198,12 @@ def _obstacle(
     if halt := _may_not_work(run, StopSwitch.objects.first(), law, now):
         return halt
     attempt = _as_attempt(run, call, now)
-    findings = law.in_force(now).findings(attempt)
+    findings = law.in_force(now).objections(attempt)
     if isinstance(call, ToolCall) and call.tool.spends:
-        as_a_model = law.in_force(now).findings(_model_attempt(run, ANYTHING, now))
+        as_a_model = law.in_force(now).objections(_model_attempt(run, ANYTHING, now))
         findings = [*findings, *(finding for finding in as_a_model if finding not in findings)]
 
-    def citing(effect: Effect) -> Finding | None:
+    def citing(effect: Effect) -> RulingObjection | None:
         found = [finding for finding in findings if finding.objection.effect == effect]
         if effect == Effect.DELAYED and found and found[0].objection.until is None:
             return found[0]  # A moment's wait for reserved money is not worth a citation.
@@ -260,7 +262,7 @@ def usd_left(run_id: int) -> int:
     """Return the nano-dollars that are left under the tightest of the run's limits, budgets and rulings."""
     family, now = transitions.lock(Run.objects.get(pk=run_id).family), timezone.now()
     attempt = _model_attempt(family[-1], ANYTHING, now)
-    rules = book.current().in_force(now).bench(attempt.lineage, None).rules
+    rules = book.current().in_force(now).applicable_rules(attempt.lineage, None).rules
     left = [rule.usd_left(attempt, ruling) for ruling, rule in rules if isinstance(rule, SpendCap)]
     left += [cap.left for cap, *_ in limits.all_caps(family, now) if cap.unit == "usd"]
     return min(each for each in left if each is not None)

@@ -15,12 +15,13 @@ from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Version
 from loops.tools.catalog import Catalog
 from loops.tools.mcp import McpSpec
-from rulings.base.database import take_turns
-from rulings.base.documents import Document, Invalid, Problem, YamlEditor, documents
+from rulings.base.database import advisory_lock
+from rulings.base.documents import Document, Invalid, Problem, YamlEditor, parse_documents
 from rulings.base.errors import Refused, suggest
-from rulings.base.specs import Known, NamedSpec
+from rulings.base.specs import NamedSpec
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
+from rulings.references import KnownNames
 
 definition_changed = Signal()
 """It is sent with `definition`, inside the transaction that stores, removes, disables or enables that."""
@@ -45,7 +46,7 @@ def apply(by: User, batch: Sequence[Document], *, ready_made: bool = False) -> l
     built_in = _every_tool if ready_made else store.inherited_tools
     validate(batch, built_in)  # This may wait for the owner's tool files, so it stays outside the transaction.
     with transaction.atomic():
-        take_turns("definitions")
+        advisory_lock("definitions")
         return [_store(by, document, built_in(document), ready_made) for document in batch]
 
 
@@ -54,12 +55,12 @@ def _every_tool(document: Document) -> list[str]:
 
 
 def apply_text(by: User, text: str, file: str = "YAML") -> list[Applied]:
-    return apply(by, documents(file, text))
+    return apply(by, parse_documents(file, text))
 
 
 def create(by: User, text: str) -> list[Applied]:
     """Save the text of an editor that was opened for new definitions. It replaces none."""
-    return _save_from_editor(by, documents("YAML", text))
+    return _save_from_editor(by, parse_documents("YAML", text))
 
 
 def edit(by: User, definition: Definition, text: str, seen: int) -> list[Applied]:
@@ -67,7 +68,7 @@ def edit(by: User, definition: Definition, text: str, seen: int) -> list[Applied
 
     Further documents in it may add definitions, and cannot replace any.
     """
-    batch = documents(definition.name, text)
+    batch = parse_documents(definition.name, text)
     edited = definition.kind, definition.name
     if edited not in map(_identity, batch):
         kept = f"'kind: {definition.kind}' and 'name: {definition.name}'"
@@ -83,7 +84,7 @@ def _save_from_editor(
     require(by, Role.OWNER, "change definitions")
     validate(batch)
     with transaction.atomic():
-        take_turns("definitions")
+        advisory_lock("definitions")
         if edited:
             require_unchanged(*edited, seen)
         taken = set(Definition.objects.exclude(current=None).values_list("kind", "name")) - {edited}
@@ -102,7 +103,7 @@ def saved_since(kind: str, name: str, seen: int) -> Version | None:
 
     Call this inside the transaction that saves: it takes the lock that keeps the answer true until then.
     """
-    take_turns("definitions")
+    advisory_lock("definitions")
     definition = store.defined(kind).filter(name=name).first()
     latest = definition.current if definition else None
     return latest if latest and latest.number != seen else None
@@ -131,12 +132,12 @@ def put(by: User, kind: str, name: str, fields: dict[str, Any]) -> Applied:
 def remove(by: User, kind: str, name: str) -> None:
     """Remove a definition that nothing uses. Its versions and runs are kept, and applying it again brings it back."""
     require(by, Role.OWNER, "remove a definition")
-    take_turns("definitions")
+    advisory_lock("definitions")
     definition = store.get(kind, name)
     if definition.runs.live().exists():
         raise Refused(f"'{name}' has runs that have not ended.", "Stop them first.")
     others = Definition.objects.exclude(current=None).exclude(pk=definition.pk).select_related("current")
-    batch = [documents(other.name, other.current.source)[0] for other in others if other.current]
+    batch = [parse_documents(other.name, other.current.source)[0] for other in others if other.current]
     broken_already = set(_problems(batch))
     definition.current = None
     definition.save(update_fields=["current"])
@@ -185,7 +186,9 @@ def _problems(batch: Sequence[Document], built_in: BuiltIn = store.inherited_too
     for document in batch:
         cycles = _cycles(_identity(document)[1], loops.values())
         tools = Catalog(list(servers.values()), built_in(document))
-        known = Known({**names, "tool": tools}, HINTS, tools.parameters_of, cycles, why_not={"tool": tools.why_not})
+        known = KnownNames(
+            {**names, "tool": tools}, HINTS, tools.parameters_of, cycles, why_not={"tool": tools.why_not}
+        )
         if isinstance(outcome := _read(document, known), list):
             problems += outcome
         elif (first := seen.setdefault(_identity(document), document)) is not document:
@@ -207,7 +210,7 @@ def _cycles(name: str, loops: Collection[LoopSpec]) -> dict[str, list[str]]:
     return {caller: [name, *way] for caller, way in ways_back.items()}
 
 
-def _read(document: Document, known: Known | None) -> NamedSpec | list[Problem]:
+def _read(document: Document, known: KnownNames | None) -> NamedSpec | list[Problem]:
     kind, _ = _identity(document)
     if kind == "ruling" or ("text" in document.data and "kind" not in document.data):
         return [document.problem((), "A ruling is never applied. An owner records it with `loopcourt rulings add`.")]
@@ -258,12 +261,12 @@ def get_version(loop: Definition, number: int) -> Version:
 def propose_version(by: User, loop: Definition, text: str) -> Version:
     """Store a candidate. It is valid and can be rehearsed, and no real run uses it until it is adopted."""
     require(by, Role.OWNER, "write a candidate version")
-    document, *others = batch = documents(loop.name, text)
+    document, *others = batch = parse_documents(loop.name, text)
     if others or (str(document.data.get("kind")).lower(), document.data.get("name")) != (loop.kind, loop.name):
         raise Invalid([document.problem(("name",), f"A candidate is one document, with 'name: {loop.name}'.")])
     validate(batch)
     with transaction.atomic():
-        take_turns("definitions")
+        advisory_lock("definitions")
         if twin := next((old for old in loop.versions.filter(candidate=True) if old.data == fields_of(document)), None):
             return twin
         version = loop.versions.create(
@@ -282,12 +285,12 @@ def propose_version(by: User, loop: Definition, text: str) -> Version:
 def adopt_version(by: User, version: Version, seen: int | None) -> None:
     """Make a candidate or an earlier version current. `seen` is the number that was current when the owner chose."""
     require(by, Role.OWNER, "adopt a version")
-    take_turns("definitions")
+    advisory_lock("definitions")
     loop = Definition.objects.select_related("current").get(pk=version.definition_id)
     if (current := loop.current.number if loop.current else None) != seen:
         raise Refused(f"Version {current} of '{loop}' has become current meanwhile.", "Look at it, then choose again.")
     # What it refers to may be gone by now.
-    validate(documents(loop.name, version.source), lambda document: version.built_in_tools)
+    validate(parse_documents(loop.name, version.source), lambda document: version.built_in_tools)
     did = "adopted" if version.candidate else "went back to"
     Version.objects.filter(pk=version.pk).update(candidate=False)
     loop.current = version

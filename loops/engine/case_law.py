@@ -19,10 +19,10 @@ from loops.engine.models import Entry, Purpose, Run, State
 from loops.engine.models.runs import in_family
 from loops.tools.base import Call, ToolError
 from rulings.base import formats
-from rulings.base.database import take_turns
-from rulings.base.time import bounds
+from rulings.base.database import advisory_lock
+from rulings.base.time import period_bounds
 from rulings.law import book
-from rulings.law.judging import Finding, cite
+from rulings.law.judging import RulingObjection, cite
 from rulings.law.models import Ruling
 from rulings.law.rule_kinds import ForbidHost
 from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, ToolRule
@@ -89,14 +89,16 @@ class SpendCap(Rule):
         if self.period == "run":
             run = Run.objects.defer("input", "output").get(pk=attempt.outermost_run(ruling))
             return run.spent, run.reserved
-        take_turns("admission")
-        return ledger.totals(ruling.loops, *bounds(self.period, attempt.at, ruling.zone))
+        advisory_lock("admission")
+        return ledger.totals(ruling.loops, *period_bounds(self.period, attempt.at, ruling.zone))
 
     def rehearse(self, attempts: Iterable[Attempt], ruling: Ruling) -> Iterator[Objection | None]:
         spent: dict[object, Amount] = defaultdict(Amount)
         for attempt in attempts:
             pot = (
-                attempt.outermost_run(ruling) if self.period == "run" else bounds(self.period, attempt.at, ruling.zone)
+                attempt.outermost_run(ruling)
+                if self.period == "run"
+                else period_bounds(self.period, attempt.at, ruling.zone)
             )
             if (objection := self._objection(attempt, spent[pot], Amount())) is None:
                 spent[pot] += Amount(attempt.usd, attempt.tokens, attempt.cached)
@@ -150,7 +152,7 @@ class RateLimit(ToolRule):
             outermost = Run.objects.only("ancestors").get(pk=attempt.outermost_run(ruling))
             made = made.filter(run__in=[outermost, *outermost.offspring()])
         else:
-            take_turns("admission")
+            advisory_lock("admission")
             # A rehearsal neither uses up real calls nor depends on how many happen to have been made today.
             counted = in_family(attempt.runs[0]) if attempt.rehearsal else Q(run__purpose=Purpose.REAL)
             made = made.filter(counted, started_at__gt=attempt.at - WINDOWS[self.period])
@@ -202,10 +204,10 @@ def check_host(host: str, call: Call | None) -> None:
         raise Forbidden(str(finding), finding.ruling.number)
 
 
-def against_host(attempt: Attempt) -> Finding | None:
-    for ruling, rule in book.current().in_force(attempt.at).bench(attempt.lineage, attempt.tool).rules:
+def against_host(attempt: Attempt) -> RulingObjection | None:
+    for ruling, rule in book.current().in_force(attempt.at).applicable_rules(attempt.lineage, attempt.tool).rules:
         if isinstance(rule, ForbidHost) and (objection := rule.judge(attempt, ruling)):
-            return Finding(ruling, objection)
+            return RulingObjection(ruling, objection)
     return None
 
 

@@ -26,7 +26,8 @@ from loops.tools.schemas import conform
 from rulings.base import expressions, formats
 from rulings.base.errors import suggest
 from rulings.base.extensions import Registry
-from rulings.base.specs import Known, Spec
+from rulings.base.specs import Spec
+from rulings.references import KnownNames
 
 CHECK_KINDS: Registry[type["Check"]] = Registry("check kind", named_by="kind")
 """The kinds of check that a `repeat` step, a loop or an eval can ask for."""
@@ -188,7 +189,7 @@ class CallPattern(Spec):
     @model_validator(mode="after")
     def _names_real_arguments(self, info: ValidationInfo) -> Self:
         """Refuse a misspelt argument, with which `not_called` could never fail."""
-        if isinstance(info.context, Known) and (schema := info.context.parameters_of(self.tool)):
+        if isinstance(info.context, KnownNames) and (schema := info.context.parameters_of(self.tool)):
             for name in self.args.keys() - (taken := schema.get("properties", {})).keys():
                 raise ValueError(f"{self.tool} has no argument '{name}'. {suggest(name, taken)}")
         return self

@@ -24,7 +24,7 @@ from loops.engine.batches import Batch, Premises
 from loops.engine.exceptions import LeaseLost
 from loops.engine.models import Entry, Run, State
 from loops.engine.queue import QUEUED, Line
-from rulings.base.database import leave_the_pool, release_connection
+from rulings.base.database import release_connection, use_own_connection
 
 logger = logging.getLogger(__name__)
 
@@ -169,7 +169,7 @@ def heartbeat(lease: Lease) -> Iterator[None]:
 
 def _beat_while_needed() -> None:
     global _beating
-    leave_the_pool()
+    use_own_connection()
     while True:
         time.sleep(min(LOOK_EVERY, length().total_seconds() / 4))
         with _changing:

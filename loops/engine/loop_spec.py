@@ -17,7 +17,8 @@ from loops.tools.schemas import conform
 from rulings.base import progress
 from rulings.base.errors import Refused
 from rulings.base.extensions import Registry
-from rulings.base.specs import Known, NamedSpec, Spec, invalid
+from rulings.base.specs import NamedSpec, Spec, invalid
+from rulings.references import KnownNames
 
 STEP_KINDS: Registry[type["Step"]] = Registry("step kind", named_by="kind")
 """The kinds of step that a loop can have."""
@@ -87,7 +88,7 @@ def walk_each(steps: Sequence[Step], place: Place) -> dict[str, Any]:
     earlier = dict(place.names["steps"])
     for step in steps:
         at = (place / step.id).knowing(steps=earlier)
-        progress.tell(f"step {at.path}")
+        progress.report(f"step {at.path}")
         try:
             place.walk.count_node()
             earlier[step.id] = step.visit(at)
@@ -113,7 +114,7 @@ def every_step(steps: Sequence[Step]) -> Iterator[Step]:
 
 
 def _read_step(data: Any, info: ValidationInfo) -> Step:
-    known = info.context if isinstance(info.context, Known) else Known({})
+    known = info.context if isinstance(info.context, KnownNames) else KnownNames({})
     id = str(data.get("id")) if isinstance(data, dict) else ""
     try:
         kind = kind_in(data, STEP_KINDS, "step", Step)

@@ -17,7 +17,7 @@ from loops.engine.models import Definition, Reason, Run, State
 from loops.providers import model_list, prices
 from loops.providers.messages import ModelError
 from loops.providers.spec import ModelSpec, fits_in_a_header
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.specs import in_one_line
 from rulings.people.access import log, require
@@ -35,7 +35,7 @@ def save_model(
 ) -> ModelSpec:
     """Save a model, and a key for its address alone. A field that is not given is kept, and None removes one."""
     require(by, Role.OWNER, "set up a model")
-    take_turns("definitions")
+    advisory_lock("definitions")
     wanted = _as_edited(name, model, base_url, key, fields)
     key_name = _own_key_name(wanted) if key and wanted.base_url else wanted.api_key_env
     place = {"model": model, "base_url": wanted.base_url, "protocol": wanted.protocol}
@@ -125,7 +125,7 @@ def _test_loop(model: str) -> Definition:
         "limits": {"model_calls": 2, "minutes": TEST_SECONDS / 60},
         "steps": [{"id": "greet", "generate": {"model": model, "prompt": "Reply with the one word: ready"}}],
     }
-    take_turns("definitions")
+    advisory_lock("definitions")
     loop, _ = Definition.objects.get_or_create(kind="loop", name=TEST_LOOP)
     loop.current, _ = loop.versions.get_or_create(
         source=json.dumps({"kind": "loop", **data}, indent=2),

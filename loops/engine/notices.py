@@ -17,7 +17,7 @@ from loops.providers.retirements import Retirement, retirement_of
 from loops.providers.spec import ModelSpec
 from rulings import notices
 from rulings.base import formats
-from rulings.notices import Notice, Severity, Stage
+from rulings.notices import AlertStage, Notice, Severity
 
 SILENT_AFTER = timedelta(seconds=90)
 OVERDUE_AFTER = timedelta(hours=24)
@@ -35,7 +35,11 @@ def open_pauses() -> Iterator[Notice]:
         sentence = ASKS[Pause.Kind(kind)].format(loop=loop, tool=tool)
         gist = Truncator(" · ".join(f"{name}: {as_text(value)[:200]}" for name, value in args.items())).chars(120)
         detail = f"{gist} · run {run_id}" if gist else f"run {run_id}"
-        stage = Stage("overdue", "waiting for over 24 hours") if timezone.now() - since > OVERDUE_AFTER else Stage()
+        stage = (
+            AlertStage("overdue", "waiting for over 24 hours")
+            if timezone.now() - since > OVERDUE_AFTER
+            else AlertStage()
+        )
         yield Notice(f"pause:{pk}", Severity.ATTENTION, sentence, f"/approvals/{pk}/", since, detail, alert=stage)
 
 
@@ -44,7 +48,7 @@ def unacknowledged_halts() -> Iterator[Notice]:
     for loop, reason, runs, since, latest in groups.annotate(Count("pk"), Min("ended_at"), Max("pk")):
         told = advice(reason)
         link, detail = (f"/runs/{latest}/", f"run {latest}") if runs == 1 else ("/halts/", formats.count(runs, "run"))
-        sentence, stage = f"{loop}: {told.title.lower()}", Stage() if told.severity >= Severity.S2 else None
+        sentence, stage = f"{loop}: {told.title.lower()}", AlertStage() if told.severity >= Severity.S2 else None
         yield Notice(f"halt:{loop}:{reason}", told.severity, sentence, link, since, detail, runs, stage)
 
 
@@ -56,7 +60,7 @@ def budgets_near_their_cap() -> Iterator[Notice]:
         spent = is_spent(status)
         sentence = f"The budget {name} is {'spent' if spent else f'{formats.percent(cap.spent, cap.limit)} spent'}"
         severity = Severity.S1 if spent else Severity.ATTENTION
-        stage = Stage(f"{'spent' if spent else 'nearly spent'} since {since:%Y-%m-%d}", str(cap))
+        stage = AlertStage(f"{'spent' if spent else 'nearly spent'} since {since:%Y-%m-%d}", str(cap))
         yield Notice(f"budget:{name}", severity, sentence, "/budgets/", since, str(cap), alert=stage)
 
 
@@ -69,7 +73,7 @@ def budgets_too_small_for_a_call() -> Iterator[Notice]:
             sentence = f"The budget {name} is turning runs away"
             detail = f"{cap} is used. What is left is too little for a call of {Truncator(', '.join(loops)).chars(120)}"
             # A cap that was raised, and is still too low, is worth another alert.
-            stage = Stage(f"turning runs away at {cap.limit} since {since:%Y-%m-%d}", f"{cap} used")
+            stage = AlertStage(f"turning runs away at {cap.limit} since {since:%Y-%m-%d}", f"{cap} used")
             yield Notice(f"budget:{name}", Severity.S1, sentence, "/budgets/", since, detail, alert=stage)
 
 
@@ -91,7 +95,7 @@ def models_near_their_shutdown() -> Iterator[Notice]:
                 "/settings/",
                 datetime.combine(retirement.on if gone else retirement.on - SHUTDOWN_NOTICE, time.min, UTC),
                 f"{retirement.sentence()} {retirement.fix}",
-                alert=Stage(f"{model.model}: {stage}", retirement.sentence()),
+                alert=AlertStage(f"{model.model}: {stage}", retirement.sentence()),
             )
 
 
@@ -108,6 +112,6 @@ def silent_processes() -> Iterator[Notice]:
         if job not in pulses or now - pulses[job] > SILENT_AFTER:
             sentence = f"No {job} is answering, so runs are not moving."
             fix = f"Start `loopcourt {job}`, or `loopcourt serve` for everything in one process."
-            stage = Stage() if job in pulses else None  # One that has never answered may still be starting.
+            stage = AlertStage() if job in pulses else None  # One that has never answered may still be starting.
             yield Notice(f"worker:{job}", Severity.S2, sentence, "/health/", pulses.get(job, now), fix, alert=stage)
             return

@@ -20,7 +20,7 @@ from django.db import connection, transaction
 
 from loops.engine.models import Run, State
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -192,7 +192,7 @@ class ConcurrencyLimit:
         """Let no other worker count or claim this loop's runs until the transaction ends."""
         if connection.vendor == "postgresql":
             raw_rows(f"SELECT {END_IF_SILENT}", f"{SHORTEST_SILENCE}s")
-        take_turns(f"concurrency:{self.loop}")
+        advisory_lock(f"concurrency:{self.loop}")
 
 
 def concurrency_limit(run_id: int) -> ConcurrencyLimit | None:

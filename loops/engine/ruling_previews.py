@@ -15,12 +15,12 @@ from loops.engine.models import Entry, Purpose, Run
 from loops.providers.spec import ModelSpec
 from loops.tools.base import ToolError
 from rulings.base import formats
-from rulings.base.cpu_limits import Allowance, OutOfTime
+from rulings.base.cpu_limits import CpuAllowance, OutOfTime
 from rulings.base.errors import suggest
 from rulings.law import book, explaining
 from rulings.law.drafts import Draft, consequences
 from rulings.law.models import Ruling
-from rulings.law.rules import UNJUDGED, Attempt, Objection, Rule, StandingRule, Tools
+from rulings.law.rules import UNJUDGED, Attempt, Objection, PolicyRule, Rule, Tools
 
 DAYS = 30
 MOST_CALLS = 20_000
@@ -50,7 +50,7 @@ class Preview:
             return f"This repeals ruling {self.ruling.repeals}."
         if self.ruling.is_advisory:
             return "This goes into the prompts of the loops it covers. Nothing enforces it."
-        if isinstance(self.ruling.enforced_rule, StandingRule):
+        if isinstance(self.ruling.enforced_rule, PolicyRule):
             return "This concerns no call, so there are none to try it on. Code enforces it from when it takes effect."
         span = f"Of the latest {MOST_CALLS:,} calls," if self.looked_at >= MOST_CALLS else f"In the last {DAYS} days"
         if not self.hits:
@@ -97,7 +97,7 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     schemas = Schemas()
     calls = _past_calls(ruling, rule, now - timedelta(DAYS), schemas)
     past = dict(sorted(calls, key=lambda call: (call[1].at, call[0])))
-    hits, looked_at, allowance = [], 0, Allowance(SECONDS)
+    hits, looked_at, allowance = [], 0, CpuAllowance(SECONDS)
     try:
         for (entry, attempt), objection in zip(past.items(), rule.rehearse(past.values(), ruling), strict=True):
             allowance.check()

@@ -23,13 +23,13 @@ from loops.engine.leases import holding
 from loops.engine.model_calls import LONGEST_OUTAGE, back_off
 from loops.engine.models import Entry, Pause, WaitsFor
 from loops.engine.pauses import ASK_USER
+from loops.engine.run_context import current_run
 from loops.engine.values import as_result, as_text, plain, safe_text, shorten
 from loops.engine.walk import Place, Walk
 from loops.tools.base import Call, NothingHappened, OutcomeUnknown, Tool, ToolError, TryLater
 from loops.tools.files import raised_at
 from rulings.base import expressions, formats
 from rulings.base.database import release_connection
-from rulings.base.progress import current_run
 from rulings.law.guards import mark_as_machine
 
 logger = logging.getLogger(__name__)

@@ -42,7 +42,7 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
 def parse(text: str) -> Any:
     """Read JSON text as a plain value, or raise a ValueError that says what is wrong with it."""
     try:
-        return plain(json_text.loads(text))
+        return plain(json_text.load_json(text))
     except json.JSONDecodeError as error:
         raise ValueError(f"It is not valid JSON: {error}.") from None
     except RecursionError:

@@ -24,11 +24,11 @@ from loops.engine.journal import Journal
 from loops.engine.leases import Lease
 from loops.engine.models import Entry, Reason, WaitsFor
 from loops.engine.rehearsals import Script
+from loops.engine.run_context import working_for
 from loops.engine.values import plain
 from loops.tools.catalog import Catalog
 from rulings.base import expressions, formats
 from rulings.base.database import release_connection
-from rulings.base.progress import working_for
 
 T = TypeVar("T")
 

@@ -18,10 +18,11 @@ from loops.engine.leases import Lease
 from loops.engine.loop_spec import LoopSpec, walk_steps
 from loops.engine.models import Run, State, WaitsFor
 from loops.engine.queue import FairOrder, announce, lines
+from loops.engine.run_context import working_for
 from loops.engine.walk import Walk, draining
-from rulings.base import database, progress
-from rulings.base.database import finding_rows
-from rulings.base.progress import working_for
+from rulings import outages
+from rulings.base import progress
+from rulings.base.database import probes_with_rows
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ def _walk(lease: Lease) -> Callable[[Run], None]:
     except Failure as failure:
         return partial(transitions.fail, why=failure)
     except Exception as error:
-        if isinstance(error, LeaseLost) or database.advice(error):
+        if isinstance(error, LeaseLost) or outages.advice(error):
             raise
         logger.exception("Run %s met a fault in Loopcourt.", lease.run.pk)
         why = f"Loopcourt met a fault of its own ({type(error).__name__}: {error}). The worker's log has the traceback."
@@ -149,7 +150,7 @@ def work_family(root: int) -> None:
             continue
         if workable:  # Asking the limit again would miss a place that came free just after it turned these away.
             was_held, held = True, workable[0]
-            progress.tell(f"{held} waits for its turn")
+            progress.report(f"{held} waits for its turn")
             if not held.released:  # Somebody is watching, who should not wait for the loop's whole backlog.
                 family.filter(pk=held.pk, state=State.QUEUED).update(released=True)
         elif not (was_held and family.filter(state__in=[State.QUEUED, State.RUNNING]).exists()):
@@ -164,7 +165,7 @@ def work_until_idle() -> list[int]:
     order = FairOrder()
     transitions.wake_runs_short_of_money()
     while not draining.is_set():
-        due = finding_rows(expired_runs, runs_to_wake)
+        due = probes_with_rows(expired_runs, runs_to_wake)
         if expired_runs in due:
             reclaim_expired()
         if runs_to_wake in due:

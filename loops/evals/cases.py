@@ -15,7 +15,7 @@ from loops.engine.models import Callback, Entry, Pause, Purpose, Run
 from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_text, matches, same
 from loops.evals import scores
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.documents import YamlEditor
 from rulings.base.errors import Refused
 from rulings.people.access import require
@@ -146,7 +146,7 @@ def save(
     yaml = YamlEditor()
     yaml.Constructor = _DatesAsText
 
-    take_turns("definitions")
+    advisory_lock("definitions")
     existing = next((each.current for each in store.defined("eval") if each.name == eval_name), None)
     if existing and (tested := existing.data["loop"]) != run.loop.name:
         raise Refused(f"The eval '{eval_name}' is of the loop {tested}, not {run.loop}.", "Choose another name.")

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 from loops.engine.checks import Check, ScoredChecks
 from loops.engine.pauses import ASK_USER
 from loops.engine.rehearsals import Script
-from rulings.base.specs import Location, LoopName, NamedSpec, invalid
+from rulings.base.specs import Location, NamedSpec, invalid
+from rulings.references import LoopName
 
 MOST_CASES = 200
 MOST_REPEATS = 20

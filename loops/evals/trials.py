@@ -16,7 +16,7 @@ from loops.evals import figures, running
 from loops.evals.models import Outcome, Result, Trial
 from rulings import notices
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.specs import Spec, refusing_invalid
 from rulings.notices import Notice, Severity
@@ -237,7 +237,7 @@ def roll_back(by: User, trial: Trial) -> Trial:
 
 
 def _afresh(trial: Trial) -> Trial:
-    take_turns("definitions")
+    advisory_lock("definitions")
     return Trial.objects.get(pk=trial.pk)
 
 

@@ -15,7 +15,7 @@ from loops.mail.models import Delivery, EarlyReport, Handoff, Kind, State
 from loops.mail.servers import SERVICES
 from rulings import notices
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.text import storable
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require
@@ -60,7 +60,7 @@ class ProviderReport:
 def record_answer(
     pk: int, answer: Handoff, detail: str = "", message_id: str = "", not_before: datetime | None = None
 ) -> Delivery:
-    take_turns("deliveries")
+    advisory_lock("deliveries")
     delivery = Delivery.objects.get(pk=pk)
     delivery.handoff = models.after_answer(delivery.facts, answer).handoff
     delivery.handoff_detail = _tidy(detail) if delivery.handoff == answer else ""
@@ -92,7 +92,7 @@ def _plan_next_try(delivery: Delivery, not_before: datetime | None) -> None:
 @transaction.atomic
 def record_report(report: ProviderReport) -> Delivery | None:
     """Our own reference finds a mail even if the process that sent it died before it learned the message id."""
-    take_turns("deliveries")
+    advisory_lock("deliveries")
     message_id, ours = _tidy(report.message_id), Delivery.objects.filter(service=report.service)
     delivery = ours.filter(reference=report.reference).first() if report.reference else None
     if delivery is None and message_id:
@@ -199,7 +199,7 @@ def problem_notices() -> Iterator[Notice]:
 def dismiss(by: User, key: str) -> None:
     """Graver news of the same mail brings it back."""
     require(by, Role.OPERATOR, "dismiss a notice")
-    take_turns("deliveries")
+    advisory_lock("deliveries")
     if mails := _troubles().get(key):
         Delivery.objects.filter(pk__in=[mail.pk for mail in mails]).update(dismissed=True)
         about = f"{formats.count(len(mails), 'mail')} to {mails[0].user}"

@@ -30,7 +30,16 @@ from rulings.law import guards
 from rulings.law.models import Ruling
 from rulings.people.access import log, require
 from rulings.people.models import Link, Role, User
-from rulings.retention.models import ERASED, IDENTIFIERS, WORD, Erased, Tombstone, blanked, in_place_of, mark_of
+from rulings.retention.models import (
+    ERASED,
+    IDENTIFIERS,
+    WORD,
+    ErasedNames,
+    Tombstone,
+    blank_texts,
+    mark_of,
+    placeholder_for,
+)
 
 # MERGED belongings: What is one person's own, as against what only mentions them.
 
@@ -53,7 +62,7 @@ class Person:
         self.names = [*names, *([account.email] if account and account.email else [])]
         # An account's name is theirs only here. On a forum it may be anybody's.
         self.usernames = [account.username] if account else []
-        self.known = Erased(map(mark_of, self.names))
+        self.known = ErasedNames(map(mark_of, self.names))
 
         authors = [*self._spellings(Note, "author"), *self.usernames]
         self.notes = Note.objects.filter(author__in=authors)
@@ -270,13 +279,13 @@ def _changes(person: Person, rows: models.QuerySet[Any], alias: str) -> Iterator
 
     def blank(text: str) -> str:
         for pattern in patterns:
-            text = pattern.sub(lambda found: in_place_of(found[0]), text)
+            text = pattern.sub(lambda found: placeholder_for(found[0]), text)
         return text
 
     def new(name: str, value: Any) -> Any:
         if _is_a_signature(name):
             return alias if value and (value in person.usernames or value in person.known) else value
-        return blanked(value, blank, name)
+        return blank_texts(value, blank, name)
 
     names = [field.name for field in rows.model._meta.concrete_fields if _holds_words(field)]
     if label in UNTOUCHED or not names:

@@ -20,9 +20,9 @@ from loops.engine.models import Pause
 from loops.ops.models import Finding, Round
 from rulings import notices
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.text import storable
-from rulings.notices import Notice, Severity, Stage
+from rulings.notices import AlertStage, Notice, Severity
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 
@@ -286,7 +286,7 @@ def refresh() -> None:
     now = timezone.now()
     current = look(now)  # Before the transaction, which on SQLite holds up every run.
     with transaction.atomic():
-        take_turns("findings")
+        advisory_lock("findings")
         known = Finding.objects.in_bulk(field_name="key")
         for seen in current:
             fields = seen._asdict()
@@ -304,14 +304,14 @@ def refresh() -> None:
 @notices.only_if(lambda now: Finding.objects.filter(dismissed_by=""))
 def finding_notices() -> Iterator[Notice]:
     for each in Finding.objects.filter(dismissed_by=""):
-        stage = Stage(each.grade.name) if each.grade >= Severity.S2 else None
+        stage = AlertStage(each.grade.name) if each.grade >= Severity.S2 else None
         yield Notice(f"finding:{each.key}", each.grade, each.sentence, each.link, each.since, each.advice, alert=stage)
 
 
 @transaction.atomic
 def dismiss(by: User, key: str) -> None:
     require_person(by, Role.OPERATOR, "dismiss a finding")
-    take_turns("findings")
+    advisory_lock("findings")
     if finding := Finding.objects.filter(key=storable(key), dismissed_by="").first():
         finding.dismissed_by = by.username
         finding.save(update_fields=["dismissed_by"])

@@ -196,7 +196,7 @@ def _queue(now: datetime) -> HealthCheck:
 
 
 def _chain() -> HealthCheck:
-    found = book.reading()
+    found = book.snapshot()
     if fault := found.book.fault:
         fix = "No call can start until an owner runs `loopcourt rulings restore EXPORT`."
         return HealthCheck("chain", "failing", str(fault), fix, "/rulings/")
@@ -206,7 +206,7 @@ def _chain() -> HealthCheck:
 
 
 def _guards() -> HealthCheck:
-    if missing := guards.missing():
+    if missing := guards.missing_triggers():
         fix = "Restart `loopcourt serve` or `loopcourt web` to put them back, and find out who removed them."
         return HealthCheck("guards", "failing", f"Missing or disabled: {', '.join(missing)}.", fix)
     return HealthCheck("guards", "ok", "Every trigger that protects case law is in place.")

@@ -9,8 +9,8 @@ from django.db import transaction
 from loops.engine import applying
 from loops.engine.definitions import store
 from loops.engine.models import Definition
-from rulings.base.database import take_turns
-from rulings.base.documents import Document, documents
+from rulings.base.database import advisory_lock
+from rulings.base.documents import Document, parse_documents
 from rulings.base.errors import Refused
 from rulings.people.models import Role, User
 
@@ -22,7 +22,7 @@ def ensure(name: str) -> Definition:
     """A pack that calls a model can be installed only once there is one called `default`: see `has_a_model`."""
     if not store.defined("loop").filter(name=name).exists():
         with transaction.atomic():
-            take_turns("definitions")
+            advisory_lock("definitions")
             if not store.defined("loop").filter(name=name).exists():
                 install(INSTALLER, [name])
     return store.get("loop", name)
@@ -51,7 +51,7 @@ def text(name: str) -> str:
 
 
 def source(name: str) -> list[Document]:
-    return documents(name, text(name))
+    return parse_documents(name, text(name))
 
 
 def has_a_model() -> bool:

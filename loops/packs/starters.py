@@ -17,8 +17,8 @@ from loops.engine.models import Definition
 from loops.engine.values import plain
 from loops.packs import installing
 from loops.tools.schemas import conform
-from rulings.base.database import take_turns
-from rulings.base.documents import YamlEditor, documents
+from rulings.base.database import advisory_lock
+from rulings.base.documents import YamlEditor, parse_documents
 from rulings.base.errors import Refused, suggest
 from rulings.people.access import require
 from rulings.people.models import Role, User
@@ -47,7 +47,7 @@ def get(slug: str) -> Starter:
     if slug not in SLUGS:
         raise Refused(f"There is no starter {slug!r}.", suggest(slug, SLUGS))
     source = installing.text(slug)
-    loop = documents(slug, source)[0].data
+    loop = parse_documents(slug, source)[0].data
     return Starter(slug, loop["input"]["title"], loop["description"], MODEL_LINE in source, loop["input"], source)
 
 
@@ -56,9 +56,9 @@ def install(by: User, slug: str, answers: dict[str, Any]) -> Definition:
     """The answers become the defaults of the loop's input. Nothing there is ever read as a template."""
     require(by, Role.OWNER, "add a loop")
     starter = get(slug)
-    take_turns("definitions")
+    advisory_lock("definitions")
     name = _free_name(slug)
-    apply(by, documents(name, _filled(starter, name, answers)), ready_made=True)
+    apply(by, parse_documents(name, _filled(starter, name, answers)), ready_made=True)
     return store.get("loop", name)
 
 

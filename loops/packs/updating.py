@@ -19,8 +19,8 @@ from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Version
 from loops.packs import installing, starters
 from loops.packs.models import ReadyMadeLoop
-from rulings.base.database import take_turns
-from rulings.base.documents import Document, Invalid, documents
+from rulings.base.database import advisory_lock
+from rulings.base.documents import Document, Invalid, parse_documents
 from rulings.base.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
@@ -50,7 +50,7 @@ def update_ready_made_loops() -> None:
     try:
         for loop_id in list(due.order_by("pk").values_list("pk", flat=True)):
             with transaction.atomic():
-                take_turns("definitions")
+                advisory_lock("definitions")
                 if ready_made := due.select_related("loop__current", "base").filter(pk=loop_id).first():
                     _update(ready_made)
     except DatabaseError as error:
@@ -137,7 +137,7 @@ def _apply_release(by: User, current: Version) -> Applied:
 def _released(current: Version) -> list[Document]:
     name = current.definition.name
     if slug := starters.slug_of(name):
-        return documents(name, starters.refill(slug, current.data))
+        return parse_documents(name, starters.refill(slug, current.data))
     return installing.source(name)
 
 

@@ -28,7 +28,7 @@ from rulings.law.models import Citation, Ruling
 from rulings.law.rule_kinds import ForbidTool, RequireApproval
 from rulings.law.rules import Effect
 from rulings.proposals import filing
-from rulings.proposals.filing import Case
+from rulings.proposals.filing import ProposalDraft
 
 APPROVALS = 10
 DENIALS = 3
@@ -53,7 +53,7 @@ def streak(decisions: Sequence[Decision], outcome: str) -> list[Decision]:
     return list(takewhile(lambda decision: decision.outcome == outcome, decisions))
 
 
-def relax(loop: str, tool: str, decisions: Sequence[Decision], in_force: Sequence[Ruling]) -> list[Case]:
+def relax(loop: str, tool: str, decisions: Sequence[Decision], in_force: Sequence[Ruling]) -> list[ProposalDraft]:
     approved = streak(decisions, "approved")
     seen = f"{loop} asked to call {tool}, and a person approved the call unchanged, {APPROVALS} times running."
     cases = []
@@ -63,7 +63,7 @@ def relax(loop: str, tool: str, decisions: Sequence[Decision], in_force: Sequenc
         for ruling in in_force:
             if any(ruling.number in decision.rulings for decision in built_in):
                 argument += f" {ruling} asks for it too, and would still do so."
-        cases.append(Case(f"Stop asking before {loop} calls {tool}?", argument, _pauses(built_in), None))
+        cases.append(ProposalDraft(f"Stop asking before {loop} calls {tool}?", argument, _pauses(built_in), None))
     for ruling in in_force:
         forced = [decision for decision in approved if ruling.number in decision.rulings and not decision.edits]
         if len(forced := forced[:APPROVALS]) == APPROVALS and isinstance(rule := ruling.enforced_rule, RequireApproval):
@@ -73,12 +73,14 @@ def relax(loop: str, tool: str, decisions: Sequence[Decision], in_force: Sequenc
                     argument += f" {other} asks for approval too, and would still do so."
             draft = _exempting(ruling, rule, loop, tool)
             cases.append(
-                Case(f"Let {loop} call {tool} without approval?", argument, _pauses(forced), draft, ruling.number)
+                ProposalDraft(
+                    f"Let {loop} call {tool} without approval?", argument, _pauses(forced), draft, ruling.number
+                )
             )
     return cases
 
 
-def forbid(loop: str, tool: str, decisions: Sequence[Decision]) -> list[Case]:
+def forbid(loop: str, tool: str, decisions: Sequence[Decision]) -> list[ProposalDraft]:
     if len(denied := streak(decisions, "denied")[:DENIALS]) < DENIALS:
         return []
     argument = (
@@ -86,10 +88,10 @@ def forbid(loop: str, tool: str, decisions: Sequence[Decision]) -> list[Case]:
         "A ruling would refuse such calls without asking anyone."
     )
     draft = Draft(text=f"The loop {loop} must not call {tool}.", rule=ForbidTool(tool=tool, when=None), loops=[loop])
-    return [Case(f"Forbid {loop} to call {tool}?", argument, _pauses(denied), draft)]
+    return [ProposalDraft(f"Forbid {loop} to call {tool}?", argument, _pauses(denied), draft)]
 
 
-def reconsider(ruling: int, halted_at: dict[int, datetime], now: datetime) -> list[Case]:
+def reconsider(ruling: int, halted_at: dict[int, datetime], now: datetime) -> list[ProposalDraft]:
     """`halted_at` has the runs that the ruling halted."""
     recent = sorted((at, run) for run, at in halted_at.items() if now - at <= HALTS_WITHIN)[-HALTS:]
     if len(recent) < HALTS:
@@ -100,7 +102,7 @@ def reconsider(ruling: int, halted_at: dict[int, datetime], now: datetime) -> li
     )
     draft = Draft.model_validate({"text": f"Ruling {ruling} halts too many runs, and is repealed.", "repeals": ruling})
     title = f"Reconsider ruling {ruling}, which keeps halting runs?"
-    return [Case(title, argument, [f"run:{run}" for _, run in recent], draft, ruling)]
+    return [ProposalDraft(title, argument, [f"run:{run}" for _, run in recent], draft, ruling)]
 
 
 def _pauses(decisions: Sequence[Decision]) -> list[str]:
@@ -160,7 +162,7 @@ def _weigh_halts(run_id: int) -> None:
         _file(reconsider(int(cause.removeprefix("ruling:")), halted_at, now), HALTS)
 
 
-def _file(cases: Iterable[filing.Case], threshold: int) -> None:
+def _file(cases: Iterable[filing.ProposalDraft], threshold: int) -> None:
     for case in cases:
         with suppress(Refused):  # Answered already, or there is no room. The next decision or halt tries again.
             filing.file(case, FILED_BY, new_evidence=threshold)

@@ -59,7 +59,9 @@ def propose(
     references = [f"run:{call.run_id}" if reference == OWN_RUN else reference for reference in evidence]
     try:
         draft = Draft.model_validate({"text": redact(text), **fields})
-        proposal = filing.file(filing.Case(title, argument, references, draft, ruling), call.loop, call.run_id or None)
+        proposal = filing.file(
+            filing.ProposalDraft(title, argument, references, draft, ruling), call.loop, call.run_id or None
+        )
     except ValidationError as error:
         raise ToolError(in_one_line(error)) from None
     except Refused as refusal:
@@ -88,13 +90,13 @@ Exhibits = Iterator[tuple[str, Exhibit]]
 
 
 def runs(keys: list[str]) -> Exhibits:
-    for run in Run.objects.filter(pk__in=filing.ids(keys)).select_related("loop").defer("input", "output", "redo"):
+    for run in Run.objects.filter(pk__in=filing.row_ids(keys)).select_related("loop").defer("input", "output", "redo"):
         sentence = f"Run {run.pk} of {run.loop.name} {'is ' if run.is_live else ''}{run.state}"
         yield str(run.pk), Exhibit(sentence, run.get_absolute_url(), run.ended_at or run.created_at, run.detail)
 
 
 def pauses(keys: list[str]) -> Exhibits:
-    for pause in Pause.objects.filter(pk__in=filing.ids(keys)):
+    for pause in Pause.objects.filter(pk__in=filing.row_ids(keys)):
         call = f"{pause.tool} in run {pause.run_id}"
         if pause.decided_by:
             did = pause.outcome if pause.edited_args is None else "edited and approved"
@@ -107,7 +109,7 @@ def pauses(keys: list[str]) -> Exhibits:
 
 
 def citations(keys: list[str]) -> Exhibits:
-    for citation in Citation.objects.filter(pk__in=filing.ids(keys)):
+    for citation in Citation.objects.filter(pk__in=filing.row_ids(keys)):
         yield (
             str(citation.pk),
             Exhibit(str(citation), Run(pk=citation.run).get_absolute_url(), citation.at, citation.why),

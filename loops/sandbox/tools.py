@@ -20,7 +20,7 @@ from rulings.base.extensions import Registry
 from rulings.base.formats import duration
 from rulings.base.specs import Spec
 from rulings.law import book
-from rulings.law.rules import StandingRule
+from rulings.law.rules import PolicyRule
 
 # MERGED spec: What the owner lists for a loop's or a repository's commands: its `sandbox`.
 
@@ -53,7 +53,7 @@ class SandboxSpec(Spec):
 # MERGED rule_kinds:
 
 
-class WaiveSandbox(StandingRule):
+class WaiveSandbox(PolicyRule):
     """On a machine with no sandbox, commands run without approval. They can then do all that Loopcourt itself can."""
 
     kind = "waive_sandbox"

@@ -21,7 +21,7 @@ from loops.engine.models import Definition, Run, StopSwitch
 from loops.schedules.models import INTENDED, Cause, Schedule, Skip
 from loops.schedules.spec import ScheduleSpec, schedule_of
 from rulings import notices
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.extensions import Registry
 from rulings.notices import Notice, Severity
@@ -66,7 +66,7 @@ def skip_notices() -> Iterator[Notice]:
 @transaction.atomic
 def dismiss_skips(by: User, loop: Definition) -> None:
     require(by, Role.OPERATOR, "dismiss skipped runs")
-    take_turns("definitions")  # The schedulers' turn too, so a slot skipped meanwhile is not lost.
+    advisory_lock("definitions")  # The schedulers' turn too, so a slot skipped meanwhile is not lost.
     if loop.skips.filter(dismissed_at=None).exclude(cause__in=INTENDED).update(dismissed_at=timezone.now()):
         log(by, f"dismissed the skipped runs of {loop}", loop.subject)
 
@@ -95,7 +95,7 @@ def fire_due(now: datetime) -> list[Run]:
     started = []
     for pk in list(due.order_by("look_at").values_list("pk", flat=True)):
         with transaction.atomic():
-            take_turns("definitions")
+            advisory_lock("definitions")
             schedule = due.select_related("loop__current").filter(pk=pk).first()
             if schedule and (run := _settle(schedule, now)):
                 started.append(run)
@@ -104,7 +104,7 @@ def fire_due(now: datetime) -> list[Run]:
 
 def follow_definition(definition: Definition, **signal: Any) -> None:
     """A new timing, or a loop that is enabled again, counts from now. Any other edit leaves what is due alone."""
-    take_turns("definitions")
+    advisory_lock("definitions")
     if definition.kind == "budget":
         Schedule.objects.exclude(held_slot=None).update(look_at=F("held_slot"))
     if definition.kind != "loop":

@@ -13,8 +13,9 @@ from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition
 from loops.tools.schemas import conform
-from rulings.base.specs import Known, Spec, Zone, invalid
+from rulings.base.specs import Spec, Zone, invalid
 from rulings.base.time import ActiveHours
+from rulings.references import KnownNames
 from rulings.workspace.models import zone as zone_or_consoles
 
 CRON_FORM = 'Write minute, hour, day of month, month and day of week, such as "0 6 * * MON-FRI".'
@@ -79,7 +80,7 @@ class WebhookSpec(Spec):
 
 
 def _can_start_a_run(schedule: ScheduleSpec | None, info: ValidationInfo) -> ScheduleSpec | None:
-    if schedule is None or not isinstance(info.context, Known):
+    if schedule is None or not isinstance(info.context, KnownNames):
         return schedule
     zone = zone_or_consoles(schedule.timezone)
     if next(schedule.slots(now(), zone), None) is None:

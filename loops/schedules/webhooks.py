@@ -19,7 +19,7 @@ from loops.engine import runs, values
 from loops.engine.definitions import store
 from loops.engine.models import Definition, Run, StopSwitch
 from loops.schedules.spec import webhook_of
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
@@ -163,7 +163,7 @@ def receive(name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
 
 @transaction.atomic
 def _start(loop: Definition, given: Any, key: str) -> Receipt:
-    take_turns(f"webhook:{loop}")
+    advisory_lock(f"webhook:{loop}")
     if earlier := loop.runs.filter(key=key).first():
         return Receipt(earlier, repeated=True)
     if loop.disabled_at or StopSwitch.objects.exists():

@@ -28,7 +28,7 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from rulings.base import patterns
-from rulings.base.cpu_limits import Allowance, OutOfTime
+from rulings.base.cpu_limits import CpuAllowance, OutOfTime
 from rulings.base.errors import suggest
 
 # MERGED validation: The `jsonschema` package, held to a time limit.
@@ -42,7 +42,7 @@ LONGEST_MESSAGE = 1000
 
 Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError] | None]
 
-_allowance: ContextVar[Allowance] = ContextVar("allowance")
+_allowance: ContextVar[CpuAllowance] = ContextVar("allowance")
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def validating(schema: dict[str, Any], value: Any) -> Iterator[Any]:
     """Gives a validator, with time in proportion to the value. Raises ValueError if it cannot come to a verdict."""
     seconds = min(SECONDS + SECONDS_A_VALUE * _count(value), MOST_SECONDS)
     dialect = _bounded(validators.validator_for(schema, default=Draft202012Validator))
-    token = _allowance.set(Allowance(seconds))
+    token = _allowance.set(CpuAllowance(seconds))
     try:
         yield dialect(schema, registry=Registry())  # Left to its own registry, jsonschema would download any $ref.
     except (Unresolvable, RecursionError):

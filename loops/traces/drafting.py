@@ -20,7 +20,7 @@ from loops.traces.importing import STEP
 from loops.traces.insights import Trace
 from loops.traces.wiring import INPUT, RUNS_NEEDED, literal, member
 from rulings.base import formats
-from rulings.base.documents import Invalid, YamlEditor, documents
+from rulings.base.documents import Invalid, YamlEditor, parse_documents
 from rulings.base.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role, User
@@ -51,11 +51,11 @@ def dump(value: Any) -> str:
 
 
 def _data(source: str) -> dict[str, Any]:
-    return documents("draft", source)[0].data
+    return parse_documents("draft", source)[0].data
 
 
 def _splice(source: str, replacements: Mapping[int, Sequence[CommentedStep]]) -> str:
-    (document,) = documents("draft", source)
+    (document,) = parse_documents("draft", source)
     lines = [*source.removesuffix("\n").split("\n"), ""]
     outline = [line - 1 for where, line in document.lines.items() if len(where) == 1 or where[:-1] == ("steps",)]
     for position in sorted(replacements, reverse=True):
@@ -139,7 +139,7 @@ def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
     readings = _readings(loop, taking)
     here = _tools_here(loop, tools)
     source = loop.current.source if loop.current else _source_for_imports(loop, readings, sample)
-    (document,) = documents(loop.name, source)
+    (document,) = parse_documents(loop.name, source)
     steps = document.data["steps"]
     taken = {step.id for step in every_step(store.read(LoopSpec, loop.current).steps)} if loop.current else {STEP}
 

@@ -20,8 +20,8 @@ from loops.providers.messages import Usage
 from loops.tools.schemas import MAX_DEPTH
 from loops.traces.transcripts import Aside, Transcript, TranscriptCall, Turn, is_message, read_transcript
 from rulings.base import formats, progress
-from rulings.base.database import take_turns
-from rulings.base.documents import documents
+from rulings.base.database import advisory_lock
+from rulings.base.documents import parse_documents
 from rulings.base.errors import Refused
 from rulings.base.specs import NamedSpec, refusing_invalid
 from rulings.people.access import log, require
@@ -150,14 +150,14 @@ def import_file(by: User, name: str, file: BinaryIO) -> Imported:
     require(by, Role.OPERATOR, "import transcripts")
     with refusing_invalid("The loop's"):
         NamedSpec(name=name)
-    progress.tell("reading the file")
+    progress.report("reading the file")
     transcripts, damage = read(file)
     if not transcripts:
         raise Refused("\n".join([*describe_damage(damage), "There is no transcript here, so nothing was imported."]))
     by_key = {f"import:{transcript.fingerprint()}": transcript for transcript in transcripts}
     store.learn_secrets()
     with transaction.atomic():
-        take_turns("definitions")
+        advisory_lock("definitions")
         version = _version(by, name)
         loop = version.definition
         had = set(loop.runs.filter(purpose=Purpose.IMPORT).values_list("key", flat=True))
@@ -176,7 +176,7 @@ def _version(by: User, name: str) -> Version:
     loop, _ = Definition.objects.get_or_create(kind="loop", name=name)
     if version := loop.current or loop.versions.filter(candidate=False).first():
         return version
-    (document,) = documents(name, PLACEHOLDER.replace("NAME", name))
+    (document,) = parse_documents(name, PLACEHOLDER.replace("NAME", name))
     number = loop.versions.count() + 1
     return loop.versions.create(number=number, source=document.source, data=fields_of(document), author=by.username)
 
@@ -187,10 +187,10 @@ def _store(by: User, version: Version, transcripts: Mapping[str, Transcript]) ->
     Run.objects.bulk_create(runs, BATCH)
     journal = [
         (Entry(run=run, created_at=now, **fields), body)
-        for run, transcript in zip(runs, progress.counting("transcripts", transcripts.values()), strict=True)
+        for run, transcript in zip(runs, progress.track("transcripts", transcripts.values()), strict=True)
         for fields, body in _journal(transcript)
     ]
-    progress.tell("storing their calls")
+    progress.report("storing their calls")
     Entry.objects.bulk_create([entry for entry, _ in journal], BATCH)
     Body.objects.bulk_create([Body(entry=entry, **body) for entry, body in journal], BATCH)
 

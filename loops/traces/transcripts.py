@@ -167,7 +167,7 @@ def _arguments(given: Any) -> Any:
     if not isinstance(given, str):
         return {} if given is None else given
     try:
-        require_json(parsed := text.loads(given.strip() or "{}"))
+        require_json(parsed := text.load_json(given.strip() or "{}"))
     except (ValueError, RecursionError):
         return given
     return parsed

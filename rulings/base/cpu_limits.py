@@ -7,7 +7,7 @@ class OutOfTime(Exception):
     """The allowance is used up. Whoever set it says what took too long, and what to do about that."""
 
 
-class Allowance:
+class CpuAllowance:
     """Seconds of this thread's processor time. Waiting for a busy machine uses none of them."""
 
     def __init__(self, seconds: float) -> None:

@@ -85,7 +85,7 @@ def read_file(path: Path) -> str:
         raise Refused(f"{path} is not UTF-8 text.", "Save it again as UTF-8.") from None
 
 
-def documents(file: str, text: str) -> list[Document]:
+def parse_documents(file: str, text: str) -> list[Document]:
     """Raises Invalid, naming each document that is not well formed."""
     if len(text) > LARGEST:
         raise Invalid([Problem(file, 1, f"This is longer than {LARGEST:,} characters. Split it up.")])

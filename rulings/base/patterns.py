@@ -14,7 +14,7 @@ from functools import lru_cache
 
 import regex
 
-from rulings.base.cpu_limits import Allowance
+from rulings.base.cpu_limits import CpuAllowance
 
 LONGEST = 20_000
 """The characters in a pattern, once each repeat such as {5} is written out, as compiling it does."""
@@ -66,7 +66,7 @@ class SlowPattern(ValueError):
     pass
 
 
-def search(pattern: str, text: str, allowance: Allowance) -> bool:
+def search(pattern: str, text: str, allowance: CpuAllowance) -> bool:
     """Whether a pattern in JavaScript's dialect, ECMA-262, matches anywhere in the text.
 
     Raises BadPattern, SlowPattern, or OutOfTime if the allowance was used up already.

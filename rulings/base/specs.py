@@ -4,9 +4,8 @@ import ast
 import inspect
 import re
 import reprlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from textwrap import dedent
@@ -93,37 +92,6 @@ class Spec(BaseModel):
         return value.lower() if isinstance(value, str) and get_origin(expected) is Literal else value
 
 
-@dataclass
-class Known:
-    """The validation context for a new definition: what it may refer to. Stored ones are read without it."""
-
-    names: dict[str, Collection[str]]
-    """By kind: models, loops, tools."""
-    hints: dict[str, str] = field(default_factory=dict)
-    """By kind: what else to say of an unknown name."""
-    parameters_of: Callable[[str], dict[str, Any] | None] = lambda tool: None
-    """Gives the schema of a tool's arguments, where that can be known without starting a server."""
-    cycles: dict[str, list[str]] = field(default_factory=dict)
-    """The loops that the one being read may not call, each with the cycle that it would close."""
-    steps: list[str] = field(default_factory=list)
-    """The steps that come before the one being read."""
-    variables: list[str] = field(default_factory=list)
-    """Template names that enclosing steps provide."""
-    why_not: dict[str, Callable[[str], str]] = field(default_factory=dict)
-    """By kind: all that there is to say of an unknown name, where the kind knows better."""
-
-
-def refers_to(kind: str) -> AfterValidator:
-    def check(name: str, info: ValidationInfo) -> str:
-        if isinstance(known := info.context, Known) and name not in (names := known.names.get(kind, ())):
-            if kind in known.why_not:
-                raise ValueError(known.why_not[kind](name))
-            raise ValueError(f"There is no {kind} '{name}'. {suggest(name, names)} {known.hints.get(kind, '')}".strip())
-        return name
-
-    return AfterValidator(check)
-
-
 def explain(error: ValidationError) -> list[tuple[Location, str]]:
     """Where each fault lies, and a sentence about it."""
     sentences = []
@@ -175,7 +143,6 @@ def _plain_name(name: str) -> str:
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Name = Annotated[str, Field(min_length=1, max_length=64), AfterValidator(_plain_name)]
-LoopName = Annotated[str, refers_to("loop")]
 
 
 class NamedSpec(Spec):

@@ -41,7 +41,7 @@ class DuplicateKey(ValueError):
     """Readers differ on which of two values counts, so neither can be taken for the one that was meant."""
 
 
-def loads(text: str | bytes) -> Any:
+def load_json(text: str | bytes) -> Any:
     """The same as `json.loads`, except that an object with a key in it twice is refused."""
     return json.loads(text, object_pairs_hook=without_duplicates)
 

@@ -12,7 +12,7 @@ from rulings.base.specs import Spec
 Period = Literal["day", "week", "month"]
 
 
-def bounds(period: Period, at: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
+def period_bounds(period: Period, at: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
     """The start of the period that holds `at`, and the start of the next. Weeks start on Monday."""
     today = at.astimezone(zone).date()
     match period:

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from rulings.fields import JSONText
 
-people_spoke = Signal()
+feedback_given = Signal()
 """Sent with `about`, a list of subjects, inside the transaction that stores a reading, a verdict or a correction."""
 
 RULED_OUT = ("closed-lost", "bad-fit", "not-in-market")

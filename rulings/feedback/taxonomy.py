@@ -14,11 +14,11 @@ from rulings.base.specs import invalid
 from rulings.feedback.models import RULED_OUT
 from rulings.law import book
 from rulings.law.models import Ruling
-from rulings.law.rules import StandingRule
+from rulings.law.rules import PolicyRule
 
 
 @dataclass(frozen=True)
-class Status:
+class LeadStatus:
     name: str
     meaning: str
     question: str
@@ -26,16 +26,16 @@ class Status:
     demotes: bool = False
 
 
-FIRST = [
-    Status("closed-won", "They bought from us.", "Did they buy from us?"),
-    Status(
+DEFAULT_STATUSES = [
+    LeadStatus("closed-won", "They bought from us.", "Did they buy from us?"),
+    LeadStatus(
         "closed-lost",
         "They were a real prospect and ready to buy, and decided against us.",
         "Were they a real prospect who decided against us?",
     ),
-    Status("in-conversation", "We are talking, and nothing is decided.", "Are we still talking with them?"),
-    Status("bad-fit", "They are not the kind of company we sell to.", "Are they the wrong kind of company for us?"),
-    Status(
+    LeadStatus("in-conversation", "We are talking, and nothing is decided.", "Are we still talking with them?"),
+    LeadStatus("bad-fit", "They are not the kind of company we sell to.", "Are they the wrong kind of company for us?"),
+    LeadStatus(
         "not-in-market",
         "They are our kind of company, but are not looking to buy now.",
         "Are they our kind of company, just not buying now?",
@@ -46,14 +46,14 @@ FIRST = [
 @dataclass(frozen=True)
 class Taxonomy:
     version: int
-    statuses: Mapping[str, Status]
+    statuses: Mapping[str, LeadStatus]
     """By name."""
     since: datetime | None = None
     rulings: tuple[Ruling, ...] = ()
     """Those whose start or end made this version."""
 
 
-class TaxonomyRule(StandingRule):
+class TaxonomyRule(PolicyRule):
     """Add, reword or retire one of the statuses that a note can be read as. Old notes are then read again."""
 
     kind = "taxonomy"
@@ -113,7 +113,7 @@ def current() -> Taxonomy:
     return versions()[-1]
 
 
-def demoting() -> set[str]:
+def demoting_statuses() -> set[str]:
     """Each status as it was last defined, since verdicts outlast its retirement."""
     latest = {name: status for version in versions() for name, status in version.statuses.items()}
     return {*RULED_OUT, *(name for name, status in latest.items() if status.demotes)}
@@ -128,11 +128,11 @@ def _as_name(text: str) -> str:
     return re.sub(r"[\s_-]+", "-", text.strip().lower())
 
 
-def _amended(rules: Iterable[TaxonomyRule]) -> dict[str, Status]:
-    statuses = {status.name: status for status in FIRST}
+def _amended(rules: Iterable[TaxonomyRule]) -> dict[str, LeadStatus]:
+    statuses = {status.name: status for status in DEFAULT_STATUSES}
     for rule in rules:
         if rule.meaning and rule.question:
-            statuses[rule.status] = Status(rule.status, rule.meaning, rule.question, rule.demotes)
+            statuses[rule.status] = LeadStatus(rule.status, rule.meaning, rule.question, rule.demotes)
         else:
             statuses.pop(rule.status, None)
     return statuses
@@ -141,26 +141,26 @@ def _amended(rules: Iterable[TaxonomyRule]) -> dict[str, Status]:
 # MERGED plain_questions: Reaching a verdict with no model, in at most three answers of yes or no.
 
 
-class Ask(NamedTuple):
+class YesNoQuestion(NamedTuple):
     question: str
-    yes: "Ask | str"
-    no: "Ask | str"
+    yes: "YesNoQuestion | str"
+    no: "YesNoQuestion | str"
 
 
-TREE = Ask(
+QUESTION_TREE = YesNoQuestion(
     "Are they the kind of company we sell to?",
-    yes=Ask(
+    yes=YesNoQuestion(
         "Have they chosen who to buy from?",
-        yes=Ask("Did they choose us?", yes="closed-won", no="closed-lost"),
-        no=Ask("Are they interested in buying now?", yes="in-conversation", no="not-in-market"),
+        yes=YesNoQuestion("Did they choose us?", yes="closed-won", no="closed-lost"),
+        no=YesNoQuestion("Are they interested in buying now?", yes="in-conversation", no="not-in-market"),
     ),
     no="bad-fit",
 )
 
 
-def after(answers: str) -> Ask | str:
+def follow_answers(answers: str) -> YesNoQuestion | str:
     """The next question, or the status. Each answer is a `y` or an `n`."""
-    place: Ask | str = TREE
+    place: YesNoQuestion | str = QUESTION_TREE
     for answer in answers:
         if isinstance(place, str) or answer not in "yn":
             raise Refused("Those answers do not fit the questions.", "Reload the page and start again.")

@@ -14,10 +14,10 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from rulings.law import chain, guards
-from rulings.law.chain import Entry, Fault
+from rulings.law.chain import ChainEntry, Fault
 from rulings.law.judging import InForce
 from rulings.law.models import Head, Ruling
-from rulings.notices import Notice, Severity, Stage
+from rulings.notices import AlertStage, Notice, Severity
 from rulings.workspace.models import zone
 
 # MERGED succession: Which ruling ends which. It is worked out from the dates, so nothing stored ever changes.
@@ -70,7 +70,7 @@ READ_AGAIN_AFTER = 1.0  # Seconds. A new ruling is seen at once; this is how soo
 NEVER = datetime.max.replace(tzinfo=UTC)
 
 
-class Status(models.TextChoices):
+class RulingStatus(models.TextChoices):
     IN_FORCE = "in_force"
     UPCOMING = "upcoming"
     SUPERSEDED = "superseded"
@@ -128,16 +128,16 @@ class Book:
         later = self.successor(ruling)
         return later.starts_at if later else ruling.ends_at or NEVER
 
-    def status(self, ruling: Ruling, at: datetime) -> Status:
+    def status(self, ruling: Ruling, at: datetime) -> RulingStatus:
         if (later := self.successor(ruling)) and later.starts_at <= at:
-            return Status.REPEALED if later.repeals else Status.SUPERSEDED
+            return RulingStatus.REPEALED if later.repeals else RulingStatus.SUPERSEDED
         if at < ruling.starts_at:
-            return Status.UPCOMING
+            return RulingStatus.UPCOMING
         if ruling.repeals:
-            return Status.REPEAL
-        return Status.EXPIRED if at >= (ruling.ends_at or NEVER) else Status.IN_FORCE
+            return RulingStatus.REPEAL
+        return RulingStatus.EXPIRED if at >= (ruling.ends_at or NEVER) else RulingStatus.IN_FORCE
 
-    def as_of(self, at: datetime) -> list[tuple[Ruling, Status]]:
+    def as_of(self, at: datetime) -> list[tuple[Ruling, RulingStatus]]:
         """What had been recorded by then, as it stood then."""
         return [(ruling, self.status(ruling, at)) for ruling in self.rulings if ruling.recorded_at <= at]
 
@@ -146,7 +146,7 @@ class Book:
         if not law.since <= at < law.until:
             changes = [moment for ruling in self.rulings for moment in (ruling.starts_at, ruling.ends_at) if moment]
             law = self._in_force = InForce(
-                [ruling for ruling in self.rulings if self.status(ruling, at) == Status.IN_FORCE],
+                [ruling for ruling in self.rulings if self.status(ruling, at) == RulingStatus.IN_FORCE],
                 since=max((moment for moment in changes if moment <= at), default=datetime.min.replace(tzinfo=UTC)),
                 until=min((moment for moment in changes if moment > at), default=NEVER),
                 ends_at=self.ends_at,
@@ -155,19 +155,19 @@ class Book:
 
 
 @dataclass
-class Reading:
+class Snapshot:
     """The tables exactly as they were found, whole or not."""
 
     rows: list[tuple] | None
     """Unparsed, since most readings are only compared with the last. None if the table is gone."""
-    head: Entry | None
+    head: ChainEntry | None
     at: float = 0
 
     @cached_property
     def values(self) -> list[tuple]:
         return [chain.values_of(row) for row in self.rows or []]
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ChainEntry]:
         return [chain.entry_of(values) for values in self.values]
 
     @cached_property
@@ -179,13 +179,13 @@ class Reading:
         return Book([Ruling(**dict(zip(chain.FIELDS, values, strict=True))) for values in intact], fault)
 
 
-_latest: Reading | None = None
+_latest: Snapshot | None = None
 
 
-def reading() -> Reading:
+def snapshot() -> Snapshot:
     """Read every ruling. If they are exactly the ones that were read last time, so is their verification."""
     global _latest
-    tables = guards.tables()  # A failed query would cost PostgreSQL its transaction.
+    tables = guards.existing_tables()  # A failed query would cost PostgreSQL its transaction.
     read_head = _head if Head._meta.db_table in tables else lambda: None
     head = read_head()
     while True:
@@ -195,13 +195,13 @@ def reading() -> Reading:
             break
     found = _latest
     if found is None or (found.rows, found.head) != (rows, head):
-        found = _latest = Reading(rows, head)
+        found = _latest = Snapshot(rows, head)
     found.at = time.monotonic()
     return found
 
 
 def read() -> Book:
-    return reading().book
+    return snapshot().book
 
 
 def current() -> Book:
@@ -218,7 +218,7 @@ def last_read() -> tuple[Book, str]:
     """With the hash at its head. For a caller that itself checks, as it writes, that the head is still that."""
     found = _latest
     if not (found and time.monotonic() - found.at < READ_AGAIN_AFTER):
-        found = reading()
+        found = snapshot()
     return found.book, found.head["hash"] if found.head else ""
 
 
@@ -227,7 +227,7 @@ def end_of(day: date) -> datetime:
     return datetime.combine(day, time_of_day.max, zone())
 
 
-def _head() -> Entry | None:
+def _head() -> ChainEntry | None:
     with connection.cursor() as cursor:  # Building this query in the ORM would take longer than the whole check.
         cursor.execute(f"SELECT number, hash FROM {Head._meta.db_table}")
         row = cursor.fetchone()
@@ -241,7 +241,7 @@ def law_fails_verification() -> Iterator[Notice]:
     if fault := current().fault:
         sentence = f"Case law fails verification, so no call can start. {fault}"
         fix = "An owner must restore it."
-        yield Notice("law:unverified", Severity.S3, sentence, "/rulings/", timezone.now(), fix, alert=Stage())
+        yield Notice("law:unverified", Severity.S3, sentence, "/rulings/", timezone.now(), fix, alert=AlertStage())
 
 
 # MERGED signals:

@@ -13,7 +13,7 @@ from django.db.models.functions import Cast
 from rulings.fields import JSONText
 from rulings.law.models import Ruling
 
-Entry = dict[str, Any]
+ChainEntry = dict[str, Any]
 
 FIRST_PREVIOUS = "0" * 64
 FIELDS = [field.name for field in Ruling._meta.fields]
@@ -51,7 +51,7 @@ def _parsed(field: models.Field, value: Any) -> Any:
         return value
 
 
-def entry_of(values: Sequence[Any]) -> Entry:
+def entry_of(values: Sequence[Any]) -> ChainEntry:
     """From a ruling's columns, in the order of FIELDS."""
     return dict(zip(FIELDS, map(plain, values), strict=True))
 
@@ -64,7 +64,7 @@ def plain(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else value
 
 
-def hash_of(entry: Entry) -> str:
+def hash_of(entry: ChainEntry) -> str:
     content = {name: value for name, value in entry.items() if name != "hash"}
     return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
@@ -73,11 +73,11 @@ def seal(ruling: Ruling) -> None:
     ruling.hash = hash_of(entry_of([getattr(ruling, name) for name in FIELDS]))
 
 
-def head_of(entries: Sequence[Entry]) -> Entry:
+def head_of(entries: Sequence[ChainEntry]) -> ChainEntry:
     return {"number": len(entries), "hash": entries[-1]["hash"] if entries else FIRST_PREVIOUS}
 
 
-def first_broken_link(entries: Sequence[Entry]) -> Fault | None:
+def first_broken_link(entries: Sequence[ChainEntry]) -> Fault | None:
     previous = FIRST_PREVIOUS
     for number, entry in enumerate(entries, 1):
         if entry.get("number") != number:
@@ -92,7 +92,7 @@ def first_broken_link(entries: Sequence[Entry]) -> Fault | None:
     return None
 
 
-def first_fault(entries: Sequence[Entry], head: Entry | None) -> Fault | None:
+def first_fault(entries: Sequence[ChainEntry], head: ChainEntry | None) -> Fault | None:
     if fault := first_broken_link(entries):
         return fault
     last = len(entries)

@@ -12,7 +12,7 @@ from rulings.base.errors import Refused
 from rulings.base.specs import Name, Spec, invalid
 from rulings.base.text import UNSTORABLE
 from rulings.law import chain
-from rulings.law.book import NEVER, Book, Status, line_of
+from rulings.law.book import NEVER, Book, RulingStatus, line_of
 from rulings.law.models import Ruling
 from rulings.law.rules import AnyRule
 from rulings.workspace.models import zone
@@ -33,14 +33,14 @@ def consequences(before: Book, new: Ruling) -> Iterator[Consequence]:
     after = Book([*before.rulings, new])
     for old in line_of(after.rulings, new)[:-1]:
         status, ending = before.status(old, new.recorded_at), _ending(after, old, new.recorded_at)
-        if status == Status.IN_FORCE:
+        if status == RulingStatus.IN_FORCE:
             yield Consequence(f"{old} {ending or 'stays in force'}.")
-        elif status == Status.UPCOMING and after.takes_effect(old):
+        elif status == RulingStatus.UPCOMING and after.takes_effect(old):
             again = "still takes" if before.takes_effect(old) else "once again takes"
             what = f"{old}, a repeal," if old.repeals else old
             then = f", and {ending}." if ending else ". Repeal it too if it should not."
             yield Consequence(f"{what} {again} effect on {old.effective}{then}", is_warning=True)
-        elif status == Status.UPCOMING and before.takes_effect(old):
+        elif status == RulingStatus.UPCOMING and before.takes_effect(old):
             yield Consequence(f"{old}, which was due on {old.effective}, never takes effect.")
 
 
@@ -58,9 +58,9 @@ def rival_of(before: Book, new: Ruling) -> Ruling | None:
     others = [each for each in line[:-1] if max(before.ends_at(each), after.ends_at(each)) > new.starts_at]
     changes = {moment for each in others for moment in (each.starts_at, before.ends_at(each))} - {NEVER}
     for at in sorted({new.starts_at, *changes}):
-        beside = [each for each in others if after.status(each, at) == Status.IN_FORCE]
-        were = sum(before.status(each, at) == Status.IN_FORCE for each in others)
-        if beside and len(beside) >= were and after.status(new, at) == Status.IN_FORCE:
+        beside = [each for each in others if after.status(each, at) == RulingStatus.IN_FORCE]
+        were = sum(before.status(each, at) == RulingStatus.IN_FORCE for each in others)
+        if beside and len(beside) >= were and after.status(new, at) == RulingStatus.IN_FORCE:
             return beside[-1]
     return None
 
@@ -161,11 +161,11 @@ def _check_replaceable(book: Book, number: int, now: datetime) -> None:
     if (old := book.get(number)) is None:
         raise Refused(f"There is no ruling {number}.", "`loopcourt rulings list` shows their numbers.")
     status, later = book.status(old, now), book.successor(old)
-    if later and status in (Status.SUPERSEDED, Status.REPEALED):
+    if later and status in (RulingStatus.SUPERSEDED, RulingStatus.REPEALED):
         raise Refused(
             f"{old} was already {status} by ruling {later.number}.", "Name a ruling that is in force, or none."
         )
-    if status in (Status.EXPIRED, Status.REPEAL):
+    if status in (RulingStatus.EXPIRED, RulingStatus.REPEAL):
         raise Refused(f"{old} binds nothing now, so there is nothing to replace.", "Record a new ruling.")
 
 

@@ -84,7 +84,7 @@ EQUALITIES = ("eq", "ne", "in", "notin")
 REFUSES = "A comparison that cannot be judged refuses the call."
 
 
-def about_arguments(when: str, tool: str, arguments: Mapping[str, Any]) -> Iterator[str]:
+def argument_warnings(when: str, tool: str, arguments: Mapping[str, Any]) -> Iterator[str]:
     """`arguments` has the schema of each of the tool's."""
     tree = _parsed(when)
     called = [id(call.node) for call in tree.find_all(nodes.Call)]

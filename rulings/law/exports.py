@@ -9,8 +9,8 @@ from rulings.base import formats
 from rulings.base import text as json_text
 from rulings.base.errors import Refused
 from rulings.law import book
-from rulings.law.book import Book, Status
-from rulings.law.chain import Entry, Fault
+from rulings.law.book import Book, RulingStatus
+from rulings.law.chain import ChainEntry, Fault
 from rulings.law.models import Ruling
 from rulings.workspace.models import zone
 
@@ -19,19 +19,19 @@ FORMAT = 1
 
 def as_json() -> dict[str, Any]:
     """Everything that is stored, whole or not."""
-    found = book.reading()
+    found = book.snapshot()
     head = found.head and dict(found.head)
-    return {"format": FORMAT, **verdict(found.book.fault), "entries": found.entries(), "head": head}
+    return {"format": FORMAT, **verification(found.book.fault), "entries": found.entries(), "head": head}
 
 
-def verdict(fault: Fault | None) -> dict[str, Any]:
+def verification(fault: Fault | None) -> dict[str, Any]:
     return {"verified": fault is None, "first_bad": fault and fault.number, "why": fault and fault.why}
 
 
-def read_file(text: str | bytes) -> tuple[list[Entry], Entry | None]:
+def read_file(text: str | bytes) -> tuple[list[ChainEntry], ChainEntry | None]:
     """An export's entries and head, not yet verified."""
     try:
-        export = json_text.loads(text)
+        export = json_text.load_json(text)
     except json_text.DuplicateKey as error:
         raise Refused(f"This export has been altered. {error}") from None
     except (ValueError, RecursionError):
@@ -55,7 +55,7 @@ def _paragraphs(law: Book, at: datetime) -> Iterator[str]:
     yield f"As of {at.astimezone(zone()):%Y-%m-%d %H:%M %Z}: {formats.count(len(rulings), 'ruling')}."
     if law.fault:
         yield f"**Case law fails verification.** {law.fault} It and all later ones are only in the JSON export."
-    for section in Status:
+    for section in RulingStatus:
         if found := [ruling for ruling, status in rulings if status == section]:
             yield f"## {section.label.capitalize()}"
             for ruling in found:

@@ -16,7 +16,7 @@ from weakref import WeakSet
 from django.db import ProgrammingError, connection, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import NotAllowed
 from rulings.law import worker_role
 from rulings.law.chain import FIRST_PREVIOUS
@@ -108,7 +108,7 @@ def _install(cursor: Any) -> None:
         cursor.execute(f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {name}")  # Or replica mode would skip it.
 
 
-def missing() -> list[str]:
+def missing_triggers() -> list[str]:
     """The triggers that are gone, disabled or rewritten."""
     with connection.cursor() as cursor:
         cursor.execute(
@@ -127,7 +127,7 @@ def missing() -> list[str]:
 
 def reinstall() -> None:
     """Put missing guards back, if this process's role can."""
-    if not (gone := ", ".join(missing())) or not _tables_exist():
+    if not (gone := ", ".join(missing_triggers())) or not _tables_exist():
         return
     try:
         with lifted():
@@ -136,7 +136,7 @@ def reinstall() -> None:
         logger.warning("Guards of case law are missing: %s. Start `loopcourt web` as the tables' owner.", gone)
 
 
-def tables() -> set[str]:
+def existing_tables() -> set[str]:
     """Which of the two exist. Django's own list would take a tool's temporary table for one that was dropped."""
     with connection.cursor() as cursor:
         cursor.execute(
@@ -150,7 +150,7 @@ def tables() -> set[str]:
 
 
 def _tables_exist() -> bool:
-    return tables() == set(TABLES)
+    return existing_tables() == set(TABLES)
 
 
 def _authorize(action: int, first: str | None, second: str | None, database: str | None, trigger: str | None) -> int:
@@ -232,7 +232,7 @@ def open_for_recording() -> Iterator[None]:
 def lifted() -> Iterator[None]:
     """One transaction with no guards, which ends with all of them in place."""
     with transaction.atomic(), open_for_recording(), connection.cursor() as cursor:
-        take_turns("case law")
+        advisory_lock("case law")
         _remove(cursor)
         yield
         _install(cursor)

@@ -16,7 +16,7 @@ Lineage = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Finding:
+class RulingObjection:
     ruling: Ruling
     objection: Objection
 
@@ -27,7 +27,7 @@ class Finding:
         return f'{self.ruling} {did[self.objection.effect]}: "{quoted}" {self.objection.why}'
 
 
-class Bench:
+class ApplicableRules:
     """The rules that concern one tool in one loop."""
 
     def __init__(self, rules: Sequence[tuple[Ruling, Rule]]) -> None:
@@ -43,13 +43,13 @@ class Bench:
             for zone, group in by_zone.items()
         ]
 
-    def findings(self, attempt: Attempt) -> list[Finding]:
+    def objections(self, attempt: Attempt) -> list[RulingObjection]:
         asked = [group[index] for group, sift in self._sometimes for index in sift(attempt.names)]
         judged = ((ruling, rule.judge(attempt, ruling)) for ruling, rule in [*self._always, *asked])
-        return [Finding(ruling, objection) for ruling, objection in judged if objection]
+        return [RulingObjection(ruling, objection) for ruling, objection in judged if objection]
 
 
-def _strictest_first(finding: Finding) -> tuple[int, float, int]:
+def _strictest_first(finding: RulingObjection) -> tuple[int, float, int]:
     """Of two delays the longer, and of two that are alike the older."""
     effect, until = finding.objection.effect, finding.objection.until
     return Effect.values.index(effect), -until.timestamp() if until else 0, finding.ruling.number
@@ -62,28 +62,28 @@ class InForce:
         self, rulings: Sequence[Ruling], since: datetime, until: datetime, ends_at: Callable[[Ruling], datetime]
     ) -> None:
         self.rulings, self.since, self.until, self._ends_at = rulings, since, until, ends_at
-        self._benches: dict[tuple[Lineage, str | None], Bench] = {}
+        self._benches: dict[tuple[Lineage, str | None], ApplicableRules] = {}
         self._advice: dict[Lineage, list[Ruling]] = {}
 
-    def bench(self, lineage: Lineage, tool: str | None) -> Bench:
+    def applicable_rules(self, lineage: Lineage, tool: str | None) -> ApplicableRules:
         if (lineage, tool) not in self._benches:
             rules = ((ruling, ruling.enforced_rule) for ruling in self.rulings if ruling.covers(lineage))
-            self._benches[lineage, tool] = Bench(
+            self._benches[lineage, tool] = ApplicableRules(
                 [(ruling, rule) for ruling, rule in rules if rule and rule.concerns(tool)]
             )
         return self._benches[lineage, tool]
 
-    def findings(self, attempt: Attempt) -> list[Finding]:
+    def objections(self, attempt: Attempt) -> list[RulingObjection]:
         """Every objection, strictest first."""
-        found = self.bench(attempt.lineage, attempt.tool).findings(attempt)
+        found = self.applicable_rules(attempt.lineage, attempt.tool).objections(attempt)
         return sorted(map(self._within_its_term, found), key=_strictest_first)
 
-    def _within_its_term(self, finding: Finding) -> Finding:
+    def _within_its_term(self, finding: RulingObjection) -> RulingObjection:
         """A ruling holds no call past its own end."""
         if finding.objection.until is None:
             return finding
         until = min(finding.objection.until, self._ends_at(finding.ruling))
-        return Finding(finding.ruling, replace(finding.objection, until=until))
+        return RulingObjection(finding.ruling, replace(finding.objection, until=until))
 
     def advice(self, lineage: Lineage) -> list[Ruling]:
         if lineage not in self._advice:
@@ -94,7 +94,7 @@ class InForce:
 # MERGED citations:
 
 
-def cite(findings: Iterable[Finding], attempt: Attempt, path: str, resumes: int) -> None:
+def cite(findings: Iterable[RulingObjection], attempt: Attempt, path: str, resumes: int) -> None:
     """Record that these rulings stood in the way of the call at this path of the attempt's run."""
     where = {"run": attempt.runs[-1], "path": path, "resumes": resumes, "at": attempt.at}
     call = {"loop": attempt.lineage[-1], "tool": attempt.tool or ""}

@@ -66,7 +66,7 @@ class Ruling(models.Model):
 
     @cached_property
     def enforced_rule(self) -> rules.Rule | None:
-        return None if self.rule is None else rules.stored(self.rule)
+        return None if self.rule is None else rules.read_stored_rule(self.rule)
 
     def covers(self, lineage: tuple[str, ...]) -> bool:
         """A loop cannot escape a ruling by calling another."""

@@ -1,16 +1,23 @@
 """The only code that writes case law. Nothing in `loops` may import it."""
 
+import json
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from django.db import transaction
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import DataError, IntegrityError, connection, transaction
 from django.utils import timezone
 
-from rulings.base.database import take_turns
+from rulings.base import formats
+from rulings.base.database import advisory_lock
 from rulings.base.errors import NotAllowed, Refused
-from rulings.law import book, guards
+from rulings.law import book, chain, exports, guards, worker_role
 from rulings.law.book import Book, law_changed
+from rulings.law.chain import ChainEntry
 from rulings.law.drafts import Draft
-from rulings.law.models import Head, Ruling
+from rulings.law.models import Citation, Head, Ruling
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
@@ -19,7 +26,7 @@ def record(by: User, drafts: Sequence[Draft]) -> list[Ruling]:
     """All of them, in order, or none."""
     require_owner_in_person(by, "record a ruling")
     with transaction.atomic():
-        take_turns("case law")
+        advisory_lock("case law")
         law = book.read()
         if law.fault:
             raise Refused(f"Case law fails verification. {law.fault}", "Mend it first: `loopcourt rulings restore`.")
@@ -41,3 +48,112 @@ def require_owner_in_person(by: User, to: str) -> None:
     require(by, Role.OWNER, to)
     if by.pk is None:
         raise Refused(f"It takes a named owner to {to}.", "Add one: `loopcourt users add NAME --role owner`.")
+
+
+# MERGED restoring: The way back from case law that fails verification. Nothing in `loops` may import it.
+
+
+@dataclass(frozen=True)
+class RestoredLaw:
+    head: ChainEntry
+    lost: str | None
+    """In words."""
+    saved: Path
+    """The tables as they were found."""
+
+
+def restore(by: User, export: str | bytes | None = None, accept_loss: bool = False) -> RestoredLaw:
+    require_owner_in_person(by, "restore case law")
+    copy = [] if export is None else _verified(export)
+    with guards.lifted():
+        found = exports.as_json()
+        if found["verified"]:
+            raise Refused(
+                "Case law passes verification, so there is nothing to restore.", "To change it, add a ruling."
+            )
+        kept = longest_trusted_chain(found["entries"], found["head"], copy)
+        if (lost := _loss(kept, found["head"])) and not accept_loss:
+            raise Refused(f"This would lose {lost}.", "Name an export that is recent enough, or add --accept-loss.")
+        citations = Citation.objects.filter(ruling__gt=len(kept))  # Their numbers will be given out again.
+        _rewrite(kept)
+        saved = _save(found | {"citations": list(citations.values())})
+        citations.delete()
+        did = f"restored case law to {formats.count(len(kept), 'ruling')}" + (f", losing {lost}" if lost else "")
+        log(by, f"{did}. {found['why']} The damaged tables are in {saved.name}", "law")
+        transaction.on_commit(_announce, robust=True)
+    return RestoredLaw(chain.head_of(kept), lost, saved)
+
+
+def longest_trusted_chain(
+    entries: list[ChainEntry], head: ChainEntry | None, copy: list[ChainEntry]
+) -> list[ChainEntry]:
+    """The longest chain to be trusted, from the stored entries and a verified copy of any age."""
+    intact = _before_fault(entries, head)
+    for ours, theirs in zip(intact, copy, strict=False):
+        if ours["hash"] != theirs["hash"]:
+            raise Refused(
+                f"The export and the database differ at ruling {ours['number']}, which is intact here.",
+                "Name an export of this console.",
+            )
+    trusted = max(intact, copy, key=len)
+    later = [entry for entry in entries if isinstance(entry["number"], int) and entry["number"] > len(trusted)]
+    return max(trusted, _before_fault(trusted + later, head), key=len)
+
+
+def _before_fault(entries: list[ChainEntry], head: ChainEntry | None) -> list[ChainEntry]:
+    fault = chain.first_fault(entries, head)
+    return entries[: fault.number - 1] if fault else entries
+
+
+def _verified(export: str | bytes) -> list[ChainEntry]:
+    entries, head = exports.read_file(export)
+    if fault := chain.first_fault(entries, head):
+        raise Refused(f"The export itself fails verification. {fault}", "Name one that was made before the damage.")
+    return entries
+
+
+def _loss(kept: list[ChainEntry], head: ChainEntry | None) -> str | None:
+    if head is None or not isinstance(head["number"], int):
+        return f"any rulings after {len(kept)} (with no head, nothing shows how many there were)"
+    first, last = len(kept) + 1, head["number"]
+    if first <= last:
+        return f"ruling {last}" if first == last else f"rulings {first} to {last}"
+    return None if head == chain.head_of(kept[:last]) else f"the ruling {last} that the stored head names"
+
+
+def _rewrite(entries: list[ChainEntry]) -> None:
+    tables = guards.existing_tables()
+    with connection.cursor() as cursor:
+        for model in (Ruling, Head):
+            if model._meta.db_table in tables:
+                cursor.execute(f"DELETE FROM {model._meta.db_table}")
+            else:
+                cursor.execute(connection.schema_editor().table_sql(model)[0])
+    worker_role.renew_grants()
+    Head.objects.create(**chain.head_of(entries))
+    unfit = Refused("The chain holds an entry that is not a ruling.", "Name an export that Loopcourt made.")
+    try:
+        Ruling.objects.bulk_create(map(_ruling, entries))
+    except (LookupError, TypeError, ValueError, ValidationError, DataError, IntegrityError):
+        raise unfit from None
+    if book.read().fault:
+        raise unfit
+
+
+def _ruling(entry: ChainEntry) -> Ruling:
+    return Ruling(**{field.name: field.to_python(entry[field.name]) for field in Ruling._meta.fields})
+
+
+def _save(found: dict) -> Path:
+    """Before the transaction commits, so that nothing is replaced unless it has been kept."""
+    path = settings.LOOPCOURT_HOME / f"damaged-case-law-{timezone.now():%Y%m%dT%H%M%S%f}.json"
+    try:
+        path.write_text(json.dumps(found, indent=2, default=str))
+    except OSError as error:
+        raise Refused(f"Cannot save the damaged tables to {path}: {error.strerror}.", "Mend that first.") from None
+    return path
+
+
+def _announce() -> None:
+    book.read()  # Or this process would go on seeing the fault for a moment.
+    law_changed.send(Ruling)

@@ -48,7 +48,7 @@ class ConditionalRule(ToolRule):
                 yield f"There is no tool '{name}'. {suggest(name, tools)}"
         for tool, arguments in tools.items():
             if self.concerns(tool) and arguments is not None:
-                yield from explaining.about_arguments(self.when, tool, arguments)
+                yield from explaining.argument_warnings(self.when, tool, arguments)
 
     @property
     def condition_in_words(self) -> str:

@@ -167,7 +167,7 @@ class Rule(Spec):
         return {"kind": self.kind, **self.model_dump(mode="json", by_alias=True, exclude_none=True)}
 
 
-class StandingRule(Rule):
+class PolicyRule(Rule):
     """It concerns no call. The feature that it governs looks for it among the rulings in force."""
 
     def concerns(self, tool: str | None) -> bool:
@@ -223,7 +223,7 @@ def _read(data: Any, *, new: bool = True) -> Rule:
     return RULE_KINDS[kind].model_validate(fields, context=None if new else STORED)
 
 
-def stored(data: Any) -> Rule:
+def read_stored_rule(data: Any) -> Rule:
     try:
         return _read(data, new=False)
     except ValidationError as error:

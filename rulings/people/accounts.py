@@ -15,7 +15,7 @@ from rulings.people.access import log, require
 from rulings.people.models import Link, Role, User
 
 
-def named(username: str) -> User | None:
+def find_user(username: str) -> User | None:
     """The person with this name in any case. It compares in Python because SQLite folds only ASCII letters."""
     wanted = User.normalize_username(username).casefold()
     return next((user for user in User.objects.all() if user.username.casefold() == wanted), None)
@@ -39,9 +39,9 @@ def add_user(by: User, username: str, role: str, email: str = "", password: str 
     if password is None:
         user.set_unusable_password()
     else:
-        give_password(user, password)
+        set_password(user, password)
     taken = Refused(f"The username '{username}' is taken (upper and lower case count as the same).", "Choose another.")
-    if named(username):
+    if find_user(username):
         raise taken
     try:
         user.save()
@@ -103,13 +103,13 @@ def reactivate(by: User, user: User) -> None:
 def change_password(by: User, current: str, new: str) -> None:
     if not by.check_password(current):
         raise Refused("That is not your current password.", "Type it again, or ask an owner for a reset link.")
-    give_password(by, new)
+    set_password(by, new)
     by.save(update_fields=["password"])
     by.links.all().delete()
     log(by, "changed their password", f"user:{by.pk}")
 
 
-def give_password(user: User, password: str) -> None:
+def set_password(user: User, password: str) -> None:
     """Check the password's strength and set it. The caller saves."""
     if storable(password) != password:
         raise Refused("The password holds a character that cannot be typed at sign-in.", "Choose another.")

@@ -66,10 +66,10 @@ def find(purpose: str, token: str) -> Link | None:
 @transaction.atomic
 def set_up(token: str, username: str, email: str, password: str) -> User:
     _use_up(Purpose.SETUP, token)
-    owner = accounts.named(username)
+    owner = accounts.find_user(username)
     if owner and owner.is_owner:  # Added from the command line, without a password.
         owner.email = email or owner.email
-        accounts.give_password(owner, password)
+        accounts.set_password(owner, password)
         owner.save()
     else:
         owner = accounts.add_user(User(username=username, role=Role.OWNER), username, Role.OWNER, email, password)
@@ -82,7 +82,7 @@ def choose_password(purpose: str, token: str, password: str) -> User:
     user = _use_up(purpose, token).user
     if user is None or purpose == Purpose.DEMO:
         raise Refused(*SPENT)
-    accounts.give_password(user, password)
+    accounts.set_password(user, password)
     user.save(update_fields=["password"])
     clear_lockout(username=user.username)
     log(user, "reset their password" if purpose == Purpose.RESET else "accepted their invitation", f"user:{user.pk}")

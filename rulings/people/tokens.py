@@ -63,7 +63,7 @@ def make(
     return token, text
 
 
-def seen_by(user: User) -> QuerySet[Token]:
+def visible_to(user: User) -> QuerySet[Token]:
     return (Token.objects.all() if user.is_owner else user.tokens.all()).select_related("user")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.text import storable
 from rulings.law import book
@@ -17,7 +17,7 @@ from rulings.law.models import Ruling
 from rulings.law.recording import require_owner_in_person
 from rulings.people.access import log
 from rulings.people.models import User
-from rulings.proposals.models import Proposal, State, today
+from rulings.proposals.models import Proposal, ProposalState, today
 
 LONGEST_REASON = 2000
 LONGEST_DEFERRAL = timedelta(days=366)
@@ -30,11 +30,11 @@ def accept(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | None
     if ruling is None:
         if proposal.suggestion:
             raise Refused(f"Proposal {proposal.pk} suggests a ruling.", "To accept it, record one.")
-        return _answer(by, proposal, State.ACCEPTED)
+        return _answer(by, proposal, ProposalState.ACCEPTED)
     in_book = book.current().get(ruling.number)
     if in_book is None or in_book.hash != ruling.hash or in_book.recorded_at < proposal.filed_at:
         raise Refused(f"{ruling} was not recorded in answer to {proposal}.", "Record the ruling first.")
-    return _answer(by, proposal, State.ACCEPTED, f" with ruling {ruling.number}", recorded=ruling.number)
+    return _answer(by, proposal, ProposalState.ACCEPTED, f" with ruling {ruling.number}", recorded=ruling.number)
 
 
 @transaction.atomic
@@ -44,7 +44,7 @@ def reject(by: User, proposal: Proposal, seen_digest: str, why: str) -> Proposal
         raise Refused("The reason is empty.", "Say why, so that a loop that proposes it again can be told.")
     if len(why) > LONGEST_REASON:
         raise Refused(f"The reason is longer than {LONGEST_REASON:,} characters.", "Shorten it.")
-    return _answer(by, proposal, State.REJECTED, why=storable(why))
+    return _answer(by, proposal, ProposalState.REJECTED, why=storable(why))
 
 
 @transaction.atomic
@@ -62,12 +62,12 @@ def defer(by: User, proposal: Proposal, seen_digest: str, day: date) -> Proposal
 
 def _to_answer(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | None = None) -> Proposal:
     require_owner_in_person(by, "answer a proposal")
-    take_turns("proposals")
+    advisory_lock("proposals")
     proposal = Proposal.objects.get(pk=proposal.pk)
     if proposal.answer:
         raise Refused(f"Proposal {proposal.pk} was already {proposal.answer} by {proposal.answered_by}.")
     # The ruling that accepts a proposal usually ends the one in question, and that must not make it lapse.
-    if proposal.state == State.LAPSED and not (ruling and ruling.replaces == proposal.ruling):
+    if proposal.state == ProposalState.LAPSED and not (ruling and ruling.replaces == proposal.ruling):
         raise Refused(
             f"Proposal {proposal.pk} has lapsed, since ruling {proposal.ruling} ended.", "It needs no answer."
         )
@@ -76,7 +76,7 @@ def _to_answer(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | 
     return proposal
 
 
-def _answer(by: User, proposal: Proposal, answer: State, how: str = "", **more: Any) -> Proposal:
+def _answer(by: User, proposal: Proposal, answer: ProposalState, how: str = "", **more: Any) -> Proposal:
     Proposal.objects.filter(pk=proposal.pk).update(
         answer=answer, answered_by=by.username, answered_at=timezone.now(), **more
     )

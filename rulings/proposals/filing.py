@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from rulings import notices
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
 from rulings.base.extensions import Registry
 from rulings.base.text import is_row_id, storable
@@ -41,7 +41,7 @@ EVIDENCE_KINDS: Registry[Resolver] = Registry("kind of evidence")
 """The function that looks up each kind of record that a proposal can cite."""
 
 
-def ids(keys: Iterable[str]) -> list[int]:
+def row_ids(keys: Iterable[str]) -> list[int]:
     """For a kind whose keys are row ids: those that could be one."""
     return [int(key) for key in keys if is_row_id(key)]
 
@@ -90,7 +90,7 @@ OWN_RUN_COUNTS_AFTER = timedelta(days=7)
 
 
 @dataclass(frozen=True)
-class Case:
+class ProposalDraft:
     """A proposal that has not been filed yet."""
 
     title: str
@@ -115,7 +115,7 @@ class Case:
         return sha256(json.dumps([self.ruling, asks, loops], sort_keys=True).encode()).hexdigest()
 
 
-def file(case: Case, by: str, run: int | None = None, *, new_evidence: int = 1) -> Proposal:
+def file(case: ProposalDraft, by: str, run: int | None = None, *, new_evidence: int = 1) -> Proposal:
     """Gives the new proposal, or the unanswered one that asks the same and now has this evidence too.
 
     `new_evidence` is how many unseen records it takes to ask again what the owner has answered.
@@ -124,7 +124,7 @@ def file(case: Case, by: str, run: int | None = None, *, new_evidence: int = 1) 
     _check_size(case, references)
     require_real(references)
     with transaction.atomic():
-        take_turns("proposals")
+        advisory_lock("proposals")
         _check_against_the_law(case)
         alike = list(Proposal.objects.filter(gist=case.gist))
         if alike and not alike[0].answer:
@@ -148,7 +148,7 @@ def _words(text: str) -> list[str]:
     return re.findall(r"\w+|[<>=$€£%]", text.casefold())
 
 
-def _check_size(case: Case, references: list[str]) -> None:
+def _check_size(case: ProposalDraft, references: list[str]) -> None:
     for name, text, longest in [("title", case.title, LONGEST_TITLE), ("argument", case.argument, LONGEST_ARGUMENT)]:
         if not text.strip() or len(text) > longest:
             raise Refused(f"The {name} is empty or too long.", f"Write from 1 to {longest:,} characters.")
@@ -158,7 +158,7 @@ def _check_size(case: Case, references: list[str]) -> None:
         raise Refused(f"That is more than {MOST_EVIDENCE} pieces of evidence.", "Keep the strongest.")
 
 
-def _check_against_the_law(case: Case) -> None:
+def _check_against_the_law(case: ProposalDraft) -> None:
     law, now, draft = book.current(), timezone.now(), case.suggestion
     if case.ruling is not None and law.get(case.ruling) is None:
         raise Refused(f"There is no ruling {case.ruling}.", "Name one that is in force, or none.")

@@ -9,13 +9,13 @@ from django.utils import timezone
 
 from rulings.fields import JSONText
 from rulings.law import book
-from rulings.law.book import Status
+from rulings.law.book import RulingStatus
 from rulings.law.drafts import Draft
-from rulings.law.rules import stored
+from rulings.law.rules import read_stored_rule
 from rulings.workspace.models import zone
 
 
-class State(models.TextChoices):
+class ProposalState(models.TextChoices):
     PENDING = "pending"
     DEFERRED = "deferred"
     ACCEPTED = "accepted"
@@ -29,7 +29,10 @@ def today() -> date:
 
 def has_ended(number: int | None, law: book.Book) -> bool:
     ruling = law.get(number or 0)
-    return ruling is not None and law.status(ruling, timezone.now()) not in (Status.IN_FORCE, Status.UPCOMING)
+    return ruling is not None and law.status(ruling, timezone.now()) not in (
+        RulingStatus.IN_FORCE,
+        RulingStatus.UPCOMING,
+    )
 
 
 class ProposalQuerySet(models.QuerySet["Proposal"]):
@@ -43,11 +46,11 @@ class ProposalQuerySet(models.QuerySet["Proposal"]):
 
     def in_state(self, state: str) -> "ProposalQuerySet":
         match state:
-            case State.PENDING:
+            case ProposalState.PENDING:
                 return self.pending()
-            case State.DEFERRED:
+            case ProposalState.DEFERRED:
                 return self.open().filter(returns_on__gt=today())
-            case State.LAPSED:
+            case ProposalState.LAPSED:
                 return self.filter(answer="", ruling__in=self._ended_rulings())
         return self.filter(answer=state)
 
@@ -72,7 +75,7 @@ class Proposal(models.Model):
     run = models.BigIntegerField(null=True, blank=True, db_index=True, help_text="The run that wrote it, if one did.")
 
     returns_on = models.DateField(null=True, blank=True, help_text="The day to which it was deferred.")
-    answer = models.CharField(max_length=8, blank=True, choices=State)
+    answer = models.CharField(max_length=8, blank=True, choices=ProposalState)
     answered_by = models.CharField(max_length=150, blank=True)
     answered_at = models.DateTimeField(null=True, blank=True)
     why = models.TextField(blank=True, help_text="The owner's reason for rejecting it.")
@@ -97,16 +100,16 @@ class Proposal(models.Model):
         return f"proposal:{self.pk}"
 
     @property
-    def state(self) -> State:
+    def state(self) -> ProposalState:
         if self.answer:
-            return State(self.answer)
+            return ProposalState(self.answer)
         if has_ended(self.ruling, book.current()):
-            return State.LAPSED
-        return State.DEFERRED if self.returns_on and self.returns_on > today() else State.PENDING
+            return ProposalState.LAPSED
+        return ProposalState.DEFERRED if self.returns_on and self.returns_on > today() else ProposalState.PENDING
 
     @property
     def is_open(self) -> bool:
-        return self.state in (State.PENDING, State.DEFERRED)
+        return self.state in (ProposalState.PENDING, ProposalState.DEFERRED)
 
     @property
     def waiting_since(self) -> datetime:
@@ -123,4 +126,4 @@ class Proposal(models.Model):
         if not self.suggestion:
             return None
         rule = self.suggestion.get("rule")
-        return Draft.model_validate(self.suggestion | {"rule": rule and stored(rule)})
+        return Draft.model_validate(self.suggestion | {"rule": rule and read_stored_rule(rule)})

@@ -46,36 +46,36 @@ WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+")
 # In JSON, what these hold joins records together. It is not prose.
 IDENTIFIERS = {"key", "lead", "signal", "venue", "channel", "family", "story", "type", "band", "kind", "tool", "until"}
 
-Mark = tuple[int, str]
+NameMark = tuple[int, str]
 
 
-def mark_of(name: str) -> Mark:
+def mark_of(name: str) -> NameMark:
     """The same for `Ada Voss`, `ada-voss` and `@ADA_VOSS`."""
     words = WORD.findall(unicodedata.normalize("NFKC", name).casefold())
     return len(words), hashlib.sha256(" ".join(words).encode()).hexdigest()
 
 
-def in_place_of(words: str) -> str:
+def placeholder_for(words: str) -> str:
     """Never longer than they were, so that whatever held them keeps within its limits."""
     return ERASED if len(words) >= len(ERASED) else "[…]"
 
 
-def blanked(value: Any, blank: Callable[[str], str], called: str = "") -> Any:
+def blank_texts(value: Any, blank: Callable[[str], str], called: str = "") -> Any:
     """A text, or every text inside a JSON value. A link or a domain with a part gone is none, so it goes whole."""
     match value:
         case str() if called not in IDENTIFIERS:
             text = blank(value)
             return "" if called == "link" and text != value else text
         case list():
-            return [blanked(each, blank, called) for each in value]
+            return [blank_texts(each, blank, called) for each in value]
         case dict():
-            inside = {name: blanked(each, blank, name) for name, each in value.items()}
+            inside = {name: blank_texts(each, blank, name) for name, each in value.items()}
             return None if called == "domain" and inside.get("value") != value.get("value") else inside
     return value
 
 
-class Erased:
-    def __init__(self, marks: Iterable[Mark]) -> None:
+class ErasedNames:
+    def __init__(self, marks: Iterable[NameMark]) -> None:
         self.marks = set(marks)
         self.lengths = sorted({length for length, _ in self.marks}, reverse=True)
 
@@ -90,11 +90,14 @@ class Erased:
             words, blanked_from = list(WORD.finditer(text)), len(text)
             for first, last in reversed(list(zip(words, words[length - 1 :], strict=False))):
                 if last.end() <= blanked_from and mark_of(name := text[first.start() : last.end()]) in self.marks:
-                    text, blanked_from = text[: first.start()] + in_place_of(name) + text[last.end() :], first.start()
+                    text, blanked_from = (
+                        text[: first.start()] + placeholder_for(name) + text[last.end() :],
+                        first.start(),
+                    )
         return text
 
 
-def erased() -> Erased:
-    return Erased(
+def erased_names() -> ErasedNames:
+    return ErasedNames(
         (length, digest) for marks in Tombstone.objects.values_list("marks", flat=True) for length, digest in marks
     )

@@ -18,7 +18,7 @@ from rulings.workspace.models import Secret, Workspace
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
 LONGEST_SECRET = 10_000
 
-Source = Literal["missing", "pasted", "environment", "overridden"]
+SecretSource = Literal["missing", "pasted", "environment", "overridden"]
 
 
 @transaction.atomic
@@ -61,7 +61,7 @@ def pasted_names() -> list[str]:
     return sorted(filter(VARIABLE.fullmatch, Secret.objects.values_list("name", flat=True)))
 
 
-def source_of(name: str) -> Source:
+def source_of(name: str) -> SecretSource:
     """Where this process would get the secret. `overridden`: one was pasted, and the environment wins over it."""
     pasted = Secret.objects.filter(name=name).exists()
     if os.environ.get(name, "").strip():

@@ -1,8 +1,10 @@
-"""Secrets come from the environment or from Settings, and are blanked wherever they turn up in text."""
+"""Loopcourt's own credentials, which are kept from tool files, and from whatever a definition names."""
 
 import base64
+import ctypes
 import os
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -12,8 +14,35 @@ from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from rulings.base.errors import Refused
-from rulings.workspace.credentials import is_credential
 from rulings.workspace.models import Secret
+
+CREDENTIALS = {
+    "DATABASE_URL",
+    "REDIS_URL",
+    "LOOPCOURT_SECRET_KEY",
+    "LOOPCOURT_TOKEN",
+    "PGPASSWORD",
+    "PGPASSFILE",
+    "PGSERVICEFILE",
+    "PGSSLKEY",
+}
+PR_SET_DUMPABLE = 4
+
+
+def is_credential(variable: str) -> bool:
+    """Whether this environment variable would let its holder into the console's database or API."""
+    password = settings.DATABASES["default"].get("PASSWORD")
+    return variable in CREDENTIALS or bool(password and os.environ.get(variable) == password)
+
+
+def hide_from_children() -> None:
+    """On Linux a program can read the environment and memory of its user's other processes, unless they opt out."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
+
+
+# MERGED secrets: Secrets come from the environment or from Settings, and are blanked wherever they turn up in text.
+
 
 REDACTED = "[redacted]"
 SHORTEST = 8  # Blanking anything shorter would eat ordinary words.
@@ -63,7 +92,7 @@ def _unseal(secret: Secret) -> str:
         ) from None
 
 
-def unreadable() -> list[str]:
+def unreadable_names() -> list[str]:
     """The names of those that were saved under another secret key."""
     names = []
     for secret in Secret.objects.order_by("name"):

@@ -5,13 +5,15 @@ from hypothesis import strategies as st
 
 from loops.alerts import alerting
 from loops.alerts.alerting import MOST_IN_A_WINDOW, WINDOW, Said, Sent
-from rulings.notices import Notice, Severity, Stage
+from rulings.notices import AlertStage, Notice, Severity
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
 
 
 def notice(number, severity=Severity.ATTENTION, sentence="refunds has a question", **more):
-    return Notice(f"pause:{number}", severity, sentence, f"/approvals/{number}/", START, **{"alert": Stage(), **more})
+    return Notice(
+        f"pause:{number}", severity, sentence, f"/approvals/{number}/", START, **{"alert": AlertStage(), **more}
+    )
 
 
 @given(st.lists(st.tuples(st.integers(0, 400), st.sampled_from(Severity), st.integers(0, 9), st.booleans())))

@@ -16,6 +16,6 @@ ALIASES = "---\na0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]
 )
 def test_a_file_that_asks_too_much_is_refused_before_it_is_all_read(text, cause, monkeypatch):
     monkeypatch.setattr(documents, "MOST_VALUES", 1000)
-    assert len(documents.documents("loops.yaml", ALIASES * 2)) == 2
+    assert len(documents.parse_documents("loops.yaml", ALIASES * 2)) == 2
     with pytest.raises(documents.Invalid, match=cause):
-        documents.documents("loops.yaml", text)
+        documents.parse_documents("loops.yaml", text)

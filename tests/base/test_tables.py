@@ -5,9 +5,9 @@ from datetime import UTC, date
 import openpyxl
 import pytest
 
+from loops.sales.table_dates import Dates
 from rulings.base import tables, workbooks
 from rulings.base.errors import Refused
-from rulings.base.tables import Dates
 
 WANTED = {what: [what] for what in ["name", "venue", "date"]}
 

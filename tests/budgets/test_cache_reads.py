@@ -62,7 +62,7 @@ def test_a_ruling_on_tokens_counts_cache_reads_only_if_it_says_so(engine, period
 
 
 def test_a_ruling_recorded_when_cache_reads_always_counted_is_not_loosened():
-    rule = rules.stored({"kind": "spend_cap", "tokens": 500_000, "period": "day"})
+    rule = rules.read_stored_rule({"kind": "spend_cap", "tokens": 500_000, "period": "day"})
     assert rule.sentence() == "Model calls use at most 500k tokens a day, cache reads included."
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loops.budgets.caps import Amount, Cap, Room
-from rulings.base.time import bounds
+from rulings.base.time import period_bounds
 
 ZONES = ["UTC", "Europe/Amsterdam", "America/Santiago", "America/Havana", "Asia/Kathmandu", "Australia/Lord_Howe"]
 MOMENTS = st.datetimes(datetime(2020, 1, 1), datetime(2035, 1, 1), timezones=st.just(UTC))  # noqa: DTZ001
@@ -31,12 +31,12 @@ def test_the_last_nano_dollar_can_be_spent():
 
 @given(MOMENTS, st.sampled_from(["day", "week", "month"]), st.sampled_from(ZONES))
 def test_periods_tile_time_and_begin_on_a_quarter_hour(at, period, name):
-    start, end = bounds(period, at, ZoneInfo(name))
+    start, end = period_bounds(period, at, ZoneInfo(name))
     assert start <= at < end
-    assert bounds(period, end, ZoneInfo(name))[0] == end
+    assert period_bounds(period, end, ZoneInfo(name))[0] == end
     assert start.minute % 15 == 0
 
 
 def test_a_day_is_23_hours_when_the_clocks_go_forward():
-    start, end = bounds("day", datetime(2026, 3, 29, 12, tzinfo=UTC), ZoneInfo("Europe/Amsterdam"))
+    start, end = period_bounds("day", datetime(2026, 3, 29, 12, tzinfo=UTC), ZoneInfo("Europe/Amsterdam"))
     assert (start, end - start) == (datetime(2026, 3, 28, 23, tzinfo=UTC), timedelta(hours=23))

@@ -7,7 +7,7 @@ import pytest
 from django.db import DatabaseError, IntegrityError, OperationalError, connection
 from django.test import Client
 
-from rulings.base import database
+from rulings import outages
 from rulings.people import tokens
 from tests.support.processes import DATABASE_URL
 
@@ -37,7 +37,7 @@ def test_a_command_that_works_a_run_on_a_full_disk_fails_and_says_why(console, c
 def test_a_command_that_starts_on_a_damaged_database_says_so(console):
     for file in console.home.glob("loopcourt.sqlite3*"):
         file.write_text("This is not a database." * 100)
-    assert console.call("runs", "list", status=1)["error"].startswith(database.DAMAGED)
+    assert console.call("runs", "list", status=1)["error"].startswith(outages.DAMAGED)
 
 
 def failure(folder, kind):
@@ -52,7 +52,7 @@ def failure(folder, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "advice"), [("full", database.FULL), ("damaged", database.DAMAGED), ("read-only", database.READ_ONLY)]
+    ("kind", "advice"), [("full", outages.FULL), ("damaged", outages.DAMAGED), ("read-only", outages.READ_ONLY)]
 )
 def test_a_page_and_the_api_answer_503_with_the_cause(owner, tmp_path, kind, advice):
     client, error = Client(raise_request_exception=False), failure(tmp_path, kind)
@@ -72,4 +72,4 @@ def test_a_page_and_the_api_answer_503_with_the_cause(owner, tmp_path, kind, adv
 
 
 def test_a_fault_in_what_was_asked_is_not_blamed_on_the_database():
-    assert [bool(database.advice(error)) for error in [IntegrityError(), OSError(), OperationalError()]] == [0, 0, 1]
+    assert [bool(outages.advice(error)) for error in [IntegrityError(), OSError(), OperationalError()]] == [0, 0, 1]

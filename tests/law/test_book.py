@@ -7,10 +7,10 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rulings.base.documents import Invalid, documents
+from rulings.base.documents import Invalid, parse_documents
 from rulings.base.errors import Refused
 from rulings.law import book
-from rulings.law.book import Book, Status
+from rulings.law.book import Book, RulingStatus
 from rulings.law.drafts import Draft, drafts_in
 from rulings.law.models import Ruling
 from rulings.law.recording import record
@@ -97,7 +97,7 @@ def test_a_batch_with_one_impossible_ruling_records_none(rule, owner, fields, wh
 )
 def test_a_wrong_ruling_is_refused_with_its_line(line, why):
     with pytest.raises(Invalid) as refused:
-        drafts_in(documents("law.yaml", f"text: So ruled.\n{line}\n"))
+        drafts_in(parse_documents("law.yaml", f"text: So ruled.\n{line}\n"))
     assert [(problem.line, why in problem.cause) for problem in refused.value.problems] == [(2, True)]
 
 
@@ -131,5 +131,5 @@ def test_a_new_ruling_never_changes_what_the_law_was_before_it(steps):
         assert [law.as_of(moment) for moment in moments if moment < now] == before
         for moment in moments:
             in_force = law.in_force(moment).rulings
-            assert in_force == [each for each in law.rulings if law.status(each, moment) == Status.IN_FORCE]
+            assert in_force == [each for each in law.rulings if law.status(each, moment) == RulingStatus.IN_FORCE]
             assert not {each.supersedes for each in in_force} & {each.number for each in in_force}

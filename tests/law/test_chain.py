@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from rulings.base.errors import Refused
 from rulings.law import chain
-from rulings.law.restoring import mended
+from rulings.law.recording import longest_trusted_chain
 
 texts = st.lists(st.text(max_size=5), min_size=1, max_size=6)
 
@@ -30,16 +30,20 @@ def test_any_one_change_is_named_and_any_export_that_holds_the_ruling_undoes_it(
         damaged[index][change] = 0 if change == "number" else damaged[index][change] + "!"
     assert chain.first_fault(damaged, head).number == index + 1
     age = data.draw(st.integers(0, len(good)))
-    assert mended(damaged, head, good[:age]) == (good if age > index else good[:index])
+    assert longest_trusted_chain(damaged, head, good[:age]) == (good if age > index else good[:index])
 
 
 @given(texts, texts)
 def test_rulings_past_the_head_are_never_kept_however_well_they_chain_on(texts, forged):
     good, longer = chained(texts), chained(texts + forged)
     assert chain.first_fault(longer, chain.head_of(good)).number == len(good) + 1
-    assert mended(longer, chain.head_of(good), []) == mended(longer, chain.head_of(good), good) == good
+    assert (
+        longest_trusted_chain(longer, chain.head_of(good), [])
+        == longest_trusted_chain(longer, chain.head_of(good), good)
+        == good
+    )
 
 
 def test_an_export_cannot_replace_a_ruling_that_is_intact():
     with pytest.raises(Refused, match="differ at ruling 2"):
-        mended(chained("ab"), chain.head_of(chained("abc")), chained("axc"))
+        longest_trusted_chain(chained("ab"), chain.head_of(chained("abc")), chained("axc"))

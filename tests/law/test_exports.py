@@ -9,7 +9,7 @@ from django.utils import timezone
 from markdown_it import MarkdownIt
 
 from rulings.base.errors import Refused
-from rulings.law import book, chain, exports, restoring
+from rulings.law import book, chain, exports, recording
 from tests.law.tampering import tamper
 
 DOC = Path(__file__).parents[2] / "docs/reference/law.md"
@@ -52,8 +52,8 @@ def test_a_chain_of_things_that_are_not_rulings_is_not_restored(engine):
     entries = [entry | {"hash": chain.hash_of(entry)}]
     export = json.dumps({"format": 1, "entries": entries, "head": chain.head_of(entries)})
     with pytest.raises(Refused, match="not a ruling"):
-        restoring.restore(engine.owner, export, accept_loss=True)
-    assert (book.reading().entries(), book.reading().head) == ([], None)
+        recording.restore(engine.owner, export, accept_loss=True)
+    assert (book.snapshot().entries(), book.snapshot().head) == ([], None)
 
 
 def test_a_rulings_text_stays_text_in_markdown(engine):

@@ -17,9 +17,9 @@ def test_the_guards_survive_a_migration_that_rebuilds_the_tables(engine):
         with connection.schema_editor() as editor:
             editor.alter_field(model, old, wider)
             editor.alter_field(model, wider, old)
-    assert bool(guards.missing()) == (connection.vendor == "sqlite")
+    assert bool(guards.missing_triggers()) == (connection.vendor == "sqlite")
     call_command("migrate", verbosity=0)
-    assert (guards.missing(), book.read().fault, engine.rule().number) == ([], None, 2)
+    assert (guards.missing_triggers(), book.read().fault, engine.rule().number) == ([], None, 2)
     with pytest.raises(REFUSALS):
         directly("DELETE FROM law_ruling")
 
@@ -32,7 +32,7 @@ def test_guards_that_were_dropped_disabled_or_rewritten_are_named_and_put_back(e
         directly(drop_trigger("law_head", "delete"), idle)
     else:
         directly("ALTER TABLE law_head DISABLE TRIGGER law_head_guard_delete")
-    assert guards.missing() == ["law_ruling_guard_update", "law_head_guard_delete"]
+    assert guards.missing_triggers() == ["law_ruling_guard_update", "law_head_guard_delete"]
     guards.reinstall()
     for statement in ["UPDATE law_ruling SET text = 'x'", "DELETE FROM law_head"]:
         with pytest.raises(REFUSALS):

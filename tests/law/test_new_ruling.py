@@ -136,7 +136,7 @@ def test_a_call_a_halt_and_a_repeal_fill_the_form_in(engine, client):
 
 def test_a_proposal_is_accepted_with_its_ruling_or_neither_happens(engine, client):
     run = engine.run_steps(echo_step(1))
-    proposal = filing.file(filing.Case("Hush", "It is loud.", [run.subject], Draft(text="Be quiet.")), "test")
+    proposal = filing.file(filing.ProposalDraft("Hush", "It is loud.", [run.subject], Draft(text="Be quiet.")), "test")
     address = f"{NEW}?proposal={proposal.pk}"
     ready = signed(client, as_filled_in(client, address), address)
     assert client.get(address).context["seen"] == ready["seen"]  # It opens with its preview.

@@ -30,7 +30,9 @@ def new_run(engine):
 
 @pytest.fixture
 def case(engine):
-    return filing.Case("No refunds", "They go wrong.", [new_run(engine)], Draft(text="Never refund.", rule=FORBID))
+    return filing.ProposalDraft(
+        "No refunds", "They go wrong.", [new_run(engine)], Draft(text="Never refund.", rule=FORBID)
+    )
 
 
 def propose(engine, *changes):

@@ -11,8 +11,7 @@ from playwright.sync_api import expect
 from rulings.law import chain, exports
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
-from rulings.law.recording import record
-from rulings.law.restoring import restore
+from rulings.law.recording import record, restore
 from tests.conftest import PASSWORD
 from tests.law.tampering import tamper
 from tests.standins.models import says

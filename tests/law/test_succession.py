@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rulings.base.errors import Refused
-from rulings.law import book, exports, restoring
+from rulings.law import book, exports, recording
 from rulings.law.book import Book
 from rulings.law.drafts import consequences, rival_of
 from rulings.law.models import Ruling
@@ -88,7 +88,7 @@ def test_a_chain_reads_the_same_everywhere_and_after_a_restore(scheduled, owner,
     rulings("add", file={"text": "Sooner.", "supersedes": 2})
     export = json.dumps(exports.as_json())
     tamper("UPDATE law_ruling SET supersedes = NULL WHERE number = 2")
-    restoring.restore(owner, export)
+    recording.restore(owner, export)
     listed = [(each["status"], each["ended_by"], each["ended_on"]) for each in rulings("list")]
     assert listed == [("superseded", 3, "2027-03-01")] * 2 + [("in_force", None, None)]
     client = client_of(owner)

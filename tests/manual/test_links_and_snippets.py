@@ -22,7 +22,7 @@ from console.cli.output import Invocation
 from console.cli.root import loopcourt
 from loops.engine.applying import apply_text
 from loops.tools.files import tool_files
-from rulings.base.documents import documents
+from rulings.base.documents import parse_documents
 from rulings.base.errors import Refused
 from rulings.law.drafts import drafts_in
 from rulings.law.recording import record
@@ -117,7 +117,7 @@ def refusals(owner, examples: list[str]) -> list[str]:
         for example in examples:
             text = whole(example, loop)
             try:
-                batch = documents("example", text)
+                batch = parse_documents("example", text)
                 if "text" in batch[0].data:
                     record(owner, drafts_in(batch))
                 else:

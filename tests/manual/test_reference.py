@@ -18,7 +18,7 @@ from console.processes.startup import VARIABLES
 from loops.engine.applying import fields_of
 from loops.engine.definitions.store import KINDS
 from loops.mail import servers
-from rulings.base.documents import Invalid, documents
+from rulings.base.documents import Invalid, parse_documents
 from rulings.law.drafts import drafts_in
 
 ROOT = Path(__file__).parents[2]
@@ -79,7 +79,7 @@ def test_every_pack_market_and_example_fits_the_schema(fits):
                 texts.append((page.name, text))
             elif text.startswith("- id:"):
                 texts.append((page.name, f"kind: loop\nname: x\nsteps:\n{indent(text, '  ')}"))
-    found = [(name, document.data) for name, text in texts for document in documents(name, text)]
+    found = [(name, document.data) for name, text in texts for document in parse_documents(name, text)]
     assert {data.get("kind", "ruling") for _, data in found} == {*KINDS, "ruling"}
     assert [name for name, data in found if not fits(data)] == []
 
@@ -96,7 +96,7 @@ def test_the_schema_takes_the_shorthands_that_loopcourt_takes(fits):
         "kind: ruling\ntext: x\nuntil: 2099-03-31\nrule: {kind: autonomy, level: L2}",
     ]
     for text in shorthands:
-        (document,) = documents("shorthand", text)
+        (document,) = parse_documents("shorthand", text)
         assert is_read(document) and fits(document.data), text
 
 
@@ -121,7 +121,7 @@ def test_the_schema_refuses_the_mistakes_that_loopcourt_refuses(fits):
         "text: x\nrule: {kind: forbid_host, tool: refund}",
     ]
     for text in mistakes:
-        (document,) = documents("mistake", text)
+        (document,) = parse_documents("mistake", text)
         assert not is_read(document) and not fits(document.data), text
 
 

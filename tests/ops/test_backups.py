@@ -67,7 +67,7 @@ def test_a_restore_gives_back_exactly_the_moment_of_the_backup(engine, owner, tm
 
     assert everything() == before
     assert (engine.home / "tools/shop.py").read_text() == tools
-    assert (done.rulings, done.unreadable_secrets, guards.missing()) == (1, ["TOKEN"], [])
+    assert (done.rulings, done.unreadable_secrets, guards.missing_triggers()) == (1, ["TOKEN"], [])
     assert b"Too late." in ZipFile(done.set_aside).read("tables/feedback.Note.jsonl")
     assert file.stat().st_mode & 0o777 == 0o600
 
@@ -107,7 +107,7 @@ def test_a_restore_that_is_refused_changes_nothing(engine, owner, operator, tmp_
         backups.back_up(owner, cut)
 
     assert everything() == before
-    assert (len(book.current().rulings), guards.missing(), list(engine.home.glob("*.zip"))) == (2, [], [])
+    assert (len(book.current().rulings), guards.missing_triggers(), list(engine.home.glob("*.zip"))) == (2, [], [])
 
 
 def test_a_run_that_went_on_after_the_backup_repeats_no_effect_by_itself(engine, owner, tmp_path):

@@ -188,7 +188,7 @@ def test_a_database_that_cannot_be_written_does_not_stop_the_start(engine, greet
         raise OperationalError("database or disk is full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(updating, "take_turns", full)
+        patch.setattr(updating, "advisory_lock", full)
         release("greet", GREET.replace("one", "two"))
     assert current().number == 1
     update_ready_made_loops()

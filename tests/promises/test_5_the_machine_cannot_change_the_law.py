@@ -16,8 +16,7 @@ from django.db import connection
 from rulings.base.errors import NotAllowed
 from rulings.law import book, exports, guards
 from rulings.law.drafts import Draft
-from rulings.law.recording import record
-from rulings.law.restoring import restore
+from rulings.law.recording import record, restore
 from tests.law.tampering import REFUSALS, copy_of_first, directly, drop_trigger, tamper
 from tests.support.processes import LOOPCOURT
 
@@ -31,7 +30,7 @@ from rulings.law import guards
 from rulings.law.drafts import Draft
 from rulings.law.models import Head, Ruling
 from rulings.law.recording import record
-from rulings.law.restoring import restore
+from rulings.law.recording import restore
 from rulings.people.models import User
 
 
@@ -162,7 +161,7 @@ def test_a_tool_cannot_write_it_in_sql(engine, law):
     statements = REWRITES + APPENDS + (CHANGES_OF_SCHEMA + ONLY_IN_SQLITE if SQLITE else [])
     attempts = in_any_case([statement.replace('"', "") for statement in statements])
     assert not_refused(attempts, engine.run_steps(trying("sql", attempts)).output) == []
-    assert (exports.as_json(), guards.missing()) == (law, [])
+    assert (exports.as_json(), guards.missing_triggers()) == (law, [])
 
 
 def test_a_tools_temporary_tables_never_stand_in_for_it(engine, law):
@@ -178,7 +177,7 @@ def test_no_role_but_owner_can_record_or_restore(law, operator, teammate, viewer
             record(person, [Draft(text="x")])
         with pytest.raises(NotAllowed):
             restore(person, accept_loss=True)
-    assert (book.reading().entries(), book.reading().head) == (law["entries"], None)
+    assert (book.snapshot().entries(), book.snapshot().head) == (law["entries"], None)
 
 
 def test_the_database_refuses_any_other_client_too(law):
@@ -201,7 +200,7 @@ def test_damage_is_named_halts_runs_and_is_undone_by_a_restore(engine, law, dama
         assert (run.reason, engine.effects) == ("law_unverified", [])
     finally:
         restore(engine.owner, json.dumps(law), accept_loss=damage.startswith("head"))
-    assert (exports.as_json(), guards.missing()) == (law, [])
+    assert (exports.as_json(), guards.missing_triggers()) == (law, [])
     assert (engine.resume(run).state, engine.effects) == ("succeeded", [("log", "x")])
 
 

@@ -76,7 +76,7 @@ def test_a_missing_address_is_typed_where_recipients_are_chosen_and_a_bad_one_lo
     client, typed = client_of(owner), {"address-of-owner": "me@example.org", "address-of-teammate": "them@nowhere"}
     refused = client.post("/briefings/recipients/", typed).text
     assert "teammate: That is not an email address" in refused and all(each in refused for each in typed.values())
-    assert accounts.named("owner").email == ""
+    assert accounts.find_user("owner").email == ""
     client.post("/briefings/recipients/", typed | {"address-of-teammate": ""})
     assert [user.email for user in recipients.current()] == ["me@example.org"]
 

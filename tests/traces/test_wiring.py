@@ -7,7 +7,7 @@ from loops.engine.values import same
 from loops.traces import drafting
 from loops.traces.graphs import CommentedStep
 from loops.traces.wiring import Constant, Sighting, Wired, Written, find_origin, literal
-from rulings.base.documents import documents
+from rulings.base.documents import parse_documents
 from rulings.base.expressions import evaluate, render
 
 PIECES = ["{{", "}}", "{%", "%}", "{#", "-", "\n", "\r", " ", "'", '"', "\\", "#", "---", ": ", "<<", "input", "\x85"]
@@ -27,7 +27,7 @@ def seen(*rows):
 @given(values)
 def test_a_constant_comes_back_from_the_yaml_exactly_and_is_never_evaluated(value):
     step = CommentedStep(json.dumps(value), {"id": "a", "transform": literal(value)})
-    (document,) = documents("draft", drafting.rewrite("steps:\n- id: a\n", {0: [step]}))
+    (document,) = parse_documents("draft", drafting.rewrite("steps:\n- id: a\n", {0: [step]}))
     assert same(render(document.data["steps"][0]["transform"], {}), value)
 
 

@@ -13,5 +13,5 @@ def test_migrating_again_leaves_the_guards_on_and_a_removed_budget_removed(engin
 
     call_command("migrate", verbosity=0)
 
-    assert guards.missing() == []
+    assert guards.missing_triggers() == []
     assert not store.defined("budget").exists()

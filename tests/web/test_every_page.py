@@ -54,7 +54,7 @@ def sample_world(engine, viewer):
     paused, halted, failed = paused_run(engine), capped_run(engine), failed_run(engine)
     starters.install(engine.owner, "watch-feed", {"url": "https://feed.test/", "phrases": ["tea"]})
     ways_in = [links.invite(engine.owner, "guest", "viewer"), links.reset_link(engine.owner, viewer), links.demo_link()]
-    proposal = filing.file(filing.Case("Hush", "It is loud.", [failed.subject], None), "test")
+    proposal = filing.file(filing.ProposalDraft("Hush", "It is loud.", [failed.subject], None), "test")
     cases.save(engine.owner, failed, "default", "It fails")
     applying.propose_version(
         engine.owner, failed.loop, "{kind: loop, name: broken, steps: [{id: say, transform: Hello.}]}"

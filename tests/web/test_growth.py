@@ -7,7 +7,7 @@ from benchmarks import history, pages
 from loops.engine.models import Pulse, Run
 from loops.providers.spec import IN_PROCESS_PROVIDERS
 from loops.tools.catalog import BUILT_IN_TOOLS
-from rulings.base.database import finding_rows
+from rulings.base.database import probes_with_rows
 from rulings.law import book
 
 
@@ -41,6 +41,6 @@ def test_probes_share_one_query_and_follow_the_clock(db, django_assert_num_queri
     past, future = (lambda now: Pulse.objects.filter(at__lte=now)), (lambda now: Pulse.objects.filter(at__gt=now))
 
     with django_assert_num_queries(1):
-        assert finding_rows(past, future) == {future}
+        assert probes_with_rows(past, future) == {future}
     time_machine.move_to(timezone.now() + timedelta(hours=2))
-    assert finding_rows(past, future) == {past}
+    assert probes_with_rows(past, future) == {past}

@@ -16,7 +16,7 @@ from loops.code.repos.models import Candidate, Item
 from loops.code.repos.spec import RepoSpec
 from loops.engine.definitions import store
 from loops.tools import Call, ToolError
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
@@ -89,7 +89,7 @@ def take_run(repo: str, run: WorkflowRun, main_branch: str) -> None:
 @transaction.atomic
 def take_checks(repo: str, commit: str, checks: Sequence[Check], *, whole: bool) -> None:
     """A pull request's `checks` gives each one's conclusion, and `failing` names those that failed."""
-    take_turns(f"github:{repo}")
+    advisory_lock(f"github:{repo}")
     for check in checks:
         _keep_verdict(repo, commit, f"check:{check.id}", check)
     for item in open_items(repo, "pull:"):
@@ -133,7 +133,7 @@ def _keep_verdict(repo: str, commit: str, key: str, said: Concluding) -> None:
 
 
 def _item(repo: str, key: str, kind: str) -> Item:
-    take_turns(f"github:{repo}")
+    advisory_lock(f"github:{repo}")
     return Item.objects.filter(repo=repo, key=key).first() or Item(repo=repo, key=key, kind=kind)
 
 

@@ -20,7 +20,7 @@ from loops.engine.definitions import store
 from loops.engine.models import Definition
 from loops.schedules import webhooks
 from loops.schedules.webhooks import NotJSON, TooMany, random_secret
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.specs import in_one_line
 from rulings.people.access import log, require
@@ -54,7 +54,7 @@ def receive(name: str, headers: Mapping[str, str], body: bytes) -> bool:
     if event.repository and event.repository.full_name.lower() != repo.github.repository.lower():
         raise Refused(f"This is about {event.repository.full_name}, and '{name}' is {repo.github.repository}.")
     with transaction.atomic():
-        take_turns(f"github:{name}")
+        advisory_lock(f"github:{name}")
         taken, now = Delivery.objects.filter(repo=name), timezone.now()
         if taken.filter(name=delivery).exists():
             return False

@@ -16,7 +16,7 @@ from loops.code.ledger.models import Edge, Node
 from loops.engine import values
 from loops.engine.checks import Expect
 from loops.engine.models import Run
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import NotAllowed, Refused, suggest
 from rulings.base.specs import in_one_line, refusing_invalid
 from rulings.base.text import UNSTORABLE
@@ -71,7 +71,7 @@ def turn(by: Actor, to: str, *, people_only: bool = False) -> Board:
         (require_person if people_only else require)(by, Role.OPERATOR, to)
     elif people_only or not by.is_real:
         raise NotAllowed(f"This run may not {to}.", "Ask a person to.")
-    take_turns("work ledger")
+    advisory_lock("work ledger")
     return Board()
 
 

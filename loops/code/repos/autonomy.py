@@ -20,7 +20,7 @@ from rulings.base.errors import Refused
 from rulings.law import book
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
-from rulings.notices import Notice, Severity, Stage
+from rulings.notices import AlertStage, Notice, Severity
 from rulings.proposals import filing
 from rulings.proposals.filing import Exhibit
 from rulings.proposals.models import Proposal
@@ -99,7 +99,7 @@ def held_loops() -> Iterator[Notice]:
         sentence = f"{hold.loop} is held at L1 until the owner rules again"
         detail = f"After the halt of run {hold.run}, it only reports in {', '.join(repos)}."
         link = f"/loops/{hold.loop}/#autonomy"
-        yield Notice(f"autonomy:{hold.loop}", Severity.S3, sentence, link, hold.at, detail, alert=Stage())
+        yield Notice(f"autonomy:{hold.loop}", Severity.S3, sentence, link, hold.at, detail, alert=AlertStage())
 
 
 # MERGED promotion: A week of accurate reports earns a loop a proposal. It changes nothing until the owner rules.
@@ -164,7 +164,7 @@ class Standing:
         """The latest that asks for the next level, unless it is spent."""
         return Proposal.objects.filter(gist=self.case().gist).exclude(answer="accepted").first()
 
-    def case(self) -> filing.Case:
+    def case(self) -> filing.ProposalDraft:
         loop, repo, record, old, to = self.loop, self.repo, self.record, self.level.ruling, self.level.number + 1
         # A wider ruling must go on binding the rest. The new one is later, and so holds here all the same.
         replaced = old.number if old and (old.loops, old.rule.get("repo")) == ([loop], repo) else None
@@ -176,7 +176,9 @@ class Standing:
         )
         cited = [f"report:{mark.report}" for mark in record.marks[: filing.MOST_EVIDENCE]]
         draft = Draft(text=text, rule=rule, loops=[loop], supersedes=replaced)
-        return filing.Case(f"Promote {loop} to L{to} in {repo}", argument, cited[::-1], draft, replaced, restates=True)
+        return filing.ProposalDraft(
+            f"Promote {loop} to L{to} in {repo}", argument, cited[::-1], draft, replaced, restates=True
+        )
 
 
 def standing(loop: str, repo: str) -> Standing:
@@ -212,7 +214,7 @@ def consider_after_a_run(run: Run, **kwargs: Any) -> None:
 
 
 def exhibits(keys: list[str]) -> Iterator[tuple[str, Exhibit]]:
-    for report in Report.objects.filter(pk__in=filing.ids(keys)).select_related("item"):
+    for report in Report.objects.filter(pk__in=filing.row_ids(keys)).select_related("item"):
         verdict = {True: "is marked right", False: "is marked wrong", None: "is not marked"}[report.right]
         sentence = f"The report of {report.loop} on {report.item} {verdict}"
         yield str(report.pk), Exhibit(sentence, report.item.get_absolute_url(), report.at, report.reason)

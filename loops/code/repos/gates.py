@@ -13,7 +13,7 @@ from loops.code.repos.git import SUBMODULE, SYMLINK, Change
 from loops.code.repos.models import Candidate, Item
 from loops.code.repos.rule_kinds import AutoMerge, ForbidPath, HumanGate, Patterns, among
 from rulings.law import book
-from rulings.law.judging import Finding, cite
+from rulings.law.judging import RulingObjection, cite
 from rulings.law.models import Ruling
 from rulings.law.rules import Attempt, Effect, Objection
 
@@ -143,7 +143,7 @@ class Judgement:
     """Why it needs a person at any level."""
     may_auto_merge: bool = False
     """The loop is at L3, the allowlist covers every file, and nothing above stands in the way."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[RulingObjection] = field(default_factory=list)
 
 
 def judge(candidate: Candidate, loops: tuple[str, ...], actions: Sequence[str] = ()) -> Judgement:
@@ -169,13 +169,13 @@ def look_at(candidate: Candidate, loops: tuple[str, ...], actions: Sequence[str]
 
 def weigh(diff: Diff, rulings: Sequence[Ruling], loops: tuple[str, ...], repo: str, level: autonomy.Level) -> Judgement:
     refusals = [
-        Finding(ruling, Objection(Effect.REFUSED, f"It touches {caught}."))
+        RulingObjection(ruling, Objection(Effect.REFUSED, f"It touches {caught}."))
         for ruling, rule in among(rulings, ForbidPath, loops, repo)
         if (caught := touched(rule.paths, diff.changes))
     ]
     ruled = list(among(rulings, HumanGate, loops, repo))
     pauses = [
-        Finding(ruling, Objection(Effect.PAUSED, why))
+        RulingObjection(ruling, Objection(Effect.PAUSED, why))
         for ruling, rule in ruled
         if (why := " ".join(reasons(rule, diff)))
     ]
@@ -201,16 +201,16 @@ def _by_default(diff: Diff) -> Iterator[str]:
 def _by_level(diff: Diff, allowlists: list[tuple[Ruling, AutoMerge]], level: autonomy.Level) -> Judgement:
     if level.number < 3:
         effect = Effect.PAUSED if level.number == 2 else Effect.REFUSED
-        return Judgement(findings=[Finding(level.ruling, Objection(effect, level.why))] if level.ruling else [])
+        return Judgement(findings=[RulingObjection(level.ruling, Objection(effect, level.why))] if level.ruling else [])
     if outside := unlisted([rule.paths for _, rule in allowlists], diff.changes):
         objection = Objection(Effect.PAUSED, f"No allowlist covers {named(outside)}.")
-        return Judgement(findings=[Finding(ruling, objection) for ruling, _ in allowlists])
+        return Judgement(findings=[RulingObjection(ruling, objection) for ruling, _ in allowlists])
     used = [ruling for ruling, rule in allowlists if unlisted([rule.paths], diff.changes) != list(diff.changes)]
     leave = Objection(Effect.ALLOWED, f"Once verified, {named(diff.changes)} may merge without a person.")
-    findings = [Finding(ruling, leave) for ruling in [*used, level.ruling] if ruling]
+    findings = [RulingObjection(ruling, leave) for ruling in [*used, level.ruling] if ruling]
     return Judgement(may_auto_merge=bool(used), findings=findings)
 
 
-def _cited(finding: Finding, does: str) -> str:
+def _cited(finding: RulingObjection, does: str) -> str:
     words = Truncator(finding.ruling.text.strip()).chars(500)
     return f'{finding.ruling} {does}: "{words}" {finding.objection.why}'

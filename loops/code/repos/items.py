@@ -15,11 +15,11 @@ from loops.engine.models import Run
 from loops.engine.values import safe_text, shorten
 from loops.tools import Call, tool
 from rulings import notices
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
-from rulings.law.judging import Finding, cite
+from rulings.law.judging import RulingObjection, cite
 from rulings.law.rules import Attempt, Effect, Objection
-from rulings.notices import Notice, Severity, Stage
+from rulings.notices import AlertStage, Notice, Severity
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 
@@ -39,7 +39,7 @@ def get(repo: str, key: str) -> Item:
 @transaction.atomic
 def hold(item: Item, run: Run) -> None:
     """Until the run ends."""
-    take_turns("repository items")
+    advisory_lock("repository items")
     item.refresh_from_db()
     if item.closed_at:
         raise Refused(f"{item} has been closed, so there is nothing to do.")
@@ -89,11 +89,11 @@ def escalated_items() -> Iterator[Notice]:
         if len(items) <= MOST_APART:
             for item, since in items:
                 sentence, link = f"{item} needs a person: {item.title}", item.get_absolute_url()
-                yield Notice(f"item:{item.pk}", Severity.S2, sentence, link, since, item.escalation, alert=Stage())
+                yield Notice(f"item:{item.pk}", Severity.S2, sentence, link, since, item.escalation, alert=AlertStage())
         else:
             sentence, link = f"{len(items)} items of {repo} need a person", f"/repos/{repo}/?state=escalated"
             (_, since), (newest, _) = items[0], items[-1]
-            news = Stage(str(newest.pk))
+            news = AlertStage(str(newest.pk))
             yield Notice(f"item:of-{repo}", Severity.S2, sentence, link, since, newest.escalation, len(items), news)
 
 
@@ -120,7 +120,12 @@ def file(item: Item, run: Run, priority: str, reason: str, next_action: str) -> 
     level = autonomy.level_of(run.loops, item.repo)
     if level.number == 1 and level.ruling:
         attempt = Attempt(timezone.now(), run.loops, tuple(run.family), f"work on {item.key}"[:200])
-        cite([Finding(level.ruling, Objection(Effect.REFUSED, level.why))], attempt, f".report-{report.pk}", resumes=0)
+        cite(
+            [RulingObjection(level.ruling, Objection(Effect.REFUSED, level.why))],
+            attempt,
+            f".report-{report.pk}",
+            resumes=0,
+        )
     return report
 
 

@@ -233,7 +233,7 @@ def _merge_will_wait(candidate: Candidate, call: Call) -> bool:
         return False
     run, now, args = run_of(call), timezone.now(), {"candidate": candidate.name}
     attempt = Attempt(now, run.loops, tuple(run.family), candidates.MERGE, args)
-    objections = book.current().in_force(now).findings(attempt)
+    objections = book.current().in_force(now).objections(attempt)
     return bool(objections or any(step.approval for step in steps) or asks(args, run.pk))
 
 

@@ -17,7 +17,7 @@ from rulings.base.errors import suggest
 from rulings.base.patterns import search_for_glob
 from rulings.base.specs import Name
 from rulings.law.models import Ruling
-from rulings.law.rules import StandingRule, Tools
+from rulings.law.rules import PolicyRule, Tools
 
 # MERGED patterns: Paths, named as in .gitignore. The last pattern that matches decides, so `!` makes an exception.
 
@@ -116,7 +116,7 @@ Promotion = Annotated[
 ]
 
 
-class RepoRule(StandingRule):
+class RepoRule(PolicyRule):
     repo: Name | None = Field(None, title="Repository")
     """Leave it out for every repository."""
 

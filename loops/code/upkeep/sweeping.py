@@ -20,7 +20,7 @@ from loops.code.upkeep.models import Baseline, Failure
 from loops.engine.models import Run
 from loops.engine.values import digest, safe_text, shorten
 from loops.tools import Call, ToolError
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.law.drafts import Draft
 from rulings.proposals import filing
@@ -58,7 +58,7 @@ def named(tests: list[str]) -> str:
 @transaction.atomic
 def hand_over(tests: list[str], repo: str, commit: str, link: str, run: Run) -> None:
     """As an item of their own, since a rerun that passes closes the failure. No test gets a second."""
-    take_turns("repository items")
+    advisory_lock("repository items")
     known = {test for item in _open(repo) for test in item.facts["tests"]}
     if not (tests := [test for test in tests if test not in known]):
         return
@@ -87,7 +87,9 @@ def _open(repo: str) -> list[Item]:
 def _propose(tests: list[str], repo: str, seen: str, run: Run) -> int | None:
     # A ruling's text reaches models as the owner's word. Names come from a test report, so they stay in quotes.
     text = f"In {repo}, these flaky tests are in quarantine, and no loop is to change code for them: {named(tests)!r}."
-    case = filing.Case(f"Quarantine {named(tests)}"[: filing.LONGEST_TITLE], seen, [run.subject], Draft(text=text))
+    case = filing.ProposalDraft(
+        f"Quarantine {named(tests)}"[: filing.LONGEST_TITLE], seen, [run.subject], Draft(text=text)
+    )
     with suppress(Refused):  # The owner has answered it, or has too many waiting. The escalation still tells them.
         return filing.file(case, run.loops[0], run.pk).pk
     return None
@@ -253,7 +255,7 @@ def refresh(repo: RepoSpec, call: Call) -> Item | None:
     if not Baseline.objects.filter(repo=repo.name, digest=checked).exists():
         results = verifying.run_checks(repo, branch, commit, call)
         with transaction.atomic():
-            take_turns("repository items")
+            advisory_lock("repository items")
             _take(repo, branch, commit, results)
             Baseline.objects.update_or_create(repo=repo.name, defaults={"digest": checked})
     return failing(repo.name).first()

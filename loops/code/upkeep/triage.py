@@ -16,7 +16,7 @@ from loops.engine.models import Definition, Run
 from loops.engine.values import digest, shorten
 from loops.packs import installing
 from loops.tools import Call
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role, User
@@ -141,7 +141,7 @@ def missing() -> list[str]:
 def install(by: User, repo_name: str) -> list[Definition]:
     """A loop that is there already is left as it is."""
     require(by, Role.OWNER, "add loops")
-    take_turns("definitions")
+    advisory_lock("definitions")
     store.get("repo", repo_name)
     if not installing.has_a_model():
         raise Refused("These loops need a model called 'default'.", "Add one in Settings.")

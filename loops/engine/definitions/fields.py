@@ -9,7 +9,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 from loops.tools.schemas import check_schema
 from rulings.base.errors import suggest
 from rulings.base.expressions import ExpressionError, references
-from rulings.base.specs import Known, Location, Spec, invalid, refers_to
+from rulings.base.specs import Location, Spec, invalid
+from rulings.references import KnownNames, refers_to
 
 ALWAYS_DEFINED = ["input", "steps", "run", "now"]
 
@@ -17,7 +18,7 @@ ALWAYS_DEFINED = ["input", "steps", "run", "now"]
 @contextmanager
 def scope(info: ValidationInfo, *variables: str) -> Iterator[None]:
     """Make these names, and any steps that are read inside the block, known to templates only inside it."""
-    known = info.context if isinstance(info.context, Known) else Known({})
+    known = info.context if isinstance(info.context, KnownNames) else KnownNames({})
     before = known.steps, known.variables
     known.steps, known.variables = [*known.steps], [*known.variables, *variables]
     try:
@@ -42,7 +43,7 @@ def kind_in(data: Any, kinds: Collection[str], noun: str, base: type[Spec]) -> s
 
 
 def _check(source: str, info: ValidationInfo, *, expression: bool) -> None:
-    if not isinstance(known := info.context, Known):
+    if not isinstance(known := info.context, KnownNames):
         return
     for name, key in references(source, expression=expression):
         if name not in (defined := [*ALWAYS_DEFINED, *known.variables]):
@@ -76,7 +77,7 @@ def _template_value(value: Any, info: ValidationInfo) -> Any:
 
 
 def _schema(schema: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
-    if isinstance(info.context, Known):  # A stored definition must load, whatever is asked of a new one.
+    if isinstance(info.context, KnownNames):  # A stored definition must load, whatever is asked of a new one.
         check_schema(schema)
     return schema
 

@@ -22,7 +22,8 @@ from loops.engine.values import as_text
 from loops.engine.walk import Place
 from rulings.base import formats
 from rulings.base.errors import Refused, suggest
-from rulings.base.specs import Known, LoopName, Spec, invalid
+from rulings.base.specs import Spec, invalid
+from rulings.references import KnownNames, LoopName
 
 DEEPEST = 10
 LONGEST = timedelta(days=366)
@@ -44,7 +45,7 @@ class ToolUse(Spec):
 
     @model_validator(mode="after")
     def _fits_the_tool(self, info: ValidationInfo) -> Self:
-        if isinstance(info.context, Known) and (schema := info.context.parameters_of(self.name)):
+        if isinstance(info.context, KnownNames) and (schema := info.context.parameters_of(self.name)):
             taken = schema.get("properties", {})
             for name in self.args.keys() - taken.keys():
                 raise invalid({("args", name): f"{self.name} has no argument '{name}'. {suggest(name, taken)}"})
@@ -87,7 +88,7 @@ class Call(Spec):
 
     @model_validator(mode="after")
     def _does_not_lead_back(self, info: ValidationInfo) -> Self:
-        if isinstance(info.context, Known) and (cycle := info.context.cycles.get(self.loop)):
+        if isinstance(info.context, KnownNames) and (cycle := info.context.cycles.get(self.loop)):
             raise invalid({("loop",): f"This makes a cycle: {' calls '.join(cycle)}. To do a thing again, use repeat."})
         return self
 

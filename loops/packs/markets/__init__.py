@@ -6,7 +6,7 @@ from importlib.resources import files
 from loops.engine.applying import apply_text
 from loops.engine.definitions import store
 from loops.engine.models import Definition
-from rulings.base.documents import documents
+from rulings.base.documents import parse_documents
 from rulings.base.errors import Refused, suggest
 from rulings.people.access import require
 from rulings.people.models import Role, User
@@ -34,7 +34,7 @@ def get(slug: str) -> StarterMarket:
     if slug not in TITLES:
         raise Refused(f"There is no starter market {slug!r}.", suggest(slug, TITLES))
     source = (files(__name__) / f"{slug}.yaml").read_text(encoding="utf-8")
-    return StarterMarket(slug, TITLES[slug], documents(slug, source)[0].data["description"], source)
+    return StarterMarket(slug, TITLES[slug], parse_documents(slug, source)[0].data["description"], source)
 
 
 def install(by: User, slug: str) -> Definition:

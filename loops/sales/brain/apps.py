@@ -12,7 +12,7 @@ class BrainConfig(AppConfig):
         from loops.sales.brain import market, ranking, tools
         from loops.sales.brain.claims import TracedTo
         from loops.tools.catalog import BUILT_IN_TOOLS
-        from rulings.feedback.models import people_spoke
+        from rulings.feedback.models import feedback_given
         from rulings.law.book import law_changed
         from rulings.law.rules import RULE_KINDS
 
@@ -21,4 +21,4 @@ class BrainConfig(AppConfig):
         BUILT_IN_TOOLS.add(tools.get_market, tools.list_leads, tools.get_lead, tools.get_document, tools.save_document)
         law_changed.connect(ranking.refresh_if_few)
         definition_changed.connect(ranking.refresh_for_a_new_market)
-        people_spoke.connect(ranking.rank_what_was_spoken_of)
+        feedback_given.connect(ranking.rank_what_was_spoken_of)

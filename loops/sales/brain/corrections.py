@@ -10,7 +10,7 @@ from loops.sales.brain import ranking, writing
 from loops.sales.brain.contracts import CONTRACTS, Company
 from loops.sales.brain.models import Record
 from loops.sales.brain.reading import Brain, LeadView
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
 from rulings.base.specs import refusing_invalid
 from rulings.base.text import storable
@@ -40,7 +40,7 @@ def correct(by: User, lead: str, field: str, value: Any) -> Correction:
 def merge_leads(by: User, lead: str, into: str) -> Correction:
     """They are one company. Its signals, notes and verdicts are then read as the other's."""
     require_person(by, Role.TEAMMATE, "merge leads")
-    take_turns("brain")
+    advisory_lock("brain")
     brain = Brain()
     gone, kept = brain.lead(lead), brain.lead(into)
     if gone.key == kept.key:
@@ -55,7 +55,7 @@ def merge_leads(by: User, lead: str, into: str) -> Correction:
 def split(by: User, lead: str, signals: Collection[str], name: str) -> str:
     """Those signals are about another company, which becomes a lead if it is not one. Gives its key."""
     require_person(by, Role.TEAMMATE, "split a lead")
-    take_turns("brain")
+    advisory_lock("brain")
     brain, name = Brain(), storable(name).strip()[:300]
     view, key = brain.lead(lead), brain.resolve(writing.lead_key(name))
     moved = [signal for signal in view.signals if signal["key"] in signals]
@@ -75,7 +75,7 @@ def split(by: User, lead: str, signals: Collection[str], name: str) -> str:
 def withdraw(by: User, correction: Correction) -> None:
     """Of a fact, a merge or a split. What was corrected before it stands again, or else the machine's value."""
     require_person(by, Role.TEAMMATE, "withdraw a correction")
-    take_turns("brain")
+    advisory_lock("brain")
     kind, _, key = correction.about.partition(":")
     machines = Record.objects.get(kind=kind, key=key).lead or key
     before = Brain().lead_of(key, machines) if kind == "signal" else Brain().resolve(key)

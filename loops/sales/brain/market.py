@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StringConstraints, ValidationInfo, model_validator
 
 from loops.engine.definitions import store
-from rulings.base.specs import Known, Name, NamedSpec, Spec, invalid
-from rulings.law.rules import StandingRule
+from rulings.base.specs import Name, NamedSpec, Spec, invalid
+from rulings.law.rules import PolicyRule
+from rulings.references import KnownNames
 
 Weight = Annotated[float, Field(gt=0, le=100)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
@@ -141,7 +142,7 @@ class MarketSpec(NamedSpec):
 
     @model_validator(mode="after")
     def _is_the_only_one_and_names_each_thing_once(self, info: ValidationInfo) -> Self:
-        if isinstance(info.context, Known) and (others := set(info.context.names["market"]) - {self.name}):
+        if isinstance(info.context, KnownNames) and (others := set(info.context.names["market"]) - {self.name}):
             raise invalid({("name",): f"A console has one market, and it has '{min(others)}'. Use that name."})
         for part in ("fit", "families"):
             names = [each.name for each in getattr(self, part)]
@@ -163,7 +164,7 @@ def current() -> MarketSpec:
 # listed apart.
 
 
-class ValueRule(StandingRule):
+class ValueRule(PolicyRule):
     field: Literal["industry", "location", "domain", "name"] = "industry"
     """The fact of a lead that is looked at."""
     values: list[Words] = Field(min_length=1, max_length=500)

@@ -16,7 +16,7 @@ from loops.sales.brain.market import ValueRule
 from loops.sales.brain.models import RankedUnder, Ranking, Record
 from loops.sales.brain.reading import FACTS, Brain, LeadSummary, LeadView, in_batches
 from rulings.base import progress
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.text import storable
 
 # Not `bulk_create`, which spent a quarter of a rescoring on preparing values.
@@ -35,7 +35,7 @@ def rank(keys: Collection[str]) -> None:
     done = 0
     for batch in in_batches(keys):
         _rank(batch)
-        progress.tell("ranking leads", done := done + len(batch), len(keys))
+        progress.report("ranking leads", done := done + len(batch), len(keys))
 
 
 def is_stale(brain: Brain) -> bool:
@@ -75,7 +75,7 @@ def rank_what_was_spoken_of(about: list[str], **kwargs: Any) -> None:
 
 @transaction.atomic
 def _rank(keys: Collection[str]) -> Brain:
-    take_turns("brain")  # Or a slow ranking could overwrite a newer one with what it read earlier.
+    advisory_lock("brain")  # Or a slow ranking could overwrite a newer one with what it read earlier.
     brain = Brain()
     leads = brain.leads(keys)
     Ranking.objects.filter(key__in=set(keys) - {lead.key for lead in leads}).delete()

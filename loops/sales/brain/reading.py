@@ -168,7 +168,7 @@ class Brain:
         self.scorer = Scorer(self.market, {**learned, **(weights or {})}, self.now)
         in_force = ((ruling, ruling.enforced_rule) for ruling in book.current().in_force(self.now).rulings)
         self.rules = [(ruling, rule) for ruling, rule in in_force if isinstance(rule, ValueRule)]
-        self.demoting = taxonomy.demoting()
+        self.demoting = taxonomy.demoting_statuses()
         standing = Correction.objects.filter(withdrawn_by="", field__in=["merged_into", "lead"])
         regrouped = {correction.about: correction.value for correction in standing}
         self._merged_into = _of_kind("lead", regrouped)

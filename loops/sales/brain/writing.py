@@ -13,11 +13,11 @@ from loops.sales.brain import ranking
 from loops.sales.brain.contracts import Company, Contract, Lead, Person, Signal
 from loops.sales.brain.models import Record
 from loops.sales.brain.reading import Brain, in_batches
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.specs import refusing_invalid
 from rulings.feedback.models import Correction, Note, Verdict
-from rulings.retention.models import Erased, blanked, erased
+from rulings.retention.models import ErasedNames, blank_texts, erased_names
 
 LEGAL_FORM = re.compile(r"(?<![\s,])[\s,]+(inc|incorporated|llc|ltd|limited|corp|corporation|gmbh|b\.?v|plc|s\.?a)\.?$")
 COLUMNS = ["contract", "data", "lead", "venue", "at", "run", "by", "written_at"]
@@ -37,8 +37,8 @@ def new_lead(key: str, name: str, venue: str, found_at: datetime, *, imported: b
 @transaction.atomic
 def write(knowledge: Sequence[Contract], *, run: int | None = None, by: str = "", replace: bool = True) -> int:
     """Store it all or none, as made by a run or imported by a person. Gives how many of the records are new."""
-    take_turns("brain")
-    gone = erased()
+    advisory_lock("brain")
+    gone = erased_names()
     knowledge = [each for each in knowledge if not (isinstance(each, Person) and each.name in gone)]
     latest = reversed(knowledge) if not replace else knowledge  # Of two with one key, as if written one by one.
     rows = {(each.kind, each.key): _row(each, run, by, gone) for each in latest}
@@ -66,10 +66,10 @@ def as_stored(contract: type[Contract], key: str) -> Contract | None:
     return contract.model_validate(record.data) if record else None
 
 
-def _row(knowledge: Contract, run: int | None, by: str, gone: Erased) -> Record:
+def _row(knowledge: Contract, run: int | None, by: str, gone: ErasedNames) -> Record:
     with refusing_invalid(f"The {knowledge.kind} '{knowledge.key}' breaks its contract."):
         given = plain(knowledge.model_dump(mode="json", warnings=False))
-        knowledge = type(knowledge).model_validate(blanked(given, gone.blank) if gone else given)
+        knowledge = type(knowledge).model_validate(blank_texts(given, gone.blank) if gone else given)
     lead, venue, at = knowledge.filed_under()
     if at and at > timezone.now():
         raise Refused(f"The {knowledge.kind} '{knowledge.key}' is dated in the future.", "Date it today at the latest.")
@@ -87,7 +87,7 @@ def _row(knowledge: Contract, run: int | None, by: str, gone: Erased) -> Record:
 @transaction.atomic
 def retract(signals: Collection[str]) -> None:
     """One that a person moved stays, and so does one of a judged lead: it is what the verdict is evidence about."""
-    take_turns("brain")
+    advisory_lock("brain")
     leads = dict(Record.objects.filter(kind="signal", key__in=signals).values_list("key", "lead"))
     if not leads:
         return
@@ -102,7 +102,7 @@ def retract(signals: Collection[str]) -> None:
 @transaction.atomic
 def disown(leads: Collection[str], run: int) -> None:
     """These companies are no leads after all, so their signals become mentions."""
-    take_turns("brain")
+    advisory_lock("brain")
     if theirs := list(Record.objects.filter(kind="signal", lead__in=leads)):
         write([Signal.model_validate(record.data | {"lead": None}) for record in theirs], run=run)
         _drop_if_bare({record.lead for record in theirs})

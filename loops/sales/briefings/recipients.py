@@ -16,7 +16,7 @@ from loops.packs import installing
 from loops.sales.briefings.models import NoteLink, Recipient
 from loops.sales.cards import weekly
 from rulings import notices
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.text import is_row_id
 from rulings.notices import Notice, Severity
@@ -56,7 +56,7 @@ def choose(by: User, usernames: Iterable[str], new_addresses: Mapping[str, str] 
         except Refused as refusal:
             raise Refused(f"{name[:80]}: {refusal.cause}", refusal.fix) from None
     chosen = sorted({_able(_named(name)) for name in [*usernames, *(new_addresses or {})]}, key=str)
-    take_turns("definitions")
+    advisory_lock("definitions")
     if chosen:
         install()
     Recipient.objects.all().delete()
@@ -66,7 +66,7 @@ def choose(by: User, usernames: Iterable[str], new_addresses: Mapping[str, str] 
 
 
 def _named(name: str) -> User:
-    if (user := accounts.named(name)) is None:
+    if (user := accounts.find_user(name)) is None:
         raise Refused(f"Nobody here is called {name[:80]!r}.", "Add them on the People page first.")
     return user
 

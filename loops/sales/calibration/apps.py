@@ -13,7 +13,7 @@ class CalibrationConfig(AppConfig):
         from loops.sales.brain.reading import WEIGHT_SOURCES
         from loops.sales.calibration import decisions, parameters, proposing, tools
         from loops.tools.catalog import BUILT_IN_TOOLS
-        from rulings.feedback.models import Correction, people_spoke
+        from rulings.feedback.models import Correction, feedback_given
         from rulings.law.book import law_changed
         from rulings.law.rules import RULE_KINDS
         from rulings.notices import NOTICE_SOURCES
@@ -29,5 +29,5 @@ class CalibrationConfig(AppConfig):
         WEIGHT_SOURCES.add(parameters.weights)
         definition_changed.connect(tools.install_with_the_first_venue)
         law_changed.connect(decisions.supersede_after_a_ruling)
-        people_spoke.connect(decisions.supersede_after_feedback)
+        feedback_given.connect(decisions.supersede_after_feedback)
         post_save.connect(decisions.supersede_after_a_merge, sender=Correction)

@@ -21,7 +21,7 @@ from loops.sales.calibration.models import Calibration, Parameter, Week
 from loops.sales.calibration.parameters import Policy
 from loops.sales.venues.spec import VenueSpec
 from rulings.base import progress
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.feedback.models import Verdict
 from rulings.law import book
@@ -34,7 +34,7 @@ State = Calibration.State
 
 
 def take_turn() -> None:
-    take_turns("brain")  # The lock under which verdicts are given, so none changes between a check and a move.
+    advisory_lock("brain")  # The lock under which verdicts are given, so none changes between a check and a move.
     if fault := book.current().fault:
         raise Refused(f"No weight moves while the case law fails verification at ruling {fault.number}.", "Restore it.")
 
@@ -179,7 +179,7 @@ def sunday_of(moment: datetime) -> date:
 def damp() -> Outcome:
     """Judge every change that is on probation."""
     take_turn()
-    progress.tell("reading verdicts")
+    progress.report("reading verdicts")
     now = timezone.now()
     week, _ = Week.objects.update_or_create(sunday=sunday_of(now), defaults={"reviewed_at": now})
     outcome = Outcome(Survey(now), week)
@@ -201,7 +201,7 @@ def damp_and_drive() -> Outcome:
     names = parameters.names()
     for orphan in Calibration.objects.pending().exclude(parameter__in=names):
         supersede(orphan, "No venue or market has that weight any more.", now)
-    for standing, evidence in progress.counting("parameters", outcome.survey.parameters(names)):
+    for standing, evidence in progress.track("parameters", outcome.survey.parameters(names)):
         if control.gate_is_clear(evidence.figures):
             week.clear_gates[standing.name] = evidence.figures._asdict()
         if not standing.probation:

@@ -15,7 +15,7 @@ from loops.sales.calibration.models import Calibration
 from loops.sales.calibration.parameters import Policy
 from loops.sales.calibration.sunday_note import movement, subject
 from rulings import notices
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.text import is_row_id, storable
@@ -74,7 +74,7 @@ def catch_up() -> None:
 
 @transaction.atomic
 def _supersede_the_stale(spoken_of: set[str]) -> None:
-    take_turns("brain")
+    advisory_lock("brain")
     for calibration, why in _stale(spoken_of):
         cycle.supersede(calibration, why, timezone.now())
 

@@ -16,10 +16,10 @@ from loops.sales.calibration.control import Evidence, Standing, parts_of
 from loops.sales.calibration.parameters import BoundsRule
 from loops.sales.calibration.sunday_note import TroubledVenue, finding, subject
 from rulings.base.formats import count
-from rulings.feedback.taxonomy import Status
+from rulings.feedback.taxonomy import LeadStatus
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
-from rulings.proposals.filing import LARGEST_SUGGESTION, LONGEST_TITLE, MOST_EVIDENCE, Case
+from rulings.proposals.filing import LARGEST_SUGGESTION, LONGEST_TITLE, MOST_EVIDENCE, ProposalDraft
 
 WINS = 2
 MIX_UPS = 5
@@ -61,7 +61,7 @@ class Unfit(NamedTuple):
 
 def pinned(
     standing: Standing, evidence: Evidence, bounding: Iterable[tuple[Ruling, BoundsRule]], last_change: int | None
-) -> Iterator[Case]:
+) -> Iterator[ProposalDraft]:
     if standing.frozen or not control.is_pinned(standing, evidence.figures):
         return
     name, weight = standing.name, standing.weight
@@ -96,7 +96,7 @@ def pinned(
     yield _case(title, argument, [*_verdicts(parts_of(key)[1] for key in evidence.keys), *cited], draft, questioned)
 
 
-def won_all_the_same(ruling: Ruling, rule: ValueRule, wins: Sequence[Win]) -> Iterator[Case]:
+def won_all_the_same(ruling: Ruling, rule: ValueRule, wins: Sequence[Win]) -> Iterator[ProposalDraft]:
     if len(wins) < WINS:
         return
     values = sorted({win.value.casefold(): win.value for win in wins}.values())
@@ -118,7 +118,7 @@ def won_all_the_same(ruling: Ruling, rule: ValueRule, wins: Sequence[Win]) -> It
     yield _case(title, argument, _verdicts(win.verdict for win in wins), draft, ruling.number)
 
 
-def confused(answers: Sequence[Answer], statuses: Mapping[str, Status]) -> Iterator[Case]:
+def confused(answers: Sequence[Answer], statuses: Mapping[str, LeadStatus]) -> Iterator[ProposalDraft]:
     """To pick one of two that were offered is no mix-up: the reader knew to ask."""
     mix_ups = defaultdict(list)
     for answer in answers:
@@ -145,7 +145,7 @@ def confused(answers: Sequence[Answer], statuses: Mapping[str, Status]) -> Itera
         yield _case(f"Tell {one} from {other}?", argument, cited, None if contrast in misread.meaning else draft)
 
 
-def not_fitting(unfit: Sequence[Unfit], statuses: Mapping[str, Status]) -> Iterator[Case]:
+def not_fitting(unfit: Sequence[Unfit], statuses: Mapping[str, LeadStatus]) -> Iterator[ProposalDraft]:
     """Each note speaks for one wording: the one said of the most leads, and of those the longest."""
     saying = defaultdict(list)
     for each in unfit:
@@ -168,7 +168,7 @@ def not_fitting(unfit: Sequence[Unfit], statuses: Mapping[str, Status]) -> Itera
         yield _case(f"Add a status for “{wording}”?", argument, [f"note:{each.note}" for each in notes], draft)
 
 
-def stays_troubled(venue: TroubledVenue, sunday: date, wrong_verdicts: Iterable[int]) -> Iterator[Case]:
+def stays_troubled(venue: TroubledVenue, sunday: date, wrong_verdicts: Iterable[int]) -> Iterator[ProposalDraft]:
     """No ruling retires a venue, and one that forbade its host would only turn its trouble into a failure."""
     if venue.health == "failing" or venue.snoozed or sunday - venue.since < STAYS:
         return
@@ -182,9 +182,9 @@ def stays_troubled(venue: TroubledVenue, sunday: date, wrong_verdicts: Iterable[
     yield _case(f"Retire the venue {venue.name}, which stays {venue.health}?", argument, cited, None)
 
 
-def _case(title: str, argument: str, cited: list[str], draft: Draft | None, ruling: int | None = None) -> Case:
+def _case(title: str, argument: str, cited: list[str], draft: Draft | None, ruling: int | None = None) -> ProposalDraft:
     """The title has no figure that grows, since it is how a question that has been answered is known again."""
-    return Case(
+    return ProposalDraft(
         Truncator(" ".join(title.split())).chars(LONGEST_TITLE), argument, cited[-MOST_EVIDENCE:], draft, ruling
     )
 

@@ -20,7 +20,7 @@ from rulings.base.specs import invalid
 from rulings.feedback import taxonomy
 from rulings.law import book
 from rulings.law.models import Ruling
-from rulings.law.rules import STORED, Rule, StandingRule, Tools
+from rulings.law.rules import STORED, PolicyRule, Rule, Tools
 
 # MERGED rule_kinds: Rulings on calibration. They are policy: the Analyst obeys them, and never adjusts one.
 
@@ -31,7 +31,7 @@ WORTH = {"closed-won": 1, "closed-lost": 0.5, "in-conversation": 0.5, "bad-fit":
 R = TypeVar("R", bound=Rule)
 
 
-class ParameterRule(StandingRule):
+class ParameterRule(PolicyRule):
     parameter: str = Field("*", min_length=1, max_length=300, examples=["venue:hn-hiring"])
     """A parameter's name, or a pattern in which * stands for anything, such as venue:*."""
 
@@ -91,7 +91,7 @@ class Freeze(ParameterRule):
         return f"{self.in_words} stays as it is."
 
 
-class CalibrationMode(StandingRule):
+class CalibrationMode(PolicyRule):
     """Whether changes and reversals wait for an operator. The latest such ruling counts."""
 
     kind = "calibration_mode"
@@ -116,7 +116,7 @@ class CalibrationMode(StandingRule):
         return "Changes of weights, and their reversals, wait for an operator."
 
 
-class VerdictWorth(StandingRule):
+class VerdictWorth(PolicyRule):
     """What a verdict counts for when channels are compared. The latest such ruling counts."""
 
     kind = "verdict_worth"

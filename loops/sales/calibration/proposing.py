@@ -27,7 +27,7 @@ from rulings.base.formats import count
 from rulings.feedback import taxonomy
 from rulings.feedback.models import Note, Verdict
 from rulings.proposals import filing
-from rulings.proposals.filing import Case, Exhibit
+from rulings.proposals.filing import Exhibit, ProposalDraft
 from rulings.proposals.models import Proposal
 
 FILED_BY = "the Analyst"
@@ -56,7 +56,7 @@ def propose(survey: Survey, troubled: Sequence[TroubledVenue], sunday: date) -> 
     return unchecked
 
 
-def _file(case: Case, new_evidence: int) -> None:
+def _file(case: ProposalDraft, new_evidence: int) -> None:
     """Filing knows a case by its suggestion. Ours shift as evidence grows, so they are known by their question too."""
     notes = {reference for reference in case.evidence if reference.startswith("note:")}
     ours = Proposal.objects.filter(filed_by=FILED_BY)
@@ -70,13 +70,13 @@ def _file(case: Case, new_evidence: int) -> None:
         filing.file(case, FILED_BY, new_evidence=new_evidence)
 
 
-def _pinned(survey: Survey) -> Iterator[Case]:
+def _pinned(survey: Survey) -> Iterator[ProposalDraft]:
     last_change = dict(Calibration.objects.in_effect().values_list("parameter", "pk"))
     for standing, evidence in survey.parameters():
         yield from detectors.pinned(standing, evidence, survey.policy.bounding, last_change.get(standing.name))
 
 
-def _won(survey: Survey) -> Iterator[Case]:
+def _won(survey: Survey) -> Iterator[ProposalDraft]:
     brain, wins = Brain(survey.now), defaultdict(list)
     won = dict(parts_of(verdict.key) for verdict in survey.verdicts if verdict.status == "closed-won")
     for keys in in_batches(won if brain.rules else []):
@@ -89,7 +89,7 @@ def _won(survey: Survey) -> Iterator[Case]:
         yield from detectors.won_all_the_same(ruling, rule, wins[ruling.number])
 
 
-def _confused(survey: Survey) -> Iterator[Case]:
+def _confused(survey: Survey) -> Iterator[ProposalDraft]:
     """A reading counts by its latest answer, and only while its statuses are worded as they were then."""
     versions = taxonomy.versions()
     statuses = versions[-1].statuses
@@ -103,13 +103,13 @@ def _confused(survey: Survey) -> Iterator[Case]:
     yield from detectors.confused(answers, statuses)
 
 
-def _not_fitting(survey: Survey) -> Iterator[Case]:
+def _not_fitting(survey: Survey) -> Iterator[ProposalDraft]:
     readings = answers.unfit().filter(note__at__gt=survey.now - control.FRESH_FOR).reverse()
     unfit = [Unfit(*row) for row in readings.values_list("note", "note__about", "unfit")]
     yield from detectors.not_fitting(unfit, taxonomy.current().statuses)
 
 
-def _troubled(survey: Survey, troubled: Sequence[TroubledVenue], sunday: date) -> Iterator[Case]:
+def _troubled(survey: Survey, troubled: Sequence[TroubledVenue], sunday: date) -> Iterator[ProposalDraft]:
     wrong = [parts_of(verdict.key) for verdict in survey.verdicts if verdict.status in WRONG_LEADS]
     for venue in troubled:
         judged = Ranking.objects.filter(venues__contains=f" {venue.name} ", verdict__in=WRONG_LEADS)
@@ -124,7 +124,7 @@ Exhibits = Iterator[tuple[str, Exhibit]]
 
 
 def verdicts(keys: list[str]) -> Exhibits:
-    found = Verdict.objects.filter(pk__in=filing.ids(keys)).select_related("note")
+    found = Verdict.objects.filter(pk__in=filing.row_ids(keys)).select_related("note")
     names = _names(found)
     for verdict in found:
         lead = verdict.about.removeprefix("lead:")
@@ -133,7 +133,7 @@ def verdicts(keys: list[str]) -> Exhibits:
 
 
 def notes(keys: list[str]) -> Exhibits:
-    found = Note.objects.filter(pk__in=filing.ids(keys))
+    found = Note.objects.filter(pk__in=filing.row_ids(keys))
     names = _names(found)
     for note in found:
         lead = note.about.removeprefix("lead:")
@@ -149,7 +149,7 @@ def venues(keys: list[str]) -> Exhibits:
 
 
 def calibrations(keys: list[str]) -> Exhibits:
-    for each in Calibration.objects.filter(pk__in=filing.ids(keys)):
+    for each in Calibration.objects.filter(pk__in=filing.row_ids(keys)):
         said = f"Calibration {each.pk} is {each.state}"
         yield str(each.pk), Exhibit(said, each.get_absolute_url(), each.applied_at or each.made_at, sentence(each))
 

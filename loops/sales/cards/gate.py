@@ -14,7 +14,7 @@ from loops.sales.brain.claims import Corpus, naming, texts_in, untraced
 from loops.sales.brain.market import Offer, Product
 from rulings.base.errors import suggest
 from rulings.law import book
-from rulings.law.rules import StandingRule, Tools
+from rulings.law.rules import PolicyRule, Tools
 
 # MERGED ladder: Which offers suit a lead: the `offer_ladder` rule kind, and the pure functions behind it.
 
@@ -25,7 +25,7 @@ DEFAULT = {"none": 1, "venting": 1, "frustrated": 2, "hiring": 2, "leadership": 
 Temperature = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=64)]
 
 
-class OfferLadder(StandingRule):
+class OfferLadder(PolicyRule):
     """How dear an offer a battle card may make. Rung 1 is the market's cheapest offer, and 0 allows none."""
 
     kind = "offer_ladder"

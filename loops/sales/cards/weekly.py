@@ -38,9 +38,9 @@ from loops.sales.cards import gate
 from loops.sales.cards.gate import Brief
 from loops.sales.cards.models import MOST_A_WEEK, Card
 from loops.sales.venues import matching
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
-from rulings.base.time import bounds
+from rulings.base.time import period_bounds
 from rulings.people.access import require
 from rulings.people.models import Role, User
 from rulings.workspace.models import zone
@@ -205,7 +205,7 @@ def start(by: User) -> Run:
 
 def week_of(now: datetime) -> date:
     local = zone()
-    return bounds("week", now, local)[0].astimezone(local).date()
+    return period_bounds("week", now, local)[0].astimezone(local).date()
 
 
 def have_been_mailed(now: datetime) -> bool:
@@ -256,7 +256,7 @@ def pick(now: datetime, run: int) -> list[Card]:
         # The search can be long, so it holds no lock. A racing run can take no more than the places that it fills.
         best = list(islice(_candidates(Brain(now), week), MOST_A_WEEK))
         with transaction.atomic():
-            take_turns("cards")
+            advisory_lock("cards")
             taken = list(Card.objects.filter(week=week).values_list("lead", flat=True))
             unplaced = (card for card in best if card.lead not in taken)
             for place, card in zip(range(len(taken) + 1, MOST_A_WEEK + 1), unplaced, strict=False):

@@ -16,10 +16,10 @@ from loops.sales.brain.reading import Brain
 from loops.sales.notes import reading as notes
 from loops.sales.notes.reading import lead_key
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
 from rulings.feedback import taxonomy
-from rulings.feedback.models import Correction, Note, Question, Reading, Verdict, people_spoke
+from rulings.feedback.models import Correction, Note, Question, Reading, Verdict, feedback_given
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
@@ -97,7 +97,7 @@ def answer(by: User, note: Note, saw: int | None, status: str) -> Verdict:
 def confirm(by: User, note: Note, status: str) -> Verdict:
     """Any status, for any note, as often as they like: the latest counts."""
     require_person(by, Role.TEAMMATE, "give a verdict")
-    take_turns("brain")
+    advisory_lock("brain")
     status, reading = _known(status), note.readings.last()
     Question.objects.filter(note=note).update(state=State.ANSWERED)
     return _record(by, note.about, status, _how(reading, status) if reading else How.CORRECTED, note, reading)
@@ -115,13 +115,13 @@ def apply_correction(by: User, note: Note, saw: int | None) -> Correction:
 def decline(by: User, note: Note, saw: int | None) -> None:
     _take(by, note, saw, State.DECLINED)
     log(by, f"left {note} without a verdict", note.about)
-    people_spoke.send(Question, about=[note.about])
+    feedback_given.send(Question, about=[note.about])
 
 
 @transaction.atomic
 def still_talking(by: User, lead: str) -> Verdict:
     require_person(by, Role.TEAMMATE, "give a verdict")
-    take_turns("brain")
+    advisory_lock("brain")
     view = Brain().lead(lead)
     if not is_due(view.verdict):
         raise Refused(f"{view.name} has a newer verdict, so that question is gone.", "Write a note to say more.")
@@ -130,7 +130,7 @@ def still_talking(by: User, lead: str) -> Verdict:
 
 def _take(by: User, note: Note, saw: int | None, state: Question.State) -> Reading | None:
     require_person(by, Role.TEAMMATE, "answer a question about a note")
-    take_turns("brain")
+    advisory_lock("brain")
     reading = note.readings.last() if saw else None
     if saw and (reading is None or reading.pk != saw):
         raise Refused("The note has been read again since you saw that question.", "Answer the new one.")
@@ -156,7 +156,7 @@ def _record(
 ) -> Verdict:
     verdict = Verdict.objects.create(about=about, status=status, how=how, note=note, reading=reading, by=by.username)
     log(by, f"gave {notes.lead_key(about)} the verdict {status}", about)
-    people_spoke.send(Verdict, about=[about])
+    feedback_given.send(Verdict, about=[about])
     return verdict
 
 

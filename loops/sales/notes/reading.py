@@ -18,11 +18,11 @@ from loops.packs import installing
 from loops.sales.brain.contracts import Company
 from loops.sales.brain.reading import Brain
 from loops.tools import Call, ToolError, tool
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
 from rulings.base.text import UNSTORABLE, is_row_id
 from rulings.feedback import taxonomy
-from rulings.feedback.models import Note, Question, Reading, people_spoke
+from rulings.feedback.models import Note, Question, Reading, feedback_given
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 
@@ -51,7 +51,7 @@ def reread() -> list[Run]:
     if version == 1 or not installing.has_a_model():
         return []
     with suppress(Refused), transaction.atomic():
-        take_turns("definitions")
+        advisory_lock("definitions")
         ours = Run.objects.real().filter(loop__name=LOOP)
         if not ours.live().exists():
             tried = ours.filter(key=Concat(Value(f"v{version}-note-"), Cast(OuterRef("pk"), CharField())))
@@ -113,7 +113,7 @@ def lead_key(about: str) -> str:
 def _keep(by: User, lead: str, text: str, saw: int | None) -> Note:
     require_person(by, Role.TEAMMATE, "write a note")
     _check(text)
-    take_turns("brain")
+    advisory_lock("brain")
     view = Brain().lead(lead)
     unsettled = Question.objects.filter(note__about__in=view.subjects, state__in=Question.UNSETTLED)
     before = Note.objects.filter(about__in=view.subjects, imported=False).last()
@@ -180,11 +180,11 @@ def propose_reading(note: int, version: int, reading: Proposed, call: Call) -> d
     unfit = _find(reading.unfit, said) if reading.unfit.strip() and not (statuses or correction) else ""
     checked = {"taxonomy": version, "statuses": statuses, "correction": correction, "unfit": unfit}
     with transaction.atomic():
-        take_turns("brain")
+        advisory_lock("brain")
         if Reading.objects.get_or_create(note=found, run=call.run_id, defaults=checked)[1]:
             state = Question.State.OPEN if statuses or correction else Question.State.QUIET
             Question.objects.filter(note=found, state__in=Question.UNSETTLED).update(state=state)
-            people_spoke.send(Reading, about=[found.about])
+            feedback_given.send(Reading, about=[found.about])
     return checked
 
 

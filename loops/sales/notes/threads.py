@@ -17,7 +17,7 @@ PATIENCE = timedelta(seconds=8)
 class Asking:
     note: Note
     reading: Reading | None
-    offered: list[taxonomy.Status]
+    offered: list[taxonomy.LeadStatus]
     had_a_reader: bool
     is_moving: bool
     """A reading may yet come."""

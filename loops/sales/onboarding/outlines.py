@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from loops.packs import markets
 from loops.sales.brain.market import Competitor, MarketSpec, Offer, Product, Words
-from rulings.base.documents import documents
+from rulings.base.documents import parse_documents
 from rulings.base.specs import Spec, invalid
 from rulings.law.drafts import Draft
 
@@ -175,5 +175,5 @@ class Outline(Spec):
 
 
 def starter(slug: str) -> MarketSpec:
-    data = documents(slug, markets.get(slug).source)[0].data
+    data = parse_documents(slug, markets.get(slug).source)[0].data
     return MarketSpec.model_validate({name: value for name, value in data.items() if name != "kind"})

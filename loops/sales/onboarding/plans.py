@@ -24,7 +24,7 @@ from loops.sales.onboarding.outlines import Search
 from loops.sales.venues import managing
 from loops.sales.venues.spec import VenueSpec, web_address
 from rulings import notices
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.law.drafts import Draft
 from rulings.notices import Notice, Severity
@@ -42,7 +42,7 @@ def current() -> Plan | None:
 
 def locked(by: User) -> Plan | None:
     require(by, Role.OWNER, "set up the market")
-    take_turns("onboarding")
+    advisory_lock("onboarding")
     return current()
 
 
@@ -285,7 +285,7 @@ def review(plan: Plan) -> Review:
 def adopt(by: User, seen: str, wanted: Collection[str]) -> None:
     """Save the market and the `wanted` venues. No loop may record rulings: the page does, in this same transaction."""
     plan = with_a_draft(by)
-    take_turns("definitions")
+    advisory_lock("definitions")
     shown = review(plan)
     if seen != shown.digest:
         raise Refused("The draft or your market has changed since you looked, so nothing was adopted.", "Look again.")

@@ -14,7 +14,7 @@ from loops.sales.onboarding.outlines import Outline
 from loops.sales.venues import fetching
 from loops.sales.venues.spec import VenueSpec
 from loops.tools import Call, ToolError, tool
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.specs import in_one_line
 
 LONGEST_SUGGESTION = 1000
@@ -84,7 +84,7 @@ def try_search(plan: int, number: int, call: Call) -> dict[str, Any]:
 def _own_plan(call: Call) -> Plan:
     if call.loop != plans.LOOP:
         raise ToolError(f"Only the loop '{plans.LOOP}' drafts a market.")
-    take_turns("onboarding")
+    advisory_lock("onboarding")
     return Plan.objects.get_or_create(interview_id=call.run_id)[0]
 
 

@@ -20,8 +20,8 @@ from loops.sales.research.models import Assignment, Comment, Draft, Kind, Source
 from loops.sales.venues import enriching
 from loops.tools import Call, ToolError
 from loops.tools.feeds import readable
-from rulings.base.database import take_turns
-from rulings.retention.models import erased
+from rulings.base.database import advisory_lock
+from rulings.retention.models import erased_names
 
 
 @transaction.atomic
@@ -49,7 +49,7 @@ def file(assignment: Assignment, text: str, claims: Sequence[Claim], call: Call,
         "passed": not found.reasons,
     }
     with transaction.atomic():
-        take_turns("brain")
+        advisory_lock("brain")
         draft, is_new = Draft.objects.get_or_create(call=digest(call.key, assignment.pk), defaults=fields)
         if is_new and draft.passed:
             writing.write([Document(key=assignment.brain_key, title=assignment.title, text=text)], run=call.run_id)
@@ -77,7 +77,7 @@ HREF = re.compile(r"""\bhref\s*=\s*["']?([^\s"'<>]{1,300})""", re.IGNORECASE)
 
 
 def keep(title: str, text: str, link: str = "", competitor: str = "") -> Source:
-    gone = erased()
+    gone = erased_names()
     fields = {"title": gone.blank(title[:300]), "text": gone.blank(text), "link": link, "competitor": competitor}
     fields = {name: safe_text(value) for name, value in fields.items()}
     now = {"seen_at": timezone.now()}

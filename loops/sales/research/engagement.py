@@ -22,9 +22,9 @@ from loops.sales.venues.models import Item
 from loops.sales.venues.sources import Found, json_of, moment
 from loops.tools import Call, ToolError
 from loops.tools.feeds import readable
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.text import one_line
-from rulings.retention.models import erased
+from rulings.retention.models import erased_names
 
 LONGEST_QUOTE = 600
 NOBODY = {"", "deleted", "removed", "automoderator"}
@@ -62,9 +62,9 @@ def is_an_outsider(said: Comment, competitors: set[str]) -> bool:
 @transaction.atomic
 def count(comments: Iterable[Comment]) -> int:
     """Gives how many are new or have grown. Likes and replies are totals, so the highest seen stands."""
-    take_turns("engagement")
+    advisory_lock("engagement")
     competitors, now = rivals(market.current()), timezone.now()
-    gone = erased()
+    gone = erased_names()
     arrived = [each for each in comments if is_an_outsider(each, competitors) and each.name not in gone]
     for each in arrived:
         each.quote = gone.blank(each.quote)

@@ -10,13 +10,14 @@ from loops.sales.brain.market import MarketSpec
 from loops.sales.brain.writing import lead_key
 from loops.sales.research import dossiers, engagement
 from loops.sales.research.models import Comment
+from loops.sales.table_dates import Dates
 from loops.sales.venues import inbox, managing
 from loops.sales.venues.fetching import LINK
 from loops.sales.venues.matching import rivals
 from loops.sales.venues.sources import Found
 from rulings.base.errors import Refused
 from rulings.base.formats import count
-from rulings.base.tables import Dates, ImportReport, Row, Table
+from rulings.base.tables import ImportReport, Row, Table
 from rulings.base.text import one_line
 from rulings.people.access import log, require
 from rulings.people.models import Role, User

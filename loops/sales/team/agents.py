@@ -21,7 +21,7 @@ from loops.packs import installing
 from loops.providers.retirements import SUGGESTED
 from loops.providers.spec import ModelSpec
 from loops.schedules import slots
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
@@ -81,7 +81,7 @@ MODELS = {provider: f"{provider}:{names[0]}" for provider, names in SUGGESTED.it
 def install(by: User, provider: str = "", key: str = "") -> list[str]:
     """Gives the loops that it added. One that is there, or that the owner has removed, is left as it is."""
     require(by, Role.OWNER, "install the team")
-    take_turns("definitions")
+    advisory_lock("definitions")
     had, first = _there(), not is_installed()
     if key.strip():
         _use_key(by, provider, key.strip())

@@ -17,7 +17,7 @@ from loops.engine.values import as_text, safe_text
 from loops.packs import installing
 from loops.sales.team import records
 from loops.sales.team.models import Conversation, Exchange
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import NotAllowed, Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
@@ -86,7 +86,7 @@ def ask(by: User, question: str, conversation: Conversation | None = None, *, sl
     require(by, Role.VIEWER, "ask the Chief of Staff")
     store.learn_secrets()
     question = _checked(question)
-    take_turns(f"ask:{by.pk}")
+    advisory_lock(f"ask:{by.pk}")
     _refuse_past_the_rate(by)
     if slack_thread:
         conversation = Conversation.objects.filter(user=by, slack_thread=slack_thread).first()

@@ -52,7 +52,7 @@ def attention(most: int = 10) -> str:
 
 
 def briefings(now: datetime) -> str:
-    monday, _ = time.bounds("week", now, zone())
+    monday, _ = time.period_bounds("week", now, zone())
     since = f"since Monday {timezone.localtime(monday, zone()):%-d %B}"
     last = Run.objects.real().filter(loop__name="briefings").defer("input", "output").first()
     mails = deliveries.summary(monday, [Kind.CARDS, Kind.DOSSIERS])

@@ -24,7 +24,7 @@ from loops.sales.team.models import Exchange, SlackMessage
 from loops.sales.team.questions import pieces
 from loops.schedules.webhooks import BadSignature, parse_json
 from rulings import notices
-from rulings.base.database import release_connection, take_turns
+from rulings.base.database import advisory_lock, release_connection
 from rulings.base.errors import Refused
 from rulings.notices import Notice, Severity
 from rulings.workspace import secrets
@@ -132,7 +132,7 @@ def _verify(headers: Mapping[str, str], body: bytes) -> None:
 @transaction.atomic
 def _take(callback: Callback) -> None:
     said, now = callback.event, timezone.now()
-    take_turns(f"slack:{said.user}")
+    advisory_lock(f"slack:{said.user}")
     seen = SlackMessage.objects.filter(event_id=callback.event_id)
     if (seen | SlackMessage.objects.filter(channel=said.channel, ts=said.ts)).exists():
         return

@@ -18,7 +18,7 @@ from loops.sales.calibration.models import Week
 from loops.sales.team import records
 from loops.sales.team.models import Errand
 from loops.tools import Call, ToolError, tool
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Activity, Role, User
@@ -55,7 +55,7 @@ def start(by: User, agent: Agent, given: dict[str, Any], *, sent_by: int) -> Run
     given = store.read(LoopSpec, loop.current).accept(given)
     _refuse_unnamed_pages(given.get("pages", []), str(runs.get(sent_by).input.get("question")))
     key = f"errand-{sent_by}-{digest(given)}"
-    take_turns(f"errands:{sent_by}")
+    advisory_lock(f"errands:{sent_by}")
     if earlier := loop.runs.filter(key=key).first():
         return earlier
     if Errand.objects.filter(sent_by=sent_by).count() >= MOST_FOR_A_QUESTION:

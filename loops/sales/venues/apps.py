@@ -17,7 +17,7 @@ class VenuesConfig(AppConfig):
         from loops.schedules.slots import HAS_WORK
         from loops.tools.catalog import BUILT_IN_TOOLS
         from loops.tools.web import HOST_GUARDS
-        from rulings.feedback.models import people_spoke
+        from rulings.feedback.models import feedback_given
         from rulings.notices import NOTICE_SOURCES
 
         KINDS.add(venue=spec.VenueSpec)
@@ -40,4 +40,4 @@ class VenuesConfig(AppConfig):
         HAS_WORK.add(sweep=sweeping.anything_due)
         definition_changed.connect(managing.follow_definition)
         definition_changed.connect(inbox.forget_removed)
-        people_spoke.connect(health.follow_verdicts)
+        feedback_given.connect(health.follow_verdicts)

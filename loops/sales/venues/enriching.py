@@ -26,7 +26,7 @@ from loops.sales.venues.matching import find_quote
 from loops.sales.venues.models import Item
 from loops.tools import Call, ToolError
 from loops.tools.feeds import readable
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 
 # MERGED site_facts: What a company's own site says of it. Nothing is a fact here without the words that say so.
@@ -223,7 +223,7 @@ def record(
     *documents: Contract,
 ) -> list[str]:
     """Write these facts over the machine's own, and leave its others. Gives the fields that were taken."""
-    take_turns("brain")
+    advisory_lock("brain")
     company, taken = writing.as_stored(Company, lead.key) or Company(key=lead.key, name=lead.name), []
     facts = {field: {"value": value, "quote": quote, "link": link} for field, value, quote in claims}
     for field, fact in (facts | (more or {})).items():

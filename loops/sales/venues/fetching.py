@@ -19,7 +19,7 @@ from loops.sales.venues.spec import VenueSpec
 from loops.tools import Call, ToolError, web
 from rulings.base.errors import Refused
 from rulings.base.text import one_line
-from rulings.retention.models import ERASED, Erased, erased
+from rulings.retention.models import ERASED, ErasedNames, erased_names
 
 # MERGED items: Keeping what venues list. An item is stored once, as it first was.
 
@@ -53,13 +53,13 @@ def keep(venue: str, listed: Iterable[Item], now: datetime) -> int:
         seen.update(last_seen_at=now)
         for key in seen.values_list("key", flat=True):
             del by_key[key]
-    if by_key and (gone := erased()):
+    if by_key and (gone := erased_names()):
         for item in by_key.values():
             _leave_out(gone, item)
     return len(Item.objects.bulk_create(by_key.values(), batch_size=500))
 
 
-def _leave_out(gone: Erased, item: Item) -> None:
+def _leave_out(gone: ErasedNames, item: Item) -> None:
     """An erased person's post is stored blank, so that the venue's counts hold and it is not new again."""
     if item.author in gone:
         item.title, item.text, item.link, item.author, item.unread = ERASED, "", "", "", False

@@ -23,7 +23,7 @@ from loops.sales.brain.reading import in_batches
 from loops.sales.venues import enriching, matching
 from loops.sales.venues.matching import phrase_of, sentence_with
 from loops.sales.venues.models import Item
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 
 BATCH = 500
@@ -148,7 +148,7 @@ def _story(type: str, item: Item) -> str:
 
 @transaction.atomic
 def _keep(found: list[tuple[Item, list[Finding]]], basis: str, run: int) -> int:
-    take_turns("brain")  # Or a model's reading could land between the look at a signal and its rewriting.
+    advisory_lock("brain")  # Or a model's reading could land between the look at a signal and its rewriting.
     kept, unread = [], []
     for item, findings in found:
         before = {type: signal for type in TYPES if findings and (signal := stored(signal_key(item, type)))}
@@ -237,7 +237,7 @@ def _start(name: str) -> Run | None:
     try:
         loop = installing.unless_removed(name)
         with transaction.atomic():
-            take_turns("hunting-follow-up")
+            advisory_lock("hunting-follow-up")
             if loop.runs.live().exists() or budget_status.budget_holding(loop, timezone.now()):
                 return None
             return runs.create(loop, None, started_by="a sweep")

@@ -15,7 +15,7 @@ from loops.sales.brain.models import Ranking, Record
 from loops.sales.venues.models import Sweep, Venue
 from loops.sales.venues.spec import VenueSpec
 from rulings import notices
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.intervals import newcombe
 from rulings.notices import Notice, Severity
 
@@ -151,7 +151,7 @@ def troubled() -> Iterator[Notice]:
 
 @transaction.atomic
 def store_verdicts() -> None:
-    take_turns("verdict counts")
+    advisory_lock("verdict counts")
     venues = list(Venue.objects.all())
     _count_verdicts(venues)
     Venue.objects.bulk_update(venues, ["verdicts", "peer_verdicts", "verdicts_counted"], batch_size=200)
@@ -159,7 +159,7 @@ def store_verdicts() -> None:
 
 def follow_verdicts(**signal: Any) -> None:
     """An import gives thousands in one transaction, and they are counted once, after it."""
-    take_turns("verdict counts")
+    advisory_lock("verdict counts")
     Venue.objects.filter(verdicts_counted=True).update(verdicts_counted=False)
     transaction.on_commit(_store_if_uncounted, robust=True)
 

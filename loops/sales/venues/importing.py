@@ -17,16 +17,17 @@ from loops.engine.values import digest
 from loops.sales.brain import writing
 from loops.sales.brain.models import Record
 from loops.sales.brain.reading import in_batches
+from loops.sales.table_dates import Dates
 from loops.sales.venues import managing
 from rulings.base import progress
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.specs import refusing_invalid
-from rulings.base.tables import Dates, ImportReport, NotTaken, Row, Table
-from rulings.base.time import bounds
+from rulings.base.tables import ImportReport, NotTaken, Row, Table
+from rulings.base.time import period_bounds
 from rulings.feedback import taxonomy
-from rulings.feedback.models import Note, Verdict, people_spoke
+from rulings.feedback.models import Note, Verdict, feedback_given
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 from rulings.workspace.models import zone
@@ -185,8 +186,8 @@ def take_table(by: User, table: Table, dates: str = "") -> LeadImportReport:
 @transaction.atomic
 def take(by: User, plan: Plan) -> LeadImportReport:
     require_person(by, Role.OPERATOR, "import leads")
-    take_turns("brain")
-    progress.tell("storing leads")
+    advisory_lock("brain")
+    progress.report("storing leads")
     now, (venue_names, new_venues) = timezone.now(), venues_of(plan)
     for name in new_venues:
         managing.ensure_inbox(by, name)
@@ -205,7 +206,7 @@ def take(by: User, plan: Plan) -> LeadImportReport:
         for record in writing.new_lead(lead.key, lead.name, venue_names[lead.venue], lead.at or now, imported=True)
     ]
     writing.write(records, by=by.username, replace=False)
-    people_spoke.send(Verdict, about=list({_about(lead) for lead in new_verdicts if lead.key in known}))
+    feedback_given.send(Verdict, about=list({_about(lead) for lead in new_verdicts if lead.key in known}))
 
     taken = len({lead.line for lead in [*new_leads, *new_notes, *new_verdicts]})
     if taken:
@@ -253,7 +254,7 @@ def _add_verdicts(by: User, leads: list[PastLead], notes: dict[int, Note], now: 
     for subjects in _subjects(leads):
         imported = Verdict.objects.filter(about__in=subjects, how=Verdict.How.IMPORTED)
         for about, at, status in imported.values_list("about", "at", "status"):
-            for when in {at, bounds("day", at, local)[0], None}:
+            for when in {at, period_bounds("day", at, local)[0], None}:
                 history[about, when].append(status)
     told: dict[tuple[str, datetime | None], list[PastLead]] = defaultdict(list)
     for lead in leads:
@@ -261,7 +262,7 @@ def _add_verdicts(by: User, leads: list[PastLead], notes: dict[int, Note], now: 
     new = [lead for when, rows in told.items() for lead in _beyond(history[when], rows)]
     how = {"how": Verdict.How.IMPORTED, "by": by.username}
     # As of midnight, a verdict dated today would come before all that happened earlier today, such as a calibration.
-    today = None, bounds("day", now, local)[0]
+    today = None, period_bounds("day", now, local)[0]
     dated = ((row, now if row.at in today else row.at or now) for row in new)
     Verdict.objects.bulk_create(
         (Verdict(about=_about(row), status=row.status, at=at, note=notes.get(row.line), **how) for row, at in dated),

@@ -13,6 +13,7 @@ from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationErro
 from loops.engine.definitions import store
 from loops.engine.models import Definition
 from loops.engine.values import digest
+from loops.sales.table_dates import Dates
 from loops.sales.venues import fetching, managing
 from loops.sales.venues.models import Item, Venue
 from loops.sales.venues.sources import Found, moment
@@ -21,7 +22,7 @@ from loops.schedules import webhooks
 from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.specs import in_one_line
-from rulings.base.tables import Dates, ImportReport, NotTaken, Row, Table
+from rulings.base.tables import ImportReport, NotTaken, Row, Table
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.workspace import secrets

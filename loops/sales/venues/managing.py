@@ -22,7 +22,7 @@ from loops.sales.venues.sources import VENUE_SOURCES
 from loops.sales.venues.spec import VenueSpec, web_address
 from loops.tools import Call
 from rulings.base import formats
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 from rulings.base.specs import refusing_invalid
 from rulings.law.rules import Attempt
@@ -87,7 +87,7 @@ def preview_only_what_a_sweep_may_fetch(host: str, call: Call | None) -> None:
 @transaction.atomic
 def add(by: User, spec: VenueSpec) -> VenueSpec:
     require(by, Role.OWNER, "add a venue")
-    take_turns("definitions")
+    advisory_lock("definitions")
     if store.defined("venue").filter(name=spec.name).exists():
         raise Refused(f"There is already a venue '{spec.name}'.", "Choose another name.")
     applying.put(by, "venue", spec.name, spec.model_dump(exclude={"name"}, exclude_defaults=True))
@@ -99,7 +99,7 @@ def ensure_inbox(by: User, name: str) -> VenueSpec:
     """The venue of that name, whatever its source, or else a new inbox. An inbox fetches nothing, so needs no owner."""
     require(by, Role.TEAMMATE, "add an inbox")
     spec = _spec(name=name, source="inbox")
-    take_turns("definitions")
+    advisory_lock("definitions")
     if store.defined("venue").filter(name=name).exists():
         return get(name)
     return add(User(username=by.username, role=Role.OWNER), spec)

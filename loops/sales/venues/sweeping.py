@@ -162,7 +162,7 @@ def venues_to_sweep(names: list[str]) -> list[str]:
 @tool(effect="idempotent", timeout=fetching.MOST_SECONDS + 360)
 def sweep_venue(name: str, call: Call) -> dict[str, Any]:
     """Fetch a venue, store its new items and find their signals."""
-    progress.tell(f"venue {name}")
+    progress.report(f"venue {name}")
     sweep = visit(managing.get(name), call)
     if sweep.error:
         raise ToolError(f"{name}: {sweep.error}")

@@ -20,7 +20,7 @@ from loops.sales.venues.models import Item
 from loops.sales.venues.spec import VenueSpec
 from loops.tools import Call, ToolError, tool
 from loops.tools.feeds import matching
-from rulings.base.database import take_turns
+from rulings.base.database import advisory_lock
 
 LONGEST_TEXT = 6000
 
@@ -55,7 +55,7 @@ def record_item_reading(item: int, reading: Reading | None, call: Call) -> dict[
         reading: Null if it could not be read. It then stays unread, and is tried again later.
     """
     with transaction.atomic():
-        take_turns("brain")
+        advisory_lock("brain")
         found = Item.objects.filter(pk=item, unread=True).first()
         if not (found and reading):
             return {"read": False}

@@ -14,7 +14,7 @@ from uuid import UUID
 
 from jinja2 import StrictUndefined, Undefined
 
-from rulings.base.cpu_limits import Allowance
+from rulings.base.cpu_limits import CpuAllowance
 
 SECONDS = 2
 """The processor time of one evaluation."""
@@ -42,7 +42,7 @@ class Measured(NamedTuple):
     memory: int
 
 
-class Meter(Allowance):
+class Meter(CpuAllowance):
     """What one evaluation has left of its time and its memory. Every value that it makes is shown to `admit`."""
 
     def __init__(self, names: Mapping[str, Any]) -> None:

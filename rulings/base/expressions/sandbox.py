@@ -117,7 +117,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
     def unmetered_filters(self) -> dict[str, Callable[..., Any]]:
         """What each filter does. Those that `operations.py` lists are put under the meter, and the rest left out."""
         # Jinja's own `tojson` escapes for HTML, which models then read literally.
-        ours = {"pick": self._pick, "fromjson": text.loads, "tojson": values.as_json, "pprint": values.pretty}
+        ours = {"pick": self._pick, "fromjson": text.load_json, "tojson": values.as_json, "pprint": values.pretty}
         return self.filters | ours
 
     def getattr(self, obj: Any, attribute: str) -> Any:

@@ -18,7 +18,7 @@ from psycopg.abc import PQGen
 from psycopg.errors import ConnectionTimeout
 from psycopg_pool import ConnectionPool, PoolTimeout
 
-from rulings.base.database import patience
+from rulings.base.database import server_wait_seconds
 
 # MERGED watching: Giving up on a server that does not answer, while waiting for as long as it takes on one that is
 # only busy.
@@ -84,7 +84,7 @@ def take_connection(pool: ConnectionPool[Any]) -> Any:
             return pool.getconn(wait)
         if not (trouble := server.trouble(began)):
             return pool.getconn()
-        if time.monotonic() - began >= patience.get():
+        if time.monotonic() - began >= server_wait_seconds.get():
             raise psycopg.OperationalError(str(trouble))
         wait = ANSWER_KEPT
 
@@ -112,7 +112,7 @@ class WatchedConnection(psycopg.Connection[Any]):
 
     def _close_if_server_hangs(self, began: float) -> None:
         """A server that refuses new connections, as when it has too many, may well still be serving this one."""
-        waited_enough = time.monotonic() - began >= max(server.ask_after(), patience.get())
+        waited_enough = time.monotonic() - began >= max(server.ask_after(), server_wait_seconds.get())
         if waited_enough and isinstance(server.trouble(began), ConnectionTimeout):
             self.pgconn.finish()
             raise psycopg.OperationalError("The server has stopped answering, and takes no new connection.")

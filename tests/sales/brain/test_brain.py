@@ -15,7 +15,7 @@ from loops.sales.brain.reading import Brain, LeadSummary
 from loops.sales.brain.scoring import Scorer
 from rulings.base.documents import Invalid
 from rulings.base.errors import NotAllowed, Refused
-from rulings.feedback.models import Note, Reading, Verdict, people_spoke
+from rulings.feedback.models import Note, Reading, Verdict, feedback_given
 from rulings.law.drafts import Draft
 from rulings.law.recording import record
 from tests.sales.brain.knowledge import MARKET, add_lead, add_signal
@@ -34,7 +34,7 @@ def listed():
 
 def rule_on(key, status, **more):
     Verdict.objects.create(about=f"lead:{key}", status=status, how="accepted", by="someone", **more)
-    people_spoke.send(Verdict, about=[f"lead:{key}"])
+    feedback_given.send(Verdict, about=[f"lead:{key}"])
 
 
 def test_the_score_is_fit_times_intent(market, owner):

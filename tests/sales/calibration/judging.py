@@ -10,7 +10,7 @@ from loops.sales.brain import writing
 from loops.sales.calibration import decisions, parameters
 from loops.sales.calibration.models import Calibration
 from loops.sales.venues import managing
-from rulings.feedback.models import Note, Verdict, people_spoke
+from rulings.feedback.models import Note, Verdict, feedback_given
 from rulings.law.drafts import Draft
 from rulings.law.recording import record
 from tests.sales.brain.knowledge import add_lead
@@ -29,7 +29,7 @@ def give_verdict(leads, status, note=""):
         words = Note.objects.create(about=about, text=note, author="teammate") if note else None
         verdicts.append(Verdict(about=about, status=status, how=Verdict.How.ANSWERED, by="teammate", note=words))
     Verdict.objects.bulk_create(verdicts)
-    people_spoke.send(Verdict, about=[verdict.about for verdict in verdicts])
+    feedback_given.send(Verdict, about=[verdict.about for verdict in verdicts])
 
 
 def judge(by, venue, status, number, note=""):

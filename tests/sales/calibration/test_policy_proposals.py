@@ -18,7 +18,7 @@ from rulings.proposals.models import Proposal
 from tests.sales.calibration.sundays import answer, judge, lopsided, silence, unfit
 from tests.support.operating import client_of
 
-STATUSES = {status.name: status for status in taxonomy.FIRST}
+STATUSES = {status.name: status for status in taxonomy.DEFAULT_STATUSES}
 
 
 def proposed():

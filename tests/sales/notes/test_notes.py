@@ -61,9 +61,9 @@ def test_a_note_is_kept_exactly_with_no_model_and_bad_ones_are_refused(teammate,
 
 def test_three_plain_questions_reach_every_status():
     def end(path):
-        return next(place for n in range(4) if isinstance(place := taxonomy.after("".join(path[:n])), str))
+        return next(place for n in range(4) if isinstance(place := taxonomy.follow_answers("".join(path[:n])), str))
 
-    assert set(map(end, product("yn", repeat=3))) == {status.name for status in taxonomy.FIRST}
+    assert set(map(end, product("yn", repeat=3))) == {status.name for status in taxonomy.DEFAULT_STATUSES}
 
 
 def test_only_the_answer_makes_a_verdict_and_it_is_taken_once(write, engine):

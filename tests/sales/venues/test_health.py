@@ -3,14 +3,14 @@ from django.db import transaction
 from django.utils import timezone
 
 from loops.sales.venues import health, managing
-from rulings.feedback.models import Verdict, people_spoke
+from rulings.feedback.models import Verdict, feedback_given
 from tests.sales.brain.knowledge import add_lead, add_signal
 
 
 @transaction.atomic
 def judge(key, status):
     Verdict.objects.create(about=f"lead:{key}", status=status, how="picked", by="ana")
-    people_spoke.send(Verdict, about=[f"lead:{key}"])
+    feedback_given.send(Verdict, about=[f"lead:{key}"])
 
 
 def states():
