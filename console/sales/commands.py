@@ -23,7 +23,6 @@ from loops.sales.research import engagement
 from loops.sales.research import importing as engagement_files
 from loops.sales.table_dates import ORDERS
 from loops.sales.team import agents
-from loops.sales.team import agents as roster
 from loops.sales.venues import health, importing, inbox, managing, sweeping
 from rulings.base import tables
 from rulings.base.errors import Refused
@@ -419,7 +418,7 @@ def list_team() -> None:
 
 
 def _show_team() -> None:
-    agents = roster.current()
-    rows = [(agent.name, each.spec.name, each.standing, each.schedule) for agent, duties in agents for each in duties]
-    found = [{"agent": agent.name, "loops": list(map(schemas.TeamLoop.of, duties))} for agent, duties in agents]
+    team = agents.current()
+    rows = [(agent.name, each.spec.name, each.standing, each.schedule) for agent, duties in team for each in duties]
+    found = [{"agent": agent.name, "loops": list(map(schemas.TeamLoop.of, duties))} for agent, duties in team]
     show(found, table(["Agent", "Loop", "State", "Schedule"], rows, ""))

@@ -12,7 +12,8 @@ from django.utils.text import Truncator
 
 from loops.engine import halts, runs
 from loops.engine.definitions import store
-from loops.engine.models import Run, State
+from loops.engine.models import Run
+from loops.engine.models import State as RunState
 from loops.engine.values import as_text, safe_text
 from loops.packs import installing
 from loops.sales.team import records
@@ -52,11 +53,11 @@ def to(exchange: Exchange) -> Answer:
     if (run := exchange.run) is None:
         return Answer(exchange.from_records, exchange.why_no_run)
     started = [errand.run for errand in run.errands.all()]
-    if run.state == State.SUCCEEDED:
+    if run.state == RunState.SUCCEEDED:
         return Answer(as_text(run.output), started=started)
     known = exchange.from_records and f"From the records, when you asked:\n{exchange.from_records}"
     if run.is_live:
-        waits = f"I am waiting for {run.get_waits_for_display()}. {run.detail}" if run.state == State.WAITING else ""
+        waits = f"I am waiting for {run.get_waits_for_display()}. {run.detail}" if run.state == RunState.WAITING else ""
         return Answer(known if waits else "", waits, pending=True, started=started)
     why = f"I could not finish. {halts.advice(run.reason).title}: {run.detail}"
     so_far = f"What I had so far: {as_text(run.output)}" if run.output else ""

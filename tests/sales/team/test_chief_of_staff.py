@@ -13,7 +13,7 @@ from loops.sales.calibration import tools
 from loops.sales.research import documents
 from loops.sales.research.models import Kind
 from loops.sales.team import agents, questions
-from loops.sales.team import tools as errands
+from loops.sales.team import tools as team_tools
 from loops.sales.team.models import Exchange
 from rulings.base.errors import NotAllowed, Refused
 from rulings.law.models import Ruling
@@ -92,7 +92,7 @@ def test_it_starts_every_agent_of_the_installed_team_and_each_finishes(engine, o
         return write(body) if '"sources"' in body["messages"][1]["content"] else says("Little happened.")
 
     engine.model.respond = respond
-    for agent in get_args(errands.Agent):
+    for agent in get_args(team_tools.Agent):
         wanted.append(("start_agent", {"agent": agent, "input": inputs.get(agent)}))
         (run,) = answer_to(questions.ask(operator, f"Start {agent}.")).started
         assert (run.loop.name, run.started_by, run.state) == (agent, "operator", "succeeded"), run.detail

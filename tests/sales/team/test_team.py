@@ -11,7 +11,7 @@ from loops.engine.models import Version
 from loops.packs import installing
 from loops.providers.spec import ModelSpec
 from loops.sales.team import agents
-from loops.schedules import slots as overview
+from loops.schedules import slots
 from rulings.base.errors import Refused
 from rulings.workspace import preferences, secrets
 from rulings.workspace.models import zone
@@ -43,7 +43,7 @@ def test_one_click_with_a_key_installs_every_loop_under_a_budget_on_the_consoles
     assert secrets.read("ANTHROPIC_API_KEY") == KEY
     assert KEY not in page.text
     assert "Tools: finish_sweep, news_venues, recent_events, sweep_venue" in words(page)
-    slots = {name: overview.next_run(store.get("loop", name)) for name in agents.LOOPS}
+    slots = {name: slots.next_run(store.get("loop", name)) for name in agents.LOOPS}
     local = {name: f"{slot.astimezone(zone()):%a %H:%M}" for name, slot in slots.items() if slot}
     assert local["influencer-sweep"].endswith("06:00")
     weekly = [local[name] for name in ["event-watcher", "briefings", "review-calibrations", "calibrate"]]
