@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from loops.sales.calibration import control
-from loops.sales.calibration.control import Figures, Judged, Move, Review, Standing, weigh
+from loops.sales.calibration.control import Figures, JoinedVerdict, Judgement, Move, WeightState, weigh
 from rulings.base.intervals import Interval
 
 WORLDS, WEEKS, MENDED_AFTER = 100, 52, 13
@@ -42,8 +42,8 @@ class World:
 def live(seed: int, poor_until: int = 0) -> World:
     """Every venue is a usual one, but for the first up to the week `poor_until`."""
     chance, world = random.Random(seed), World([])
-    standings = {venue: Standing(venue) for venue in VENUES}
-    verdicts: list[Judged] = []
+    standings = {venue: WeightState(venue) for venue in VENUES}
+    verdicts: list[JoinedVerdict] = []
     for week in range(1, WEEKS + 1):
         now = START + timedelta(weeks=week)
         verdicts = [each for each in verdicts if each.at > now - control.FRESH_FOR]
@@ -51,7 +51,7 @@ def live(seed: int, poor_until: int = 0) -> World:
             odds = POOR_ODDS if venue == POOR and week <= poor_until else USUAL_ODDS
             at, channels = now - timedelta(days=3), frozenset([venue])
             for number, outcome in enumerate(chance.choices(OUTCOMES, odds, k=chance.randint(2, 6))):
-                verdicts.append(Judged(f"{venue}-{week}#{number}", at, *outcome, channels))
+                verdicts.append(JoinedVerdict(f"{venue}-{week}#{number}", at, *outcome, channels))
         for venue, before in standings.items():
             standings[venue] = after = sunday(before, verdicts, now)
             if after.weight != before.weight:
@@ -59,12 +59,12 @@ def live(seed: int, poor_until: int = 0) -> World:
     return world
 
 
-def sunday(standing: Standing, verdicts: list[Judged], now: datetime) -> Standing:
+def sunday(standing: WeightState, verdicts: list[JoinedVerdict], now: datetime) -> WeightState:
     """The damper and then the driver, with whatever they propose applied."""
     evidence = weigh(standing.name, verdicts, standing.fresh_since(now))
     if back := control.walk_back(standing, evidence, now):
         return replace(standing, weight=back.new, changed_at=now, probation=None)
-    if control.review(standing, evidence, now) == Review.KEEP:
+    if control.judge_probation(standing, evidence, now) == Judgement.KEEP:
         standing = replace(standing, probation=None)
     move = control.drive(standing, evidence)
     return replace(standing, weight=move.new, changed_at=now, probation=move) if move else standing

@@ -206,7 +206,7 @@ def plan_calibrating(stage: Stage) -> None:
 
     *by_hand, scheduled = stage.sundays
     for noon in by_hand:
-        stage.at(noon, partial(tools.hold_now, stage.operator))
+        stage.at(noon, partial(tools.calibrate_now, stage.operator))
         stage.at(noon + timedelta(hours=21), decide)
     for loop in tools.LOOPS:
         stage.hold_back(loop, until=by_hand[-1] + timedelta(days=1))

@@ -16,7 +16,7 @@ from loops.sales.briefings import recipients
 from loops.sales.calibration import tools
 from loops.sales.cards import weekly
 from loops.sales.research import documents, dossiers, importing
-from loops.sales.team import agents, questions, records
+from loops.sales.team import agents, questions
 from rulings.base import tables
 
 # By type of signal: why now, whom to ask for, and the hook.
@@ -75,15 +75,18 @@ def plan_research(stage: Stage) -> None:
 
     def upload() -> None:
         table = tables.read(io.BytesIO(COMMENTS.encode()), importing.COLUMNS)
-        importing.take(stage.operator, table, venue=FORUM)
+        importing.import_table(stage.operator, table, venue=FORUM)
 
     installing.ensure(dossiers.COMPARE)
     # A comparison takes pages that were read lately, so nothing is fetched.
-    stage.at(stage.ago(hours=5), partial(documents.keep, "About Mars Mugs", PAGE, "https://mars-mugs.example/", RIVAL))
+    stage.at(
+        stage.ago(hours=5),
+        partial(documents.store_source, "About Mars Mugs", PAGE, "https://mars-mugs.example/", RIVAL),
+    )
     stage.run(stage.ago(hours=4), dossiers.COMPARE)
     stage.at(stage.ago(hours=3), upload)
     stage.hold_back(dossiers.DOSSIER, until=stage.ago(hours=1))
-    stage.at(stage.ago(hours=2), partial(dossiers.sweep, stage.operator))
+    stage.at(stage.ago(hours=2), partial(dossiers.start_sweep, stage.operator))
 
 
 # MERGED briefings: This week's two mails to the seller. The demo has no mail server, so they are in the outbox and
@@ -112,8 +115,8 @@ def _narrate(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan_narrating(stage: Stage) -> None:
-    stage.parts[system_of(tools.LOOP)] = _narrate
-    stage.hold_back(tools.LOOP, until=stage.sundays[-1] - timedelta(days=1))
+    stage.parts[system_of(tools.NARRATOR)] = _narrate
+    stage.hold_back(tools.NARRATOR, until=stage.sundays[-1] - timedelta(days=1))
 
 
 # MERGED asking: The owner asks the Chief of Staff how things stand. Its script reads out what the real tools give.
@@ -132,9 +135,9 @@ def _answer(prompt: str, results: list[ToolResult]) -> Reply:
         return say("\n".join(["The best leads now:", *best, "They are all at /leads/"]))
     if results:
         return say(results[0].text)
-    if records.ABOUT_MAIL.search(question):
+    if questions.ABOUT_MAIL.search(question):
         return call("get_deliveries")
-    if records.ABOUT_ATTENTION.search(question):
+    if questions.ABOUT_ATTENTION.search(question):
         return call("what_needs_a_person")
     if "lead" in question:
         return call("list_leads", limit=3)

@@ -28,7 +28,7 @@ class Recipients(Body):
 
 @briefings_router.get("/briefings")
 def preview_the_briefings(request: TokenRequest) -> sales_schemas.Briefings:
-    week = mailing.Week(timezone.now())
+    week = mailing.BriefingWeek(timezone.now())
     mails = {kind: sales_schemas.BriefingMail.of(mailing.preview(kind, week, request.actor)) for kind in mailing.TITLES}
     return sales_schemas.Briefings(recipients=list(map(str, recipients.current())), mails=mails)
 

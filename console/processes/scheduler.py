@@ -55,7 +55,7 @@ def scheduling() -> Iterator[None]:
             WATCH_EVERY,
             Chore("ping the outside monitor", health.ping),
             Chore("look for findings", findings.refresh),
-            Chore("follow dated rulings in calibrations", decisions.catch_up),
+            Chore("follow dated rulings in calibrations", decisions.supersede_by_date),
             Chore("check the contracts", health.check_contracts_when_due),
             at_once=False,
         ),

@@ -211,34 +211,34 @@ def show_a_document(request: TokenRequest, id: int) -> schemas.WholeDocument:
 
 @research_router.get("/research/engagers")
 def list_engagers(request: TokenRequest, window: Paging) -> Page[schemas.Engager]:
-    return page(request, window, engagement.people(), schemas.Engager.of)
+    return page(request, window, engagement.engagers(), schemas.Engager.of)
 
 
 @research_router.post("/research/engagement", openapi_extra=FILE)
 def upload_engagement(request: TokenRequest, dates: Order = "", sheet: str = "") -> tables.ImportReport:
     """The body is a CSV or xlsx file of comments."""
     table = tables.read(BytesIO(request.body), engagement_files.COLUMNS, sheet)
-    return engagement_files.take(request.actor, table, dates)
+    return engagement_files.import_table(request.actor, table, dates)
 
 
 @research_router.post("/research/sweep")
 def sweep_competitors(request: TokenRequest) -> run_schemas.Run:
-    return run_schemas.Run.of(dossiers.sweep(request.actor))
+    return run_schemas.Run.of(dossiers.start_sweep(request.actor))
 
 
 @research_router.post("/research/profiles")
 def profile_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
-    return run_schemas.Run.of(dossiers.profile(request.actor, body.names))
+    return run_schemas.Run.of(dossiers.start_profiles(request.actor, body.names))
 
 
 @research_router.post("/research/comparisons")
 def compare_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
-    return run_schemas.Run.of(dossiers.compare(request.actor, body.names))
+    return run_schemas.Run.of(dossiers.start_comparison(request.actor, body.names))
 
 
 @research_router.post("/research/dossiers")
 def write_a_dossier(request: TokenRequest, body: Dossier) -> run_schemas.Run:
-    return run_schemas.Run.of(dossiers.dossier(request.actor, body.person, body.pages))
+    return run_schemas.Run.of(dossiers.start_dossier(request.actor, body.person, body.pages))
 
 
 # MERGED calibrations: Calibrations, weights and Sunday notes.
@@ -264,7 +264,7 @@ def list_calibrations(
 
 @calibrations_router.post("/calibrations")
 def calibrate_now(request: TokenRequest) -> schemas.CalibrationRound:
-    return schemas.CalibrationRound.of(tools.hold_now(request.actor))
+    return schemas.CalibrationRound.of(tools.calibrate_now(request.actor))
 
 
 @calibrations_router.post("/calibrations/{int:id}/apply")
@@ -287,7 +287,7 @@ def revert_a_calibration(request: TokenRequest, id: int) -> schemas.Calibration:
 
 @calibrations_router.get("/parameters")
 def list_weights(request: TokenRequest, window: Paging) -> Page[schemas.Weight]:
-    return page(request, window, parameters.standings(Policy(timezone.now())), schemas.Weight.of)
+    return page(request, window, parameters.weight_states(Policy(timezone.now())), schemas.Weight.of)
 
 
 @calibrations_router.get("/sunday-notes")

@@ -21,7 +21,7 @@ from loops.mail import links, servers
 from loops.mail.models import Delivery, weekly_key
 from loops.mail.sending import Letter
 from loops.sales.briefings import mailing, recipients
-from loops.sales.briefings.mailing import Week
+from loops.sales.briefings.mailing import BriefingWeek
 from loops.sales.cards import weekly
 from loops.sales.cards.models import MOST_A_WEEK, Card
 from loops.schedules.models import Schedule
@@ -42,7 +42,7 @@ def briefings(request: HttpRequest) -> HttpResponse:
 
 def _page(request: HttpRequest, refusal: str = "") -> HttpResponse:
     schedule = Schedule.objects.filter(loop__name=recipients.LOOP).first()
-    week, kind = Week(timezone.now(), foresee=True), request.GET.get("mail", "cards")
+    week, kind = BriefingWeek(timezone.now(), foresee=True), request.GET.get("mail", "cards")
     keys = [weekly_key(each, week.monday) for each in mailing.TITLES]
     sent = {(each.user.pk, each.kind): each for each in Delivery.objects.brief().filter(key__in=keys).reverse()}
     people = [
@@ -79,7 +79,7 @@ def _page(request: HttpRequest, refusal: str = "") -> HttpResponse:
 @xframe_options_sameorigin
 @csp(MAIL_POLICY)  # type: ignore[arg-type]  # django-csp types a view as taking only the request.
 def preview(request: HttpRequest, mail: str) -> HttpResponse:
-    return HttpResponse(_preview(request, mail, Week(timezone.now(), foresee=True)).html)
+    return HttpResponse(_preview(request, mail, BriefingWeek(timezone.now(), foresee=True)).html)
 
 
 @require_POST
@@ -101,7 +101,7 @@ def send(request: Request) -> HttpResponse:
     return redirect("run", mailing.send_now(request.user).pk)
 
 
-def _preview(request: HttpRequest, kind: str, week: Week) -> Letter:
+def _preview(request: HttpRequest, kind: str, week: BriefingWeek) -> Letter:
     if kind not in mailing.TITLES:
         raise Http404
     return mailing.preview(kind, week, cast(User, request.user))
@@ -127,7 +127,7 @@ def index(request: Request) -> HttpResponse:
         "state": state,
         "tabs": tabs(request, [(key, label, counts[f"n_{key}"]) for key, label in LABELS.items()], state),
         "page": page,
-        "cards": weekly.as_they_stand(page, now) if state == "week" else [(card, "") for card in page],
+        "cards": weekly.recheck(page, now) if state == "week" else [(card, "") for card in page],
         "died": counts["n_taken"] - counts["n_week"],
         "writing": Run.objects.real().live().filter(loop__name=weekly.LOOP).first(),
         "mailed": mailed,

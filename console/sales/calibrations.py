@@ -19,10 +19,10 @@ from console.web.listing import paged, tabs
 from console.web.requests import Request, came_from, chosen
 from loops.sales.calibration import decisions, explaining, parameters, tools
 from loops.sales.calibration.control import DEAD_BAND, GATE, Figures, kind_of
-from loops.sales.calibration.cycle import Survey
+from loops.sales.calibration.cycle import VerdictSnapshot
 from loops.sales.calibration.models import Calibration, Parameter, Week
 from loops.sales.calibration.parameters import Policy
-from loops.sales.calibration.sunday_note import movement, subject
+from loops.sales.calibration.sunday_note import movement, parameter_in_words
 from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.text import storable
@@ -34,7 +34,7 @@ from rulings.base.text import storable
 LEAD_IN = 8  # So that the weight before its first change can be seen.
 
 
-class Mark(NamedTuple):
+class PlotMark(NamedTuple):
     points: float
     """Percentage points of the miss."""
     x: float
@@ -45,10 +45,10 @@ class IntervalPlot:
     """Zero is in the middle, and each edge is `reach` points from it."""
 
     reach: int
-    low: Mark
-    miss: Mark
-    high: Mark
-    band: Mark
+    low: PlotMark
+    miss: PlotMark
+    high: PlotMark
+    band: PlotMark
     """The dead-band's upper edge."""
 
     @property
@@ -64,17 +64,17 @@ def interval_plot(figures: Figures, weight: float) -> IntervalPlot:
     low, high = figures.interval(weight)
     reach = 10 * (math.floor(10 * max(-low, high, DEAD_BAND)) + 1)
     points = (100 * share for share in (low, figures.miss(weight), high, DEAD_BAND))
-    return IntervalPlot(reach, *(Mark(each, 50 + 50 * each / reach) for each in points))
+    return IntervalPlot(reach, *(PlotMark(each, 50 + 50 * each / reach) for each in points))
 
 
-class Change(NamedTuple):
+class WeightChange(NamedTuple):
     at: datetime
     old: float
     new: float
 
 
-class Step(NamedTuple):
-    change: Change
+class ChartStep(NamedTuple):
+    change: WeightChange
     x: float
     until_x: float
     old_y: float
@@ -85,17 +85,17 @@ class Step(NamedTuple):
 class WeightChart:
     top: int
     one_y: float
-    steps: list[Step]
+    steps: list[ChartStep]
 
 
-def weight_chart(changes: Sequence[Change], now: datetime) -> WeightChart:
+def weight_chart(changes: Sequence[WeightChange], now: datetime) -> WeightChart:
     """Of one change or more, oldest first."""
     top = max(2, *(math.ceil(max(change.old, change.new)) for change in changes))
     start = changes[0].at
     span = max((max(now, changes[-1].at) - start).total_seconds(), 1)
     xs = [LEAD_IN + (100 - LEAD_IN) * (change.at - start).total_seconds() / span for change in changes]
     steps = [
-        Step(change, x, until, 100 - 100 * change.old / top, 100 - 100 * change.new / top)
+        ChartStep(change, x, until, 100 - 100 * change.old / top, 100 - 100 * change.new / top)
         for change, x, until in zip(changes, xs, [*xs[1:], 100], strict=True)
     ]
     return WeightChart(top, 100 - 100 / top, steps)
@@ -119,7 +119,7 @@ def calibration_list(request: Request) -> HttpResponse:
     last_moved = Parameter.objects.order_by("-changed_at", "name").values_list("name", flat=True)[:CHARTS_SHOWN]
     context = {
         "page": page,
-        "pending": list(zip(pending, explaining.first_few(pending, QUOTED), _previews(pending), strict=True)),
+        "pending": list(zip(pending, explaining.sample_verdicts(pending, QUOTED), _previews(pending), strict=True)),
         "policy": Policy(timezone.now()),
         "week": Week.objects.exclude(calibrated_at=None).only("calibrated_at").first(),
         "charts": [(name, learned[name], chart) for name, chart in _charts(list(last_moved)).items()],
@@ -132,16 +132,16 @@ def calibration_list(request: Request) -> HttpResponse:
 @require_safe
 def standing(request: Request) -> HttpResponse:
     """A fragment, fetched after its page, since it joins every verdict of 26 weeks to its lead."""
-    survey = Survey(timezone.now())
+    survey = VerdictSnapshot(timezone.now())
     if "name" in request.GET:
-        context = {"rows": explaining.of(survey, [_parameter(request)]), "gate": GATE}
+        context = {"rows": explaining.gate_progress(survey, [_parameter(request)]), "gate": GATE}
         return render(request, "sales/calibrations/standing_of_one.html", context)
     changes = {change.parameter: change for change in HISTORY.on_probation()}
     names = parameters.names()
     nearest = explaining.most_judged_first(survey, (name for name in names if name not in changes))[:GATES_SHOWN]
     context = {
-        "probation": list(zip(changes.values(), explaining.of(survey, changes), strict=True)),
-        "rows": explaining.of(survey, nearest),
+        "probation": list(zip(changes.values(), explaining.gate_progress(survey, changes), strict=True)),
+        "rows": explaining.gate_progress(survey, nearest),
         "total": len(names),
         "gate": GATE,
     }
@@ -154,12 +154,12 @@ def weights(request: Request) -> HttpResponse:
     kind = chosen(request, "kind", KINDS)
     found = [name for name in parameters.names() if search.casefold() in name.casefold()]
     counts = Counter(map(kind_of, found), **{"": len(found)})
-    survey = Survey(timezone.now())
+    survey = VerdictSnapshot(timezone.now())
     page = paged(request, explaining.most_judged_first(survey, (name for name in found if kind in ("", kind_of(name)))))
     context = {
         "tabs": tabs(request, [(key, label, counts[key]) for key, label in KINDS.items()], kind, "kind"),
         "page": page,
-        "rows": explaining.of(survey, page),
+        "rows": explaining.gate_progress(survey, page),
         "search": search,
         "kind": kind,
         "gate": GATE,
@@ -193,14 +193,14 @@ def calibration_page(request: Request, pk: int) -> HttpResponse:
         "reversal": HISTORY.filter(reverses=calibration, state__in=["pending", "applied"]).first(),
         "tabs": tabs(request, choices, side, "of"),
         "page": page,
-        "cited": explaining.cited(page).values(),
+        "cited": explaining.cited_verdicts(page).values(),
     }
     return render(request, "sales/calibrations/calibration.html", context | _law_on(calibration.parameter))
 
 
 @require_POST
 def calibrate(request: Request) -> HttpResponse:
-    outcome = tools.hold_now(request.user)
+    outcome = tools.calibrate_now(request.user)
     done = "applied" if outcome.survey.policy.automatic else "to review"
     found = f"{count(len(outcome.changes), 'new change')} {done}" if outcome.changes else "no new change"
     kept = f", {len(outcome.kept)} kept" if outcome.kept else ""
@@ -220,10 +220,8 @@ def apply(request: Request, pk: int) -> HttpResponse:
 def dismiss(request: Request, pk: int) -> HttpResponse:
     saw, why = request.POST.get("digest", ""), request.POST.get("why", "")
     dismissed = decisions.dismiss(request.user, get_object_or_404(Calibration, pk=pk), saw, why)
-    messages.success(
-        request,
-        f"Left {subject(dismissed.parameter)} as it is. You are asked again only after {GATE} further verdicts.",
-    )
+    left = parameter_in_words(dismissed.parameter)
+    messages.success(request, f"Left {left} as it is. You are asked again only after {GATE} further verdicts.")
     return redirect(came_from(request))
 
 
@@ -244,16 +242,16 @@ def _parameter(request: Request) -> str:
 def _law_on(name: str) -> dict[str, Any]:
     policy = Policy(timezone.now())
     return {
-        "standing": parameters.standings(policy, [name])[0],
+        "standing": parameters.weight_states(policy, [name])[0],
         "frozen_by": policy.frozen_by(name),
         "bounded_by": [ruling for ruling, rule in policy.bounding if rule.covers(name)],
     }
 
 
-def _previews(pending: list[Calibration]) -> list[explaining.Preview]:
+def _previews(pending: list[Calibration]) -> list[explaining.RankingPreview]:
     if not pending:
         return []
-    leaders = explaining.Leaders()
+    leaders = explaining.TopLeads()
     return [leaders.preview(each.parameter, each.new) for each in pending]
 
 
@@ -262,7 +260,7 @@ def _charts(names: list[str]) -> dict[str, WeightChart]:
     changes = defaultdict(list)
     for name, at, old, new in applied.values_list("parameter", "applied_at", "old", "new"):
         if at:
-            changes[name].append(Change(at, old, new))
+            changes[name].append(WeightChange(at, old, new))
     return {name: weight_chart(changes[name], timezone.now()) for name in names if name in changes}
 
 

@@ -271,7 +271,7 @@ def calibrate() -> None:
     The damper first reviews earlier changes, and the driver then proposes new ones.
     """
     with showing_progress("Calibrating"):
-        result = schemas.CalibrationRound.of(tools.hold_now(actor()))
+        result = schemas.CalibrationRound.of(tools.calibrate_now(actor()))
     lines = [f"{each.id} ({each.state}): {each.sentence}" for each in [*result.kept, *result.changes]]
     begun = [(each.parameter, each.verdicts, each.peers, each.needed) for each in result.waiting if each.verdicts]
     near = table(["WAITING", "VERDICTS", "PEERS", "NEEDED"], begun, "")
@@ -331,7 +331,7 @@ def parameters_group() -> None:
 @parameters_group.command("list")
 def list_parameters() -> None:
     """List every parameter with its weight."""
-    found = list(map(schemas.Weight.of, parameters.standings(Policy(timezone.now()))))
+    found = list(map(schemas.Weight.of, parameters.weight_states(Policy(timezone.now()))))
     rows = [
         (
             each.name,
@@ -361,13 +361,13 @@ def upload_engagement(file: Path, dates: str | None, sheet: str) -> None:
 
     Its columns are author, competitor, comment, and optionally likes and replies.
     """
-    show_report(engagement_files.take(actor(), read_table(file, engagement_files.COLUMNS, sheet), dates or ""))
+    show_report(engagement_files.import_table(actor(), read_table(file, engagement_files.COLUMNS, sheet), dates or ""))
 
 
 @engagement_group.command("list")
 def list_engagers() -> None:
     """List the engagers, most points first."""
-    people = list(map(schemas.Engager.of, engagement.people()))
+    people = list(map(schemas.Engager.of, engagement.engagers()))
     lines = [f"{each.name}: {count(each.points, 'point')}" for each in people]
     show(people, "\n".join(lines) or "Nobody has engaged with a competitor yet.")
 
@@ -418,7 +418,7 @@ def list_team() -> None:
 
 
 def _show_team() -> None:
-    team = agents.current()
+    team = agents.roster()
     rows = [(agent.name, each.spec.name, each.standing, each.schedule) for agent, duties in team for each in duties]
     found = [{"agent": agent.name, "loops": list(map(schemas.TeamLoop.of, duties))} for agent, duties in team]
     show(found, table(["Agent", "Loop", "State", "Schedule"], rows, ""))

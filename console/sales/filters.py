@@ -10,7 +10,7 @@ from rulings.feedback.models import Note
 
 def current_calibrations(state: str | None = None) -> QuerySet[Calibration]:
     """Return the calibrations, oldest first, after superseding any that a ruling's dates have overtaken."""
-    decisions.catch_up()
+    decisions.supersede_by_date()
     found = Calibration.objects.select_related("reverses")
     return found.filter(state=state) if state else found
 

@@ -135,7 +135,7 @@ def _refusals_as_messages(request: Request) -> Iterator[None]:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def note_box(request: HttpRequest, token: str) -> HttpResponse:
-    link = recipients.find(token)
+    link = recipients.find_note_link(token)
     if link and (found := Brain().leads([link.lead])):
         response = _act(request, link, found[0]) if request.method == "POST" else _show(request, link, found[0])
     else:

@@ -42,12 +42,12 @@ def _context(request: Request) -> dict[str, Any]:
 def _tabs(request: Request, current: str) -> list[Tab]:
     counts = documents.latest().aggregate(all=Count("id"), failed=Count("id", filter=Q(passed=False)))
     choices = [("documents", "Documents", counts["all"]), ("failed", "Failed", counts["failed"])]
-    return tabs(request, [*choices, ("people", "Engagers", engagement.people().count())], current, "show")
+    return tabs(request, [*choices, ("people", "Engagers", engagement.engagers().count())], current, "show")
 
 
 def research(request: Request) -> HttpResponse:
     drafts = documents.latest()
-    lists = {"documents": drafts, "failed": drafts.filter(passed=False), "people": engagement.people()}
+    lists = {"documents": drafts, "failed": drafts.filter(passed=False), "people": engagement.engagers()}
     show = chosen(request, "show", lists, "documents")
     context = {"show": show, "tabs": _tabs(request, show), "page": paged(request, lists[show])}
     return render(request, "sales/research/list.html", context | _context(request))
@@ -58,33 +58,33 @@ def document(request: Request, pk: int) -> HttpResponse:
     cited = {source.key: source for source in draft.assignment.sources.all()}
     claims = [claim | {"cited": cited.get(claim["source"])} for claim in draft.claims]
     for claim in claims:
-        claim["around"] = documents.around(claim["value"], claim["cited"].text) if claim["supported"] else None
-    drafts = documents.on(draft.assignment.kind, draft.assignment.about)
+        claim["around"] = documents.find_in_source(claim["value"], claim["cited"].text) if claim["supported"] else None
+    drafts = documents.drafts_on(draft.assignment.kind, draft.assignment.about)
     context = {"draft": draft, "claims": claims, "sources": cited.values(), "others": drafts.exclude(pk=pk)[:10]}
     return render(request, "sales/research/document.html", context | {"in_brain": drafts.filter(passed=True).first()})
 
 
 def person(request: Request, person: str) -> HttpResponse:
-    if not (tally := next(iter(engagement.people().filter(person=storable(person))), None)):
+    if not (tally := next(iter(engagement.engagers().filter(person=storable(person))), None)):
         raise Http404
     context = {
         "tally": tally,
         "page": paged(request, Comment.objects.filter(person=person)),
-        "drafts": documents.on(Kind.DOSSIER, person)[:3],
-        "passed": documents.on(Kind.DOSSIER, person).filter(passed=True).first(),
+        "drafts": documents.drafts_on(Kind.DOSSIER, person)[:3],
+        "passed": documents.drafts_on(Kind.DOSSIER, person).filter(passed=True).first(),
     }
     return render(request, "sales/research/person.html", context | _context(request))
 
 
 @require_POST
 def on_competitors(request: Request) -> HttpResponse:
-    start = dossiers.compare if "compare" in request.POST else dossiers.profile
+    start = dossiers.start_comparison if "compare" in request.POST else dossiers.start_profiles
     return redirect("run", start(request.user, request.POST.getlist("competitors")).pk)
 
 
 @require_POST
 def sweep(request: Request) -> HttpResponse:
-    return redirect("run", dossiers.sweep(request.user).pk)
+    return redirect("run", dossiers.start_sweep(request.user).pk)
 
 
 def new_dossier(request: Request) -> HttpResponse:
@@ -92,7 +92,7 @@ def new_dossier(request: Request) -> HttpResponse:
     form = DossierForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
-            run = dossiers.dossier(request.user, form.cleaned_data["person"], form.cleaned_data["pages"].split())
+            run = dossiers.start_dossier(request.user, form.cleaned_data["person"], form.cleaned_data["pages"].split())
             return redirect("run", run.pk)
     return render(request, "sales/research/new_dossier.html", {"form": form})
 
@@ -104,8 +104,8 @@ def upload(request: Request) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             table = form.table(importing.COLUMNS)
-            context["report"] = report = importing.take(request.user, table, form.cleaned_data["dates"])
-            context["run"] = dossiers.sweep(request.user) if report.taken else None
+            context["report"] = report = importing.import_table(request.user, table, form.cleaned_data["dates"])
+            context["run"] = dossiers.start_sweep(request.user) if report.taken else None
     return render(request, "sales/research/upload.html", context)
 
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from console.api.schemas import Id, IsoTime, OrNull, Schema
 from loops.sales.calibration import control, models, sunday_figures, sunday_note
-from loops.sales.calibration.cycle import Outcome
+from loops.sales.calibration.cycle import CycleResult
 from loops.sales.calibration.sunday_note import sentence
 from loops.sales.cards import models as cards
 from loops.sales.notes import reading as notes
@@ -127,7 +127,7 @@ class CalibrationRound(Schema):
     waiting: list[WaitingParameter] = Field(description="Those with too few verdicts to move, nearest first.")
 
     @classmethod
-    def of(cls, outcome: Outcome) -> Self:
+    def of(cls, outcome: CycleResult) -> Self:
         waiting = [
             WaitingParameter.from_row(evidence.figures, parameter=standing.name, needed=control.GATE)
             for standing, evidence in outcome.survey.parameters()
@@ -149,7 +149,7 @@ class Weight(Schema):
     on_probation: bool
 
     @classmethod
-    def of(cls, standing: control.Standing) -> Self:
+    def of(cls, standing: control.WeightState) -> Self:
         on_probation = standing.probation is not None
         return cls.from_row(standing, value=standing.weight, on_probation=on_probation, **standing.bounds._asdict())
 
@@ -248,12 +248,12 @@ class Briefings(BriefingRecipients):
 
 class TeamLoop(Schema):
     name: str
-    state: agents.Standing
+    state: agents.LoopStatus
     schedule: OrNull[str]
     next_run: IsoTime | None
     last_run: Id | None
     tools: list[str]
 
     @classmethod
-    def of(cls, duty: agents.Duty) -> Self:
+    def of(cls, duty: agents.AgentLoop) -> Self:
         return cls.from_row(duty, name=duty.spec.name, state=duty.standing, last_run=duty.last_run and duty.last_run.pk)

@@ -17,7 +17,7 @@ from console.web.requests import Request
 from loops.sales.brain.models import Ranking
 from loops.sales.calibration import decisions, sunday_figures, sunday_note, tools
 from loops.sales.calibration.models import Calibration, Week
-from loops.sales.calibration.sunday_note import Report, action
+from loops.sales.calibration.sunday_note import SundayNote, action
 from loops.sales.notes import answers, reading
 from rulings.notices import Notice
 from rulings.people.models import Role
@@ -31,18 +31,18 @@ OPENED = "sunday_review"
 
 
 @dataclass(frozen=True)
-class Thing:
+class ReviewTask:
     key: str
     title: str
     link: str
 
 
 @dataclass(frozen=True)
-class Stage:
+class ReviewStage:
     one: str
     many: str
     role: Role
-    things: list[Thing]
+    things: list[ReviewTask]
 
     def __str__(self) -> str:
         return f"{len(self.things):,} {self.one if len(self.things) == 1 else self.many}"
@@ -52,16 +52,16 @@ class Stage:
         return "a teammate" if self.role == Role.TEAMMATE else f"an {self.role}"
 
 
-class Review:
+class SundayReview:
     def __init__(self, request: Request) -> None:
         self.request = request
         found = notices_of(request)
         # Answers come first, since a new verdict can overturn a calibration.
         stages = [
-            Stage("question about a lead", "questions about leads", REVIEWED_BY["note"], list(_questions())),
-            Stage("venue in trouble", "venues in trouble", REVIEWED_BY["venue"], _about("venue", found)),
-            Stage("change of a weight", "changes of weights", REVIEWED_BY["calibration"], list(_calibrations())),
-            Stage("proposal", "proposals", REVIEWED_BY["proposal"], _about("proposal", found)),
+            ReviewStage("question about a lead", "questions about leads", REVIEWED_BY["note"], list(_questions())),
+            ReviewStage("venue in trouble", "venues in trouble", REVIEWED_BY["venue"], _about("venue", found)),
+            ReviewStage("change of a weight", "changes of weights", REVIEWED_BY["calibration"], list(_calibrations())),
+            ReviewStage("proposal", "proposals", REVIEWED_BY["proposal"], _about("proposal", found)),
         ]
         self.stages = [stage for stage in stages if stage.things and request.user.has_role(stage.role)]
         self.for_others = [stage for stage in stages if stage.things and not request.user.has_role(stage.role)]
@@ -69,35 +69,35 @@ class Review:
         self.opened: list[str] = request.session.get(OPENED, [])
 
     @property
-    def current(self) -> Thing | None:
+    def current(self) -> ReviewTask | None:
         """The thing last opened, until it is decided."""
         return next((thing for thing in self.left if thing.key in self.opened[-1:]), None)
 
     @property
-    def next(self) -> Thing | None:
+    def next(self) -> ReviewTask | None:
         """What was skipped does not come round again, so that a review always ends."""
         return next((thing for thing in self.left if thing.key not in self.opened), None)
 
-    def open(self, key: str) -> Thing | None:
+    def open(self, key: str) -> ReviewTask | None:
         """That thing, or the next if it no longer waits."""
         if thing := next((thing for thing in self.left if thing.key == key), self.next):
             self.request.session[OPENED] = [*(each for each in self.opened if each != thing.key), thing.key]
         return thing
 
 
-def under_way(request: Request) -> Review | None:
-    return Review(request) if OPENED in request.session else None
+def under_way(request: Request) -> SundayReview | None:
+    return SundayReview(request) if OPENED in request.session else None
 
 
 def leave(request: Request) -> None:
     request.session.pop(OPENED, None)
 
 
-def _about(topic: str, found: list[Notice]) -> list[Thing]:
-    return [Thing(each.key, each.sentence, each.link) for each in found if each.topic == topic]
+def _about(topic: str, found: list[Notice]) -> list[ReviewTask]:
+    return [ReviewTask(each.key, each.sentence, each.link) for each in found if each.topic == topic]
 
 
-def _questions() -> Iterator[Thing]:
+def _questions() -> Iterator[ReviewTask]:
     kinds = {
         "Are we still talking with {}?": answers.conversations(),
         "What did the note on {} mean?": answers.unanswered(),
@@ -110,12 +110,12 @@ def _questions() -> Iterator[Thing]:
     leads = Ranking.objects.only("name").in_bulk(asked)
     for key, question in asked.items():
         name = leads[key].name if key in leads else key
-        yield Thing(f"lead:{key}", question.format(name), f"{reverse('lead', args=[key])}#notes")
+        yield ReviewTask(f"lead:{key}", question.format(name), f"{reverse('lead', args=[key])}#notes")
 
 
-def _calibrations() -> Iterator[Thing]:
+def _calibrations() -> Iterator[ReviewTask]:
     for each in Calibration.objects.pending().defer("evidence", "peer_evidence"):
-        yield Thing(f"calibration:{each.pk}", f"{action(each)}?", each.get_absolute_url())
+        yield ReviewTask(f"calibration:{each.pk}", f"{action(each)}?", each.get_absolute_url())
 
 
 # MERGED sunday: The Sunday note of every week, and the review that starts from the latest.
@@ -124,14 +124,14 @@ def _calibrations() -> Iterator[Thing]:
 @require_safe
 def latest(request: Request) -> HttpResponse:
     leave(request)
-    decisions.catch_up()
+    decisions.supersede_by_date()
     report = sunday_figures.read(Week.objects.filter(report__isnull=False).first())
-    return _show(request, report.sunday if report else None, report, review=Review(request))
+    return _show(request, report.sunday if report else None, report, review=SundayReview(request))
 
 
 @require_POST
 def next_thing(request: Request) -> HttpResponse:
-    thing = Review(request).open(request.POST.get("open", ""))
+    thing = SundayReview(request).open(request.POST.get("open", ""))
     return redirect(thing.link if thing else "sunday")
 
 
@@ -160,14 +160,16 @@ def note(request: Request, day: str) -> HttpResponse:
     return _show(request, sunday, report)
 
 
-def _show(request: Request, sunday: date | None, report: Report | None, review: Review | None = None) -> HttpResponse:
+def _show(
+    request: Request, sunday: date | None, report: SundayNote | None, review: SundayReview | None = None
+) -> HttpResponse:
     """A note never changes, so what has become of its changes and proposals is shown beside it."""
     context: dict[str, Any] = {"sunday": sunday, "report": report, "review": review}
     if report:
         changes = Calibration.objects.only("state").in_bulk([each.calibration for each in report.changes])
         proposals = Proposal.objects.in_bulk([each.proposal for each in report.proposals])
         context |= {
-            "telling": tools.telling(report),
+            "telling": tools.narration_of(report),
             "changes": [(each, changes.get(each.calibration)) for each in report.changes],
             "proposals": [(each, proposals.get(each.proposal)) for each in report.proposals],
         }

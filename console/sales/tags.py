@@ -17,14 +17,14 @@ from loops.sales.calibration.models import Calibration
 from loops.sales.cards import weekly
 from loops.sales.cards.models import Card
 from loops.sales.notes import answers, reading, threads
-from loops.sales.team.questions import pieces
+from loops.sales.team.questions import split_at_paths
 from rulings.feedback import taxonomy
 from rulings.people.models import Role, User
 
 register = template.Library()
 register.filter("sentence", sunday_note.sentence)
 register.filter("effect", sunday_note.effect)
-register.filter("subject", sunday_note.subject)
+register.filter("subject", sunday_note.parameter_in_words)
 register.simple_tag(sunday_note.finding)
 register.simple_tag(explaining.latest_clear_gates)
 
@@ -54,7 +54,8 @@ def learned(weights: dict[str, float], **names: str) -> dict[str, Any]:
 def with_pages(text: str) -> str:
     """Text in which the console's own paths are links."""
     parts = (
-        format_html('<a href="{0}">{0}</a>', each) if is_path else with_code(each) for each, is_path in pieces(text)
+        format_html('<a href="{0}">{0}</a>', each) if is_path else with_code(each)
+        for each, is_path in split_at_paths(text)
     )
     return format_html_join("", "{}", ([part] for part in parts))
 
@@ -67,7 +68,7 @@ def latest_card(lead: LeadView) -> dict[str, Any]:
     latest = Card.objects.filter(lead__in=[lead.key, *lead.aliases]).first()
     if latest is None or latest.state == Card.State.DEAD:
         return {"card": latest}
-    [(card, withheld)] = weekly.as_they_stand([latest], timezone.now())
+    [(card, withheld)] = weekly.recheck([latest], timezone.now())
     return {"card": card, "withheld": withheld}
 
 

@@ -50,7 +50,7 @@ def overview(request: Request) -> HttpResponse:
             return redirect("team")
     context = {
         "form": form,
-        "agents": agents.current(),
+        "agents": agents.roster(),
         "installed": agents.is_installed(),
         "missing": agents.missing(),
         "has_a_model": installing.has_a_model(),
@@ -80,7 +80,7 @@ def ask(request: Request, pk: int | None = None) -> HttpResponse:
         except Refused as refusal:
             context |= {"typed": typed, "refusal": refusal}
     if conversation:
-        exchanges = [(each, questions.to(each)) for each in questions.with_runs(conversation.exchanges.all())]
+        exchanges = [(each, questions.answer_to(each)) for each in questions.with_runs(conversation.exchanges.all())]
         return render(request, "sales/ask/conversation.html", context | {"exchanges": exchanges})
     has_model = installing.has_a_model()
     context |= {
@@ -94,7 +94,7 @@ def ask(request: Request, pk: int | None = None) -> HttpResponse:
 @require_safe
 def answer(request: Request, pk: int) -> HttpResponse:
     exchange = get_object_or_404(questions.with_runs(Exchange.objects.filter(conversation__user=request.user)), pk=pk)
-    return render(request, "sales/ask/answer.html", {"exchange": exchange, "answer": questions.to(exchange)})
+    return render(request, "sales/ask/answer.html", {"exchange": exchange, "answer": questions.answer_to(exchange)})
 
 
 # MERGED slack: Slack: the address for its events, the owner's setup page, and each person's link.
@@ -139,7 +139,7 @@ def link(request: Request) -> HttpResponse:
         "is_set_up": slack_setup.is_set_up(),
         "link": SlackLink.objects.filter(user=request.user).first(),
         "code": slack_setup.new_code(request.user) if request.method == "POST" else None,
-        "minutes": slack_setup.LASTS.seconds // 60,
+        "minutes": slack_setup.CODE_LIFETIME.seconds // 60,
     }
     return render(request, "sales/slack/link.html", context)
 

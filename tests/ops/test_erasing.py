@@ -37,7 +37,7 @@ def sweep(key):
     fetching.keep(
         "forum", [theirs, Item(key=f"{key}-reply", author="bo", text="Ask ZOË VOSS, not Vossler.", **seen)], now
     )
-    engagement.count([engagement.comment(Found(author="Zoë Voss", text=f"{SAID} {key}"), "Rival", "forum")])
+    engagement.record([engagement.build_comment(Found(author="Zoë Voss", text=f"{SAID} {key}"), "Rival", "forum")])
     writing.write([Person(key="p1", name="Zoë Voss"), Document(key=key, title="Call", text="With zoë-voss.")], by="x")
 
 

@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from console.sales.calibrations import Change, interval_plot, weight_chart
+from console.sales.calibrations import WeightChange, interval_plot, weight_chart
 from loops.engine.applying import apply_text
 from loops.sales.brain import ranking, writing
 from loops.sales.brain.reading import Brain
@@ -66,7 +66,7 @@ def hunting(owner):
 @pytest.fixture
 def lowering(hunting):
     judge_the_forum_poor()
-    tools.hold()
+    tools.run_sunday()
     return Calibration.objects.get(parameter="venue:forum")
 
 
@@ -93,7 +93,7 @@ def test_a_change_is_reviewed_and_applied_and_two_weeks_later_its_reversal_waits
     with time_machine.travel(timezone.now() + timedelta(weeks=2)):
         judge("forum", "closed-won", 10, "They signed after all.")
         judge("news", "closed-lost", 10)
-        tools.hold()
+        tools.run_sunday()
         sign_in(page, operator)
         page.goto("/")
         page.get_by_role("link", name=re.compile("calibrations? to review")).click()
@@ -145,7 +145,7 @@ def test_every_cited_verdict_can_be_read_and_more_of_them_ask_no_more_queries(lo
     client.get("/calibrations/")
     few = queries()
     judge("forum", "bad-fit", 20, "Too small.")
-    tools.hold()
+    tools.run_sunday()
     url = Calibration.objects.pending().get(parameter="venue:forum").get_absolute_url()
 
     assert queries() == few
@@ -157,14 +157,14 @@ def test_every_cited_verdict_can_be_read_and_more_of_them_ask_no_more_queries(lo
 def test_automatic_mode_is_offered_only_with_the_evidence_of_a_clear_gate(hunting, owner):
     client, form = client_of(owner), "/rulings/new/?kind=calibration_mode&mode=automatic"
     evidence = "10 leads were on average worth 0% of a sale, against 50% elsewhere (10 verdicts)"
-    tools.hold()
+    tools.run_sunday()
     assert "Switch to automatic" not in words(client.get("/calibrations/"))
     assert 'value="automatic"' not in client.get(form).text
     typed = {"text": "Go on.", "kind": "calibration_mode", "calibration_mode-mode": "automatic"}
     assert "nothing to trust it on yet" in words(client.post(form, typed))
 
     judge_the_forum_poor()
-    tools.hold()
+    tools.run_sunday()
 
     assert re.search(f"Switch to automatic .*{re.escape(evidence)}", words(client.get("/calibrations/")))
     assert 'value="automatic" selected' in client.get(form).text
@@ -215,7 +215,7 @@ def test_a_preview_from_the_leads_near_the_top_is_right_or_says_that_it_may_not_
     def order(weights):
         return [lead.key for lead in sorted(Brain(weights=weights).leads(keys), key=lambda lead: -lead.score.value)]
 
-    leaders, before, were_sure = explaining.Leaders(), order({}), set()
+    leaders, before, were_sure = explaining.TopLeads(), order({}), set()
     for parameter in ["venue:forum", "venue:news", "fit:software"]:
         for weight in [0.1, 0.8, 1.2, 5]:
             preview, after = leaders.preview(parameter, weight), order({parameter: weight})
@@ -233,5 +233,5 @@ def test_the_plots_put_each_mark_where_its_figure_is():
     assert (plot.band_x, plot.band_width) == (43.75, 12.5)
 
     now, week = timezone.now(), timedelta(weeks=1)
-    chart = weight_chart([Change(now - 2 * week, 1, 0.8), Change(now - week, 0.8, 1)], now)
+    chart = weight_chart([WeightChange(now - 2 * week, 1, 0.8), WeightChange(now - week, 0.8, 1)], now)
     assert [(step.x, step.until_x, step.y) for step in chart.steps] == [(8, 54, 60), (54, 100, 50)]

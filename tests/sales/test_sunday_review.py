@@ -24,11 +24,11 @@ def week(engine):
     judge(engine.owner, "good", WON, 20)
     judge(engine.owner, "fair", LOST, 20)
     silence(engine, "quiet")
-    tools.hold()
+    tools.run_sunday()
     Question.objects.create(note=Note.objects.create(about=f"lead:{add_lead('Acme')}", text="Hm.", author="ana"))
     today = timezone.localdate()
     quiet = TroubledVenue(name="quiet", health="silent", cause="", since=today - timedelta(weeks=3), snoozed=False)
-    [case] = detectors.stays_troubled(quiet, today, [])
+    [case] = detectors.find_lasting_trouble(quiet, today, [])
     filing.file(case, "the Analyst")
 
 

@@ -14,5 +14,5 @@ class BriefingsConfig(AppConfig):
         from rulings.people.models import User
 
         BUILT_IN_TOOLS.add(mailing.send_briefings)
-        NOTICE_SOURCES.add(recipients.going_to_nobody)
-        post_save.connect(recipients.revoke_with_the_role, sender=User)
+        NOTICE_SOURCES.add(recipients.no_recipient_notices)
+        post_save.connect(recipients.revoke_links_with_the_role, sender=User)

@@ -45,26 +45,26 @@ LONGEST_QUOTE = 400
 
 
 @dataclass(frozen=True)
-class Quote:
+class MailedQuote:
     text: str
     source: str
     url: str
     at: date | None = None
 
     @classmethod
-    def of(cls, text: str, source: str, url: str, at: date | None = None) -> "Quote":
+    def of(cls, text: str, source: str, url: str, at: date | None = None) -> "MailedQuote":
         return cls(shorten(text, LONGEST_QUOTE, placeholder=" …"), source, web_address(url), at)
 
 
 @dataclass(frozen=True)
-class Question:
+class OpenQuestion:
     lead: LeadView
     note: Note
     asks: str
 
 
 @dataclass
-class Week:
+class BriefingWeek:
     now: datetime
     cards_failed: bool = False
     foresee: bool = False
@@ -75,8 +75,8 @@ class Week:
         return weekly.week_of(self.now)
 
     @cached_property
-    def cards(self) -> list[tuple[Card, list[Quote]]]:
-        held = weekly.of_week(self.now) + (weekly.foreseen(self.now) if self.foresee else [])
+    def cards(self) -> list[tuple[Card, list[MailedQuote]]]:
+        held = weekly.of_week(self.now) + (weekly.preview_picks(self.now) if self.foresee else [])
         return [(card, list(map(_quoted, card.quotes))) for card in held]
 
     @cached_property
@@ -85,19 +85,19 @@ class Week:
         return Card.objects.filter(week=self.monday).count()
 
     @cached_property
-    def dossiers(self) -> list[tuple[dossiers.Dossier, list[Quote]]]:
+    def dossiers(self) -> list[tuple[dossiers.MailedDossier, list[MailedQuote]]]:
         return [
-            (each, [Quote.of(said.quote, f"On {said.competitor}", said.link) for said in each.engagements])
+            (each, [MailedQuote.of(said.quote, f"On {said.competitor}", said.link) for said in each.engagements])
             for each in dossiers.for_briefing(self.now)
         ]
 
-    def questions_for(self, user: User) -> tuple[list[Question], int]:
+    def questions_for(self, user: User) -> tuple[list[OpenQuestion], int]:
         """The oldest few, and how many more wait. A writer is asked what they meant; failing that, everyone is."""
         others = [each.username for each in recipients.current() if each != user]
         unanswered = answers.unanswered().exclude(author__in=others)
         oldest = list(unanswered[:MOST_QUESTIONS])
         leads = Brain(self.now).leads(reading.lead_key(note.about) for note in oldest)
-        asked = [Question(lead, asking.note, _asks(asking)) for lead in leads if (asking := threads.asking(lead))]
+        asked = [OpenQuestion(lead, asking.note, _asks(asking)) for lead in leads if (asking := threads.asking(lead))]
         return asked, unanswered.count() - len(oldest)
 
 
@@ -110,8 +110,8 @@ def web_address(url: str) -> str:
     return url if parts.scheme in ("http", "https") and parts.hostname and url.split() == [url] else ""
 
 
-def _quoted(signal: dict[str, str]) -> Quote:
-    return Quote.of(signal["quote"], signal["venue"], signal["link"], date.fromisoformat(signal["date"]))
+def _quoted(signal: dict[str, str]) -> MailedQuote:
+    return MailedQuote.of(signal["quote"], signal["venue"], signal["link"], date.fromisoformat(signal["date"]))
 
 
 def _asks(asking: threads.Asking) -> str:
@@ -133,12 +133,12 @@ NoteBox = Callable[[str], str]
 """Gives the path to a lead's note box, from its key."""
 
 
-def preview(kind: str, week: Week, user: User) -> Letter:
+def preview(kind: str, week: BriefingWeek, user: User) -> Letter:
     """It makes no signed link: its buttons lead to the console, where whoever is looking acts as themselves."""
     return write(kind, week, user, lambda lead: f"/leads/{quote(lead)}/#notes")
 
 
-def write(kind: str, week: Week, user: User, note_box: NoteBox) -> Letter:
+def write(kind: str, week: BriefingWeek, user: User, note_box: NoteBox) -> Letter:
     context = _cards(week, user, note_box) if kind == "cards" else _dossiers(week)
     subject = f"{TITLES[kind]}, {week.monday.day} {week.monday:%b}: {context['headline']}"
     context |= {"subject": subject, "title": TITLES[kind], "monday": week.monday, "user": user, "console": absolute("")}
@@ -146,7 +146,7 @@ def write(kind: str, week: Week, user: User, note_box: NoteBox) -> Letter:
     return Letter(weekly_key(kind, week.monday), kind, subject, re.sub(r"\n{3,}", "\n\n", text).strip() + "\n", html)
 
 
-def _cards(week: Week, user: User, note_box: NoteBox) -> dict[str, Any]:
+def _cards(week: BriefingWeek, user: User, note_box: NoteBox) -> dict[str, Any]:
     questions, more = week.questions_for(user)
     leads = {*(question.lead.key for question in questions), *(card.lead for card, _ in week.cards)}
     boxes = {lead: absolute(note_box(lead)) for lead in leads}
@@ -162,7 +162,7 @@ def _cards(week: Week, user: User, note_box: NoteBox) -> dict[str, Any]:
     }
 
 
-def _about_the_cards(week: Week) -> str:
+def _about_the_cards(week: BriefingWeek) -> str:
     if week.cards:
         said = f"{count(len(week.cards), 'lead')} to call this week{', best first' * (len(week.cards) > 1)}."
     elif week.written:
@@ -172,7 +172,7 @@ def _about_the_cards(week: Week) -> str:
     return said + " The Prospector did not finish, so leads may be missing." * week.cards_failed
 
 
-def _dossiers(week: Week) -> dict[str, Any]:
+def _dossiers(week: BriefingWeek) -> dict[str, Any]:
     if not week.dossiers:
         summary = "No dossiers this week: nobody was seen engaging with a competitor."
         return {"headline": "none this week", "summary": summary}
@@ -194,7 +194,7 @@ def send_now(by: User) -> Run:
     require(by, Role.OPERATOR, "send the briefings")
     if not (people := recipients.current()):
         raise Refused("Nobody gets the briefings yet.", "An owner can choose who does.")
-    week = Week(timezone.now())
+    week = BriefingWeek(timezone.now())
     if all(has_had(user, kind, week) for user in people for kind in TITLES):
         raise Refused(
             "This week's briefings have gone to everyone, and nobody gets one twice.", "The next go on Monday."
@@ -203,7 +203,7 @@ def send_now(by: User) -> Run:
     return loop.runs.real().live().first() or runs.start(by, loop.name)
 
 
-def has_had(user: User, kind: str, week: Week) -> bool:
+def has_had(user: User, kind: str, week: BriefingWeek) -> bool:
     return _copies_gone(user, kind, week).exists()
 
 
@@ -215,7 +215,7 @@ def send_briefings(call: Call, cards_failed: bool = False) -> dict[str, dict[str
     ours, unwritten = Delivery.objects.filter(run=call.run_id), {}
     # A run that waited for its mail goes on with the week in which it began to.
     waiting_since = ours.deferred().aggregate(since=Min("deferred_since"))["since"]
-    week = Week(waiting_since or timezone.now(), cards_failed)
+    week = BriefingWeek(waiting_since or timezone.now(), cards_failed)
     if waiting_since:
         sending.retry(ours)
     else:
@@ -229,7 +229,7 @@ def send_briefings(call: Call, cards_failed: bool = False) -> dict[str, dict[str
     return outcomes
 
 
-def _send_all(people: list[User], week: Week, call: Call) -> dict[Mailing, str]:
+def _send_all(people: list[User], week: BriefingWeek, call: Call) -> dict[Mailing, str]:
     """Gives why each mail that could not even be written was not."""
     unwritten = {}
     for user, kind in product(people, TITLES):
@@ -237,7 +237,9 @@ def _send_all(people: list[User], week: Week, call: Call) -> dict[Mailing, str]:
             raise ToolError("It was cut short. Resume the run to send the rest.")
         try:
             if not has_had(user, kind, week):
-                sending.send(write(kind, week, user, partial(recipients.make, user)), user.email, run=call.run_id)
+                sending.send(
+                    write(kind, week, user, partial(recipients.make_note_link, user)), user.email, run=call.run_id
+                )
         except Exception as error:  # The other mails must still go.
             logger.exception("Could not send the %s to %s", kind, user)
             unwritten[user, kind] = (
@@ -262,13 +264,13 @@ def _require_sent(mails: dict[Mailing, Delivery | None], unwritten: dict[Mailing
         raise ToolError(f"No mail is known to have left. {deliveries.handoff_in_words(tried[0])}")
 
 
-def _copies_gone(user: User, kind: str, week: Week) -> QuerySet[Delivery]:
+def _copies_gone(user: User, kind: str, week: BriefingWeek) -> QuerySet[Delivery]:
     """A new address earns a second copy only if the first bounced."""
     gone = Delivery.objects.gone(kind, week.monday)
     return gone.filter(Q(address=user.email.lower()) | (Q(user=user) & ~Q(fate=Fate.BOUNCED)))
 
 
-def _copy(user: User, kind: str, week: Week) -> Delivery | None:
+def _copy(user: User, kind: str, week: BriefingWeek) -> Delivery | None:
     """The copy that has gone to this person, or else the one that has not."""
     unsent = Delivery.objects.brief().filter(key=weekly_key(kind, week.monday), address=user.email.lower())
     return _copies_gone(user, kind, week).defer("text", "html").first() or unsent.first()

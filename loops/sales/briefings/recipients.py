@@ -78,7 +78,7 @@ def _able(user: User) -> User:
 
 
 @notices.only_if(lambda now: store.defined("loop").filter(name=LOOP, disabled_at=None))
-def going_to_nobody() -> Iterator[Notice]:
+def no_recipient_notices() -> Iterator[Notice]:
     loop = store.defined("loop").filter(name=LOOP, disabled_at=None).select_related("current").first()
     if loop and loop.current and not current():
         fix = "Choose who gets them, or disable the loop."
@@ -89,7 +89,7 @@ def going_to_nobody() -> Iterator[Notice]:
 # MERGED links: The links in a briefing: each lets one person write on one lead, and signs nobody in.
 
 
-LIFETIME = timedelta(days=14)
+LINK_LIFETIME = timedelta(days=14)
 WRITES_AN_HOUR = 20
 
 
@@ -97,15 +97,15 @@ class TooOften(Refused):
     pass
 
 
-def make(user: User, lead: str) -> str:
+def make_note_link(user: User, lead: str) -> str:
     """Gives its path."""
     now = timezone.now()
     NoteLink.objects.filter(expires_at__lte=now).delete()
-    link = NoteLink.objects.create(user=user, lead=lead, expires_at=now + LIFETIME)
+    link = NoteLink.objects.create(user=user, lead=lead, expires_at=now + LINK_LIFETIME)
     return f"/note/{link.pk}-{_signature(link)}/"
 
 
-def find(token: str) -> NoteLink | None:
+def find_note_link(token: str) -> NoteLink | None:
     """The link, if it works now. Looking changes nothing."""
     number, _, signature = token.partition("-")
     unexpired = NoteLink.objects.filter(expires_at__gt=timezone.now()).select_related("user")
@@ -131,7 +131,7 @@ def _signature(link: NoteLink) -> str:
     return Signer(salt="note-link").signature(repr([link.pk, link.user.pk, link.user.email, link.lead]))
 
 
-def revoke_with_the_role(instance: User, created: bool, **kwargs: Any) -> None:
+def revoke_links_with_the_role(instance: User, created: bool, **kwargs: Any) -> None:
     """So that letting someone back in does not bring their old links back."""
     if not created and not instance.has_role(Role.TEAMMATE):
         NoteLink.objects.filter(user=instance).delete()

@@ -22,9 +22,12 @@ class CalibrationConfig(AppConfig):
         RULE_KINDS.add(parameters.BoundsRule, parameters.Freeze, parameters.CalibrationMode, parameters.VerdictWorth)
         BUILT_IN_TOOLS.add(tools.get_sunday_note, tools.record_narration, tools.review_calibrations, tools.calibrate)
         JOBS.add(tools.NARRATING)
-        NOTICE_SOURCES.add(decisions.pending)
+        NOTICE_SOURCES.add(decisions.pending_notices)
         EVIDENCE_KINDS.add(
-            verdict=proposing.verdicts, note=proposing.notes, venue=proposing.venues, calibration=proposing.calibrations
+            verdict=proposing.verdict_exhibits,
+            note=proposing.note_exhibits,
+            venue=proposing.venue_exhibits,
+            calibration=proposing.calibration_exhibits,
         )
         WEIGHT_SOURCES.add(parameters.weights)
         definition_changed.connect(tools.install_with_the_first_venue)

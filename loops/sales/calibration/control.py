@@ -13,7 +13,7 @@ from rulings.base.intervals import Interval, newcombe
 # MERGED evidence: What the verdicts say about one parameter. Pure functions of plain values.
 
 
-class Judged(NamedTuple):
+class JoinedVerdict(NamedTuple):
     """One lead's verdict, joined to the parameters that it bears on."""
 
     key: str
@@ -56,11 +56,11 @@ class Evidence(NamedTuple):
     figures: Figures
 
 
-def key_of(lead: str, verdict: int) -> str:
+def verdict_key(lead: str, verdict: int) -> str:
     return f"{lead}#{verdict}"
 
 
-def parts_of(key: str) -> tuple[str, int]:
+def split_verdict_key(key: str) -> tuple[str, int]:
     lead, _, verdict = key.rpartition("#")
     return lead, int(verdict)
 
@@ -69,7 +69,7 @@ def kind_of(parameter: str) -> str:
     return parameter.partition(":")[0]
 
 
-def weigh(parameter: str, verdicts: Iterable[Judged], since: datetime) -> Evidence:
+def weigh(parameter: str, verdicts: Iterable[JoinedVerdict], since: datetime) -> Evidence:
     """The verdicts after `since` on the parameter, and on its peers."""
     own: dict[str, float] = {}
     peers: dict[str, float] = {}
@@ -126,7 +126,7 @@ class Dismissal(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Standing:
+class WeightState:
     """Where one parameter stands."""
 
     name: str
@@ -144,7 +144,7 @@ class Standing:
         return max(now - FRESH_FOR, self.changed_at or now - FRESH_FOR)
 
 
-class Review(StrEnum):
+class Judgement(StrEnum):
     WAIT = "wait"
     KEEP = "keep"
     REVERT = "revert"
@@ -154,7 +154,7 @@ def gate_is_clear(figures: Figures) -> bool:
     return min(figures.verdicts, figures.peers) >= GATE
 
 
-def push(figures: Figures, weight: float) -> int:
+def direction_of_push(figures: Figures, weight: float) -> int:
     """Which way the evidence pushes this weight: 1, -1, or 0 if it is too little or too unsure."""
     if not gate_is_clear(figures) or abs(miss := figures.miss(weight)) <= DEAD_BAND:
         return 0
@@ -162,46 +162,46 @@ def push(figures: Figures, weight: float) -> int:
     return 0 if low <= 0 <= high else 1 if miss > 0 else -1
 
 
-def step(standing: Standing, direction: int) -> float:
+def next_weight(standing: WeightState, direction: int) -> float:
     """Where one move in that direction takes the weight."""
     return standing.bounds.clamp(standing.weight * (UP if direction > 0 else DOWN))
 
 
-def drive(standing: Standing, evidence: Evidence) -> Move | None:
-    if standing.frozen or standing.probation or not (direction := push(evidence.figures, standing.weight)):
+def drive(standing: WeightState, evidence: Evidence) -> Move | None:
+    if standing.frozen or standing.probation or not (direction := direction_of_push(evidence.figures, standing.weight)):
         return None
-    new = step(standing, direction)
-    return None if new == standing.weight else _offer(standing, new, evidence)
+    new = next_weight(standing, direction)
+    return None if new == standing.weight else _unless_dismissed(standing, new, evidence)
 
 
-def review(standing: Standing, evidence: Evidence, now: datetime) -> Review:
+def judge_probation(standing: WeightState, evidence: Evidence, now: datetime) -> Judgement:
     """The burden of proof is on the change: it took an interval to make it, and the dead-band is enough to undo it."""
     change, figures = standing.probation, evidence.figures
     if standing.frozen or not (change and standing.changed_at) or now - standing.changed_at < DWELL:
-        return Review.WAIT
+        return Judgement.WAIT
     if gate_is_clear(figures):
         support = figures.miss(change.old) * change.direction
         if support < -DEAD_BAND:
-            return Review.REVERT
+            return Judgement.REVERT
         if support > DEAD_BAND or figures.verdicts >= ENOUGH_TO_KEEP:
-            return Review.KEEP
-    return Review.KEEP if now - standing.changed_at >= FRESH_FOR else Review.WAIT
+            return Judgement.KEEP
+    return Judgement.KEEP if now - standing.changed_at >= FRESH_FOR else Judgement.WAIT
 
 
-def walk_back(standing: Standing, evidence: Evidence, now: datetime) -> Move | None:
+def walk_back(standing: WeightState, evidence: Evidence, now: datetime) -> Move | None:
     """Even where later bounds leave no way to go, since only the reversal ends the probation."""
-    if standing.probation and review(standing, evidence, now) == Review.REVERT:
-        return _offer(standing, standing.bounds.clamp(standing.probation.old), evidence)
+    if standing.probation and judge_probation(standing, evidence, now) == Judgement.REVERT:
+        return _unless_dismissed(standing, standing.bounds.clamp(standing.probation.old), evidence)
     return None
 
 
-def is_pinned(standing: Standing, figures: Figures) -> bool:
+def is_pinned(standing: WeightState, figures: Figures) -> bool:
     """It is at a bound, and the evidence still pushes."""
-    bound = {-1: standing.bounds.floor, 1: standing.bounds.ceiling}.get(push(figures, standing.weight))
+    bound = {-1: standing.bounds.floor, 1: standing.bounds.ceiling}.get(direction_of_push(figures, standing.weight))
     return standing.weight == bound
 
 
-def _offer(standing: Standing, new: float, evidence: Evidence) -> Move | None:
+def _unless_dismissed(standing: WeightState, new: float, evidence: Evidence) -> Move | None:
     move = Move(standing.weight, new)
     dismissed = (each.keys for each in standing.dismissals if each.direction == move.direction)
     if any(len(set(evidence.keys) - seen) < GATE for seen in dismissed):

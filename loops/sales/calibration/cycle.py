@@ -16,7 +16,16 @@ from loops.sales.brain import ranking
 from loops.sales.brain.models import Record
 from loops.sales.brain.reading import Brain, LeadView, in_batches
 from loops.sales.calibration import control, parameters
-from loops.sales.calibration.control import FRESH_FOR, Evidence, Judged, Move, Review, Standing, key_of, weigh
+from loops.sales.calibration.control import (
+    FRESH_FOR,
+    Evidence,
+    JoinedVerdict,
+    Judgement,
+    Move,
+    WeightState,
+    verdict_key,
+    weigh,
+)
 from loops.sales.calibration.models import Calibration, Parameter, Week
 from loops.sales.calibration.parameters import Policy
 from loops.sales.venues.spec import VenueSpec
@@ -33,7 +42,7 @@ from rulings.workspace.models import zone
 State = Calibration.State
 
 
-def take_turn() -> None:
+def lock_weights() -> None:
     advisory_lock("brain")  # The lock under which verdicts are given, so none changes between a check and a move.
     if fault := book.current().fault:
         raise Refused(f"No weight moves while the case law fails verification at ruling {fault.number}.", "Restore it.")
@@ -80,13 +89,13 @@ def close(calibration: Calibration, state: Calibration.State, by: str, now: date
 # MERGED joining: Joining each verdict back through its lead to the venues, families and phrases that found it.
 
 
-class Said(NamedTuple):
+class _VerdictRow(NamedTuple):
     id: int
     status: str
     at: datetime
 
 
-class Survey:
+class VerdictSnapshot:
     """The law and the verdicts of the last 26 weeks, read once."""
 
     def __init__(self, now: datetime, counting_back_from: datetime | None = None) -> None:
@@ -95,17 +104,17 @@ class Survey:
         horizon = self._anchor - FRESH_FOR
         recent = Verdict.objects.filter(about__startswith="lead:", at__gt=horizon).order_by()
         leads = (about.removeprefix("lead:") for about in recent.values_list("about", flat=True).distinct())
-        self.verdicts = [each for each in joined(leads, self.policy, now) if each.at > horizon]
+        self.verdicts = [each for each in join_verdicts(leads, self.policy, now) if each.at > horizon]
 
-    def evidence(self, standing: Standing) -> Evidence:
+    def evidence(self, standing: WeightState) -> Evidence:
         return weigh(standing.name, self.verdicts, standing.fresh_since(self._anchor))
 
-    def parameters(self, of: Iterable[str] | None = None) -> list[tuple[Standing, Evidence]]:
+    def parameters(self, of: Iterable[str] | None = None) -> list[tuple[WeightState, Evidence]]:
         """Each as it stands at this call, since a change of one makes its verdicts stale."""
-        return [(standing, self.evidence(standing)) for standing in parameters.standings(self.policy, of)]
+        return [(standing, self.evidence(standing)) for standing in parameters.weight_states(self.policy, of)]
 
 
-def joined(leads: Iterable[str], policy: Policy, now: datetime) -> list[Judged]:
+def join_verdicts(leads: Iterable[str], policy: Policy, now: datetime) -> list[JoinedVerdict]:
     """The one verdict of each of these leads, oldest first. Leads that people have merged are one lead."""
     brain, channel_of = Brain(now), {venue.name: venue.channel for venue in store.all_of(VenueSpec)}
     found = []
@@ -116,23 +125,25 @@ def joined(leads: Iterable[str], policy: Policy, now: datetime) -> list[Judged]:
             fit = {f"fit:{term.criterion.name}": term.met for term in lead.score.fit_terms if term.met is not None}
             channels = frozenset(_channels(lead, verdict.at, channel_of, imported_from))
             worth = policy.worth.get(verdict.status)
-            found.append(Judged(key_of(lead.key, verdict.id), verdict.at, verdict.status, worth, channels, fit))
+            found.append(
+                JoinedVerdict(verdict_key(lead.key, verdict.id), verdict.at, verdict.status, worth, channels, fit)
+            )
     return sorted(found, key=lambda each: (each.at, each.key))
 
 
-def _with_verdicts(leads: list[LeadView], now: datetime) -> Iterator[tuple[LeadView, Said]]:
+def _with_verdicts(leads: list[LeadView], now: datetime) -> Iterator[tuple[LeadView, _VerdictRow]]:
     """The latest status, as it was first given. To say "still talking" every month is no new evidence."""
     key_by_subject = {subject: lead.key for lead in leads for subject in lead.subjects}
     history = defaultdict(list)
     verdicts = Verdict.objects.filter(about__in=key_by_subject, at__lte=now).reverse()
-    for about, *said in verdicts.values_list("about", *Said._fields):
-        history[key_by_subject[about]].append(Said(*said))
+    for about, *said in verdicts.values_list("about", *_VerdictRow._fields):
+        history[key_by_subject[about]].append(_VerdictRow(*said))
     for lead in leads:
         if latest_first := history[lead.key]:
             yield lead, _first_of_the_last_status(latest_first)
 
 
-def _first_of_the_last_status(latest_first: list[Said]) -> Said:
+def _first_of_the_last_status(latest_first: list[_VerdictRow]) -> _VerdictRow:
     return list(takewhile(lambda said: said.status == latest_first[0].status, latest_first))[-1]
 
 
@@ -162,8 +173,8 @@ DAMPER = "the damper"
 
 
 @dataclass
-class Outcome:
-    survey: Survey
+class CycleResult:
+    survey: VerdictSnapshot
     week: Week
     changes: list[Calibration] = field(default_factory=list)
     """The changes and reversals that this run proposed or applied."""
@@ -176,25 +187,25 @@ def sunday_of(moment: datetime) -> date:
 
 
 @transaction.atomic
-def damp() -> Outcome:
+def damp() -> CycleResult:
     """Judge every change that is on probation."""
-    take_turn()
+    lock_weights()
     progress.report("reading verdicts")
     now = timezone.now()
     week, _ = Week.objects.update_or_create(sunday=sunday_of(now), defaults={"reviewed_at": now})
-    outcome = Outcome(Survey(now), week)
+    outcome = CycleResult(VerdictSnapshot(now), week)
     on_probation = {change.parameter: change for change in Calibration.objects.on_probation()}
     for standing, evidence in outcome.survey.parameters(on_probation):
         change = on_probation[standing.name]
         _propose(outcome, standing, control.walk_back(standing, evidence, now), evidence, reverses=change)
-        if control.review(standing, evidence, now) == Review.KEEP:
+        if control.judge_probation(standing, evidence, now) == Judgement.KEEP:
             close(change, Calibration.State.KEPT, DAMPER, now)
             outcome.kept.append(change)
     return outcome
 
 
 @transaction.atomic
-def damp_and_drive() -> Outcome:
+def damp_and_drive() -> CycleResult:
     """There is no way to run the driver alone, so it never meets a baseline that the damper has not just reviewed."""
     outcome = damp()
     week, now = outcome.week, outcome.survey.now
@@ -212,7 +223,11 @@ def damp_and_drive() -> Outcome:
 
 
 def _propose(
-    outcome: Outcome, standing: Standing, move: Move | None, evidence: Evidence, reverses: Calibration | None = None
+    outcome: CycleResult,
+    standing: WeightState,
+    move: Move | None,
+    evidence: Evidence,
+    reverses: Calibration | None = None,
 ) -> None:
     """Leave this move, or none, as the parameter's pending calibration, or apply it if a ruling says so."""
     now, policy = outcome.survey.now, outcome.survey.policy

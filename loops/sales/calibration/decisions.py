@@ -9,11 +9,11 @@ from django.utils import timezone
 
 from loops.sales.brain.reading import Brain
 from loops.sales.calibration import control, cycle, parameters
-from loops.sales.calibration.control import Move, Standing, kind_of, parts_of
-from loops.sales.calibration.cycle import Survey
+from loops.sales.calibration.control import Move, WeightState, kind_of, split_verdict_key
+from loops.sales.calibration.cycle import VerdictSnapshot
 from loops.sales.calibration.models import Calibration
 from loops.sales.calibration.parameters import Policy
-from loops.sales.calibration.sunday_note import movement, subject
+from loops.sales.calibration.sunday_note import movement, parameter_in_words
 from rulings import notices
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
@@ -28,7 +28,9 @@ from rulings.people.models import Role, User
 # MERGED staleness: A pending calibration is superseded as soon as what it rests on changes.
 
 
-def reason(calibration: Calibration, standing: Standing, policy: Policy, standing_verdicts: Container[str]) -> str:
+def _why_stale(
+    calibration: Calibration, standing: WeightState, policy: Policy, standing_verdicts: Container[str]
+) -> str:
     """Why it can no longer be applied, or nothing."""
     if ruling := policy.frozen_by(calibration.parameter):
         return f"{ruling} froze its weight."
@@ -39,7 +41,7 @@ def reason(calibration: Calibration, standing: Standing, policy: Policy, standin
     if calibration.reverses:
         reach = standing.bounds.clamp(calibration.reverses.old)
     else:
-        reach = control.step(standing, Move(calibration.old, calibration.new).direction)
+        reach = control.next_weight(standing, Move(calibration.old, calibration.new).direction)
     if reach != calibration.new:
         return "The bound at which it stopped has changed."
     if status := _revalued(calibration, policy):
@@ -64,7 +66,7 @@ def supersede_after_a_ruling(**kwargs: Any) -> None:
     _supersede_the_stale(set())
 
 
-def catch_up() -> None:
+def supersede_by_date() -> None:
     """Follow the rulings that have begun or ended by their dates, of which no signal tells."""
     law = book.current()
     overtaken = Calibration.objects.pending().filter(made_at__lt=law.in_force(timezone.now()).since)
@@ -83,13 +85,13 @@ def _stale(spoken_of: set[str]) -> Iterator[tuple[Calibration, str]]:
     """Only the leads that were spoken of are read again, so that a note is saved at once however many are cited."""
     now, pending = timezone.now(), list(Calibration.objects.pending().defer("peer_evidence"))
     policy = Policy(now)
-    lead_of = {key: parts_of(key)[0] for calibration in pending for key in calibration.evidence}
+    lead_of = {key: split_verdict_key(key)[0] for calibration in pending for key in calibration.evidence}
     standing_verdicts = {key for key, lead in lead_of.items() if lead not in spoken_of}
     if doubted := spoken_of & set(lead_of.values()):
-        standing_verdicts.update(each.key for each in cycle.joined(doubted, policy, now))
-    standings = parameters.standings(policy, [calibration.parameter for calibration in pending])
+        standing_verdicts.update(each.key for each in cycle.join_verdicts(doubted, policy, now))
+    standings = parameters.weight_states(policy, [calibration.parameter for calibration in pending])
     for calibration, standing in zip(pending, standings, strict=True):
-        if why := reason(calibration, standing, policy, standing_verdicts):
+        if why := _why_stale(calibration, standing, policy, standing_verdicts):
             yield calibration, why
 
 
@@ -101,7 +103,7 @@ def _revalued(calibration: Calibration, policy: Policy) -> str | None:
     changed = sorted(status for status in {*then, *policy.worth} if then.get(status) != policy.worth.get(status))
     if not changed:
         return None
-    cited = {parts_of(key)[1] for key in [*calibration.evidence, *calibration.peer_evidence]}
+    cited = {split_verdict_key(key)[1] for key in [*calibration.evidence, *calibration.peer_evidence]}
     fresh = Verdict.objects.filter(at__gt=calibration.made_at - control.FRESH_FOR, at__lte=calibration.made_at)
     for status in changed:
         given = set(fresh.filter(status=status).values_list("pk", flat=True))
@@ -126,11 +128,13 @@ def get(typed: str) -> Calibration:
 def apply(by: User, calibration: Calibration, saw: str) -> Calibration:
     require_person(by, Role.OPERATOR, "apply a calibration")
     with transaction.atomic():
-        calibration, now = _take(calibration, saw), timezone.now()
-        survey = Survey(now, calibration.made_at)  # Or on most Mondays a verdict of Sunday's would have aged out.
+        calibration, now = _lock_pending(calibration, saw), timezone.now()
+        survey = VerdictSnapshot(
+            now, calibration.made_at
+        )  # Or on most Mondays a verdict of Sunday's would have aged out.
         [(standing, evidence)] = survey.parameters([calibration.parameter])
         move = control.walk_back(standing, evidence, now) if calibration.reverses else control.drive(standing, evidence)
-        why = reason(calibration, standing, survey.policy, {each.key for each in survey.verdicts})
+        why = _why_stale(calibration, standing, survey.policy, {each.key for each in survey.verdicts})
         if not why and move == Move(calibration.old, calibration.new):
             cycle.put_into_effect(calibration, by.username, now)
             log(by, f"applied {calibration}: {movement(calibration)}", f"calibration:{calibration.pk}")
@@ -144,7 +148,7 @@ def dismiss(by: User, calibration: Calibration, saw: str, why: str = "") -> Cali
     require_person(by, Role.OPERATOR, "dismiss a calibration")
     if len(why) > LONGEST_REASON:
         raise Refused(f"The reason is longer than {LONGEST_REASON:,} characters.", "Shorten it.")
-    calibration = _take(calibration, saw)
+    calibration = _lock_pending(calibration, saw)
     cycle.close(calibration, State.DISMISSED, by.username, timezone.now(), storable(why.strip()))
     log(by, f"dismissed {calibration}: {movement(calibration)}", f"calibration:{calibration.pk}")
     return calibration
@@ -154,14 +158,14 @@ def dismiss(by: User, calibration: Calibration, saw: str, why: str = "") -> Cali
 def revert(by: User, change: Calibration) -> Calibration:
     """Put the weight back where it was before this change, and so undo any later change too. Gives the reversal."""
     require_person(by, Role.OPERATOR, "revert a calibration")
-    cycle.take_turn()
+    cycle.lock_weights()
     change.refresh_from_db()
     if not Calibration.objects.in_effect().filter(pk=change.pk).exists():
         what = "a reversal" if change.reverses else change.state
         raise Refused(f"Calibration {change.pk} is {what}.", "Only a change that is applied or kept can be reverted.")
-    survey = Survey(timezone.now())
+    survey = VerdictSnapshot(timezone.now())
     if ruling := survey.policy.frozen_by(change.parameter):
-        raise Refused(f"{ruling} freezes {subject(change.parameter)}.", "The owner must repeal it first.")
+        raise Refused(f"{ruling} freezes {parameter_in_words(change.parameter)}.", "The owner must repeal it first.")
     [(standing, evidence)] = survey.parameters([change.parameter])
     move = Move(standing.weight, standing.bounds.clamp(change.old))
     reversal = cycle.draft(change.parameter, move, evidence, change, survey.now)
@@ -170,8 +174,8 @@ def revert(by: User, change: Calibration) -> Calibration:
     return reversal
 
 
-def _take(calibration: Calibration, saw: str) -> Calibration:
-    cycle.take_turn()
+def _lock_pending(calibration: Calibration, saw: str) -> Calibration:
+    cycle.lock_weights()
     calibration = Calibration.objects.get(pk=calibration.pk)
     if calibration.state != State.PENDING:
         raise _not_pending(calibration)
@@ -192,7 +196,7 @@ def _not_pending(calibration: Calibration) -> Refused:
 
 
 @notices.only_if(lambda now: Calibration.objects.pending())
-def pending() -> Iterator[Notice]:
+def pending_notices() -> Iterator[Notice]:
     found = Calibration.objects.pending().aggregate(number=Count("*"), since=Min("made_at"))
     if number := found["number"]:
         sentence, since = f"{count(number, 'calibration')} to review", found["since"]

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from loops.sales.brain.market import ForbidValues, ValueRule, mentions
 from loops.sales.calibration import control
-from loops.sales.calibration.control import Evidence, Standing, parts_of
+from loops.sales.calibration.control import Evidence, WeightState, split_verdict_key
 from loops.sales.calibration.parameters import BoundsRule
-from loops.sales.calibration.sunday_note import TroubledVenue, finding, subject
+from loops.sales.calibration.sunday_note import TroubledVenue, finding, parameter_in_words
 from rulings.base.formats import count
 from rulings.feedback.taxonomy import LeadStatus
 from rulings.law.drafts import Draft
@@ -25,7 +25,7 @@ WINS = 2
 MIX_UPS = 5
 MIX_UP_SHARE = 0.2
 UNFIT_LEADS = 3
-STAYS = timedelta(weeks=2)
+LASTING_TROUBLE = timedelta(weeks=2)
 WIDEN = {"floor": 0.5, "ceiling": 1.5}
 FILLER = frozenset(
     re.findall(
@@ -38,14 +38,14 @@ FILLER = frozenset(
 )
 
 
-class Win(NamedTuple):
+class ExcludedWin(NamedTuple):
     verdict: int
     value: str
     """The lead's, in the field that the ruling is about."""
     also_excluded_by: frozenset[int] = frozenset()
 
 
-class Answer(NamedTuple):
+class AnsweredReading(NamedTuple):
     """What a person made of one reading."""
 
     verdict: int
@@ -53,19 +53,19 @@ class Answer(NamedTuple):
     meant: str
 
 
-class Unfit(NamedTuple):
+class UnfitNote(NamedTuple):
     note: int
     about: str
     words: str
 
 
-def pinned(
-    standing: Standing, evidence: Evidence, bounding: Iterable[tuple[Ruling, BoundsRule]], last_change: int | None
+def find_pinned_weight(
+    standing: WeightState, evidence: Evidence, bounding: Iterable[tuple[Ruling, BoundsRule]], last_change: int | None
 ) -> Iterator[ProposalDraft]:
     if standing.frozen or not control.is_pinned(standing, evidence.figures):
         return
     name, weight = standing.name, standing.weight
-    side = "floor" if control.push(evidence.figures, weight) < 0 else "ceiling"
+    side = "floor" if control.direction_of_push(evidence.figures, weight) < 0 else "ceiling"
     ours = [(ruling, rule, at) for ruling, rule in bounding if rule.covers(name) and (at := getattr(rule, side))]
     holding = [(ruling, rule) for ruling, rule, at in ours if at == weight]
     # A weight keeps to every ruling that covers it, so the next tightest is as far as one new ruling can take it.
@@ -73,7 +73,7 @@ def pinned(
         [min(max(round(weight * WIDEN[side], 2), 0.01), 10), *(at for _, _, at in ours if at != weight)]
     )
     argument = (
-        f"The weight of {subject(name)} is at its {side} of {weight:g}, and the verdicts still push it: "
+        f"The weight of {parameter_in_words(name)} is at its {side} of {weight:g}, and the verdicts still push it: "
         f"{finding(name, evidence.figures)}."
     )
     draft, questioned = None, None
@@ -89,14 +89,16 @@ def pinned(
         if "*" in rule.parameter:
             argument += f" The suggestion widens the {side} of every weight that it covers: {rule.parameter}."
     else:
-        text = f"The weight of {subject(name)} may go as far as {wider:g}."
+        text = f"The weight of {parameter_in_words(name)} may go as far as {wider:g}."
         draft = _draft(text=text, rule={"kind": "bounds", "parameter": name, side: wider})
     cited = [f"calibration:{last_change}"] if last_change else []
-    title = f"{'Lower' if side == 'floor' else 'Raise'} the {side} of {subject(name)}?"
-    yield _case(title, argument, [*_verdicts(parts_of(key)[1] for key in evidence.keys), *cited], draft, questioned)
+    title = f"{'Lower' if side == 'floor' else 'Raise'} the {side} of {parameter_in_words(name)}?"
+    yield _case(
+        title, argument, [*_verdicts(split_verdict_key(key)[1] for key in evidence.keys), *cited], draft, questioned
+    )
 
 
-def won_all_the_same(ruling: Ruling, rule: ValueRule, wins: Sequence[Win]) -> Iterator[ProposalDraft]:
+def find_excluded_wins(ruling: Ruling, rule: ValueRule, wins: Sequence[ExcludedWin]) -> Iterator[ProposalDraft]:
     if len(wins) < WINS:
         return
     values = sorted({win.value.casefold(): win.value for win in wins}.values())
@@ -118,7 +120,9 @@ def won_all_the_same(ruling: Ruling, rule: ValueRule, wins: Sequence[Win]) -> It
     yield _case(title, argument, _verdicts(win.verdict for win in wins), draft, ruling.number)
 
 
-def confused(answers: Sequence[Answer], statuses: Mapping[str, LeadStatus]) -> Iterator[ProposalDraft]:
+def find_confused_statuses(
+    answers: Sequence[AnsweredReading], statuses: Mapping[str, LeadStatus]
+) -> Iterator[ProposalDraft]:
     """To pick one of two that were offered is no mix-up: the reader knew to ask."""
     mix_ups = defaultdict(list)
     for answer in answers:
@@ -145,13 +149,13 @@ def confused(answers: Sequence[Answer], statuses: Mapping[str, LeadStatus]) -> I
         yield _case(f"Tell {one} from {other}?", argument, cited, None if contrast in misread.meaning else draft)
 
 
-def not_fitting(unfit: Sequence[Unfit], statuses: Mapping[str, LeadStatus]) -> Iterator[ProposalDraft]:
+def find_missing_statuses(unfit: Sequence[UnfitNote], statuses: Mapping[str, LeadStatus]) -> Iterator[ProposalDraft]:
     """Each note speaks for one wording: the one said of the most leads, and of those the longest."""
     saying = defaultdict(list)
     for each in unfit:
         for wording in _wordings(each.words):
             saying[wording].append(each)
-    taken: set[Unfit] = set()
+    taken: set[UnfitNote] = set()
     for wording in sorted(saying, key=lambda wording: (-_leads(saying[wording]), -len(wording), wording)):
         notes = [each for each in saying[wording] if each not in taken]
         if _leads(notes) < UNFIT_LEADS:
@@ -168,9 +172,9 @@ def not_fitting(unfit: Sequence[Unfit], statuses: Mapping[str, LeadStatus]) -> I
         yield _case(f"Add a status for “{wording}”?", argument, [f"note:{each.note}" for each in notes], draft)
 
 
-def stays_troubled(venue: TroubledVenue, sunday: date, wrong_verdicts: Iterable[int]) -> Iterator[ProposalDraft]:
+def find_lasting_trouble(venue: TroubledVenue, sunday: date, wrong_verdicts: Iterable[int]) -> Iterator[ProposalDraft]:
     """No ruling retires a venue, and one that forbade its host would only turn its trouble into a failure."""
-    if venue.health == "failing" or venue.snoozed or sunday - venue.since < STAYS:
+    if venue.health == "failing" or venue.snoozed or sunday - venue.since < LASTING_TROUBLE:
         return
     misleading = venue.health == "misleading"
     mend = "narrow the phrases that match there" if misleading else "check its address and the market's phrases"
@@ -214,5 +218,5 @@ def _wordings(text: str) -> set[str]:
     return {" ".join(run) for run in runs if run[-1] not in FILLER and not run[-1].isdigit()}
 
 
-def _leads(notes: Iterable[Unfit]) -> int:
+def _leads(notes: Iterable[UnfitNote]) -> int:
     return len({each.about for each in notes})

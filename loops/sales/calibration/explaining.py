@@ -10,16 +10,16 @@ from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain, LeadView, values
 from loops.sales.brain.scoring import Scorer
 from loops.sales.calibration import control
-from loops.sales.calibration.control import GATE, Evidence, Figures, Review, Standing, kind_of, parts_of
-from loops.sales.calibration.cycle import Survey
+from loops.sales.calibration.control import GATE, Evidence, Figures, Judgement, WeightState, kind_of, split_verdict_key
+from loops.sales.calibration.cycle import VerdictSnapshot
 from loops.sales.calibration.models import Calibration, Week
 from rulings.base.formats import count
 from rulings.feedback.models import Verdict
 from rulings.workspace.models import zone
 
 
-class Progress(NamedTuple):
-    standing: Standing
+class GateProgress(NamedTuple):
+    standing: WeightState
     figures: Figures
     outlook: str
 
@@ -29,16 +29,16 @@ class ClearGates(NamedTuple):
     gates: list[tuple[str, Figures]]
 
 
-def most_judged_first(survey: Survey, names: Iterable[str]) -> list[str]:
+def most_judged_first(survey: VerdictSnapshot, names: Iterable[str]) -> list[str]:
     """One pass over the verdicts, so that only the few parameters that are shown need weighing."""
     judged = Counter(channel for verdict in survey.verdicts for channel in verdict.channels)
     judged.update(name for verdict in survey.verdicts for name, met in verdict.fit.items() if met)
     return sorted(names, key=lambda name: -judged[name])
 
 
-def of(survey: Survey, names: Iterable[str]) -> list[Progress]:
+def gate_progress(survey: VerdictSnapshot, names: Iterable[str]) -> list[GateProgress]:
     return [
-        Progress(standing, evidence.figures, outlook(standing, evidence, survey.now))
+        GateProgress(standing, evidence.figures, _outlook(standing, evidence, survey.now))
         for standing, evidence in survey.parameters(names)
     ]
 
@@ -51,7 +51,7 @@ def latest_clear_gates() -> ClearGates | None:
     return None
 
 
-def outlook(standing: Standing, evidence: Evidence, now: datetime) -> str:
+def _outlook(standing: WeightState, evidence: Evidence, now: datetime) -> str:
     figures = evidence.figures
     if standing.frozen:
         return "Frozen by a ruling."
@@ -63,18 +63,18 @@ def outlook(standing: Standing, evidence: Evidence, now: datetime) -> str:
         return "At its bound, with the verdicts still pushing."
     if move := control.drive(standing, evidence):
         return f"Gate clear. The verdicts would {'raise' if move.direction > 0 else 'lower'} it."
-    if control.push(figures, standing.weight):
+    if control.direction_of_push(figures, standing.weight):
         return f"Gate clear. A dismissed change returns on {GATE} further verdicts."
     return "Gate clear. The verdicts give no sure reason to move it."
 
 
-def _on_probation(standing: Standing, evidence: Evidence, now: datetime) -> str:
-    match control.review(standing, evidence, now):
-        case Review.KEEP:
+def _on_probation(standing: WeightState, evidence: Evidence, now: datetime) -> str:
+    match control.judge_probation(standing, evidence, now):
+        case Judgement.KEEP:
             return "The next review will keep it."
-        case Review.REVERT if control.walk_back(standing, evidence, now):
+        case Judgement.REVERT if control.walk_back(standing, evidence, now):
             return "The verdicts since the change are against it."
-        case Review.REVERT:
+        case Judgement.REVERT:
             return "The verdicts are against it, but its reversal was dismissed."
     wanted = list(_short_of_the_gate(evidence.figures))
     if standing.changed_at and (ends := standing.changed_at + control.DWELL) > now:
@@ -105,14 +105,14 @@ class Shift(NamedTuple):
     after: int
 
 
-class Preview(NamedTuple):
+class RankingPreview(NamedTuple):
     shifts: list[Shift]
     """Of the leads that are in the top now or would be, in their new order."""
     among: int | None
     """How many were looked at, if one further down might reach the top too."""
 
 
-class Leaders:
+class TopLeads:
     """The best open leads, read once and then scored in memory for each change."""
 
     def __init__(self) -> None:
@@ -121,7 +121,7 @@ class Leaders:
         self.leads = {lead.key: lead for lead in self.brain.leads(keys[:CANDIDATES])}
         self.are_all, self.index_is_stale = len(keys) <= CANDIDATES, ranking.is_stale(self.brain)
 
-    def preview(self, parameter: str, weight: float) -> Preview:
+    def preview(self, parameter: str, weight: float) -> RankingPreview:
         learned = self.brain.scorer.weights
         scorer = Scorer(self.brain.market, {**learned, parameter: weight}, self.brain.now)
         now = {key: lead.score.value for key, lead in self.leads.items()}
@@ -130,10 +130,10 @@ class Leaders:
         moved = [Shift(self.leads[key], before[key], place) for key, place in after.items() if place != before[key]]
         shifts = [shift for shift in moved if min(shift.before, shift.after) <= TOP]
         if self.are_all:
-            return Preview(shifts, None)
+            return RankingPreview(shifts, None)
         best_unread = min(now.values()) * _greatest_gain(parameter, weight / learned.get(parameter, 1))
         sure = not self.index_is_stale and best_unread < sorted(then.values())[-TOP]
-        return Preview(shifts, None if sure else len(self.leads))
+        return RankingPreview(shifts, None if sure else len(self.leads))
 
 
 def _places(scores: Mapping[str, float]) -> dict[str, int]:
@@ -151,23 +151,23 @@ def _greatest_gain(parameter: str, ratio: float) -> float:
 SEARCHED_FOR_WORDS = 30
 
 
-class Cited(NamedTuple):
+class CitedVerdict(NamedTuple):
     lead: Ranking | None
     """None for one that has since been merged into another, or retracted."""
     verdict: Verdict
 
 
-def cited(keys: Iterable[str]) -> dict[str, Cited]:
-    parts = {key: parts_of(key) for key in keys}
+def cited_verdicts(keys: Iterable[str]) -> dict[str, CitedVerdict]:
+    parts = {key: split_verdict_key(key) for key in keys}
     verdicts = Verdict.objects.select_related("note__follows").in_bulk([pk for _, pk in parts.values()])
     leads = Ranking.objects.in_bulk([lead for lead, _ in parts.values()])
-    return {key: Cited(leads.get(lead), verdicts[pk]) for key, (lead, pk) in parts.items() if pk in verdicts}
+    return {key: CitedVerdict(leads.get(lead), verdicts[pk]) for key, (lead, pk) in parts.items() if pk in verdicts}
 
 
-def first_few(calibrations: Sequence[Calibration], few: int) -> list[list[Cited]]:
+def sample_verdicts(calibrations: Sequence[Calibration], few: int) -> list[list[CitedVerdict]]:
     """For each, its latest verdicts. Those that came with words go first."""
     latest = [calibration.evidence[::-1][:SEARCHED_FOR_WORDS] for calibration in calibrations]
-    found = cited(key for keys in latest for key in keys)
+    found = cited_verdicts(key for keys in latest for key in keys)
     return [
         sorted((found[key] for key in keys if key in found), key=lambda each: each.verdict.note is None)[:few]
         for keys in latest

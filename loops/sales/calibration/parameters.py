@@ -11,9 +11,9 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from loops.engine.definitions import store
 from loops.sales.brain import market
-from loops.sales.calibration.control import Bounds, Dismissal, Move, Standing, kind_of
+from loops.sales.calibration.control import Bounds, Dismissal, Move, WeightState, kind_of
 from loops.sales.calibration.models import Calibration, Parameter, Week
-from loops.sales.calibration.sunday_note import subject
+from loops.sales.calibration.sunday_note import parameter_in_words
 from loops.sales.venues.spec import VenueSpec
 from rulings.base.errors import suggest
 from rulings.base.specs import invalid
@@ -55,7 +55,7 @@ class ParameterRule(PolicyRule):
     @property
     def in_words(self) -> str:
         if "*" not in self.parameter:
-            return f"The weight of {subject(self.parameter)}"
+            return f"The weight of {parameter_in_words(self.parameter)}"
         return "Every weight" if self.parameter == "*" else f"Every weight named like {self.parameter}"
 
 
@@ -146,9 +146,9 @@ class Policy:
     def __init__(self, now: datetime) -> None:
         self._law = book.current()
         in_force = self._law.in_force(now).rulings
-        self.bounding, self._freezing = _of(BoundsRule, in_force), _of(Freeze, in_force)
-        self.worth = {**WORTH, **{rule.status: rule.worth for _, rule in _of(VerdictWorth, in_force)}}
-        modes = _of(CalibrationMode, in_force)
+        self.bounding, self._freezing = _rules_of_kind(BoundsRule, in_force), _rules_of_kind(Freeze, in_force)
+        self.worth = {**WORTH, **{rule.status: rule.worth for _, rule in _rules_of_kind(VerdictWorth, in_force)}}
+        modes = _rules_of_kind(CalibrationMode, in_force)
         self.mode_ruling = modes[-1][0] if modes else None
         self.automatic = bool(modes) and modes[-1][1].mode == "automatic"
 
@@ -159,7 +159,9 @@ class Policy:
         """A frozen weight keeps the bounds that it had when it was frozen, so none that begins or ends moves it."""
         bounding = self.bounding
         if freeze := self._frozen_since(parameter):
-            bounding = [each for each in _of(BoundsRule, self._law.rulings) if self._held_until(each[0], freeze)]
+            bounding = [
+                each for each in _rules_of_kind(BoundsRule, self._law.rulings) if self._held_until(each[0], freeze)
+            ]
         return _bounds(parameter, bounding).clamp(learned)
 
     def frozen_by(self, parameter: str) -> Ruling | None:
@@ -168,7 +170,7 @@ class Policy:
     def _frozen_since(self, parameter: str) -> Ruling | None:
         """The first of the freezes that have covered it without a break until now."""
         if first := self.frozen_by(parameter):
-            for ruling, rule in reversed(_of(Freeze, self._law.rulings)):
+            for ruling, rule in reversed(_rules_of_kind(Freeze, self._law.rulings)):
                 if rule.covers(parameter) and self._held_until(ruling, first):
                     first = ruling
         return first
@@ -191,7 +193,7 @@ def _order(ruling: Ruling) -> tuple[datetime, int]:
     return ruling.starts_at, ruling.number
 
 
-def _of(kind: type[R], rulings: Iterable[Ruling]) -> list[tuple[Ruling, R]]:
+def _rules_of_kind(kind: type[R], rulings: Iterable[Ruling]) -> list[tuple[Ruling, R]]:
     ours = [(ruling, rule) for ruling in rulings if isinstance(rule := ruling.enforced_rule, kind)]
     return sorted(ours, key=lambda each: _order(each[0]))
 
@@ -221,7 +223,7 @@ def weights() -> dict[str, float]:
     return {name: policy.weight(name, value) for name, value in learned.items()}
 
 
-def standings(policy: Policy, of: Iterable[str] | None = None) -> list[Standing]:
+def weight_states(policy: Policy, of: Iterable[str] | None = None) -> list[WeightState]:
     moved = Parameter.objects.in_bulk()
     on_probation = Calibration.objects.on_probation().values_list("parameter", "old", "new")
     probation = {name: Move(old, new) for name, old, new in on_probation}
@@ -231,7 +233,7 @@ def standings(policy: Policy, of: Iterable[str] | None = None) -> list[Standing]
         if name not in moved or (at and at > moved[name].changed_at):
             dismissals[name].append(Dismissal(Move(old, new).direction, frozenset(keys)))
     return [
-        Standing(
+        WeightState(
             name,
             weight=policy.weight(name, moved[name].value if name in moved else 1.0),
             bounds=policy.bounds(name),

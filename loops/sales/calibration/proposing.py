@@ -14,9 +14,9 @@ from django.utils.text import Truncator
 from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain, in_batches
 from loops.sales.calibration import control, detectors
-from loops.sales.calibration.control import parts_of
-from loops.sales.calibration.cycle import Survey
-from loops.sales.calibration.detectors import Answer, Unfit, Win
+from loops.sales.calibration.control import split_verdict_key
+from loops.sales.calibration.cycle import VerdictSnapshot
+from loops.sales.calibration.detectors import AnsweredReading, ExcludedWin, UnfitNote
 from loops.sales.calibration.models import Calibration
 from loops.sales.calibration.sunday_note import TroubledVenue, sentence
 from loops.sales.notes import answers
@@ -35,14 +35,14 @@ FILED_BY = "the Analyst"
 logger = logging.getLogger(__name__)
 
 
-def propose(survey: Survey, troubled: Sequence[TroubledVenue], sunday: date) -> list[str]:
+def propose(survey: VerdictSnapshot, troubled: Sequence[TroubledVenue], sunday: date) -> list[str]:
     """Gives what could not be looked for. One detector's fault stops neither the others nor the note."""
     searches = [
-        ("weights pinned at a bound", _pinned(survey), control.GATE),
-        ("excluded leads that were won", _won(survey), detectors.WINS),
-        ("statuses that get confused", _confused(survey), detectors.MIX_UPS),
-        ("words that fit no status", _not_fitting(survey), detectors.UNFIT_LEADS),
-        ("venues that stay in trouble", _troubled(survey, troubled, sunday), control.GATE),
+        ("weights pinned at a bound", _pinned_weights(survey), control.GATE),
+        ("excluded leads that were won", _excluded_wins(survey), detectors.WINS),
+        ("statuses that get confused", _confused_statuses(survey), detectors.MIX_UPS),
+        ("words that fit no status", _missing_statuses(survey), detectors.UNFIT_LEADS),
+        ("venues that stay in trouble", _lasting_trouble(survey, troubled, sunday), control.GATE),
     ]
     unchecked = []
     for what, cases, new_evidence in searches:
@@ -70,26 +70,30 @@ def _file(case: ProposalDraft, new_evidence: int) -> None:
         filing.file(case, FILED_BY, new_evidence=new_evidence)
 
 
-def _pinned(survey: Survey) -> Iterator[ProposalDraft]:
+def _pinned_weights(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
     last_change = dict(Calibration.objects.in_effect().values_list("parameter", "pk"))
     for standing, evidence in survey.parameters():
-        yield from detectors.pinned(standing, evidence, survey.policy.bounding, last_change.get(standing.name))
+        yield from detectors.find_pinned_weight(
+            standing, evidence, survey.policy.bounding, last_change.get(standing.name)
+        )
 
 
-def _won(survey: Survey) -> Iterator[ProposalDraft]:
+def _excluded_wins(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
     brain, wins = Brain(survey.now), defaultdict(list)
-    won = dict(parts_of(verdict.key) for verdict in survey.verdicts if verdict.status == "closed-won")
+    won = dict(split_verdict_key(verdict.key) for verdict in survey.verdicts if verdict.status == "closed-won")
     for keys in in_batches(won if brain.rules else []):
         for lead in brain.leads(keys):
             numbers = frozenset(ruling.number for ruling in lead.excluded_by)
             for ruling, rule in brain.rules:
                 if ruling.number in numbers:
-                    wins[ruling.number].append(Win(won[lead.key], lead.get(rule.field), numbers - {ruling.number}))
+                    wins[ruling.number].append(
+                        ExcludedWin(won[lead.key], lead.get(rule.field), numbers - {ruling.number})
+                    )
     for ruling, rule in brain.rules:
-        yield from detectors.won_all_the_same(ruling, rule, wins[ruling.number])
+        yield from detectors.find_excluded_wins(ruling, rule, wins[ruling.number])
 
 
-def _confused(survey: Survey) -> Iterator[ProposalDraft]:
+def _confused_statuses(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
     """A reading counts by its latest answer, and only while its statuses are worded as they were then."""
     versions = taxonomy.versions()
     statuses = versions[-1].statuses
@@ -98,23 +102,25 @@ def _confused(survey: Survey) -> Iterator[ProposalDraft]:
     }
     recent = Verdict.objects.exclude(reading=None).filter(at__gt=survey.now - control.FRESH_FOR)
     rows = recent.values_list("reading", "reading__taxonomy", "pk", "reading__statuses", "status")
-    latest = {reading: (version, Answer(*answer)) for reading, version, *answer in rows}.values()
+    latest = {reading: (version, AnsweredReading(*answer)) for reading, version, *answer in rows}.values()
     answers = [each for version, each in latest if {each.meant, *each.offered} <= unchanged.get(version, set())]
-    yield from detectors.confused(answers, statuses)
+    yield from detectors.find_confused_statuses(answers, statuses)
 
 
-def _not_fitting(survey: Survey) -> Iterator[ProposalDraft]:
+def _missing_statuses(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
     readings = answers.unfit().filter(note__at__gt=survey.now - control.FRESH_FOR).reverse()
-    unfit = [Unfit(*row) for row in readings.values_list("note", "note__about", "unfit")]
-    yield from detectors.not_fitting(unfit, taxonomy.current().statuses)
+    unfit = [UnfitNote(*row) for row in readings.values_list("note", "note__about", "unfit")]
+    yield from detectors.find_missing_statuses(unfit, taxonomy.current().statuses)
 
 
-def _troubled(survey: Survey, troubled: Sequence[TroubledVenue], sunday: date) -> Iterator[ProposalDraft]:
-    wrong = [parts_of(verdict.key) for verdict in survey.verdicts if verdict.status in WRONG_LEADS]
+def _lasting_trouble(
+    survey: VerdictSnapshot, troubled: Sequence[TroubledVenue], sunday: date
+) -> Iterator[ProposalDraft]:
+    wrong = [split_verdict_key(verdict.key) for verdict in survey.verdicts if verdict.status in WRONG_LEADS]
     for venue in troubled:
         judged = Ranking.objects.filter(venues__contains=f" {venue.name} ", verdict__in=WRONG_LEADS)
         leads = set(judged.values_list("key", flat=True))
-        yield from detectors.stays_troubled(venue, sunday, [verdict for lead, verdict in wrong if lead in leads])
+        yield from detectors.find_lasting_trouble(venue, sunday, [verdict for lead, verdict in wrong if lead in leads])
 
 
 # MERGED exhibits: What the Analyst cites, as evidence.
@@ -123,7 +129,7 @@ def _troubled(survey: Survey, troubled: Sequence[TroubledVenue], sunday: date) -
 Exhibits = Iterator[tuple[str, Exhibit]]
 
 
-def verdicts(keys: list[str]) -> Exhibits:
+def verdict_exhibits(keys: list[str]) -> Exhibits:
     found = Verdict.objects.filter(pk__in=filing.row_ids(keys)).select_related("note")
     names = _names(found)
     for verdict in found:
@@ -132,7 +138,7 @@ def verdicts(keys: list[str]) -> Exhibits:
         yield str(verdict.pk), Exhibit(said, f"/leads/{quote(lead)}/", verdict.at, _quoted(verdict.note))
 
 
-def notes(keys: list[str]) -> Exhibits:
+def note_exhibits(keys: list[str]) -> Exhibits:
     found = Note.objects.filter(pk__in=filing.row_ids(keys))
     names = _names(found)
     for note in found:
@@ -141,14 +147,14 @@ def notes(keys: list[str]) -> Exhibits:
         yield str(note.pk), Exhibit(said, f"/leads/{quote(lead)}/", note.at, _quoted(note))
 
 
-def venues(keys: list[str]) -> Exhibits:
+def venue_exhibits(keys: list[str]) -> Exhibits:
     for venue in Venue.objects.all():
         if venue.name in keys:
             said = f"The venue {venue} has had {count(venue.items, 'item')} and {count(venue.signals, 'signal')}"
             yield venue.name, Exhibit(said, f"/venues/{venue}/", venue.swept_at)
 
 
-def calibrations(keys: list[str]) -> Exhibits:
+def calibration_exhibits(keys: list[str]) -> Exhibits:
     for each in Calibration.objects.filter(pk__in=filing.row_ids(keys)):
         said = f"Calibration {each.pk} is {each.state}"
         yield str(each.pk), Exhibit(said, each.get_absolute_url(), each.applied_at or each.made_at, sentence(each))

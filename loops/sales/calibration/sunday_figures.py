@@ -10,20 +10,20 @@ from django.db.models import Q
 from loops.sales.brain.models import Ranking, Record
 from loops.sales.brain.reading import Brain, in_batches
 from loops.sales.calibration import control, proposing
-from loops.sales.calibration.control import FRESH_FOR, Figures, Judged, kind_of, parts_of
-from loops.sales.calibration.cycle import Outcome, Survey, sunday_of
+from loops.sales.calibration.control import FRESH_FOR, Figures, JoinedVerdict, kind_of, split_verdict_key
+from loops.sales.calibration.cycle import CycleResult, VerdictSnapshot, sunday_of
 from loops.sales.calibration.models import Calibration, Week
 from loops.sales.calibration.sunday_note import (
-    ChainHead,
-    Change,
-    Channel,
-    Gate,
-    Gates,
+    GateSummary,
+    LatestRuling,
+    NotedChange,
+    OpenGate,
     OpenProposal,
+    RankedVenue,
     ReaderRecord,
-    Report,
     Stray,
     Strays,
+    SundayNote,
     TroubledVenue,
     sentence,
 )
@@ -41,16 +41,18 @@ from rulings.workspace.models import zone
 MOST_STRAYS = 20
 
 
-def gates(counted: Mapping[str, Figures]) -> Gates:
+def gates(counted: Mapping[str, Figures]) -> GateSummary:
     short = {name: figures for name, figures in counted.items() if not control.gate_is_clear(figures)}
-    begun = [Gate(parameter=name, verdicts=f.verdicts, peers=f.peers) for name, f in short.items() if f.verdicts]
+    begun = [OpenGate(parameter=name, verdicts=f.verdicts, peers=f.peers) for name, f in short.items() if f.verdicts]
     begun.sort(key=lambda gate: -min(gate.verdicts, control.GATE) - min(gate.peers, control.GATE))
-    return Gates(
+    return GateSummary(
         needed=control.GATE, clear=len(counted) - len(short), approaching=begun, untouched=len(short) - len(begun)
     )
 
 
-def channels(verdicts: Iterable[Judged], sweeps: Mapping[str, int], tier_one: Mapping[str, int]) -> list[Channel]:
+def channels(
+    verdicts: Iterable[JoinedVerdict], sweeps: Mapping[str, int], tier_one: Mapping[str, int]
+) -> list[RankedVenue]:
     """Ranked by what their verdicts were worth. Yield only orders those that have none, after the rest."""
     worths = defaultdict(list)
     for verdict in verdicts:
@@ -62,7 +64,7 @@ def channels(verdicts: Iterable[Judged], sweeps: Mapping[str, int], tier_one: Ma
     judged = sorted(means, key=lambda name: (-means[name], -len(worths[name]), name))
     unjudged = sorted(sweeps.keys() - means.keys(), key=lambda name: (-yields.get(name, -1), name))
     return [
-        Channel(
+        RankedVenue(
             name=name,
             rank=place if name in means else None,
             verdicts=len(worths[name]),
@@ -104,8 +106,8 @@ def strays(oldest_first: Sequence[tuple[str, str]]) -> Strays:
 WEEK = timedelta(weeks=1)
 
 
-def read(week: Week | None) -> Report | None:
-    return Report.model_validate(week.report) if week and week.report else None
+def read(week: Week | None) -> SundayNote | None:
+    return SundayNote.model_validate(week.report) if week and week.report else None
 
 
 def sundays(now: datetime) -> list[date]:
@@ -116,7 +118,7 @@ def sundays(now: datetime) -> list[date]:
     return [last - back * WEEK for back in range((last - held[-1]) // WEEK + 1)]
 
 
-def write(outcome: Outcome) -> Report:
+def write(outcome: CycleResult) -> SundayNote:
     """File the week's proposals, then write its note."""
     survey, week, now = outcome.survey, outcome.week, outcome.survey.now
     last = read(Week.objects.filter(sunday__lt=week.sunday, report__isnull=False).first())
@@ -126,7 +128,7 @@ def write(outcome: Outcome) -> Report:
     troubled = troubled_venues(venues, last.troubled if last else [], week.sunday)
     unchecked = proposing.propose(survey, troubled, week.sunday)
     record, rulings = answers.measure(), book.current().rulings
-    report = Report(
+    report = SundayNote(
         sunday=week.sunday,
         written_at=now,
         automatic=survey.policy.automatic,
@@ -143,28 +145,28 @@ def write(outcome: Outcome) -> Report:
         strays=strays(_strays(survey, brain)),
         proposals=[OpenProposal(proposal=p.pk, title=p.title, state=p.state) for p in Proposal.objects.open()],
         unchecked=unchecked,
-        head=ChainHead(number=rulings[-1].number, hash=rulings[-1].hash) if rulings else None,
+        head=LatestRuling(number=rulings[-1].number, hash=rulings[-1].hash) if rulings else None,
     )
     week.report = report.model_dump(mode="json")
     Week.objects.filter(pk=week.pk, calibrated_at=now).update(report=week.report)  # Unless a later run overtook it.
     return report
 
 
-def _new_verdicts(survey: Survey, last: Report | None) -> int:
+def _new_verdicts(survey: VerdictSnapshot, last: SundayNote | None) -> int:
     """They are counted by id, since an imported verdict bears a date from long before it was recorded."""
     if last is None:
         return len(survey.verdicts)
     if last.last_verdict is None:  # That note does not say what it had seen. These are new for certain.
         return max(sum(each.at > last.written_at for each in survey.verdicts), len(survey.verdicts) - last.verdicts)
-    return sum(parts_of(each.key)[1] > last.last_verdict for each in survey.verdicts)
+    return sum(split_verdict_key(each.key)[1] > last.last_verdict for each in survey.verdicts)
 
 
-def _changes(since: datetime) -> list[Change]:
+def _changes(since: datetime) -> list[NotedChange]:
     """From the table and not from this run, so that a second run loses nothing that the first one moved."""
     lately = Q(state=Calibration.State.PENDING) | Q(applied_at__gt=since) | Q(closed_at__gt=since)
     found = Calibration.objects.filter(lately).exclude(state=Calibration.State.SUPERSEDED)
     return [
-        Change(
+        NotedChange(
             calibration=each.pk,
             parameter=each.parameter,
             old=each.old,
@@ -200,9 +202,9 @@ def _tier_one(brain: Brain) -> Counter[str]:
     )
 
 
-def _strays(survey: Survey, brain: Brain) -> list[tuple[str, str]]:
+def _strays(survey: VerdictSnapshot, brain: Brain) -> list[tuple[str, str]]:
     """Those on a lead that had no signal by then, and those on a lead that is gone."""
-    unjoined = {parts_of(verdict.key)[0] for verdict in survey.verdicts if not verdict.channels}
+    unjoined = {split_verdict_key(verdict.key)[0] for verdict in survey.verdicts if not verdict.channels}
     recent = Verdict.objects.filter(about__startswith="lead:", at__gt=survey.now - FRESH_FOR, at__lte=survey.now)
     status_of = {
         brain.resolve(about.removeprefix("lead:")): status for about, status in recent.values_list("about", "status")

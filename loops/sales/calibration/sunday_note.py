@@ -12,13 +12,13 @@ from rulings.base.formats import count, percent
 # MERGED sentences: Calibrations in plain words.
 
 
-def subject(parameter: str) -> str:
+def parameter_in_words(parameter: str) -> str:
     kind, _, name = parameter.partition(":")
     return {"phrase": f"the phrase “{name}”", "fit": f"the criterion {name}"}.get(kind, f"the {kind} {name}")
 
 
 def movement(calibration: Calibration) -> str:
-    return f"{subject(calibration.parameter)} from {calibration.old:.2f} to {calibration.new:.2f}"
+    return f"{parameter_in_words(calibration.parameter)} from {calibration.old:.2f} to {calibration.new:.2f}"
 
 
 def finding(parameter: str, figures: Figures) -> str:
@@ -65,11 +65,11 @@ FATES = {
 }
 
 
-class Part(BaseModel):
+class NotePart(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Change(Part):
+class NotedChange(NotePart):
     calibration: int
     parameter: str
     old: float
@@ -86,26 +86,26 @@ class Change(Part):
         return f"{FATES[self.state]} by {self.by}" if self.by else FATES[self.state]
 
 
-class Gate(Part):
+class OpenGate(NotePart):
     parameter: str
     verdicts: int
     peers: int
 
     @property
     def subject(self) -> str:
-        return subject(self.parameter)
+        return parameter_in_words(self.parameter)
 
 
-class Gates(Part):
+class GateSummary(NotePart):
     needed: int
     clear: int
-    approaching: list[Gate]
+    approaching: list[OpenGate]
     """Nearest first."""
     untouched: int
     """How many have no fresh verdict."""
 
 
-class Channel(Part):
+class RankedVenue(NotePart):
     name: str
     rank: int | None
     """By its verdicts. With none, it has none."""
@@ -116,7 +116,7 @@ class Channel(Part):
     proxy_yield: float | None
 
 
-class TroubledVenue(Part):
+class TroubledVenue(NotePart):
     name: str
     health: str
     cause: str
@@ -125,7 +125,7 @@ class TroubledVenue(Part):
     snoozed: bool
 
 
-class ReaderRecord(Part):
+class ReaderRecord(NotePart):
     answered: int
     right: int
     unfit: int
@@ -137,12 +137,12 @@ class ReaderRecord(Part):
         return f"{said} Words in {count(self.unfit, 'note')} fit no status." if self.unfit else said
 
 
-class Stray(Part):
+class Stray(NotePart):
     lead: str
     status: str
 
 
-class Strays(Part):
+class Strays(NotePart):
     """Verdicts that join to no channel."""
 
     total: int
@@ -156,18 +156,18 @@ class Strays(Part):
         return f"{count(self.total, 'verdict')} could be traced to no venue, family or phrase.{shown}"
 
 
-class OpenProposal(Part):
+class OpenProposal(NotePart):
     proposal: int
     title: str
     state: str
 
 
-class ChainHead(Part):
+class LatestRuling(NotePart):
     number: int
     hash: str
 
 
-class Report(Part):
+class SundayNote(NotePart):
     sunday: date
     written_at: datetime
     automatic: bool
@@ -177,18 +177,18 @@ class Report(Part):
     """Those of them that were recorded since the last note, whatever dates they bear."""
     last_verdict: int | None = None
     """The id of the last verdict recorded before this note, from which the next note counts."""
-    changes: list[Change]
+    changes: list[NotedChange]
     on_probation: int
-    gates: Gates
+    gates: GateSummary
     yield_days: int
-    channels: list[Channel]
+    channels: list[RankedVenue]
     troubled: list[TroubledVenue]
     reader: ReaderRecord
     strays: Strays
     proposals: list[OpenProposal]
     unchecked: list[str]
     """What the Analyst failed to look for, because of a fault."""
-    head: ChainHead | None
+    head: LatestRuling | None
 
     @property
     def moved(self) -> int:
@@ -217,7 +217,7 @@ def _spelled(number: int, noun: str) -> str:
 # MERGED plain_text: The Sunday note as plain text.
 
 
-def render(report: Report) -> str:
+def render(report: SundayNote) -> str:
     opening = [
         f"Sunday note, {report.sunday.day} {report.sunday:%B %Y}",
         report.headline,
@@ -245,14 +245,14 @@ def render(report: Report) -> str:
     return "\n\n".join("\n".join(lines) for lines in [opening, *body]) + "\n"
 
 
-def _gates(gates: Gates) -> Iterator[str]:
+def _gates(gates: GateSummary) -> Iterator[str]:
     yield f"{gates.clear:,} clear, {len(gates.approaching):,} approaching, {gates.untouched:,} with no fresh verdict."
     for gate in gates.approaching:
         counted = f"{count(gate.verdicts, 'verdict')}, and {gate.peers:,} on its peers"
         yield f"For {gate.subject}: {counted}. Each must reach {gates.needed}."
 
 
-def _channel(channel: Channel) -> str:
+def _channel(channel: RankedVenue) -> str:
     judged = "no verdicts, so no rank"
     if channel.mean_worth is not None:
         judged = f"rank {channel.rank}, {count(channel.verdicts, 'verdict')}, mean worth {channel.mean_worth:.0%}"

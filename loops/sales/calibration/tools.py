@@ -15,9 +15,9 @@ from loops.engine.values import digest, safe_text
 from loops.packs import installing
 from loops.sales.brain.claims import naming, untraced
 from loops.sales.calibration import cycle, sunday_figures, sunday_note
-from loops.sales.calibration.cycle import Outcome
+from loops.sales.calibration.cycle import CycleResult
 from loops.sales.calibration.models import Narration, Week
-from loops.sales.calibration.sunday_note import Report, sentence
+from loops.sales.calibration.sunday_note import SundayNote, sentence
 from loops.tools import Call, ToolError, tool
 from rulings.base.errors import Refused
 from rulings.people.access import log, require
@@ -27,13 +27,13 @@ from rulings.people.models import Role, User
 # against.
 
 
-LOOP = "narrate-week"
+NARRATOR = "narrate-week"
 LONGEST_SOURCE = 12_000
 LONGEST_NARRATION = 2_000
 
 
 @dataclass(frozen=True)
-class Telling:
+class NarrationStatus:
     """What a page can say: the narration, or why there is none."""
 
     run: int
@@ -59,32 +59,34 @@ NARRATING = Job(
 )
 
 
-def start(report: Report) -> None:
+def _start_narration(report: SundayNote) -> None:
     """Once for each wording of a note, so that calibrating again with nothing new costs nothing."""
     if not installing.has_a_model():
         return
     with suppress(Refused):  # The owner has disabled or removed it, or stopped everything.
-        loop = installing.unless_removed(LOOP)
+        loop = installing.unless_removed(NARRATOR)
         if not budget_status.budget_holding(loop, timezone.now()):
             with transaction.atomic():
                 runs.create(loop, {"sunday": str(report.sunday)}, started_by="the calibration", key=_version(report))
 
 
-def telling(report: Report) -> Telling | None:
+def narration_of(report: SundayNote) -> NarrationStatus | None:
     version, narrations = _version(report), Narration.objects.filter(week=report.sunday)
     if current := narrations.filter(version=version).first():
-        return Telling(current.run, current.text, current.why_not)
-    if run := Run.objects.filter(loop__name=LOOP, key=version).first():
-        return Telling(run.pk, why_not="It is being written." if run.is_live else run.detail or "Its run gave none.")
+        return NarrationStatus(current.run, current.text, current.why_not)
+    if run := Run.objects.filter(loop__name=NARRATOR, key=version).first():
+        return NarrationStatus(
+            run.pk, why_not="It is being written." if run.is_live else run.detail or "Its run gave none."
+        )
     if earlier := narrations.order_by("run").last():
-        return Telling(earlier.run, why_not="The note was rewritten after it was narrated.")
+        return NarrationStatus(earlier.run, why_not="The note was rewritten after it was narrated.")
     return None
 
 
 @tool(effect="read")
 def get_sunday_note(sunday: date) -> dict[str, str]:
     """One week's computed report as text, and the version of it that this is."""
-    report = _report(sunday)
+    report = _note_of(sunday)
     text = sunday_note.render(report)
     if len(text) > LONGEST_SOURCE:  # At a line's end, or half a figure would pass for a whole one.
         text = text[:LONGEST_SOURCE].rpartition("\n")[0]
@@ -94,7 +96,7 @@ def get_sunday_note(sunday: date) -> dict[str, str]:
 @tool(effect="idempotent")
 def record_narration(sunday: date, version: str, text: str, call: Call, failure: str = "") -> str:
     """Keep a narration if every number, date and name in it is in the report, or else why there is none."""
-    report, text = _report(sunday), safe_text(text).strip()
+    report, text = _note_of(sunday), safe_text(text).strip()
     if version != _version(report):
         return "The note was rewritten meanwhile, so this narration was dropped."
     if not text:
@@ -110,13 +112,13 @@ def record_narration(sunday: date, version: str, text: str, call: Call, failure:
     return why_not or text
 
 
-def _report(sunday: date) -> Report:
+def _note_of(sunday: date) -> SundayNote:
     if report := sunday_figures.read(Week.objects.filter(sunday=sunday).first()):
         return report
     raise ToolError(f"There is no Sunday note of {sunday}. Give the date of one that /sunday/weeks/ lists.")
 
 
-def _version(report: Report) -> str:
+def _version(report: SundayNote) -> str:
     return digest(sunday_note.render(report))[:32]
 
 
@@ -126,19 +128,19 @@ def _version(report: Report) -> str:
 LOOPS = ["review-calibrations", "calibrate"]
 
 
-def hold() -> Outcome:
+def run_sunday() -> CycleResult:
     """The calibration commits first, so no fault in the proposals or the note can undo it."""
     outcome = cycle.damp_and_drive()
-    start(sunday_figures.write(outcome))
+    _start_narration(sunday_figures.write(outcome))
     return outcome
 
 
-def hold_now(by: User) -> Outcome:
+def calibrate_now(by: User) -> CycleResult:
     require(by, Role.OPERATOR, "calibrate")
     with transaction.atomic():
         outcome = cycle.damp_and_drive()
         log(by, "ran the calibration")
-    start(sunday_figures.write(outcome))
+    _start_narration(sunday_figures.write(outcome))
     return outcome
 
 
@@ -151,7 +153,7 @@ def review_calibrations() -> dict[str, list[str]]:
 @tool(effect="idempotent", timeout=600)
 def calibrate() -> dict[str, list[str]]:
     """Judge the changes on probation, then work out which weights the verdicts would move."""
-    return _in_words(hold())
+    return _in_words(run_sunday())
 
 
 def install_with_the_first_venue(definition: Definition, **kwargs: Any) -> None:
@@ -161,5 +163,5 @@ def install_with_the_first_venue(definition: Definition, **kwargs: Any) -> None:
             installing.ensure(name)
 
 
-def _in_words(outcome: Outcome) -> dict[str, list[str]]:
+def _in_words(outcome: CycleResult) -> dict[str, list[str]]:
     return {"changes": list(map(sentence, outcome.changes)), "kept": list(map(sentence, outcome.kept))}

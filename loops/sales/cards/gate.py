@@ -19,7 +19,15 @@ from rulings.law.rules import PolicyRule, Tools
 # MERGED ladder: Which offers suit a lead: the `offer_ladder` rule kind, and the pure functions behind it.
 
 
-DEFAULT = {"none": 1, "venting": 1, "frustrated": 2, "hiring": 2, "leadership": 2, "funding": 2, "actively-seeking": 3}
+DEFAULT_RUNGS = {
+    "none": 1,
+    "venting": 1,
+    "frustrated": 2,
+    "hiring": 2,
+    "leadership": 2,
+    "funding": 2,
+    "actively-seeking": 3,
+}
 """The highest rung at each pain band or type of family, weakest first."""
 
 Temperature = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=64)]
@@ -39,20 +47,23 @@ class OfferLadder(PolicyRule):
         return f"By its lead's temperature, a card may offer {', '.join(steps)}."
 
     def warnings(self, tools: Tools) -> Iterator[str]:
-        known = [*DEFAULT, *(family.name.lower() for family in market.current().families if family.type != "pain")]
+        known = [
+            *DEFAULT_RUNGS,
+            *(family.name.lower() for family in market.current().families if family.type != "pain"),
+        ]
         for name in self.rungs:
             if name not in known:
                 yield f"'{name}' is no lead's temperature. {suggest(name, known)}"
 
 
-class Allowance(NamedTuple):
+class AllowedOffers(NamedTuple):
     temperature: str
     offerable: list[Offer]
     barred: dict[str, str]
     """Why not, by the name of every other offer."""
 
 
-def ruled(now: datetime) -> dict[str, int]:
+def ruled_rungs(now: datetime) -> dict[str, int]:
     """Where several rulings name one temperature, a card keeps to all of them."""
     rungs: dict[str, int] = {}
     for ruling in book.current().in_force(now).rulings:
@@ -61,12 +72,14 @@ def ruled(now: datetime) -> dict[str, int]:
     return rungs
 
 
-def allowance(signals: Iterable[Mapping[str, Any]], offers: Sequence[Offer], rungs: Mapping[str, int]) -> Allowance:
+def allowed_offers(
+    signals: Iterable[Mapping[str, Any]], offers: Sequence[Offer], rungs: Mapping[str, int]
+) -> AllowedOffers:
     """Of equally strong signals the first sets the temperature. Offers at one price share a rung."""
-    strongest = max(signals, key=lambda signal: list(DEFAULT).index(_level(signal)))
+    strongest = max(signals, key=lambda signal: list(DEFAULT_RUNGS).index(_level(signal)))
     level = _level(strongest)
     temperature = level if strongest["type"] == "pain" else strongest["family"]
-    highest = rungs.get(temperature.lower(), rungs.get(level, DEFAULT[level]))
+    highest = rungs.get(temperature.lower(), rungs.get(level, DEFAULT_RUNGS[level]))
     prices = sorted({offer.price for offer in offers})
     barred = {}
     for offer in offers:
@@ -74,7 +87,7 @@ def allowance(signals: Iterable[Mapping[str, Any]], offers: Sequence[Offer], run
             barred[offer.name] = "is not offerable to a cold prospect"
         elif (rung := prices.index(offer.price) + 1) > highest:
             barred[offer.name] = f"is on rung {rung}, and the highest at the temperature {temperature} is {highest}"
-    return Allowance(temperature, [offer for offer in offers if offer.name not in barred], barred)
+    return AllowedOffers(temperature, [offer for offer in offers if offer.name not in barred], barred)
 
 
 def _level(signal: Mapping[str, Any]) -> str:
@@ -103,15 +116,15 @@ class Draft(BaseModel):
 
 
 @dataclass(frozen=True)
-class Brief:
+class CardBrief:
     """All that a card may say."""
 
     about_them: dict[str, Any]
     products: Sequence[Product]
-    allowance: Allowance
+    allowance: AllowedOffers
 
     def offer(self, name: str) -> Offer | None:
-        return next((offer for offer in self.allowance.offerable if _plain(offer.name) == _plain(name)), None)
+        return next((offer for offer in self.allowance.offerable if _normalize(offer.name) == _normalize(name)), None)
 
     def as_json(self) -> dict[str, Any]:
         """A model is not shown the offers that it may not make."""
@@ -119,17 +132,19 @@ class Brief:
         return {**self.about_them, "our_products": list(map(_shown, self.products)), "offers": offers}
 
 
-def reasons(draft: Draft, brief: Brief) -> list[str]:
+def reasons_against(draft: Draft, brief: CardBrief) -> list[str]:
     """Nothing, if it passes."""
     unfit = [
         f"Write {field} in 1 to {most} characters."
         for field, most in LONGEST.items()
         if not 0 < len(getattr(draft, field).strip()) <= most
     ]
-    return unfit or list(dict.fromkeys([*_untraced(draft, brief), *_wrong_offer(draft, brief), *_hints(draft, brief)]))
+    return unfit or list(
+        dict.fromkeys([*_untraced(draft, brief), *_wrong_offer(draft, brief), *_implied_offers(draft, brief)])
+    )
 
 
-def _untraced(draft: Draft, brief: Brief) -> Iterator[str]:
+def _untraced(draft: Draft, brief: CardBrief) -> Iterator[str]:
     theirs = list(texts_in(brief.about_them))
     ours = list(texts_in([_shown(each) for each in [*brief.products, brief.offer(draft.offer)] if each]))
     # Our own names and prices bear nothing out about them, so only the hook can lean on those.
@@ -142,31 +157,31 @@ def _untraced(draft: Draft, brief: Brief) -> Iterator[str]:
                 yield f"No signal says “{words}”, which {field} quotes."
 
 
-def _wrong_offer(draft: Draft, brief: Brief) -> Iterator[str]:
+def _wrong_offer(draft: Draft, brief: CardBrief) -> Iterator[str]:
     offerable = [f"“{offer.name}”" for offer in brief.allowance.offerable]
     if brief.offer(draft.offer) or not (offerable or draft.offer.strip()):
         return
-    barred = {_plain(name): why for name, why in brief.allowance.barred.items()}
-    why = barred.get(_plain(draft.offer), "is not one of our offers")
+    barred = {_normalize(name): why for name, why in brief.allowance.barred.items()}
+    why = barred.get(_normalize(draft.offer), "is not one of our offers")
     cause = f"“{draft.offer[:200]}” {why}." if draft.offer.strip() else "It names no offer."
     yield f"{cause} {'Choose from: ' + ', '.join(offerable) if offerable else 'Leave the offer empty'}."
 
 
-def _hints(draft: Draft, brief: Brief) -> Iterator[str]:
+def _implied_offers(draft: Draft, brief: CardBrief) -> Iterator[str]:
     """An offer that is made in passing is made all the same."""
-    offer, theirs = brief.offer(draft.offer), [_plain(text) for text in texts_in(brief.about_them)]
-    company = _plain(brief.about_them["company"])
-    innocent = [company, *(_plain(each.name) for each in brief.allowance.offerable)]
+    offer, theirs = brief.offer(draft.offer), [_normalize(text) for text in texts_in(brief.about_them)]
+    company = _normalize(brief.about_them["company"])
+    innocent = [company, *(_normalize(each.name) for each in brief.allowance.offerable)]
     for field in LONGEST:
         for name, why in brief.allowance.barred.items():
-            wanted, text = _plain(name), _plain(getattr(draft, field))
+            wanted, text = _normalize(name), _normalize(getattr(draft, field))
             for longer in innocent:  # "Free audit" is no mention of "Audit".
                 text = text.replace(longer, " | ") if wanted in longer else text
             if wanted in text and (field == "hook" or not any(wanted in fact for fact in theirs)):
                 yield f"“{name}”, in {field}, {why}."
-    promised = _plain(f"{offer.name} {offer.description} {'' if offer.price else 'free'}") if offer else ""
+    promised = _normalize(f"{offer.name} {offer.description} {'' if offer.price else 'free'}") if offer else ""
     for clause in re.split(r"[.,;:!?]", draft.hook.replace("%", " percent ")):
-        for word, following in GIVEAWAY.findall(_plain(clause).replace(company, " | ")):
+        for word, following in GIVEAWAY.findall(_normalize(clause).replace(company, " | ")):
             if f" {word} " not in promised or not (following in JOINING_WORDS or f" {following} " in promised):
                 yield f"The hook says “{word}”, and promises something that the card's offer does not."
 
@@ -177,7 +192,7 @@ def _shown(product: Product) -> dict[str, str]:
     return {name: value for name, value in fields.items() if value}
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     """Words between spaces, without case, accents, invisible characters, punctuation or plurals."""
     letters = (c for c in unicodedata.normalize("NFKD", text) if unicodedata.category(c) not in ("Cf", "Mn"))
     words = re.findall(r"[^\W_]+", "".join(letters).casefold())

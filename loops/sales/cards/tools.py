@@ -100,7 +100,7 @@ def submit_card(card: int, draft: gate.Draft, call: Call) -> dict[str, Any]:
 def _judge(card: Card, draft: gate.Draft, call: Call) -> None:
     draft = gate.Draft(**{field: " ".join(safe_text(text).split())[:LONGEST_KEPT] for field, text in draft})
     brief = _brief(card)
-    reasons = gate.reasons(draft, brief)
+    reasons = gate.reasons_against(draft, brief)
     card.drafts = [*card.drafts, {**draft.model_dump(), "reasons": reasons, "call": call.key}]
     if not reasons:
         offer = brief.offer(draft.offer)
@@ -112,13 +112,13 @@ def _judge(card: Card, draft: gate.Draft, call: Call) -> None:
     card.save()
 
 
-def _brief(card: Card) -> gate.Brief:
+def _brief(card: Card) -> gate.CardBrief:
     brain = Brain()
     lead = next(iter(brain.leads([card.lead])), None)
-    if hindrance := weekly.hindrance(brain, lead, card):
+    if hindrance := weekly.why_withheld(brain, lead, card):
         raise ToolError(f"{card.name} can have no card. {hindrance}")
     assert lead
-    return weekly.brief(brain, lead, card)
+    return weekly.brief_for(brain, lead, card)
 
 
 def _card(pk: int, among: QuerySet[Card]) -> Card:

@@ -35,7 +35,7 @@ from loops.sales.brain.reading import FACTS, Brain, LeadView
 from loops.sales.brain.scoring import ONE_STORY_DAYS
 from loops.sales.brain.writing import lead_key
 from loops.sales.cards import gate
-from loops.sales.cards.gate import Brief
+from loops.sales.cards.gate import CardBrief
 from loops.sales.cards.models import MOST_A_WEEK, Card
 from loops.sales.venues import matching
 from rulings.base.database import advisory_lock
@@ -55,7 +55,7 @@ OLDEST = timedelta(days=90)
 """An older signal is no answer to "why now?"."""
 
 
-def objection_to(brain: Brain, lead: LeadView) -> str:
+def _why_no_card(brain: Brain, lead: LeadView) -> str:
     """Why it may have no card, if so. A reading that is still unconfirmed is reason enough to hold back."""
     if lead.excluded_by:
         return f"Ruling {lead.excluded_by[0].number} excludes it."
@@ -68,7 +68,7 @@ def objection_to(brain: Brain, lead: LeadView) -> str:
     return ""
 
 
-def news(lead: LeadView, told: Collection[str], now: datetime) -> list[Signal]:
+def _new_signals(lead: LeadView, told: Collection[str], now: datetime) -> list[Signal]:
     """Strongest first. Another article on a story that an earlier card had is no news."""
     old = [signal for signal in lead.signals if signal["key"] in told]
     terms = sorted(lead.score.intent_terms, key=lambda term: -term.points)
@@ -105,7 +105,7 @@ def _date(signal: Signal) -> datetime:
 
 MOST_QUOTES = 3
 MOST_PEOPLE = 5
-LONGEST_TOLD = 600
+LONGEST_BRIEFED_QUOTE = 600
 BY_TYPE = {
     "funding": ("News of funding", "A founder or the chief executive"),
     "leadership": ("A new leader", "The new leader"),
@@ -115,7 +115,7 @@ BY_TYPE = {
 """What each type of signal is called, and whom to ask for when the brain knows nobody."""
 
 
-def quotes_of(signals: Sequence[Signal]) -> list[dict[str, str]]:
+def _quotes_of(signals: Sequence[Signal]) -> list[dict[str, str]]:
     local = zone()
     return [
         {"signal": signal["key"], "date": datetime.fromisoformat(signal["date"]).astimezone(local).date().isoformat()}
@@ -124,11 +124,11 @@ def quotes_of(signals: Sequence[Signal]) -> list[dict[str, str]]:
     ]
 
 
-def website(lead: LeadView) -> str:
+def _website(lead: LeadView) -> str:
     return f"https://{lead.get('domain')}/" if lead.get("domain") else ""
 
 
-def why_now(quoted: Sequence[Mapping[str, str]]) -> str:
+def _why_now(quoted: Sequence[Mapping[str, str]]) -> str:
     return " ".join(dict.fromkeys(f"{BY_TYPE[q['type']][0]} on {_day(q['date'])}, from {q['venue']}." for q in quoted))
 
 
@@ -136,26 +136,26 @@ def ask_for(brain: Brain, lead: LeadView, quoted: Sequence[Mapping[str, str]]) -
     return next(iter(_people(brain, lead)), BY_TYPE[quoted[0]["type"]][1])
 
 
-def allowance(brain: Brain, lead: LeadView, rungs: Mapping[str, int]) -> gate.Allowance:
+def _allowed_offers(brain: Brain, lead: LeadView, rungs: Mapping[str, int]) -> gate.AllowedOffers:
     """Last year's funding warms nobody."""
     recent = [term.signal for term in lead.score.intent_terms if term.age_days <= OLDEST.days]
-    return gate.allowance(recent or lead.signals, brain.market.offers, rungs)
+    return gate.allowed_offers(recent or lead.signals, brain.market.offers, rungs)
 
 
-def brief(brain: Brain, lead: LeadView, card: Card) -> Brief:
+def brief_for(brain: Brain, lead: LeadView, card: Card) -> CardBrief:
     about: dict[str, Any] = {"company": lead.name, **{fact: lead.get(fact) for fact in FACTS}}
-    about |= {"people": _people(brain, lead), "signals": list(map(_told, card.quotes))}
+    about |= {"people": _people(brain, lead), "signals": list(map(_briefed_signal, card.quotes))}
     known = {name: value for name, value in about.items() if value}
-    return Brief(known, brain.market.products, allowance(brain, lead, gate.ruled(brain.now)))
+    return CardBrief(known, brain.market.products, _allowed_offers(brain, lead, gate.ruled_rungs(brain.now)))
 
 
-def _told(quoted: Mapping[str, str]) -> dict[str, str]:
+def _briefed_signal(quoted: Mapping[str, str]) -> dict[str, str]:
     title = {"title": quoted["title"]} if quoted["title"] not in quoted["quote"] else {}
     return {
         "type": quoted["type"],
         "date": _day(quoted["date"]),
         **title,
-        "quote": shorten(quoted["quote"], LONGEST_TOLD, placeholder=" …"),
+        "quote": shorten(quoted["quote"], LONGEST_BRIEFED_QUOTE, placeholder=" …"),
     }
 
 
@@ -182,7 +182,7 @@ def _day(text: str) -> str:
 
 LOOP = "battle-cards"
 WRITER = "write-cards"
-FORESEEN_AMONG = 500
+PREVIEWED_LEADS = 500
 
 
 def install() -> Definition:
@@ -217,31 +217,33 @@ def have_been_mailed(now: datetime) -> bool:
 def of_week(now: datetime) -> list[Card]:
     """Those that are ready and still allowed, best first, each under its lead's present key, name and website."""
     ready = Card.objects.filter(week=week_of(now), state=Card.State.READY)
-    return [card for card, withheld in as_they_stand(ready, now) if not withheld]
+    return [card for card, withheld in recheck(ready, now) if not withheld]
 
 
-def as_they_stand(written: Iterable[Card], now: datetime) -> list[tuple[Card, str]]:
+def recheck(written: Iterable[Card], now: datetime) -> list[tuple[Card, str]]:
     """Each with why it is withheld, if it is. Verdicts, corrections and rulings go on after a card is written."""
-    cards, brain, rungs = list(written), Brain(now), gate.ruled(now)
+    cards, brain, rungs = list(written), Brain(now), gate.ruled_rungs(now)
     leads = {lead.key: lead for lead in brain.leads(card.lead for card in cards)}
     standing, shown = [], set()
     for card in cards:
         lead = leads.get(brain.resolve(card.lead))
-        withheld = hindrance(brain, lead, card) or ("It was merged with another." if lead and lead.key in shown else "")
+        withheld = why_withheld(brain, lead, card) or (
+            "It was merged with another." if lead and lead.key in shown else ""
+        )
         if lead and not withheld:
             shown.add(lead.key)
-            card.lead, card.name, card.website = lead.key, lead.name, website(lead)
-            if card.offer and card.offer not in [each.name for each in allowance(brain, lead, rungs).offerable]:
+            card.lead, card.name, card.website = lead.key, lead.name, _website(lead)
+            if card.offer and card.offer not in [each.name for each in _allowed_offers(brain, lead, rungs).offerable]:
                 card.reasons = [f"“{card.offer}” may no longer be offered."]
-                card.why_now, card.hook, card.offer, card.by_model = why_now(card.quotes), "", "", False
+                card.why_now, card.hook, card.offer, card.by_model = _why_now(card.quotes), "", "", False
         standing.append((card, withheld))
     return standing
 
 
-def hindrance(brain: Brain, lead: LeadView | None, card: Card) -> str:
+def why_withheld(brain: Brain, lead: LeadView | None, card: Card) -> str:
     if lead is None:
         return "Its lead is gone."
-    if objection := objection_to(brain, lead):
+    if objection := _why_no_card(brain, lead):
         return objection
     if not {quote["signal"] for quote in card.quotes} <= {signal["key"] for signal in lead.signals}:
         return "It quotes a signal that is no longer this lead's."
@@ -265,11 +267,11 @@ def pick(now: datetime, run: int) -> list[Card]:
     return list(Card.objects.filter(run=run))
 
 
-def foreseen(now: datetime) -> list[Card]:
+def preview_picks(now: datetime) -> list[Card]:
     """What `pick` would add now, unsaved. A page waits for it, so it looks no further than the top leads."""
     week = week_of(now)
     places = 0 if have_been_mailed(now) else MOST_A_WEEK - Card.objects.filter(week=week).count()
-    return list(islice(_candidates(Brain(now), week, FORESEEN_AMONG), places))
+    return list(islice(_candidates(Brain(now), week, PREVIEWED_LEADS), places))
 
 
 def _candidates(brain: Brain, week: date, among: int | None = None) -> Iterator[Card]:
@@ -278,17 +280,17 @@ def _candidates(brain: Brain, week: date, among: int | None = None) -> Iterator[
     for key, signals in Card.objects.filter(state=Card.State.READY).values_list("lead", "signals"):
         told[brain.resolve(key)].update(signals)
     for lead in ranking.each(brain, ranking.ranked(brain).filter(shelf=Ranking.Shelf.OPEN)[:among]):
-        if lead.key in this_week or lead.score.value <= 0 or objection_to(brain, lead):
+        if lead.key in this_week or lead.score.value <= 0 or _why_no_card(brain, lead):
             continue
-        if quotes := quotes_of(news(lead, told[lead.key], brain.now)):
+        if quotes := _quotes_of(_new_signals(lead, told[lead.key], brain.now)):
             yield Card(
                 lead=lead.key,
                 name=lead.name,
                 week=week,
                 signals=[signal["key"] for signal in lead.signals],
                 quotes=quotes,
-                website=website(lead),
-                temperature=allowance(brain, lead, {}).temperature,
-                why_now=why_now(quotes),
+                website=_website(lead),
+                temperature=_allowed_offers(brain, lead, {}).temperature,
+                why_now=_why_now(quotes),
                 ask_for=ask_for(brain, lead, quotes),
             )

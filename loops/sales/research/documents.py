@@ -63,7 +63,7 @@ def latest(*, passed_only: bool = False) -> QuerySet[Draft]:
     return Draft.objects.filter(pk__in=newest).select_related("assignment")
 
 
-def on(kind: str, about: str) -> QuerySet[Draft]:
+def drafts_on(kind: str, about: str) -> QuerySet[Draft]:
     return Draft.objects.filter(assignment__kind=kind, assignment__about=about).select_related("assignment")
 
 
@@ -72,11 +72,11 @@ def on(kind: str, about: str) -> QuerySet[Draft]:
 
 LONGEST_PAGE = 8000
 STAYS_FRESH = timedelta(days=7)
-TELLING_PAGES = ["pricing|plans", "about|about-us|company", "products?|features"]
+KEY_PAGES = ["pricing|plans", "about|about-us|company", "products?|features"]
 HREF = re.compile(r"""\bhref\s*=\s*["']?([^\s"'<>]{1,300})""", re.IGNORECASE)
 
 
-def keep(title: str, text: str, link: str = "", competitor: str = "") -> Source:
+def store_source(title: str, text: str, link: str = "", competitor: str = "") -> Source:
     gone = erased_names()
     fields = {"title": gone.blank(title[:300]), "text": gone.blank(text), "link": link, "competitor": competitor}
     fields = {name: safe_text(value) for name, value in fields.items()}
@@ -94,7 +94,7 @@ def read_page(url: str, call: Call, competitor: str = "") -> tuple[Source, str]:
     if not text.strip():
         raise ToolError(f"{url} has no text that can be read without a browser. Name another page.")
     link = str(response.url)
-    return keep(title or link, f"{title}\n{text}".strip()[:LONGEST_PAGE], link, competitor), response.text
+    return store_source(title or link, f"{title}\n{text}".strip()[:LONGEST_PAGE], link, competitor), response.text
 
 
 def read_site(competitor: Competitor, call: Call) -> list[Source]:
@@ -103,21 +103,21 @@ def read_site(competitor: Competitor, call: Call) -> list[Source]:
         raise ToolError(f"The site of {competitor.name} is not known. Give it a domain on the Market page.")
     home, html = read_page(domain if "://" in domain else enriching.home_page(domain), call, competitor.name)
     pages = {home.pk: home}
-    for link in telling_links(html, home.link):
+    for link in key_page_links(html, home.link):
         with suppress(ToolError):  # One dead link should not cost the whole profile.
             page = read_page(link, call, competitor.name)[0]
             pages[page.pk] = page
     return list(pages.values())
 
 
-def telling_links(html: str, base: str) -> list[str]:
+def key_page_links(html: str, base: str) -> list[str]:
     paths = {}
     for href in HREF.findall(html)[:2000]:
         with suppress(ValueError):
             link = urldefrag(urljoin(base, unescape(href))).url
             if urlsplit(link).netloc == urlsplit(base).netloc:
                 paths[link] = urlsplit(link).path
-    wanted = (re.compile(rf"/({names})(/|\.html?)?$", re.IGNORECASE) for names in TELLING_PAGES)
+    wanted = (re.compile(rf"/({names})(/|\.html?)?$", re.IGNORECASE) for names in KEY_PAGES)
     found = (min((link for link, path in paths.items() if page.search(path)), key=len, default="") for page in wanted)
     return [link for link in found if link]
 
@@ -128,23 +128,25 @@ def fresh_pages(competitor: Competitor) -> list[Source]:
     return list({page.link: page for page in lately.order_by("seen_at")}.values())
 
 
-def of_market(market: MarketSpec) -> Source:
+def market_source(market: MarketSpec) -> Source:
     lines = [market.description, *(f"{each.name}: {each.description}" for each in market.products)]
     lines += [f"{each.name}, ${each.price:,f}: {each.description}" for each in market.offers]
-    return keep("Our own products and offers", "\n".join(lines).strip())
+    return store_source("Our own products and offers", "\n".join(lines).strip())
 
 
-def particulars(comment: Comment) -> dict[str, str]:
+def comment_facts(comment: Comment) -> dict[str, str]:
     date = timezone.localdate(comment.at).isoformat() if comment.at else ""
     said = {"name": comment.name, "role": comment.role, "company": comment.company, "competitor": comment.competitor}
     return {field: value for field, value in (said | {"date": date, "comment": comment.quote}).items() if value}
 
 
-def of_comment(comment: Comment) -> Source:
-    return keep(str(comment), "\n".join(f"{k}: {value}" for k, value in particulars(comment).items()), comment.link)
+def comment_source(comment: Comment) -> Source:
+    return store_source(
+        str(comment), "\n".join(f"{k}: {value}" for k, value in comment_facts(comment).items()), comment.link
+    )
 
 
-def around(value: str, text: str, width: int = 70) -> tuple[str, str, str]:
+def find_in_source(value: str, text: str, width: int = 70) -> tuple[str, str, str]:
     """Where a source has a claim's value: what comes before it, its own words for it, and what follows."""
     words = map(re.escape, re.findall(r"[^\W_]+", value))
     patterns = [re.escape(value), r"[\W_]+".join(words)]

@@ -28,7 +28,7 @@ MOST_MAILED = 3
 
 
 @dataclass(frozen=True)
-class Dossier:
+class MailedDossier:
     name: str
     points: int
     role: str
@@ -41,9 +41,9 @@ class Dossier:
     """The path of their page."""
 
 
-def for_briefing(now: datetime) -> list[Dossier]:
+def for_briefing(now: datetime) -> list[MailedDossier]:
     """The top engagers among those whose points grew in the past week."""
-    top = list(engagement.people(now - WEEK)[:TOP])
+    top = list(engagement.engagers(now - WEEK)[:TOP])
     passed = documents.latest(passed_only=True).filter(assignment__about__in=[each["person"] for each in top])
     texts = dict(passed.filter(assignment__kind=Kind.DOSSIER, by_model=True).values_list("assignment__about", "text"))
     found = []
@@ -51,7 +51,7 @@ def for_briefing(now: datetime) -> list[Dossier]:
         person, comments = each["person"], comments_of(each["person"])
         role, company = next(((said.role, said.company) for said in comments if said.role or said.company), ("", ""))
         best, text = comments[:MOST_MAILED], texts.get(person, "")
-        found.append(Dossier(each["called"], each["total"], role, company, best, text, url_of(person)))
+        found.append(MailedDossier(each["called"], each["total"], role, company, best, text, url_of(person)))
     return found
 
 
@@ -82,19 +82,21 @@ def identify(key_or_name: str, *, has_pages: bool) -> tuple[str, str]:
 
 
 def assign(person: str, name: str, pages: Sequence[Source] = ()) -> Assignment:
-    cited = [*map(documents.of_comment, comments_of(person)), *pages]
+    cited = [*map(documents.comment_source, comments_of(person)), *pages]
     return documents.assign(Kind.DOSSIER, person, f"Dossier on {name}", [name], cited)
 
 
 def is_current(person: str) -> bool:
     """A dossier that passed had all their best comments to go on."""
-    last = documents.on(Kind.DOSSIER, person).filter(passed=True).first()
-    return last is not None and {*map(documents.of_comment, comments_of(person))} <= {*last.assignment.sources.all()}
+    last = documents.drafts_on(Kind.DOSSIER, person).filter(passed=True).first()
+    return last is not None and {*map(documents.comment_source, comments_of(person))} <= {
+        *last.assignment.sources.all()
+    }
 
 
 def is_plain(person: str) -> bool:
     """No model has drafted their dossier since it was last written plainly, as when its run failed."""
-    last = documents.on(Kind.DOSSIER, person).order_by("pk").last()
+    last = documents.drafts_on(Kind.DOSSIER, person).order_by("pk").last()
     return last is not None and not last.by_model
 
 
@@ -102,7 +104,7 @@ def write_plainly(person: str, name: str, call: Call) -> Draft:
     """Their own words and nothing more, with no model. It is audited like any other."""
     claims, paragraphs, place = [], [], ""
     for comment in comments_of(person):
-        facts, source = documents.particulars(comment), documents.of_comment(comment).key
+        facts, source = documents.comment_facts(comment), documents.comment_source(comment).key
         place = place or " at ".join(filter(None, [comment.role, comment.company]))
         when = f", {facts['date']}" if "date" in facts else ""
         paragraphs.append(f"On {comment.competitor}{when}: “{comment.quote}”")
@@ -122,7 +124,7 @@ SWEEP, PROFILE, COMPARE, DOSSIER = "influencer-sweep", "profile-competitors", "c
 MOST_COMPARED = 4
 
 
-def competitors(market: MarketSpec, names: Sequence[str] = ()) -> list[Competitor]:
+def find_competitors(market: MarketSpec, names: Sequence[str] = ()) -> list[Competitor]:
     """Those with these names or domains, or all."""
     if not market.competitors:
         raise Refused("The market lists no competitors.", "Add them on the Market page.")
@@ -136,7 +138,7 @@ def competitors(market: MarketSpec, names: Sequence[str] = ()) -> list[Competito
 
 
 def to_compare(market: MarketSpec, names: Sequence[str]) -> list[Competitor]:
-    chosen = competitors(market, names)
+    chosen = find_competitors(market, names)
     if len(chosen) > MOST_COMPARED:
         raise Refused(f"A comparison takes up to {MOST_COMPARED} competitors.", "Name which.")
     if len(chosen) == 1 and not (market.products or market.offers):
@@ -144,28 +146,28 @@ def to_compare(market: MarketSpec, names: Sequence[str]) -> list[Competitor]:
     return chosen
 
 
-def sweep(by: User, people: Sequence[str] = ()) -> Run:
+def start_sweep(by: User, people: Sequence[str] = ()) -> Run:
     require(by, Role.OPERATOR, "start research")
-    competitors(market.current())
+    find_competitors(market.current())
     return runs.start(by, installing.ensure(SWEEP).name, {"people": list(people)})
 
 
-def profile(by: User, names: Sequence[str] = ()) -> Run:
-    competitors(market.current(), names)
+def start_profiles(by: User, names: Sequence[str] = ()) -> Run:
+    find_competitors(market.current(), names)
     return _with_a_model(by, PROFILE, {"competitors": list(names)})
 
 
-def compare(by: User, names: Sequence[str] = ()) -> Run:
+def start_comparison(by: User, names: Sequence[str] = ()) -> Run:
     to_compare(market.current(), names)
     return _with_a_model(by, COMPARE, {"competitors": list(names)})
 
 
-def dossier(by: User, person: str, pages: Sequence[str] = ()) -> Run:
+def start_dossier(by: User, person: str, pages: Sequence[str] = ()) -> Run:
     """With no model, a sweep writes it plainly."""
     key, _ = identify(person, has_pages=bool(pages))
     if pages or installing.has_a_model():
         return _with_a_model(by, DOSSIER, {"person": person, "pages": list(pages)})
-    return sweep(by, [key])
+    return start_sweep(by, [key])
 
 
 def _with_a_model(by: User, loop: str, given: dict[str, Any]) -> Run:

@@ -32,7 +32,7 @@ FORUMS = {"hn": re.compile(r"https?://news\.ycombinator\.com/"), "reddit": re.co
 TRACKING = re.compile(r"[?&](utm_\w+|trk|rcm)=[^&#]*")
 
 
-def comment(found: Found, competitor: str, venue: str, **more: Any) -> Comment:
+def build_comment(found: Found, competitor: str, venue: str, **more: Any) -> Comment:
     """Unsaved. One handle on two forums is two people."""
     name = re.sub(r"^(/?u/|@)", "", one_line(safe_text(found.author)))[:300]
     forum = [forum for forum, address in FORUMS.items() if address.match(found.link)]
@@ -53,19 +53,19 @@ def comment(found: Found, competitor: str, venue: str, **more: Any) -> Comment:
     )
 
 
-def is_an_outsider(said: Comment, competitors: set[str]) -> bool:
+def _is_an_outsider(said: Comment, competitors: set[str]) -> bool:
     """A competitor does not engage with itself."""
     name = lead_key(said.name)
     return name not in NOBODY and competitors.isdisjoint({name, lead_key(said.company)})
 
 
 @transaction.atomic
-def count(comments: Iterable[Comment]) -> int:
+def record(comments: Iterable[Comment]) -> int:
     """Gives how many are new or have grown. Likes and replies are totals, so the highest seen stands."""
     advisory_lock("engagement")
     competitors, now = rivals(market.current()), timezone.now()
     gone = erased_names()
-    arrived = [each for each in comments if is_an_outsider(each, competitors) and each.name not in gone]
+    arrived = [each for each in comments if _is_an_outsider(each, competitors) and each.name not in gone]
     for each in arrived:
         each.quote = gone.blank(each.quote)
     known: dict[str, Comment] = {}
@@ -88,7 +88,7 @@ def count(comments: Iterable[Comment]) -> int:
     return len(grown)
 
 
-def people(active_since: datetime | None = None) -> QuerySet[Comment, dict[str, Any]]:
+def engagers(active_since: datetime | None = None) -> QuerySet[Comment, dict[str, Any]]:
     """Most points first. With `active_since`, only those whose points have grown since."""
     tallies = Comment.objects.values("person").annotate(
         called=Max("name"),
@@ -110,7 +110,7 @@ MOST_THREADS = 10
 REDDIT_THREAD = re.compile(r"https?://(?:\w+\.)?reddit\.com/r/\w+/comments/\w+")
 
 
-def names(competitor: Competitor, *texts: str) -> bool:
+def _names(competitor: Competitor, *texts: str) -> bool:
     return any(mentions(text, words) for text in texts for words in (competitor.name, competitor.domain) if words)
 
 
@@ -119,13 +119,13 @@ def in_venues(market: MarketSpec) -> Iterator[Comment]:
     recent = Item.objects.filter(first_seen_at__gt=timezone.now() - LOOK_BACK, is_role=False).order_by("id")
     about = {}
     for title, link in recent.exclude(Q(title="") | Q(link="")).values_list("title", "link").iterator():
-        if rival := next((each for each in market.competitors if names(each, title)), None):
+        if rival := next((each for each in market.competitors if _names(each, title)), None):
             about[_thread(link)] = rival
     for item in recent.exclude(Q(author="") | Q(text="")).iterator():
-        named = (each for each in market.competitors if names(each, item.title, item.text))
+        named = (each for each in market.competitors if _names(each, item.title, item.text))
         if rival := about.get(_thread(item.link)) or next(named, None):
             found = Found("", item.title, item.text, item.link, item.author, item.company, item.published_at)
-            yield comment(found, rival.name, item.venue)
+            yield build_comment(found, rival.name, item.venue)
 
 
 def on_hacker_news(competitor: Competitor, call: Call) -> Iterator[Comment]:
@@ -137,7 +137,7 @@ def on_hacker_news(competitor: Competitor, call: Call) -> Iterator[Comment]:
     search = {"query": competitor.name, "tags": "story", "numericFilters": f"created_at_i>{since},num_comments>0"}
     try:
         hits = _json(api.copy_with(params=search), call)["hits"]
-        for story in [hit for hit in hits if names(competitor, hit.get("title") or "")][:MOST_THREADS]:
+        for story in [hit for hit in hits if _names(competitor, hit.get("title") or "")][:MOST_THREADS]:
             thread = _json(api.join(f"items/{int(story['objectID'])}"), call)
             yield from _under(thread, competitor.name, venue.name)
     except (KeyError, TypeError, ValueError, AttributeError):
@@ -152,7 +152,7 @@ def _under(parent: dict[str, Any], competitor: str, venue: str) -> Iterator[Comm
             link, at = f"https://news.ycombinator.com/item?id={int(each['id'])}", moment(each.get("created_at_i"))
             found = Found(text=readable(each["text"]).text, link=link, author=each["author"], published_at=at)
             replies = sum(reply.get("author") not in (None, each["author"]) for reply in each["children"])
-            yield comment(found, competitor, venue, replies=replies)
+            yield build_comment(found, competitor, venue, replies=replies)
         yield from _under(each, competitor, venue)
 
 

@@ -42,18 +42,18 @@ IN_WORDS = {"": 0, "-": 0, "no": 0, "false": 0, "yes": 1, "true": 1}
 
 
 @transaction.atomic
-def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> ImportReport:
+def import_table(by: User, table: Table, dates: str = "", venue: str = VENUE) -> ImportReport:
     """Count the comments, and put them in an inbox venue, whose next sweep looks for signals in them."""
     require(by, Role.OPERATOR, "upload engagement")
     columns, market = table.columns(COLUMNS), markets.current()
     if lacking := [f"`{what}`" for what in NEEDED if what not in columns]:
         raise Refused(table.lacks(" or ".join(lacking)), "Rename one, or start from the template.")
-    dossiers.competitors(market)
+    dossiers.find_competitors(market)
     reader, theirs = Dates(table, columns.get("date"), zone(), dates), rivals(market)
 
     def read_row(row: Row) -> tuple[Found, Comment]:
-        found, comment = _read(row, columns, reader, market, venue)
-        if not engagement.is_an_outsider(comment, theirs):
+        found, comment = _read_row(row, columns, reader, market, venue)
+        if not engagement._is_an_outsider(comment, theirs):
             raise Refused(f"{comment.name[:60]!r} is a competitor, works for one, or is nobody.", "Only others count.")
         return found, comment
 
@@ -61,12 +61,14 @@ def take(by: User, table: Table, dates: str = "", venue: str = VENUE) -> ImportR
     items, comments = [found for found, _ in read], [comment for _, comment in read]
     if items:
         inbox.receive(managing.ensure_inbox(by, venue).name, items)
-    if taken := engagement.count(comments):
+    if taken := engagement.record(comments):
         log(by, f"uploaded {count(taken, 'comment')} on competitors")
     return table.report(columns.values(), taken, not_taken)
 
 
-def _read(row: Row, columns: Mapping[str, int], dates: Dates, market: MarketSpec, venue: str) -> tuple[Found, Comment]:
+def _read_row(
+    row: Row, columns: Mapping[str, int], dates: Dates, market: MarketSpec, venue: str
+) -> tuple[Found, Comment]:
     said = {what: one_line(row.get(columns.get(what))) for what in COLUMNS}
     if empty := [what for what in NEEDED if not said[what]]:
         raise Refused(f"It has no {empty[0]}.", "Fill that in.")
@@ -75,8 +77,8 @@ def _read(row: Row, columns: Mapping[str, int], dates: Dates, market: MarketSpec
     own_id = f"{lead_key(said['author'])} {link} {said['comment']}"
     found = Found(own_id, "", said["comment"], link, said["author"], said["company"], at)
     counts = {what: _how_many(said[what], what) for what in ("likes", "replies")}
-    competitor = dossiers.competitors(market, [said["competitor"]])[0].name
-    return found, engagement.comment(found, competitor, venue, role=said["role"][:300], **counts)
+    competitor = dossiers.find_competitors(market, [said["competitor"]])[0].name
+    return found, engagement.build_comment(found, competitor, venue, role=said["role"][:300], **counts)
 
 
 def _how_many(text: str, what: str) -> int:

@@ -66,13 +66,13 @@ READING_THREADS = Job(
 def list_competitors(names: Names) -> list[str]:
     """The market's competitors with these names, or with no names, all of them."""
     ours = market.current()
-    return [each.name for each in (dossiers.competitors(ours, names) if names else ours.competitors)]
+    return [each.name for each in (dossiers.find_competitors(ours, names) if names else ours.competitors)]
 
 
 @tool(effect="idempotent", timeout=READING_SECONDS)
 def gather_for_profile(competitor: Name, call: Call) -> dict[str, Any]:
     """Read a competitor's pages, store them as sources, and give the assignment to profile it."""
-    (rival,) = dossiers.competitors(market.current(), [competitor])
+    (rival,) = dossiers.find_competitors(market.current(), [competitor])
     pages, about = documents.read_site(rival, call), lead_key(rival.name)[:150]
     return _brief(documents.assign(Kind.PROFILE, about, f"Profile of {rival.name}", [rival.name], pages))
 
@@ -86,7 +86,7 @@ def gather_for_comparison(competitors: Names, call: Call) -> dict[str, Any]:
     names = sorted(rival.name for rival in rivals)
     sides = list(names)
     if ours.products or ours.offers:
-        cited.append(documents.of_market(ours))
+        cited.append(documents.market_source(ours))
         sides.append("us")
     about = "-vs-".join(map(lead_key, sides))
     title = f"Comparison of {', '.join(sides[:-1])} and {sides[-1]}"
@@ -121,9 +121,9 @@ def count_engagement(call: Call, competitor: Name | None = None) -> int:
         competitor: Read the Hacker News threads that name this one instead.
     """
     if competitor is None:
-        return engagement.count(list(engagement.in_venues(market.current())))
-    (rival,) = dossiers.competitors(market.current(), [competitor])
-    return engagement.count(list(engagement.on_hacker_news(rival, call)))
+        return engagement.record(list(engagement.in_venues(market.current())))
+    (rival,) = dossiers.find_competitors(market.current(), [competitor])
+    return engagement.record(list(engagement.on_hacker_news(rival, call)))
 
 
 @tool(effect="idempotent")
@@ -132,7 +132,7 @@ def refresh_dossiers(people: Names, call: Call) -> list[dict[str, Any]]:
     due = dict(dossiers.identify(safe_text(person), has_pages=False) for person in people)
     unworded = []
     if not people:
-        top = engagement.people(timezone.now() - dossiers.WEEK)[: dossiers.TOP]
+        top = engagement.engagers(timezone.now() - dossiers.WEEK)[: dossiers.TOP]
         due = {each["person"]: each["called"] for each in top if not dossiers.is_current(each["person"])}
         unworded = [each["person"] for each in top if each["person"] not in due and dossiers.is_plain(each["person"])]
     written = [_outcome(dossiers.write_plainly(person, name, call)) for person, name in due.items()]

@@ -29,7 +29,7 @@ from rulings.workspace import preferences, secrets
 
 
 @dataclass(frozen=True)
-class Agent:
+class TeamAgent:
     name: str
     job: str
     page: str
@@ -38,19 +38,19 @@ class Agent:
 
 
 AGENTS = [
-    Agent(
+    TeamAgent(
         "Onboarding",
         "Reads your website, interviews you and drafts your market.",
         "/welcome/",
         ("try-searches", "onboarding"),
     ),
-    Agent(
+    TeamAgent(
         "Researcher",
         "Profiles competitors, compares them, and builds dossiers on those who engage with them.",
         "/research/",
         ("dossier", "influencer-sweep", "profile-competitors", "compare"),
     ),
-    Agent(
+    TeamAgent(
         "Prospector",
         "Finds leads, writes a battle card for the best, and briefs your team on Monday.",
         "/briefings/",
@@ -59,10 +59,10 @@ AGENTS = [
             *("write-cards", "battle-cards", "briefings"),
         ),
     ),
-    Agent(
+    TeamAgent(
         "Chief of Staff", "Answers questions here and in Slack, and starts the others.", "/ask/", ("chief-of-staff",)
     ),
-    Agent(
+    TeamAgent(
         "Analyst",
         "Reads what became of each lead, calibrates the weights, and narrates the Sunday note.",
         "/sunday/",
@@ -82,11 +82,11 @@ def install(by: User, provider: str = "", key: str = "") -> list[str]:
     """Gives the loops that it added. One that is there, or that the owner has removed, is left as it is."""
     require(by, Role.OWNER, "install the team")
     advisory_lock("definitions")
-    had, first = _there(), not is_installed()
+    had, first = _installed_loops(), not is_installed()
     if key.strip():
         _use_key(by, provider, key.strip())
     _add(missing())
-    now_there = _there()
+    now_there = _installed_loops()
     added = [name for name in now_there if name not in had]
     if first:
         description = "What the five agents may spend on models."
@@ -127,7 +127,7 @@ def asks_a_model(loop: LoopSpec) -> bool:
     return any(isinstance(getattr(step, step.kind), Prompted) for step in every_step(loop.steps))
 
 
-def follow_the_model(definition: Definition, **kwargs: Any) -> None:
+def install_with_the_first_model(definition: Definition, **kwargs: Any) -> None:
     """A team that began with no model gains the rest of its loops with one, wherever that is set up."""
     if definition.subject == "model:default" and definition.current and is_installed():
         # If they are refused, the model is saved all the same, and the team's page offers them again.
@@ -136,7 +136,7 @@ def follow_the_model(definition: Definition, **kwargs: Any) -> None:
             _cover(loops)
 
 
-def _there() -> list[str]:
+def _installed_loops() -> list[str]:
     defined = set(store.defined("loop").values_list("name", flat=True))
     return [name for name in LOOPS if name in defined]
 
@@ -171,15 +171,15 @@ def _use_key(by: User, provider: str, key: str) -> None:
 # MERGED roster: How the team stands: each agent's loops, with their tools and their runs.
 
 
-Standing = Literal["installed", "disabled", "removed", "needs a model", "not installed"]
+LoopStatus = Literal["installed", "disabled", "removed", "needs a model", "not installed"]
 
 
 @dataclass(frozen=True)
-class Duty:
+class AgentLoop:
     """One loop of one agent: as the owner has it, or else as it would be installed."""
 
     spec: LoopSpec
-    standing: Standing
+    standing: LoopStatus
     next_run: datetime | None = None
     last_run: Run | None = None
 
@@ -194,18 +194,18 @@ class Duty:
         return sorted(called.union(*(step.agent.tools for step in steps if isinstance(step, AgentStep))))
 
 
-def current() -> list[tuple[Agent, list[Duty]]]:
+def roster() -> list[tuple[TeamAgent, list[AgentLoop]]]:
     found = Definition.objects.filter(kind="loop", name__in=LOOPS).select_related("current", "schedule")
     loops, health, has_a_model = {loop.name: loop for loop in found}, statistics.health(found), installing.has_a_model()
 
-    def duty(name: str) -> Duty:
+    def duty(name: str) -> AgentLoop:
         if (loop := loops.get(name)) and loop.current:
-            standing: Standing = "disabled" if loop.disabled_at else "installed"
+            standing: LoopStatus = "disabled" if loop.disabled_at else "installed"
             latest = next(iter(health[loop.pk].runs), None)
-            return Duty(store.read(LoopSpec, loop.current), standing, slots.next_run(loop), latest)
+            return AgentLoop(store.read(LoopSpec, loop.current), standing, slots.next_run(loop), latest)
         spec = as_shipped(name)
         if loop:
-            return Duty(spec, "removed")
-        return Duty(spec, "needs a model" if asks_a_model(spec) and not has_a_model else "not installed")
+            return AgentLoop(spec, "removed")
+        return AgentLoop(spec, "needs a model" if asks_a_model(spec) and not has_a_model else "not installed")
 
     return [(agent, list(map(duty, agent.loops))) for agent in AGENTS]

@@ -23,5 +23,5 @@ class TeamConfig(AppConfig):
             tools.list_agents,
             tools.start_agent,
         )
-        NOTICE_SOURCES.add(slack.unanswered_messages)
-        definition_changed.connect(agents.follow_the_model)
+        NOTICE_SOURCES.add(slack.unanswered_notices)
+        definition_changed.connect(agents.install_with_the_first_model)

@@ -1,9 +1,11 @@
 """Putting a question to the Chief of Staff."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -15,13 +17,110 @@ from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.engine.models import State as RunState
 from loops.engine.values import as_text, safe_text
+from loops.mail import deliveries
+from loops.mail.models import Kind, State
 from loops.packs import installing
-from loops.sales.team import records
 from loops.sales.team.models import Conversation, Exchange
+from rulings import notices
+from rulings.base import time
 from rulings.base.database import advisory_lock
 from rulings.base.errors import NotAllowed, Refused
+from rulings.base.formats import count
+from rulings.base.text import one_line
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
+from rulings.workspace.models import zone
+
+# MERGED records: The two answers that code gives by itself. The model's tools read the same words.
+
+
+ABOUT_MAIL = re.compile(r"\b(e-?mails?|mails?|briefings?|deliver(y|ies|ed)|bounced?s?)\b", re.IGNORECASE)
+ABOUT_ATTENTION = re.compile(
+    r"\b(attention|needs? (me|us|you|a person|doing)|waiting|pending|stuck|wrong|approvals?|halt(s|ed)?)\b",
+    re.IGNORECASE,
+)
+MOST_MAILS = 30
+
+FATES = {
+    State.DEFERRED: "to be tried again",
+    State.DELIVERED: "delivered",
+    State.BOUNCED: "bounced",
+    State.COMPLAINED: "marked as spam",
+    State.UNTRACKED: "cannot be known over plain SMTP",
+    State.AWAITED: "not reported yet",
+    State.UNCONFIRMED: "unconfirmed after a day",
+    State.SENDING: "still being sent",
+    State.UNKNOWN: "not known",
+}
+
+
+def _answer_from_records(question: str) -> str:
+    """Empty if it is about neither. Each answer names its subject, so a wrong guess misleads nobody."""
+    parts = [describe_briefings(timezone.now())] if ABOUT_MAIL.search(question) else []
+    return "\n\n".join([*parts, describe_notices()] if ABOUT_ATTENTION.search(question) else parts)
+
+
+def describe_notices(most: int = 10) -> str:
+    current = sorted(notices.current(), key=lambda notice: -notice.severity)
+    if not current:
+        return "Nothing needs a person."
+    lines = [f"• {one_line(notice.sentence)} {notice.link}" for notice in current[:most]]
+    more = [f"{len(current) - most:,} more are on Today."] if len(current) > most else []
+    return "\n".join(["Waiting for a person, gravest first:", *lines, *more])
+
+
+def describe_briefings(now: datetime) -> str:
+    monday, _ = time.period_bounds("week", now, zone())
+    since = f"since Monday {timezone.localtime(monday, zone()):%-d %B}"
+    last = Run.objects.real().filter(loop__name="briefings").defer("input", "output").first()
+    mails = deliveries.summary(monday, [Kind.CARDS, Kind.DOSSIERS])
+    lines = [
+        _describe_deliveries(f"{count(len(mails), 'briefing')} {since}", mails)
+        if mails
+        else f"No briefing has gone out {since}."
+    ]
+    if last is None:
+        lines += [] if mails else ["The briefings loop has never run. The team is at /team/"]
+    elif not (mails and last.state == "succeeded"):  # One that gave up halfway has left someone out.
+        state = one_line(f"{last.get_state_display()}. {last.detail}")
+        lines.append(
+            f"The last briefings run began on {local_time(last.created_at)}. {state} {last.get_absolute_url()}"
+        )
+    return "\n".join(lines)
+
+
+def describe_mail(since: datetime) -> str:
+    mails = deliveries.summary(since)
+    return (
+        _describe_deliveries(f"{count(len(mails), 'mail')} since {local_time(since)}", mails)
+        if mails
+        else "There was no mail."
+    )
+
+
+def local_time(moment: datetime) -> str:
+    return f"{timezone.localtime(moment, zone()):%a %-d %b %Y, %H:%M %Z}"
+
+
+def _describe_deliveries(heading: str, mails: list[dict[str, Any]]) -> str:
+    fates = Counter(FATES.get(each["state"], "never left") for each in mails)
+    arrived = [f"{fates.pop('delivered', 0):,} confirmed delivered", *(f"{n:,} {fate}" for fate, n in fates.items())]
+    lines = [
+        f"{heading}.",
+        f"Handed off: {sum(each['handed_off'] for each in mails):,} of {len(mails):,}.",
+        f"Delivery: {', '.join(arrived)}.",
+        "",
+    ]
+    for each in sorted(mails, key=lambda each: each["state"] == State.DELIVERED)[:MOST_MAILS]:
+        facts = f"Handoff: {each['handoff']} Delivery: {each['delivery']}"
+        lines.append(f"• {Kind(each['kind']).label} to {each['user']}. {facts} {each['link']}")
+    if len(mails) > MOST_MAILS:
+        lines.append(f"The other {len(mails) - MOST_MAILS:,} are at /deliveries/")
+    return "\n".join(lines)
+
+
+# MERGED questions: Putting a question to the Chief of Staff.
+
 
 # MERGED answers: What a person is told, whatever became of the run. The console and Slack say the same.
 
@@ -48,7 +147,7 @@ def with_runs(exchanges: QuerySet[Exchange]) -> QuerySet[Exchange]:
     return exchanges.select_related("run").prefetch_related("run__errands__run__loop")
 
 
-def to(exchange: Exchange) -> Answer:
+def answer_to(exchange: Exchange) -> Answer:
     """Read from the run each time, so that resuming a halted one brings its answer."""
     if (run := exchange.run) is None:
         return Answer(exchange.from_records, exchange.why_no_run)
@@ -64,7 +163,7 @@ def to(exchange: Exchange) -> Answer:
     return Answer("\n\n".join(filter(None, [known, so_far])), why, started=started)
 
 
-def pieces(text: str) -> Iterator[tuple[str, bool]]:
+def split_at_paths(text: str) -> Iterator[tuple[str, bool]]:
     """The text in order, with whether each piece is the path of a console page. Nothing else becomes a link."""
     for index, piece in enumerate(PATH.split(text)):
         yield piece, index % 2 == 1
@@ -100,7 +199,9 @@ def ask(by: User, question: str, conversation: Conversation | None = None, *, sl
         raise Refused(
             f"A conversation holds {MOST_IN_A_CONVERSATION} questions, and this one is full.", "Start another."
         )
-    exchange = Exchange(conversation=conversation, question=question, from_records=safe_text(records.answer(question)))
+    exchange = Exchange(
+        conversation=conversation, question=question, from_records=safe_text(_answer_from_records(question))
+    )
     try:
         exchange.run = _start(by, question, conversation)
     except Refused as refusal:
@@ -133,7 +234,7 @@ def _start(by: User, question: str, conversation: Conversation) -> Run:
             "For anything else, an owner pastes a key at /settings/ under Add a model.",
         )
     latest = with_runs(conversation.exchanges.reverse())[:REMEMBERED]
-    earlier = [{"question": each.question, "answer": to(each).text[:LONGEST]} for each in latest][::-1]
+    earlier = [{"question": each.question, "answer": answer_to(each).text[:LONGEST]} for each in latest][::-1]
     loop = installing.unless_removed(LOOP)
     run = runs.create(loop, {"question": question, "earlier": earlier}, started_by=by.username)
     log(by, f"asked the Chief of Staff a question, in {run}", run.subject)

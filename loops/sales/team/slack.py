@@ -21,7 +21,7 @@ from loops.engine.models import WaitsFor
 from loops.mail import links
 from loops.sales.team import questions, slack_setup
 from loops.sales.team.models import Exchange, SlackMessage
-from loops.sales.team.questions import pieces
+from loops.sales.team.questions import split_at_paths
 from loops.schedules.webhooks import BadSignature, parse_json
 from rulings import notices
 from rulings.base.database import advisory_lock, release_connection
@@ -37,7 +37,7 @@ LEADING_MENTIONS = re.compile(r"^(?:\s*<@[^<>]*>[,:]?)+")
 MARKED_UP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 
 
-def read(text: str) -> str:
+def from_markup(text: str) -> str:
     """As the person typed it. Slack turns acme.com into <http://acme.com|acme.com>."""
     text = MARKED_UP.sub(lambda found: found[2] or found[1], LEADING_MENTIONS.sub("", text))
     return html.unescape(text).strip()
@@ -48,10 +48,11 @@ def escape(text: str) -> str:
     return re.sub(r"(?<!\w)@(?=\w)", "@\N{WORD JOINER}", html.escape(text, quote=False))
 
 
-def write(text: str, absolute: Callable[[str], str]) -> str:
+def to_markup(text: str, absolute: Callable[[str], str]) -> str:
     """Escaped, with the console's paths as links."""
     return "".join(
-        f"<{escape(absolute(piece))}|{escape(piece)}>" if is_path else escape(piece) for piece, is_path in pieces(text)
+        f"<{escape(absolute(piece))}|{escape(piece)}>" if is_path else escape(piece)
+        for piece, is_path in split_at_paths(text)
     )
 
 
@@ -71,7 +72,7 @@ Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9]{1,32}$")]
 Timestamp = Annotated[str, Field(pattern=r"^[0-9]{1,16}\.[0-9]{1,9}$")]
 
 
-class Said(BaseModel):
+class SlackEvent(BaseModel):
     """A person's new message. Edits, joins and whatever bots say do not fit."""
 
     type: Literal["app_mention", "message"]
@@ -93,12 +94,12 @@ class Said(BaseModel):
         return (self.type == "app_mention" or self.is_direct) and self.user != SLACKBOT
 
 
-class Callback(BaseModel):
+class EventEnvelope(BaseModel):
     type: Literal["event_callback"]
     event_id: Id
     team_id: Id
     is_ext_shared_channel: bool = False
-    event: Said
+    event: SlackEvent
 
 
 def receive(headers: Mapping[str, str], body: bytes) -> dict[str, str]:
@@ -108,11 +109,11 @@ def receive(headers: Mapping[str, str], body: bytes) -> dict[str, str]:
     if isinstance(payload, dict) and payload.get("type") == "url_verification":
         return {"challenge": str(payload.get("challenge", ""))}
     try:
-        callback = Callback.model_validate(payload)
+        callback = EventEnvelope.model_validate(payload)
     except ValidationError:
         return {}
     if callback.event.is_for_us:
-        _take(callback)
+        _record_message(callback)
     return {}
 
 
@@ -130,7 +131,7 @@ def _verify(headers: Mapping[str, str], body: bytes) -> None:
 
 
 @transaction.atomic
-def _take(callback: Callback) -> None:
+def _record_message(callback: EventEnvelope) -> None:
     said, now = callback.event, timezone.now()
     advisory_lock(f"slack:{said.user}")
     seen = SlackMessage.objects.filter(event_id=callback.event_id)
@@ -162,7 +163,7 @@ def _take(callback: Callback) -> None:
     else:
         try:
             thread = f"{message.channel}/{message.thread_ts}"
-            message.exchange = questions.ask(user, read(said.text), slack_thread=thread)
+            message.exchange = questions.ask(user, from_markup(said.text), slack_thread=thread)
         except Refused as refusal:
             message.reply = str(refusal)
     message.save()
@@ -192,7 +193,7 @@ PUT_OFF = {"ratelimited", "rate_limited", "service_unavailable", "request_timeou
 MAY_HAVE_POSTED = {"internal_error", "fatal_error"}
 
 
-class NotTaken(Exception):
+class NotPosted(Exception):
     """Slack certainly did not post it, and may later."""
 
     def __init__(self, why: str, seconds: int = RETRY_SECONDS) -> None:
@@ -220,7 +221,7 @@ def post_due() -> None:
 
 def _reply(exchange: Exchange) -> str:
     """Empty while the answer is worth waiting for."""
-    answer, run = questions.to(exchange), exchange.run
+    answer, run = questions.answer_to(exchange), exchange.run
     page = exchange.conversation.get_absolute_url()
     if run and answer.pending and run.waits_for != WaitsFor.PERSON and timezone.now() - exchange.asked_at < PATIENCE:
         return ""
@@ -237,7 +238,7 @@ def _attempt(message: SlackMessage, reply: str) -> dict[str, object]:
     """Gives the changes to its row."""
     try:
         _post(message, reply)
-    except NotTaken as setback:
+    except NotPosted as setback:
         again = timezone.now() + timedelta(seconds=setback.seconds)
         state = State.DUE if again < message.received_at + GIVE_UP else State.FAILED
         return {"state": state, "not_before": again, "problem": str(setback)}
@@ -253,9 +254,9 @@ def _post(message: SlackMessage, reply: str) -> None:
     from slack_sdk.errors import SlackApiError
 
     if not (token := secrets.read(slack_setup.BOT_TOKEN)):
-        raise NotTaken("There is no bot token. Paste it in Settings, Slack.")
+        raise NotPosted("There is no bot token. Paste it in Settings, Slack.")
     client = WebClient(token, settings.LOOPCOURT_SLACK_API, timeout=TIMEOUT_SECONDS, retry_handlers=[])
-    written = write(secrets.redact(reply), links.absolute)
+    written = to_markup(secrets.redact(reply), links.absolute)
     release_connection()
     try:
         client.chat_postMessage(
@@ -271,18 +272,18 @@ def _post(message: SlackMessage, reply: str) -> None:
         status, code = error.response.status_code, str(error.response.get("error"))[:60]
         if status == 429 or code in PUT_OFF:
             wait = str(error.response.headers.get("retry-after", ""))
-            raise NotTaken("Slack asked us to wait.", int(wait[:6]) if wait.isdecimal() else RETRY_SECONDS) from None
+            raise NotPosted("Slack asked us to wait.", int(wait[:6]) if wait.isdecimal() else RETRY_SECONDS) from None
         if status >= 500 or code in MAY_HAVE_POSTED:
             raise HTTPException from None
         raise Refused(f"Slack refused it: {code!r}.", "Check the token and scopes.") from None
     except URLError as error:
         if isinstance(error.reason, ConnectionRefusedError | socket.gaierror):
-            raise NotTaken("Slack could not be reached.") from None
+            raise NotPosted("Slack could not be reached.") from None
         raise
 
 
 @notices.only_if(lambda now: SlackMessage.objects.exclude(problem=""))
-def unanswered_messages() -> Iterator[Notice]:
+def unanswered_notices() -> Iterator[Notice]:
     """It ends with the next reply that Slack takes for the same person, or after a day."""
     tried = SlackMessage.objects.filter(received_at__gt=timezone.now() - timedelta(days=1))
     tried = tried.exclude(state__in=[State.DUE, State.IGNORED])

@@ -62,7 +62,7 @@ def save_secrets(by: User, signing_secret: str, bot_token: str) -> None:
 
 
 CODE = re.compile(r"\blink-[0-9a-f]{20}", re.IGNORECASE)
-LASTS = timedelta(minutes=10)
+CODE_LIFETIME = timedelta(minutes=10)
 
 
 def user_of(team: str, member: str) -> User | None:
@@ -75,7 +75,7 @@ def new_code(by: User) -> str:
     require(by, Role.VIEWER, "link Slack")
     code = f"link-{token_hex(10)}"
     SlackCode.objects.update_or_create(
-        user=by, defaults={"digest": _digest(code), "expires_at": timezone.now() + LASTS}
+        user=by, defaults={"digest": _digest(code), "expires_at": timezone.now() + CODE_LIFETIME}
     )
     log(by, "made a code to link Slack")
     return code

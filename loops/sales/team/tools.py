@@ -15,7 +15,7 @@ from loops.engine.models import Definition, Run, State
 from loops.engine.values import as_text, digest, safe_text, shorten
 from loops.sales.calibration import sunday_figures, sunday_note
 from loops.sales.calibration.models import Week
-from loops.sales.team import records
+from loops.sales.team import questions
 from loops.sales.team.models import Errand
 from loops.tools import Call, ToolError, tool
 from rulings.base.database import advisory_lock
@@ -27,7 +27,7 @@ from rulings.workspace.models import zone
 # MERGED errands: Starting the other agents for the person who asked.
 
 
-Agent = Literal[
+StartableAgent = Literal[
     "sweep",
     "influencer-sweep",
     "event-watcher",
@@ -41,15 +41,17 @@ Agent = Literal[
 MOST_FOR_A_QUESTION = 3
 
 
-def installed() -> list[Definition]:
-    return list(store.defined("loop").filter(name__in=get_args(Agent)).select_related("current").order_by("name"))
+def _startable_loops() -> list[Definition]:
+    return list(
+        store.defined("loop").filter(name__in=get_args(StartableAgent)).select_related("current").order_by("name")
+    )
 
 
 @transaction.atomic
-def start(by: User, agent: Agent, given: dict[str, Any], *, sent_by: int) -> Run:
+def start_errand(by: User, agent: StartableAgent, given: dict[str, Any], *, sent_by: int) -> Run:
     """One question starts an agent once with one input, however often the model asks or the call is repeated."""
     require(by, Role.OPERATOR, "start an agent")
-    loop = next((each for each in installed() if each.name == agent), None)
+    loop = next((each for each in _startable_loops() if each.name == agent), None)
     if loop is None:  # Installing brings a schedule with it, which is for an owner to decide.
         raise Refused(f"The agent '{agent}' is not installed.", "An owner installs the team at /team/.")
     given = store.read(LoopSpec, loop.current).accept(given)
@@ -81,7 +83,7 @@ def _without_scheme(address: str) -> str:
 # MERGED tools: The Chief of Staff's tools. Each acts as the person who asked, and none decides anything.
 
 
-def asker(call: Call) -> User:
+def _require_asker(call: Call) -> User:
     """As they are now, so a changed role holds at once. Neither the input nor the model has a say in who it is."""
     people = User.objects.filter(is_active=True)
     # `Run.started_by` would not do: a user may be called "schedule". Only a person's own start is logged.
@@ -95,15 +97,15 @@ def asker(call: Call) -> User:
 @tool(effect="read")
 def who_asked(call: Call) -> dict[str, str]:
     """The person for whom this run acts, their role, and the time where they are."""
-    by = asker(call)
+    by = _require_asker(call)
     return {"name": by.username, "role": by.role, "now": f"{timezone.localtime(timezone=zone()):%A %d %B %Y, %H:%M %Z}"}
 
 
 @tool(effect="read", echoes=True)
 def what_needs_a_person(call: Call) -> str:
     """Everything that waits for a person, gravest first: approvals, halts, budgets, bounces and the like."""
-    asker(call)
-    return records.attention(most=30)
+    _require_asker(call)
+    return questions.describe_notices(most=30)
 
 
 @tool(effect="read")
@@ -113,8 +115,12 @@ def get_deliveries(call: Call, days: Annotated[int, Field(ge=1, le=90)] | None =
     Args:
         days: Leave it out for this week's Monday briefings. Give it for mail of every kind, that many days back.
     """
-    asker(call)
-    return records.mail(timezone.now() - timedelta(days=days)) if days else records.briefings(timezone.now())
+    _require_asker(call)
+    return (
+        questions.describe_mail(timezone.now() - timedelta(days=days))
+        if days
+        else questions.describe_briefings(timezone.now())
+    )
 
 
 @tool(effect="read", echoes=True)
@@ -126,7 +132,7 @@ def list_runs(
     Args:
         loop: Only those of the loop with this name.
     """
-    asker(call)
+    _require_asker(call)
     found = Run.objects.real().select_related("loop").defer("input", "output")
     found = found.filter(loop__name=safe_text(loop)) if loop else found.filter(parent=None, exchange=None)
     return [_summary(run) for run in (found.filter(state=state) if state else found)[:limit]]
@@ -135,7 +141,7 @@ def list_runs(
 @tool(effect="read", echoes=True)
 def get_run(run: int, call: Call) -> dict[str, Any]:
     """One run, with its output and what it is asking of a person."""
-    asker(call)
+    _require_asker(call)
     try:
         found = runs.get(run)
     except Refused:
@@ -147,7 +153,7 @@ def get_run(run: int, call: Call) -> dict[str, Any]:
 @tool(effect="read")
 def latest_sunday_note(call: Call) -> str:
     """The latest weekly report: which weights moved, how the venues did, and the open proposals."""
-    asker(call)
+    _require_asker(call)
     for week in Week.objects.all()[:2]:  # This week's may be reviewed and not yet written.
         if report := sunday_figures.read(week):
             return f"{sunday_note.render(report)}\nIts page is /sunday/{week.sunday}/"
@@ -157,8 +163,8 @@ def latest_sunday_note(call: Call) -> str:
 @tool(effect="read")
 def list_agents(call: Call) -> list[dict[str, Any]]:
     """The agents that start_agent can start, with what each does and the input that it takes."""
-    asker(call)
-    specs = [(loop, store.read(LoopSpec, loop.current)) for loop in installed()]
+    _require_asker(call)
+    specs = [(loop, store.read(LoopSpec, loop.current)) for loop in _startable_loops()]
     return [
         {"agent": loop.name, "does": spec.description, "input": spec.input, "disabled": bool(loop.disabled_at)}
         for loop, spec in specs
@@ -166,13 +172,13 @@ def list_agents(call: Call) -> list[dict[str, Any]]:
 
 
 @tool(effect="idempotent")
-def start_agent(agent: Agent, call: Call, input: dict[str, Any] | None = None) -> dict[str, Any]:
+def start_agent(agent: StartableAgent, call: Call, input: dict[str, Any] | None = None) -> dict[str, Any]:
     """Start one of the team's agents, if the person's role allows it. It goes on by itself after you answer.
 
     Args:
         input: As list_agents describes it. Most take none.
     """
-    return _summary(start(asker(call), agent, input or {}, sent_by=call.run_id))
+    return _summary(start_errand(_require_asker(call), agent, input or {}, sent_by=call.run_id))
 
 
 def _summary(run: Run) -> dict[str, Any]:
@@ -181,7 +187,7 @@ def _summary(run: Run) -> dict[str, Any]:
         "loop": run.loop.name,
         "state": run.state,
         "why": without_tokens(run.detail),
-        "started": records.when(run.created_at),
+        "started": questions.local_time(run.created_at),
         "cost": run.cost_in_words,
         "page": run.get_absolute_url(),
     }

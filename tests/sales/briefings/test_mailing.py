@@ -43,7 +43,7 @@ def test_each_person_gets_each_mail_once_a_week_with_links_of_their_own(plain, s
     assert smtp.recipients == ["scout@example.org"] * 2 + ["seller@example.org"] * 2
     first = at_smtp(smtp)[0]
     assert "> acme raises $5M" in first.text
-    assert recipients.find(first.links[0].split("/")[2]).user == scout
+    assert recipients.find_note_link(first.links[0].split("/")[2]).user == scout
     assert first.links != at_smtp(smtp)[2].links
 
     live_until(clock, day=8, hour=8)
@@ -120,14 +120,14 @@ def test_unanswered_notes_lead_their_writers_next_mail(plain, smtp):
     assert sellers.subject == "Battle cards, 1 Mar: 1 lead, 2 questions for you"
     for body in (sellers.text, sellers.html):
         assert body.index("You wrote: “They went quiet”") < body.index("owner wrote: “Met them”") < body.index("Acme")
-    assert [recipients.find(link.split("/")[2]).lead for link in sellers.links] == ["globex", "hooli", "acme"]
+    assert [recipients.find_note_link(link.split("/")[2]).lead for link in sellers.links] == ["globex", "hooli", "acme"]
     assert ("Globex" in scouts.text, "Hooli" in scouts.text) == (False, True)
 
 
 def test_what_the_web_wrote_stays_text(clock, owner):
     add_signal(add_lead("<b>Acme</b> & Co", signals=0), quote=HOSTILE)
     weekly.pick(timezone.now(), run=1)
-    letter = mailing.preview("cards", mailing.Week(timezone.now()), owner)
+    letter = mailing.preview("cards", mailing.BriefingWeek(timezone.now()), owner)
     assert f"> {HOSTILE}\n" in letter.text
     assert "&lt;img src=//evil.test&gt; &amp; &quot;{{ 7 * 7 }}" in letter.html
     assert "<b>" not in letter.html
@@ -186,7 +186,7 @@ def test_a_briefing_for_a_mended_address_is_written_anew_and_not_sent_with_dead_
     with pytest.raises(Refused, match="note links ended"):
         sending.send_again(plain.owner, Delivery.objects.get(kind="cards"))
     plain.run("briefings")
-    assert recipients.find(at_smtp(smtp)[0].links[0].split("/")[2]).user == seller
+    assert recipients.find_note_link(at_smtp(smtp)[0].links[0].split("/")[2]).user == seller
 
 
 def test_send_now_says_so_when_everyone_has_had_theirs(plain, smtp):

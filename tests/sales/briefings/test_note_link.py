@@ -19,7 +19,7 @@ from tests.web.test_every_page import every_table
 
 @pytest.fixture
 def link(teammate):
-    return recipients.make(teammate, add_lead("Acme"))
+    return recipients.make_note_link(teammate, add_lead("Acme"))
 
 
 @pytest.fixture
@@ -64,10 +64,10 @@ def test_a_link_opens_nothing_but_its_own_leads_box(link, phone, owner):
 
 
 def test_an_altered_or_expired_link_is_dead_and_gives_the_words_back(link, phone, owner):
-    others_number = recipients.make(owner, "acme").partition("-")[0]
+    others_number = recipients.make_note_link(owner, "acme").partition("-")[0]
     altered = [f"{others_number}-{link.partition('-')[2]}", link[:-3] + "/", "/note/1/", f"/note/{'9' * 40}-x/"]
     assert [phone.get(each).status_code for each in altered] == [410] * 4
-    with time_machine.travel(timezone.now() + recipients.LIFETIME - timedelta(minutes=1)) as clock:
+    with time_machine.travel(timezone.now() + recipients.LINK_LIFETIME - timedelta(minutes=1)) as clock:
         assert phone.get(link).status_code == 200
         clock.shift(timedelta(minutes=2))
         late = phone.post(link, {"text": "Long call"})
@@ -79,13 +79,13 @@ def test_links_end_for_good_with_the_account_the_role_or_the_mailbox(link, phone
     accounts.deactivate(owner, teammate)
     accounts.reactivate(owner, teammate)
     assert phone.get(link).status_code == 410
-    link = recipients.make(teammate, "acme")
+    link = recipients.make_note_link(teammate, "acme")
     accounts.change_role(owner, teammate, "operator")
     assert phone.get(link).status_code == 200
     accounts.change_role(owner, teammate, "viewer")
     accounts.change_role(owner, teammate, "teammate")
     assert phone.get(link).status_code == 410
-    link = recipients.make(teammate, "acme")
+    link = recipients.make_note_link(teammate, "acme")
     teammate.email = "new@example.org"
     teammate.save()
     assert phone.get(link).status_code == 410

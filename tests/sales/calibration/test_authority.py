@@ -211,7 +211,7 @@ def test_one_ruling_lets_the_machine_apply_and_revert_and_another_takes_that_bac
 def test_automatic_mode_cannot_be_ruled_before_a_gate_has_cleared(owner):
     judge(owner, "good", WON, 10)
     judge(owner, "poor", IDLE, 9)
-    tools.hold_now(owner)
+    tools.calibrate_now(owner)
     with pytest.raises(ValueError, match="clear a gate"):
         rule(owner, "calibration_mode", mode="automatic")
 

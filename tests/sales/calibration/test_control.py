@@ -9,11 +9,21 @@ from hypothesis import strategies as st
 
 from benchmarks import calibration as simulation
 from loops.sales.calibration import control
-from loops.sales.calibration.control import Bounds, Dismissal, Evidence, Figures, Judged, Move, Review, Standing, weigh
+from loops.sales.calibration.control import (
+    Bounds,
+    Dismissal,
+    Evidence,
+    Figures,
+    JoinedVerdict,
+    Judgement,
+    Move,
+    WeightState,
+    weigh,
+)
 from tests.sales.calibration.judging import SUNDAY
 
 WEEK = timedelta(weeks=1)
-OURS = Standing("venue:ours")
+OURS = WeightState("venue:ours")
 LOWERED = replace(OURS, weight=0.8, changed_at=SUNDAY, probation=Move(1, 0.8))
 
 
@@ -52,19 +62,19 @@ def test_the_driver_takes_one_step_on_a_miss_that_is_both_large_and_sure(weight,
 @pytest.mark.parametrize(
     ("weeks", "counted", "expected"),
     [
-        (1, (10, 10, 0, 10), Review.WAIT),
-        (2, (9, 9, 0, 10), Review.WAIT),
-        pytest.param(2, (6, 10, 5, 10), Review.REVERT, id="no interval is needed"),
-        (2, (4, 10, 5, 10), Review.KEEP),
-        pytest.param(2, (19.5, 39, 5, 10), Review.WAIT, id="measured from the weight before"),
-        (2, (20, 40, 5, 10), Review.KEEP),
-        (25, (0, 0, 0, 0), Review.WAIT),
-        (26, (0, 0, 0, 0), Review.KEEP),
-        (26, (40, 40, 5, 10), Review.REVERT),
+        (1, (10, 10, 0, 10), Judgement.WAIT),
+        (2, (9, 9, 0, 10), Judgement.WAIT),
+        pytest.param(2, (6, 10, 5, 10), Judgement.REVERT, id="no interval is needed"),
+        (2, (4, 10, 5, 10), Judgement.KEEP),
+        pytest.param(2, (19.5, 39, 5, 10), Judgement.WAIT, id="measured from the weight before"),
+        (2, (20, 40, 5, 10), Judgement.KEEP),
+        (25, (0, 0, 0, 0), Judgement.WAIT),
+        (26, (0, 0, 0, 0), Judgement.KEEP),
+        (26, (40, 40, 5, 10), Judgement.REVERT),
     ],
 )
 def test_the_damper_keeps_reverts_or_waits(weeks, counted, expected):
-    assert control.review(LOWERED, evidence(*counted), SUNDAY + weeks * WEEK) == expected
+    assert control.judge_probation(LOWERED, evidence(*counted), SUNDAY + weeks * WEEK) == expected
 
 
 def test_a_dismissal_holds_back_only_a_move_the_same_way():
@@ -86,7 +96,9 @@ def test_no_history_moves_a_weight_out_of_bounds_under_the_gate_twice_on_one_ver
     for gap, *arrivals in history:
         for channel, (number, worth) in zip(["venue:ours", "venue:theirs"], arrivals, strict=True):
             at = now + timedelta(seconds=1)
-            verdicts += [Judged(f"l#{len(verdicts) + n}", at, "", worth, frozenset([channel])) for n in range(number)]
+            verdicts += [
+                JoinedVerdict(f"l#{len(verdicts) + n}", at, "", worth, frozenset([channel])) for n in range(number)
+            ]
         now += gap
         before, standing = standing, simulation.sunday(standing, verdicts, now)
         assert simulation.sunday(standing, verdicts, now) == standing
@@ -101,7 +113,7 @@ def test_no_history_moves_a_weight_out_of_bounds_under_the_gate_twice_on_one_ver
 
 @given(st.lists(st.sets(st.sampled_from(["venue:ours", "venue:a", "venue:b", "family:ours"]))))
 def test_a_verdict_is_a_channels_own_or_its_peers_and_never_both(found_by):
-    verdicts = [Judged(str(n), SUNDAY, "", 1, frozenset(channels)) for n, channels in enumerate(found_by)]
+    verdicts = [JoinedVerdict(str(n), SUNDAY, "", 1, frozenset(channels)) for n, channels in enumerate(found_by)]
     own, peers, _ = weigh("venue:ours", verdicts, SUNDAY - WEEK)
     assert own == [each.key for each in verdicts if "venue:ours" in each.channels]
     assert peers == [each.key for each in verdicts if each.channels & {"venue:a", "venue:b"} and each.key not in own]

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from loops.sales.calibration import cycle, decisions
-from loops.sales.calibration.control import parts_of
+from loops.sales.calibration.control import split_verdict_key
 from loops.sales.calibration.models import Calibration
 from rulings.base.errors import Refused
 from rulings.feedback.models import Verdict
@@ -64,5 +64,7 @@ def test_every_weight_is_the_end_of_an_unbroken_chain_of_lawful_moves(owner, clo
             assert FLOOR <= move.new <= CEILING
             assert move in by_hand or min(len(move.evidence), len(move.peer_evidence)) >= 10
         for last, move in pairwise(moves):
-            assert all(given_at[parts_of(key)[1]] > last.applied_at for key in move.evidence + move.peer_evidence)
+            assert all(
+                given_at[split_verdict_key(key)[1]] > last.applied_at for key in move.evidence + move.peer_evidence
+            )
             assert move in by_hand or last.reverses or move.applied_at - last.applied_at >= timedelta(weeks=2)

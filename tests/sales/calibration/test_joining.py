@@ -9,7 +9,7 @@ from loops.engine.applying import apply_text
 from loops.sales.brain import corrections
 from loops.sales.brain.reading import Brain
 from loops.sales.calibration import cycle, parameters
-from loops.sales.calibration.cycle import Survey
+from loops.sales.calibration.cycle import VerdictSnapshot
 from loops.sales.calibration.sunday_note import sentence
 from tests.sales.brain.knowledge import MARKET, add_lead, add_signal
 from tests.sales.calibration.judging import (
@@ -28,11 +28,11 @@ pytestmark = pytest.mark.usefixtures("db", "clock")
 
 
 def verdicts():
-    return Survey(timezone.now()).verdicts
+    return VerdictSnapshot(timezone.now()).verdicts
 
 
 def figures(parameter):
-    [(_, evidence)] = Survey(timezone.now()).parameters([parameter])
+    [(_, evidence)] = VerdictSnapshot(timezone.now()).parameters([parameter])
     return evidence.figures
 
 

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from loops.sales.calibration import cycle, decisions, sunday_note
-from loops.sales.calibration.control import Judged, weigh
+from loops.sales.calibration.control import JoinedVerdict, weigh
 from loops.sales.calibration.models import Calibration, Parameter
 from loops.sales.calibration.parameters import WORTH, Policy
 from rulings.law import book
@@ -52,7 +52,9 @@ def test_two_lost_leads_are_not_told_as_a_buyer(owner, clock):
 def test_a_sentence_counts_only_leads_and_gives_their_worth_as_a_mean(ours, theirs):
     sides = [(status, "venue:a") for status in ours] + [(status, "venue:b") for status in theirs]
     verdicts = [
-        Judged(f"lead#{number}", SUNDAY, status, WORTH[status], frozenset([venue]), {"fit:a": venue == "venue:a"})
+        JoinedVerdict(
+            f"lead#{number}", SUNDAY, status, WORTH[status], frozenset([venue]), {"fit:a": venue == "venue:a"}
+        )
         for number, (status, venue) in enumerate(sides)
     ]
     channel, fit = (
@@ -96,7 +98,7 @@ def test_a_ruling_that_begins_or_ends_by_its_date_supersedes_too(owner, rule, cl
     good_and_poor(owner)
     rule(law, **dates)
     cycle.damp_and_drive()
-    decisions.catch_up()
+    decisions.supersede_by_date()
     assert pending("venue:poor")
     clock.shift(DAY)
     page = client_of(owner).get("/calibrations/")

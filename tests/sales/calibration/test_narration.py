@@ -15,7 +15,7 @@ INVENTED = "Sales rose 37% this week."
 
 def narrate(engine, *replies):
     engine.model.script = list(map(says, replies))
-    week = tools.hold_now(engine.owner).week
+    week = tools.calibrate_now(engine.owner).week
     worker.work_until_idle()
     return week
 
@@ -48,7 +48,7 @@ def test_a_narration_goes_when_the_note_is_rewritten_and_the_same_note_is_not_na
     assert TRUE in note_of(engine, narrate(engine))
     assert len(engine.model.requests) == 1
 
-    applying.set_enabled(engine.owner, store.get("loop", tools.LOOP), False)
+    applying.set_enabled(engine.owner, store.get("loop", tools.NARRATOR), False)
     judge(engine, "fair", "closed-won", 1)
     page = note_of(engine, narrate(engine))
     assert TRUE not in page
@@ -56,7 +56,7 @@ def test_a_narration_goes_when_the_note_is_rewritten_and_the_same_note_is_not_na
 
 
 def test_a_loop_edited_to_skip_the_check_still_cannot_show_an_invented_figure(engine):
-    source = installing.ensure(tools.LOOP).current.source
+    source = installing.ensure(tools.NARRATOR).current.source
     engine.apply(source.replace("traced_to: steps.note.output.text", "traced_to: steps.write.output"))
     narrate(engine, INVENTED)
     assert Narration.objects.values_list("text", "why_not").get() == (

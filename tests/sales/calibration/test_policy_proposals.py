@@ -6,8 +6,8 @@ from django.utils import timezone
 
 from loops.sales.brain.reading import Brain
 from loops.sales.calibration import detectors, tools
-from loops.sales.calibration.control import Evidence, Figures, Standing
-from loops.sales.calibration.detectors import Answer, Unfit
+from loops.sales.calibration.control import Evidence, Figures, WeightState
+from loops.sales.calibration.detectors import AnsweredReading, UnfitNote
 from loops.sales.calibration.models import Calibration
 from loops.sales.calibration.parameters import Policy
 from loops.sales.calibration.sunday_note import TroubledVenue
@@ -22,7 +22,7 @@ STATUSES = {status.name: status for status in taxonomy.DEFAULT_STATUSES}
 
 
 def proposed():
-    assert tools.hold().week.report["unchecked"] == []
+    assert tools.run_sunday().week.report["unchecked"] == []
     return list(Proposal.objects.open())
 
 
@@ -41,9 +41,9 @@ def bound(engine, parameter, **sides):
 
 def test_a_weight_at_the_usual_ceiling_gets_a_ruling_of_its_own(engine):
     pushing = Evidence(["a#1"], [], Figures(20, 20, 20, 0))
-    assert not list(detectors.pinned(Standing("venue:good", weight=1.9), pushing, [], None))
-    assert not list(detectors.pinned(Standing("venue:good", weight=2, frozen=True), pushing, [], None))
-    [case] = detectors.pinned(Standing("venue:good", weight=2), pushing, [], 7)
+    assert not list(detectors.find_pinned_weight(WeightState("venue:good", weight=1.9), pushing, [], None))
+    assert not list(detectors.find_pinned_weight(WeightState("venue:good", weight=2, frozen=True), pushing, [], None))
+    [case] = detectors.find_pinned_weight(WeightState("venue:good", weight=2), pushing, [], 7)
     assert case.evidence == ["verdict:1", "calibration:7"]
     recording.record(engine.owner, [case.suggestion])
     assert Policy(timezone.now()).bounds("venue:good") == (0.25, 3)
@@ -125,10 +125,10 @@ def test_accepting_rewords_the_status_that_was_misread_and_starts_the_count_agai
 
 
 def test_rare_mix_ups_and_picks_between_two_are_no_confusion():
-    wrong = [Answer(number, ["bad-fit"], "closed-lost") for number in range(5)]
-    picked = [Answer(9, ["bad-fit", "closed-lost"], "closed-lost")]
-    assert list(detectors.confused(wrong + picked * 20, STATUSES))
-    assert not list(detectors.confused(wrong + picked * 21, STATUSES))
+    wrong = [AnsweredReading(number, ["bad-fit"], "closed-lost") for number in range(5)]
+    picked = [AnsweredReading(9, ["bad-fit", "closed-lost"], "closed-lost")]
+    assert list(detectors.find_confused_statuses(wrong + picked * 20, STATUSES))
+    assert not list(detectors.find_confused_statuses(wrong + picked * 21, STATUSES))
 
 
 def test_accepting_gives_a_word_its_status(engine):
@@ -150,8 +150,8 @@ def test_a_rejected_word_does_not_return_in_another_wording(engine):
 
 
 def test_a_word_must_be_said_of_several_leads_and_need_not_make_a_name():
-    assert not list(detectors.not_fitting([Unfit(n, "lead:a", "ghosted") for n in range(3)], STATUSES))
-    [case] = detectors.not_fitting([Unfit(n, f"lead:{n}", "пропали") for n in range(3)], STATUSES)
+    assert not list(detectors.find_missing_statuses([UnfitNote(n, "lead:a", "ghosted") for n in range(3)], STATUSES))
+    [case] = detectors.find_missing_statuses([UnfitNote(n, f"lead:{n}", "пропали") for n in range(3)], STATUSES)
     assert (case.title, case.suggestion) == ("Add a status for “пропали”?", None)
 
 
@@ -176,7 +176,7 @@ def test_venues_that_stay_in_trouble_are_raised_once(engine):
 @pytest.mark.parametrize(("health", "snoozed"), [("failing", False), ("silent", True)])
 def test_a_failing_or_snoozed_venue_is_no_matter_of_policy(health, snoozed):
     venue = TroubledVenue(name="a", health=health, cause="", since=date(2027, 1, 3), snoozed=snoozed)
-    assert not list(detectors.stays_troubled(venue, date(2027, 3, 7), []))
+    assert not list(detectors.find_lasting_trouble(venue, date(2027, 3, 7), []))
 
 
 def test_with_no_room_a_proposal_waits_for_the_next_cycle(engine, monkeypatch):

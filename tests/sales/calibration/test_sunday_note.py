@@ -26,7 +26,7 @@ def clock():
 
 
 def held():
-    tools.hold()
+    tools.run_sunday()
     return sunday_figures.read(Week.objects.first())
 
 
@@ -117,7 +117,7 @@ def test_a_fault_in_the_note_does_not_undo_the_calibration(engine, monkeypatch):
     lopsided(engine)
     monkeypatch.setattr(sunday_figures, "_strays", lambda *args: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        tools.hold_now(engine.owner)
+        tools.calibrate_now(engine.owner)
     assert Calibration.objects.pending().count() == 2
 
 

@@ -20,8 +20,8 @@ def signal(level, family=None):
 
 def reasons(level="venting", offers=OFFERS, **changes):
     about = {"company": "Acme", "people": ["Jo Sample"], "signals": [{"quote": "Acme raises $5M to hire in Oslo"}]}
-    brief = gate.Brief(about, [Product(name="Helpdesk")], gate.allowance([signal(level)], offers, {}))
-    return " ".join(gate.reasons(gate.Draft(**GOOD | changes), brief))
+    brief = gate.CardBrief(about, [Product(name="Helpdesk")], gate.allowed_offers([signal(level)], offers, {}))
+    return " ".join(gate.reasons_against(gate.Draft(**GOOD | changes), brief))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_the_gate_names_what_is_wrong(changes, said):
 
 def test_the_strongest_signal_sets_the_temperature_and_a_ruling_on_its_family_beats_one_on_its_type():
     def allowed(rungs, *signals):
-        found = gate.allowance(signals, OFFERS, rungs)
+        found = gate.allowed_offers(signals, OFFERS, rungs)
         return found.temperature, len(found.offerable)
 
     both = signal("venting"), signal("funding", "Rounds")

@@ -43,12 +43,12 @@ def writes(*drafts):
 
 
 def upload(by, rows, header=HEADER):
-    return importing.take(by, tables.read(io.BytesIO((header + rows).encode()), importing.COLUMNS))
+    return importing.import_table(by, tables.read(io.BytesIO((header + rows).encode()), importing.COLUMNS))
 
 
 def researched(number):
     """A person with a dossier of this number. Gives their key."""
-    engagement.count([engagement.comment(Found(text="Too slow.", author="Kim"), "Northwind", "forum")])
+    engagement.record([engagement.build_comment(Found(text="Too slow.", author="Kim"), "Northwind", "forum")])
     dossiers.write_plainly("kim", "Kim", Call(number, "test", "1/write"))
     Draft.objects.update(id=number)
     return "kim"

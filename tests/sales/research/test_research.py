@@ -21,11 +21,11 @@ from tests.support.operating import client_of
 
 
 def points():
-    return {each["person"]: each["total"] for each in engagement.people()}
+    return {each["person"]: each["total"] for each in engagement.engagers()}
 
 
 def sweep(engine):
-    run = engine.settle(dossiers.sweep(engine.owner))
+    run = engine.settle(dossiers.start_sweep(engine.owner))
     assert run.state == "succeeded", run.detail
     return run.output
 
@@ -102,9 +102,9 @@ def test_with_no_model_a_dossier_is_their_own_words_and_is_written_once(engine, 
     assert [each["score"] for each in sweep(engine)["dossiers"]] == [1]
     assert "On Northwind, 2024-03-04: “Paid $5k. Never again!”" in get_document("dossier:kim")["text"]
     assert sweep(engine)["dossiers"] == []
-    assert engine.settle(dossiers.dossier(engine.owner, "Kim")).output["dossiers"][0]["passed"]
+    assert engine.settle(dossiers.start_dossier(engine.owner, "Kim")).output["dossiers"][0]["passed"]
     with pytest.raises(Refused, match="takes a model"):
-        dossiers.profile(engine.owner)
+        dossiers.start_profiles(engine.owner)
 
 
 def test_a_briefing_has_the_weeks_top_engagers_with_the_dossiers_that_passed(engine, site):
@@ -118,16 +118,16 @@ def test_a_briefing_has_the_weeks_top_engagers_with_the_dossiers_that_passed(eng
 
 def test_a_strangers_dossier_comes_from_the_pages_named(engine, site):
     with pytest.raises(Refused, match="Give a page"):
-        dossiers.dossier(engine.owner, "Ana Diaz")
+        dossiers.start_dossier(engine.owner, "Ana Diaz")
     engine.model.respond = writes(("Ana Diaz runs Fabrikam.", "Fabrikam"))
-    engine.settle(dossiers.dossier(engine.owner, "Ana Diaz", [site.serve("/ana", "<p>Chief of Fabrikam</p>")]))
+    engine.settle(dossiers.start_dossier(engine.owner, "Ana Diaz", [site.serve("/ana", "<p>Chief of Fabrikam</p>")]))
     assert get_document("dossier:ana-diaz")["text"] == "Ana Diaz runs Fabrikam."
 
 
 @pytest.mark.parametrize(("price", "passed"), [("$49", 1), ("$59", 0)])
 def test_one_competitors_failure_does_not_stop_the_other_profiles(engine, site, price, passed):
     engine.model.respond = writes((f"Northwind costs {price}.", price))
-    output = engine.settle(dossiers.profile(engine.owner)).output
+    output = engine.settle(dossiers.start_profiles(engine.owner)).output
     assert (len(output["profiles"]), len(output["failed"])) == (passed, 2 - passed)
     assert "Give it a domain" in output["failed"][-1]["error"]
     assert [urlsplit(source.link).path for source in Source.objects.all()] == ["/", "/pricing"]
@@ -135,7 +135,7 @@ def test_one_competitors_failure_does_not_stop_the_other_profiles(engine, site, 
 
 def test_only_telling_pages_of_the_same_site_are_followed():
     html = '<a href="https://b.example/pricing"><a href=/blog/pricing><a href="/pricing#top"><a href="http://[">'
-    assert documents.telling_links(html, "https://a.example/") == ["https://a.example/pricing"]
+    assert documents.key_page_links(html, "https://a.example/") == ["https://a.example/pricing"]
 
 
 def test_the_pages_start_each_job_and_show_each_claims_source(engine, site, viewer):

@@ -35,7 +35,7 @@ MAIL = "Did the Monday emails go out?"
 
 def answer_to(exchange):
     worker.work_until_idle()
-    return questions.to(Exchange.objects.get(pk=exchange.pk))
+    return questions.answer_to(Exchange.objects.get(pk=exchange.pk))
 
 
 def ask(engine, by, *wanted, question="Go on."):
@@ -47,7 +47,7 @@ def test_its_tools_read_notices_runs_leads_and_the_sunday_note_for_a_viewer(engi
     paused = paused_run(engine)
     engine.apply(CARDS)
     add_lead("Acme")
-    tools.hold()
+    tools.run_sunday()
     worker.work_until_idle()
     plain = ["what_needs_a_person", "list_leads", "latest_sunday_note", "list_agents", "get_deliveries"]
     ask(
@@ -92,7 +92,7 @@ def test_it_starts_every_agent_of_the_installed_team_and_each_finishes(engine, o
         return write(body) if '"sources"' in body["messages"][1]["content"] else says("Little happened.")
 
     engine.model.respond = respond
-    for agent in get_args(team_tools.Agent):
+    for agent in get_args(team_tools.StartableAgent):
         wanted.append(("start_agent", {"agent": agent, "input": inputs.get(agent)}))
         (run,) = answer_to(questions.ask(operator, f"Start {agent}.")).started
         assert (run.loop.name, run.started_by, run.state) == (agent, "operator", "succeeded"), run.detail

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from loops.engine import worker
 from loops.engine.models import Run
-from loops.sales.team import slack, slack_setup
-from loops.sales.team import slack as replies
+from loops.sales.team import slack as slack_app
+from loops.sales.team import slack_setup
 from loops.sales.team.models import Conversation, Exchange, SlackLink, SlackMessage
 from rulings import notices
 from rulings.people.models import User
@@ -32,7 +32,7 @@ def linked(viewer):
 def settle(**later):
     with time_machine.travel(timezone.now() + timedelta(**later)):
         worker.work_until_idle()
-        replies.post_due()
+        slack_app.post_due()
 
 
 def slack_notices():
@@ -58,7 +58,7 @@ def test_a_mention_is_acknowledged_before_any_model_call_and_answered_once_in_it
     payload = slack.event("How is <http://acme.test|acme.test> &amp; co?", channel="C001")
     twin = payload | {"event_id": "EvTwin"}
     assert [slack.deliver(each).status_code for each in (payload, payload, twin)] == [200] * 3
-    replies.post_due()
+    slack_app.post_due()
     assert (engine.model.requests, slack.posted) == ([], [])
     settle()
     slack.deliver(payload)
@@ -218,5 +218,5 @@ def test_an_owner_gets_a_manifest_and_pastes_secrets_that_are_never_shown(owner,
     st.lists(st.sampled_from(["<", ">", "!here", "@here", "@U1", "|", "&", " ", "/", "/runs/1/", "?a&b"])).map("".join)
 )
 def test_the_only_markup_in_a_reply_is_a_link_to_the_console(said):
-    written = slack.write(said, "https://console.test".__add__)
+    written = slack_app.to_markup(said, "https://console.test".__add__)
     assert not re.search(r"[<>]|(?<!\w)@here", re.sub(r"<https://console\.test/[^<>|]*\|[^<>|]*>", "", written))
