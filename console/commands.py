@@ -1,6 +1,7 @@
 """Every module of commands. Importing one runs the Click decorators that add its commands to `loopcourt`."""
 
 import console.code.commands
+import console.demo
 import console.law.commands
 import console.ops.commands
 import console.runs.commands

@@ -1,47 +1,24 @@
-from django.urls import include, path
+"""Every address of the console. Each area lists its own pages, in its `urls.py`."""
 
-handler500 = "console.web.status.server_error"
+from django.urls import include, path, re_path
+
+from console.api.guard import authenticate_and_route
+from console.mcp_server.web import mcp
+from console.web import status
+
+handler500 = status.server_error
 
 urlpatterns = [
-    path("", include("console.workspace.accounts")),
-    path("", include("console.workspace.people")),
-    path("", include("console.runs.budgets")),
-    path("", include("console.runs.definitions")),
-    path("", include("console.ops.mail")),
-    path("", include("console.runs.insights")),
-    path("", include("console.code.ledger")),
-    path("", include("console.runs.loops")),
-    path("", include("console.workspace.model_setup")),
-    path("", include("console.sales.notes")),
-    path("", include("console.sales.briefings")),
-    path("", include("console.workspace.settings")),
-    path("", include("console.ops.retention")),
-    path("", include("console.web.status")),
-    path("", include("console.ops.health")),
-    path("", include("console.ops.today")),
-    path("", include("console.ops.search")),
-    path("", include("console.runs.runs")),
-    path("", include("console.runs.approvals")),
-    path("", include("console.code.candidates")),
-    path("", include("console.runs.halts")),
-    path("", include("console.law.rulings")),
-    path("", include("console.law.new_ruling")),
-    path("", include("console.law.proposals")),
-    path("", include("console.runs.evals")),
-    path("", include("console.runs.trials")),
-    path("", include("console.sales.market")),
-    path("", include("console.sales.welcome")),
-    path("", include("console.sales.calibrations")),
-    path("", include("console.sales.venues")),
-    path("", include("console.sales.sunday")),
-    path("", include("console.sales.research")),
-    path("", include("console.sales.team")),
-    path("", include("console.code.repos")),
-    path("", include("console.code.triage")),
-    path("", include("console.workspace.tokens")),
-    path("", include("console.api.guard")),
-    path("", include("console.mcp_server.web")),
-    path("", include("console.runs.webhooks")),
-    path("", include("console.sales.imports")),  # Before the leads, whose keys would match "import".
-    path("", include("console.sales.leads")),  # Last, since any address under it could be a lead's key.
+    path("", include("console.ops.urls")),
+    path("", include("console.runs.urls")),
+    path("", include("console.law.urls")),
+    path("", include("console.sales.urls")),
+    path("", include("console.code.urls")),
+    path("", include("console.workspace.urls")),
+    path("counts/", status.counts, name="counts"),
+    path("signed-in/", status.signed_in, name="signed-in"),
+    path("healthz", status.healthz, name="healthz"),
+    path("metrics", status.metrics, name="metrics"),
+    re_path(r"^api/v1/", authenticate_and_route),
+    re_path(r"^mcp/?$", mcp, name="mcp"),
 ]

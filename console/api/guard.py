@@ -6,45 +6,22 @@ from base64 import urlsafe_b64encode
 from collections.abc import Callable
 from datetime import timedelta
 from functools import wraps
-from http import HTTPStatus
-from math import ceil
 from typing import cast
 
 from django.conf import settings
 from django.contrib.auth.decorators import login_not_required
 from django.db import IntegrityError, transaction
-from django.http import HttpRequest, HttpResponse, JsonResponse
-from django.urls import Resolver404, re_path, resolve
+from django.http import HttpRequest, HttpResponse
+from django.urls import Resolver404, resolve
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
-from ninja.throttling import SimpleRateThrottle
 
+from console.api.errors import database_failure, error
 from rulings import outages
-from rulings.base.errors import NotAllowed, Refused
 from rulings.people import tokens
 from rulings.people.models import Receipt, Token, User
 from rulings.workspace.models import zone
-
-# MERGED errors: Every error has one shape: a name for programs, and the cause and the fix for people.
-
-
-NAMES = {400: "refused", 403: "not_allowed", 409: "in_progress", 413: "too_large", 422: "key_reused"}
-
-
-def error(status: int, cause: str, fix: str, headers: dict[str, str] | None = None) -> JsonResponse:
-    name = NAMES.get(status) or HTTPStatus(status).name.lower()
-    return JsonResponse({"error": name, "cause": cause, "fix": fix}, status=status, headers=headers)
-
-
-def refusal(refused: Refused) -> JsonResponse:
-    fix = refused.fix or "Correct the request, and send it again."
-    return error(403 if isinstance(refused, NotAllowed) else 400, refused.cause, fix)
-
-
-def database_failure(advice: str) -> JsonResponse:
-    return error(503, advice, "Send it again later, once you have seen whether it took effect.")
-
 
 # MERGED receipts: Idempotency keys. The key is claimed by a unique row before the work begins, so one of any racers
 # does it.
@@ -126,7 +103,7 @@ def token_required(view: Callable[[TokenRequest], HttpResponse]) -> Callable[[Ht
             cause = "That token is unknown, expired or revoked." if sent_one else "The request has no token."
             fix = "Make one at /tokens/, and send `Authorization: Bearer TOKEN`."
             return error(401, cause, fix, {"WWW-Authenticate": "Bearer"})
-        # It loads django-ninja, which pages do without.
+        from console.api.throttling import over_the_limit  # It loads django-ninja, which pages do without.
 
         # Before a receipt is made, or a 429 would be the key's answer for good.
         if refusal := over_the_limit(request, token):
@@ -169,36 +146,3 @@ def _call_operation(request: TokenRequest) -> HttpResponse:
         allowed = response["Allow"]
         return error(405, f"{request.path} takes {allowed}, not {request.method}.", SEE_THE_LIST, {"Allow": allowed})
     return response
-
-
-# MERGED throttling: The limit on each token's requests. Each web process counts for itself, in Django's default
-# cache.
-
-
-A_MINUTE = 3000
-LIMIT = f"A token may make {A_MINUTE:,} requests a minute. Past that, the answer is 429 with `Retry-After`."
-
-
-class TokenThrottle(SimpleRateThrottle):
-    """A throttle keeps a request's state on itself, so each request makes its own."""
-
-    def __init__(self, token: Token) -> None:
-        super().__init__(f"{A_MINUTE}/min")
-        self.token = token
-
-    def get_cache_key(self, request: HttpRequest) -> str:
-        return f"requests:{self.token.pk}:{self.token.start}"
-
-
-def over_the_limit(request: HttpRequest, token: Token) -> HttpResponse | None:
-    throttle = TokenThrottle(token)
-    if throttle.allow_request(request):
-        return None
-    seconds = ceil(throttle.wait() or 1)
-    cause = f"This token has made {A_MINUTE:,} requests in a minute."
-    return error(429, cause, f"Send it again in {seconds}s.", {"Retry-After": str(seconds)})
-
-
-urlpatterns = [
-    re_path(r"^api/v1/", authenticate_and_route),
-]

@@ -31,7 +31,7 @@ class Command(WithSharedOptions):
     """A command that runs once the database is migrated, with standard output kept for its answer."""
 
     def invoke(self, context: click.Context) -> Any:
-        from console.cli.output import named_person
+        from console.cli.people import named_person
         from rulings.law import guards
 
         with invocation().reserving_output(), guards.other_threads_as_machines():
@@ -51,7 +51,10 @@ class Root(Group):
     group_class = Group
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        if name not in ("demo", "schema"):  # These choose their own data folder.
+        # `demo` and `schema` choose their own data folder, so Django's settings must not be read before they run.
+        if name == "demo":
+            import_module("console.demo")
+        elif name != "schema":
             self._load()
         return super().get_command(context, name)
 
@@ -81,16 +84,6 @@ port_option = click.option(
 @click.option("--version", is_flag=True, expose_value=False, callback=_version, help="Print the version.")
 def loopcourt() -> None:
     """Run unattended AI loops, and stay in charge of them. Begin with `loopcourt serve`."""
-
-
-@loopcourt.command(cls=WithSharedOptions)
-@port_option
-def demo(port: int) -> None:
-    """Serve a sample console that needs no key."""
-    from console.demo import main
-
-    with invocation().reserving_output():
-        main(port)
 
 
 @loopcourt.command(cls=WithSharedOptions)

@@ -3,17 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
-from django.urls import path
 from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.display import revealed
 from console.web.requests import Request, download
-from loops.code.repos import candidates, verifying
+from loops.code.repos import candidates
 from loops.code.repos.models import Candidate
 
 # MERGED patches: A git patch, cut into files and lines for a page.
@@ -59,22 +58,10 @@ def _as_html(line: str) -> str:
 # MERGED candidates: A candidate's diff, checks and findings: on its own page, and on that of its approval.
 
 
-def evidence(candidate: Candidate | None) -> dict[str, Any]:
-    """For `code/candidates/evidence.html`."""
-    if candidate is None:
-        return {}
-    return {
-        "candidate": candidate,
-        "files": list(files(bytes(candidate.patch), candidate.changes)),
-        "lacking_dependencies": verifying.lacking_dependencies(candidate),
-        "reviews": candidate.reviews.prefetch_related("findings"),
-    }
-
-
 @require_safe
 def candidate(request: Request, pk: int) -> HttpResponse:
     found = get_object_or_404(Candidate.objects.select_related("item"), pk=pk)
-    context = {**evidence(found), "waiting": candidates.open_approvals(found)}
+    context = {"candidate": found, "waiting": candidates.open_approvals(found)}
     return render(request, "code/candidates/candidate.html", context)
 
 
@@ -88,10 +75,3 @@ def read(request: Request, pk: int) -> HttpResponse:
     """The page posts this when lines of the diff come into view, which a prefetch or a folded file never does."""
     candidates.note_read(request.user, get_object_or_404(Candidate.objects.defer("patch", "checks"), pk=pk))
     return HttpResponse(status=204)
-
-
-urlpatterns = [
-    path("candidates/<int:pk>/", candidate, name="candidate"),
-    path("candidates/<int:pk>/patch/", patch, name="candidate-patch"),
-    path("candidates/<int:pk>/read/", read, name="candidate-read"),
-]

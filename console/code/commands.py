@@ -4,7 +4,8 @@ from typing import BinaryIO
 
 import click
 
-from console.cli.output import actor, invocation, show, table
+from console.cli.output import invocation, show, table
+from console.cli.people import actor
 from console.cli.root import loopcourt
 from console.code import schemas
 from loops.code.ledger import editing, graph, markdown, steps, tools

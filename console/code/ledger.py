@@ -8,7 +8,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
@@ -159,21 +158,3 @@ def show_report(request: Request) -> HttpResponse:
     context = {"report": found, "page": paged(request, found.jobs), "warnings": list(tools.high_upkeep())}
     context |= {"days": tools.REPORT_DAYS, "stale_days": tools.STALE_DAYS}
     return render(request, "code/ledger/report.html", {**context, "may": request.user.has_role(Role.OPERATOR)})
-
-
-urlpatterns = [
-    path("ledger/", listing, name="ledger"),
-    path("ledger/add/", add, name="ledger-add"),
-    path("ledger/next/", take_next, name="ledger-next"),
-    path("ledger/link/", edge, {"do": editing.link}, name="ledger-link"),
-    path("ledger/unlink/", edge, {"do": editing.unlink}, name="ledger-unlink"),
-    path("ledger/import/", import_table, name="ledger-import"),
-    path("ledger/export/", export_table, name="ledger-export"),
-    path("ledger/report/", show_report, name="ledger-report"),
-    path("ledger/<int:pk>/", detail, name="ledger-entry"),
-    path("ledger/<int:pk>/edit/", edit, name="ledger-edit"),
-    path("ledger/<int:pk>/check/", act, {"do": steps.start_check}, name="ledger-check"),
-    path("ledger/<int:pk>/withdraw/", act, {"do": steps.withdraw}, name="ledger-withdraw"),
-    path("ledger/<int:pk>/retry/", act, {"do": steps.retry}, name="ledger-retry"),
-    path("ledger/<int:pk>/remove/", act, {"do": editing.remove, "then": "ledger"}, name="ledger-remove"),
-]

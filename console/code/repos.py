@@ -7,7 +7,6 @@ from django.contrib import messages
 from django.db.models import Count, F, Q
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, re_path
 from django.views.decorators.http import require_POST, require_safe
 from pydantic import ValidationError
 
@@ -195,17 +194,3 @@ def webhook_secret(request: Request, name: str) -> HttpResponse:
 def receive(request: HttpRequest, body: bytes, name: str) -> JsonResponse:
     first = webhooks.receive(name, request.headers, body)
     return JsonResponse({"repeated": not first}, status=202 if first else 200)
-
-
-urlpatterns = [
-    path("repos/", index, name="repos"),
-    path("repos/-/connect/", connect, name="repo-connect"),
-    path("repos/<slug:name>/", repo, name="repo"),
-    path("repos/<slug:name>/loops/", add_loops, name="repo-add-loops"),
-    path("repos/<slug:name>/items/<int:pk>/", item, name="repo-item"),
-    path("repos/<slug:name>/items/<int:pk>/allow-more/", allow_more, name="repo-item-allow-more"),
-    path("repos/<slug:name>/items/<int:pk>/repair/", repair, name="repo-item-repair"),
-    path("repos/<str:name>/sync/", sync, name="repo-sync"),
-    path("repos/<str:name>/webhook-secret/", webhook_secret, name="repo-webhook-secret"),
-    re_path(r"^hooks/repos/(?P<name>[^/]+)/?$", receive, name="repo-webhook"),
-]

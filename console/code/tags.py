@@ -5,9 +5,11 @@ from typing import Any
 
 from django import template
 
+from console.code.candidates import files
 from loops.code.github import webhooks
 from loops.code.github.models import Contact
-from loops.code.repos import autonomy
+from loops.code.repos import autonomy, verifying
+from loops.code.repos.models import Candidate
 from loops.code.repos.spec import RepoSpec
 from loops.engine.definitions import store
 from rulings.base.errors import Refused
@@ -45,4 +47,15 @@ def github_of(context: template.Context, name: str) -> dict[str, Any] | None:
         "has_token": has_token,
         "has_secret": webhooks.has_secret(name),
         "address": context["request"].build_absolute_uri(webhooks.address(name)),
+    }
+
+
+@register.inclusion_tag("code/candidates/evidence.html")
+def candidate_evidence(candidate: Candidate) -> dict[str, Any]:
+    """Draw a candidate's diff, checks and findings, for its own page and for that of its approval."""
+    return {
+        "candidate": candidate,
+        "files": list(files(bytes(candidate.patch), candidate.changes)),
+        "lacking_dependencies": verifying.lacking_dependencies(candidate),
+        "reviews": candidate.reviews.prefetch_related("findings"),
     }

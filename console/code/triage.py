@@ -2,7 +2,6 @@
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
@@ -53,9 +52,3 @@ def mark(request: Request, pk: int) -> HttpResponse:
     return (
         render(request, "code/repos/marks.html", {"report": report}) if request.htmx else redirect(came_from(request))
     )
-
-
-urlpatterns = [
-    path("triage/", index, name="triage"),
-    path("reports/<int:pk>/mark/", mark, name="report-mark"),
-]

@@ -3,15 +3,23 @@
 import os
 from tempfile import TemporaryDirectory
 
+from console.cli.output import invocation, show
+from console.cli.root import WithSharedOptions, loopcourt, port_option
 from console.processes import startup
 
 REAL_CONSOLE = ("LOOPCOURT_", "DATABASE_URL", "REDIS_URL", "OPENAI_", "ANTHROPIC_")
 
 
-def main(port: int) -> None:
+@loopcourt.command(cls=WithSharedOptions)
+@port_option
+def demo(port: int) -> None:
+    """Serve a sample console that needs no key."""
     for name in [name for name in os.environ if name.startswith(REAL_CONSOLE)]:
         del os.environ[name]
-    with TemporaryDirectory(prefix="loopcourt-demo-", ignore_cleanup_errors=True) as home:
+    with (
+        invocation().reserving_output(),
+        TemporaryDirectory(prefix="loopcourt-demo-", ignore_cleanup_errors=True) as home,
+    ):
         os.environ["LOOPCOURT_HOME"] = home
         startup.set_up_django()
 
@@ -24,4 +32,4 @@ def main(port: int) -> None:
         settings.LOOPCOURT_DEMO = True
         startup.open_console()
         seed()
-        serve(port, demo_link())
+        serve(show, port, demo_link())

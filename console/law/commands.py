@@ -9,7 +9,8 @@ import click
 from django.utils import timezone
 from pydantic import TypeAdapter, ValidationError
 
-from console.cli.output import actor, named_person, show, table, warn
+from console.cli.output import show, table, warn
+from console.cli.people import actor, named_person
 from console.cli.root import WithSharedOptions, loopcourt
 from console.law import schemas
 from console.processes import startup

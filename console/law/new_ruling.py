@@ -14,7 +14,6 @@ from django.db import transaction
 from django.db.models import Count
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
@@ -22,9 +21,8 @@ from django.views.decorators.http import require_http_methods
 from pydantic import ValidationError
 
 from console.law.forms import Condition, RulingForm
-from console.web.forms import refusals_on
+from console.web.forms import password_field, refusals_on
 from console.web.requests import Request
-from console.workspace.accounts import password_field
 from loops.budgets.spec import BudgetSpec
 from loops.engine import pauses, ruling_previews, runs
 from loops.engine.definitions import store
@@ -276,8 +274,3 @@ def _previewed(draft: Draft, law: Book) -> dict[str, Any]:
         "more_hits": preview.hits[HITS_IN_THE_OPEN:HITS_SHOWN],
         "hits_left_out": max(len(preview.hits) - HITS_SHOWN, 0),
     }
-
-
-urlpatterns = [
-    path("rulings/new/", new_ruling, name="ruling-new"),
-]

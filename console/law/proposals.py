@@ -8,7 +8,6 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.views.decorators.http import require_safe
 
 from console.web.forms import refusals_on
@@ -122,9 +121,3 @@ def _preview(proposal: Proposal) -> dict[str, Any]:
     except Refused as refusal:
         return {"warnings": [str(refusal)]}
     return {"preview": preview, "hits": preview.hits[:HITS_SHOWN], "warnings": preview.warnings}
-
-
-urlpatterns = [
-    path("proposals/", proposal_list, name="proposals"),
-    path("proposals/<int:pk>/", proposal_page, name="proposal"),
-]

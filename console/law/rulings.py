@@ -12,7 +12,6 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db.models import Count
 from django.http import Http404, HttpResponse
 from django.shortcuts import render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
@@ -195,12 +194,3 @@ def _with_entries(citations: list[Citation]) -> list[tuple[Citation, Entry | Non
     entries = Entry.objects.filter(run__in={each.run for each in citations}, path__in={each.path for each in citations})
     by_place = {(entry.run_id, entry.path): entry for entry in entries.select_related("body").defer("body__result")}
     return [(citation, by_place.get((citation.run, citation.path))) for citation in citations]
-
-
-urlpatterns = [
-    path("rulings/", rulings, name="rulings"),
-    path("rulings/print/", for_print, name="rulings-print"),
-    path("rulings/export.md", as_markdown, name="rulings-markdown"),
-    path("rulings/export.json", as_json, name="rulings-json"),
-    path("rulings/<int:number>/", ruling, name="ruling"),
-]

@@ -5,7 +5,6 @@ from typing import Any
 
 from asgiref.sync import async_to_sync
 from django.http import HttpResponse
-from django.urls import re_path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
@@ -48,6 +47,3 @@ async def _exchange(manager: Any, scope: dict[str, Any], body: bytes) -> HttpRes
     async with manager.run():
         await manager.handle_request(scope, receive, send)
     return response
-
-
-urlpatterns = [re_path(r"^mcp/?$", mcp, name="mcp")]

@@ -1,47 +1,19 @@
-"""Briefings, deliveries and notices."""
+"""The API operations on mail deliveries and notices."""
 
 from django.shortcuts import get_object_or_404
-from django.utils import timezone
 
 from console.api.guard import TokenRequest
 from console.api.root import Body, Paging, page, routes
 from console.api.schemas import Page
 from console.ops import schemas as ops_schemas
 from console.ops.today import dismiss_notice
-from console.runs import schemas as run_schemas
-from console.sales import schemas as sales_schemas
 from loops.mail import sending
 from loops.mail.models import Delivery
-from loops.sales.briefings import mailing, recipients
 from rulings import notices
-from rulings.people.models import Role, Scope
+from rulings.people.models import Scope
 
-briefings_router = routes("mail", "Mail", Scope.DECIDE)
-recipients_router = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
 deliveries_router = routes("mail", "Mail", Scope.DECIDE)
 notices_router = routes("workspace", "Notices and activity", Scope.DECIDE)
-
-
-class Recipients(Body):
-    recipients: list[str]
-
-
-@briefings_router.get("/briefings")
-def preview_the_briefings(request: TokenRequest) -> sales_schemas.Briefings:
-    week = mailing.BriefingWeek(timezone.now())
-    mails = {kind: sales_schemas.BriefingMail.of(mailing.preview(kind, week, request.actor)) for kind in mailing.TITLES}
-    return sales_schemas.Briefings(recipients=list(map(str, recipients.current())), mails=mails)
-
-
-@recipients_router.put("/briefings/recipients")
-def choose_the_recipients(request: TokenRequest, body: Recipients) -> sales_schemas.BriefingRecipients:
-    chosen = recipients.choose(request.actor, body.recipients)
-    return sales_schemas.BriefingRecipients(recipients=list(map(str, chosen)))
-
-
-@briefings_router.post("/briefings/send")
-def send_the_briefings(request: TokenRequest) -> run_schemas.Run:
-    return run_schemas.Run.of(mailing.send_now(request.actor))
 
 
 @deliveries_router.get("/deliveries")

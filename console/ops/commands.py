@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from console.cli.output import actor, invocation, person, show, showing_progress, table
+from console.cli.output import invocation, show, showing_progress, table
+from console.cli.people import actor, person
 from console.cli.root import loopcourt, port_option
 from console.ops import backups, restoring
 from console.processes import THREADS, serving
@@ -162,7 +163,7 @@ threads_option = click.option(
 @threads_option
 def serve(port: int, threads: int) -> None:
     """Run pages, worker and scheduler in one process."""
-    serving.serve(port, threads=threads)
+    serving.serve(show, port, threads=threads)
 
 
 @loopcourt.command()
@@ -170,20 +171,20 @@ def serve(port: int, threads: int) -> None:
 @click.option("--host", default=serving.LOOPBACK, show_default=True, help="The address to listen on.")
 def web(port: int, host: str) -> None:
     """Serve only the pages."""
-    serving.web(host, port)
+    serving.web(show, host, port)
 
 
 @loopcourt.command()
 @threads_option
 def worker(threads: int) -> None:
     """Work queued runs."""
-    serving.worker(threads)
+    serving.worker(show, threads)
 
 
 @loopcourt.command()
 def scheduler() -> None:
     """Fire schedules, wake runs and reclaim leases."""
-    serving.scheduler()
+    serving.scheduler(show)
 
 
 # MERGED mcp:

@@ -4,7 +4,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
@@ -84,11 +83,3 @@ def edit(request: Request) -> HttpResponse:
             messages.success(request, "Saved how alerts are sent.")
             return redirect("alerts")
     return render(request, "ops/alerts/preferences.html", {"form": form, "zone": zone()})
-
-
-urlpatterns = [
-    path("health/", health, name="health"),
-    path("health/dismiss/", dismiss, name="health-dismiss"),
-    path("alerts/", record, name="alerts"),
-    path("settings/alerts/", edit, name="alert-preferences"),
-]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from csp.constants import NONE, SELF, UNSAFE_INLINE
 from csp.decorators import csp
 from django import forms
 from django.contrib import messages
@@ -10,7 +9,6 @@ from django.contrib.auth.decorators import login_not_required
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, re_path
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
@@ -19,7 +17,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
 from console.web.listing import paged, tabs
-from console.web.requests import Request, chosen
+from console.web.requests import MAIL_POLICY, Request, chosen
 from console.workspace.settings import WriteOnly
 from loops.mail import deliveries as ledger
 from loops.mail import going_live, links, sending, servers, webhooks
@@ -39,15 +37,6 @@ SHAPES = {
     State.DELIVERED: "succeeded",
     State.UNKNOWN: "waiting",
     State.UNCONFIRMED: "waiting",
-}
-# Mail is styled inline, which the console's policy forbids. So it is a document apart, where nothing runs or loads.
-MAIL_POLICY: dict[str, Any] = {
-    "default-src": [NONE],
-    "style-src": [UNSAFE_INLINE],
-    "form-action": [NONE],
-    "base-uri": [NONE],
-    "frame-ancestors": [SELF],
-    "sandbox": ["allow-popups", "allow-popups-to-escape-sandbox"],
 }
 
 
@@ -214,19 +203,3 @@ def receive(request: HttpRequest, name: str) -> JsonResponse:
         return JsonResponse({"error": str(refusal)}, status=401, headers={"WWW-Authenticate": 'Basic realm="mail"'})
     except Refused as refusal:
         return JsonResponse({"error": str(refusal)}, status=413 if isinstance(refusal, webhooks.TooLarge) else 400)
-
-
-urlpatterns = [
-    path("deliveries/", deliveries, name="deliveries"),
-    path("deliveries/<int:pk>/", delivery, name="delivery"),
-    path("deliveries/<int:pk>/as-sent/", as_sent, name="delivery-as-sent"),
-    path("deliveries/<int:pk>/send/", send_again, name="delivery-send"),
-    path("settings/mail/", mail, name="mail"),
-    path("settings/mail/off/", turn_off, name="mail-off"),
-    path("settings/mail/webhook/", webhook_address, name="mail-webhook-address"),
-    path("go-live/", go_live, name="go-live"),
-    path("go-live/address/", try_address, name="go-live-address"),
-    path("go-live/mail/", try_mail, name="go-live-mail"),
-    path(going_live.PROOF_PATH.lstrip("/"), proof, name="go-live-proof"),
-    re_path(r"^hooks/mail/(?P<name>[^/]+)/?$", receive, name="mail-webhook"),
-]

@@ -4,7 +4,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
 
 from console.web.forms import refusals_on
@@ -61,9 +60,3 @@ def erase(request: Request) -> HttpResponse:
                 return redirect("keeping")
             survey = erasing.preview(*who)
     return render(request, "ops/retention/erase.html", {"form": form, "survey": survey})
-
-
-urlpatterns = [
-    path("settings/data/", keeping, name="keeping"),
-    path("settings/data/erase/", erase, name="erase"),
-]

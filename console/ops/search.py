@@ -5,7 +5,6 @@ from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
@@ -82,6 +81,3 @@ def search(request: Request) -> HttpResponse:
         "runs": _runs(request, words),
     }
     return render(request, "ops/search.html", {"q": words, "any": any(found.values()), **found})
-
-
-urlpatterns = [path("search/", search, name="search")]

@@ -9,7 +9,6 @@ from django.contrib import messages
 from django.db.models import Count, F, Q, Sum
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
@@ -153,12 +152,3 @@ def resume_everything(request: Request) -> HttpResponse:
 def dismiss(request: Request) -> HttpResponse:
     dismiss_notice(request.user, request.POST.get("key", ""))
     return redirect("today")
-
-
-urlpatterns = [
-    path("", today, {"template": "ops/today/today.html"}, name="today"),
-    path("today/live/", today, {"template": "ops/today/live.html"}, name="today-live"),
-    path("stop-everything/", stop_everything, name="stop-everything"),
-    path("resume-everything/", resume_everything, name="resume-everything"),
-    path("today/dismiss/", dismiss, name="today-dismiss"),
-]

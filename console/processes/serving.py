@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -11,7 +11,6 @@ from django.conf import settings
 from django.core.handlers.wsgi import WSGIHandler
 from django.utils import timezone
 
-from console.cli.output import show
 from console.processes import THREADS, migrating, startup
 from console.processes.lifetime import Chore, draining_on_signals, repeating, wait_for_signal
 from console.processes.scheduler import ALERT_EVERY, scheduling
@@ -79,8 +78,10 @@ def answering(listener: socket.socket) -> Iterator[None]:
 LOOPBACK = "127.0.0.1"
 VERSION_EVERY = 5  # Seconds.
 
+Show = Callable[[Any, str], None]  # Prints that the process is ready, given the news as JSON and as text.
 
-def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
+
+def serve(show: Show, port: int, link: str | None = None, threads: int = THREADS) -> None:
     """Run the web server, a worker and the scheduler in one process.
 
     `link` is a path that signs somebody in. It is printed in place of the link that creates the owner.
@@ -92,11 +93,11 @@ def serve(port: int, link: str | None = None, threads: int = THREADS) -> None:
 
         queue.sender = startup.send
         with working(threads), scheduling(), answering(listener):
-            _say_where(listener, link)
+            _say_where(show, listener, link)
             _wait_until_stopped()
 
 
-def web(host: str, port: int) -> None:
+def web(show: Show, host: str, port: int) -> None:
     hide_from_children()
     guards.reinstall()
     watch = Chore("watch the scheduler", partial(health.stand_in_for_scheduler, timezone.now()))
@@ -106,11 +107,11 @@ def web(host: str, port: int) -> None:
         answering(listener),
         repeating(ALERT_EVERY, watch, at_once=False),
     ):
-        _say_where(listener)
+        _say_where(show, listener)
         _wait_until_stopped()
 
 
-def worker(threads: int) -> None:
+def worker(show: Show, threads: int) -> None:
     _need_redis("worker")
     guards.reinstall()
     with draining_on_signals():
@@ -121,7 +122,7 @@ def worker(threads: int) -> None:
             _wait_until_stopped()
 
 
-def scheduler() -> None:
+def scheduler(show: Show) -> None:
     _need_redis("scheduler")
     guards.reinstall()
     with draining_on_signals(), scheduling():
@@ -154,7 +155,7 @@ def _need_redis(job: str) -> None:
         )
 
 
-def _say_where(listener: socket.socket, link: str | None = None) -> None:
+def _say_where(show: Show, listener: socket.socket, link: str | None = None) -> None:
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

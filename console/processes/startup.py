@@ -12,7 +12,7 @@ from django.apps import apps
 from django.conf import settings
 from django.db import connection
 
-from console.home import unusable_home
+from console.processes.home import unusable_home
 from console.processes.migrating import migrate
 from rulings.base.errors import Refused
 

@@ -10,12 +10,11 @@ from django.contrib import messages
 from django.db.models import Count, Max, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 
-from console.code.candidates import evidence
 from console.runs import timeline
 from console.runs.budgets import spent_budgets
 from console.web import forms as tallies
@@ -241,7 +240,7 @@ def approval(request: Request, pk: int) -> HttpResponse:
         "following": _next_after(pause),
         "sections": sections,
         "left_out": left_out,
-        **evidence(candidates.asked_about(pause)),
+        "candidate": candidates.asked_about(pause),
     }
     return render(request, "runs/approvals/pause.html", context)
 
@@ -263,12 +262,3 @@ def _lead_on(request: Request, decided: Pause) -> HttpResponse:
     what = "the question" if decided.kind == Pause.Kind.QUESTION else decided.tool
     messages.success(request, f"{did} {what} in {decided.run}.{' Here is the next one.' if following else ''}")
     return redirect(following or decided.run)
-
-
-urlpatterns = [
-    path("approvals/", approvals, name="approvals"),
-    path("approvals/together/", together, name="approvals-together"),
-    path("approvals/after/<int:newest>/", new, name="approvals-new"),
-    path("approvals/<int:pk>/", approval, name="approval"),
-    path("approvals/<int:pk>/late/", late, name="approval-late"),
-]

@@ -8,7 +8,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
@@ -188,10 +187,3 @@ def _save(request: Request, name: str | None, form: BudgetForm) -> str:
         return applying.put(request.user, "budget", name or fields["name"], fields).name
     except Invalid as invalid:  # Its line numbers are those of YAML that the person never saw.
         raise Refused("\n".join(problem.cause for problem in invalid.problems)) from None
-
-
-urlpatterns = [
-    path("budgets/", budgets, name="budgets"),
-    path("budgets/-/new/", edit, name="budget-new"),
-    path("budgets/<str:name>/", edit, name="budget"),
-]

@@ -10,7 +10,8 @@ import click
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from console.cli.output import actor, invocation, local_time, named_person, show, showing_progress, table, warn
+from console.cli.output import invocation, local_time, show, showing_progress, table, warn
+from console.cli.people import actor, named_person
 from console.cli.root import loopcourt
 from console.processes.lifetime import draining_on_signals
 from console.runs import schemas

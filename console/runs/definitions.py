@@ -10,7 +10,7 @@ from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from console.runs.filters import definitions_in_use
@@ -182,13 +182,3 @@ def _saved(request: Request, applied: Sequence[Applied]) -> HttpResponse:
         if first := next((each for each in applied if each.kind == kind), None):
             return redirect(kind, first.name)
     return redirect("definition", applied[0].kind, applied[0].name)
-
-
-urlpatterns = [
-    path("definitions/", definitions, name="definitions"),
-    path("definitions/new/", new, name="definition-new"),
-    path("definitions/<str:kind>/<str:name>/", definition, name="definition"),
-    path("definitions/<str:kind>/<str:name>/edit/", edit, name="definition-edit"),
-    path("definitions/loop/<str:name>/versions/<int:number>/adopt/", adopt, name="version-adopt"),
-    path("definitions/<str:kind>/<str:name>/remove/", remove, name="definition-remove"),
-]

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from console.cli.output import actor, show, showing_progress, table, warn
+from console.cli.output import show, showing_progress, table, warn
+from console.cli.people import actor
 from console.cli.root import loopcourt
 from console.processes.lifetime import draining_on_signals
 from console.runs import eval_schemas

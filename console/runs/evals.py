@@ -10,7 +10,6 @@ from django.contrib import messages
 from django.db.models import Max, Q, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from console.runs.definitions import find
@@ -260,20 +259,3 @@ def save_case(request: Request, pk: int) -> HttpResponse:
 def dismiss_scores(request: Request, name: str) -> HttpResponse:
     scores.dismiss(request.user, find("loop", name))
     return redirect(came_from(request))
-
-
-urlpatterns = [
-    path("evals/", evals, name="evals"),
-    path("evals/<str:name>/", one_eval, {"template": "runs/evals/eval.html"}, name="eval"),
-    path("evals/<str:name>/live/", require_safe(one_eval), {"template": "runs/evals/eval_live.html"}, name="eval-live"),
-    path("evaluations/<int:pk>/", evaluation, {"template": "runs/evals/evaluation.html"}, name="evaluation"),
-    path(
-        "evaluations/<int:pk>/live/",
-        evaluation,
-        {"template": "runs/evals/evaluation_live.html"},
-        name="evaluation-live",
-    ),
-    path("evaluations/<int:pk>/stop/", stop, name="evaluation-stop"),
-    path("runs/<int:pk>/save-as-case/", save_case, name="eval-case-new"),
-    path("loops/<str:name>/dismiss-scores/", dismiss_scores, name="scores-dismiss"),
-]

@@ -11,7 +11,6 @@ from django.db.models import Count, F, Q, QuerySet, Sum, Window
 from django.db.models.functions import RowNumber
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
@@ -248,13 +247,3 @@ def _resume(request: Request, limit: str | None, first: Run | None) -> HttpRespo
 def first(request: Request, pk: int) -> HttpResponse:
     run = runs.get(pk)
     return HttpResponse(status=204) if run.is_live and not resuming.got_through(run) else HttpResponseClientRefresh()
-
-
-urlpatterns = [
-    path("halts/", listing, {"template": "runs/halts/list.html"}, name="halts"),
-    path("halts/live/", listing, {"template": "runs/halts/live.html"}, name="halts-live"),
-    path("halts/acknowledge/", acknowledge, name="halts-acknowledge"),
-    path("halts/resume/", resume, name="halts-resume"),
-    path("halts/resume-many/", many, name="halts-resume-many"),
-    path("halts/resume-many/<int:pk>/", first, name="halts-first"),
-]

@@ -7,7 +7,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from console.runs.definitions import find
@@ -107,10 +107,3 @@ def import_traces(request: Request) -> HttpResponse:
             messages.success(request, str(imported))
             return redirect("insights", imported.loop.name)
     return render(request, "runs/insights/import.html", {"form": form})
-
-
-urlpatterns = [
-    path("loops/-/import/", import_traces, name="traces-import"),
-    path("loops/<str:name>/insights/", insights, name="insights"),
-    path("loops/<str:name>/insights/draft/", draft, name="insights-draft"),
-]

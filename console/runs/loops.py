@@ -9,7 +9,6 @@ from django.db import transaction
 from django.db.models import Count
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
@@ -194,17 +193,3 @@ def _offer(definition: Definition) -> dict[str, Any]:
 def _webhook_address(request: Request, definition: Definition) -> str | None:
     address = webhooks.address(definition)
     return address and request.build_absolute_uri(address)
-
-
-urlpatterns = [
-    path("loops/", loops, name="loops"),
-    # No name starts with a dash, so every name is left free for a loop.
-    path("loops/-/starters/<slug:slug>/", starter, name="starter"),
-    path("loops/<str:name>/", loop, name="loop"),
-    path("loops/<str:name>/run/", run_now, name="loop-run"),
-    path("loops/<str:name>/enable/", set_enabled, {"enabled": True}, name="loop-enable"),
-    path("loops/<str:name>/disable/", set_enabled, {"enabled": False}, name="loop-disable"),
-    path("loops/<str:name>/update/", take_offer, name="loop-update"),
-    path("loops/<str:name>/skips/dismiss/", dismiss_skipped, name="loop-dismiss-skips"),
-    path("loops/<str:name>/webhook-secret/", webhook_secret, name="loop-webhook-secret"),
-]

@@ -8,7 +8,6 @@ from django.core.paginator import Paginator
 from django.db.models import Count, Max, Min, Q, Sum
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
@@ -202,14 +201,3 @@ def whole_of_entry(request: Request, pk: int, entry: int, part: str) -> HttpResp
     if part not in parts:
         raise Http404
     return _as_plain_text(parts[part])
-
-
-urlpatterns = [
-    path("runs/", list_runs, name="runs"),
-    path("runs/live/", list_live, name="runs-live"),
-    path("runs/<int:pk>/", run, name="run"),
-    path("runs/<int:pk>/live/", run_live, name="run-live"),
-    path("runs/<int:pk>/stop/", stop, name="run-stop"),
-    path("runs/<int:pk>/<slug:part>.txt", whole_of_run, name="run-text"),
-    path("runs/<int:pk>/entries/<int:entry>/<slug:part>.txt", whole_of_entry, name="entry-text"),
-]

@@ -6,7 +6,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 
 from console.runs import evals as comparison
@@ -128,11 +127,3 @@ def decide(request: Request, pk: int) -> HttpResponse:
         case _:
             raise Refused("That is not something to do with a trial.", "Reload the page, and use its buttons.")
     return redirect(found)
-
-
-urlpatterns = [
-    path("trials/new/", new, name="trial-new"),
-    path("trials/<int:pk>/", trial, {"template": "runs/trials/trial.html"}, name="trial"),
-    path("trials/<int:pk>/live/", trial, {"template": "runs/trials/live.html"}, name="trial-live"),
-    path("trials/<int:pk>/decide/", decide, name="trial-decide"),
-]

@@ -7,7 +7,6 @@ from functools import wraps
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
-from django.urls import re_path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 
@@ -83,8 +82,3 @@ def call_back(request: HttpRequest, body: bytes, pk: str, token: str, name: str)
 
 
 # The slash is optional because senders do not follow the redirect that would add it.
-urlpatterns = [
-    re_path(r"^hooks/(?P<loop>[^/]+)/?$", receive, name="webhook"),
-    re_path(r"^hooks/venues/(?P<name>[^/]+)/?$", receive_items, name="venue-webhook"),
-    re_path(r"^callbacks/(?P<pk>[0-9]{1,18})/(?P<token>[^/]+)/(?P<name>[^/]+)/?$", call_back, name="callback"),
-]

@@ -17,6 +17,7 @@ from console.sales import schemas
 from console.sales.filters import current_calibrations, notes_on
 from loops.sales.brain import corrections, ranking
 from loops.sales.brain.reading import Brain, LeadSummary
+from loops.sales.briefings import mailing, recipients
 from loops.sales.calibration import decisions, parameters, tools
 from loops.sales.calibration.models import Calibration, Week
 from loops.sales.calibration.parameters import Policy
@@ -293,3 +294,29 @@ def list_weights(request: TokenRequest, window: Paging) -> Page[schemas.Weight]:
 @calibrations_router.get("/sunday-notes")
 def list_sunday_notes(request: TokenRequest, window: Paging) -> Page[schemas.SundayNote]:
     return page(request, window, Week.objects.order_by("-sunday"), schemas.SundayNote.of)
+
+
+briefings_router = routes("mail", "Mail", Scope.DECIDE)
+recipients_router = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
+
+
+class Recipients(Body):
+    recipients: list[str]
+
+
+@briefings_router.get("/briefings")
+def preview_the_briefings(request: TokenRequest) -> schemas.Briefings:
+    week = mailing.BriefingWeek(timezone.now())
+    mails = {kind: schemas.BriefingMail.of(mailing.preview(kind, week, request.actor)) for kind in mailing.TITLES}
+    return schemas.Briefings(recipients=list(map(str, recipients.current())), mails=mails)
+
+
+@recipients_router.put("/briefings/recipients")
+def choose_the_recipients(request: TokenRequest, body: Recipients) -> schemas.BriefingRecipients:
+    chosen = recipients.choose(request.actor, body.recipients)
+    return schemas.BriefingRecipients(recipients=list(map(str, chosen)))
+
+
+@briefings_router.post("/briefings/send")
+def send_the_briefings(request: TokenRequest) -> run_schemas.Run:
+    return run_schemas.Run.of(mailing.send_now(request.actor))

@@ -8,14 +8,12 @@ from django.contrib import messages
 from django.db.models import Count, Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_POST, require_safe
 
-from console.ops.mail import MAIL_POLICY
 from console.web.listing import paged, tabs
-from console.web.requests import Request, chosen
+from console.web.requests import MAIL_POLICY, Request, chosen
 from loops.engine.models import Run
 from loops.mail import links, servers
 from loops.mail.models import Delivery, weekly_key
@@ -141,13 +139,3 @@ def write(request: Request) -> HttpResponse:
     run = weekly.start(request.user)
     messages.success(request, f"Started {run}. Only a lead with a recent signal that no card has had gets one.")
     return redirect("cards")
-
-
-urlpatterns = [
-    path("briefings/", briefings, name="briefings"),
-    path("briefings/recipients/", choose, name="briefings-choose"),
-    path("briefings/send/", send, name="briefings-send"),
-    *(path(f"briefings/{kind}.html", preview, {"mail": kind}) for kind in mailing.TITLES),
-    path("cards/", index, name="cards"),
-    path("cards/write/", write, name="cards-write"),
-]

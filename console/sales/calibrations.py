@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
@@ -262,17 +261,3 @@ def _charts(names: list[str]) -> dict[str, WeightChart]:
         if at:
             changes[name].append(WeightChange(at, old, new))
     return {name: weight_chart(changes[name], timezone.now()) for name in names if name in changes}
-
-
-urlpatterns = [
-    path("calibrations/", calibration_list, name="calibrations"),
-    path("calibrations/calibrate/", calibrate, name="calibrate"),
-    path("calibrations/history/", history, name="calibration-history"),
-    path("calibrations/standing/", standing, name="calibration-standing"),
-    path("calibrations/weight/", weight, name="weight"),
-    path("calibrations/weights/", weights, name="weights"),
-    path("calibrations/<int:pk>/", calibration_page, name="calibration"),
-    path("calibrations/<int:pk>/apply/", apply, name="calibration-apply"),
-    path("calibrations/<int:pk>/dismiss/", dismiss, name="calibration-dismiss"),
-    path("calibrations/<int:pk>/revert/", revert, name="calibration-revert"),
-]

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 from django.utils import timezone
 
-from console.cli.output import actor, invocation, show, showing_progress, table
+from console.cli.output import invocation, show, showing_progress, table
+from console.cli.people import actor
 from console.cli.root import loopcourt
 from console.sales import schemas
 from console.sales.filters import current_calibrations, notes_on

@@ -6,7 +6,6 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import path
 
 from console.web.forms import refusals_on
 from console.web.requests import Request, download
@@ -132,10 +131,3 @@ def upload_to_venue(request: Request, name: str) -> HttpResponse:
 
 def inbox_template(request: Request) -> HttpResponse:
     return download(inbox.TEMPLATE, "text/csv; charset=utf-8", "inbox.csv")
-
-
-urlpatterns = [
-    path("leads/import/", import_leads, name="leads-import"),
-    path("venues/<str:name>/upload/", upload_to_venue, name="venue-upload"),
-    path("inbox-template.csv", inbox_template, name="inbox-template"),
-]

@@ -8,7 +8,7 @@ from django.contrib import messages
 from django.db.models import Q, QuerySet
 from django.http import Http404, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, register_converter
+from django.urls import register_converter
 from django.urls.converters import PathConverter
 from django.utils.dateparse import parse_datetime
 from django.views.decorators.http import require_POST, require_safe
@@ -183,11 +183,3 @@ def _dated(signal: Any) -> dict[str, Any]:
 
 
 register_converter(KeyConverter, "lead")
-
-urlpatterns = [
-    path("leads/", leads, name="leads"),
-    path("leads/export.csv", export, name="leads-export"),
-    path("leads/mentions/", mentions, name="mentions"),
-    path("leads/<lead:key>/", lead, name="lead"),
-    path("corrections/<int:pk>/withdraw/", withdraw, name="correction-withdraw"),
-]

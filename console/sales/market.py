@@ -8,7 +8,6 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.views.decorators.http import require_POST, require_safe
 from pydantic import ValidationError
 
@@ -206,11 +205,3 @@ def check(request: Request) -> HttpResponse:
 def _saved() -> Version | None:
     definition = store.defined("market").first()
     return definition.current if definition else None
-
-
-urlpatterns = [
-    path("market/", market, name="market"),
-    path("market/start/", start, name="market-start"),
-    path("market/edit/", edit, name="market-edit"),
-    path("market/check/", check, name="brain-check"),
-]

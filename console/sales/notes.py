@@ -9,7 +9,7 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
@@ -198,14 +198,3 @@ def _show(request: HttpRequest, link: NoteLink, lead: LeadView, status: int = 20
 
 def _typed(request: HttpRequest) -> str:
     return request.POST.get("text", "").replace("\r\n", "\n")  # The browser's line ends, not the writer's.
-
-
-urlpatterns = [
-    path("notes/", add, name="note-add"),
-    path("notes/question/", question, name="note-question"),
-    path("notes/late/", late, name="note-late"),
-    path("notes/still-talking/", still_talking, name="note-still-talking"),
-    path("notes/<int:pk>/answer/", answer, name="note-answer"),
-    path("reader/", reader, name="reader"),
-    path("note/<slug:token>/", note_box),
-]

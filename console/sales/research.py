@@ -6,7 +6,6 @@ from django import forms
 from django.db.models import Count, Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.views.decorators.http import require_POST
 
 from console.sales.imports import InboxForm
@@ -111,15 +110,3 @@ def upload(request: Request) -> HttpResponse:
 
 def template(request: Request) -> HttpResponse:
     return download(importing.TEMPLATE, "text/csv; charset=utf-8", "engagement.csv")
-
-
-urlpatterns = [
-    path("research/", research, name="research"),
-    path("research/documents/<int:pk>/", document, name="research-document"),
-    path("research/people/<str:person>/", person, name="research-person"),
-    path("research/competitors/", on_competitors, name="research-competitors"),
-    path("research/sweep/", sweep, name="research-sweep"),
-    path("research/dossier/", new_dossier, name="research-dossier"),
-    path("research/upload/", upload, name="research-upload"),
-    path("research/engagement-template.csv", template, name="research-template"),
-]

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
@@ -174,11 +174,3 @@ def _show(
             "proposals": [(each, proposals.get(each.proposal)) for each in report.proposals],
         }
     return render(request, "sales/sunday/note.html", context)
-
-
-urlpatterns = [
-    path("sunday/", latest, name="sunday"),
-    path("sunday/next/", next_thing, name="sunday-next"),
-    path("sunday/weeks/", weeks, name="sunday-weeks"),
-    path("sunday/<str:day>/", note, name="sunday-note"),
-]

@@ -6,7 +6,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path, re_path
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
@@ -150,15 +149,3 @@ def unlink(request: Request, pk: int) -> HttpResponse:
     slack_setup.unlink(request.user, user)
     messages.success(request, f"Nobody in Slack can now ask as {user.username}.")
     return redirect(came_from(request))
-
-
-urlpatterns = [
-    path("team/", overview, name="team"),
-    path("ask/", ask, name="ask"),
-    path("ask/<int:pk>/", ask, name="conversation"),
-    path("ask/answers/<int:pk>/", answer, name="ask-answer"),
-    re_path(r"^slack/events/?$", receive, name="slack-events"),
-    path("slack/", link, name="slack"),
-    path("slack/unlink/<int:pk>/", unlink, name="slack-unlink"),
-    path("settings/slack/", setup, name="slack-setup"),
-]

@@ -10,7 +10,6 @@ from django.contrib import messages
 from django.db.models import F, Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.utils.text import slugify
 from django.views.decorators.http import require_POST, require_safe
@@ -227,19 +226,3 @@ def _sweep_added(request: Request, name: str) -> None:
         sweeping.start(request.user, [name])
     except Refused as refusal:
         messages.warning(request, f"{name} was added, but not swept. {refusal}")
-
-
-urlpatterns = [
-    path("venues/", venue_list, name="venues"),
-    # No name starts with a dash, so every name is left free for a venue.
-    path("venues/-/add/", add, name="venue-add"),
-    path("venues/-/add-inbox/", add_inbox, name="venue-add-inbox"),
-    path("venues/-/sweep/", sweep, name="venues-sweep"),
-    path("venues/<str:name>/", venue, name="venue"),
-    path("venues/<str:name>/sweep/", sweep, name="venue-sweep"),
-    path("venues/<str:name>/snooze/", snooze, {"days": SNOOZE_DAYS}, name="venue-snooze"),
-    path("venues/<str:name>/wake/", snooze, {"days": 0}, name="venue-wake"),
-    path("venues/<str:name>/retire/", retire, name="venue-retire"),
-    path("venues/<str:name>/restore/", restore, name="venue-restore"),
-    path("venues/<str:name>/webhook-secret/", webhook_secret, name="venue-webhook-secret"),
-]

@@ -7,7 +7,6 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
@@ -303,17 +302,3 @@ def _review(
 ) -> HttpResponse:
     form, password = form or AdoptForm(None, plans.review(plan)), password or Password(request, None)
     return _show(request, "review", plan, form=form, password=password, review=form.review, market=form.review.market)
-
-
-urlpatterns = [
-    path("welcome/", welcome, name="welcome"),
-    path("welcome/wait/", wait, name="welcome-wait"),
-    path("welcome/begin/", begin, name="welcome-begin"),
-    path("welcome/answer/", answer, name="welcome-answer"),
-    path("welcome/form/", starters, name="welcome-form"),
-    path("welcome/edit/", edit, name="welcome-edit"),
-    path("welcome/try/", try_again, name="welcome-try"),
-    path("welcome/discard/", discard, name="welcome-discard"),
-    path("welcome/adopt/", adopt, name="welcome-adopt"),
-    path("welcome/skip/", skip, name="welcome-skip"),
-]

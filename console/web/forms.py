@@ -7,7 +7,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.db import transaction
-from django.forms import BaseForm
+from django.forms import BaseForm, CharField, PasswordInput
 from django.forms.renderers import TemplatesSetting
 
 from console.web.requests import Request
@@ -101,3 +101,8 @@ def tell(request: Request, tally: BulkResult, did: str, noun: str) -> None:
 
 def _with_whose(why: str, ids: list[int], noun: str) -> str:
     return why if len(ids) == 1 and f" {ids[0]} " in why else f"{formats.count(len(ids), noun)}: {why}"
+
+
+def password_field(label: str, autocomplete: str, help_text: str = "") -> CharField:
+    widget = PasswordInput({"autocomplete": autocomplete})
+    return CharField(label=label, strip=False, max_length=1000, widget=widget, help_text=help_text)

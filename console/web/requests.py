@@ -8,8 +8,10 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
+from typing import Any
 from zoneinfo import ZoneInfo
 
+from csp.constants import NONE, SELF, UNSAFE_INLINE
 from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header, url_has_allowed_host_and_scheme
@@ -17,6 +19,16 @@ from django_htmx.middleware import HtmxDetails
 
 from rulings.base.specs import zone_names
 from rulings.people.models import User
+
+# Mail is styled inline, which the console's policy forbids. So it is a document apart, where nothing runs or loads.
+MAIL_POLICY: dict[str, Any] = {
+    "default-src": [NONE],
+    "style-src": [UNSAFE_INLINE],
+    "form-action": [NONE],
+    "base-uri": [NONE],
+    "frame-ancestors": [SELF],
+    "sandbox": ["allow-popups", "allow-popups-to-escape-sandbox"],
+}
 
 
 class Request(HttpRequest):

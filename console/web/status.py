@@ -11,12 +11,12 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.middleware.csrf import get_token
 from django.shortcuts import render
 from django.template.loader import render_to_string
-from django.urls import path
 from django.views import defaults
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from console.api.guard import database_failure, token_of
+from console.api.errors import database_failure
+from console.api.guard import token_of
 from rulings import outages
 from rulings.people.models import User
 
@@ -65,11 +65,3 @@ def server_error(request: HttpRequest) -> HttpResponse:
     if "text/html" in request.headers.get("Accept", ""):
         return HttpResponse(render_to_string("503.html", {"advice": advice}), status=503)
     return database_failure(advice)
-
-
-urlpatterns = [
-    path("counts/", counts, name="counts"),
-    path("signed-in/", signed_in, name="signed-in"),
-    path("healthz", healthz, name="healthz"),
-    path("metrics", metrics, name="metrics"),
-]

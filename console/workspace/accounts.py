@@ -10,13 +10,12 @@ from django.contrib.auth.forms import AuthenticationForm, UsernameField
 from django.contrib.auth.views import LoginView
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from console.web import requests
-from console.web.forms import refusals_on
+from console.web.forms import password_field, refusals_on
 from console.web.requests import Request
 from loops.sales.brain.models import Ranking
 from rulings.people import accounts, links
@@ -24,11 +23,6 @@ from rulings.people.access import log
 from rulings.people.links import Purpose
 from rulings.people.models import Role, User
 from rulings.workspace import preferences
-
-
-def password_field(label: str, autocomplete: str, help_text: str = "") -> forms.CharField:
-    widget = forms.PasswordInput({"autocomplete": autocomplete})
-    return forms.CharField(label=label, strip=False, max_length=1000, widget=widget, help_text=help_text)
 
 
 class SignInForm(AuthenticationForm):
@@ -149,14 +143,3 @@ def _let_in(request: HttpRequest, user: User) -> HttpResponse:
 
 def _spent(request: HttpRequest, purpose: str) -> HttpResponse:
     return render(request, "workspace/accounts/spent_link.html", {"purpose": purpose}, status=410)
-
-
-urlpatterns = [
-    path("sign-in/", SignIn.as_view(), name="sign-in"),
-    path("sign-out/", sign_out, name="sign-out"),
-    path("account/", account, name="account"),
-    path("setup/<slug:token>/", setup),
-    path("invitation/<slug:token>/", choose_password, {"purpose": Purpose.INVITATION}),
-    path("reset/<slug:token>/", choose_password, {"purpose": Purpose.RESET}),
-    path("demo/<slug:token>/", demo),
-]

@@ -3,7 +3,8 @@ import sys
 import click
 from django.conf import settings
 
-from console.cli.output import actor, person, show, table, warn
+from console.cli.output import show, table, warn
+from console.cli.people import actor, person
 from console.cli.root import loopcourt
 from console.workspace.schemas import NewToken, Person, SignInLink, Token
 from loops.engine.definitions import store

@@ -6,7 +6,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
@@ -189,11 +188,3 @@ def test(request: Request, name: str) -> HttpResponse:
     used = f"{formats.count(trial.run.tokens, 'token')} and cost {formats.usd(trial.run.cost)}"
     messages.success(request, f"The model {name} answered. The test ({trial.run}) took {used}.")
     return redirect("settings")
-
-
-urlpatterns = [
-    path("settings/models/-/new/", edit, name="model-new"),
-    path("settings/models/-/list/", list_models, name="model-list"),
-    path("settings/models/<str:name>/", edit, name="model"),
-    path("settings/models/<str:name>/test/", test, name="model-test"),
-]

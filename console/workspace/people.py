@@ -9,7 +9,6 @@ from django.contrib.auth.forms import UsernameField
 from django.db.models.functions import Lower
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
@@ -125,15 +124,3 @@ def activity(request: HttpRequest) -> HttpResponse:
     return render(
         request, "workspace/people/activity.html", {"page": paged(request, entries), "who": who, "names": names}
     )
-
-
-urlpatterns = [
-    path("people/", people, name="people"),
-    path("people/invite/", invite, name="invite"),
-    path("people/<int:pk>/", person, name="person"),
-    path("people/<int:pk>/email/", email, name="person-email"),
-    path("people/<int:pk>/reset/", reset, name="person-reset"),
-    path("people/<int:pk>/deactivate/", deactivate, name="person-deactivate"),
-    path("people/<int:pk>/reactivate/", reactivate, name="person-reactivate"),
-    path("activity/", activity, name="activity"),
-]

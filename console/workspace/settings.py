@@ -6,7 +6,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
@@ -143,14 +142,3 @@ def remove_secret(request: Request, name: str) -> HttpResponse:
     preferences.remove_secret(request.user, name)
     messages.success(request, f"Removed the secret {name}.")
     return redirect("settings")
-
-
-urlpatterns = [
-    path("settings/", settings, name="settings"),
-    path("settings/time-zone/", time_zone, name="time-zone"),
-    path("settings/channels/new/", channel, name="channel-new"),
-    path("settings/channels/<str:name>/test/", test_channel, name="channel-test"),
-    path("settings/channels/<str:name>/remove/", remove_channel, name="channel-remove"),
-    path("settings/secrets/new/", secret, name="secret-new"),
-    path("settings/secrets/<str:name>/remove/", remove_secret, name="secret-remove"),
-]

@@ -6,7 +6,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
@@ -65,8 +64,8 @@ def revoke(request: Request, pk: int) -> HttpResponse:
 @require_safe
 def reference(request: Request) -> HttpResponse:
     """Drawn here from the OpenAPI document, since Swagger UI needs inline styles that the policy forbids."""
-    from console.api.guard import LIMIT
     from console.api.reference import error_fields, groups
+    from console.api.throttling import LIMIT
 
     return render(
         request, "workspace/tokens/reference.html", {"tags": groups(), "error": error_fields(), "limit": LIMIT}
@@ -78,11 +77,3 @@ def openapi(request: Request) -> HttpResponse:
     from console.api.root import schema
 
     return JsonResponse(schema())
-
-
-urlpatterns = [
-    path("tokens/", index, name="tokens"),
-    path("tokens/<int:pk>/revoke/", revoke, name="token-revoke"),
-    path("api/", reference, name="api"),
-    path("api/openapi.json", openapi, name="openapi"),
-]

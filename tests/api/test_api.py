@@ -13,7 +13,7 @@ from django.urls import resolve
 from django.utils import timezone
 from jsonschema import Draft202012Validator
 
-from console.api import guard
+from console.api import throttling
 from console.api.root import schema
 from console.api.schemas import Error
 from console.runs import schemas
@@ -228,14 +228,14 @@ def test_a_machine_cannot_choose_the_loop_that_confirms_a_check(engine, operator
 
 
 def test_a_token_past_its_limit_is_told_to_wait_and_keeps_its_idempotency_key(owner, monkeypatch):
-    monkeypatch.setattr(guard, "A_MINUTE", 2)
+    monkeypatch.setattr(throttling, "A_MINUTE", 2)
     busy, other = Caller(owner), Caller(owner)
     assert [busy("get", "runs").status_code for _ in range(3)] == [200, 200, 429]
     refused = busy("post", "stop-all", key="k")
     assert refused.json()["error"] == "too_many_requests" and 0 < int(refused["Retry-After"]) <= 60
     assert Client().post("/mcp", headers={"Authorization": f"Bearer {busy.text}"}).status_code == 429
     assert other.ok("get", "stop-all") == {"stopped": False}
-    monkeypatch.setattr(guard, "A_MINUTE", 3)
+    monkeypatch.setattr(throttling, "A_MINUTE", 3)
     assert busy.ok("post", "stop-all", None, "k")["stopped"]
 
 
