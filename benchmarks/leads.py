@@ -74,7 +74,7 @@ def measure(database: str, leads: int) -> None:
     apply_text(owner, MARKET)
     began, worked = time.perf_counter(), time.process_time()
     apply_text(owner, MARKET + "venue_weights: {venue-3: 1.2}")
-    assert ranking.refresh() or leads <= ranking.FEW
+    assert ranking.refresh() or leads <= ranking.MOST_RANKED_AT_ONCE
     spent = f"{time.perf_counter() - began:.1f} s ({time.process_time() - worked:.2f} s of this process's CPU)"
     print(f"| {database} | Rescoring {leads:,} leads | {spent} | |", flush=True)
 

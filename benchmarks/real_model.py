@@ -116,7 +116,7 @@ def _read(owner: "User") -> None:
     from django.utils import timezone
 
     from loops.sales.brain import writing
-    from loops.sales.notes import reading as notes
+    from loops.sales.notes import notes
 
     outcomes: Counter[str] = Counter()
     for number, (text, meant) in enumerate(NOTES.items()):

@@ -12,11 +12,11 @@ from console.demo.stage import Stage, say, system_of
 from loops.providers.messages import Reply, ToolResult
 from loops.sales.brain import writing
 from loops.sales.brain.contracts import Company
-from loops.sales.brain.market import mentions
-from loops.sales.notes import answers, reading
+from loops.sales.brain.market import has_words
+from loops.sales.notes import answers, notes
 from loops.sales.venues import inbox, sweeping
 from loops.sales.venues.models import Venue
-from loops.sales.venues.sources import Found
+from loops.sales.venues.sources import FoundItem
 from rulings.people.models import User
 
 MARKET = """
@@ -217,12 +217,12 @@ def _read_note(prompt: str, results: list[ToolResult]) -> Reply:
 
 def _meaning(note: str) -> dict[str, Any]:
     for keywords, statuses in MEANINGS:
-        if any(mentions(note.replace("won't", ""), words) for words in keywords):
+        if any(has_words(note.replace("won't", ""), words) for words in keywords):
             return {"statuses": statuses}
     for field, pattern in FACTS.items():
         if found := re.search(pattern, note, re.IGNORECASE):
             return {"field": field, "value": found[1]}
-    return {"unfit": next((words for words in UNFIT if mentions(note, words)), "")}
+    return {"unfit": next((words for words in UNFIT if has_words(note, words)), "")}
 
 
 # MERGED sales: What the scenes about selling share: a sweep that finds given items, and a note with its verdict.
@@ -245,7 +245,7 @@ def look_up(stage: Stage, prospects: list[Prospect]) -> None:
 
 def write_note(by: User, lead: str, text: str, meant: str | None) -> None:
     """`meant` is the status that its writer then gives. With "" they give none, and with None they are yet to say."""
-    note = reading.add(by, lead, text, here=True)
+    note = notes.add(by, lead, text, here=True)
     saw = note.readings.values_list("pk", flat=True).first()
     if meant:
         answers.answer(by, note, saw, meant)
@@ -253,9 +253,9 @@ def write_note(by: User, lead: str, text: str, meant: str | None) -> None:
         answers.decline(by, note, saw)
 
 
-def _found(venue: str, title: str, text: str, now: datetime) -> Found:
+def _found(venue: str, title: str, text: str, now: datetime) -> FoundItem:
     link = f"https://{venue}.example/{slugify(title)}"
-    return Found(title=title, text=text, link=link, company=title.rpartition(":")[0], published_at=now)
+    return FoundItem(title=title, text=text, link=link, company=title.rpartition(":")[0], published_at=now)
 
 
 def _company(prospect: Prospect, read_at: datetime) -> Company:

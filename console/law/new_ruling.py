@@ -268,7 +268,7 @@ def _previewed(draft: Draft, law: Book) -> dict[str, Any]:
     rule = preview.ruling.enforced_rule
     return {
         "preview": preview,
-        "leads": ranking.rehearse(rule) if isinstance(rule, ValueRule) else None,
+        "leads": ranking.preview_rule(rule) if isinstance(rule, ValueRule) else None,
         "replaced": law.get(preview.ruling.replaces or 0),
         "first_hits": preview.hits[:HITS_IN_THE_OPEN],
         "more_hits": preview.hits[HITS_IN_THE_OPEN:HITS_SHOWN],

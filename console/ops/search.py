@@ -58,7 +58,7 @@ def _runs(request: Request, words: str) -> Found:
 
 def _leads(words: str) -> Found:
     brain = Brain()
-    keys = Found.first(ranking.ranked(brain, search=words).values_list("key", flat=True))
+    keys = Found.first(ranking.filter_leads(brain, search=words).values_list("key", flat=True))
     return Found(brain.leads(keys.rows), keys.more)
 
 

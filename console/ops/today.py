@@ -116,7 +116,7 @@ def today(request: Request, template: str) -> HttpResponse:
         "stopped": next((notice for notice in notices if notice.topic == "stop"), None),
         "notices": notices[:MOST_NOTICES],
         "more_notices": len(notices[MOST_NOTICES:]),
-        "checklist": checklist.of(request.user),
+        "checklist": checklist.for_user(request.user),
         "has_loops": has_loops,
         "starters": [] if has_loops else starters.all(),
         "running": moving.select_related("loop").defer("output").order_by("pk")[:MOST_IN_A_PANEL],

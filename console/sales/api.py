@@ -23,7 +23,7 @@ from loops.sales.calibration.models import Calibration, Week
 from loops.sales.calibration.parameters import Policy
 from loops.sales.cards import weekly
 from loops.sales.cards.models import Card
-from loops.sales.notes import answers, reading
+from loops.sales.notes import answers, notes
 from loops.sales.research import documents, dossiers, engagement
 from loops.sales.research import importing as engagement_files
 from loops.sales.research.models import Draft
@@ -71,7 +71,7 @@ def list_leads(
     """Best first."""
     ranking.refresh()
     brain = Brain()
-    keys = ranking.ranked(brain, search=q, venue=venue, verdict=verdict).values_list("key", flat=True)
+    keys = ranking.filter_leads(brain, search=q, venue=venue, verdict=verdict).values_list("key", flat=True)
     return page_of(request, window, keys, lambda some: map(LeadSummary.of, brain.leads(list(some))))
 
 
@@ -104,7 +104,7 @@ def list_notes(request: TokenRequest, window: Paging, lead: str = "") -> Page[sc
 @leads_router.post("/notes")
 def write_a_note(request: TokenRequest, body: NewNote) -> schemas.Note:
     """The reader proposes what it means a moment later."""
-    return schemas.Note.of(reading.add(request.actor, body.lead, body.text))
+    return schemas.Note.of(notes.add(request.actor, body.lead, body.text))
 
 
 @leads_router.post("/notes/{int:id}/confirm")
@@ -149,7 +149,7 @@ class Dossier(Body):
 
 
 def _venue(name: str) -> schemas.Venue:
-    if (venue := health.of(name, timezone.now())) is None:
+    if (venue := health.report_on(name, timezone.now())) is None:
         raise Http404
     return schemas.Venue.of(venue)
 
@@ -184,20 +184,20 @@ def snooze_a_venue(request: TokenRequest, name: str, body: Snooze) -> schemas.Ve
 
 @venue_secrets_router.post("/venues/{name}/secret")
 def make_a_webhook_secret(request: TokenRequest, name: str) -> schemas.WebhookSecret:
-    return schemas.WebhookSecret(secret=inbox.new_secret(request.actor, name), url=inbox.address(name))
+    return schemas.WebhookSecret(secret=inbox.new_secret(request.actor, name), url=inbox.webhook_url(name))
 
 
 @sweeps_router.post("/venues/{name}/upload", openapi_extra=FILE)
 def upload_posts(request: TokenRequest, name: str, dates: Order = "", sheet: str = "") -> tables.ImportReport:
     """The body is a CSV or xlsx file. The next sweep reads its posts."""
-    return inbox.take(request.actor, name, tables.read(BytesIO(request.body), inbox.COLUMNS, sheet), dates)
+    return inbox.import_table(request.actor, name, tables.read(BytesIO(request.body), inbox.COLUMNS, sheet), dates)
 
 
 @venues_router.post("/imports", openapi_extra=FILE)
 def import_leads(request: TokenRequest, dates: Order = "", sheet: str = "") -> LeadImportReport:
     """The body is a CSV or xlsx file. It can hold verdicts, so it takes a person."""
     table = tables.read(BytesIO(request.body), importing.COLUMNS, sheet)
-    return importing.take_table(request.actor, table, dates)
+    return importing.import_table(request.actor, table, dates)
 
 
 @research_router.get("/research/documents")

@@ -21,7 +21,7 @@ from rulings.people.models import Activity, Role, User
 
 
 @dataclass(frozen=True)
-class Step:
+class SetupStep:
     key: str
     title: str
     why: str
@@ -35,62 +35,62 @@ class Step:
 
 
 STEPS = [
-    Step(
+    SetupStep(
         "market",
         "Your market",
         "Who you sell to, and the signs that they will buy.",
         "Describe your market",
         "/welcome/",
     ),
-    Step(
+    SetupStep(
         "venues",
         "Places to look",
         "News feeds, job boards and forums, swept every day.",
         "Add a venue",
         "/venues/-/add/",
     ),
-    Step(
+    SetupStep(
         "leads",
         "The first leads",
         "None yet. They come when a venue has news that matches the market.",
         "Add another venue",
         "/venues/-/add/",
     ),
-    Step(
+    SetupStep(
         "ruling",
         "Who is never a lead",
         "Exclude a company, an industry or a place.",
         "Exclude some leads",
         f"/rulings/new/?kind={ForbidValues.kind}",
     ),
-    Step(
+    SetupStep(
         "team",
         "Your teammates",
         "Their notes on leads teach the console which signs to trust.",
         "Invite a teammate",
         "/people/invite/",
     ),
-    Step(
+    SetupStep(
         "briefing",
         "The Monday briefing",
         "See what it will say, and choose who gets it.",
         "See the briefing",
         "/briefings/",
     ),
-    Step(
+    SetupStep(
         "agents",
         "The five agents",
         "They research, brief and calibrate each week, within a budget. A model key is optional.",
         "Meet the team",
         "/team/",
     ),
-    Step("mail", "Mail", "Until it is set up, briefings stay in the outbox.", "Set up mail", "/settings/mail/"),
+    SetupStep("mail", "Mail", "Until it is set up, briefings stay in the outbox.", "Set up mail", "/settings/mail/"),
 ]
 
 
 @dataclass(frozen=True)
 class Checklist:
-    left: list[Step]
+    left: list[SetupStep]
     done: int
     """With those that were skipped."""
     total: int = len(STEPS)
@@ -109,7 +109,7 @@ FOUND_BY = {
 }
 
 
-def of(user: User) -> Checklist | None:
+def for_user(user: User) -> Checklist | None:
     """None when it has nothing to ask of this person."""
     if settings.LOOPCOURT_DEMO or not user.is_owner:
         return None

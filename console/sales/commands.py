@@ -18,8 +18,7 @@ from loops.sales.calibration import decisions, parameters, tools
 from loops.sales.calibration.models import Calibration
 from loops.sales.calibration.parameters import Policy
 from loops.sales.calibration.sunday_note import movement
-from loops.sales.notes import answers
-from loops.sales.notes import reading as notes
+from loops.sales.notes import answers, notes
 from loops.sales.research import engagement
 from loops.sales.research import importing as engagement_files
 from loops.sales.table_dates import ORDERS
@@ -44,8 +43,8 @@ def list_leads(limit: int | None) -> None:
     """List the leads, best first. Those ruled out, and then those excluded, come last."""
     ranking.refresh()
     brain = Brain()
-    best = ranking.ranked(brain)[: limit or (None if invocation().as_json else FIRST_FEW)]
-    found = list(map(LeadSummary.of, ranking.each(brain, best)))
+    best = ranking.filter_leads(brain)[: limit or (None if invocation().as_json else FIRST_FEW)]
+    found = list(map(LeadSummary.of, ranking.read_leads(brain, best)))
     rows = (
         [
             lead.key,
@@ -142,7 +141,7 @@ def sweep(name: str | None) -> None:
 
     Without NAME, it sweeps every venue that is not retired.
     """
-    if name or sweeping.active().exists():
+    if name or sweeping.active_venues().exists():
         with showing_progress("Sweeping"):
             run = sweeping.sweep_here(actor(), [name] if name else None)
         if run.state != State.SUCCEEDED and run.reason != Reason.BUDGET:
@@ -179,7 +178,7 @@ def snooze(name: str, days: int) -> None:
 @click.argument("name")
 def secret(name: str) -> None:
     """Make a new secret for an inbox's webhook. It is shown only now."""
-    made, url = inbox.new_secret(actor(), name), inbox.address(name)
+    made, url = inbox.new_secret(actor(), name), inbox.webhook_url(name)
     show(schemas.WebhookSecret(secret=made, url=url), f"Sign what you POST to {url} with {made}")
 
 
@@ -211,7 +210,7 @@ def import_leads(file: Path, dates: str | None, sheet: str) -> None:
     Its columns are name, venue, and optionally key, date, verdict and note. Exits with 1 if no row can be taken.
     """
     with showing_progress("Importing"):
-        report = importing.take_table(actor(), read_table(file, importing.COLUMNS, sheet), dates or "")
+        report = importing.import_table(actor(), read_table(file, importing.COLUMNS, sheet), dates or "")
     show_report(report, report.new_venues)
 
 
@@ -227,7 +226,7 @@ def upload_posts(name: str, file: Path, dates: str | None, sheet: str) -> None:
     """
     by = actor()
     with showing_progress("Uploading"):
-        report = inbox.take(by, name, read_table(file, inbox.COLUMNS, sheet), dates or "")
+        report = inbox.import_table(by, name, read_table(file, inbox.COLUMNS, sheet), dates or "")
         if report.taken:
             sweeping.sweep_here(by, [name])
     show_report(report)
@@ -384,7 +383,7 @@ def brain_group() -> None:
 @brain_group.command("check")
 def check_brain() -> None:
     """Validate every stored record against its contract. Exits with 1 if any breaks it."""
-    findings = contracts.check()
+    findings = contracts.check_records()
     rows = [(one.kind, one.state, one.records, one.broken, ", ".join(one.unused_fields)) for one in findings]
     summary = table(["Kind", "State", "Records", "Broken", "Fields in no record"], rows, "")
     examples = [f"{one.kind} {example}" for one in findings for example in one.examples]

@@ -81,11 +81,11 @@ class LayoutForm(forms.Form):
     def stage_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in self.stages]
 
-    def layout(self) -> importing.Layout:
+    def layout(self) -> importing.ColumnMapping:
         chosen = self.cleaned_data
         columns = {what: int(chosen[what]) for what in LABELS if chosen[what]}
         stages = {stage: chosen[name] for name, stage in self.stages.items()}
-        return importing.Layout(columns, chosen["dates"], chosen["one_venue"], stages)
+        return importing.ColumnMapping(columns, chosen["dates"], chosen["one_venue"], stages)
 
 
 def import_leads(request: Request) -> HttpResponse:
@@ -105,11 +105,11 @@ def _map(request: Request, table: tables.Table) -> dict[str, Any]:
     context: dict[str, Any] = {"form": form, "table": table}
     if form.is_valid():
         with refusals_on(form):
-            plan = importing.plan(table, form.layout())
+            plan = importing.plan_import(table, form.layout())
             previewed = digest(form.cleaned_data, [row.cells for row in table.rows])
             if request.POST.get("take") == previewed:  # Nothing is stored under a mapping that nobody has seen.
-                return {"report": importing.take(request.user, plan)}
-            names, new_venues = importing.venues_of(plan)
+                return {"report": importing.store_plan(request.user, plan)}
+            names, new_venues = importing.match_venues(plan)
             sample = [(lead, names[lead.venue]) for lead in plan.leads[:10]]
             leads = len({lead.key for lead in plan.leads})
             context |= {"plan": plan, "sample": sample, "leads": leads, "new_venues": new_venues, "seen": previewed}
@@ -124,7 +124,7 @@ def upload_to_venue(request: Request, name: str) -> HttpResponse:
     if form.is_valid():
         with refusals_on(form):
             table = form.table(inbox.COLUMNS)
-            context["report"] = report = inbox.take(request.user, name, table, form.cleaned_data["dates"])
+            context["report"] = report = inbox.import_table(request.user, name, table, form.cleaned_data["dates"])
             context["run"] = sweeping.start(request.user, [name]) if report.taken else None
     return render(request, "sales/imports/inbox.html", context)
 

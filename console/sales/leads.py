@@ -89,7 +89,7 @@ class SplitForm(forms.Form):
 def leads(request: Request) -> HttpResponse:
     brain, state = Brain(), _state(request)
     found = _filtered(request, brain)
-    on_shelf = ranking.by_shelf(found)
+    on_shelf = ranking.count_by_shelf(found)
     counts = {key: sum(on_shelf[shelf] for shelf in shelves) for key, (_, shelves) in TABS.items()}
     page = paged(request, _under_tab(found, state).values_list("key", flat=True), PAGE_SIZE, counts[state])
     asked = {name: storable(request.GET.get(name, "")) for name in ("q", "tier", "venue", "verdict")}
@@ -104,7 +104,7 @@ def leads(request: Request) -> HttpResponse:
         "verdicts": sorted({*taxonomy.current().statuses, asked["verdict"]} - {"", ranking.NO_VERDICT}),
         "has_leads": Ranking.objects.exists(),
         "has_market": brain.market is not market.NO_MARKET,
-        "mentions": ranking.mentions().count(),
+        "mentions": ranking.mention_keys().count(),
         "may_import": request.user.has_role(Role.OPERATOR),
         "rescoring": ranking.is_stale(brain),
     }
@@ -114,14 +114,14 @@ def leads(request: Request) -> HttpResponse:
 @require_safe
 def export(request: Request) -> StreamingHttpResponse:
     brain = Brain()
-    lines = ranking.as_csv(ranking.each(brain, _under_tab(_filtered(request, brain), _state(request))))
+    lines = ranking.as_csv(ranking.read_leads(brain, _under_tab(_filtered(request, brain), _state(request))))
     headers = {"Content-Disposition": f'attachment; filename="leads-{brain.now:%Y-%m-%d}.csv"'}
     return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)
 
 
 @require_safe
 def mentions(request: Request) -> HttpResponse:
-    page = paged(request, ranking.mentions(), PAGE_SIZE)
+    page = paged(request, ranking.mention_keys(), PAGE_SIZE)
     signals = Brain().records("signal", Q(key__in=list(page)), latest=PAGE_SIZE)
     return render(request, "sales/leads/mentions.html", {"page": page, "signals": list(map(_dated, signals))})
 
@@ -141,7 +141,7 @@ def lead(request: Request, key: str) -> HttpResponse:
         if form.is_valid():
             with refusals_on(form):
                 return redirect("lead", form.carry_out(request, found))
-    moves = corrections.regroupings(found)
+    moves = corrections.merges_and_splits(found)
     context = {
         "lead": found,
         "market": brain.market,
@@ -171,7 +171,7 @@ def _state(request: Request) -> str:
 def _filtered(request: Request, brain: Brain) -> QuerySet[Ranking]:
     asked = {name: request.GET.get(name, "")[:300] for name in ("q", "venue", "tier", "verdict")}
     tier = TIERS.get(asked["tier"])
-    return ranking.ranked(brain, search=asked["q"], venue=asked["venue"], tier=tier, verdict=asked["verdict"])
+    return ranking.filter_leads(brain, search=asked["q"], venue=asked["venue"], tier=tier, verdict=asked["verdict"])
 
 
 def _under_tab(found: QuerySet[Ranking], state: str) -> QuerySet[Ranking]:

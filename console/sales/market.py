@@ -199,7 +199,9 @@ def edit(request: Request) -> HttpResponse:
 @require_safe
 def check(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "check the brain")
-    return render(request, "sales/market/check.html", {"findings": contracts.check() if "run" in request.GET else None})
+    return render(
+        request, "sales/market/check.html", {"findings": contracts.check_records() if "run" in request.GET else None}
+    )
 
 
 def _saved() -> Version | None:

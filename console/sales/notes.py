@@ -22,7 +22,7 @@ from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain, LeadView
 from loops.sales.briefings import recipients
 from loops.sales.briefings.models import NoteLink
-from loops.sales.notes import answers, reading, threads
+from loops.sales.notes import answers, notes
 from rulings.base.errors import NotAllowed, Refused
 from rulings.base.text import row_id
 from rulings.feedback import taxonomy
@@ -37,7 +37,7 @@ def add(request: Request) -> HttpResponse:
     lead = Brain().lead(request.POST.get("lead", ""))
     text = request.POST.get("text", "").replace("\r\n", "\n")  # The browser's line ends, not the writer's.
     try:
-        reading.add(request.user, lead.key, text, saw=row_id(request.POST.get("saw", "")))
+        notes.add(request.user, lead.key, text, saw=row_id(request.POST.get("saw", "")))
     except NotAllowed:
         raise
     except Refused as refusal:
@@ -49,7 +49,7 @@ def add(request: Request) -> HttpResponse:
 def question(request: Request) -> HttpResponse:
     """With `answers`, even none, it is the next plain question, whatever the reader has said."""
     lead, given = Brain().lead(request.GET.get("lead", "")), request.GET.get("answers")
-    asking = threads.asking(lead)
+    asking = notes.open_question(lead)
     if asking and request.GET.get("note") != str(asking.note.pk):
         given = None  # They were about an earlier note.
     if asking and given is not None and asking.reading and request.GET.get("saw") != str(asking.reading.pk):
@@ -63,7 +63,7 @@ def question(request: Request) -> HttpResponse:
 @require_safe
 def late(request: Request) -> HttpResponse:
     lead = Brain().lead(request.GET.get("lead", ""))
-    return render(request, "sales/notes/late.html", {"lead": lead, "asking": threads.asking(lead)})
+    return render(request, "sales/notes/late.html", {"lead": lead, "asking": notes.open_question(lead)})
 
 
 @require_POST
@@ -77,7 +77,7 @@ def answer(request: Request, pk: int) -> HttpResponse:
             messages.success(request, f"The {correction.field} is now {correction.value}.")
         elif "decline" in request.POST:
             answers.decline(request.user, note, saw)
-    return _back_to(reading.lead_key(note.about))
+    return _back_to(notes.lead_key(note.about))
 
 
 @require_POST
@@ -90,15 +90,15 @@ def still_talking(request: Request) -> HttpResponse:
 
 @require_safe
 def reader(request: Request) -> HttpResponse:
-    versions, page = taxonomy.versions(), paged(request, answers.unfit(), 20)
-    unanswered, talking = answers.unanswered(), answers.conversations()
+    versions, page = taxonomy.versions(), paged(request, answers.unfit_readings(), 20)
+    unanswered, talking = answers.unanswered_notes(), answers.stale_conversations()
     oldest_notes, oldest_verdicts = unanswered[:MOST_WAITING], talking[:MOST_WAITING]
     shown = [*oldest_notes, *oldest_verdicts, *(reading.note for reading in page)]
-    keys = {each.about: reading.lead_key(each.about) for each in shown}
+    keys = {each.about: notes.lead_key(each.about) for each in shown}
     names = dict(Ranking.objects.filter(key__in=keys.values()).values_list("key", "name"))
     leads = {about: {"key": key, "name": names.get(key, key)} for about, key in keys.items()}
     context = {
-        "accuracy": answers.measure(),
+        "accuracy": answers.measure_accuracy(),
         "has_a_model": installing.has_a_model(),
         "statuses": versions[-1].statuses.items(),
         "versions": versions[::-1],
@@ -149,7 +149,7 @@ def _act(request: HttpRequest, link: NoteLink, lead: LeadView) -> HttpResponse:
     try:
         recipients.count_a_write(link)
         if "text" in posted:
-            reading.add(link.user, lead.key, _typed(request), saw=saw)
+            notes.add(link.user, lead.key, _typed(request), saw=saw)
             return redirect(request.path)
         note = Note.objects.filter(about__in=lead.subjects, pk=row_id(posted.get("note", "")) or 0).first()
         if note is None:
@@ -168,7 +168,7 @@ def _act(request: HttpRequest, link: NoteLink, lead: LeadView) -> HttpResponse:
 
 def _show(request: HttpRequest, link: NoteLink, lead: LeadView, status: int = 200, **more: Any) -> HttpResponse:
     """With `answers`, even none, it shows the next plain question, whatever the reader has said."""
-    asking, given = threads.asking(lead), request.GET.get("answers")
+    asking, given = notes.open_question(lead), request.GET.get("answers")
     if not asking or request.GET.get("note") != str(asking.note.pk):
         given = None  # They were about an earlier note.
     elif asking.reading and request.GET.get("saw") != str(asking.reading.pk):

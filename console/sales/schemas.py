@@ -11,7 +11,7 @@ from loops.sales.calibration import control, models, sunday_figures, sunday_note
 from loops.sales.calibration.cycle import CycleResult
 from loops.sales.calibration.sunday_note import sentence
 from loops.sales.cards import models as cards
-from loops.sales.notes import reading as notes
+from loops.sales.notes import notes
 from loops.sales.research.models import Draft, Kind
 from loops.sales.team import agents
 from loops.sales.venues.health import Health, VenueHealth

@@ -18,7 +18,7 @@ from loops.sales.brain.models import Ranking
 from loops.sales.calibration import decisions, sunday_figures, sunday_note, tools
 from loops.sales.calibration.models import Calibration, Week
 from loops.sales.calibration.sunday_note import SundayNote, action
-from loops.sales.notes import answers, reading
+from loops.sales.notes import answers, notes
 from rulings.notices import Notice
 from rulings.people.models import Role
 from rulings.proposals.models import Proposal
@@ -99,11 +99,11 @@ def _about(topic: str, found: list[Notice]) -> list[ReviewTask]:
 
 def _questions() -> Iterator[ReviewTask]:
     kinds = {
-        "Are we still talking with {}?": answers.conversations(),
-        "What did the note on {} mean?": answers.unanswered(),
+        "Are we still talking with {}?": answers.stale_conversations(),
+        "What did the note on {} mean?": answers.unanswered_notes(),
     }
     asked = {
-        reading.lead_key(about): question
+        notes.lead_key(about): question
         for question, rows in kinds.items()
         for about in rows.values_list("about", flat=True)
     }

@@ -16,7 +16,7 @@ from loops.sales.calibration import explaining, sunday_note
 from loops.sales.calibration.models import Calibration
 from loops.sales.cards import weekly
 from loops.sales.cards.models import Card
-from loops.sales.notes import answers, reading, threads
+from loops.sales.notes import answers, notes
 from loops.sales.team.questions import split_at_paths
 from rulings.feedback import taxonomy
 from rulings.people.models import Role, User
@@ -78,7 +78,7 @@ def latest_card(lead: LeadView) -> dict[str, Any]:
 @register.inclusion_tag("ops/today/next_step.html")
 def next_step(user: User, *here: str) -> dict[str, Any]:
     """For a page on which a step ends. `here` names the steps that the page itself is for."""
-    steps = found.left if (found := checklist.of(user)) else []
+    steps = found.left if (found := checklist.for_user(user)) else []
     return {"step": next((step for step in steps if step.key not in here), None)}
 
 
@@ -91,11 +91,11 @@ def note_box(context: template.Context, lead: LeadView) -> dict[str, Any]:
     return {
         "lead": lead,
         "may_write": context["user"].has_role(Role.TEAMMATE),
-        "asking": threads.asking(lead),
+        "asking": notes.open_question(lead),
         "ask": taxonomy.QUESTION_TREE,
-        "is_due": answers.is_due(lead.verdict),
-        "history": threads.history(lead),
-        "longest": reading.LONGEST,
+        "is_due": answers.is_stale_conversation(lead.verdict),
+        "history": notes.history(lead),
+        "longest": notes.LONGEST,
         "typed": context.get("typed", ""),
         "refusal": context.get("refusal"),
     }

@@ -99,7 +99,7 @@ def venue_list(request: Request) -> HttpResponse:
 
 @require_safe
 def venue(request: Request, name: str) -> HttpResponse:
-    if (found := health.of(name, timezone.now())) is None:
+    if (found := health.report_on(name, timezone.now())) is None:
         raise Http404
     moving = Run.objects.real().filter(loop__name=sweeping.LOOP, state__in=[State.QUEUED, State.RUNNING])
     under_way = next((run for run in moving.order_by("pk") if name in (run.input or {}).get("venues", [])), None)
@@ -125,8 +125,11 @@ def venue(request: Request, name: str) -> HttpResponse:
         "items": newest[:LATEST],
         "has_market": _has_market(),
     }
-    if not found.spec.reader.is_fetched:
-        context |= {"address": request.build_absolute_uri(inbox.address(name)), "has_secret": inbox.has_secret(name)}
+    if not found.spec.source_kind.is_fetched:
+        context |= {
+            "address": request.build_absolute_uri(inbox.webhook_url(name)),
+            "has_secret": inbox.has_secret(name),
+        }
     return render(request, "sales/venues/venue.html", context)
 
 
@@ -194,7 +197,7 @@ def restore(request: Request, name: str) -> HttpResponse:
 @require_POST
 def webhook_secret(request: Request, name: str) -> HttpResponse:
     secret = inbox.new_secret(request.user, find("venue", name).name)
-    return show_secret(request, "venue", name, secret, inbox.address(name))
+    return show_secret(request, "venue", name, secret, inbox.webhook_url(name))
 
 
 def _row(found: health.VenueHealth, most_sweeps: int) -> dict[str, Any]:

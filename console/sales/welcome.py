@@ -25,7 +25,7 @@ from loops.sales.brain.market import MarketSpec
 from loops.sales.onboarding import outlines, plans
 from loops.sales.onboarding.models import Plan
 from loops.sales.onboarding.outlines import Outline
-from loops.sales.onboarding.plans import Review
+from loops.sales.onboarding.plans import DraftReview
 from loops.sales.venues import sweeping
 from rulings.base import formats
 from rulings.base.errors import Refused
@@ -105,7 +105,7 @@ class AdoptForm(forms.Form):
 
     seen = forms.CharField()
 
-    def __init__(self, data: QueryDict | None, review: Review) -> None:
+    def __init__(self, data: QueryDict | None, review: DraftReview) -> None:
         super().__init__(data)
         self.review = review
         self.ticked: list[Draft] = []
@@ -221,7 +221,7 @@ def discard(request: Request) -> HttpResponse:
 @never_cache
 def adopt(request: Request) -> HttpResponse:
     with transaction.atomic():
-        plan = plans.with_a_draft(request.user)
+        plan = plans.lock_draft(request.user)
     if request.POST.get("plan") != str(plan.pk):  # Its ticks and words must not be shown beside this one's rules.
         raise Refused("That draft was discarded, so nothing was adopted.", "Review the new one.")
     form = AdoptForm(request.POST, plans.review(plan))
@@ -247,7 +247,7 @@ def _sweep(request: Request, form: AdoptForm) -> HttpResponse:
     counts = {"venue": len(set(form.venues)), "ruling": len(form.ticked)}
     brought = " and ".join(formats.count(number, thing) for thing, number in counts.items() if number)
     adopted = f"Adopted the market, with {brought}." if brought else "Adopted the market."
-    if not sweeping.active().exists():
+    if not sweeping.active_venues().exists():
         messages.success(request, f"{adopted} Now give it a place to look.")
         return redirect("venue-add")
     try:

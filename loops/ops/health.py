@@ -131,7 +131,7 @@ def examine(*, served: bool = False) -> list[HealthCheck]:
 
 def check_contracts() -> None:
     """It reads every record, so pages show the stored result."""
-    found = contracts.check()
+    found = contracts.check_records()
     broken = ", ".join(formats.count(each.broken, f"{each.kind} record") for each in found if each.broken)
     Round(Round.Watch.CONTRACTS, timezone.now(), sum(each.records for each in found), broken).save()
 

@@ -20,7 +20,7 @@ from console.runs import schemas
 from loops.code.ledger import editing, steps
 from loops.engine import pauses, runs
 from loops.engine.models import Run
-from loops.sales.notes import reading
+from loops.sales.notes import notes
 from rulings.base.errors import NotAllowed, Refused
 from rulings.people import accounts, tokens
 from rulings.people.models import Activity, Receipt, Scope, Token
@@ -94,7 +94,7 @@ def test_a_person_can_approve_and_the_services_themselves_refuse_a_machine(engin
     for decision in [
         lambda: pauses.approve(machine, pause, pause.digest),
         lambda: pauses.deny(machine, pause),
-        lambda: reading.add(machine, lead, "They signed."),
+        lambda: notes.add(machine, lead, "They signed."),
         lambda: steps.attest(machine, "ship", "I saw it."),
         lambda: runs.resume_everything(machine),
         lambda: accounts.add_user(machine, "accomplice", "owner"),
@@ -251,7 +251,7 @@ def test_listing_more_notes_takes_no_more_queries(owner):
     add_lead("acme")
     caller.ok("get", "notes")
     for text in ["They called.", "They signed."]:
-        note = reading.add(owner, "acme", text)
+        note = notes.add(owner, "acme", text)
         for status in ["lost", "won"]:
             note.verdicts.create(about=note.about, status=status, how="corrected", by="owner")
         with CaptureQueriesContext(connection) as queries:

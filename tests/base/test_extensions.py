@@ -19,7 +19,7 @@ from loops.backlog.jobs import JOBS, Job
 from loops.engine.checks import CHECK_KINDS, Check
 from loops.engine.loop_spec import STEP_KINDS, Step
 from loops.sales.brain.contracts import CONTRACTS, Contract
-from loops.sales.venues.sources import VENUE_SOURCES, Source
+from loops.sales.venues.sources import VENUE_SOURCES, VenueSource
 from loops.tools import tool
 from loops.tools.base import tool_of
 from loops.tools.catalog import BUILT_IN_TOOLS
@@ -77,7 +77,7 @@ def missing_line(thing, path):
         return (
             f"NOTICE_SOURCES.add({path})" if is_notice_source(thing) and thing not in NOTICE_SOURCES.values() else None
         )
-    if issubclass(thing, Source) and "name" in vars(thing):
+    if issubclass(thing, VenueSource) and "name" in vars(thing):
         return None if type(VENUE_SOURCES.get(thing.name)) is thing else f"VENUE_SOURCES.add({path}())"
     kinds = {Step: ("STEP_KINDS", STEP_KINDS), Check: ("CHECK_KINDS", CHECK_KINDS), Rule: ("RULE_KINDS", RULE_KINDS)}
     for base, (name, registry) in kinds.items():

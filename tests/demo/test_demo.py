@@ -15,7 +15,7 @@ from loops.providers.spec import IN_PROCESS_PROVIDERS
 from loops.sales.brain.models import Ranking
 from loops.sales.calibration import decisions
 from loops.sales.calibration.models import Calibration, Week
-from loops.sales.notes import answers, reading
+from loops.sales.notes import answers, notes
 from loops.sales.research.models import Draft
 from loops.sales.venues import health
 from loops.schedules import slots
@@ -56,7 +56,7 @@ def test_the_demo_fills_every_page_and_all_that_it_leaves_open_can_be_finished(t
 
     venues = health.report(now)
     assert {each.health for each in venues} == {"failing", "misleading", "silent", "producing", "new"}
-    [fetched] = [each for each in venues if each.spec.reader.is_fetched]
+    [fetched] = [each for each in venues if each.spec.source_kind.is_fetched]
     assert "No call goes to mars-mugs.example" in fetched.cause  # So the demo needs no network.
     assert not Run.objects.filter(loop__name__startswith="enrich").exists()
     assert set(Ranking.objects.values_list("shelf", flat=True)) == {0, 1, 2}
@@ -71,8 +71,8 @@ def test_the_demo_fills_every_page_and_all_that_it_leaves_open_can_be_finished(t
         decisions.apply(owner, calibration, calibration.digest)
     assert list(Ranking.objects.filter(shelf=0).order_by("-heat").values_list("key", flat=True)[:10]) != before
 
-    assert answers.unanswered().get().readings.get().statuses == ["closed-lost", "not-in-market"]
-    own = reading.add(owner, "tycho-tearooms", "They have 1,200 people now.", here=True)
+    assert answers.unanswered_notes().get().readings.get().statuses == ["closed-lost", "not-in-market"]
+    own = notes.add(owner, "tycho-tearooms", "They have 1,200 people now.", here=True)
     assert own.readings.get().correction == {"field": "size", "value": 1200}
 
     # Schemas check stored JSON, such as a card's quotes or a candidate's checks, so only real rows test them.

@@ -13,7 +13,7 @@ from loops.sales.research import dossiers, engagement
 from loops.sales.research.models import Comment
 from loops.sales.venues import fetching
 from loops.sales.venues.models import Item
-from loops.sales.venues.sources import Found
+from loops.sales.venues.sources import FoundItem
 from loops.tools import Call
 from rulings.base.errors import NotAllowed, Refused
 from rulings.feedback.models import Note, Verdict
@@ -34,10 +34,10 @@ def sweep(key):
     now = timezone.now()
     seen = {"venue": "forum", "first_seen_at": now, "last_seen_at": now}
     theirs = Item(key=key, author="Zoë Voss", text=f"Hello. {SAID}", link=LINK, **seen)
-    fetching.keep(
+    fetching.store_items(
         "forum", [theirs, Item(key=f"{key}-reply", author="bo", text="Ask ZOË VOSS, not Vossler.", **seen)], now
     )
-    engagement.record([engagement.build_comment(Found(author="Zoë Voss", text=f"{SAID} {key}"), "Rival", "forum")])
+    engagement.record([engagement.build_comment(FoundItem(author="Zoë Voss", text=f"{SAID} {key}"), "Rival", "forum")])
     writing.write([Person(key="p1", name="Zoë Voss"), Document(key=key, title="Call", text="With zoë-voss.")], by="x")
 
 

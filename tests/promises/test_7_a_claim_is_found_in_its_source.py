@@ -14,7 +14,7 @@ from tests.sales.research.desk import (
     upload,
     writes,
 )
-from tests.sales.venues.test_finding import COMPLAINT, MARKET, follow_up, publish, reads, signals
+from tests.sales.venues.test_detection import COMPLAINT, MARKET, follow_up, publish, reads, signals
 from tests.standins.models import calls
 
 INVENTED = ("Northwind began in 2022, in Leeds, and costs $49.", "Leeds", "$49")

@@ -4,7 +4,7 @@ import json
 
 from loops.sales.brain import corrections
 from loops.sales.brain.reading import Brain
-from loops.sales.notes import answers, reading
+from loops.sales.notes import answers, notes
 from rulings.feedback.models import Note
 from tests.sales.brain.knowledge import add_lead
 from tests.standins.models import says
@@ -20,7 +20,7 @@ def known(field):
 def test_a_verdict_beats_the_models_reading_and_the_note_stays_as_it_was_typed(engine):
     add_lead("Acme")
     engine.model.script = [says(json.dumps({"statuses": ["bad-fit"]}))]
-    note = reading.add(engine.owner, "acme", WORDS, here=True)
+    note = notes.add(engine.owner, "acme", WORDS, here=True)
     assert known("status") == ("bad-fit", "derived")
     answers.answer(engine.owner, note, note.readings.get().pk, "closed-lost")
     assert (known("status"), Note.objects.get().text) == (("closed-lost", "person"), WORDS)

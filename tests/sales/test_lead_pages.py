@@ -93,7 +93,7 @@ def test_a_ruling_sets_leads_apart_at_once_and_many_leads_wait_for_the_scheduler
     assert "Its industry is unknown" in words(client.get("/leads/unknown/"))
     assert "being rescored" not in words(client.get("/leads/"))
 
-    monkeypatch.setattr(ranking, "FEW", 1)
+    monkeypatch.setattr(ranking, "MOST_RANKED_AT_ONCE", 1)
     engine.apply(MARKET + "half_life_days: 14")
     assert "being rescored" in words(client.get("/leads/"))
     assert ranking.refresh()

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from loops.engine import worker
 from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain
-from loops.sales.notes import reading, threads
+from loops.sales.notes import notes
 from rulings.feedback.models import Note, Verdict
 from tests.sales.brain.knowledge import MARKET, add_lead
 from tests.standins.models import says
@@ -22,7 +22,7 @@ def press(page, name):
 
 def test_on_a_slow_link_escape_takes_an_answer_back_and_moving_the_focus_does_not(page, teammate):
     add_lead("Acme")
-    reading.add(teammate, "acme", "Maybe.")
+    notes.add(teammate, "acme", "Maybe.")
     sign_in(page, teammate)
     page.goto("/leads/acme/")
     checks, meant = [], page.get_by_role("button", name="No", exact=True).get_attribute("value")
@@ -40,7 +40,7 @@ def test_on_a_slow_link_escape_takes_an_answer_back_and_moving_the_focus_does_no
 
 
 def test_we_lost_them_gets_two_readings_and_the_one_picked_demotes_the_lead(page, engine, teammate, monkeypatch):
-    monkeypatch.setattr(threads, "PATIENCE", timedelta(hours=1))
+    monkeypatch.setattr(notes, "PATIENCE", timedelta(hours=1))
     engine.apply(MARKET)
     add_lead("Acme", industry="software")
     engine.model.script.append(says(json.dumps({"statuses": ["closed-lost", "bad-fit"]})))
@@ -64,10 +64,10 @@ def test_we_lost_them_gets_two_readings_and_the_one_picked_demotes_the_lead(page
 
 
 def test_a_late_reading_waits_behind_a_button_and_its_correction_for_a_yes(page, engine, teammate, monkeypatch):
-    monkeypatch.setattr(threads, "PATIENCE", timedelta())
+    monkeypatch.setattr(notes, "PATIENCE", timedelta())
     add_lead("Acme", industry="software")
     engine.model.script.append(says(json.dumps({"statuses": [], "field": "industry", "value": "dentistry"})))
-    reading.add(teammate, "acme", "They are in dentistry.")
+    notes.add(teammate, "acme", "They are in dentistry.")
     sign_in(page, teammate)
     page.goto("/leads/acme/")
     expect(page.locator("#asked")).to_have_text("Are they the kind of company we sell to?")
@@ -80,7 +80,7 @@ def test_a_late_reading_waits_behind_a_button_and_its_correction_for_a_yes(page,
 
 def test_with_no_model_plain_questions_make_the_verdict(page, teammate):
     add_lead("Acme")
-    reading.add(teammate, "acme", "Maybe next year.")
+    notes.add(teammate, "acme", "Maybe next year.")
     sign_in(page, teammate)
     page.goto("/leads/acme/")
     for question, answer in [
@@ -105,7 +105,7 @@ def test_a_refused_note_comes_back_whole_and_a_viewer_can_only_read(teammate, vi
     assert f"&lt;b&gt;{'x' * 10_000}</textarea>" in refused
     assert not Note.objects.exists()
 
-    note = reading.add(teammate, "acme", "<i>Signed</i>")
+    note = notes.add(teammate, "acme", "<i>Signed</i>")
     client_of(viewer).post(f"/notes/{note.pk}/answer/", {"status": "closed-won"})
     seen = client_of(viewer).get("/leads/acme/").text
     assert "&lt;i&gt;Signed" in seen
@@ -116,7 +116,7 @@ def test_a_refused_note_comes_back_whole_and_a_viewer_can_only_read(teammate, vi
 def test_the_reader_page_shows_who_is_waiting_and_each_version(engine):
     add_lead("Acme")
     engine.model.script.append(says(json.dumps({"statuses": ["closed-won"]})))
-    note = reading.add(engine.owner, "acme", "Signed", here=True)
+    note = notes.add(engine.owner, "acme", "Signed", here=True)
     at = timezone.now() - timedelta(days=31)
     Verdict.objects.create(about=f"lead:{add_lead('Slow')}", status="in-conversation", how="imported", at=at)
     engine.rule("We sell to all.", rule={"kind": "taxonomy", "status": "bad-fit", "retire": True})

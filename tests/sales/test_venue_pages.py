@@ -10,7 +10,7 @@ from loops.engine import worker
 from loops.engine.models import Run
 from loops.sales.venues import health, inbox, sweeping
 from loops.sales.venues.models import Item, Venue
-from loops.sales.venues.sources import Found
+from loops.sales.venues.sources import FoundItem
 from tests.standins.venues import rss
 from tests.standins.web import running_site
 from tests.support.operating import client_of, words
@@ -80,7 +80,7 @@ def test_trouble_comes_first_with_its_cause_in_as_many_queries_as_for_one_venue(
 def test_items_stay_text_and_only_web_addresses_are_linked(engine):
     engine.apply(MARKET)
     add_inboxes(engine, "fair")
-    inbox.receive("fair", [Found(title=f"Acme raises $5M {HOSTILE}", link="https://acme.example/")])
+    inbox.receive("fair", [FoundItem(title=f"Acme raises $5M {HOSTILE}", link="https://acme.example/")])
     Item.objects.create(venue="fair", key="x", title=HOSTILE, text=HOSTILE, link="javascript:alert(1)")
     sweeping.sweep_here(engine.owner)
     client = client_of(engine.owner)

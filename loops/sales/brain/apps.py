@@ -21,4 +21,4 @@ class BrainConfig(AppConfig):
         BUILT_IN_TOOLS.add(tools.get_market, tools.list_leads, tools.get_lead, tools.get_document, tools.save_document)
         law_changed.connect(ranking.refresh_if_few)
         definition_changed.connect(ranking.refresh_for_a_new_market)
-        feedback_given.connect(ranking.rank_what_was_spoken_of)
+        feedback_given.connect(ranking.rank_after_feedback)

@@ -109,7 +109,7 @@ class Corpus:
         return years | {atom.value for atom in self._figures if atom.kind == "number"}
 
 
-def atoms(text: str, context: Corpus | None = None) -> list[Atom]:
+def find_atoms(text: str, context: Corpus | None = None) -> list[Atom]:
     """Each once, in order. A word that `context` has in lower case is not taken for a name at a sentence's start."""
     text = LIST_NUMBER.sub("-", _normal(text))
     ordinary = Corpus([text]).lower_case_words | (context.lower_case_words if context else set())
@@ -235,7 +235,10 @@ class Audit:
         if not self.total:
             return ["It makes no claim, so nothing in it could be checked."]
         wrong = [f"“{each.value}” ({each.subject}: {each.field}) is not in {each.source}." for each in self.unsupported]
-        return [*wrong[:MOST_NAMED], *([f"No claim accounts for {naming(self.unclaimed)}."] if self.unclaimed else [])]
+        return [
+            *wrong[:MOST_NAMED],
+            *([f"No claim accounts for {describe_atoms(self.unclaimed)}."] if self.unclaimed else []),
+        ]
 
 
 def audit(text: str, claims: Sequence[Claim], sources: Mapping[str, str], given: Iterable[str] = ()) -> Audit:
@@ -243,12 +246,12 @@ def audit(text: str, claims: Sequence[Claim], sources: Mapping[str, str], given:
     # Saying one true thing many times must not raise the score.
     claims = list({(claim.subject, claim.field, claim.value, claim.source): claim for claim in claims}.values())
     cited = {key: Corpus([source]) for key, source in sources.items()}
-    holds = [claim.source in cited and states(cited[claim.source], claim.value) for claim in claims]
+    holds = [claim.source in cited and _is_stated(cited[claim.source], claim.value) for claim in claims]
     everything = Corpus(sources.values())
     # A subject is the writer's word like any other, so it covers only a name, and only one that a source has.
     subjects = Corpus(claim.subject for claim in claims if everything.says(claim.subject))
     claimed = Corpus([*given, *(claim.value for claim in claims)])
-    unvalued = (atom for atom in atoms(text, everything) if not claimed.has(atom))
+    unvalued = (atom for atom in find_atoms(text, everything) if not claimed.has(atom))
     return Audit(
         [claim for claim, held in zip(claims, holds, strict=True) if held],
         [claim for claim, held in zip(claims, holds, strict=True) if not held],
@@ -256,18 +259,18 @@ def audit(text: str, claims: Sequence[Claim], sources: Mapping[str, str], given:
     )
 
 
-def states(source: Corpus, value: str) -> bool:
+def _is_stated(source: Corpus, value: str) -> bool:
     """Words alone would find "$5" in "5%", and "20" in "20,000"."""
-    return source.says(value) and all(source.has(atom) for atom in atoms(value) if atom.kind != "name")
+    return source.says(value) and all(source.has(atom) for atom in find_atoms(value) if atom.kind != "name")
 
 
-def untraced(text: str, facts: Iterable[str]) -> list[Atom]:
+def find_untraced(text: str, facts: Iterable[str]) -> list[Atom]:
     """For a text whose facts were all handed to its writer by code: the atoms that are in none of them."""
     known = Corpus(facts)
-    return [atom for atom in atoms(text, known) if not known.has(atom)]
+    return [atom for atom in find_atoms(text, known) if not known.has(atom)]
 
 
-def naming(found: Sequence[Atom]) -> str:
+def describe_atoms(found: Sequence[Atom]) -> str:
     named = ", ".join(f"the {atom.kind} “{atom.text}”" for atom in found[:MOST_NAMED])
     return named if len(found) <= MOST_NAMED else f"{named} and {len(found) - MOST_NAMED} more"
 
@@ -282,8 +285,8 @@ class TracedTo(Check):
 
     def faults(self, subject: Subject) -> Iterator[str]:
         facts = list(texts_in(expressions.evaluate(self.traced_to, subject.visible)))
-        if found := untraced("\n".join(texts_in(subject.output)), facts):
-            yield f"The sources do not have {naming(found)}. Leave out whatever they do not say."
+        if found := find_untraced("\n".join(texts_in(subject.output)), facts):
+            yield f"The sources do not have {describe_atoms(found)}. Leave out whatever they do not say."
 
 
 def texts_in(value: Any) -> Iterator[str]:

@@ -137,7 +137,7 @@ MOST_EXAMPLES = 10
 
 
 @dataclass
-class Finding:
+class Compliance:
     """On one kind of record."""
 
     kind: str
@@ -155,12 +155,12 @@ class Finding:
         return "violated" if self.broken else "compliant" if self.records else "not_deployed"
 
 
-def check() -> list[Finding]:
-    findings = {kind: Finding(kind, contract.version) for kind, contract in CONTRACTS.items()}
+def check_records() -> list[Compliance]:
+    findings = {kind: Compliance(kind, contract.version) for kind, contract in CONTRACTS.items()}
     used: dict[str, set[str]] = {kind: set() for kind in CONTRACTS}
     stored = Record.objects.values_list("kind", "key", Cast("data", TextField()))
     for kind, key, text in stored.iterator(chunk_size=5000):
-        finding = findings.setdefault(kind, Finding(kind, None))
+        finding = findings.setdefault(kind, Compliance(kind, None))
         finding.records += 1
         try:
             if kind not in CONTRACTS:

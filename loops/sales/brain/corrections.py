@@ -85,7 +85,7 @@ def withdraw(by: User, correction: Correction) -> None:
     ranking.rank({before, Brain().lead_of(key, machines) if kind == "signal" else key})
 
 
-def regroupings(lead: LeadView) -> dict[str, Correction]:
+def merges_and_splits(lead: LeadView) -> dict[str, Correction]:
     """The merges and splits that brought things to this lead and still stand, by what each is about."""
     about = [*lead.subjects[1:], *(f"signal:{signal['key']}" for signal in lead.signals)]
     standing = Correction.objects.filter(withdrawn_by="", field__in=["merged_into", "lead"], about__in=about)

@@ -17,7 +17,7 @@ Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 FactField = Literal["industry", "size", "location", "domain", "name"]
 
 
-def mentions(text: str, words: str) -> bool:
+def has_words(text: str, words: str) -> bool:
     """As whole words, in any letter case."""
     text, words = text.casefold(), words.casefold()
     return words in text and re.search(rf"(?<!\w){re.escape(words)}(?!\w)", text) is not None
@@ -56,7 +56,7 @@ class Criterion(Spec):
             return None
         if self.field == "size":
             return (self.at_least or 0) <= value and (self.at_most is None or value <= self.at_most)
-        return any(mentions(value, words) for words in self.any_of)
+        return any(has_words(value, words) for words in self.any_of)
 
 
 class Family(Spec):
@@ -174,7 +174,7 @@ class ValueRule(PolicyRule):
     def excludes(self, value: str) -> bool: ...
 
     def names(self, value: str) -> bool:
-        return any(mentions(value, words) for words in self.values)
+        return any(has_words(value, words) for words in self.values)
 
 
 class AllowValues(ValueRule):

@@ -26,9 +26,9 @@ UPSERT = f"""
     ON CONFLICT ("key") DO UPDATE SET name = excluded.name, words = excluded.words, venues = excluded.venues,
         shelf = excluded.shelf, heat = excluded.heat, verdict = excluded.verdict, imported = excluded.imported
 """
-FEW = 1000
+MOST_RANKED_AT_ONCE = 1000
 """So many leads are ranked again before a change of the market or the law is answered. More wait for the scheduler."""
-BREATH = 0.01  # Seconds.
+GAP_FOR_WRITERS = 0.01  # Seconds.
 
 
 def rank(keys: Collection[str]) -> None:
@@ -51,7 +51,9 @@ def refresh() -> bool:
     RankedUnder.objects.all().delete()  # If this is cut short, no basis is the one that they are all ranked under.
     for number, batch in enumerate(in_batches(Record.objects.filter(kind="lead").values_list("key", flat=True))):
         if number and connection.vendor == "sqlite":
-            time.sleep(BREATH)  # Its writers do not queue, so without a gap no note could be saved until the end.
+            time.sleep(
+                GAP_FOR_WRITERS
+            )  # Its writers do not queue, so without a gap no note could be saved until the end.
         if _rank(batch).basis != basis:
             return refresh()
     RankedUnder.objects.update_or_create(pk=1, defaults={"digest": basis})
@@ -59,7 +61,7 @@ def refresh() -> bool:
 
 
 def refresh_if_few(**kwargs: Any) -> None:
-    if not Ranking.objects.order_by()[FEW:].exists():
+    if not Ranking.objects.order_by()[MOST_RANKED_AT_ONCE:].exists():
         refresh()
 
 
@@ -68,7 +70,7 @@ def refresh_for_a_new_market(definition: Definition, **kwargs: Any) -> None:
         transaction.on_commit(refresh_if_few, robust=True)
 
 
-def rank_what_was_spoken_of(about: list[str], **kwargs: Any) -> None:
+def rank_after_feedback(about: list[str], **kwargs: Any) -> None:
     subjects = (subject.partition(":") for subject in about)
     rank({key for kind, _, key in subjects if kind in ("lead", "company")})
 
@@ -97,7 +99,7 @@ def _row(brain: Brain, lead: LeadView) -> tuple[Any, ...]:
 NO_VERDICT = "none"
 
 
-def ranked(
+def filter_leads(
     brain: Brain, *, search: str = "", venue: str = "", tier: int | None = None, verdict: str = ""
 ) -> QuerySet[Ranking]:
     """Give a page of the keys to `brain.leads`."""
@@ -113,19 +115,19 @@ def ranked(
     return found.filter(**bounds.get(tier or 0, {}))
 
 
-def by_shelf(found: QuerySet[Ranking]) -> dict[Ranking.Shelf, int]:
+def count_by_shelf(found: QuerySet[Ranking]) -> dict[Ranking.Shelf, int]:
     """How many are on each, in one pass."""
     counts = found.aggregate(**{shelf.name: Count("shelf", filter=Q(shelf=shelf)) for shelf in Ranking.Shelf})
     return {shelf: counts[shelf.name] for shelf in Ranking.Shelf}
 
 
-def each(brain: Brain, found: QuerySet[Ranking]) -> Iterator[LeadView]:
+def read_leads(brain: Brain, found: QuerySet[Ranking]) -> Iterator[LeadView]:
     """The order is read once, so rescoring meanwhile neither repeats a lead nor drops one."""
     for keys in in_batches(found.values_list("key", flat=True)):
         yield from brain.leads(keys)
 
 
-def mentions() -> QuerySet[Record, str]:
+def mention_keys() -> QuerySet[Record, str]:
     """The keys of the signals that name no company, newest first. Give a page of them to `brain.records`."""
     return Record.objects.filter(kind="signal", lead="").order_by("-at", "-id").values_list("key", flat=True)
 
@@ -165,11 +167,11 @@ def _cell(value: Any) -> Any:
 # MERGED rehearsing: What a ruling on leads would do to the leads that there are.
 
 
-MOST = 1000
+MOST_PREVIEWED = 1000
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class RulePreview:
     field: str
     looked_at: int
     excluded: list[LeadView]
@@ -179,11 +181,11 @@ class Rehearsal:
 
     @property
     def is_partial(self) -> bool:
-        return self.looked_at >= MOST
+        return self.looked_at >= MOST_PREVIEWED
 
 
-def rehearse(rule: ValueRule) -> Rehearsal:
+def preview_rule(rule: ValueRule) -> RulePreview:
     brain = Brain()
-    known = [(lead, lead.get(rule.field)) for lead in each(brain, ranked(brain)[:MOST])]
+    known = [(lead, lead.get(rule.field)) for lead in read_leads(brain, filter_leads(brain)[:MOST_PREVIEWED])]
     excluded = [lead for lead, value in known if value is not None and rule.excludes(value)]
-    return Rehearsal(rule.field, len(known), excluded, sum(value is None for _, value in known))
+    return RulePreview(rule.field, len(known), excluded, sum(value is None for _, value in known))

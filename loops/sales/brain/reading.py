@@ -26,14 +26,14 @@ from rulings.law.models import Ruling
 # MERGED merging: The one place where what people said meets what the machine wrote.
 
 
-class Known(NamedTuple):
+class FieldValue(NamedTuple):
     """One field's value, and whose word it is."""
 
     value: Any
     source: Literal["person", "derived", "machine"]
     evidence: Any = None
     """A person's Correction or Verdict, the Reading it was derived from, or the machine's `{quote, link}`."""
-    overrides: "Known | None" = None
+    overrides: "FieldValue | None" = None
 
 
 def merge(
@@ -41,24 +41,26 @@ def merge(
     corrections: Iterable[Correction] = (),
     verdict: Verdict | None = None,
     reading: Reading | None = None,
-) -> dict[str, Known]:
+) -> dict[str, FieldValue]:
     """A person's correction or verdict, then a classification derived from their words, then machine output."""
     fields = {
-        name: Known(value["value"], "machine", value) if isinstance(value, dict) else Known(value, "machine")
+        name: FieldValue(value["value"], "machine", value) if isinstance(value, dict) else FieldValue(value, "machine")
         for name, value in machine.items()
     }
     from_machine = dict(fields)
     if reading and len(reading.statuses) == 1:
-        fields["status"] = Known(reading.statuses[0], "derived", reading)
+        fields["status"] = FieldValue(reading.statuses[0], "derived", reading)
     if verdict:
-        fields["status"] = Known(verdict.status, "person", verdict)
+        fields["status"] = FieldValue(verdict.status, "person", verdict)
     for correction in corrections:  # Oldest first, so the latest stands.
         if not correction.withdrawn_by:
-            fields[correction.field] = Known(correction.value, "person", correction, from_machine.get(correction.field))
+            fields[correction.field] = FieldValue(
+                correction.value, "person", correction, from_machine.get(correction.field)
+            )
     return fields
 
 
-def values(fields: Mapping[str, Known]) -> dict[str, Any]:
+def plain_values(fields: Mapping[str, FieldValue]) -> dict[str, Any]:
     return {name: known.value for name, known in fields.items()}
 
 
@@ -74,7 +76,7 @@ WEIGHT_SOURCES: Registry[Callable[[], Weights]] = Registry("weight source")
 @dataclass(frozen=True, slots=True)
 class LeadView:
     key: str
-    fields: dict[str, Known]
+    fields: dict[str, FieldValue]
     """Those of its company and its own. An unknown fact is absent."""
     aliases: list[str]
     """The leads that people merged into it."""
@@ -238,7 +240,7 @@ class Brain:
         """Of any kind, newest first, as plain merged values. `where` may use `key`, `lead`, `venue` and `at`."""
         found = list(Record.objects.filter(where or Q(), kind=kind).order_by("-at", "-id")[:latest])
         corrections = _corrections(map(str, found))
-        return [values(merge(record.data, corrections[str(record)])) for record in found]
+        return [plain_values(merge(record.data, corrections[str(record)])) for record in found]
 
     def _signals(self, owner: Mapping[str, str]) -> dict[str, list[dict[str, Any]]]:
         moved_here = [signal for signal, lead in self._moved_to.items() if self.resolve(lead) in owner]
@@ -255,9 +257,9 @@ class Brain:
         return signals
 
     def _view(
-        self, key: str, fields: dict[str, Known], aliases: list[str], verdict: Verdict | None, signals: list[dict]
+        self, key: str, fields: dict[str, FieldValue], aliases: list[str], verdict: Verdict | None, signals: list[dict]
     ) -> LeadView:
-        facts = values(fields)
+        facts = plain_values(fields)
         score = self.scorer.score(facts, sorted(signals, key=lambda signal: signal["date"], reverse=True))
         known = [(ruling, rule, facts.get(rule.field)) for ruling, rule in self.rules]
         excluded_by = [ruling for ruling, rule, value in known if value is not None and rule.excludes(value)]

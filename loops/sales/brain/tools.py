@@ -32,7 +32,7 @@ def list_leads(search: str = "", limit: Annotated[int, Field(ge=1, le=100)] = 10
     """
     ranking.refresh()
     brain = Brain()
-    keys = ranking.ranked(brain, search=search).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)
+    keys = ranking.filter_leads(brain, search=search).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)
     return [LeadSummary.of(lead) for lead in brain.leads(keys[:limit])]
 
 

@@ -60,7 +60,7 @@ def write(knowledge: Sequence[Contract], *, run: int | None = None, by: str = ""
     return len(rows.keys() - before.keys())
 
 
-def as_stored(contract: type[Contract], key: str) -> Contract | None:
+def read_unmerged(contract: type[Contract], key: str) -> Contract | None:
     """The machine's own record, without what people said, for changing part of it and writing it back."""
     record = Record.objects.filter(kind=contract.kind, key=key).first()
     return contract.model_validate(record.data) if record else None
@@ -85,7 +85,7 @@ def _row(knowledge: Contract, run: int | None, by: str, gone: ErasedNames) -> Re
 
 
 @transaction.atomic
-def retract(signals: Collection[str]) -> None:
+def retract_signals(signals: Collection[str]) -> None:
     """One that a person moved stays, and so does one of a judged lead: it is what the verdict is evidence about."""
     advisory_lock("brain")
     leads = dict(Record.objects.filter(kind="signal", key__in=signals).values_list("key", "lead"))
@@ -100,7 +100,7 @@ def retract(signals: Collection[str]) -> None:
 
 
 @transaction.atomic
-def disown(leads: Collection[str], run: int) -> None:
+def turn_into_mentions(leads: Collection[str], run: int) -> None:
     """These companies are no leads after all, so their signals become mentions."""
     advisory_lock("brain")
     if theirs := list(Record.objects.filter(kind="signal", lead__in=leads)):

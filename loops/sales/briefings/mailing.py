@@ -28,7 +28,7 @@ from loops.sales.brain.reading import Brain, LeadView
 from loops.sales.briefings import recipients
 from loops.sales.cards import weekly
 from loops.sales.cards.models import Card
-from loops.sales.notes import answers, reading, threads
+from loops.sales.notes import answers, notes
 from loops.sales.research import dossiers
 from loops.tools import Call, ToolError, tool
 from rulings.base.errors import Refused
@@ -94,10 +94,12 @@ class BriefingWeek:
     def questions_for(self, user: User) -> tuple[list[OpenQuestion], int]:
         """The oldest few, and how many more wait. A writer is asked what they meant; failing that, everyone is."""
         others = [each.username for each in recipients.current() if each != user]
-        unanswered = answers.unanswered().exclude(author__in=others)
+        unanswered = answers.unanswered_notes().exclude(author__in=others)
         oldest = list(unanswered[:MOST_QUESTIONS])
-        leads = Brain(self.now).leads(reading.lead_key(note.about) for note in oldest)
-        asked = [OpenQuestion(lead, asking.note, _asks(asking)) for lead in leads if (asking := threads.asking(lead))]
+        leads = Brain(self.now).leads(notes.lead_key(note.about) for note in oldest)
+        asked = [
+            OpenQuestion(lead, asking.note, _asks(asking)) for lead in leads if (asking := notes.open_question(lead))
+        ]
         return asked, unanswered.count() - len(oldest)
 
 
@@ -114,7 +116,7 @@ def _quoted(signal: dict[str, str]) -> MailedQuote:
     return MailedQuote.of(signal["quote"], signal["venue"], signal["link"], date.fromisoformat(signal["date"]))
 
 
-def _asks(asking: threads.Asking) -> str:
+def _asks(asking: notes.OpenQuestion) -> str:
     if len(asking.offered) == 1:
         return asking.offered[0].question
     if asking.offered:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from loops.sales.brain import ranking
 from loops.sales.brain.models import Ranking
-from loops.sales.brain.reading import Brain, LeadView, values
+from loops.sales.brain.reading import Brain, LeadView, plain_values
 from loops.sales.brain.scoring import Scorer
 from loops.sales.calibration import control
 from loops.sales.calibration.control import GATE, Evidence, Figures, Judgement, WeightState, kind_of, split_verdict_key
@@ -125,7 +125,7 @@ class TopLeads:
         learned = self.brain.scorer.weights
         scorer = Scorer(self.brain.market, {**learned, parameter: weight}, self.brain.now)
         now = {key: lead.score.value for key, lead in self.leads.items()}
-        then = {key: scorer.score(values(lead.fields), lead.signals).value for key, lead in self.leads.items()}
+        then = {key: scorer.score(plain_values(lead.fields), lead.signals).value for key, lead in self.leads.items()}
         before, after = _places(now), _places(then)
         moved = [Shift(self.leads[key], before[key], place) for key, place in after.items() if place != before[key]]
         shifts = [shift for shift in moved if min(shift.before, shift.after) <= TOP]

@@ -108,7 +108,7 @@ def _confused_statuses(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
 
 
 def _missing_statuses(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
-    readings = answers.unfit().filter(note__at__gt=survey.now - control.FRESH_FOR).reverse()
+    readings = answers.unfit_readings().filter(note__at__gt=survey.now - control.FRESH_FOR).reverse()
     unfit = [UnfitNote(*row) for row in readings.values_list("note", "note__about", "unfit")]
     yield from detectors.find_missing_statuses(unfit, taxonomy.current().statuses)
 

@@ -127,7 +127,7 @@ def write(outcome: CycleResult) -> SundayNote:
     brain, venues, parameters = Brain(now), health.report(now), survey.parameters()
     troubled = troubled_venues(venues, last.troubled if last else [], week.sunday)
     unchecked = proposing.propose(survey, troubled, week.sunday)
-    record, rulings = answers.measure(), book.current().rulings
+    record, rulings = answers.measure_accuracy(), book.current().rulings
     report = SundayNote(
         sunday=week.sunday,
         written_at=now,
@@ -141,7 +141,7 @@ def write(outcome: CycleResult) -> SundayNote:
         yield_days=health.HISTORY.days,
         channels=channels(survey.verdicts, _sweeps(venues), _tier_one(brain)),
         troubled=troubled,
-        reader=ReaderRecord(answered=record.answered, right=record.right, unfit=answers.unfit().count()),
+        reader=ReaderRecord(answered=record.answered, right=record.right, unfit=answers.unfit_readings().count()),
         strays=strays(_strays(survey, brain)),
         proposals=[OpenProposal(proposal=p.pk, title=p.title, state=p.state) for p in Proposal.objects.open()],
         unchecked=unchecked,

@@ -13,7 +13,7 @@ from loops.engine import budget_status, runs
 from loops.engine.models import Body, Definition, Entry, Run
 from loops.engine.values import digest, safe_text
 from loops.packs import installing
-from loops.sales.brain.claims import naming, untraced
+from loops.sales.brain.claims import describe_atoms, find_untraced
 from loops.sales.calibration import cycle, sunday_figures, sunday_note
 from loops.sales.calibration.cycle import CycleResult
 from loops.sales.calibration.models import Narration, Week
@@ -103,8 +103,8 @@ def record_narration(sunday: date, version: str, text: str, call: Call, failure:
         why_not = safe_text(failure)[:LONGEST_NARRATION] or "The model wrote nothing."
     elif len(text) > LONGEST_NARRATION:
         why_not = f"It was longer than {LONGEST_NARRATION:,} characters."
-    elif invented := untraced(text, [sunday_note.render(report)]):
-        why_not = f"The computed note does not have {naming(invented)}."
+    elif invented := find_untraced(text, [sunday_note.render(report)]):
+        why_not = f"The computed note does not have {describe_atoms(invented)}."
     else:
         why_not = ""
     outcome = {"text": "" if why_not else text, "why_not": why_not, "run": call.run_id}

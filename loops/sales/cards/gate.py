@@ -10,7 +10,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, Field, StringConstraints
 
 from loops.sales.brain import market
-from loops.sales.brain.claims import Corpus, naming, texts_in, untraced
+from loops.sales.brain.claims import Corpus, describe_atoms, find_untraced, texts_in
 from loops.sales.brain.market import Offer, Product
 from rulings.base.errors import suggest
 from rulings.law import book
@@ -150,8 +150,8 @@ def _untraced(draft: Draft, brief: CardBrief) -> Iterator[str]:
     # Our own names and prices bear nothing out about them, so only the hook can lean on those.
     for field, facts in {"why_now": theirs, "ask_for": theirs, "hook": theirs + ours}.items():
         text = getattr(draft, field)
-        if found := untraced(text, facts):
-            yield f"No signal or fact has {naming(found)}, in {field}."
+        if found := find_untraced(text, facts):
+            yield f"No signal or fact has {describe_atoms(found)}, in {field}."
         for words in QUOTED.findall(text):
             if not Corpus(facts).says(words):
                 yield f"No signal says “{words}”, which {field} quotes."

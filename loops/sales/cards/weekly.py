@@ -83,7 +83,7 @@ def _is_a_competitor(brain: Brain, lead: LeadView) -> bool:
     theirs = [f".{_host(each.domain)}" for each in brain.market.competitors if each.domain]
     if f".{lead.get('domain')}".endswith(tuple(theirs)):
         return True
-    return not matching.rivals(brain.market).isdisjoint([lead.key, *lead.aliases, lead_key(lead.name)])
+    return not matching.competitor_keys(brain.market).isdisjoint([lead.key, *lead.aliases, lead_key(lead.name)])
 
 
 def _host(domain: str) -> str:
@@ -279,7 +279,7 @@ def _candidates(brain: Brain, week: date, among: int | None = None) -> Iterator[
     told = defaultdict(set)  # A dead card told nobody anything.
     for key, signals in Card.objects.filter(state=Card.State.READY).values_list("lead", "signals"):
         told[brain.resolve(key)].update(signals)
-    for lead in ranking.each(brain, ranking.ranked(brain).filter(shelf=Ranking.Shelf.OPEN)[:among]):
+    for lead in ranking.read_leads(brain, ranking.filter_leads(brain).filter(shelf=Ranking.Shelf.OPEN)[:among]):
         if lead.key in this_week or lead.score.value <= 0 or _why_no_card(brain, lead):
             continue
         if quotes := _quotes_of(_new_signals(lead, told[lead.key], brain.now)):

@@ -13,8 +13,8 @@ from django.utils import timezone
 from loops.sales.brain import corrections
 from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain
-from loops.sales.notes import reading as notes
-from loops.sales.notes.reading import lead_key
+from loops.sales.notes import notes
+from loops.sales.notes.notes import lead_key
 from rulings.base import formats
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
@@ -32,23 +32,23 @@ TALKING = "in-conversation"
 ASK_AGAIN = timedelta(days=30)
 
 
-def is_due(verdict: Verdict | None) -> bool:
+def is_stale_conversation(verdict: Verdict | None) -> bool:
     old = verdict is not None and verdict.status == TALKING and timezone.now() - verdict.at >= ASK_AGAIN
     return old and TALKING in taxonomy.current().statuses
 
 
-def unanswered() -> QuerySet[Note]:
+def unanswered_notes() -> QuerySet[Note]:
     return Note.objects.filter(question__state=Question.State.OPEN)
 
 
-def conversations() -> QuerySet[Verdict]:
+def stale_conversations() -> QuerySet[Verdict]:
     """The verdicts that are due, less those of leads that already have a question open."""
     old = Verdict.objects.filter(status=TALKING, at__lte=timezone.now() - ASK_AGAIN)
     if not old.exists() or TALKING not in taxonomy.current().statuses:
         return old.none()
     later = Q(at__gt=OuterRef("at")) | Q(at=OuterRef("at"), pk__gt=OuterRef("pk"))
     due = old.filter(~Exists(Verdict.objects.filter(later, about=OuterRef("about"))))
-    due = due.exclude(about__in=unanswered().values("about"))
+    due = due.exclude(about__in=unanswered_notes().values("about"))
     # Only the brain knows which verdict counts for a merged lead. There are few, so it is asked about just those.
     merges = Correction.objects.filter(field="merged_into", withdrawn_by="")
     merged = {subject for merge in merges for subject in (merge.about, f"lead:{merge.value}")}
@@ -58,10 +58,17 @@ def conversations() -> QuerySet[Verdict]:
     return due
 
 
-def waiting_for_a_word() -> Iterator[Notice]:
+def waiting_notices() -> Iterator[Notice]:
     kinds = [
-        ("unanswered", unanswered(), timedelta(), "note", "What did the note on {} mean?", "{} need an answer"),
-        ("talking", conversations(), ASK_AGAIN, "lead", "Are we still talking with {}?", "Still talking with {}?"),
+        ("unanswered", unanswered_notes(), timedelta(), "note", "What did the note on {} mean?", "{} need an answer"),
+        (
+            "talking",
+            stale_conversations(),
+            ASK_AGAIN,
+            "lead",
+            "Are we still talking with {}?",
+            "Still talking with {}?",
+        ),
     ]
     for key, rows, after, noun, one, many in kinds:
         found = rows.aggregate(count=Count("about", distinct=True), since=Min("at"), subject=Min("about"))
@@ -123,7 +130,7 @@ def still_talking(by: User, lead: str) -> Verdict:
     require_person(by, Role.TEAMMATE, "give a verdict")
     advisory_lock("brain")
     view = Brain().lead(lead)
-    if not is_due(view.verdict):
+    if not is_stale_conversation(view.verdict):
         raise Refused(f"{view.name} has a newer verdict, so that question is gone.", "Write a note to say more.")
     return _record(by, view.subjects[0], _known(TALKING), How.ANSWERED)
 
@@ -193,7 +200,7 @@ class Accuracy:
         ]
 
 
-def measure() -> Accuracy:
+def measure_accuracy() -> Accuracy:
     """Each reading counts once, by the latest verdict that answered it."""
     verdicts = Verdict.objects.exclude(reading=None).values_list("reading", "reading__statuses", "status", "how")
     latest = {reading: rest for reading, *rest in verdicts}.values()
@@ -203,7 +210,7 @@ def measure() -> Accuracy:
     )
 
 
-def unfit() -> QuerySet[Reading]:
+def unfit_readings() -> QuerySet[Reading]:
     """Newest first. Words leave the list once a later reading finds a place for them."""
     later = Reading.objects.filter(note=OuterRef("note"), pk__gt=OuterRef("pk"))
     return Reading.objects.exclude(unfit="").filter(~Exists(later)).select_related("note").order_by("-note")

@@ -9,7 +9,7 @@ class NotesConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.engine.transitions import run_ended
-        from loops.sales.notes import answers, reading
+        from loops.sales.notes import answers, notes
         from loops.tools.catalog import BUILT_IN_TOOLS
         from rulings.feedback.taxonomy import TaxonomyRule
         from rulings.law.book import law_changed
@@ -17,7 +17,7 @@ class NotesConfig(AppConfig):
         from rulings.notices import NOTICE_SOURCES
 
         RULE_KINDS.add(TaxonomyRule)
-        BUILT_IN_TOOLS.add(reading.get_note, reading.propose_reading)
-        NOTICE_SOURCES.add(answers.waiting_for_a_word)
-        law_changed.connect(reading.reread_after_a_ruling)
-        run_ended.connect(reading.continue_after_a_run)
+        BUILT_IN_TOOLS.add(notes.get_note, notes.propose_reading)
+        NOTICE_SOURCES.add(answers.waiting_notices)
+        law_changed.connect(notes.reread_after_a_ruling)
+        run_ended.connect(notes.continue_after_a_run)

@@ -17,4 +17,4 @@ class OnboardingConfig(AppConfig):
         BUILT_IN_TOOLS.add(
             tools.suggest_answers, tools.check_outline, tools.keep_outline, tools.searches_to_try, tools.try_search
         )
-        NOTICE_SOURCES.add(plans.waiting_for_review)
+        NOTICE_SOURCES.add(plans.draft_notices)

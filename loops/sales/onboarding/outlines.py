@@ -22,7 +22,7 @@ NEWS = "https://news.google.com/rss/search"
 HACKER_NEWS = "https://hn.algolia.com/api/v1/search_by_date"
 REDDIT = "https://www.reddit.com/search.rss"
 
-MOST = 12
+MOST_SEARCHES = 12
 MOST_ON_HACKER_NEWS = 6
 LONGEST_GROUP = 300  # Bytes. Reddit takes 512 characters, and two groups, percent-encoded, still fit a venue's url.
 ENDS_A_QUOTATION = re.compile(r'["\\\x00-\x1f\x7f\u00ab\u00bb\u201c-\u201f\u2033\u301d-\u301f\uff02]')
@@ -37,10 +37,10 @@ class Search:
     url: str
 
 
-def built_from(market: MarketSpec) -> list[Search]:
+def build_searches(market: MarketSpec) -> list[Search]:
     """Hiring makes none: open roles are on each company's own board."""
     distinct = {search.url: search for search in [*_news(market), *_reddit(market), *_hacker_news(market)]}
-    return list(distinct.values())[:MOST]
+    return list(distinct.values())[:MOST_SEARCHES]
 
 
 def _news(market: MarketSpec) -> Iterator[Search]:
@@ -123,7 +123,7 @@ class Signals(Spec):
     pain: list[Words] = Field([], max_length=50)
 
 
-class Wish(Spec):
+class OutlineRuling(Spec):
     """A draft ruling. It can exclude leads or give advice, and no more: it cannot allow, repeal or supersede."""
 
     text: str = Field(max_length=1000)
@@ -142,7 +142,7 @@ class Outline(Spec):
     competitors: list[Competitor] = Field([], max_length=50)
     products: list[Product] = Field([], max_length=20)
     offers: list[Offer] = Field([], max_length=20)
-    rulings: list[Wish] = Field([], max_length=10)
+    rulings: list[OutlineRuling] = Field([], max_length=10)
 
     def drafts(self) -> list[Draft]:
         return [wish.as_draft() for wish in self.rulings]
@@ -158,7 +158,7 @@ class Outline(Spec):
         market = self._market(description=self.description, fit=self.fit.criteria(), families=families)
         if not market.fit:
             raise invalid({("fit",): "Nothing says which companies buy. Give industries, locations or a size."})
-        if not built_from(market):
+        if not build_searches(market):
             raise invalid({("signals",): "There is nothing to search for. Give funding, leadership or pain phrases."})
         return market
 

@@ -40,14 +40,14 @@ def current() -> Plan | None:
     return Plan.objects.filter(closed_at=None).select_related("interview", "trying").last()
 
 
-def locked(by: User) -> Plan | None:
+def _lock_current(by: User) -> Plan | None:
     require(by, Role.OWNER, "set up the market")
     advisory_lock("onboarding")
     return current()
 
 
-def with_a_draft(by: User) -> Plan:
-    if (plan := locked(by)) and plan.revision:
+def lock_draft(by: User) -> Plan:
+    if (plan := _lock_current(by)) and plan.revision:
         return plan
     raise Refused("That draft has been adopted or discarded.", "Look at the market, or begin again.")
 
@@ -55,7 +55,7 @@ def with_a_draft(by: User) -> Plan:
 @transaction.atomic
 def begin(by: User, website: str) -> Plan:
     """Start the interview. The website may be empty."""
-    if locked(by):
+    if _lock_current(by):
         raise Refused("A set-up is already under way.", "Go on with it, or start over.")
     if not installing.has_a_model():
         raise Refused("The interview needs a model called 'default'.", "Add one in Settings, or use the form.")
@@ -67,7 +67,7 @@ def begin(by: User, website: str) -> Plan:
 @transaction.atomic
 def fill_in(by: User, market: MarketSpec, rulings: Sequence[Draft]) -> Plan:
     """The draft of the form, in place of an interview's."""
-    plan = locked(by) or Plan.objects.create()
+    plan = _lock_current(by) or Plan.objects.create()
     if plan.revision:
         raise Refused("There is a draft already.", "Review that one, or start over.")
     _end(by, plan.interview)
@@ -85,7 +85,7 @@ def keep_first_draft(plan: Plan, market: MarketSpec, rulings: Sequence[Draft]) -
 @transaction.atomic
 def edit(by: User, changes: dict[str, Any], seen: int) -> None:
     """None puts a field back to its default. Searches that the change makes are tried."""
-    plan = with_a_draft(by)
+    plan = lock_draft(by)
     if plan.revision != seen:
         raise Refused("The draft was changed meanwhile.", "Save again to replace that version.")
     _keep(plan, {name: value for name, value in (plan.market | changes).items() if value is not None})
@@ -94,7 +94,7 @@ def edit(by: User, changes: dict[str, Any], seen: int) -> None:
 
 @transaction.atomic
 def try_again(by: User) -> None:
-    plan = with_a_draft(by)
+    plan = lock_draft(by)
     if not plan.is_being_tried:
         plan.attempts.exclude(error="").delete()
         _try_searches(plan)
@@ -102,7 +102,7 @@ def try_again(by: User) -> None:
 
 @transaction.atomic
 def discard(by: User) -> None:
-    if locked(by):
+    if _lock_current(by):
         close(by)
         log(by, "discarded the draft market")
 
@@ -120,13 +120,13 @@ def market_of(plan: Plan) -> MarketSpec:
     return MarketSpec.model_validate(plan.market)
 
 
-def untried(plan: Plan) -> dict[int, outlines.Search]:
+def untried_searches(plan: Plan) -> dict[int, outlines.Search]:
     tried = set(plan.attempts.values_list("url", flat=True))
-    return {at: each for at, each in enumerate(outlines.built_from(market_of(plan))) if each.url not in tried}
+    return {at: each for at, each in enumerate(outlines.build_searches(market_of(plan))) if each.url not in tried}
 
 
 @notices.only_if(lambda now: Plan.objects.filter(closed_at=None, revision__gt=0))
-def waiting_for_review() -> Iterator[Notice]:
+def draft_notices() -> Iterator[Notice]:
     for since in Plan.objects.filter(closed_at=None, revision__gt=0).values_list("changed_at", flat=True)[:1]:
         yield Notice("welcome:draft", Severity.ATTENTION, "A draft market waits for the owner", "/welcome/", since)
 
@@ -140,7 +140,7 @@ def _keep(plan: Plan, market: dict[str, Any]) -> None:
 
 
 def _try_searches(plan: Plan) -> None:
-    if untried(plan):
+    if untried_searches(plan):
         plan.trying = runs.create(installing.ensure(TRYING), {"plan": plan.pk}, started_by=LOOP)
         plan.save(update_fields=["trying"])
 
@@ -172,7 +172,7 @@ SKIPPED = "Skipped."
 
 
 @dataclass(frozen=True)
-class Progress:
+class InterviewProgress:
     answered: list[Pause]
     asking: Pause | None
     suggestion: str
@@ -183,13 +183,13 @@ class Progress:
         return len(self.answered)
 
 
-def progress(plan: Plan, run: Run) -> Progress:
+def progress(plan: Plan, run: Run) -> InterviewProgress:
     asked = list(run.pauses.filter(kind=Pause.Kind.QUESTION).select_related("entry"))
     answered = [pause for pause in asked if pause.outcome in (Pause.Outcome.ANSWERED, Pause.Outcome.DENIED)]
     asking = next((pause for pause in asked if pause.is_open), None)
     steps = every_step(store.read(LoopSpec, run.version).steps)
     total = sum(isinstance(step, WaitStep) and bool(step.wait.person) for step in steps)
-    return Progress(answered, asking, plan.suggestions.get(asking.entry.path, "") if asking else "", total)
+    return InterviewProgress(answered, asking, plan.suggestions.get(asking.entry.path, "") if asking else "", total)
 
 
 def answer(by: User, pause_id: str, text: str, seen: str) -> None:
@@ -216,7 +216,7 @@ REPLACED = [*SETTINGS, *PARTS]
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ProposedVenue:
     name: str
     """One that no venue has."""
     search: Search
@@ -226,19 +226,19 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Loss:
+class MarketChange:
     part: str
     removed: list[str]
     changed: list[str]
 
 
 @dataclass(frozen=True)
-class Review:
+class DraftReview:
     plan: Plan
     market: MarketSpec
     rulings: list[Draft]
-    kept: list[Candidate]
-    dropped: list[Candidate]
+    kept: list[ProposedVenue]
+    dropped: list[ProposedVenue]
     replaces: Version | None
 
     @property
@@ -246,7 +246,7 @@ class Review:
         offered = [[each.name, each.search.url] for each in self.kept]
         return digest(self.plan.pk, self.plan.market, self.plan.rulings, offered, self.replaces and self.replaces.pk)
 
-    def losses(self) -> Iterator[Loss]:
+    def losses(self) -> Iterator[MarketChange]:
         """What the market that it replaces has, and the draft lacks or has otherwise."""
         old = store.read(MarketSpec, self.replaces)
         for part, title in PARTS.items():
@@ -254,24 +254,24 @@ class Review:
             removed = [each.name for each in getattr(old, part) if each.name not in new]
             changed = [each.name for each in getattr(old, part) if new.get(each.name, each) != each]
             if removed or changed:
-                yield Loss(title, removed, changed)
+                yield MarketChange(title, removed, changed)
         if other := [name for name in SETTINGS if getattr(old, name) != getattr(self.market, name)]:
-            yield Loss("Settings", [], [name.replace("_", " ") for name in other])
+            yield MarketChange("Settings", [], [name.replace("_", " ") for name in other])
 
 
-def review(plan: Plan) -> Review:
+def review(plan: Plan) -> DraftReview:
     market, existing = market_of(plan), store.defined("market").first()
     attempts = {attempt.url: attempt for attempt in plan.attempts.all()}
     swept = {venue.url: venue.name for venue in store.all_of(VenueSpec)}
     taken = set(Definition.objects.filter(kind="venue").values_list("name", flat=True))
     candidates = []
-    for search in outlines.built_from(market):
+    for search in outlines.build_searches(market):
         names = chain([search.name], (f"{search.name}-{number}" for number in count(2)))
         taken.add(name := next(each for each in names if each not in taken))
         attempt = attempts.get(search.url, Attempt(error="It has not been tried."))
         why = f"You have it already, as the venue {swept[search.url]}." if search.url in swept else attempt.error
-        candidates.append(Candidate(name, search, attempt.items, why))
-    return Review(
+        candidates.append(ProposedVenue(name, search, attempt.items, why))
+    return DraftReview(
         plan,
         market,
         [Draft.model_validate(ruling) for ruling in plan.rulings],
@@ -284,7 +284,7 @@ def review(plan: Plan) -> Review:
 @transaction.atomic
 def adopt(by: User, seen: str, wanted: Collection[str]) -> None:
     """Save the market and the `wanted` venues. No loop may record rulings: the page does, in this same transaction."""
-    plan = with_a_draft(by)
+    plan = lock_draft(by)
     advisory_lock("definitions")
     shown = review(plan)
     if seen != shown.digest:

@@ -60,20 +60,20 @@ def keep_outline(outline: dict[str, Any], call: Call) -> str:
 @tool(effect="read")
 def searches_to_try(plan: int) -> list[int]:
     """The numbers of a draft market's searches that have not been tried."""
-    return list(plans.untried(_drafted(plan)))
+    return list(plans.untried_searches(_drafted(plan)))
 
 
 @tool(effect="idempotent", timeout=90)
 def try_search(plan: int, number: int, call: Call) -> dict[str, Any]:
     """Fetch the first page of one of those searches, and note whether it could be read. No item is stored."""
     found = _drafted(plan)
-    if not (search := plans.untried(found).get(number)):
+    if not (search := plans.untried_searches(found).get(number)):
         return {}
     if settings.LOOPCOURT_DEMO:
         listing = fetching.Listing(error="The demo reaches no search service. Your own console does.")
     else:
         venue = VenueSpec(name=search.name, source=search.source, url=search.url)
-        listing = fetching.fetch(venue, timezone.now(), call, pages=1)
+        listing = fetching.fetch_listing(venue, timezone.now(), call, pages=1)
     if call.abandoned.is_set():
         raise ToolError("The search was stopped.")
     outcome = {"items": len(listing.items), "error": safe_text(listing.error)[:1000]}

@@ -12,14 +12,14 @@ from httpx2 import URL
 
 from loops.engine.values import digest, safe_text
 from loops.sales.brain import market
-from loops.sales.brain.market import Competitor, MarketSpec, mentions
+from loops.sales.brain.market import Competitor, MarketSpec, has_words
 from loops.sales.brain.reading import in_batches
 from loops.sales.brain.writing import lead_key
 from loops.sales.research.models import Comment
 from loops.sales.venues import managing, sweeping
-from loops.sales.venues.matching import rivals
+from loops.sales.venues.matching import competitor_keys
 from loops.sales.venues.models import Item
-from loops.sales.venues.sources import Found, json_of, moment
+from loops.sales.venues.sources import FoundItem, parse_json, parse_time
 from loops.tools import Call, ToolError
 from loops.tools.feeds import readable
 from rulings.base.database import advisory_lock
@@ -32,7 +32,7 @@ FORUMS = {"hn": re.compile(r"https?://news\.ycombinator\.com/"), "reddit": re.co
 TRACKING = re.compile(r"[?&](utm_\w+|trk|rcm)=[^&#]*")
 
 
-def build_comment(found: Found, competitor: str, venue: str, **more: Any) -> Comment:
+def build_comment(found: FoundItem, competitor: str, venue: str, **more: Any) -> Comment:
     """Unsaved. One handle on two forums is two people."""
     name = re.sub(r"^(/?u/|@)", "", one_line(safe_text(found.author)))[:300]
     forum = [forum for forum, address in FORUMS.items() if address.match(found.link)]
@@ -63,7 +63,7 @@ def _is_an_outsider(said: Comment, competitors: set[str]) -> bool:
 def record(comments: Iterable[Comment]) -> int:
     """Gives how many are new or have grown. Likes and replies are totals, so the highest seen stands."""
     advisory_lock("engagement")
-    competitors, now = rivals(market.current()), timezone.now()
+    competitors, now = competitor_keys(market.current()), timezone.now()
     gone = erased_names()
     arrived = [each for each in comments if _is_an_outsider(each, competitors) and each.name not in gone]
     for each in arrived:
@@ -111,7 +111,7 @@ REDDIT_THREAD = re.compile(r"https?://(?:\w+\.)?reddit\.com/r/\w+/comments/\w+")
 
 
 def _names(competitor: Competitor, *texts: str) -> bool:
-    return any(mentions(text, words) for text in texts for words in (competitor.name, competitor.domain) if words)
+    return any(has_words(text, words) for text in texts for words in (competitor.name, competitor.domain) if words)
 
 
 def in_venues(market: MarketSpec) -> Iterator[Comment]:
@@ -124,16 +124,16 @@ def in_venues(market: MarketSpec) -> Iterator[Comment]:
     for item in recent.exclude(Q(author="") | Q(text="")).iterator():
         named = (each for each in market.competitors if _names(each, item.title, item.text))
         if rival := about.get(_thread(item.link)) or next(named, None):
-            found = Found("", item.title, item.text, item.link, item.author, item.company, item.published_at)
+            found = FoundItem("", item.title, item.text, item.link, item.author, item.company, item.published_at)
             yield build_comment(found, rival.name, item.venue)
 
 
 def on_hacker_news(competitor: Competitor, call: Call) -> Iterator[Comment]:
     """Only if the console sweeps Hacker News. A venue lists single comments, and never the replies to them."""
-    specs = (managing.get(venue.name) for venue in sweeping.active())
+    specs = (managing.get(venue.name) for venue in sweeping.active_venues())
     if not (venue := next((spec for spec in specs if spec.source == "hackernews"), None)):
         return
-    api, since = venue.reader.address(URL(str(venue.url))), int((timezone.now() - LOOK_BACK).timestamp())
+    api, since = venue.source_kind.first_page_url(URL(str(venue.url))), int((timezone.now() - LOOK_BACK).timestamp())
     search = {"query": competitor.name, "tags": "story", "numericFilters": f"created_at_i>{since},num_comments>0"}
     try:
         hits = _json(api.copy_with(params=search), call)["hits"]
@@ -149,8 +149,8 @@ def on_hacker_news(competitor: Competitor, call: Call) -> Iterator[Comment]:
 def _under(parent: dict[str, Any], competitor: str, venue: str) -> Iterator[Comment]:
     for each in parent["children"]:
         if each.get("author") and each.get("text"):  # A deleted comment has neither, and keeps its replies.
-            link, at = f"https://news.ycombinator.com/item?id={int(each['id'])}", moment(each.get("created_at_i"))
-            found = Found(text=readable(each["text"]).text, link=link, author=each["author"], published_at=at)
+            link, at = f"https://news.ycombinator.com/item?id={int(each['id'])}", parse_time(each.get("created_at_i"))
+            found = FoundItem(text=readable(each["text"]).text, link=link, author=each["author"], published_at=at)
             replies = sum(reply.get("author") not in (None, each["author"]) for reply in each["children"])
             yield build_comment(found, competitor, venue, replies=replies)
         yield from _under(each, competitor, venue)
@@ -159,7 +159,7 @@ def _under(parent: dict[str, Any], competitor: str, venue: str) -> Iterator[Comm
 def _json(url: URL, call: Call) -> Any:
     from loops.tools.web import fetch
 
-    return json_of(fetch(str(url), call=call))
+    return parse_json(fetch(str(url), call=call))
 
 
 def _thread(link: str) -> str:

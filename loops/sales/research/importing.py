@@ -13,8 +13,8 @@ from loops.sales.research.models import Comment
 from loops.sales.table_dates import Dates
 from loops.sales.venues import inbox, managing
 from loops.sales.venues.fetching import LINK
-from loops.sales.venues.matching import rivals
-from loops.sales.venues.sources import Found
+from loops.sales.venues.matching import competitor_keys
+from loops.sales.venues.sources import FoundItem
 from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.tables import ImportReport, Row, Table
@@ -49,9 +49,9 @@ def import_table(by: User, table: Table, dates: str = "", venue: str = VENUE) ->
     if lacking := [f"`{what}`" for what in NEEDED if what not in columns]:
         raise Refused(table.lacks(" or ".join(lacking)), "Rename one, or start from the template.")
     dossiers.find_competitors(market)
-    reader, theirs = Dates(table, columns.get("date"), zone(), dates), rivals(market)
+    reader, theirs = Dates(table, columns.get("date"), zone(), dates), competitor_keys(market)
 
-    def read_row(row: Row) -> tuple[Found, Comment]:
+    def read_row(row: Row) -> tuple[FoundItem, Comment]:
         found, comment = _read_row(row, columns, reader, market, venue)
         if not engagement._is_an_outsider(comment, theirs):
             raise Refused(f"{comment.name[:60]!r} is a competitor, works for one, or is nobody.", "Only others count.")
@@ -68,14 +68,14 @@ def import_table(by: User, table: Table, dates: str = "", venue: str = VENUE) ->
 
 def _read_row(
     row: Row, columns: Mapping[str, int], dates: Dates, market: MarketSpec, venue: str
-) -> tuple[Found, Comment]:
+) -> tuple[FoundItem, Comment]:
     said = {what: one_line(row.get(columns.get(what))) for what in COLUMNS}
     if empty := [what for what in NEEDED if not said[what]]:
         raise Refused(f"It has no {empty[0]}.", "Fill that in.")
-    link, at = inbox.link_in(said["link"], LINK), inbox.date_in(said["date"], dates)
+    link, at = inbox.parse_link(said["link"], LINK), inbox.parse_date(said["date"], dates)
     # The link is no id, since all the comments on one post may share it.
     own_id = f"{lead_key(said['author'])} {link} {said['comment']}"
-    found = Found(own_id, "", said["comment"], link, said["author"], said["company"], at)
+    found = FoundItem(own_id, "", said["comment"], link, said["author"], said["company"], at)
     counts = {what: _how_many(said[what], what) for what in ("likes", "replies")}
     competitor = dossiers.find_competitors(market, [said["competitor"]])[0].name
     return found, engagement.build_comment(found, competitor, venue, role=said["role"][:300], **counts)

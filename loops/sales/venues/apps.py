@@ -11,7 +11,7 @@ class VenuesConfig(AppConfig):
         from loops.backlog.jobs import JOBS
         from loops.engine.applying import definition_changed
         from loops.engine.definitions.store import KINDS
-        from loops.sales.venues import enriching, finding, health, inbox, managing, spec, sweeping, tools
+        from loops.sales.venues import detection, enriching, health, inbox, managing, spec, sweeping, tools
         from loops.sales.venues.job_boards import Ashby, Greenhouse, Lever
         from loops.sales.venues.sources import VENUE_SOURCES, Feed, HackerNews, Inbox, Reddit
         from loops.schedules.slots import HAS_WORK
@@ -34,8 +34,8 @@ class VenuesConfig(AppConfig):
             sweeping.sweep_venue,
             sweeping.finish_sweep,
         )
-        JOBS.add(enriching.FETCHING, enriching.READING, finding.READING)
-        NOTICE_SOURCES.add(health.troubled)
+        JOBS.add(enriching.FETCH_SITES, enriching.READ_SITES, detection.READ_ITEMS)
+        NOTICE_SOURCES.add(health.venue_notices)
         HOST_GUARDS.add(managing.preview_only_what_a_sweep_may_fetch)
         HAS_WORK.add(sweep=sweeping.anything_due)
         definition_changed.connect(managing.follow_definition)

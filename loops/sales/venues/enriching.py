@@ -18,7 +18,7 @@ from loops.engine.models import Body
 from loops.engine.values import digest
 from loops.sales.brain import ranking, writing
 from loops.sales.brain.contracts import Company, Contract, Document
-from loops.sales.brain.market import mentions
+from loops.sales.brain.market import has_words
 from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain, LeadView
 from loops.sales.brain.writing import lead_key
@@ -32,7 +32,7 @@ from rulings.base.errors import Refused
 # MERGED site_facts: What a company's own site says of it. Nothing is a fact here without the words that say so.
 
 
-Claim = tuple[str, Any, str]
+QuotedFact = tuple[str, Any, str]
 """A field, its value and its quote."""
 
 SHORTEST_QUOTE = 10
@@ -66,7 +66,7 @@ def linked_data(html: str) -> list[str]:
     return LINKED_DATA.findall(html)[:20]
 
 
-def stated(name: str, text: str, blocks: list[str]) -> Iterator[Claim]:
+def _stated_facts(name: str, text: str, blocks: list[str]) -> Iterator[QuotedFact]:
     """What code can read unaided: a plain statement of headcount, and schema.org's description of this company."""
     if said := HEADCOUNT.search(text):
         yield "size", int(said[1].replace(",", "")), said[0]
@@ -85,7 +85,7 @@ def stated(name: str, text: str, blocks: list[str]) -> Iterator[Claim]:
                     yield field, value, quote[0]
 
 
-def verified(field: str, value: Any, quote: str, page: str) -> Claim | None:
+def verify_fact(field: str, value: Any, quote: str, page: str) -> QuotedFact | None:
     """A model's claim, if its quote is in the page and its value is in its quote."""
     found, value = find_quote(quote, page, shortest=SHORTEST_QUOTE), str(value).strip()
     if not found or not value:
@@ -93,7 +93,7 @@ def verified(field: str, value: Any, quote: str, page: str) -> Claim | None:
     if field == "size":
         numbers = {"".join(groups).replace(",", "") for groups in PEOPLE.findall(found)}
         return (field, int(value), found) if value in numbers else None
-    return (field, value, found) if mentions(" ".join(found.split()), value) else None
+    return (field, value, found) if has_words(" ".join(found.split()), value) else None
 
 
 def _organisations(block: str) -> list[dict[str, Any]]:
@@ -124,7 +124,7 @@ def _lead_of(call: Body) -> list[str]:
     return []
 
 
-FETCHING = Job(
+FETCH_SITES = Job(
     "fetch-sites",
     noun="home page",
     verb="fetched",
@@ -135,7 +135,7 @@ FETCHING = Job(
     finished=_lead_of,
     fails_the_run=False,
 )
-READING = Job(
+READ_SITES = Job(
     "read-sites",
     noun="home page",
     verb="read",
@@ -153,15 +153,15 @@ class Site(NamedTuple):
     """The link in which it was just found."""
 
 
-def due(most: int, *, by_model: bool = False) -> list[str]:
+def leads_due(most: int, *, by_model: bool = False) -> list[str]:
     """The keys of top leads whose site is known and has not been read lately, then of those to try again."""
     ranking.refresh()
     brain = Brain()
-    top = ranking.ranked(brain).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)[:TOP]
+    top = ranking.filter_leads(brain).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)[:TOP]
     leads = {lead.key: lead for lead in brain.leads(top)}
-    unfetched = FETCHING.due()
-    resting = set(FETCHING.leftovers.values_list("subject", flat=True)) - set(unfetched)
-    again = [*unfetched, *(key for key in READING.due() if by_model and key not in resting)]
+    unfetched = FETCH_SITES.due()
+    resting = set(FETCH_SITES.leftovers.values_list("subject", flat=True)) - set(unfetched)
+    again = [*unfetched, *(key for key in READ_SITES.due() if by_model and key not in resting)]
     keys = dict.fromkeys([*(key for key, lead in leads.items() if _is_stale(lead, brain.now)), *again])
     return list(islice((key for key in keys if key in leads and site_of(leads[key])), most))
 
@@ -195,17 +195,17 @@ def read_site(lead: LeadView, call: Call) -> str:
     try:
         response = fetch(home_page(site.domain), call=call)
         title, text = readable(response.text)
-        if site.evidence and not mentions(f"{title}\n{text}", lead.name):
+        if site.evidence and not has_words(f"{title}\n{text}", lead.name):
             raise ToolError(f"{site.domain} does not mention {lead.name}. Correct its domain on its page.")
     except ToolError:
         if not call.abandoned.is_set():
-            record(lead, [], "", call.run_id)  # So that the backlog, and not every sweep, says when to try again.
+            record_facts(lead, [], "", call.run_id)  # So that the backlog, and not every sweep, says when to try again.
         raise
     text, blocks, link = text[:LONGEST_PAGE], linked_data(response.text), str(response.url)
     whole = "\n".join([title, text, *blocks])[: 2 * LONGEST_PAGE]
     page = Document(key=page_key(lead.key), title=title[:300] or site.domain, text=whole, lead=lead.key, link=link)
     domain = {"domain": {"value": site.domain, **site.evidence}} if site.evidence else {}
-    record(lead, stated(lead.name, text, blocks), link, call.run_id, domain, page)
+    record_facts(lead, _stated_facts(lead.name, text, blocks), link, call.run_id, domain, page)
     return f"{title}\n{text}".strip()
 
 
@@ -214,9 +214,9 @@ def page_key(lead: str) -> str:
 
 
 @transaction.atomic
-def record(
+def record_facts(
     lead: LeadView,
-    claims: Iterable[Claim],
+    claims: Iterable[QuotedFact],
     link: str,
     run: int,
     more: dict[str, Any] | None = None,
@@ -224,7 +224,7 @@ def record(
 ) -> list[str]:
     """Write these facts over the machine's own, and leave its others. Gives the fields that were taken."""
     advisory_lock("brain")
-    company, taken = writing.as_stored(Company, lead.key) or Company(key=lead.key, name=lead.name), []
+    company, taken = writing.read_unmerged(Company, lead.key) or Company(key=lead.key, name=lead.name), []
     facts = {field: {"value": value, "quote": quote, "link": link} for field, value, quote in claims}
     for field, fact in (facts | (more or {})).items():
         try:

@@ -14,7 +14,7 @@ from httpx2 import URL, InvalidURL, Response
 from loops.engine.values import digest, safe_text
 from loops.sales.brain.reading import in_batches
 from loops.sales.venues.models import Item
-from loops.sales.venues.sources import Found
+from loops.sales.venues.sources import FoundItem
 from loops.sales.venues.spec import VenueSpec
 from loops.tools import Call, ToolError, web
 from rulings.base.errors import Refused
@@ -28,7 +28,7 @@ LONGEST_TEXT = 20_000
 LINK = re.compile(r"https?://\S{1,3990}")
 
 
-def unsaved(spec: VenueSpec, found: Found, now: datetime) -> Item:
+def build_item(spec: VenueSpec, found: FoundItem, now: datetime) -> Item:
     title, text, link = _line(found.title, 1000), safe_text(found.text).strip()[:LONGEST_TEXT], _line(found.link, 4001)
     return Item(
         venue=spec.name,
@@ -37,15 +37,15 @@ def unsaved(spec: VenueSpec, found: Found, now: datetime) -> Item:
         text=text,
         link=link if LINK.fullmatch(link) else "",
         author=_line(found.author, 300),
-        company=_line(spec.company or found.company or (spec.name if spec.reader.is_board else ""), 300),
-        is_role=spec.reader.is_board,
+        company=_line(spec.company or found.company or (spec.name if spec.source_kind.is_board else ""), 300),
+        is_role=spec.source_kind.is_board,
         published_at=found.published_at and min(found.published_at, now),
         first_seen_at=now,
         last_seen_at=now,
     )
 
 
-def keep(venue: str, listed: Iterable[Item], now: datetime) -> int:
+def store_items(venue: str, listed: Iterable[Item], now: datetime) -> int:
     """Gives how many are new. The caller's transaction holds the venue's row."""
     by_key = {item.key: item for item in listed}
     for keys in in_batches(by_key):
@@ -96,7 +96,7 @@ class Listing:
     """How long the venue asked to be left alone."""
 
 
-def fetch(
+def fetch_listing(
     spec: VenueSpec,
     now: datetime,
     call: Call | None = None,
@@ -106,16 +106,16 @@ def fetch(
     pages: int = MOST_PAGES,
 ) -> Listing:
     """If earlier sweeps are `caught_up`, a stream is read back only as far as an item that one of them stored."""
-    listing, source, deadline = Listing(), spec.reader, time.monotonic() + MOST_SECONDS
+    listing, source, deadline = Listing(), spec.source_kind, time.monotonic() + MOST_SECONDS
     try:
-        url = source.address(URL(spec.url or ""))
-        credentials = source.credentials(url, call)
+        url = source.first_page_url(URL(spec.url or ""))
+        credentials = source.auth_headers(url, call)
         for number in range(pages):
             reply = _get(url, {**credentials, **(conditions or {})} if number == 0 else credentials, spec, call)
             if reply.status_code == 304 and conditions:
                 return Listing(unchanged=True, conditions=dict(conditions))
-            page = source.read(reply, url)
-            listed = [unsaved(spec, found, now) for found in page.found]
+            page = source.parse(reply, url)
+            listed = [build_item(spec, found, now) for found in page.found]
             before = len(listing.items)
             listing.items |= {item.key: item for item in listed}
             # A role can close on a board's later page while its first stays the same.
@@ -141,12 +141,12 @@ def fetch(
 
 def _get(url: URL, headers: Mapping[str, str], spec: VenueSpec, call: Call | None) -> Response:
     try:
-        return web.fetch(str(url), headers=headers, max_bytes=spec.reader.max_bytes, call=call)
+        return web.fetch(str(url), headers=headers, max_bytes=spec.source_kind.max_bytes, call=call)
     except web.FetchError as error:
         wait, abandoned = _asked_to_wait(error), call.abandoned if call else threading.Event()
         if wait is None or wait > SHORT_WAIT or abandoned.wait(wait.total_seconds()):
             raise
-    return web.fetch(str(url), headers=headers, max_bytes=spec.reader.max_bytes, call=call)
+    return web.fetch(str(url), headers=headers, max_bytes=spec.source_kind.max_bytes, call=call)
 
 
 def _asked_to_wait(error: web.FetchError) -> timedelta | None:

@@ -78,10 +78,10 @@ def diagnose(spec: VenueSpec, venue: Venue, now: datetime) -> Diagnosis:
     if judged >= FEWEST_VERDICTS and newcombe(wrong, judged, peers_wrong, peers_judged).low > 0:
         figures = f"{wrong} of {judged} verdicts on its leads, against {peers_wrong} of {peers_judged} elsewhere"
         return Diagnosis("misleading", f"Bad fit or not in the market: {figures}.")
-    if not (venue.swept_at and venue.quiet_since) or not (spec.reader.is_fetched or venue.items):
+    if not (venue.swept_at and venue.quiet_since) or not (spec.source_kind.is_fetched or venue.items):
         return Diagnosis("producing" if venue.signals else "new")
     quiet = venue.swept_at - venue.quiet_since >= SILENT_AFTER
-    if not spec.reader.is_board:
+    if not spec.source_kind.is_board:
         if now >= (stale_at := (venue.new_item_at or venue.added_at) + STALE_AFTER):
             return Diagnosis(
                 "stale", f"It has had no new item for {(now - stale_at + STALE_AFTER).days} days.", stale_at
@@ -127,12 +127,12 @@ def report(now: datetime) -> list[VenueHealth]:
     return sorted(found, key=lambda each: (each.retired, TROUBLE.index(each.health) if each.troubled else len(TROUBLE)))
 
 
-def of(name: str, now: datetime) -> VenueHealth | None:
+def report_on(name: str, now: datetime) -> VenueHealth | None:
     return next((venue for venue in report(now) if venue.name == name), None)
 
 
 @notices.only_if(lambda now: Venue.objects.filter(retired_at=None))
-def troubled() -> Iterator[Notice]:
+def venue_notices() -> Iterator[Notice]:
     """Every page asks, so this reads only the figures that are stored with each venue."""
     now = timezone.now()
     for spec, venue in _defined():

@@ -57,7 +57,7 @@ SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnMapping:
     columns: Mapping[str, int]
     dates: str = ""
     venue: str = ""
@@ -79,9 +79,9 @@ class PastLead:
 
 
 @dataclass
-class Plan:
+class ImportPlan:
     table: Table
-    layout: Layout
+    layout: ColumnMapping
     leads: list[PastLead]
     not_taken: list[NotTaken]
 
@@ -92,15 +92,15 @@ def guess_status(stage: str) -> str:
     return taxonomy.status_named(stage) or taxonomy.status_named(usual) or ""
 
 
-def plan(table: Table, layout: Layout) -> Plan:
+def plan_import(table: Table, layout: ColumnMapping) -> ImportPlan:
     for what in ["name"] if layout.venue else ["name", "venue"]:
         if what not in layout.columns:
             raise Refused(table.lacks(f"`{what}`"), "Rename one, or say which it is on the page Import leads.")
-    return Plan(table, layout, *table.read_rows(_Reader(table, layout).read))
+    return ImportPlan(table, layout, *table.read_rows(_Reader(table, layout).read))
 
 
 class _Reader:
-    def __init__(self, table: Table, layout: Layout) -> None:
+    def __init__(self, table: Table, layout: ColumnMapping) -> None:
         self.layout, self.now = layout, timezone.now()
         self.dates = Dates(table, layout.columns.get("date"), zone(), layout.dates)
         self.labels = {what: table.labels(layout.columns.get(what)) for what in ["key", "venue"]}
@@ -163,7 +163,7 @@ def venue_name(words: str) -> str:
     return name if 0 < len(name) <= 64 and name == whole else f"{name[:50] or 'venue'}-{digest(whole or letters)[:8]}"
 
 
-def venues_of(plan: Plan) -> tuple[dict[str, str], list[str]]:
+def match_venues(plan: ImportPlan) -> tuple[dict[str, str], list[str]]:
     """The venue that each value in the file stands for, and which of them do not exist yet."""
     existing = sorted(store.defined("venue").values_list("name", flat=True))
     alike = {venue_name(name): name for name in existing}
@@ -178,17 +178,17 @@ def venues_of(plan: Plan) -> tuple[dict[str, str], list[str]]:
     return names, new
 
 
-def take_table(by: User, table: Table, dates: str = "") -> LeadImportReport:
+def import_table(by: User, table: Table, dates: str = "") -> LeadImportReport:
     """Import a table that has our own headings, so that nobody has to map its columns."""
-    return take(by, plan(table, Layout(table.columns(COLUMNS), dates)))
+    return store_plan(by, plan_import(table, ColumnMapping(table.columns(COLUMNS), dates)))
 
 
 @transaction.atomic
-def take(by: User, plan: Plan) -> LeadImportReport:
+def store_plan(by: User, plan: ImportPlan) -> LeadImportReport:
     require_person(by, Role.OPERATOR, "import leads")
     advisory_lock("brain")
     progress.report("storing leads")
-    now, (venue_names, new_venues) = timezone.now(), venues_of(plan)
+    now, (venue_names, new_venues) = timezone.now(), match_venues(plan)
     for name in new_venues:
         managing.ensure_inbox(by, name)
     first = {lead.key: lead for lead in reversed(plan.leads)}

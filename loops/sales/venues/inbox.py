@@ -16,7 +16,7 @@ from loops.engine.values import digest
 from loops.sales.table_dates import Dates
 from loops.sales.venues import fetching, managing
 from loops.sales.venues.models import Item, Venue
-from loops.sales.venues.sources import Found, moment
+from loops.sales.venues.sources import FoundItem, parse_time
 from loops.sales.venues.spec import VenueSpec
 from loops.schedules import webhooks
 from rulings.base.errors import Refused
@@ -32,7 +32,7 @@ MOST_A_DELIVERY = 1000
 MOST_A_MINUTE = 10_000
 
 
-class Posted(BaseModel, coerce_numbers_to_str=True):
+class PostedItem(BaseModel, coerce_numbers_to_str=True):
     """Other fields are ignored, since a sender can seldom leave them out."""
 
     id: str | None = None
@@ -47,23 +47,23 @@ class Posted(BaseModel, coerce_numbers_to_str=True):
     def _can_be_read(self) -> Self:
         if not f"{self.title or ''}{self.text or ''}".strip():
             raise ValueError("An item needs a 'title' or a 'text'. Add one.")
-        if self.date and not moment(self.date):
+        if self.date and not parse_time(self.date):
             raise ValueError(f"{self.date[:40]!r} is not a date. Write it like 2026-03-25 or 2026-03-25T09:30:00Z.")
         return self
 
-    def found(self) -> Found:
-        return Found(**self.model_dump(exclude={"date"}, exclude_none=True), published_at=moment(self.date))
+    def found(self) -> FoundItem:
+        return FoundItem(**self.model_dump(exclude={"date"}, exclude_none=True), published_at=parse_time(self.date))
 
 
 @transaction.atomic
-def receive(venue_name: str, found: list[Found]) -> int:
+def receive(venue_name: str, found: list[FoundItem]) -> int:
     """Gives how many are new. The next sweep looks for signals in them."""
     spec, now = _inbox(venue_name), timezone.now()
     venue = Venue.objects.select_for_update().get(name=spec.name)
     if venue.retired_at:
         raise Refused(f"The venue '{venue}' is retired, and takes no items.", "Restore it first.")
     store.learn_secrets()
-    if new := fetching.keep(spec.name, (fetching.unsaved(spec, each, now) for each in found), now):
+    if new := fetching.store_items(spec.name, (fetching.build_item(spec, each, now) for each in found), now):
         venue.items, venue.new_item_at, venue.due_at = venue.items + new, now, now
         venue.save()
     return new
@@ -75,7 +75,7 @@ def deliver(name: str, headers: Mapping[str, str], body: bytes) -> int:
     if not isinstance(listed, list) or len(listed) > MOST_A_DELIVERY:
         raise Refused(f"Send one item as an object, or a list of up to {MOST_A_DELIVERY:,}.")
     try:
-        posted = TypeAdapter(list[Posted]).validate_python(listed)
+        posted = TypeAdapter(list[PostedItem]).validate_python(listed)
     except ValidationError as error:
         raise Refused(f"No item was taken. {in_one_line(error)[:1000]}") from None
     lately = Item.objects.filter(venue=name, first_seen_at__gt=timezone.now() - timedelta(minutes=1))
@@ -86,7 +86,7 @@ def deliver(name: str, headers: Mapping[str, str], body: bytes) -> int:
     return receive(name, [each.found() for each in posted])
 
 
-def address(name: str) -> str:
+def webhook_url(name: str) -> str:
     """Only the path, if LOOPCOURT_URL is not set."""
     return f"{settings.LOOPCOURT_URL}/hooks/venues/{name}/"
 
@@ -112,7 +112,7 @@ def forget_removed(definition: Definition, **signal: Any) -> None:
 
 
 def _inbox(name: str) -> VenueSpec:
-    if (spec := managing.get(name)).reader.is_fetched:
+    if (spec := managing.get(name)).source_kind.is_fetched:
         raise Refused(f"The venue '{name}' is a {spec.source} venue, which fetches its own items.", "Choose an inbox.")
     return spec
 
@@ -150,16 +150,16 @@ COLUMNS = {
 TEMPLATE = ",".join(COLUMNS) + "\r\n"
 
 
-def read(table: Table, dates: str = "") -> tuple[list[Found], list[NotTaken]]:
+def read(table: Table, dates: str = "") -> tuple[list[FoundItem], list[NotTaken]]:
     """The items, and the rows that make none."""
     columns = table.columns(COLUMNS)
     if not columns.keys() & {"text", "title"}:
         raise Refused(table.lacks("`text` or `title`"), "Rename one.")
     reader = Dates(table, columns.get("date"), zone(), dates)
     ids = table.labels(columns.get("id"))
-    first: dict[str, tuple[int, Found]] = {}
+    first: dict[str, tuple[int, FoundItem]] = {}
 
-    def read_row(row: Row) -> Found:
+    def read_row(row: Row) -> FoundItem:
         item = _item(row, ids[row.line], columns, reader)
         line, earlier = first.setdefault(item.id, (row.line, item))
         if (earlier.title, earlier.text) != (item.title, item.text):
@@ -170,7 +170,7 @@ def read(table: Table, dates: str = "") -> tuple[list[Found], list[NotTaken]]:
 
 
 @transaction.atomic
-def take(by: User, venue: str, table: Table, dates: str = "") -> ImportReport:
+def import_table(by: User, venue: str, table: Table, dates: str = "") -> ImportReport:
     """The items wait for the venue's next sweep, which the caller starts."""
     require(by, Role.OPERATOR, "upload to a venue")
     items, not_taken = read(table, dates)
@@ -179,12 +179,12 @@ def take(by: User, venue: str, table: Table, dates: str = "") -> ImportReport:
     return table.report(table.columns(COLUMNS).values(), new, not_taken)
 
 
-def _item(row: Row, own_id: str, columns: Mapping[str, int], dates: Dates) -> Found:
+def _item(row: Row, own_id: str, columns: Mapping[str, int], dates: Dates) -> FoundItem:
     said = {what: row.get(columns.get(what)).replace("\xa0", " ") for what in COLUMNS}
     if not said["text"] and not said["title"]:
         raise Refused("It has no text and no title.", "Fill one in.")
-    link, at = link_in(said["link"]), date_in(said["date"], dates)
-    return Found(
+    link, at = parse_link(said["link"]), parse_date(said["date"], dates)
+    return FoundItem(
         # Not the link alone, which all the comments on one post may share.
         id=own_id or digest(said["title"], said["text"], link, said["author"], said["company"]),
         title=said["title"],
@@ -196,7 +196,7 @@ def _item(row: Row, own_id: str, columns: Mapping[str, int], dates: Dates) -> Fo
     )
 
 
-def link_in(cell: str, form: str | re.Pattern[str] = r"https?://\S+") -> str:
+def parse_link(cell: str, form: str | re.Pattern[str] = r"https?://\S+") -> str:
     """Return the web address in a cell, with the scheme that spreadsheets often leave out."""
     link = f"https://{cell}" if re.match(r"[\w-]+(\.[\w-]+)+(/|$)", cell) else cell
     if link and not re.fullmatch(form, link):
@@ -204,7 +204,7 @@ def link_in(cell: str, form: str | re.Pattern[str] = r"https?://\S+") -> str:
     return link
 
 
-def date_in(cell: str, dates: Dates) -> datetime | None:
+def parse_date(cell: str, dates: Dates) -> datetime | None:
     """Return the date in a cell, which may not be in the future."""
     if (at := dates.read(cell)) and at > timezone.now():
         raise Refused(f"{cell!r} is in the future.", "Correct it, or leave it empty.")

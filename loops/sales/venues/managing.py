@@ -16,7 +16,7 @@ from loops.engine.definitions import store
 from loops.engine.models import Definition
 from loops.packs import installing
 from loops.sales.brain.contracts import Signal
-from loops.sales.venues import fetching, finding
+from loops.sales.venues import detection, fetching
 from loops.sales.venues.models import Item, Venue
 from loops.sales.venues.sources import VENUE_SOURCES
 from loops.sales.venues.spec import VenueSpec, web_address
@@ -52,7 +52,7 @@ def guess(url: str) -> VenueSpec:
         address = web_address(url if "://" in url else f"https://{url.strip()}")
     except ValueError as error:
         raise Refused(str(error)) from None
-    claims = ((source.name, name) for source in VENUE_SOURCES.values() if (name := source.claims(address)))
+    claims = ((source.name, name) for source in VENUE_SOURCES.values() if (name := source.suggest_name(address)))
     source, words = next(claims, ("feed", address.host.removeprefix("www.").replace(".", " ")))
     name = slugify(words)[:56].strip("-_") or source
     taken = set(Definition.objects.filter(kind="venue").values_list("name", flat=True))
@@ -62,18 +62,18 @@ def guess(url: str) -> VenueSpec:
 
 def preview(spec: VenueSpec) -> Preview:
     """What its first page holds, and what the market would make of that. Nothing is stored."""
-    if not spec.reader.is_fetched:
+    if not spec.source_kind.is_fetched:
         return Preview([], [], more=False)
     store.learn_secrets()
     token = _previewing.set(True)
     try:
-        listing = fetching.fetch(spec, timezone.now(), pages=1)
+        listing = fetching.fetch_listing(spec, timezone.now(), pages=1)
     finally:
         _previewing.reset(token)
     if listing.error:
         raise Refused(listing.error)
     found = list(listing.items.values())
-    return Preview(found, finding.would_find(found), listing.cut_short)
+    return Preview(found, detection.preview_signals(found), listing.cut_short)
 
 
 def preview_only_what_a_sweep_may_fetch(host: str, call: Call | None) -> None:

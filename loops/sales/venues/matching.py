@@ -77,7 +77,7 @@ class Opening(NamedTuple):
     quote: str
 
 
-def announces(type: str, headline: str) -> bool:
+def is_announcement(type: str, headline: str) -> bool:
     """A phrase is not enough: "raises" also goes with prices and eyebrows, and "names" with anything."""
     if len(headline) > LONGEST_LINE or "?" in headline or MARKET_REPORT.search(headline) or BAD_NEWS.search(headline):
         return False
@@ -92,7 +92,7 @@ def announces(type: str, headline: str) -> bool:
     return not NOT_A_ROUND.search(raised + what_for)
 
 
-def subject(type: str, headline: str) -> str | None:
+def company_in_headline(type: str, headline: str) -> str | None:
     """The company that raised the money or made the appointment."""
     evidence = MONEY if type == "funding" else EXECUTIVE
     clause = next((part for part in PUBLISHER.split(headline) if evidence.search(part)), "")
@@ -106,7 +106,7 @@ def subject(type: str, headline: str) -> str | None:
     return None
 
 
-def post(headline: str) -> str:
+def executive_post(headline: str) -> str:
     """One spelling for the executive's post in it: "Chief Financial Officer" and "CFO" are both `cfo`."""
     words = found[0].lower().split() if (found := EXECUTIVE.search(headline)) else []
     if words == ["chief", "executive"]:
@@ -119,7 +119,7 @@ def is_nobody(name: str) -> bool:
     return all(NOT_IN_A_NAME.fullmatch(word) or DESCRIPTOR.fullmatch(word) for word in name.split())
 
 
-def opening(title: str, text: str) -> Opening | None:
+def parse_opening(title: str, text: str) -> Opening | None:
     """From "Company: role", "Company | role | place", or a post that begins "Company: name"."""
     lines = [title] if title else text.strip().splitlines()[:10]
     line = lines[0].strip() if lines else ""
@@ -150,10 +150,10 @@ def is_a_name(name: str) -> bool:
 def lead_for(company: str | None, market: MarketSpec) -> str | None:
     """The key of its lead. A competitor has none."""
     key = lead_key(company or "")
-    return key if key and key not in rivals(market) else None
+    return key if key and key not in competitor_keys(market) else None
 
 
-def rivals(market: MarketSpec) -> set[str]:
+def competitor_keys(market: MarketSpec) -> set[str]:
     return {lead_key(name) for rival in market.competitors for name in (rival.name, rival.domain or "")} - {""}
 
 
@@ -210,12 +210,12 @@ def find_quote(quote: str, *texts: str, shortest: int = SHORTEST_QUOTE) -> str |
 # MERGED roles: Three or more open roles at one company are one signal, however many there are.
 
 
-FEWEST = 3
+FEWEST_ROLES = 3
 STAYS_OPEN = timedelta(days=30)
 """A feed never says that a role has been filled."""
 
 
-class Role(NamedTuple):
+class OpenRole(NamedTuple):
     item: Item
     opening: Opening
     family: Family
@@ -225,10 +225,10 @@ class Role(NamedTuple):
 def opening_of(item: Item) -> Opening | None:
     if item.is_role:
         return Opening(item.company, item.title.strip(), item.title.strip()) if item.title.strip() else None
-    return opening(item.title, item.text)
+    return parse_opening(item.title, item.text)
 
 
-def open_roles(items: Iterable[Item], market: MarketSpec, now: datetime) -> dict[str, list[Role]]:
+def open_roles(items: Iterable[Item], market: MarketSpec, now: datetime) -> dict[str, list[OpenRole]]:
     """Those that a hiring family picks, by lead. A board's role is open only if its latest sweep listed it."""
     recent = [item for item in items if now - item.last_seen_at <= STAYS_OPEN]
     swept = {item.venue: item.last_seen_at for item in sorted(recent, key=lambda item: item.last_seen_at)}
@@ -239,12 +239,12 @@ def open_roles(items: Iterable[Item], market: MarketSpec, now: datetime) -> dict
         if not closed and (opening := opening_of(item)) and (lead := lead_for(opening.company, market)):
             for family in families:
                 if (phrase := phrase_of(family, opening.role)) is not None:
-                    found[lead].append(Role(item, opening, family, phrase))
+                    found[lead].append(OpenRole(item, opening, family, phrase))
                     break
     return found
 
 
-def count(roles: list[Role]) -> int:
+def count_roles(roles: list[OpenRole]) -> int:
     """A board may list one title in several places. In a feed, a title seen again is the same role advertised again."""
     on_boards: Counter[str] = Counter()
     in_feeds: Counter[str] = Counter()

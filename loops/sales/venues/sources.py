@@ -19,12 +19,12 @@ from rulings.workspace import secrets
 # MERGED base:
 
 
-VENUE_SOURCES: Registry["Source"] = Registry("venue source", named_by="name")
+VENUE_SOURCES: Registry["VenueSource"] = Registry("venue source", named_by="name")
 """The kinds of place that a venue can be. A pasted address goes to the first that claims it."""
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundItem:
     """One item as its venue gave it, in plain text. With no `id`, it is known by its link, or else by its words."""
 
     id: str = ""
@@ -37,12 +37,12 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Page:
-    found: list[Found]
+class ItemPage:
+    found: list[FoundItem]
     next: URL | None = None
 
 
-class Source:
+class VenueSource:
     """It says what to ask for and what a reply means. `listings` does the fetching."""
 
     name: ClassVar[str]
@@ -51,23 +51,23 @@ class Source:
     is_fetched: ClassVar[bool] = True
     max_bytes: ClassVar[int | None] = None
 
-    def claims(self, url: URL) -> str | None:
+    def suggest_name(self, url: URL) -> str | None:
         """A name for the venue, if a pasted address is plainly one of this source's."""
         return None
 
-    def address(self, url: URL) -> URL:
+    def first_page_url(self, url: URL) -> URL:
         """Of the first page."""
         return url
 
-    def credentials(self, url: URL, call: Call | None) -> dict[str, str]:
+    def auth_headers(self, url: URL, call: Call | None) -> dict[str, str]:
         return {}
 
-    def read(self, reply: Response, url: URL) -> Page:
+    def parse(self, reply: Response, url: URL) -> ItemPage:
         """`url` is what was asked for. A reply of the wrong shape may raise whatever reading it runs into."""
         raise NotImplementedError
 
 
-def json_of(reply: Response) -> Any:
+def parse_json(reply: Response) -> Any:
     if reply.content.lstrip().startswith(b"<"):
         raise ToolError("The reply is an HTML page or XML, not JSON. Check the venue's address and source.")
     return reply.json()
@@ -77,7 +77,7 @@ def is_on(url: URL, domain: str) -> bool:
     return f".{url.host}".endswith(f".{domain}")
 
 
-def moment(value: object) -> datetime | None:
+def parse_time(value: object) -> datetime | None:
     """From ISO 8601 or Unix seconds. An item is worth keeping even if its date cannot be read."""
     try:
         when = (
@@ -94,14 +94,17 @@ def moment(value: object) -> datetime | None:
 GOOGLES_REDIRECT = ("https://www.google.com/url?", "http://www.google.com/url?")
 
 
-class Feed(Source):
+class Feed(VenueSource):
     name = "feed"
 
-    def read(self, reply: Response, url: URL) -> Page:
+    def parse(self, reply: Response, url: URL) -> ItemPage:
         content_type = reply.headers.get("content-type", "application/xml")
         items = parse_feed(reply.content, url=str(reply.url), content_type=content_type).items
-        return Page(
-            [Found(i.id, i.title, i.summary, _unwrapped(i.link), published_at=moment(i.published)) for i in items]
+        return ItemPage(
+            [
+                FoundItem(i.id, i.title, i.summary, _unwrapped(i.link), published_at=parse_time(i.published))
+                for i in items
+            ]
         )
 
 
@@ -112,7 +115,7 @@ def _unwrapped(link: str) -> str:
 # MERGED inbox:
 
 
-class Inbox(Source):
+class Inbox(VenueSource):
     """Its items are brought to it, by upload or by webhook."""
 
     name = "inbox"
@@ -126,17 +129,17 @@ HACKER_NEWS_API = URL("https://hn.algolia.com/api/v1/search_by_date")
 OLDER = "created_at_i<="
 
 
-class HackerNews(Source):
+class HackerNews(VenueSource):
     """Algolia's search. No query reaches past its 1,000th hit, so each page is a new query, for older hits."""
 
     name = "hackernews"
 
-    def claims(self, url: URL) -> str | None:
+    def suggest_name(self, url: URL) -> str | None:
         if url.host == HACKER_NEWS_API.host or url.path.endswith("/api/v1/search_by_date") or _thread(url):
             return f"hn {_thread(url) or url.params.get('query') or url.params.get('q', '')}"
         return None
 
-    def address(self, url: URL) -> URL:
+    def first_page_url(self, url: URL) -> URL:
         if thread := _thread(url):
             url = HACKER_NEWS_API.copy_with(params={"tags": f"comment,story_{thread}"})
         elif url.host == HACKER_NEWS_API.host and url.path.startswith("/api/"):
@@ -150,11 +153,13 @@ class HackerNews(Source):
             return url.copy_set_param("hitsPerPage", 200)
         return url
 
-    def read(self, reply: Response, url: URL) -> Page:
-        answer = json_of(reply)
+    def parse(self, reply: Response, url: URL) -> ItemPage:
+        answer = parse_json(reply)
         hits = answer["hits"]
         more = hits and (answer.get("nbHits", 0) > len(hits) or answer.get("nbPages", 1) > 1)
-        return Page([_found(hit) for hit in hits], _after(url, [hit["created_at_i"] for hit in hits]) if more else None)
+        return ItemPage(
+            [_found(hit) for hit in hits], _after(url, [hit["created_at_i"] for hit in hits]) if more else None
+        )
 
 
 def _thread(url: URL) -> str:
@@ -169,14 +174,14 @@ def _after(url: URL, times: list[int]) -> URL:
     return url.copy_remove_param("page").copy_set_param("numericFilters", ",".join([*kept, f"{OLDER}{times[-1]}"]))
 
 
-def _found(hit: dict[str, Any]) -> Found:
-    return Found(
+def _found(hit: dict[str, Any]) -> FoundItem:
+    return FoundItem(
         id=str(hit["objectID"]),
         title=hit.get("title") or "",
         text=readable(hit.get("comment_text") or hit.get("story_text") or "").text,
         link=hit.get("url") or f"https://news.ycombinator.com/item?id={hit['objectID']}",
         author=hit.get("author") or "",
-        published_at=moment(hit.get("created_at_i") or hit.get("created_at")),
+        published_at=parse_time(hit.get("created_at_i") or hit.get("created_at")),
     )
 
 
@@ -184,19 +189,19 @@ def _found(hit: dict[str, Any]) -> Found:
 
 
 REDDIT_API = URL("https://oauth.reddit.com")
-TOKENS = "https://www.reddit.com/api/v1/access_token"
-FOOTER = re.compile(r"\s*submitted by\s+(?:/u/)?(\S+)\s+(?:to \S+\s+)?\[link\]\s+\[[\w ]+\]\s*$")
+REDDIT_TOKEN_URL = "https://www.reddit.com/api/v1/access_token"
+REDDIT_FOOTER = re.compile(r"\s*submitted by\s+(?:/u/)?(\S+)\s+(?:to \S+\s+)?\[link\]\s+\[[\w ]+\]\s*$")
 
 
-class Reddit(Source):
+class Reddit(VenueSource):
     name = "reddit"
 
-    def claims(self, url: URL) -> str | None:
+    def suggest_name(self, url: URL) -> str | None:
         if not is_on(url, "reddit.com"):
             return None
         return f"reddit {''.join(re.findall(r'^/r/([^/.]+)', url.path))} {url.params.get('q', '')}"
 
-    def address(self, url: URL) -> URL:
+    def first_page_url(self, url: URL) -> URL:
         if not is_on(url, "reddit.com"):
             return url
         url, path = url.copy_set_param("limit", url.params.get("limit", 100)), url.path.rstrip("/")
@@ -207,7 +212,7 @@ class Reddit(Source):
         # A community's own page is ordered by votes, and so would leave out most of what is new.
         return url.copy_with(path=f"{path}/new/.rss" if re.fullmatch("/r/[^/]+", path) else f"{path}/.rss")
 
-    def credentials(self, url: URL, call: Call | None) -> dict[str, str]:
+    def auth_headers(self, url: URL, call: Call | None) -> dict[str, str]:
         if url.netloc != REDDIT_API.netloc:
             return {}
         client, secret = secrets.read("REDDIT_CLIENT_ID"), secrets.read("REDDIT_CLIENT_SECRET")
@@ -219,30 +224,32 @@ class Reddit(Source):
             )
         agent = {"User-Agent": f"server:loopcourt:{version('loopcourt')} (by /u/{username})"}  # Reddit's own format.
         basic = {"Authorization": f"Basic {b64encode(f'{client}:{secret}'.encode()).decode()}"}
-        token = web.fetch(TOKENS, headers=agent | basic, form={"grant_type": "client_credentials"}, call=call).json()
+        token = web.fetch(
+            REDDIT_TOKEN_URL, headers=agent | basic, form={"grant_type": "client_credentials"}, call=call
+        ).json()
         if "error" in token:  # It comes with status 200.
             raise ToolError(f"Reddit gave no token: {str(token['error'])[:60]!r}. Check the app's id and secret.")
         return agent | {"Authorization": f"Bearer {token['access_token']}"}
 
-    def read(self, reply: Response, url: URL) -> Page:
+    def parse(self, reply: Response, url: URL) -> ItemPage:
         if not reply.content.lstrip().startswith(b"{"):
-            return Page([_without_footer(post) for post in Feed().read(reply, url).found])
+            return ItemPage([_without_footer(post) for post in Feed().parse(reply, url).found])
         listing = reply.json()["data"]
         following = url.copy_set_param("after", listing["after"]) if listing.get("after") else None
-        return Page([_post(child["data"]) for child in listing["children"]], following)
+        return ItemPage([_post(child["data"]) for child in listing["children"]], following)
 
 
-def _without_footer(post: Found) -> Found:
-    footer = FOOTER.search(post.text, max(0, len(post.text) - 200))
+def _without_footer(post: FoundItem) -> FoundItem:
+    footer = REDDIT_FOOTER.search(post.text, max(0, len(post.text) - 200))
     return replace(post, text=post.text[: footer.start()], author=footer[1]) if footer else post
 
 
-def _post(post: dict[str, Any]) -> Found:
-    return Found(
+def _post(post: dict[str, Any]) -> FoundItem:
+    return FoundItem(
         id=post.get("name") or f"t3_{post['id']}",  # As in the feeds.
         title=html.unescape(post.get("title") or ""),
         text=html.unescape(post.get("selftext") or post.get("body") or ""),
         link=f"https://www.reddit.com{post['permalink']}" if post.get("permalink") else "",
         author=post.get("author") or "",
-        published_at=moment(post.get("created_utc")),
+        published_at=parse_time(post.get("created_utc")),
     )

@@ -3,7 +3,7 @@ from typing import Self
 from httpx2 import URL, InvalidURL
 from pydantic import Field, field_validator, model_validator
 
-from loops.sales.venues.sources import VENUE_SOURCES, Source
+from loops.sales.venues.sources import VENUE_SOURCES, VenueSource
 from rulings.base.errors import suggest
 from rulings.base.specs import NamedSpec, invalid
 
@@ -34,20 +34,20 @@ class VenueSpec(NamedSpec):
 
     @model_validator(mode="after")
     def _has_what_its_source_needs(self) -> Self:
-        if self.reader.is_fetched and not self.url:
+        if self.source_kind.is_fetched and not self.url:
             raise invalid({("source",): f"A {self.source} venue needs a 'url'. Add it."})
-        if self.reader.is_fetched and self.secret_env:
+        if self.source_kind.is_fetched and self.secret_env:
             raise invalid({("secret_env",): "Only an inbox has a webhook. Remove this."})
         return self
 
     @property
-    def reader(self) -> Source:
+    def source_kind(self) -> VenueSource:
         return VENUE_SOURCES[self.source]
 
     @property
     def channel(self) -> str:
         """What its weight is kept under. One board has too few leads to learn from, so those of a source share one."""
-        return self.source if self.reader.is_board else self.name
+        return self.source if self.source_kind.is_board else self.name
 
 
 def web_address(text: str) -> URL:

@@ -16,7 +16,7 @@ from loops.engine.values import safe_text
 from loops.engine.walk import draining
 from loops.packs import installing
 from loops.sales.brain.models import Record
-from loops.sales.venues import fetching, finding, health, managing
+from loops.sales.venues import detection, fetching, health, managing
 from loops.sales.venues.fetching import Listing
 from loops.sales.venues.models import Item, Sweep, Venue
 from loops.sales.venues.spec import VenueSpec
@@ -33,15 +33,15 @@ HOUR, DAY = timedelta(hours=1), timedelta(days=1)
 BUSY_ITEMS_A_DAY = 10
 
 
-def visit(spec: VenueSpec, call: Call) -> Sweep:
+def _sweep(spec: VenueSpec, call: Call) -> Sweep:
     """It can be repeated: a run has one Sweep for each venue, which adds up what its tries found."""
     venue, now, listing = Venue.objects.get(name=spec.name), timezone.now(), Listing()
-    if spec.reader.is_fetched:
-        listing = fetching.fetch(spec, now, call, conditions=venue.conditions, caught_up=venue.caught_up)
+    if spec.source_kind.is_fetched:
+        listing = fetching.fetch_listing(spec, now, call, conditions=venue.conditions, caught_up=venue.caught_up)
     if call.abandoned.is_set():  # No fault of the venue's.
         raise ToolError("The sweep was stopped.")
     sweep = _record(spec, listing, call.run_id, now)
-    found = finding.find_signals(spec.name, spec.channel, call.run_id)
+    found = detection.find_signals(spec.name, spec.channel, call.run_id)
     signals = Record.objects.filter(kind="signal", venue=spec.name).count()
     with transaction.atomic():
         heard = {"quiet_since": now} if found or signals > venue.signals else {}
@@ -57,18 +57,18 @@ def _record(spec: VenueSpec, listing: Listing, run: int, now: datetime) -> Sweep
     kept = Item.objects.filter(venue=spec.name)
     if listing.unchanged:
         listed, new = kept.filter(last_seen_at__gte=venue.swept_at or now).update(last_seen_at=now), 0
-    elif spec.reader.is_fetched:
-        listed, new = len(listing.items), fetching.keep(spec.name, listing.items.values(), now)
+    elif spec.source_kind.is_fetched:
+        listed, new = len(listing.items), fetching.store_items(spec.name, listing.items.values(), now)
     else:
         listed = new = venue.items - venue.sweeps.aggregate(swept=Sum("new", default=0))["swept"]
 
-    is_stream = spec.reader.is_fetched and not spec.reader.is_board
+    is_stream = spec.source_kind.is_fetched and not spec.source_kind.is_board
     no_overlap = is_stream and venue.items > 0 and 0 < new == listed and not listing.error
     if missed := no_overlap or listing.cut_short:
         venue.missed_at = now
     if is_stream and (missed or kept.filter(published_at__gt=now - DAY).count() >= BUSY_ITEMS_A_DAY):
         venue.busy_until = now + DAY
-    if new and spec.reader.is_fetched:
+    if new and spec.source_kind.is_fetched:
         venue.items, venue.new_item_at = venue.items + new, now
     _note_outcome(venue, listing, now)
     venue.due_at = _next_sweep(venue, listing, now)
@@ -110,12 +110,12 @@ FOLLOW_UPS = ["read-signals", "enrich-leads", "enrich-leads-by-model"]
 LOOK_EVERY = 0.2  # Seconds.
 
 
-def active() -> QuerySet[Venue]:
+def active_venues() -> QuerySet[Venue]:
     return Venue.objects.filter(retired_at=None, name__in=store.defined("venue").values("name"))
 
 
 def anything_due(now: datetime) -> bool:
-    return active().filter(due_at__lte=now).exists()
+    return active_venues().filter(due_at__lte=now).exists()
 
 
 def start(by: User, names: Sequence[str] | None = None) -> Run:
@@ -142,7 +142,7 @@ def sweep_here(by: User, names: Sequence[str] | None = None) -> Run:
 
 def _prepare(by: User, names: Sequence[str] | None) -> dict[str, Any]:
     require(by, Role.OPERATOR, "sweep venues")
-    sweepable = list(active().values_list("name", flat=True))
+    sweepable = list(active_venues().values_list("name", flat=True))
     for name in names or []:
         if managing.get(name).name not in sweepable:
             raise Refused(f"The venue '{name}' is retired.", f"Restore it with `loopcourt venues restore {name}`.")
@@ -156,14 +156,14 @@ def _prepare(by: User, names: Sequence[str] | None) -> dict[str, Any]:
 def venues_to_sweep(names: list[str]) -> list[str]:
     """The named venues that are not retired, or with no names, those that are due."""
     wanted = set(names)
-    return [each.name for each in active() if (each.name in wanted if wanted else each.due_at <= timezone.now())]
+    return [each.name for each in active_venues() if (each.name in wanted if wanted else each.due_at <= timezone.now())]
 
 
 @tool(effect="idempotent", timeout=fetching.MOST_SECONDS + 360)
 def sweep_venue(name: str, call: Call) -> dict[str, Any]:
     """Fetch a venue, store its new items and find their signals."""
     progress.report(f"venue {name}")
-    sweep = visit(managing.get(name), call)
+    sweep = _sweep(managing.get(name), call)
     if sweep.error:
         raise ToolError(f"{name}: {sweep.error}")
     return {"venue": name, **{field: getattr(sweep, field) for field in ["items", "new", "signals", "may_have_missed"]}}
@@ -173,4 +173,4 @@ def sweep_venue(name: str, call: Call) -> dict[str, Any]:
 def finish_sweep() -> list[str]:
     """Bring the venues' health up to date, and queue any reading and enriching. Gives the ids of those runs."""
     health.store_verdicts()
-    return [str(run.pk) for run in finding.follow_up()]
+    return [str(run.pk) for run in detection.queue_follow_ups()]

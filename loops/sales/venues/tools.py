@@ -13,7 +13,7 @@ from loops.packs import installing
 from loops.sales.brain import market
 from loops.sales.brain.contracts import Band
 from loops.sales.brain.reading import Brain
-from loops.sales.venues import enriching, finding, sweeping
+from loops.sales.venues import detection, enriching, sweeping
 from loops.sales.venues import matching as companies
 from loops.sales.venues.matching import find_quote
 from loops.sales.venues.models import Item
@@ -42,7 +42,7 @@ class Proposal(BaseModel):
 @tool(effect="read")
 def unread_items(limit: Limit = 20) -> list[dict[str, Any]]:
     """Items that matched a signal family and wait for a model: the newest first, and those that have failed last."""
-    items = finding.to_read(limit)
+    items = detection.items_to_read(limit)
     return [{"id": item.pk, "title": item.title[:1000], "text": shorten(item.text, LONGEST_TEXT)} for item in items]
 
 
@@ -66,24 +66,26 @@ def record_item_reading(item: int, reading: Reading | None, call: Call) -> dict[
 def _add(item: Item, reading: Reading, run: int) -> list[dict[str, Any]]:
     quote, name = find_quote(reading.quote, item.text, item.title), " ".join(reading.company.split())
     changed = []
-    for signal in filter(None, (finding.stored(finding.signal_key(item, type)) for type in finding.TYPES)):
+    for signal in filter(None, (detection.stored_signal(detection.signal_key(item, type)) for type in detection.TYPES)):
         is_pain = signal.type == "pain"
         update: dict[str, Any] = {}
         if is_pain and quote and reading.band != "none":
             update = {"band": reading.band, "quote": quote}
         texts = [item.title, item.text] if is_pain else [item.title]
-        named_by_code = signal.lead or item.company or (not is_pain and companies.subject(signal.type, item.title))
+        named_by_code = (
+            signal.lead or item.company or (not is_pain and companies.company_in_headline(signal.type, item.title))
+        )
         if not named_by_code and len(name) <= 100 and not companies.is_nobody(name) and matching([name], *texts):
             update["lead"] = companies.lead_for(name, market.current())
-        changed.append(finding.Finding(signal.model_copy(update=update), name if "lead" in update else ""))
-    finding.write(changed, run)
+        changed.append(detection.Detected(signal.model_copy(update=update), name if "lead" in update else ""))
+    detection.write_signals(changed, run)
     return [signal.model_dump(include={"type", "band", "lead"}) for signal, _ in changed]
 
 
 @tool(effect="read")
 def leads_to_enrich(limit: Limit = 10) -> list[str]:
     """The keys of the best leads whose own site is known, and has not been read in 30 days or is to be tried again."""
-    return enriching.due(limit, by_model=installing.has_a_model())
+    return enriching.leads_due(limit, by_model=installing.has_a_model())
 
 
 @tool(effect="idempotent")
@@ -106,8 +108,8 @@ def record_lead_facts(lead: str, facts: Annotated[list[Proposal], Field(max_leng
     """
     view = Brain().lead(lead)
     for page in Brain().records("document", Q(key=enriching.page_key(view.key))):
-        claims = (enriching.verified(fact.field, fact.value, fact.quote, page["text"]) for fact in facts)
-        return enriching.record(view, filter(None, claims), page["link"], call.run_id)
+        claims = (enriching.verify_fact(fact.field, fact.value, fact.quote, page["text"]) for fact in facts)
+        return enriching.record_facts(view, filter(None, claims), page["link"], call.run_id)
     raise ToolError(f"The site of {view.name} has not been read. Call read_lead_site first.")
 
 
@@ -122,8 +124,10 @@ MOST_EVENTS = 100
 @tool(effect="read")
 def news_venues() -> list[str]:
     """The venues that may carry news, due or not: all that are fetched, but for job boards and the retired."""
-    active = set(sweeping.active().values_list("name", flat=True))
-    fetched = (venue for venue in store.all_of(VenueSpec) if venue.reader.is_fetched and not venue.reader.is_board)
+    active = set(sweeping.active_venues().values_list("name", flat=True))
+    fetched = (
+        venue for venue in store.all_of(VenueSpec) if venue.source_kind.is_fetched and not venue.source_kind.is_board
+    )
     return [venue.name for venue in fetched if venue.name in active]
 
 

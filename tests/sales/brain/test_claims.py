@@ -1,6 +1,6 @@
 import pytest
 
-from loops.sales.brain.claims import Claim, atoms, audit, untraced
+from loops.sales.brain.claims import Claim, audit, find_atoms, find_untraced
 
 PAGE = "Northwind Desk was founded in 2019 in Leeds. Plans start at $49 a month. 20,000 teams use it."
 
@@ -26,7 +26,7 @@ def claim(field, value, source="about"):
     ],
 )
 def test_numbers_dates_and_names_are_found(text, found):
-    assert [atom.text for atom in atoms(text)] == found
+    assert [atom.text for atom in find_atoms(text)] == found
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_numbers_dates_and_names_are_found(text, found):
     ],
 )
 def test_an_atom_is_traced_by_its_value(text, fact, traced):
-    assert (not untraced(text, [fact])) == traced
+    assert (not find_untraced(text, [fact])) == traced
 
 
 def test_a_document_whose_claims_all_hold_passes():
@@ -87,8 +87,8 @@ def test_repeating_a_true_claim_does_not_raise_the_score():
 
 
 def test_a_number_does_not_end_a_sentence():
-    assert [atom.text for atom in atoms("In 2019 Target bought it.")] == ["2019", "Target"]
+    assert [atom.text for atom in find_atoms("In 2019 Target bought it.")] == ["2019", "Target"]
 
 
 def test_turkish_letters_do_not_break_the_reading_of_figures():
-    assert not untraced("5 M\u0130LL\u0130ON in APR\u0130L 2020", ["5 million, 2020-04-01"])
+    assert not find_untraced("5 M\u0130LL\u0130ON in APR\u0130L 2020", ["5 million, 2020-04-01"])

@@ -26,7 +26,8 @@ def test_the_index_agrees_with_each_leads_own_tier(db):
         add_signal(add_lead(f"Aged {days_ago}", signals=0), days_ago=days_ago)
     brain = Brain()
     tiers = [
-        [lead.tier for lead in brain.leads(row.key for row in ranking.ranked(brain, tier=tier))] for tier in (1, 2, 3)
+        [lead.tier for lead in brain.leads(row.key for row in ranking.filter_leads(brain, tier=tier))]
+        for tier in (1, 2, 3)
     ]
     assert tiers == [[1], [2], [3]]
 
@@ -34,7 +35,7 @@ def test_the_index_agrees_with_each_leads_own_tier(db):
 def test_compliance_tells_broken_from_sound_from_not_deployed(db):
     add_lead("Acme", industry="Mining")
     Record.objects.filter(kind="signal").update(data={"key": "s"})
-    found = {finding.kind: finding for finding in contracts.check()}
+    found = {finding.kind: finding for finding in contracts.check_records()}
     assert [found[kind].state for kind in ("company", "signal", "person")] == ["compliant", "violated", "not_deployed"]
     assert "'quote' is missing" in found["signal"].examples[0]
     assert found["company"].unused_fields == ["domain", "size", "location", "enriched_at"]

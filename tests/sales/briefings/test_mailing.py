@@ -11,7 +11,7 @@ from loops.mail.models import Delivery
 from loops.sales.briefings import mailing, recipients
 from loops.sales.briefings.models import NoteLink
 from loops.sales.cards import weekly
-from loops.sales.notes import answers, reading
+from loops.sales.notes import answers, notes
 from rulings import notices
 from rulings.base.errors import NotAllowed, Refused
 from rulings.people import accounts
@@ -111,9 +111,9 @@ def test_a_mail_without_its_cards_says_why(plain, smtp):
 def test_unanswered_notes_lead_their_writers_next_mail(plain, smtp):
     add_lead("Acme")
     seller, _ = brief(plain.owner, "seller", "scout")
-    reading.add(seller, add_lead("Globex", signals=0), "They went quiet")
-    reading.add(plain.owner, add_lead("Hooli", signals=0), "Met them")
-    answers.confirm(seller, reading.add(seller, add_lead("Umbrella", signals=0), "Signed"), "closed-won")
+    notes.add(seller, add_lead("Globex", signals=0), "They went quiet")
+    notes.add(plain.owner, add_lead("Hooli", signals=0), "Met them")
+    answers.confirm(seller, notes.add(seller, add_lead("Umbrella", signals=0), "Signed"), "closed-won")
     plain.run("briefings")
 
     scouts, _, sellers, _ = at_smtp(smtp)

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from loops.engine import worker
 from loops.sales.briefings import recipients
-from loops.sales.notes import reading
+from loops.sales.notes import notes
 from rulings.feedback.models import Note, Question, Verdict
 from rulings.people import accounts
 from tests.sales.brain.knowledge import add_lead
@@ -52,8 +52,8 @@ def test_a_scanners_visit_changes_nothing_and_the_address_goes_nowhere(link, pho
 
 
 def test_a_link_opens_nothing_but_its_own_leads_box(link, phone, owner):
-    reading.add(owner, "acme", "An earlier confidence")
-    elsewhere = reading.add(owner, add_lead("Globex"), "Lost")
+    notes.add(owner, "acme", "An earlier confidence")
+    elsewhere = notes.add(owner, add_lead("Globex"), "Lost")
     page = phone.post(link, {"text": "Called", "lead": "globex"}, follow=True)
     assert "confidence" not in page.text
     assert Note.objects.get(text="Called").about == "lead:acme"

@@ -17,7 +17,7 @@ from loops.engine.models import Run
 from loops.sales.brain import corrections
 from loops.sales.cards import weekly
 from loops.sales.cards.models import Card
-from loops.sales.notes import answers, reading
+from loops.sales.notes import answers, notes
 from rulings.law.drafts import Draft
 from rulings.law.recording import record
 from tests.sales.brain.knowledge import MARKET, add_lead, add_signal
@@ -62,7 +62,7 @@ def rule(owner, **rule):
 
 
 def judge(owner, lead, status):
-    answers.confirm(owner, reading.add(owner, lead, "So it went."), status)
+    answers.confirm(owner, notes.add(owner, lead, "So it went."), status)
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from loops.engine.models import Run
 from loops.sales.brain import corrections
 from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain
-from loops.sales.notes import answers, reading, threads
+from loops.sales.notes import answers, notes
 from rulings import notices
 from rulings.base.errors import NotAllowed, Refused
 from rulings.feedback import taxonomy
@@ -41,7 +41,7 @@ def write(engine):
 
     def write(text, *replies, **more):
         engine.model.script += replies
-        return reading.add(engine.owner, "acme", text, here=True, **more)
+        return notes.add(engine.owner, "acme", text, here=True, **more)
 
     return write
 
@@ -49,12 +49,12 @@ def write(engine):
 def test_a_note_is_kept_exactly_with_no_model_and_bad_ones_are_refused(teammate, viewer):
     add_lead("Acme")
     text = "  {{ 7 * 7 }} <b>perdu</b>\r\n\n"
-    assert Note.objects.get(pk=reading.add(teammate, "Acme", text).pk).text == text
+    assert Note.objects.get(pk=notes.add(teammate, "Acme", text).pk).text == text
     for bad, cause in [("a\0b", "Character 2 .* NUL"), (" \n", "empty"), ("x" * 10_001, "most is 10,000")]:
         with pytest.raises(Refused, match=cause):
-            reading.add(teammate, "acme", bad)
+            notes.add(teammate, "acme", bad)
     with pytest.raises(NotAllowed):
-        reading.add(viewer, "acme", "Won.")
+        notes.add(viewer, "acme", "Won.")
     assert Note.objects.count() == 1
     assert asked() == ["What did the note on Acme mean?"]
 
@@ -84,7 +84,7 @@ def test_saying_more_reads_both_notes_and_counts_against_the_first_reading(write
     second = write("no, they signed", reads("closed-won"), saw=first.readings.get().pk)
     assert "it is over" in engine.last_told()
     assert answers.answer(engine.owner, second, second.readings.get().pk, "closed-won").how == "corrected"
-    assert answers.measure().confusion == {("closed-lost", "closed-won"): 1}
+    assert answers.measure_accuracy().confusion == {("closed-lost", "closed-won"): 1}
 
 
 def test_a_correction_waits_for_a_yes(write, engine):
@@ -100,19 +100,19 @@ def test_a_correction_waits_for_a_yes(write, engine):
 )
 def test_an_invention_a_failure_or_an_outage_leaves_plain_questions(write, engine, reply):
     note = write("They have 1,200 people.", reply)
-    asking = threads.asking(lead())
+    asking = notes.open_question(lead())
     assert (asking.reading, asking.is_being_read, len(engine.model.requests)) == (None, False, 1)
     assert answers.answer(engine.owner, note, None, "not-in-market").how == "answered"
 
 
 def test_a_slow_or_stopped_reader_leaves_plain_questions(write, engine):
-    reading.add(engine.owner, "acme", "Hm.")
-    assert threads.asking(lead()).is_being_read
-    Note.objects.update(at=timezone.now() - threads.PATIENCE)
-    assert not threads.asking(lead()).is_being_read
+    notes.add(engine.owner, "acme", "Hm.")
+    assert notes.open_question(lead()).is_being_read
+    Note.objects.update(at=timezone.now() - notes.PATIENCE)
+    assert not notes.open_question(lead()).is_being_read
     runs.stop_everything(engine.owner)
-    assert write("Again.") == threads.asking(lead()).note
-    assert not threads.asking(lead()).is_being_read
+    assert write("Again.") == notes.open_question(lead()).note
+    assert not notes.open_question(lead()).is_being_read
 
 
 def test_a_note_does_not_bring_back_a_reader_that_the_owner_removed(write, engine):
@@ -123,23 +123,27 @@ def test_a_note_does_not_bring_back_a_reader_that_the_owner_removed(write, engin
 
 
 def test_a_new_version_rereads_in_batches_and_touches_no_verdict(write, engine, monkeypatch):
-    monkeypatch.setattr(reading, "BATCH", 1)
+    monkeypatch.setattr(notes, "BATCH", 1)
     verdict = answers.confirm(engine.owner, write("lost", reads("closed-lost")), "closed-lost")
     write("They  Ghosted us", reads(unfit="they ghosted"))
-    assert ([each.unfit for each in answers.unfit()], asked()) == (["They  Ghosted"], [])
+    assert ([each.unfit for each in answers.unfit_readings()], asked()) == (["They  Ghosted"], [])
     engine.model.respond = lambda body: reads("went-quiet")
     ruling = engine.rule(rule=QUIET)
     assert Run.objects.live().count() == 1
     worker.work_until_idle()
     assert [each.statuses for each in Reading.objects.filter(taxonomy=2)] == [["went-quiet"]] * 2
     assert "They stopped answering." in json.dumps(engine.model.requests[-1])
-    assert (list(Verdict.objects.all()), lead().get("status"), list(answers.unfit())) == ([verdict], "closed-lost", [])
-    assert [status.question for status in threads.asking(lead()).offered] == ["Gone quiet?"]
+    assert (list(Verdict.objects.all()), lead().get("status"), list(answers.unfit_readings())) == (
+        [verdict],
+        "closed-lost",
+        [],
+    )
+    assert [status.question for status in notes.open_question(lead()).offered] == ["Gone quiet?"]
 
     engine.rule(repeals=ruling.number)
     engine.rule(rule={"kind": "taxonomy", "status": "bad-fit", "retire": True})
     assert [len(each.statuses) for each in taxonomy.versions()] == [5, 6, 5, 4]
-    assert threads.asking(lead()).offered == []
+    assert notes.open_question(lead()).offered == []
 
 
 def test_a_status_added_by_ruling_can_demote_and_goes_on_doing_so_once_retired(write, engine):
@@ -179,5 +183,9 @@ def test_notes_on_the_command_line(write, engine, cli):  # noqa: F811
     assert cli("notes", "confirm", note["id"], "bad fit")["how"] == "corrected"
     cli("notes", "confirm", note["id"], "closed-wno", status=1)
     assert "Did you mean 'closed-won'?" in cli.err
-    assert (lead().verdict.status, answers.measure().right, answers.measure().answered) == ("bad-fit", 0, 1)
+    assert (lead().verdict.status, answers.measure_accuracy().right, answers.measure_accuracy().answered) == (
+        "bad-fit",
+        0,
+        1,
+    )
     assert cli("notes", "add", "acme", "More.")["readings"] == []

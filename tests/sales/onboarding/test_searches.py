@@ -27,7 +27,7 @@ def services(monkeypatch):
 def test_a_phrase_stays_between_quotation_marks_in_one_parameter(said, industries):
     fit = [{"name": "trade", "field": "industry", "any_of": industries}]
     families = [{"name": type, "type": type, "phrases": ["plain", *said]} for type in ("funding", "pain")]
-    built = outlines.built_from(MarketSpec(name="ours", fit=fit, families=families))
+    built = outlines.build_searches(MarketSpec(name="ours", fit=fit, families=families))
     assert {search.source for search in built} == {"feed", "reddit", "hackernews"}
     for search in built:
         asked = parse_qs(urlsplit(VenueSpec(name=search.name, source=search.source, url=search.url).url).query)
@@ -38,5 +38,5 @@ def test_a_phrase_stays_between_quotation_marks_in_one_parameter(said, industrie
 
 @pytest.mark.parametrize("slug", markets.TITLES)
 def test_every_starter_market_is_searched_on_all_three_services(slug):
-    built = outlines.built_from(outlines.Outline().over(outlines.starter(slug)))
+    built = outlines.build_searches(outlines.Outline().over(outlines.starter(slug)))
     assert {search.service for search in built} == {"Google News", "Hacker News", "Reddit"}

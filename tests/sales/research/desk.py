@@ -7,7 +7,7 @@ import pytest
 
 from loops.sales.research import dossiers, engagement, importing
 from loops.sales.research.models import Draft
-from loops.sales.venues.sources import Found
+from loops.sales.venues.sources import FoundItem
 from loops.tools import Call
 from rulings.base import tables
 from tests.standins.models import says
@@ -48,7 +48,7 @@ def upload(by, rows, header=HEADER):
 
 def researched(number):
     """A person with a dossier of this number. Gives their key."""
-    engagement.record([engagement.build_comment(Found(text="Too slow.", author="Kim"), "Northwind", "forum")])
+    engagement.record([engagement.build_comment(FoundItem(text="Too slow.", author="Kim"), "Northwind", "forum")])
     dossiers.write_plainly("kim", "Kim", Call(number, "test", "1/write"))
     Draft.objects.update(id=number)
     return "kim"

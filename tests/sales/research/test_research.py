@@ -13,7 +13,7 @@ from loops.sales.brain.tools import get_document
 from loops.sales.research import documents, dossiers, engagement
 from loops.sales.research.models import Draft, Source
 from loops.sales.venues import enriching, inbox
-from loops.sales.venues.sources import Found
+from loops.sales.venues.sources import FoundItem
 from rulings.base.errors import Refused
 from tests.sales.research.desk import researched, upload, writes
 from tests.standins.venues import Routes
@@ -67,11 +67,11 @@ def test_comments_count_in_threads_that_name_a_competitor_and_nowhere_else(engin
     thread = "https://www.reddit.com/r/desks/comments/"
     engine.apply("{kind: venue, name: forum, source: inbox}")
     listed = [
-        Found(title="Leaving Northwind", link=f"{thread}a1/leaving/", author="/u/poster"),
-        Found(text="So are we.", link=f"{thread}a1/leaving/c1/", author="/u/kim"),
-        Found(text="So are we.", link=f"{thread}b2/other/c2/", author="/u/sam"),
-        Found(text="Contoso is dear.", author="kim"),
-        Found(text="Northwinds blow.", author="lee"),
+        FoundItem(title="Leaving Northwind", link=f"{thread}a1/leaving/", author="/u/poster"),
+        FoundItem(text="So are we.", link=f"{thread}a1/leaving/c1/", author="/u/kim"),
+        FoundItem(text="So are we.", link=f"{thread}b2/other/c2/", author="/u/sam"),
+        FoundItem(text="Contoso is dear.", author="kim"),
+        FoundItem(text="Northwinds blow.", author="lee"),
     ]
     inbox.receive("forum", listed)
     assert (sweep(engine)["counted"], points()) == (2, {"kim.reddit": 1, "kim": 1})

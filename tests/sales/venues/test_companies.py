@@ -1,12 +1,12 @@
 import pytest
 
 from loops.sales.venues import matching
-from loops.sales.venues.enriching import own_domain, verified
+from loops.sales.venues.enriching import own_domain, verify_fact
 from loops.sales.venues.matching import find_quote, sentence_with
 
 
 def named(type, headline):
-    return matching.subject(type, headline) if matching.announces(type, headline) else None
+    return matching.company_in_headline(type, headline) if matching.is_announcement(type, headline) else None
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_an_appointment_belongs_to_the_company_that_made_it(headline, company):
     ],
 )
 def test_an_opening_names_a_company_and_a_role(title, text, found):
-    opening = matching.opening(title, text)
+    opening = matching.parse_opening(title, text)
     assert (opening and opening[:2]) == found
 
 
@@ -95,5 +95,5 @@ def test_only_a_link_that_bears_the_companys_name_is_its_site():
 
 def test_a_size_must_be_a_count_of_people_in_its_quote():
     page = "Founded in 2015, we have 1,200 employees."
-    assert verified("size", "1200", page, page) == ("size", 1200, page)
-    assert [verified("size", wrong, page, page) for wrong in ("2015", "200", "many")] == [None] * 3
+    assert verify_fact("size", "1200", page, page) == ("size", 1200, page)
+    assert [verify_fact("size", wrong, page, page) for wrong in ("2015", "200", "many")] == [None] * 3

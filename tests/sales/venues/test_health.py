@@ -31,13 +31,13 @@ def test_a_venue_misleads_from_its_tenth_verdict_and_only_the_latest_ones_count(
     with django_assert_num_queries(5):
         assert states() == {"junk": "misleading", "sound": "new"}
     with django_assert_num_queries(2):
-        [notice] = health.troubled()
+        [notice] = health.venue_notices()
     assert "10 of 10 verdicts on its leads, against 0 of 9" in notice.detail
 
     for number in range(8):
         judge(f"junk-{number}", "closed-won")
     assert states()["junk"] == "producing"
-    assert not list(health.troubled())
+    assert not list(health.venue_notices())
 
 
 @pytest.mark.django_db

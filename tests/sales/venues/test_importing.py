@@ -26,11 +26,11 @@ Twin,Cold Call,A 2,,,
 
 def take(by, text):
     table = tables.read(io.BytesIO(text.encode()), importing.COLUMNS)
-    return importing.take_table(by, table)
+    return importing.import_table(by, table)
 
 
 def upload(by, text):
-    return inbox.take(by, "forum", tables.read(io.BytesIO(text.encode()), inbox.COLUMNS))
+    return inbox.import_table(by, "forum", tables.read(io.BytesIO(text.encode()), inbox.COLUMNS))
 
 
 def test_past_leads_come_in_marked_with_their_venues_notes_and_verdicts(operator):

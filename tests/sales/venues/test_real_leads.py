@@ -9,7 +9,7 @@ from httpx2 import URL, Request, Response
 from loops.packs import markets
 from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain
-from loops.sales.venues import enriching, fetching, finding
+from loops.sales.venues import detection, enriching, fetching
 from loops.sales.venues.spec import VenueSpec
 
 SOURCES = {"ashby": "ashby", "greenhouse": "greenhouse", "lever": "lever", "hn": "hackernews", "reddit": "reddit"}
@@ -20,13 +20,13 @@ def sweep(file):
     url, source = URL(f"http://127.0.0.1/{file.name}"), SOURCES.get(file.name.partition("-")[0], "feed")
     spec = VenueSpec(name=file.stem, source=source, url=str(url))
     reply = Response(200, content=file.read_bytes(), request=Request("GET", url))
-    found = spec.reader.read(reply, url).found
+    found = spec.source_kind.parse(reply, url).found
     dates = [each.published_at for each in found if each.published_at]
     now = max(dates, default=datetime(2013, 1, 1, tzinfo=UTC)) + timedelta(hours=1)
     with time_machine.travel(now, tick=False):
-        assert fetching.keep(spec.name, [fetching.unsaved(spec, each, now) for each in found], now)
-        finding.find_signals(spec.name, spec.channel, 1)
-        assert finding.find_signals(spec.name, spec.channel, 2) == 0
+        assert fetching.store_items(spec.name, [fetching.build_item(spec, each, now) for each in found], now)
+        detection.find_signals(spec.name, spec.channel, 1)
+        assert detection.find_signals(spec.name, spec.channel, 2) == 0
 
 
 @pytest.mark.parametrize(

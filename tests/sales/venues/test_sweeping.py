@@ -17,7 +17,7 @@ from loops.sales.brain import corrections
 from loops.sales.brain.reading import Brain
 from loops.sales.venues import health, inbox, managing, sources, sweeping
 from loops.sales.venues.models import Item, Sweep, Venue
-from loops.sales.venues.sources import Found
+from loops.sales.venues.sources import FoundItem
 from loops.schedules import slots
 from rulings import notices
 from rulings.base.documents import Invalid
@@ -182,7 +182,7 @@ def test_reddits_own_listing_takes_the_owners_credentials(site, add, sweep, monk
     basic = b64encode(b"app:hush").decode()
     monkeypatch.setattr(site.RequestHandlerClass, "do_POST", grant)
     monkeypatch.setattr(sources, "REDDIT_API", URL(f"http://{site.host}"))
-    monkeypatch.setattr(sources, "TOKENS", f"http://{site.host}/api/v1/access_token")
+    monkeypatch.setattr(sources, "REDDIT_TOKEN_URL", f"http://{site.host}/api/v1/access_token")
     monkeypatch.delenv("REDDIT_CLIENT_ID", raising=False)
     add("saas", "reddit", standins.reddit(site, ["t3_a", "t3_b", "t3_c"], token="granted"))
     assert "REDDIT_CLIENT_ID" in sweep()["saas"]["cause"]
@@ -253,7 +253,7 @@ def test_the_schedule_sweeps_daily_then_hourly_once_items_may_have_been_missed(s
         site.serve("/", rss("Eight", "Nine"), XML)
         assert hours_swept(range(25, 28)) == [25, 26, 27]
         assert [sweep.may_have_missed for sweep in Sweep.objects.all()] == [False, True, False, False]
-        assert [notice.sentence for notice in health.troubled()] == ["The venue news may have missed items"]
+        assert [notice.sentence for notice in health.venue_notices()] == ["The venue news may have missed items"]
 
 
 def test_a_venue_goes_silent_then_stale_unless_it_is_a_board_and_can_be_set_aside(site, add, sweep, engine, viewer):
@@ -269,13 +269,13 @@ def test_a_venue_goes_silent_then_stale_unless_it_is_a_board_and_can_be_set_asid
 
     with time_machine.travel(timezone.now() + timedelta(days=31)) as clock:
         managing.snooze(engine.owner, "news", 7)
-        assert not list(health.troubled())
+        assert not list(health.venue_notices())
         clock.shift(timedelta(days=8))
-        assert [notice.sentence for notice in health.troubled()] == ["The venue news is stale"]
+        assert [notice.sentence for notice in health.venue_notices()] == ["The venue news is stale"]
         with pytest.raises(NotAllowed):
             managing.retire(viewer, "news")
         managing.retire(engine.owner, "news")
-        assert not list(health.troubled())
+        assert not list(health.venue_notices())
         assert sweeping.start(engine.owner).input == {"venues": ["board"]}
 
 
@@ -292,7 +292,7 @@ def test_an_inbox_takes_signed_items_once_and_nothing_from_a_bad_delivery(add, s
     assert post([*tips, {"title": "Undated", "date": "soon"}], secret) == 422
     assert not Item.objects.exists()
     assert [post(tips, secret), post({"items": tips}, secret)] == [202, 200]
-    assert inbox.receive("tips", [Found(text="\x00\ud800" + "x" * 50_000, link="javascript:alert(1)")] * 2) == 1
+    assert inbox.receive("tips", [FoundItem(text="\x00\ud800" + "x" * 50_000, link="javascript:alert(1)")] * 2) == 1
     assert [(len(item.text), item.link) for item in Item.objects.filter(title="")] == [(20_000, "")]
     assert [sweep()["tips"]["items"] for _ in range(2)] == [2, 2]
     assert [sweep.new for sweep in Sweep.objects.all()] == [2, 0]
@@ -332,7 +332,7 @@ GREENHOUSE = "https://boards-api.greenhouse.io/v1/boards/acme/jobs?content=true"
 )
 def test_a_pasted_address_leads_to_its_api(db, pasted, channel, fetched):
     spec = managing.guess(pasted)
-    assert (spec.channel, str(spec.reader.address(URL(spec.url)))) == (channel, fetched)
+    assert (spec.channel, str(spec.source_kind.first_page_url(URL(spec.url)))) == (channel, fetched)
 
 
 def test_the_command_fails_when_nothing_that_it_swept_could_be_read(site, add, sweep, engine, capsys):

@@ -15,8 +15,8 @@ from loops.packs import installing, markets
 from loops.sales.brain import corrections
 from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain
-from loops.sales.notes import answers, reading
-from loops.sales.venues import enriching, finding
+from loops.sales.notes import answers, notes
+from loops.sales.venues import detection, enriching
 from loops.sales.venues.models import Item
 from rulings import notices
 from tests.standins.models import fails, says
@@ -57,7 +57,7 @@ def publish(*titles, venue="news", **fields):
     fields.setdefault("last_seen_at", timezone.now())
     for title in titles:
         Item.objects.create(venue=venue, key=next(serial), title=title, **fields)
-    return finding.find_signals(venue, venue, 1)
+    return detection.find_signals(venue, venue, 1)
 
 
 def signals():
@@ -69,7 +69,7 @@ def leads():
 
 
 def follow_up(engine):
-    return [engine.settle(run) for run in finding.follow_up()]
+    return [engine.settle(run) for run in detection.queue_follow_ups()]
 
 
 def left_undone():
@@ -100,8 +100,8 @@ def test_many_articles_on_one_round_or_one_post_count_once(market, owner, time_m
 
 def test_a_new_exclusion_takes_back_a_lead_but_nothing_that_people_said(market, owner):
     publish(*(f"{name} raises $5M, blog says" for name in ["Junk", "Noted", "Judged"]), "Acme raises $2M")
-    reading.add(owner, "noted", "Ring them.")
-    answers.confirm(owner, reading.add(owner, "judged", "Not for us."), "bad-fit")
+    notes.add(owner, "noted", "Ring them.")
+    answers.confirm(owner, notes.add(owner, "judged", "Not for us."), "bad-fit")
     apply_text(owner, MARKET.replace("[rumour]", "[blog]"))
     publish()
     assert (leads(), sorted(each["lead"] for each in signals())) == (["Acme", "Judged", "Noted"], ["acme", "judged"])
@@ -132,7 +132,7 @@ def test_competitors_and_nameless_news_are_mentions_and_the_rest_is_nothing(mark
 def test_items_wait_for_a_market_and_a_change_of_families_doubles_nothing(owner):
     assert publish("Acme raises $5M", "Globex secures $2M") == 0
     apply_text(owner, MARKET)
-    assert [signal.lead for signal in finding.would_find(list(Item.objects.all()))] == ["acme"]
+    assert [signal.lead for signal in detection.preview_signals(list(Item.objects.all()))] == ["acme"]
     assert (signals(), publish()) == ([], 1)
     apply_text(owner, MARKET.replace("name: funding", "name: money").replace("[raises]", "[raises, secures]"))
     assert publish() == 1
@@ -162,8 +162,8 @@ def test_roles_add_up_across_feeds_but_one_advertised_twice_counts_once(market):
 def test_a_model_adds_a_band_and_a_company_once_and_they_outlast_a_new_market(engine, market):
     publish("Help", text=COMPLAINT)
     engine.model.script = [reads()]
-    (run,) = finding.follow_up()
-    assert finding.follow_up() == []
+    (run,) = detection.queue_follow_ups()
+    assert detection.queue_follow_ups() == []
     assert engine.settle(run).state == "succeeded"
     engine.apply(MARKET.replace("[fed up]", "[helpdesk]"))
     assert (publish(), follow_up(engine), len(engine.model.requests)) == (0, [], 1)
@@ -237,7 +237,7 @@ def test_a_site_that_the_model_could_not_read_does_not_wait_thirty_days(engine, 
 
 
 def test_a_site_that_is_down_is_reported_and_fetched_later(engine, market, site, monkeypatch, time_machine):
-    monkeypatch.setattr(finding.installing, "has_a_model", lambda: False)
+    monkeypatch.setattr(detection.installing, "has_a_model", lambda: False)
     site.serve("/acme.example", status=503)
     publish("Acme raises $5M", text="See https://www.acme.example/about")
     assert [len(follow_up(engine)) for _ in range(2)] == [1, 0]
@@ -269,7 +269,7 @@ def test_what_a_budget_leaves_unread_carries_over(engine, market):
 
 
 def test_with_no_model_code_takes_what_a_site_states_and_guesses_no_domain(engine, market, site, monkeypatch):
-    monkeypatch.setattr(finding.installing, "has_a_model", lambda: False)
+    monkeypatch.setattr(detection.installing, "has_a_model", lambda: False)
     site.serve("/acme.example", PAGE)
     publish("Acme raises $5M", "Globex raises $1M", text="See https://www.acme.example/about")
     assert [run.state for run in follow_up(engine)] == ["succeeded"]

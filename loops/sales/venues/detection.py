@@ -31,7 +31,7 @@ TYPES = ["funding", "leadership", "pain"]
 """Those of which one item can be a signal by itself."""
 LINK: TypeAdapter[str] = TypeAdapter(Link)
 
-READING = Job(
+READ_ITEMS = Job(
     "read-items",
     noun="item",
     verb="read",
@@ -43,7 +43,7 @@ READING = Job(
 )
 
 
-class Finding(NamedTuple):
+class Detected(NamedTuple):
     signal: Signal
     company: str = ""
 
@@ -55,46 +55,46 @@ def find_signals(venue: str, channel: str, run: int) -> int:
         return 0
     basis = digest(market.model_dump(mode="json", include={"families", "competitors"}))
     untried = Item.objects.filter(venue=venue).exclude(filtered_under=basis).order_by("id")
-    writing.disown(matching.rivals(market), run)
+    writing.turn_into_mentions(matching.competitor_keys(market), run)
     new = 0
     while batch := list(untried[:BATCH]):
-        found = [(item, list(signals_in(item, channel, market, now))) for item in batch]
+        found = [(item, list(_detect(item, channel, market, now))) for item in batch]
         new += _keep(found, basis, run)
     return new + _keep_roles(venue, channel, market, now, run)
 
 
-def would_find(items: list[Item]) -> list[Signal]:
+def preview_signals(items: list[Item]) -> list[Signal]:
     """What a sweep would make of these items alone. It writes nothing."""
     market, now = markets.current(), timezone.now()
-    found = [each for item in items for each in signals_in(item, item.venue or "preview", market, now)]
+    found = [each for item in items for each in _detect(item, item.venue or "preview", market, now)]
     for lead, open_roles in matching.open_roles(items, market, now).items():
         found += _hiring(lead, open_roles, open_roles[0], open_roles[0].item.venue or "preview", now)
     return [each.signal for each in found]
 
 
-def follow_up() -> list[Run]:
+def queue_follow_ups() -> list[Run]:
     """Queue the model's reading and the enrichment, if either has anything to do."""
     has_a_model, wanted = installing.has_a_model(), []
-    if has_a_model and to_read(1):
+    if has_a_model and items_to_read(1):
         wanted.append("read-signals")
-    if enriching.due(1, by_model=has_a_model):
+    if enriching.leads_due(1, by_model=has_a_model):
         wanted.append("enrich-leads-by-model" if has_a_model else "enrich-leads")
     return [run for name in wanted if (run := _start(name))]
 
 
-def to_read(most: int) -> list[Item]:
+def items_to_read(most: int) -> list[Item]:
     """Unread items: the newest first, and then those that have failed before and are due again."""
     unread = Item.objects.filter(unread=True)
-    failed = READING.leftovers.values(item=Cast("subject", BigIntegerField()))
+    failed = READ_ITEMS.leftovers.values(item=Cast("subject", BigIntegerField()))
     items = list(unread.exclude(pk__in=failed).order_by("-id")[:most])
-    for ids in in_batches(map(int, READING.due())):
+    for ids in in_batches(map(int, READ_ITEMS.due())):
         if len(items) < most:
             found = unread.in_bulk(ids)
             items += [found[pk] for pk in ids if pk in found]
     return items[:most]
 
 
-def signals_in(item: Item, channel: str, market: MarketSpec, now: datetime) -> Iterator[Finding]:
+def _detect(item: Item, channel: str, market: MarketSpec, now: datetime) -> Iterator[Detected]:
     """At most one of each type, from the first family that matches."""
     if item.is_role or matching.opening_of(item):  # An advertisement's "tired of…?" is nobody's pain.
         return
@@ -106,15 +106,15 @@ def signals_in(item: Item, channel: str, market: MarketSpec, now: datetime) -> I
             continue
         if type == "pain":
             company, quote = item.company, sentence_with(phrase, item.title) or sentence_with(phrase, item.text)
-        elif matching.announces(type, item.title):
-            company, quote = item.company or matching.subject(type, item.title) or "", item.title
+        elif matching.is_announcement(type, item.title):
+            company, quote = item.company or matching.company_in_headline(type, item.title) or "", item.title
         else:
             continue
         if quote:
             date = min(item.published_at or item.first_seen_at, item.first_seen_at, now)
             more = {"key": signal_key(item, type), "lead": matching.lead_for(company, market), "quote": quote}
             more["story"] = _story(type, item)
-            yield Finding(_signal(item, channel, family, phrase, date=date, found_at=now, **more), company)
+            yield Detected(_signal(item, channel, family, phrase, date=date, found_at=now, **more), company)
 
 
 def signal_key(item: Item, type: str) -> str:
@@ -122,11 +122,11 @@ def signal_key(item: Item, type: str) -> str:
     return f"{type}-{digest(item.venue, item.key)[:32]}"
 
 
-def stored(key: str) -> Signal | None:
-    return cast(Signal | None, writing.as_stored(Signal, key))
+def stored_signal(key: str) -> Signal | None:
+    return cast(Signal | None, writing.read_unmerged(Signal, key))
 
 
-def write(found: Iterable[Finding], run: int) -> int:
+def write_signals(found: Iterable[Detected], run: int) -> int:
     """With the leads that they are the first sign of. Gives how many of the signals are new."""
     leads: list[Contract] = []
     signals = []
@@ -143,29 +143,29 @@ def _story(type: str, item: Item) -> str:
     """A company raises one round at a time, and fills each post once. A complaint can be posted in two places."""
     if type == "pain":
         return f"pain {digest(item.title, item.text)[:16]}"
-    return f"leadership {matching.post(item.title)}" if type == "leadership" else type
+    return f"leadership {matching.executive_post(item.title)}" if type == "leadership" else type
 
 
 @transaction.atomic
-def _keep(found: list[tuple[Item, list[Finding]]], basis: str, run: int) -> int:
+def _keep(found: list[tuple[Item, list[Detected]]], basis: str, run: int) -> int:
     advisory_lock("brain")  # Or a model's reading could land between the look at a signal and its rewriting.
     kept, unread = [], []
     for item, findings in found:
-        before = {type: signal for type in TYPES if findings and (signal := stored(signal_key(item, type)))}
+        before = {type: signal for type in TYPES if findings and (signal := stored_signal(signal_key(item, type)))}
         for signal, company in findings:
             if old := before.get(signal.type):
                 same = {"found_at": old.found_at, "lead": signal.lead if company else old.lead}
                 read = {"band": old.band, "quote": old.quote} if old.band != "none" else {}
                 signal = signal.model_copy(update=same | read)
-            kept.append(Finding(signal, company))
+            kept.append(Detected(signal, company))
         if not before and any(signal.type == "pain" or not company for signal, company in findings):
             unread.append(item.pk)
     Item.objects.filter(pk__in=[item.pk for item, _ in found]).update(filtered_under=basis)
     Item.objects.filter(pk__in=unread).update(unread=True)
     Item.objects.filter(pk__in=[item.pk for item, findings in found if not findings]).update(unread=False)
-    new = write(kept, run)
+    new = write_signals(kept, run)
     possible = {signal_key(item, type) for item, _ in found for type in TYPES}
-    writing.retract(possible - {signal.key for signal, _ in kept})
+    writing.retract_signals(possible - {signal.key for signal, _ in kept})
     return new
 
 
@@ -178,15 +178,15 @@ def _keep_roles(venue: str, channel: str, market: MarketSpec, now: datetime, run
     boards = Item.objects.filter(is_role=True).values_list("company", flat=True).distinct()
     theirs = Q(is_role=False) | Q(company__in=[name for name in boards if writing.lead_key(name) in here])
     elsewhere = matching.open_roles(_adverts(theirs & ~Q(venue=venue), now), market, now)
-    found: list[Finding] = []
+    found: list[Detected] = []
     for lead, own in here.items():
         others = elsewhere.get(lead, [])
-        shown, its_channel, old = own[0], channel, stored(_hiring_key(lead))
+        shown, its_channel, old = own[0], channel, stored_signal(_hiring_key(lead))
         if old and not shown.item.is_role:  # The credit stays where it is, unless the company's own board claims it.
             credited = ((role, old.channel) for role in others if role.item.venue == old.venue)
             shown, its_channel = next(credited, (shown, channel))
         found += _hiring(lead, own + others, shown, its_channel, now, old)
-    return write(found, run)
+    return write_signals(found, run)
 
 
 def _adverts(where: Q, now: datetime) -> Iterator[Item]:
@@ -204,13 +204,13 @@ def _hiring_key(lead: str) -> str:
 
 def _hiring(
     lead: str,
-    open_roles: list[matching.Role],
-    shown: matching.Role,
+    open_roles: list[matching.OpenRole],
+    shown: matching.OpenRole,
     channel: str,
     now: datetime,
     old: Signal | None = None,
-) -> list[Finding]:
-    if (count := matching.count(open_roles)) < matching.FEWEST:
+) -> list[Detected]:
+    if (count := matching.count_roles(open_roles)) < matching.FEWEST_ROLES:
         return []
     fields = {
         "key": _hiring_key(lead),
@@ -221,7 +221,7 @@ def _hiring(
         "quote": shown.opening.quote[:1000],
         "roles": count,
     }
-    return [Finding(_signal(shown.item, channel, shown.family, shown.phrase, **fields), shown.opening.company)]
+    return [Detected(_signal(shown.item, channel, shown.family, shown.phrase, **fields), shown.opening.company)]
 
 
 def _signal(item: Item, channel: str, family: Family, phrase: str, **more: Any) -> Signal:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Annotated, Any
 
@@ -16,13 +16,13 @@ from loops.engine import leases, runs, worker
 from loops.engine.models import Run, State
 from loops.packs import installing
 from loops.sales.brain.contracts import Company
-from loops.sales.brain.reading import Brain
+from loops.sales.brain.reading import Brain, LeadView
 from loops.tools import Call, ToolError, tool
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
 from rulings.base.text import UNSTORABLE, is_row_id
 from rulings.feedback import taxonomy
-from rulings.feedback.models import Note, Question, Reading, feedback_given
+from rulings.feedback.models import Note, Question, Reading, Verdict, feedback_given
 from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 
@@ -33,7 +33,7 @@ LOOP = "read-note"
 BATCH = 10
 
 
-def begin(note: Note, *, here: bool = False) -> None:
+def _start_reader(note: Note, *, here: bool = False) -> None:
     """The note is committed by now. If the reader cannot start, the person gets plain questions."""
     lease = None
     if installing.has_a_model():
@@ -87,14 +87,14 @@ def _go_on(run_id: int) -> None:
 
 
 LONGEST = 10_000
-SAME_BREATH = timedelta(days=1)
+READ_TOGETHER_WITHIN = timedelta(days=1)
 """A note is read with the one before it, if that one is this recent or still unanswered."""
 
 
 def add(by: User, lead: str, text: str, *, saw: int | None = None, here: bool = False) -> Note:
     """`saw` is the reading that was on the screen. With `here`, the reader works in this thread."""
     note = _keep(by, lead, text, saw)
-    begin(note, here=here)
+    _start_reader(note, here=here)
     return note
 
 
@@ -117,9 +117,13 @@ def _keep(by: User, lead: str, text: str, saw: int | None) -> Note:
     view = Brain().lead(lead)
     unsettled = Question.objects.filter(note__about__in=view.subjects, state__in=Question.UNSETTLED)
     before = Note.objects.filter(about__in=view.subjects, imported=False).last()
-    if before and timezone.now() - before.at > SAME_BREATH and not unsettled.filter(state=Question.State.OPEN).exists():
+    if (
+        before
+        and timezone.now() - before.at > READ_TOGETHER_WITHIN
+        and not unsettled.filter(state=Question.State.OPEN).exists()
+    ):
         before = None
-    fresh = Reading.objects.filter(note__question__in=unsettled, note__at__gte=timezone.now() - SAME_BREATH)
+    fresh = Reading.objects.filter(note__question__in=unsettled, note__at__gte=timezone.now() - READ_TOGETHER_WITHIN)
     disputes = fresh.filter(pk=saw).first() if saw else None  # Any later, and it is news rather than a correction.
     unsettled.update(state=Question.State.OVERTAKEN)
     note = Note.objects.create(about=view.subjects[0], text=text, author=by.username, follows=before)
@@ -212,3 +216,46 @@ def _find(words: str, said: str) -> str:
     if pattern and (found := re.search(rf"(?<!\w)(?<!\d[.,]){pattern}(?!\w|[.,]\d)", said, re.IGNORECASE)):
         return found[0]
     raise ToolError(f"The model quoted {words[:80]!r}, which is not in the note.")
+
+
+# MERGED threads: A lead's notes and verdicts, and what its people are being asked just now.
+
+
+PATIENCE = timedelta(seconds=8)
+
+
+@dataclass(frozen=True)
+class OpenQuestion:
+    note: Note
+    reading: Reading | None
+    offered: list[taxonomy.LeadStatus]
+    had_a_reader: bool
+    is_moving: bool
+    """A reading may yet come."""
+
+    @property
+    def is_being_read(self) -> bool:
+        """And it is still worth waiting for."""
+        return self.is_moving and timezone.now() - self.note.at < PATIENCE
+
+
+def open_question(lead: LeadView) -> OpenQuestion | None:
+    unsettled = Question.objects.filter(note__about__in=lead.subjects, state__in=Question.UNSETTLED)
+    question = unsettled.select_related("note").order_by("state", "-pk").first()
+    if question is None:
+        return None
+    note, statuses = question.note, taxonomy.current().statuses
+    # The run is looked at first: one that ends between the two queries has left its reading by then.
+    moving = Run.objects.filter(pk=question.run or 0, state__in=[State.QUEUED, State.RUNNING]).exists()
+    reading = note.readings.last()
+    if reading and not statuses.keys() >= set(reading.statuses):
+        reading = None  # It offers a status that has since been retired.
+    offered = [statuses[name] for name in reading.statuses] if reading else []
+    return OpenQuestion(note, reading, offered, question.run is not None, moving and not reading)
+
+
+def history(lead: LeadView) -> list[Note | Verdict]:
+    """Newest first."""
+    about = lead.subjects
+    said: list[Note | Verdict] = [*Note.objects.filter(about__in=about), *Verdict.objects.filter(about__in=about)]
+    return sorted(said, key=lambda each: each.at)[::-1]
