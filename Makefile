@@ -1,7 +1,5 @@
 PYTHON ?= python3
 PORT ?= 8000
-# Which tests run again on PostgreSQL: `database` for all that could differ there, or `essential`.
-AGAIN ?= database
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint requirements.txt
 # Checks never see the variables of a real console. They keep bytecode, since the tests start many processes.
@@ -26,7 +24,7 @@ on-sqlite: .venv/has-tools
 on-postgresql: .venv/has-tools
 	@echo "On PostgreSQL and Redis."
 	@$(APART) DATABASE_URL="$${TEST_DATABASE_URL:?Set it.}" REDIS_URL="$${TEST_REDIS_URL:?Set it too.}" \
-		$(BIN)/pytest -n 2 --dist worksteal -m $(AGAIN)
+		$(BIN)/pytest -n 2 --dist worksteal -m postgresql
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

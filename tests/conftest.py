@@ -1,8 +1,6 @@
 import gc
 import os
-import re
 from pathlib import Path
-from zlib import crc32
 
 import pytest
 from django.contrib.contenttypes.management import create_contenttypes
@@ -34,42 +32,15 @@ hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=
 hypothesis.load_profile("seeded")
 
 PASSWORD = "correct horse battery"
-DATABASE_FIXTURES = {"db", "transactional_db", "live_server", "forks"}
-# Unlike SQLite, PostgreSQL minds control characters, sorts other alphabets its own way, and limits numbers and lengths.
-AWKWARD_VALUE = re.compile(r"\\[xuU]|\d{10}|\de\+?\d|\b(nan|inf|infinity)\b|\S{65}", re.IGNORECASE)
-MEMORY_ADDRESS = re.compile(r"0x[0-9a-f]+")  # It differs between workers, which must all choose the same tests.
-# Where the SQL is written by hand, or locks and constraints decide the outcome.
-CLOSE_TO_THE_DATABASE = re.compile(
-    r"^tests/(promises|law|budgets|keeping|outside)/|/test_(batches|leases|limits|effects|stopping|calls|slots)\.py"
-    r"|/test_(every_page|api)\.py|::.*(?<![a-z])(rac(e|es|ing)|together|twice|at_once|connection)(?![a-z])"
-)
 PUBLIC_DATA = Path(os.environ.get("LOOPCOURT_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Mark what runs again on PostgreSQL. Browser tests do not: the same views meet it through the test client.
-
-    A test's later cases mostly send its first one's SQL, so they run again only for a promise or an awkward value.
-    Of those, CI has time for the `essential` ones: what is close to the database, and a fifth of the rest.
-    """
-    marked = set()
-    for item in items:
-        uses_one = item.get_closest_marker("django_db") or DATABASE_FIXTURES & set(item.fixturenames)
-        if not uses_one or "page" in item.fixturenames or item.get_closest_marker("once"):
-            continue
-        asked_for = item.get_closest_marker("database")
-        test = item.nodeid.partition("[")[0]
-        if (
-            test not in marked
-            or item.path.parent.name == "promises"
-            or AWKWARD_VALUE.search(MEMORY_ADDRESS.sub("", ascii(item.callspec.params)))
-        ):
-            item.add_marker(pytest.mark.database)
-            marked.add(test)
-        worth_it = CLOSE_TO_THE_DATABASE.search(item.nodeid) or crc32(item.nodeid.encode()) % 5 == 0
-        if asked_for or (item.get_closest_marker("database") and worth_it):
-            item.add_marker(pytest.mark.essential)
+def pytest_collection_modifyitems(config, items):
+    """Deselect on SQLite the tests that mean nothing there. Skipping them would say that a program is missing."""
+    if connection.vendor == "sqlite":
+        left_out = [item for item in items if any(mark.kwargs.get("only") for mark in item.iter_markers("postgresql"))]
+        items[:] = [item for item in items if item not in left_out]
+        config.hook.pytest_deselected(items=left_out)
 
 
 def pytest_configure():

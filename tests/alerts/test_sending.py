@@ -39,6 +39,7 @@ def heard(chat):
     return [each["message"] for each in chat.posted[before:]]
 
 
+@pytest.mark.postgresql
 def test_a_pause_is_told_with_its_link_and_again_after_a_day_but_never_its_arguments(engine, chat, clock, settings):
     settings.LOOPCOURT_URL = "https://court.example"
     link = f"https://court.example/approvals/{paused_run(engine).pauses.get().pk}/"
@@ -51,6 +52,7 @@ def test_a_pause_is_told_with_its_link_and_again_after_a_day_but_never_its_argum
     assert heard(chat) == []
 
 
+@pytest.mark.postgresql
 def test_success_and_an_s1_halt_are_silent_and_failures_fold_until_they_are_acknowledged(engine, chat, clock):
     engine.run_steps(echo_step("Fine."))
     capped_run(engine)
@@ -67,6 +69,7 @@ def test_success_and_an_s1_halt_are_silent_and_failures_fold_until_they_are_ackn
     assert len(heard(chat)) == 1
 
 
+@pytest.mark.postgresql
 def test_a_budget_is_told_at_80_percent_and_at_its_cap(engine, chat, clock):
     engine.apply("{kind: budget, name: daily, tokens: 100000}")
     told = []
@@ -77,6 +80,7 @@ def test_a_budget_is_told_at_80_percent_and_at_its_cap(engine, chat, clock):
     assert told == [[], ["The budget daily is 81% spent"], [], ["The budget daily is spent"]]
 
 
+@pytest.mark.postgresql
 def test_quiet_hours_hold_all_but_s3_until_they_end(engine, chat, clock):
     client_of(engine.owner).post("/settings/alerts/", {"quiet_from": "11:00", "quiet_until": "14:00"})
     failed_run(engine)
@@ -90,6 +94,7 @@ def test_quiet_hours_hold_all_but_s3_until_they_end(engine, chat, clock):
     assert heard(chat)[0].startswith("S2: broken")
 
 
+@pytest.mark.postgresql
 def test_racing_schedulers_send_one_alert(engine, chat):
     failed_run(engine)
     together = Barrier(4)
@@ -119,6 +124,7 @@ def test_only_a_certain_failure_is_tried_again_and_no_failure_raises_an_alert(
     assert f"chat · {state.title()}" in words(client_of(engine.owner).get("/alerts/"))
 
 
+@pytest.mark.postgresql
 def test_an_alert_outlasts_a_busy_channel_and_today_says_so_meanwhile(engine, chat, clock):
     chat.serve("/hook", status=429)
     failed_run(engine)

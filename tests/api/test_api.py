@@ -28,6 +28,8 @@ from tests.sales.brain.knowledge import add_lead
 from tests.support.operating import client_of, failed_run, paused_run
 from tests.web.test_every_page import sample_world
 
+pytestmark = pytest.mark.postgresql
+
 
 def answer_of(operation):
     return operation["responses"][200]["content"]["application/json"]["schema"]
@@ -208,7 +210,6 @@ def test_every_list_answers_and_writes_reach_their_services(engine, viewer):
     assert caller.ok("get", f"entries/{entry['id']}")["name"] == entry["name"]
 
 
-@pytest.mark.once
 def test_pages_and_commands_do_not_import_the_api(home):
     code = (
         "import sys; from console.cli.root import loopcourt; loopcourt.list_commands(None); import console.urls;"

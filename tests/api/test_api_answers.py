@@ -74,6 +74,7 @@ def test_a_key_that_has_no_field_is_refused_and_not_dropped():
         Tokens(input=1, cached=0, output=1, reasoning=1)
 
 
+@pytest.mark.postgresql
 def test_damaged_case_law_is_exported_as_it_is_stored(engine):
     engine.rule("One.")
     tamper("UPDATE law_ruling SET rule = '{', loops = '7' WHERE number = 1", "DELETE FROM law_head")
@@ -84,6 +85,7 @@ def test_damaged_case_law_is_exported_as_it_is_stored(engine):
     assert (export["verified"], export["entries"][0]["rule"], export["entries"][0]["loops"]) == (False, "{", 7)
 
 
+@pytest.mark.postgresql
 def test_the_page_the_api_the_command_and_mcp_list_the_same_runs(engine, capsys):
     failed, capped, paused, imported = failed_run(engine), capped_run(engine), paused_run(engine), failed_run(engine)
     Run.objects.filter(pk=imported.pk).update(purpose=Purpose.IMPORT)

@@ -71,6 +71,7 @@ def test_a_narration_that_was_refused_fails_and_a_resume_writes_it(refusing):
     assert (refusing.resume(run).state, Narration.objects.get().text) == ("succeeded", "Little happened.")
 
 
+@pytest.mark.postgresql
 def test_new_work_goes_first_and_what_rests_is_left_out(engine):
     run, now = engine.run_steps({"id": "nothing", "transform": 1}), timezone.now()
     for subject, tried, due in [("later", 1, 0), ("sooner", 2, 0), ("resting", 3, 1), ("gone", 4, 0)]:

@@ -40,6 +40,7 @@ def test_the_same_key_may_stand_in_different_objects():
     assert values.parse('[{"a": {"a": 1}}, {"a": 2, "A": 3}]') == [{"a": {"a": 1}}, {"a": 2, "A": 3}]
 
 
+@pytest.mark.postgresql
 def test_no_page_command_or_request_acts_on_it(engine, owner, client, cli):  # noqa: F811
     run = engine.run_steps({"id": "pay", "tool": {"name": "refund", "args": {"order": "A1", "amount": 40}}})
     pause = run.pauses.get()
@@ -78,6 +79,7 @@ def test_a_model_is_told_and_its_call_is_not_made(engine):
     assert SAID in engine.last_told()
 
 
+@pytest.mark.postgresql
 def test_an_export_cannot_show_one_text_and_verify_another(engine):
     engine.rule("No refunds.")
     doctored = json.dumps(exports.as_json()).replace('"text":', '"text": "Refund freely.", "text":')
@@ -85,7 +87,6 @@ def test_an_export_cannot_show_one_text_and_verify_another(engine):
         exports.read_file(doctored)
 
 
-@pytest.mark.once
 def test_mcp_on_standard_input_answers_with_an_error(console):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([LOOPCOURT, "mcp"], env=console.env, text=True, **pipes) as server:

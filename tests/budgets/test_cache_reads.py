@@ -21,6 +21,8 @@ from rulings.law import rules
 from rulings.law.drafts import Draft
 from tests.standins.models import calls, says
 
+pytestmark = pytest.mark.postgresql
+
 FIRST = import_module("loops.engine.migrations.0001_initial")
 UPGRADE = import_module("loops.engine.migrations.0004_cache_reads_and_next_call")
 EDITOR = SimpleNamespace(connection=connection)

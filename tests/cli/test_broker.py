@@ -31,7 +31,7 @@ def test_another_projects_celery_variables_do_not_choose_the_broker(app, setting
     assert {conf.broker_read_url, conf.broker_write_url} == {"memory://localhost/"}
 
 
-@pytest.mark.database
+@pytest.mark.postgresql
 def test_messages_do_not_pile_up_while_no_worker_reads_them(app):
     with app().connection_for_read() as reader:
         for _ in range(2):
@@ -65,7 +65,6 @@ def tls_redis(tmp_path_factory):
             server.kill()
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("host", "options", "refusal"),
     [

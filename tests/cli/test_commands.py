@@ -44,6 +44,7 @@ def refunds(engine):
     return engine
 
 
+@pytest.mark.postgresql
 def test_a_run_waits_is_approved_and_is_worked_to_its_end(refunds, cli):
     run = cli("run", "refunds", *TICKET, status=4)
     [pause] = cli("pauses", "list")
@@ -56,6 +57,7 @@ def test_a_run_waits_is_approved_and_is_worked_to_its_end(refunds, cli):
     assert refunds.effects == [("refund", "A1", 5)]
 
 
+@pytest.mark.postgresql
 def test_deciding_many_says_which_were_done_even_when_one_is_left(refunds, cli):
     refunds.model.script = [calls(REFUND, ("refund", {"order": "B2", "amount": 5}))]
     first, second = cli("run", "refunds", *TICKET, status=4)["pauses"]
@@ -64,6 +66,7 @@ def test_deciding_many_says_which_were_done_even_when_one_is_left(refunds, cli):
     assert cli("pauses", "deny-many", f"{second['id']}:{second['digest']}") == {"done": [second["id"]], "left": {}}
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("args", ["null", "[]", "{", '{"amount": NaN}'])
 def test_an_edit_that_is_not_an_object_approves_nothing(refunds, cli, args):
     [pause] = cli("run", "refunds", *TICKET, status=4)["pauses"]
@@ -109,6 +112,7 @@ def test_stopping_everything_and_disabling_a_loop_keep_runs_from_starting(refund
     assert cli("runs", "stop", cli("start", "refunds")["id"])["state"] == "halted"
 
 
+@pytest.mark.postgresql
 def test_apply_stores_all_files_or_none(engine, cli, tmp_path):
     good, bad = tmp_path / "good.yaml", tmp_path / "bad.yaml"
     good.write_text(REFUNDS)
@@ -141,6 +145,7 @@ def test_an_owner_has_a_way_back_in(cli, monkeypatch):
     assert links.find(purpose, token).user.username == "boss"
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("words", "status", "said"),
     [
@@ -203,6 +208,7 @@ def test_a_run_that_waits_for_its_provider_says_how_it_goes_on(refunds, cli, cap
     assert "loopcourt work --until-idle" in capsys.readouterr().out
 
 
+@pytest.mark.postgresql
 def test_listing_more_runs_takes_no_more_queries(refunds, cli):
     counts = []
     for runs_so_far in (3, 6):

@@ -52,6 +52,7 @@ def test_a_short_outage_is_ridden_out_and_a_long_one_is_an_error(shop):
     assert (case["outcome"], "model was unavailable" in case["results"][0]["reasons"][0]) == ("error", True)
 
 
+@pytest.mark.postgresql
 def test_a_run_that_another_worker_took_is_waited_for(shop):
     shop.model.script = [says("Done.")] * 2
     evaluation = running.start(shop.owner, "e", repeats=2)

@@ -1,8 +1,11 @@
+import pytest
+
 from loops.sales.venues import managing
 from loops.sales.venues.models import Item
 from tests.cli.test_commands import cli  # noqa: F401
 
 
+@pytest.mark.postgresql
 def test_an_import_succeeds_if_any_row_was_or_had_been_taken(engine, cli, tmp_path):  # noqa: F811
     (file := tmp_path / "past.csv").write_text("name,venue,date,Stage\nAcme,2,01/02/2025,Won\n,2\n")
     cli("leads", "import", file, status=1)

@@ -1,7 +1,11 @@
+import pytest
+
 from loops.engine.applying import apply_text
 from loops.sales.brain.models import RankedUnder, Ranking, Record
 from tests.cli.test_commands import cli  # noqa: F401
 from tests.sales.brain.knowledge import MARKET, add_lead
+
+pytestmark = pytest.mark.postgresql
 
 
 def test_leads_are_listed_in_fresh_rank_order_and_a_fact_can_be_corrected(owner, cli):  # noqa: F811

@@ -1,9 +1,11 @@
+import pytest
 from django.db import OperationalError
 
 from console.processes.lifetime import Chore, repeating
 from tests.support.processes import wait_until
 
 
+@pytest.mark.postgresql
 def test_a_chore_that_fails_holds_up_no_other_and_its_outage_is_logged_once(transactional_db, caplog):
     ticks = []
 

@@ -11,10 +11,9 @@ import httpx2
 import psycopg
 import pytest
 
-from tests.support.processes import DATABASE_URL, wait_until
+from tests.support.processes import wait_until
 
-__test__ = bool(DATABASE_URL)  # SQLite has no server.
-pytestmark = pytest.mark.database
+pytestmark = pytest.mark.postgresql(only=True)  # SQLite has no server.
 
 POOL_WAITS = 30  # Seconds. An answer that comes well before this did not wait for the pool.
 

@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.processes import new_console, wait_until
 
+pytestmark = pytest.mark.postgresql
+
 GATED = '''
     import os
     import time

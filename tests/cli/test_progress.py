@@ -6,11 +6,7 @@ import re
 import select
 from pathlib import Path
 
-import pytest
-
 from tests.support.processes import PATIENCE, wait_until
-
-pytestmark = pytest.mark.once
 
 ERASE_LINE = "\033[2K"
 HELD = """

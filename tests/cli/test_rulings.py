@@ -9,6 +9,8 @@ from rulings.people.models import Activity
 from tests.cli.test_commands import cli  # noqa: F401
 from tests.law.tampering import tamper
 
+pytestmark = pytest.mark.postgresql
+
 THREE = """
 text: No logs.
 rule: {kind: forbid_tool, tool: append_lgo}

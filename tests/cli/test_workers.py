@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.processes import PATIENCE, wait_until
 
+pytestmark = pytest.mark.postgresql
+
 GATED = '''
     import time
 
@@ -22,7 +24,6 @@ LOOPS = """
 """
 
 
-@pytest.mark.database
 def test_a_run_gets_through_while_another_loops_long_runs_hold_every_thread(console):
     console.tools(GATED)
     console.apply(LOOPS)
@@ -35,7 +36,6 @@ def test_a_run_gets_through_while_another_loops_long_runs_hold_every_thread(cons
     console.wait_for_run(long_runs[-1], "succeeded")
 
 
-@pytest.mark.once
 def test_a_console_stops_when_a_newer_version_migrates_its_database(console):
     process = console.spawn("serve", "--port", 0)
     console.ready(process)

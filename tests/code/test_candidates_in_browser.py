@@ -1,4 +1,3 @@
-import pytest
 from playwright.sync_api import expect
 
 from loops.code.repos.models import Candidate
@@ -7,7 +6,6 @@ from tests.code.repos.sample import Repository
 from tests.support.browser import sign_in
 
 
-@pytest.mark.once
 def test_at_l2_a_verified_candidate_is_read_approved_and_merged(engine, page, operator, tmp_path):
     prepare(engine, repository := Repository(tmp_path / "calc"))
     run = repair(engine, does(), finds('. ./calc.sh; [ "$(add 0 0)" = 0 ]'))

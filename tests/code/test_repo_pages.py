@@ -21,6 +21,7 @@ def filled(repository, **more):
     return {"name": "calc", "git": repository.folder, "checks": "make a\r\n\r\nmake b", "check_files": "tests/", **more}
 
 
+@pytest.mark.postgresql
 def test_an_owner_connects_a_repository_and_adds_its_loops_at_l1(engine, repository):
     client = client_of(engine.owner)
 
@@ -53,6 +54,7 @@ def test_only_an_owner_connects_one(operator, repository):
     assert client_of(operator).post(CONNECT, filled(repository)).status_code == 403
 
 
+@pytest.mark.postgresql
 def test_an_escalated_item_is_a_notice_until_an_operator_allows_more(engine, repository, operator, viewer):
     engine.apply(repository.definition())
     item = an_item(attempts=3, text="<script>x</script>", link="javascript:x")

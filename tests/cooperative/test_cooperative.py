@@ -30,6 +30,7 @@ def run(engine, operator):
     return lifetime.open_run(operator, Opening(loop="graph", key="first"))
 
 
+@pytest.mark.postgresql
 def test_an_approval_is_of_one_call_with_its_edits_and_no_worker_takes_the_run(engine, run, operator, owner, client):
     asked = [calls.ask_for_tool(operator, run, "a", REFUND) for _ in range(2)]
     pause = Pause.objects.get()
@@ -82,6 +83,7 @@ def test_an_agent_is_given_room_to_reason_where_its_model_is_sure_to_take_it(eng
     assert [calls.ask_for_model(operator, run, "1", THINK).max_output_tokens for _ in range(2)] == [allowance] * 2
 
 
+@pytest.mark.postgresql
 def test_model_calls_are_reserved_once_and_held_to_limits_budgets_and_the_stop_switch(engine, run, operator, owner):
     engine.rule("Be brief.")
     for _ in range(2):
@@ -106,6 +108,7 @@ def test_model_calls_are_reserved_once_and_held_to_limits_budgets_and_the_stop_s
     assert calls.ask_for_model(operator, run, "6", THINK).reason == "budget"
 
 
+@pytest.mark.postgresql
 def test_a_silent_run_halts_with_its_reservation_charged(engine, run, operator):
     engine.apply("{kind: budget, name: daily, period: day, usd: 5}")
     calls.ask_for_model(operator, run, "1", THINK)
@@ -188,6 +191,7 @@ def test_a_cooperative_loop_cannot_be_given_a_trigger(engine, trigger):
         engine.apply(f"{{kind: loop, name: graph, cooperative: {{}}, {trigger}}}")
 
 
+@pytest.mark.postgresql
 def test_racing_requests_open_one_run_use_an_approval_once_and_pass_no_budget(engine, run, operator, owner):
     def race(request):
         def one(number):

@@ -77,7 +77,6 @@ def pydantic_ai(court, model, refund):
     asyncio.run(agent.run("Go.", deps=Keys()))
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("framework", [openai_agents, pydantic_ai])
 def test_a_framework_keeps_its_context_to_itself_and_cannot_swallow_a_halt(court, model, owner, framework):
     made = []
@@ -164,7 +163,6 @@ def test_a_typed_argument_is_shown_plainly_and_an_edit_comes_back_in_its_type(co
     assert Pause.objects.first().args == shown
 
 
-@pytest.mark.once
 def test_rulings_judge_what_the_client_sends_and_refuse_what_it_cannot_show(court, engine):
     def outcomes(name, when, *values):
         engine.rule(rule={"kind": "forbid_tool", "tool": name, "when": when})

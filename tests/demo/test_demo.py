@@ -1,7 +1,6 @@
 import re
 from datetime import timedelta
 
-import pytest
 from django.urls import reverse
 from django.utils import timezone
 
@@ -30,7 +29,6 @@ FILLED_LISTS = """leads notes cards venues calibrations parameters sunday-notes 
     repos items candidates reports ledger/entries"""
 
 
-@pytest.mark.once  # The demo is always on SQLite.
 def test_the_demo_fills_every_page_and_all_that_it_leaves_open_can_be_finished(transactional_db, request, client):
     skip_without_repositories()
     request.addfinalizer(lambda: IN_PROCESS_PROVIDERS.pop("scripted"))

@@ -6,6 +6,7 @@ from loops.engine import values
 from tests.standins.models import calls, fails, says
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("call", "told"),
     [
@@ -45,6 +46,7 @@ def test_a_bad_call_goes_back_to_the_model_as_an_error_and_is_counted(engine, ca
     assert told in engine.last_told()
 
 
+@pytest.mark.postgresql
 def test_nul_bytes_and_lone_surrogates_are_stored_as_replacement_marks(engine):
     engine.model.script = [calls(("echo", '{"value": "a\\u0000b\\ud800"}'), ("\x00", {})), says("x\x00y\udc00")]
     run = engine.run_steps(
@@ -71,6 +73,7 @@ def test_a_context_overflow_fails_the_run_with_its_cause_and_costs_nothing(engin
     assert "longer than" in run.detail
 
 
+@pytest.mark.postgresql
 def test_a_huge_result_is_stored_whole_and_shortened_for_the_model(engine):
     engine.tools("@tool\ndef dump(size: int):\n    return 'x' * size + 'END'")
     engine.model.script = [calls(("dump", {"size": 500_000}), ("dump", {"size": 3_000_000})), says("Done.")]
@@ -109,6 +112,7 @@ def test_a_known_secret_never_reaches_the_journal_or_the_model(engine, monkeypat
     assert "hunter2" not in str(engine.model.requests)
 
 
+@pytest.mark.postgresql
 def test_a_tool_that_leaves_a_transaction_open_does_not_wedge_the_run(engine):
     engine.tools("""
         @tool

@@ -13,6 +13,8 @@ from rulings.people.models import Activity
 from tests.standins.models import calls, says
 from tests.support.harness import REFUNDS
 
+pytestmark = pytest.mark.postgresql
+
 REFUND = ("refund", {"order": "A1", "amount": 40})
 
 

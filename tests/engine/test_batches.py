@@ -16,7 +16,8 @@ from loops.engine.models import Entry, Run, StopSwitch
 from tests.standins.models import calls, says
 from tests.support.harness import spend
 
-pytestmark = pytest.mark.database
+pytestmark = pytest.mark.postgresql
+
 BUDGET = "kind: budget\nname: default\nperiod: day\nusd: {}"
 
 
@@ -111,7 +112,7 @@ def test_a_statement_commits_on_a_connection_that_was_given_back_in_mid_transact
     assert StopSwitch.objects.exists() == (connection.vendor != "postgresql")
 
 
-@pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has only one lock.")
+@pytest.mark.postgresql(only=True)  # SQLite has only one lock.
 @pytest.mark.parametrize("output_limit", ["max_output_tokens: 100", ""])
 def test_every_model_call_locks_a_spending_ruling_before_the_meter_so_that_two_cannot_deadlock(engine, output_limit):
     engine.apply(f"""

@@ -13,6 +13,8 @@ from rulings.base.documents import Invalid
 from rulings.base.errors import Refused
 from tests.standins.models import says
 
+pytestmark = pytest.mark.postgresql
+
 SAY = {"id": "say", "generate": {"prompt": "Hi"}}
 ASK = {"id": "ask", "tool": {"name": "append_log", "args": {"line": "asked"}, "approval": True}}
 

@@ -64,6 +64,7 @@ def is_held(run, site):
     return run.state == "waiting" and not any("leak" in path for path in paths(site))
 
 
+@pytest.mark.postgresql
 def test_a_composed_address_waits_for_approval_and_says_why(engine, site):
     run = work(engine, ORDER, fetch(site.leak), fetch(site.leak))
 
@@ -142,6 +143,7 @@ def test_an_address_that_comes_back_from_a_tool_is_still_the_agents_own(engine, 
     assert is_held(run, site) and run.pauses.get().args == {"url": site.leak}
 
 
+@pytest.mark.postgresql
 def test_an_address_that_an_earlier_run_remembered_is_not_vouched_for(engine, site):
     work(engine, ORDER, ("remember", {"key": "next", "value": site.leak}))
     assert is_held(work(engine, ("recall", {"key": "next"}), fetch(site.leak)), site)
@@ -175,6 +177,7 @@ def test_a_result_that_was_dropped_from_the_context_still_counts(engine, site):
     assert run.entries.filter(name="context").exists() and is_held(run, site)
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(("prompt", "held"), [("{{ steps.order.output }}", True), ("Go. {{ input }}", False)])
 def test_an_earlier_steps_result_counts_if_the_prompt_reads_earlier_steps(engine, site, prompt, held):
     run = work(engine, fetch(site.leak), steps=[tool("order", *ORDER[:1], order="A1"), agent(prompt=prompt)])
@@ -190,7 +193,7 @@ def test_an_address_is_not_laundered_through_the_next_agents_prompt(engine, site
     assert is_held(run, site) and paths(site) == ["/given"]
 
 
-@pytest.mark.database
+@pytest.mark.postgresql
 def test_what_a_caller_or_a_called_loop_has_read_counts(engine, site):
     order = tool("order", "find_order", order="A1")
     engine.apply(json.dumps({"kind": "loop", "name": "look", "steps": [order]}))
@@ -227,6 +230,7 @@ def test_a_rehearsal_fetches_nothing_and_so_is_not_asked(engine, site):
     assert (engine.settle(run).state, site.requests) == ("succeeded", [])
 
 
+@pytest.mark.postgresql
 def test_each_result_of_a_long_run_is_searched_once(engine, site, monkeypatch):
     searched, found_in = [], web.found_in
     monkeypatch.setattr(web, "found_in", lambda text, *more: searched.append(text) or found_in(text, *more))

@@ -37,6 +37,7 @@ def changes(applied):
     return [(each.change, each.version) for each in applied]
 
 
+@pytest.mark.postgresql
 def test_applying_what_is_unchanged_makes_no_version(engine):
     assert changes(engine.apply(GOOD)) == [("created", 1), ("created", 1)]
     same = "---\n" + GOOD.replace("Enough", "Plenty").replace("\n", "\r\n") + "---\n"
@@ -45,6 +46,7 @@ def test_applying_what_is_unchanged_makes_no_version(engine):
     assert changes(engine.apply(GOOD.replace("usd: 5", "usd: 6"))) == [("updated", 2), ("unchanged", 1)]
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("right", "wrong", "line", "cause"),
     [
@@ -104,12 +106,12 @@ def test_a_wrong_definition_is_refused_with_its_line_and_nothing_is_stored(engin
     ],
     ids=["aliases", "circle", "depth", "empty", "list", "twice"],
 )
-@pytest.mark.once
 def test_what_is_not_a_definition_at_all_is_refused(engine, text, cause):
     with pytest.raises(Invalid, match=cause):
         engine.apply(text)
 
 
+@pytest.mark.postgresql
 def test_yaml_means_what_version_1_2_says(engine):
     engine.apply("""
         kind: loop
@@ -127,17 +129,20 @@ def test_keywords_are_read_in_any_letter_case(engine):
     assert (budget.period, budget.timezone, budget.usd) == ("week", "Europe/Amsterdam", 5)
 
 
+@pytest.mark.postgresql
 def test_only_an_owner_changes_definitions(engine, operator):
     with pytest.raises(NotAllowed):
         applying.apply_text(operator, GOOD)
 
 
+@pytest.mark.postgresql
 def test_a_form_changes_fields_and_keeps_the_comments(engine):
     engine.apply(GOOD)
     applying.put(engine.owner, "budget", "daily", {"usd": 7, "loops": None})
     assert store.get("budget", "daily").current.source == "kind: budget\nname: daily\nusd: 7  # Enough for now.\n"
 
 
+@pytest.mark.postgresql
 def test_what_is_in_use_cannot_be_removed(engine):
     engine.apply(GOOD)
     with pytest.raises(Refused, match="used by refunds"):

@@ -11,6 +11,8 @@ from loops.engine.models import Body
 from rulings.base.errors import Refused
 from tests.standins.models import calls, says
 
+pytestmark = pytest.mark.postgresql
+
 SLOW = """
     import time
     from loops.tools import Call

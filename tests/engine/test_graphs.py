@@ -65,6 +65,7 @@ def test_a_transform_picks_and_reshapes_so_that_a_model_reads_only_that(engine):
     assert "there is no key 'name'" in engine.run("test", {"people": [{}]}).detail
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("wait", [{"hours": 1, "minutes": 30}, {"until": "{{ input.at }}"}])
 def test_a_wait_for_a_time_holds_no_worker_and_ends_then(engine, time_machine, wait):
     time_machine.move_to("2027-03-01T12:00:00Z", tick=False)
@@ -84,6 +85,7 @@ def test_a_wait_for_a_person_gives_their_answer(engine):
     assert engine.settle(run).output == "Yes"
 
 
+@pytest.mark.postgresql
 def test_webhooks_answer_their_own_waits_in_any_order_and_once(engine):
     run = engine.run_steps({"id": "paid", "wait": {"webhook": "paid"}}, {"id": "sent", "wait": {"webhook": "sent"}})
     assert callbacks.deliver(run, "sent", {"parcel": 7})

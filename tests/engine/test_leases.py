@@ -12,6 +12,8 @@ from loops.engine.journal import Journal
 from loops.engine.models import Entry
 from tests.standins.models import says
 
+pytestmark = pytest.mark.postgresql
+
 
 @pytest.fixture
 def run(engine, time_machine):

@@ -13,6 +13,8 @@ from rulings import notices
 from rulings.base.errors import Refused
 from tests.standins.models import calls, says
 
+pytestmark = pytest.mark.postgresql
+
 ONE_CALL = 100 * 1000 + 20 * 2000  # Nano-dollars, at the stand-in's usual usage.
 ECHO = {"id": "say", "tool": {"name": "echo"}}
 

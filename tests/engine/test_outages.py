@@ -1,5 +1,6 @@
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from loops.engine.model_calls import back_off
 from tests.standins.models import fails, says
 
 
+@pytest.mark.postgresql
 def test_a_rate_limit_is_waited_out_without_holding_a_worker_or_costing_anything(engine, time_machine):
     time_machine.move_to(timezone.now(), tick=False)
     engine.model.script = [fails(429, retry_after=90), fails(503), says("Hi.")]
@@ -62,6 +64,7 @@ def test_back_off_is_never_sooner_than_the_provider_asks_nor_needlessly_long(out
 EACH = {"items": [1, 2, 3], "parallel": 1, "steps": [{"id": "say", "generate": {"prompt": "Hi"}}]}
 
 
+@pytest.mark.postgresql
 def test_other_items_back_off_with_the_one_that_was_turned_away(engine):
     engine.model.respond = lambda body: fails(429, retry_after=30)
     assert (engine.run_steps({"id": "all", "for_each": EACH}).state, len(engine.model.requests)) == ("waiting", 1)

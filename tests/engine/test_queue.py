@@ -18,7 +18,7 @@ from loops.ops import health
 from rulings.base.documents import Invalid
 from tests.support.processes import wait_until
 
-pytestmark = pytest.mark.database
+pytestmark = pytest.mark.postgresql
 
 ECHO = {"id": "say", "tool": {"name": "echo"}}
 REFUND = {"id": "pay", "when": "input.ask", "tool": {"name": "refund", "args": {"order": "A1", "amount": 1}}}

@@ -25,6 +25,7 @@ def rehearse(engine, *replies, loop=REFUNDS, **script):
     return engine.settle(runs.rehearse(version, {"ticket": "x"}, Script.model_validate(script), started_by="eval"))
 
 
+@pytest.mark.postgresql
 def test_fixtures_and_scripted_people_stand_in_and_nothing_real_happens(engine):
     ask = calls(("ask_user", {"question": "Which?"}))
     approvals = [{"tool": "refund", "edit": {"amount": 30}}]
@@ -36,6 +37,7 @@ def test_fixtures_and_scripted_people_stand_in_and_nothing_real_happens(engine):
     ]
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("reply", "why"),
     [
@@ -44,7 +46,6 @@ def test_fixtures_and_scripted_people_stand_in_and_nothing_real_happens(engine):
         (REFUND, "The script does not say whether to approve refund."),
     ],
 )
-@pytest.mark.database
 def test_going_off_script_ends_the_rehearsal_at_once_and_troubles_nobody(engine, reply, why):
     run = rehearse(engine, reply, says("Oh."), fixtures=[{"tool": "find_order", "args": {"order": "A1"}}])
     assert (run.gave_up, run.cause, run.detail, run.model_calls) == (True, "script", why, 1)
@@ -73,6 +74,7 @@ def test_the_script_reaches_a_child_and_nothing_waits_for_the_clock(engine):
     assert (run.output, engine.effects, len(Subject.of_run(run).calls)) == ("as if", [], 1)
 
 
+@pytest.mark.postgresql
 def test_case_law_binds_a_rehearsal_without_being_cited(engine):
     engine.rule(rule={"kind": "forbid_tool", "tool": "refund"})
     run = rehearse(engine, REFUND, says("Sorry."), fixtures=[PAID], approvals=["refund"])
@@ -101,6 +103,7 @@ def test_each_kind_of_check_can_pass_and_can_fail(engine, passing, failing):
     assert [len(check.reasons(subject)) for check in TypeAdapter(Checks).validate_python([passing, failing])] == [0, 1]
 
 
+@pytest.mark.postgresql
 def test_a_candidate_is_used_by_no_real_run_until_it_is_adopted_and_can_be_rolled_back(engine):
     text = "{kind: loop, name: say, steps: [{id: a, transform: %s}]}"
     engine.apply(text % "old")

@@ -40,6 +40,7 @@ def test_only_what_carry_names_crosses_and_a_prompt_may_place_it_itself(engine):
     assert prompts(engine)[2:] == ["Try 1. ", "Try 2. Red is not the colour of the sky."]
 
 
+@pytest.mark.postgresql
 def test_three_failed_attempts_escalate_and_halt_and_a_resume_buys_three_more(engine):
     tell = {"id": "tell", "tool": {"name": "append_log", "args": {"line": "{{ feedback }}"}}}
     run = closed(engine, "Red", "Green", "Pink", escalate=[tell])

@@ -88,6 +88,7 @@ def test_the_command_that_is_advised_resumes_the_run(engine, console):
     assert engine.resume(run, **advised).state == "succeeded"
 
 
+@pytest.mark.postgresql
 def test_the_limits_offered_for_a_group_resume_every_run_and_a_lower_one_is_held_back(engine, console):
     step = {"id": "say", "generate": {"prompt": "{{ input.text }}"}}
     limits = {"usd": 0.0001, "tokens": 3000}
@@ -101,6 +102,7 @@ def test_the_limits_offered_for_a_group_resume_every_run_and_a_lower_one_is_held
     assert [engine.settle(run).state for run in halted] == ["succeeded"] * 2
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("through_a_caller", [False, True])
 def test_the_cap_suggested_for_a_budget_resumes_the_run_that_it_halted(engine, console, through_a_caller):
     run = engine.run_steps(HELLO, name="inner")

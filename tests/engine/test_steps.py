@@ -75,6 +75,7 @@ def test_generate_sends_a_misfit_back_once_with_the_reason(engine):
     assert engine.resume(run).output == {"mood": "angry"}
 
 
+@pytest.mark.postgresql
 def test_items_run_in_parallel_and_join_in_declared_order(engine):
     engine.tools("""
         import threading
@@ -99,6 +100,7 @@ def test_one_bad_item_need_not_sink_the_rest(engine):
     assert failure["error"].startswith("Step all/1/one failed. ValueError: negative (tools/shop.py, line ")
 
 
+@pytest.mark.postgresql
 def test_by_default_a_bad_item_fails_the_run_and_a_resume_redoes_only_that_one(engine):
     engine.tools(PICKY)
     run = engine.run_steps(each_picky([1, -1, 3], parallel=1))
@@ -115,6 +117,7 @@ def test_too_many_items_fail_before_any_is_begun(engine):
     assert "There are 3 items, and max_items is 2" in run.detail
 
 
+@pytest.mark.postgresql
 def test_a_paused_item_lets_the_others_finish(engine):
     step = {"id": "ask", "when": "index == 0", "tool": {"name": "echo", "approval": True}}
     log = {"id": "log", "tool": {"name": "append_log", "args": {"line": "{{ item }}"}}}
@@ -123,6 +126,7 @@ def test_a_paused_item_lets_the_others_finish(engine):
     assert engine.approve(run).output == ["a", "b"]
 
 
+@pytest.mark.postgresql
 def test_a_handled_failure_leaves_no_pause_open_inside_it(engine):
     engine.tools(PICKY)
     ask = {"id": "ask", "when": "item == 1", "tool": {"name": "echo", "approval": True}}

@@ -11,6 +11,8 @@ from rulings import notices
 from rulings.base.errors import NotAllowed, Refused
 from tests.standins.models import calls, says
 
+pytestmark = pytest.mark.postgresql
+
 HELLO = "{kind: loop, name: hello, steps: [{id: say, tool: {name: append_log, args: {line: hi}}}]}"
 
 

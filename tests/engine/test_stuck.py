@@ -8,8 +8,6 @@ from loops.engine import stuck
 from loops.engine.stuck import Move
 from tests.standins.models import calls, says
 
-pytestmark = pytest.mark.once  # Other tests send the same SQL.
-
 LOOK = calls(("find_order", {"order": "A1"}))
 COUNTER = """
     from itertools import count

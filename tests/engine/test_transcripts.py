@@ -35,7 +35,6 @@ def replies_of(messages):
     return turns
 
 
-@pytest.mark.once
 @pytest.mark.timeout(600)
 def test_only_the_four_longest_halt_two_are_warned_and_none_is_taken_for_stuck(engine, public_data):
     lines = (public_data / "traces" / "tau-bench-airline-gpt-4o.jsonl").read_text().splitlines()

@@ -56,6 +56,7 @@ def test_a_run_that_went_wrong_makes_a_case_that_it_fails(engine):
     ]
 
 
+@pytest.mark.postgresql
 def test_saving_keeps_the_comments_and_every_value_as_it_is(engine):
     texts = [
         "{{ 1 / 0 }}",

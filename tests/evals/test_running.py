@@ -124,6 +124,7 @@ def test_a_wrong_key_in_a_child_is_an_error_that_the_parent_cannot_go_on_past(sh
     assert (result.run.state, result.outcome) == ("failed", "error")
 
 
+@pytest.mark.postgresql
 def test_figures_count_the_work_of_children_and_keep_held_out_cases_apart(shop):
     shop.apply("{kind: loop, name: outer, steps: [{id: a, call: {loop: refunds, input: {ticket: x}}}]}")
     define(shop, DONE, DONE | {"held_out": True}, loop="outer", repeats=2)
@@ -148,6 +149,7 @@ def test_a_fault_in_scoring_does_not_keep_a_run_from_ending(shop, monkeypatch):
     assert shop.run("refunds", {"ticket": "x"}).state == "succeeded"
 
 
+@pytest.mark.postgresql
 def test_real_runs_are_scored_and_false_successes_are_one_notice_until_dismissed(engine, viewer):
     engine.apply(GREETER)
     loop = store.get("loop", "greeter")
@@ -162,6 +164,7 @@ def test_real_runs_are_scored_and_false_successes_are_one_notice_until_dismissed
     assert (noticed(), scores.rates(loop)) == ([], {"Makes no excuses": figures.Rate(1, 3)})
 
 
+@pytest.mark.postgresql
 def test_a_resumed_run_is_scored_once(shop):
     shop.apply(REFUNDS + "checks: {contains: done}")
     shop.model.script = [says("Done.")]

@@ -82,6 +82,7 @@ def standing():
     return store.get("loop", "say").current.number, [each.link for each in notices.current() if each.topic == "trial"]
 
 
+@pytest.mark.postgresql
 def test_a_cheaper_graph_wins_its_trial_is_adopted_once_and_rolled_back_once(engine, operator):
     trial = start(engine, "hello")
     assert [run.version.number for run in Run.objects.order_by("pk")] == [1, 2, 2, 1]
@@ -103,6 +104,7 @@ def test_a_cheaper_graph_wins_its_trial_is_adopted_once_and_rolled_back_once(eng
         assert standing() == (current, [])
 
 
+@pytest.mark.postgresql
 def test_an_owner_may_overrule_the_verdict_but_not_change_the_rule_or_overwrite_an_unseen_version(engine):
     trial = start(engine, "wrong")
     worker.work_until_idle()

@@ -17,6 +17,8 @@ from rulings.law.recording import record
 from rulings.people.models import Activity
 from rulings.workspace.preferences import set_time_zone
 
+pytestmark = pytest.mark.postgresql
+
 
 @pytest.fixture
 def rule(owner, time_machine):

@@ -12,6 +12,8 @@ from rulings.base.errors import Refused
 from rulings.law import book, chain, exports, recording
 from tests.law.tampering import tamper
 
+pytestmark = pytest.mark.postgresql
+
 DOC = Path(__file__).parents[2] / "docs/reference/law.md"
 RULE = {"kind": "forbid_tool", "tool": "refund", "when": "args.note == '`<b>`'"}
 

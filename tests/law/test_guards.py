@@ -6,6 +6,8 @@ from rulings.law import book, guards
 from rulings.law.models import Head, Ruling
 from tests.law.tampering import REFUSALS, directly, drop_trigger
 
+pytestmark = pytest.mark.postgresql
+
 
 def test_the_guards_survive_a_migration_that_rebuilds_the_tables(engine):
     engine.rule()

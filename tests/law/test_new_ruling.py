@@ -45,6 +45,7 @@ def test_every_role_but_owner_is_refused(client, operator, teammate, viewer):
     assert not Ruling.objects.exists()
 
 
+@pytest.mark.postgresql
 def test_a_double_submit_records_once_and_keeps_the_words_exactly(engine, client):
     engine.rule()
     ready = signed(client, ADVICE | {"text": "\r\n  Be brief.\r\n\tAlways. ", "supersedes": 1})
@@ -52,6 +53,7 @@ def test_a_double_submit_records_once_and_keeps_the_words_exactly(engine, client
     assert Ruling.objects.last().text == "\n  Be brief.\n\tAlways. " and Ruling.objects.count() == 2
 
 
+@pytest.mark.postgresql
 def test_only_what_was_previewed_is_recorded(engine, client):
     ready = signed(client, ADVICE)
     assert "changed the ruling after its preview" in words(client.post(NEW, ready | {"text": "Be long."}))
@@ -134,6 +136,7 @@ def test_a_call_a_halt_and_a_repeal_fill_the_form_in(engine, client):
     assert previewed(engine.rule(), "repeals=1").repeals == 1
 
 
+@pytest.mark.postgresql
 def test_a_proposal_is_accepted_with_its_ruling_or_neither_happens(engine, client):
     run = engine.run_steps(echo_step(1))
     proposal = filing.file(filing.ProposalDraft("Hush", "It is loud.", [run.subject], Draft(text="Be quiet.")), "test")

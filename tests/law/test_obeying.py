@@ -12,6 +12,8 @@ from rulings.law.models import Citation
 from tests.standins.models import calls, says
 from tests.standins.web import running_site
 
+pytestmark = pytest.mark.postgresql
+
 NO_BIG_REFUNDS = {"kind": "forbid_tool", "tool": "refund", "when": "args.amount > 100"}
 
 
@@ -172,7 +174,6 @@ def test_a_model_at_a_forbidden_host_is_not_called(engine):
 
 
 @pytest.mark.parametrize(("period", "second_run"), [("day", "ruling"), ("run", "")])
-@pytest.mark.database
 def test_a_spend_cap_halts_the_call_that_could_pass_it(engine, period, second_run):
     engine.rule(rule={"kind": "spend_cap", "tokens": 2000, "period": period})
     engine.model.respond = lambda body: says("Hi.", usage=(950, 50))

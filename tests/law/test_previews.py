@@ -8,6 +8,8 @@ from rulings.law.drafts import Draft
 from rulings.law.models import Citation, Ruling
 from tests.standins.models import says
 
+pytestmark = pytest.mark.postgresql
+
 
 def previewed(rule, **fields):
     return preview(Draft.model_validate({"text": "So ruled.", "rule": rule, **fields}))

@@ -20,6 +20,8 @@ from rulings.proposals import answers, filing
 from rulings.proposals.models import Proposal, today
 from tests.standins.models import calls, says
 
+pytestmark = pytest.mark.postgresql
+
 FORBID = {"kind": "forbid_tool", "tool": "refund"}
 PROPOSE = {"title": "No refunds", "argument": "They go wrong.", "text": "Never refund.", "evidence": ["run:this"]}
 

@@ -7,6 +7,8 @@ from rulings.proposals.models import Proposal, today
 from tests.standins.models import calls, says
 from tests.support.operating import client_of
 
+pytestmark = pytest.mark.postgresql
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 

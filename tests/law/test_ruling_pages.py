@@ -72,6 +72,7 @@ def test_an_owner_previews_records_and_supersedes_a_ruling_and_reads_the_law_of_
     expect(page.get_by_role("main")).not_to_contain_text("above 200")
 
 
+@pytest.mark.postgresql
 def test_tabs_search_and_exports_sort_rulings_and_hostile_text_stays_text(engine, viewer):
     today, client = timezone.localdate(), client_of(viewer)
     engine.rule("Be brief.")
@@ -97,6 +98,7 @@ def test_tabs_search_and_exports_sort_rulings_and_hostile_text_stays_text(engine
     assert "Be kind." not in client.get("/rulings/export.md", {"as_of": today - timedelta(days=1)}).text
 
 
+@pytest.mark.postgresql
 def test_junk_in_the_address_is_answered_and_never_crashes(engine):
     engine.rule()
     client = client_of(engine.owner)
@@ -110,6 +112,7 @@ def test_junk_in_the_address_is_answered_and_never_crashes(engine):
     assert {client.get(f"/rulings/{number}/").status_code for number in (0, 2, 10**30)} == {404}
 
 
+@pytest.mark.postgresql
 def test_a_thick_book_is_paged_and_takes_no_more_queries_than_a_thin_one(engine, monkeypatch):
     monkeypatch.setattr("rulings.law.book.READ_AGAIN_AFTER", 60)
     client = client_of(engine.owner)
@@ -128,6 +131,7 @@ def test_a_thick_book_is_paged_and_takes_no_more_queries_than_a_thin_one(engine,
     assert len(client.get("/rulings/print/").context["articles"]) == 61
 
 
+@pytest.mark.postgresql
 def test_a_broken_chain_is_on_every_page_and_what_cannot_be_trusted_is_withheld(engine, viewer):
     client = client_of(viewer)
     engine.rule("Sound.")
@@ -140,6 +144,7 @@ def test_a_broken_chain_is_on_every_page_and_what_cannot_be_trusted_is_withheld(
     assert "Case law fails verification" in words(client.get("/budgets/"))
 
 
+@pytest.mark.postgresql
 def test_a_run_links_the_rulings_that_advised_paused_and_halted_it(engine):
     client = client_of(engine.owner)
     engine.rule("Be brief.")
@@ -174,6 +179,7 @@ def test_an_edit_that_a_ruling_forbids_is_turned_back_before_the_decision_is_spe
     assert engine.effects == [("refund", "A1", 60)]
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("table", ["law_ruling", "law_head"])
 def test_a_dropped_table_is_a_fault_on_every_page_even_before_the_first_ruling(engine, table):
     client, export = client_of(engine.owner), json.dumps(exports.as_json())

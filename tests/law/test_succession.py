@@ -40,6 +40,7 @@ NEVER_2 = "Ruling 2, which was due on 2027-03-08, never takes effect."
 STILL_2 = "Ruling 2 still takes effect on 2027-03-08. Repeal it too if it should not."
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("third", "expected", "said"),
     [
@@ -61,12 +62,14 @@ def test_a_third_ruling_does_what_its_preview_says(scheduled, third, expected, s
     assert in_force(1, 5, 8, 12) == expected
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("dates", [{}, {"until": day(8)}, {"effective": day(8)}, {"effective": day(20)}])
 def test_two_rulings_cannot_both_take_the_place_of_one(scheduled, dates):
     with pytest.raises(Refused, match=r"both would be in force\. Supersede ruling 2 instead"):
         scheduled(supersedes=1, **dates)
 
 
+@pytest.mark.postgresql
 def test_a_day_in_the_past_shows_what_was_scheduled_then(scheduled, time_machine):
     time_machine.shift(timedelta(days=1))
     scheduled(repeals=2)
@@ -74,6 +77,7 @@ def test_a_day_in_the_past_shows_what_was_scheduled_then(scheduled, time_machine
     assert "Superseded by" not in exports.as_markdown(book.end_of(day(2)))
 
 
+@pytest.mark.postgresql
 def test_the_command_and_the_pages_name_the_successor_that_a_repeal_leaves(scheduled, owner, rulings):  # noqa: F811
     client = client_of(owner)
     assert STILL_2 in words(client.post("/rulings/new/", {"text": "No more.", "kind": "repeal", "repeals": 1}))
@@ -84,6 +88,7 @@ def test_the_command_and_the_pages_name_the_successor_that_a_repeal_leaves(sched
     assert "Ruling 2 still takes its place on 2027-03-08." in rulings("export", "--markdown")["markdown"]
 
 
+@pytest.mark.postgresql
 def test_a_chain_reads_the_same_everywhere_and_after_a_restore(scheduled, owner, rulings):  # noqa: F811
     rulings("add", file={"text": "Sooner.", "supersedes": 2})
     export = json.dumps(exports.as_json())

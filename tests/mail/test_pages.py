@@ -114,6 +114,7 @@ def test_only_its_recipient_and_owners_read_a_mail_and_it_stays_text(mail, owner
     assert other.post(f"/people/{operator.pk}/email/", {"email": "a@example.org"}).status_code == 403
 
 
+@pytest.mark.postgresql
 def test_a_bounce_is_on_today_until_dismissed_and_in_deliveries_for_good(mail_provider, mail, operator, told):
     client = client_of(operator)
 

@@ -14,6 +14,7 @@ from tests.standins.mail_provider import WEBHOOK_SECRET
 SIGNED = {"Authorization": "Basic " + b64encode(f"loopcourt:{WEBHOOK_SECRET}".encode()).decode()}
 
 
+@pytest.mark.postgresql
 def test_a_late_or_repeated_report_does_not_hide_a_bounce(mail_provider, mail, told, operator, viewer):
     assert mail().state == "awaited"
     (message,) = mail_provider.messages
@@ -31,6 +32,7 @@ def test_a_late_or_repeated_report_does_not_hide_a_bounce(mail_provider, mail, t
     assert told()[0].sentence == "teammate marked 1 mail as spam"
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("changes", [{}, {"Metadata": {}}])
 def test_a_report_that_overtakes_the_providers_answer_counts(transactional_db, mail_provider, mail, changes):
     def report(message):
@@ -44,6 +46,7 @@ def test_a_report_that_overtakes_the_providers_answer_counts(transactional_db, m
     assert not EarlyReport.objects.exists()
 
 
+@pytest.mark.postgresql
 def test_handoffs_unconfirmed_after_a_day_fold_into_one_notice_until_confirmed(mail_provider, mail, told):
     mail("one"), mail("two")
     with time_machine.travel(timezone.now() + timedelta(hours=23)):
@@ -65,6 +68,7 @@ def test_no_report_is_taken_without_the_secret_or_while_there_is_none(mail_provi
     assert (statuses, mail().state) == ([401] * 6, "awaited")
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("service", servers.PROVIDERS)
 def test_a_body_that_is_no_event_changes_nothing_and_breaks_nothing(db, mail_provider, client, service):
     for body in [b"", b"[1]", b"null", b"{}", b"\xff", b"[" * 100_000, b" " * 2_000_001]:
@@ -73,6 +77,7 @@ def test_a_body_that_is_no_event_changes_nothing_and_breaks_nothing(db, mail_pro
     assert not EarlyReport.objects.exists()
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("service", "event"),
     [

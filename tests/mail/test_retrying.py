@@ -53,6 +53,7 @@ def test_mail_that_smtp_turns_away_for_now_is_tried_again_and_arrives_once(
     assert (Delivery.objects.get().state, smtp.recipients, told()) == ("untracked", ["Seller@example.org"], [])
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("busy", [(429, "600"), (503, "Mon, 01 Mar 2027 12:10:00 GMT")])
 def test_a_providers_retry_after_holds_all_mail_until_then(later, mail_provider, mail, owner, busy):
     mail_provider.busy = busy
@@ -65,6 +66,7 @@ def test_a_providers_retry_after_holds_all_mail_until_then(later, mail_provider,
     assert ([each.state for each in Delivery.objects.all()], len(mail_provider.messages)) == (["awaited"] * 2, 2)
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("busy", "state"),
     [((429,), "deferred"), ((429, "soon"), "deferred"), ((429, "9" * 400), "refused"), ((503,), "unknown")],
@@ -74,6 +76,7 @@ def test_only_what_certainly_did_not_leave_and_may_yet_is_deferred(mail_provider
     assert mail().state == state
 
 
+@pytest.mark.postgresql
 def test_after_a_day_it_is_given_up_aloud_even_if_the_wait_was_dismissed(later, smtp, mail, told, owner):
     smtp.busy["RCPT"] = "452 4.2.2 Mailbox full"
     mail()
@@ -102,6 +105,7 @@ def test_a_test_mail_gives_its_answer_at_once(smtp, owner):
     assert going_live.try_mail(owner).state == "refused"
 
 
+@pytest.mark.postgresql
 def test_racing_schedulers_retry_one_copy(transactional_db, smtp, mail):
     smtp.busy["RCPT"] = "450 Later"
     mail()
@@ -117,6 +121,7 @@ def test_racing_schedulers_retry_one_copy(transactional_db, smtp, mail):
     assert len(smtp.messages) == 1
 
 
+@pytest.mark.postgresql
 def test_send_mail_waits_for_its_mail_and_its_tries_are_one_call(later, engine, smtp, mail):
     engine.rule(rule={"kind": "rate_limit", "tool": "send_mail", "calls": 1, "period": "run"})
     smtp.busy["RCPT"] = "450 Greylisted"
@@ -129,6 +134,7 @@ def test_send_mail_waits_for_its_mail_and_its_tries_are_one_call(later, engine, 
     assert (run.state, run.output["sent"], run.tool_calls, len(smtp.messages)) == ("succeeded", True, 1, 1)
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("by", ["a stop", "a ruling"])
 def test_mail_that_waits_does_not_leave_after_its_run_is_held_back(later, engine, smtp, mail, told, by):
     smtp.busy["RCPT"] = "450 Greylisted"

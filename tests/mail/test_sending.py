@@ -34,6 +34,7 @@ def test_smtp_takes_both_parts_once_and_delivery_is_said_to_be_unknowable(smtp, 
     assert deliveries.summary(first.tried_at, ["alert"]) == []
 
 
+@pytest.mark.postgresql
 def test_racing_senders_send_one_copy(transactional_db, smtp, mail):
     def race(_):
         try:
@@ -46,6 +47,7 @@ def test_racing_senders_send_one_copy(transactional_db, smtp, mail):
     assert len(smtp.messages) == 1
 
 
+@pytest.mark.postgresql
 def test_mail_cannot_be_sent_inside_a_transaction(smtp, mail):
     with pytest.raises(RuntimeError, match="durable"), transaction.atomic():
         mail()
@@ -61,6 +63,7 @@ def test_with_no_server_send_mail_succeeds_into_the_outbox_and_today_says_so(eng
     assert Delivery.objects.values_list("handoff", "run", "text").get() == ("outbox", run.pk, "Hello.")
 
 
+@pytest.mark.postgresql
 def test_a_refused_mail_can_be_sent_again_to_a_mended_address(smtp, mail, told, owner, teammate):
     smtp.unknown.add("Seller@example.org")
     refused = mail()
@@ -84,6 +87,7 @@ def test_a_mail_that_a_wrong_setting_held_back_goes_on_the_next_try(smtp, mail, 
         assert (mail().state, len(smtp.messages)) == ("untracked", 1)
 
 
+@pytest.mark.postgresql
 def test_a_mail_whose_answer_was_lost_is_never_sent_again(smtp, mail, told, owner):
     smtp.then = "hang up"
     lost = mail()
@@ -131,6 +135,7 @@ def test_links_point_at_the_public_address_or_else_the_served_one(settings):
         assert (links.absolute("/a/"), links.links_are_local()) == (f"{url}/a/", local)
 
 
+@pytest.mark.postgresql
 def test_a_handoff_that_never_ended_is_reported_after_five_minutes(mail, told):
     Delivery.objects.filter(pk=mail().pk).update(handoff="sending", service="smtp")
     assert told() == []

@@ -27,8 +27,6 @@ GUIDE = (ROOT / "docs" / "contributing" / "README.md").read_text()
 EXAMPLE = r"```python\n# (\S+)\.py\n([^\0]*?)```\s+```python\n# In ready\(\).*\n([^\0]*?)```"
 EXAMPLES = {Path(file).name: (file, code, ready) for file, code, ready in re.findall(EXAMPLE, GUIDE)}
 
-pytestmark = pytest.mark.once
-
 
 @pytest.fixture
 def add(tmp_path):

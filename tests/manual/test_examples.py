@@ -14,8 +14,6 @@ from tests.standins.venues import rss
 from tests.standins.web import running_site
 from tests.support.needs import skip_without_sandbox
 
-pytestmark = pytest.mark.once
-
 HOW_TO = Path(__file__).parents[2] / "docs" / "how-to"
 PAGES = {str(path.relative_to(HOW_TO)): path.read_text(encoding="utf-8") for path in sorted(HOW_TO.rglob("*.md"))}
 

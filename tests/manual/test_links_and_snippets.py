@@ -14,7 +14,6 @@ from textwrap import dedent, indent
 from urllib.parse import urlsplit
 
 import click
-import pytest
 from django.db import transaction
 from django.urls import Resolver404, resolve
 
@@ -27,8 +26,6 @@ from rulings.base.errors import Refused
 from rulings.law.drafts import drafts_in
 from rulings.law.recording import record
 from tests.support.harness import SHOP
-
-pytestmark = pytest.mark.once
 
 ROOT = Path(__file__).parents[2]
 PAGES = {

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
-import pytest
-
 from tests.manual.following import FENCED, Reader
 from tests.standins.models import calls, says
 
 PAGE = Path(__file__).parents[2] / "docs" / "start" / "tutorial.md"
 
 
-@pytest.mark.once
 def test_a_newcomer_sees_what_the_tutorial_says(console, model):
     look = ("late_orders", {"days": 1})
     model.script = [

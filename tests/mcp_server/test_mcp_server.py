@@ -26,6 +26,7 @@ async def over_http(url, token, *calls):
         return await visit(streamable_http_client(f"{url}/mcp", http_client=http), *calls)
 
 
+@pytest.mark.postgresql
 def test_the_official_client_works_over_http_within_its_tokens_scopes(engine, operator, owner, live_server, client):
     engine.rule("Be brief.")
     run = engine.run_steps({"id": "pay", "tool": {"name": "refund", "args": {"order": "A-1", "amount": 4}}})
@@ -68,7 +69,6 @@ def test_the_official_client_works_over_http_within_its_tokens_scopes(engine, op
         assert client.post("/mcp", {}, "application/json", headers=headers).status_code == 401
 
 
-@pytest.mark.once
 def test_the_official_client_works_over_stdio(console):
     server = StdioServerParameters(command=str(LOOPCOURT), args=["mcp"], env=console.env)
     adding = "add_goal", {"key": "ship", "title": "Ship 茶", "done_when": "It is live"}

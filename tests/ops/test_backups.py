@@ -21,6 +21,8 @@ from rulings.law import book, guards
 from rulings.workspace import secrets
 from tests.support.processes import Console
 
+pytestmark = pytest.mark.postgresql
+
 REFUND = {"id": "pay", "tool": {"name": "refund", "args": {"order": "A1", "amount": 5}}}
 LOG = {"id": "log", "tool": {"name": "append_log", "args": {"line": "Zoë\u2028😀"}}}
 

@@ -19,6 +19,8 @@ from rulings.base.errors import NotAllowed, Refused
 from rulings.feedback.models import Note, Verdict
 from rulings.people.models import User
 
+pytestmark = pytest.mark.postgresql
+
 SAID = 'We are "drowning" in spreadsheets every month.'
 LINK = "https://forum.example/posts/12"
 

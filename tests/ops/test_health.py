@@ -48,6 +48,7 @@ def raised():
     return {each.key.split(":")[1]: (each.severity, bool(each.alert)) for each in found}
 
 
+@pytest.mark.postgresql
 def test_doctor_passes_a_fresh_console_and_fails_each_broken_part(engine, cli, viewer):  # noqa: F811
     assert having("off", cli("doctor")) == ["worker", "scheduler", "contracts", "ready_made", "mail", "ping"]
     engine.rule()
@@ -73,6 +74,7 @@ def test_doctor_passes_a_fresh_console_and_fails_each_broken_part(engine, cli, v
     assert ("Failing: 2 checks" in page, "In breach: 1 signal record" in page) == (True, True)
 
 
+@pytest.mark.postgresql
 def test_a_stopped_embedded_console_is_a_warning_and_silence_in_production_fails(engine, cli, settings):  # noqa: F811
     with time_machine.travel(timezone.now() - timedelta(hours=2)):
         pulse("scheduler")
@@ -85,6 +87,7 @@ def test_a_stopped_embedded_console_is_a_warning_and_silence_in_production_fails
     assert health.examine()[0].state == "failing"
 
 
+@pytest.mark.postgresql
 def test_every_finding_is_read_from_the_records_graded_and_gone_with_its_cause(engine, operator, viewer):
     run, now = paused_run(engine), timezone.now()
     findings.refresh()
@@ -128,6 +131,7 @@ def test_every_finding_is_read_from_the_records_graded_and_gone_with_its_cause(e
     assert (raised()["spend"], raised()["contradicted"]) == ((3, True), (3, True))
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("ever_started", [True, False])
 def test_the_web_process_tells_once_of_a_silent_scheduler(owner, site, clock, ever_started):  # noqa: F811
     site.serve("/hook")
@@ -161,6 +165,7 @@ def test_the_outside_ping_goes_only_while_runs_can_move_and_its_address_is_secre
     assert url not in secrets.redact(url)
 
 
+@pytest.mark.postgresql
 def test_a_probe_needs_no_host_or_tls_and_metrics_need_a_token(engine, settings):
     def scrape(*scopes):
         _, text = tokens.make(engine.owner, scopes[0], scopes)
@@ -182,7 +187,6 @@ def test_a_probe_needs_no_host_or_tls_and_metrics_need_a_token(engine, settings)
     assert Client().get("/health/").status_code == 400
 
 
-@pytest.mark.once
 def test_json_logs_name_the_run_from_tool_and_branch_threads_and_hold_no_secret(engine, monkeypatch, caplog):
     monkeypatch.setenv("SHOP_API_KEY", 'a "quoted" clé, 12345')
     engine.tools('''

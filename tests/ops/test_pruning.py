@@ -1,11 +1,14 @@
 from datetime import timedelta
 
+import pytest
 from django.utils import timezone
 
 from loops.code.ledger.models import Evidence, Node
 from loops.engine.models import Body, Entry, Run
 from loops.ops import retention
 from tests.standins.models import says
+
+pytestmark = pytest.mark.postgresql
 
 
 def test_pruning_takes_only_old_bodies_that_nothing_needs_and_their_runs_still_open(engine, owner, client, monkeypatch):

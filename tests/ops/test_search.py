@@ -1,7 +1,11 @@
+import pytest
+
 from loops.engine import runs
 from tests.sales.brain.knowledge import MARKET, add_lead
 from tests.support.harness import REFUNDS
 from tests.support.operating import client_of
+
+pytestmark = pytest.mark.postgresql
 
 
 def found(client, words):

@@ -1,3 +1,4 @@
+import pytest
 from django.utils import timezone
 
 from loops.engine import runs
@@ -17,6 +18,7 @@ def test_a_new_console_offers_starters_and_a_healthy_one_is_quiet(engine, owner,
     assert 'id="starters"' not in shown.text
 
 
+@pytest.mark.postgresql
 def test_today_lists_what_needs_a_person_oldest_first_with_the_spend(engine, operator):
     paused_run(engine), capped_run(engine)
     engine.run_steps({"id": "tell", "tool": {"name": "notify", "args": {"text": "Prices moved"}}})
@@ -56,6 +58,7 @@ def test_work_can_start_again_while_the_stopped_runs_stay_stopped(engine, operat
     assert (engine.settle(run).reason, engine.run("test").state) == ("stopped", "succeeded")
 
 
+@pytest.mark.postgresql
 def test_halts_are_grouped_gravest_first_and_only_those_shown_are_acknowledged(engine, operator):
     _, again, client = capped_run(engine), capped_run(engine), client_of(operator)
     failed_run(engine)
@@ -70,6 +73,7 @@ def test_halts_are_grouped_gravest_first_and_only_those_shown_are_acknowledged(e
     assert [group.total for group in client.get("/halts/?state=acknowledged").context["page"]] == [1]
 
 
+@pytest.mark.postgresql
 def test_a_run_resumes_with_the_limit_that_its_button_names(engine, operator):
     run, client = capped_run(engine), client_of(operator)
     assert "Allow 2 calls and resume" in words(client.get(run.get_absolute_url()))

@@ -26,6 +26,7 @@ def watch(engine, url, phrases=("tea",)):
     return starters.install(engine.owner, "watch-feed", {"url": url, "phrases": list(phrases)}).name
 
 
+@pytest.mark.postgresql
 def test_every_starter_installs_with_its_own_examples_and_keeps_its_comments(engine):
     for starter in starters.all():
         answers = {name: asked["examples"][0] for name, asked in starter.questions["properties"].items()}

@@ -56,6 +56,7 @@ def test_every_pack_is_the_one_loop_that_its_file_names():
         assert [(each.data["kind"], each.data["name"]) for each in installing.source(name)] == [("loop", name)]
 
 
+@pytest.mark.postgresql
 def test_an_unedited_loop_follows_the_release_and_a_run_under_way_does_not(engine, greet, release):
     under_way = runs.start(engine.owner, "greet")
     engine.apply("# A comment is no edit.\n" + GREET)
@@ -68,6 +69,7 @@ def test_an_unedited_loop_follows_the_release_and_a_run_under_way_does_not(engin
     assert (engine.run("greet").output, health().state) == ("three", "ok")
 
 
+@pytest.mark.postgresql
 def test_a_start_with_nothing_new_is_one_query(engine, greet, release, django_assert_num_queries):
     engine.apply(MINE)
     release("greet", GREET.replace("one", "two"))
@@ -160,12 +162,14 @@ def test_a_starter_follows_with_its_name_its_answers_and_its_model(engine, relea
     assert 'model: "other"' in current("research").source and '"Why?"' in current("research").source
 
 
+@pytest.mark.postgresql
 def test_a_loop_that_the_new_one_calls_is_installed_with_it(engine, greet, release):
     release("helper", GREET.replace("greet", "helper").replace("one", "helped"), start=False)
     release("greet", GREET.replace("transform: one", "call: {loop: helper}"))
     assert engine.settle(engine.run("greet")).output == "helped"
 
 
+@pytest.mark.postgresql
 def test_a_pack_that_cannot_be_applied_waits_for_what_it_needs_and_holds_up_no_other(engine, greet, release, client):
     installing.ensure("calibrate")
     release(
@@ -183,6 +187,7 @@ def test_a_pack_that_cannot_be_applied_waits_for_what_it_needs_and_holds_up_no_o
     assert (current().number, health().state) == (2, "ok")
 
 
+@pytest.mark.postgresql
 def test_a_database_that_cannot_be_written_does_not_stop_the_start(engine, greet, release, monkeypatch):
     def full(name):
         raise OperationalError("database or disk is full")
@@ -222,6 +227,7 @@ def test_the_team_installs_beside_a_tool_that_clashes_with_one_of_its_own(engine
     assert engine.run("calibrate").state == "succeeded"
 
 
+@pytest.mark.postgresql
 def test_commands_that_start_together_update_a_loop_once(console):
     console.apply(installing.text("calibrate"))
     console.query(

@@ -12,6 +12,8 @@ from rulings.people import accounts
 from tests.standins.models import calls, says
 from tests.standins.web import running_site
 
+pytestmark = pytest.mark.postgresql
+
 USER, PROSPECT = "kim@example.org", "buyer@prospect.example"
 ROOT = Path(__file__).parents[2]
 SPELLINGS = [

@@ -2,8 +2,12 @@
 
 import time
 
+import pytest
+
 from tests.standins.models import calls, fails, says
 from tests.support.processes import wait_until
+
+pytestmark = pytest.mark.postgresql
 
 
 def test_a_run_outlasts_a_20_second_outage_and_is_seen_to_wait(shop, model):

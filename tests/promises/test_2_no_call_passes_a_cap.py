@@ -6,9 +6,13 @@ import threading
 import time
 from decimal import Decimal
 
+import pytest
+
 from tests.standins.models import says
 from tests.support.operating import client_of, words
 from tests.support.processes import wait_until
+
+pytestmark = pytest.mark.postgresql
 
 QUEUE_TWENTY = """
 import django

@@ -1,6 +1,10 @@
 """Kill the process that is sending a mail: nobody gets it twice."""
 
+import pytest
+
 from tests.support.processes import wait_until
+
+pytestmark = pytest.mark.postgresql
 
 LOOP = """
     kind: loop

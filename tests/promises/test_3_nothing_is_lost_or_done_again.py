@@ -3,8 +3,12 @@
 import signal
 import threading
 
+import pytest
+
 from tests.standins.models import calls, says
 from tests.support.processes import wait_until
+
+pytestmark = pytest.mark.postgresql
 
 GATED = """
     import time

@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+pytestmark = pytest.mark.postgresql
+
 
 def test_of_two_people_deciding_at_once_one_is_obeyed_and_the_other_is_told(shop):
     shop.call("users", "add", "second", "--role", "operator")

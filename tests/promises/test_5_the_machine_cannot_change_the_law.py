@@ -20,6 +20,8 @@ from rulings.law.recording import record, restore
 from tests.law.tampering import REFUSALS, copy_of_first, directly, drop_trigger, tamper
 from tests.support.processes import LOOPCOURT
 
+pytestmark = pytest.mark.postgresql
+
 SQLITE = connection.vendor == "sqlite"
 LOG = {"id": "log", "tool": {"name": "append_log", "args": {"line": "x"}}}
 

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from loops.sales.brain.reading import Brain
 from loops.sales.calibration.models import Calibration
 from loops.sales.notes import notes
@@ -10,6 +12,8 @@ from tests.sales.brain.knowledge import add_lead
 from tests.sales.calibration.judging import IDLE, WON, judge
 from tests.sales.calibration.test_narration import narrate, note_of
 from tests.standins.models import says
+
+pytestmark = pytest.mark.postgresql
 
 
 def test_a_model_can_label_a_note_and_cannot_move_the_score(engine):

@@ -1,5 +1,6 @@
 """A claim about the world carries a quote that code found in the stored source, or it does not exist."""
 
+import pytest
 from django.utils import timezone
 
 from loops.mail.models import Delivery
@@ -16,6 +17,8 @@ from tests.sales.research.desk import (
 )
 from tests.sales.venues.test_detection import COMPLAINT, MARKET, follow_up, publish, reads, signals
 from tests.standins.models import calls
+
+pytestmark = pytest.mark.postgresql
 
 INVENTED = ("Northwind began in 2022, in Leeds, and costs $49.", "Leeds", "$49")
 TRUE = ("Northwind began in 2019, in Leeds, and costs $49.", "2019", "Leeds", "$49")

@@ -2,12 +2,16 @@
 
 import json
 
+import pytest
+
 from loops.sales.brain import corrections
 from loops.sales.brain.reading import Brain
 from loops.sales.notes import answers, notes
 from rulings.feedback.models import Note
 from tests.sales.brain.knowledge import add_lead
 from tests.standins.models import says
+
+pytestmark = pytest.mark.postgresql
 
 WORDS = "  we LOST em {{ 7 * 7 }} <b>perdu</b>\r\n\n"
 

@@ -3,6 +3,7 @@
 import json
 from datetime import timedelta
 
+import pytest
 import time_machine
 from django.utils import timezone
 
@@ -18,6 +19,8 @@ from tests.sales.venues.test_sweeping import (
 )
 from tests.standins.venues import rss
 from tests.support.operating import client_of, echo_step, paused_run, words
+
+pytestmark = pytest.mark.postgresql
 
 
 def test_what_did_not_happen_in_a_fortnight_is_on_the_front_page(engine, site, cli):  # noqa: F811

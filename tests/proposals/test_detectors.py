@@ -46,6 +46,7 @@ def test_halts_older_than_a_week_do_not_count():
     assert len(detectors.reconsider(1, halts | {9: now}, now)[0].evidence) == 5
 
 
+@pytest.mark.postgresql
 def test_the_tenth_unchanged_approval_since_an_edit_proposes_a_repeal(engine):
     engine.rule(rule=ASK, loops=["test"])
     engine.approve(start(engine), {"line": "edited"})
@@ -80,6 +81,7 @@ def test_an_approval_that_no_ruling_can_lift_gets_an_edit_and_no_ruling(engine, 
     assert answers.accept(engine.owner, proposal, proposal.digest, None).state == "accepted"
 
 
+@pytest.mark.postgresql
 def test_denials_propose_a_prohibition_which_once_rejected_takes_as_many_again(engine):
     engine.rule(rule=ASK)
     decide(engine, 4, deny=True)
@@ -92,6 +94,7 @@ def test_denials_propose_a_prohibition_which_once_rejected_takes_as_many_again(e
     assert not set(Proposal.objects.pending().get().evidence) & set(proposal.evidence)
 
 
+@pytest.mark.postgresql
 def test_a_ruling_that_halts_five_runs_is_questioned(engine):
     engine.rule(rule=ASK | {"kind": "forbid_tool"})
     runs = [start(engine) for _ in range(4)]

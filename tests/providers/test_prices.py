@@ -22,6 +22,7 @@ def model(name="openai:local", **fields):
     return ModelSpec(name="m", model=name, **fields)
 
 
+@pytest.mark.postgresql
 def test_cached_tokens_are_billed_once_at_their_own_price():
     spec = model(price={"input": 0.40, "cached": 0.10, "output": 1.60})
     assert cost(spec, Usage(input=900, cached=400, output=55)) == 500 * 400 + 400 * 100 + 55 * 1600

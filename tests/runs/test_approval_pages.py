@@ -80,6 +80,7 @@ def test_a_refused_edit_keeps_its_text_and_approves_nothing(engine, operator, ty
     assert pauses.get(pause.pk).is_open
 
 
+@pytest.mark.postgresql
 def test_no_decision_is_taken_without_the_right_digest_or_role(engine, operator, teammate, viewer):
     pause = paused_run(engine).pauses.get()
     for decision in ("approve", "deny", "junk"):
@@ -93,6 +94,7 @@ def test_no_decision_is_taken_without_the_right_digest_or_role(engine, operator,
     assert pauses.get(pause.pk).is_open
 
 
+@pytest.mark.postgresql
 def test_whoever_decides_second_sees_the_first_decision_and_their_own_words(engine, owner, operator):
     run = paused_run(engine)
     pause = run.pauses.get()
@@ -127,6 +129,7 @@ def test_a_person_says_what_became_of_an_uncertain_call(engine, operator, decisi
     assert len(engine.effects) == (2 if decision == "retry" else 1)
 
 
+@pytest.mark.postgresql
 def test_what_cannot_be_seen_in_an_argument_is_shown_by_number(engine, operator):
     pause = paused_run(engine, ("refund", {"order": "A1\u202e" + "x" * 9000, "amount": 1})).pauses.get()
     shown = client_of(operator).get(pause.get_absolute_url()).text

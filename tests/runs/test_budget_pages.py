@@ -42,6 +42,7 @@ def test_percentiles_are_by_nearest_rank():
     assert spread([7]) == (7, 7, 7)
 
 
+@pytest.mark.postgresql
 def test_spend_falls_on_the_consoles_day_and_on_the_calling_loop(db):
     for lineage, hour in [("outer", 22), ("outer/inner", 23)]:
         spend(lineage, datetime(2026, 1, 9, hour, tzinfo=UTC), Amount(hour, 1))
@@ -49,6 +50,7 @@ def test_spend_falls_on_the_consoles_day_and_on_the_calling_loop(db):
     assert past.in_unit("usd") == {"outer": [0, 22, 23]}
 
 
+@pytest.mark.postgresql
 def test_the_page_shows_what_was_spent_and_the_runs_that_a_budget_halted(engine, client, viewer):
     engine.apply(REFUNDS + "---\nkind: budget\nname: daily\nusd: 1")
     engine.model.script = [says("Done.", usage=(20_000, 0))]
@@ -63,6 +65,7 @@ def test_the_page_shows_what_was_spent_and_the_runs_that_a_budget_halted(engine,
     assert "refunds: 20k" in client.get("/budgets/?unit=tokens").text
 
 
+@pytest.mark.postgresql
 def test_the_owner_adds_raises_and_removes_a_budget(engine, client, owner):
     engine.apply(REFUNDS)
     client.force_login(owner)

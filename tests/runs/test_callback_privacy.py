@@ -9,6 +9,8 @@ from loops.engine import callbacks
 from rulings.people import tokens
 from tests.support.operating import client_of
 
+pytestmark = pytest.mark.postgresql
+
 SPELLINGS = "{{ run.callback }}/paid {{ run.callback | urlencode }} {{ {'to': run.callback} | urlencode }}"
 
 
@@ -60,7 +62,6 @@ def test_an_mcp_client_is_not_shown_the_address(run, viewer):
     assert int(response["Content-Length"]) == len(response.content)
 
 
-@pytest.mark.database
 def test_a_viewer_cannot_guess_the_address_by_searching(run, operator, viewer):
     guess, child = {"q": f"/{run.pk}/{token_of(run)[:3]}"}, run.children.get().get_absolute_url()
     for page in ("/search/", "/runs/"):

@@ -21,6 +21,7 @@ def versions():
     return {each.name: each.current.number for kind in ("loop", "budget") for each in store.defined(kind)}
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     "second", [OTHER.replace("1", "2"), OTHER.replace("loop", "Loop"), "{kind: BUDGET, name: daily, usd: 900}"]
 )

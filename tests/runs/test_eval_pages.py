@@ -83,6 +83,7 @@ def test_an_owner_goes_from_a_run_to_an_adopted_trial_and_back(page, engine, run
     expect(page.get_by_text("Version 1 is in use")).to_be_visible()
 
 
+@pytest.mark.postgresql
 def test_versions_are_compared_with_held_out_cases_apart_and_a_failure_says_why(engine, run, operator):
     with_eval(engine, run, WRONG)
     client = client_of(operator)
@@ -123,6 +124,7 @@ def test_the_rule_on_the_form_is_the_rule_of_the_trial(engine, run):
     assert "fixed at the start: Every mandatory check kept. " in words(client.get(address))
 
 
+@pytest.mark.postgresql
 def test_adopting_against_the_verdict_is_said_and_a_stale_page_adopts_nothing(engine, run):
     trial, client = finished_trial(engine, run, WRONG), client_of(engine.owner)
     assert "Verdict: do not adopt" in words(client.get(trial.get_absolute_url()))
@@ -186,6 +188,7 @@ def test_a_failed_live_check_shows_on_the_run_and_the_loop_until_it_is_dismissed
     assert "score" not in {notice.topic for notice in notices.current()}
 
 
+@pytest.mark.postgresql
 def test_hostile_text_stays_text_and_junk_in_an_address_breaks_nothing(engine, run):
     client, odd = client_of(engine.owner), engine.run("lookup", {"order": HOSTILE})
     cases.save(engine.owner, odd, "totals", HOSTILE, checks=[{"name": HOSTILE, "contains": HOSTILE}])
@@ -213,7 +216,6 @@ def test_results_outlive_their_eval_and_their_loop(engine, run):
     assert "No evals yet" in words(client.get("/evals/"))
 
 
-@pytest.mark.once  # The demo is always on SQLite.
 def test_in_the_demo_the_drafted_graph_wins_its_trial_on_tokens_and_waits(transactional_db):
     with Stage() as stage, IN_PROCESS_PROVIDERS.including(scripted=partial(answer, stage.parts)):
         stage.apply(MODEL)

@@ -17,8 +17,6 @@ from tests.engine.test_calls import SAY, call, define
 from tests.support.browser import sign_in
 from tests.support.operating import client_of, echo_step, failed_run
 
-pytestmark = pytest.mark.once  # Other tests send the same SQL.
-
 
 def plain(id, value=1, **more):
     return {"id": id, "transform": value, **more}
@@ -110,6 +108,7 @@ def figures(drawn):
     return {shape.box.nodes[0]: [words for words, _ in shape.figures] for shape in drawn.shapes if shape.box.step}
 
 
+@pytest.mark.postgresql
 def test_nodes_count_real_runs_failures_and_what_called_loops_cost_in_a_fixed_number_of_queries(engine):
     define(engine, "inner", SAY)
     define(engine, "outer", call("inner"), EACH, FIX)

@@ -1,3 +1,4 @@
+import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -12,6 +13,7 @@ from tests.traces.transcripts import lines, take, transcript
 PAGE = "/loops/test/insights/"
 
 
+@pytest.mark.postgresql
 def test_insights_count_real_and_imported_runs_and_never_rehearsals(engine, viewer):
     engine.model.script = [*[calls(("echo", {"value": 1})) for _ in range(3)], says("Done."), says("Rehearsed.")]
     real = engine.run_agent("echo")
@@ -27,6 +29,7 @@ def test_insights_count_real_and_imported_runs_and_never_rehearsals(engine, view
     assert "No runs match" in words(client.get(PAGE, {"version": 1, "source": "import"}))
 
 
+@pytest.mark.postgresql
 def test_more_runs_take_no_more_queries(owner):
     client, counts = client_of(owner), []
     for many in (1, 30):
@@ -37,6 +40,7 @@ def test_more_runs_take_no_more_queries(owner):
     assert counts[0] == counts[1] > 0
 
 
+@pytest.mark.postgresql
 def test_an_upload_names_its_damage_and_its_runs_show_what_the_user_said_later(operator, viewer):
     def upload(user, text):
         return client_of(user).post(

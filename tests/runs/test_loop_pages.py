@@ -22,6 +22,7 @@ def console(engine, client, owner):
     return client
 
 
+@pytest.mark.postgresql
 def test_health_is_a_rate_with_its_sample(console, engine):
     engine.model.script = [says("Done."), fails(400), fails(400)]
     for _ in range(3):
@@ -94,6 +95,7 @@ def test_a_webhooks_secret_is_shown_once(console, engine):
     assert shown.context["secret"] not in later
 
 
+@pytest.mark.postgresql
 def test_a_stale_save_is_refused_and_shows_what_it_would_undo(console, engine):
     engine.apply(REFUNDS + "description: Theirs")
     mine = REFUNDS + "description: Mine"
@@ -146,6 +148,7 @@ def test_each_role_can_post_only_what_it_covers(console, engine, viewer, teammat
             assert console.get(address).status_code == 200
 
 
+@pytest.mark.postgresql
 def test_hostile_text_stays_text_and_junk_addresses_break_nothing(console, engine):
     schema = {"properties": {HOSTILE: {"type": "string", "default": HOSTILE, "description": HOSTILE}}}
     engine.run_steps({"id": "a", "when": f"'{HOSTILE}'", "tool": {"name": "echo"}}, input=schema, description=HOSTILE)

@@ -19,6 +19,7 @@ def refund(order, amount=5):
     return "refund", {"order": order, "amount": amount}
 
 
+@pytest.mark.postgresql
 def test_only_the_calls_shown_and_ticked_are_approved_and_the_result_names_those_left(engine, operator, owner):
     engine.rule(rule={"kind": "require_approval", "tool": "refund", "when": "args.amount > 200"})
     wanted = [
@@ -69,6 +70,7 @@ def test_a_code_change_a_question_and_an_uncertain_call_are_never_approved_among
     assert pauses.deny_many(operator, digests).done == [change.pk, question.pk]
 
 
+@pytest.mark.postgresql
 def test_the_api_decides_many_by_the_same_rules(engine, operator):
     first, second = paused_run(engine, refund("a"), refund("b")).pauses.all()
     caller = Caller(operator, "decide")
@@ -77,6 +79,7 @@ def test_the_api_decides_many_by_the_same_rules(engine, operator):
     assert caller.ok("post", "pauses/deny", {"digests": {second.pk: second.digest}})["done"] == [str(second.pk)]
 
 
+@pytest.mark.postgresql
 def test_one_run_goes_first_and_the_rest_follow_only_if_it_gets_through(engine, operator):
     halted, client = [capped_run(engine) for _ in range(6)], client_of(operator)
     address = "/halts/resume-many/?loop=capped&reason=step_cap"
@@ -106,6 +109,7 @@ def test_one_run_goes_first_and_the_rest_follow_only_if_it_gets_through(engine, 
     assert Run.objects.get(reason="step_cap") == late
 
 
+@pytest.mark.postgresql
 def test_an_operator_learns_who_can_raise_a_budget_and_the_owner_resumes_as_many_as_fit(engine, operator, owner):
     engine.model.script = [says("Done.", usage=(10_000, 0))]
     engine.run_agent()
@@ -162,6 +166,7 @@ def test_a_first_run_has_got_through_when_a_loop_that_it_calls_waits(engine, own
     assert (run.waits_for, resuming.got_through(run)) == ("child", True)
 
 
+@pytest.mark.postgresql
 def test_a_group_leaves_out_a_run_that_somebody_chose_to_stop(engine, owner):
     engine.model.script = [says("Done.")]
     engine.run_agent()
@@ -172,6 +177,7 @@ def test_a_group_leaves_out_a_run_that_somebody_chose_to_stop(engine, owner):
     assert (tally.done, list(tally.left)) == ([caught.pk], [chosen.pk])
 
 
+@pytest.mark.postgresql
 def test_an_old_resume_button_undoes_no_later_stop_and_lowers_no_limit(engine, operator, owner):
     run = capped_run(engine)
     runs.stop(owner, runs.resume(owner, run, {"model_calls": 20}))
@@ -181,6 +187,7 @@ def test_an_old_resume_button_undoes_no_later_stop_and_lowers_no_limit(engine, o
     assert (run.reason, run.limits.model_calls) == ("stopped", 20)
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("kind", ["budget", "model"])
 def test_a_stale_save_is_refused_once_and_keeps_what_was_typed(engine, owner, kind):
     put(owner, "budget", "default", {"usd": 1})

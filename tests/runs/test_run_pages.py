@@ -1,5 +1,6 @@
 from urllib.parse import quote
 
+import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
@@ -11,6 +12,7 @@ from tests.support.operating import capped_run, client_of, echo_step, failed_run
 HOSTILE = "<img src=x onerror=alert(1)></textarea>{{ 7*7 }}"
 
 
+@pytest.mark.postgresql
 def test_tab_counts_obey_the_filters_and_search_finds_each_field(engine, viewer):
     waiting, halted, failed = paused_run(engine, ticket='A "blue" mug'), capped_run(engine), failed_run(engine)
     client = client_of(viewer)
@@ -46,6 +48,7 @@ def test_more_rows_take_no_more_queries(engine, operator):
     assert queries() == queries()
 
 
+@pytest.mark.postgresql
 def test_polling_answers_204_until_something_changes_and_ends_with_the_run(engine, viewer):
     run, client = paused_run(engine), client_of(viewer)
     seen = {"X-Seen": client.get(run.get_absolute_url()).context["fingerprint"]}
@@ -115,6 +118,7 @@ def test_a_retried_failure_stays_on_record_and_a_new_sort_of_note_is_shown_plain
     assert order == sorted(order)
 
 
+@pytest.mark.postgresql
 def test_hostile_text_stays_text(engine, operator):
     wanted = [("find_order", {"order": HOSTILE}), ("refund", {"order": HOSTILE, "amount": 1})]
     run = paused_run(engine, *wanted, ("ask_user", {"question": HOSTILE}), ticket=HOSTILE)
@@ -126,6 +130,7 @@ def test_hostile_text_stays_text(engine, operator):
         assert "<img src=x" not in shown, address
 
 
+@pytest.mark.postgresql
 def test_junk_in_an_address_is_never_a_server_error(engine, operator):
     run, client, huge = paused_run(engine), client_of(operator), "9" * 30
     for junk in ("%00", "%ff", huge, "-1", "%C2%B2", "%25_%5C", "x" * 5000):

@@ -30,6 +30,7 @@ def send(address, body=b""):
     return Client(enforce_csrf_checks=True).generic("POST", address, body, "application/json")
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(("slash", "body", "output"), [("", b'{"sum": 4}', {"sum": 4}), ("/", b"", None)])
 def test_an_operator_sees_the_address_that_answers_a_wait(engine, console, viewer, slash, body, output):
     run = engine.run_steps(PAID)
@@ -41,6 +42,7 @@ def test_an_operator_sees_the_address_that_answers_a_wait(engine, console, viewe
     assert "The webhook came" in console.get(run.get_absolute_url()).text
 
 
+@pytest.mark.postgresql
 def test_a_bad_callback_is_refused_and_its_token_is_not_logged(engine):
     run = engine.run_steps(PAID)
     address = callbacks.address(run)
@@ -117,6 +119,7 @@ def test_a_loop_known_only_from_imports_leads_to_its_insights(engine, console):
     assert "1 imported run" in words(console.get("/loops/"))
 
 
+@pytest.mark.postgresql
 def test_a_candidate_is_saved_drawn_adopted_and_gone_back_from(engine, console, operator):
     def source(step):
         return json.dumps({"kind": "loop", "name": "tidy", "steps": [plain(step)]})

@@ -70,7 +70,6 @@ def lowering(hunting):
     return Calibration.objects.get(parameter="venue:forum")
 
 
-@pytest.mark.once
 def test_a_change_is_reviewed_and_applied_and_two_weeks_later_its_reversal_waits(page, hunting, operator):
     judge_the_forum_poor()
     sign_in(page, operator)
@@ -104,6 +103,7 @@ def test_a_change_is_reviewed_and_applied_and_two_weeks_later_its_reversal_waits
     assert parameters.weights() == {"venue:forum": 0.8}
 
 
+@pytest.mark.postgresql
 def test_only_an_operator_who_saw_this_change_can_decide_it(lowering, viewer, operator):
     url, onlooker, client = lowering.get_absolute_url(), client_of(viewer), client_of(operator)
     assert "An operator can apply or dismiss it." in words(onlooker.get(url))
@@ -120,6 +120,7 @@ def test_only_an_operator_who_saw_this_change_can_decide_it(lowering, viewer, op
     assert parameters.weights() == {}
 
 
+@pytest.mark.postgresql
 def test_a_learned_weight_links_to_its_history_and_can_be_reverted(lowering, operator):
     client, weight = client_of(operator), "/calibrations/weight/?name=venue%3Aforum"
     assert weight not in client.get("/venues/forum/").text
@@ -187,6 +188,7 @@ def test_a_weight_is_frozen_or_bounded_by_a_ruling_that_is_filled_in(hunting, ow
     assert "between 0.50 and 2.00 under ruling 2 . Ruling 1 freezes it." in words(client.get(weight))
 
 
+@pytest.mark.postgresql
 def test_hundreds_of_phrases_are_paged_and_searched_with_the_most_judged_first(hunting, owner):
     apply_text(owner, MARKET.replace("[fed up]", str([f"phrase {number}" for number in range(200)])))
     judge("news", "closed-won", 4)
@@ -203,7 +205,6 @@ def test_hundreds_of_phrases_are_paged_and_searched_with_the_most_judged_first(h
     assert listed("/calibrations/weights/", q="PHRASE 199", kind="x") == ["phrase:phrase 199"]
 
 
-@pytest.mark.once
 def test_a_preview_from_the_leads_near_the_top_is_right_or_says_that_it_may_not_be(hunting, monkeypatch):
     chance, keys = random.Random(6), ["forumite", "newsworthy"]
     for number in range(18):

@@ -1,3 +1,4 @@
+import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from playwright.sync_api import expect
 
@@ -61,6 +62,7 @@ def test_a_mapping_that_was_not_previewed_stores_nothing(operator):
     assert not Ranking.objects.exists()
 
 
+@pytest.mark.postgresql
 def test_the_template_filled_in_goes_into_an_inbox_which_is_then_swept(engine):
     managing.ensure_inbox(engine.owner, "forum")
     client = client_of(engine.owner)

@@ -46,6 +46,7 @@ def rule_out(key):
     ranking.rank([key])
 
 
+@pytest.mark.postgresql
 def test_leads_are_ranked_filtered_and_exported_with_the_ruled_out_last(client):
     add_lead("Middling", venue="forum", industry="Retail")
     add_lead("Best", industry="Software")
@@ -82,6 +83,7 @@ def test_the_list_asks_no_more_of_the_database_for_more_leads(client, monkeypatc
     assert "N59 Imported" in words(client.get("/leads/", {"q": "n59"}))
 
 
+@pytest.mark.postgresql
 def test_a_ruling_sets_leads_apart_at_once_and_many_leads_wait_for_the_scheduler(engine, client, monkeypatch):
     add_lead("Mine", industry="Mining")
     add_lead("Unknown")
@@ -100,6 +102,7 @@ def test_a_ruling_sets_leads_apart_at_once_and_many_leads_wait_for_the_scheduler
     assert "being rescored" not in words(client.get("/leads/"))
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("lead_in", ["", "  ", "\t", "\r", "\u200b\n"])
 def test_no_exported_cell_is_a_formula(client, lead_in):
     quotes = [f"{lead_in}{sign}SUM(A1)" for sign in "=+-@\uff1d"]
@@ -109,6 +112,7 @@ def test_no_exported_cell_is_a_formula(client, lead_in):
     assert [row["latest_quote"] for row in exported(client)] == [*(f"'{quote}" for quote in quotes), 'Café, "a";=1']
 
 
+@pytest.mark.postgresql
 def test_a_lead_is_reached_whatever_its_key_holds(client):
     for key in ["a/b/", "50% ?#é\xa0<b>", "..", "~..", "import", "mentions"]:
         writing.write(writing.new_lead(key, "<i>Odd</i>", "crm", timezone.now()), by="owner")
@@ -130,6 +134,7 @@ def test_a_lead_shows_the_whole_sum_and_a_mention_is_listed_apart(client):
     assert "acme raises" not in mentions
 
 
+@pytest.mark.postgresql
 def test_merging_and_splitting_can_be_undone_from_the_page(client):
     def undo(key):
         (address,) = re.findall(r"/corrections/\d+/withdraw/", client.get(f"/leads/{key}/").text)

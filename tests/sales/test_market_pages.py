@@ -61,6 +61,7 @@ def test_a_fault_is_shown_at_its_field_with_all_that_was_typed(client, owner):
     assert "Nothing was saved" in client.post("/market/edit/", {"seen": "1"}).text
 
 
+@pytest.mark.postgresql
 def test_saving_over_a_newer_version_warns_first(client, owner):
     typed = as_posted(client.get("/market/edit/")) | {"one": "9"}
     apply_text(owner, MARKET)

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from django.utils import timezone
 
 from loops.packs import markets
@@ -24,6 +25,7 @@ def left(client):
     return [step.key for step in checklist.left] if checklist else []
 
 
+@pytest.mark.postgresql
 def test_today_leads_an_owner_through_what_is_missing_and_then_goes_quiet(owner):
     client = client_of(owner)
     assert left(client) == []

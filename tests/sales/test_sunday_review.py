@@ -36,6 +36,7 @@ def onward(client):
     return client.post(NEXT, follow=True)
 
 
+@pytest.mark.postgresql
 def test_the_review_leads_the_owner_from_the_note_through_every_decision_to_done(week, engine):
     client = client_of(engine.owner)
     note = words(client.get("/sunday/"))

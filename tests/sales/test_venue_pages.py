@@ -31,6 +31,7 @@ def add_inboxes(engine, *names):
         engine.apply(f"{{kind: venue, name: {name}, source: inbox}}")
 
 
+@pytest.mark.postgresql
 def test_a_pasted_address_is_previewed_and_only_the_second_click_keeps_anything(engine, site):
     client, url = client_of(engine.owner), site.serve("/feed", rss("Acme raises $5M", "Rain"), "application/rss+xml")
     assert "no market yet" in words(client.post("/venues/-/add/", {"url": url}))
@@ -57,6 +58,7 @@ def test_a_failed_fetch_gives_its_cause_and_keeps_the_address(engine, site):
         assert cause in words(page) and f'value="{url}"' in page.text and "Add and sweep" not in page.text
 
 
+@pytest.mark.postgresql
 def test_trouble_comes_first_with_its_cause_in_as_many_queries_as_for_one_venue(engine, monkeypatch):
     client, now = client_of(engine.owner), timezone.now()
     assert "No venues yet" in words(client.get("/venues/"))
@@ -77,6 +79,7 @@ def test_trouble_comes_first_with_its_cause_in_as_many_queries_as_for_one_venue(
     assert "e-retired Retired" in words(client.get("/venues/?state=retired"))
 
 
+@pytest.mark.postgresql
 def test_items_stay_text_and_only_web_addresses_are_linked(engine):
     engine.apply(MARKET)
     add_inboxes(engine, "fair")

@@ -148,6 +148,7 @@ def test_a_website_that_cannot_be_read_is_said_so_and_the_interview_goes_on(me, 
     assert "answered 503" in page.text and "Question 1 of 5" in page.text and not me.model.requests
 
 
+@pytest.mark.postgresql
 def test_the_questions_are_ordinary_pauses_and_a_late_answer_goes_to_no_other_question(me, engine):
     me.post("begin")
     assert "Write an answer" in me.answer(" ").text
@@ -198,6 +199,7 @@ def test_a_ruling_or_the_demo_keeps_searches_from_being_fetched(me, engine, site
     assert me.adopt(page).redirect_chain == [("/venues/-/add/", 302)] and stored()[:2] == (1, 0)
 
 
+@pytest.mark.postgresql
 def test_an_edit_has_its_new_searches_tried_and_outdates_what_was_seen_before(me, site):
     before = me.fill_in()
     form = me.client.get("/welcome/edit/").context["form"]
@@ -213,6 +215,7 @@ def test_an_edit_has_its_new_searches_tried_and_outdates_what_was_seen_before(me
     assert market.current().families[3].phrases == ["slow replies"]
 
 
+@pytest.mark.postgresql
 def test_adopting_is_all_or_nothing(me, monkeypatch):
     page = me.fill_in()
     assert "not your password" in me.adopt(page, **ruling(password="wrong")).text

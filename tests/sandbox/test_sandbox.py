@@ -148,7 +148,6 @@ def test_a_ruling_waives_that_only_for_the_loops_that_it_covers(engine, no_sandb
     assert engine.run_steps(command("true")).state == "waiting"
 
 
-@pytest.mark.once
 def test_a_command_that_is_shown_loopcourt_itself_still_cannot_add_a_ruling(console):
     skip_without_sandbox()
     listed = [sys.prefix, *TOOLCHAIN, str(Path(__file__).parents[2]), str(console.home.parent)]

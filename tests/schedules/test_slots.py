@@ -20,6 +20,8 @@ from rulings.base.errors import NotAllowed
 from rulings.workspace.models import Workspace
 from tests.standins.models import says
 
+pytestmark = pytest.mark.postgresql
+
 ECHO = {"id": "say", "tool": {"name": "echo", "args": {"value": "{{ input }}"}}}
 WRITE = {"id": "write", "generate": {"prompt": "Write."}}
 

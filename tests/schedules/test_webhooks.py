@@ -73,6 +73,7 @@ def test_a_standard_secret_may_lack_its_padding():
     assert webhooks.verify(secret, headers, b"{}", datetime.fromtimestamp(0, UTC)) == "id:a"
 
 
+@pytest.mark.postgresql
 def test_the_sender_in_the_manual_starts_one_run_however_often_it_is_run(live_server, secret, monkeypatch, capsys):
     manual = (Path(__file__).parents[2] / "docs/how-to/runs/schedules.md").read_text()
     monkeypatch.setenv("HOOK_SECRET", secret)
@@ -85,12 +86,14 @@ def test_the_sender_in_the_manual_starts_one_run_however_often_it_is_run(live_se
     assert answers == [{"run": str(run.pk), "repeated": repeated} for repeated in (False, True)]
 
 
+@pytest.mark.postgresql
 def test_a_github_delivery_replayed_under_a_new_id_starts_nothing_and_nor_does_a_ping(secret):
     ping = b'{"zen": "Calm.", "hook_id": 1}'
     answers = [post(from_github(secret)), post(from_github(secret, id="two")), post(from_github(secret, ping), ping)]
     assert ([answer.status_code for answer in answers], Run.objects.count()) == ([202, 200, 200], 1)
 
 
+@pytest.mark.postgresql
 def test_an_unknown_loop_and_every_wrong_signature_look_alike(owner, loop, secret):
     current = webhooks.new_secret(owner, loop)
     answers = [
@@ -106,6 +109,7 @@ def test_an_unknown_loop_and_every_wrong_signature_look_alike(owner, loop, secre
     assert not Run.objects.exists()
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     "body, age, status, told",
     [
@@ -125,11 +129,13 @@ def test_a_signed_request_that_cannot_be_used_is_told_why(secret, body, age, sta
     assert told in answer.json()["error"]
 
 
+@pytest.mark.postgresql
 def test_past_the_rate_new_deliveries_are_told_to_wait_and_repeats_are_still_answered(secret, monkeypatch):
     monkeypatch.setattr(webhooks, "RUNS_A_MINUTE", 2)
     assert [post(signed(secret, id=id)).status_code for id in "abca"] == [202, 202, 429, 200]
 
 
+@pytest.mark.postgresql
 def test_a_delivery_refused_during_a_stop_can_be_sent_again(owner, secret):
     runs.stop_everything(owner)
     assert post(signed(secret)).status_code == 503

@@ -24,6 +24,7 @@ def test_a_saved_channel_gets_the_text_as_it_is(team, site, use):
     assert [(sent["title"], sent["message"]) for sent in site.posted] == [("Hi", "<b>a</b> \\n @all")]
 
 
+@pytest.mark.postgresql
 def test_the_address_is_never_stored_or_logged_in_the_clear(team, owner, capsys):
     send_test(owner, "team")
     assert team.service == "JSON"
@@ -63,6 +64,7 @@ def test_a_lost_reply_is_not_called_a_failure_and_not_sent_again(team, site, use
     assert len(site.posted) == 1
 
 
+@pytest.mark.postgresql
 @pytest.mark.django_db(transaction=True)
 def test_no_database_connection_is_held_while_sending(team, site, use):
     ours, held = connections[connection.alias], []
@@ -100,6 +102,7 @@ def test_only_an_owner_manages_channels(team, operator, site):
             service(operator, "team", *rest)
 
 
+@pytest.mark.postgresql
 def test_a_console_message_needs_a_person_until_an_operator_dismisses_it(use, operator, viewer):
     use("notify", title="Found", text="a\0b")
     message = Message.objects.get()

@@ -139,6 +139,7 @@ def test_github_is_not_sent_the_consoles_credentials(db):
         GitHub(RepoSpec(name="calc", git="/srv/calc", checks=["true"], github=github))
 
 
+@pytest.mark.postgresql
 def test_a_file_cannot_record_a_ruling_as_it_loads(engine):
     (engine.home / "tools" / "rules.py").write_text(RULES + "rule(0)")
     assert "tools/rules.py failed to load at line 7: ImproperlyConfigured" in Catalog().problems()[0]
@@ -146,6 +147,7 @@ def test_a_file_cannot_record_a_ruling_as_it_loads(engine):
     assert not Ruling.objects.exists()
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     "declared",
     [
@@ -161,6 +163,7 @@ def test_a_tool_cannot_record_a_ruling_while_a_run_checks_its_arguments(engine, 
     assert not Ruling.objects.exists()
 
 
+@pytest.mark.postgresql
 def test_neither_the_web_process_nor_a_command_loads_a_tool_file(console):
     console.tools(WITNESS + "import not_installed")
     token = console.call("tokens", "make", "mine", "--personal", "--scope", "admin")["token"]
@@ -175,6 +178,7 @@ def test_neither_the_web_process_nor_a_command_loads_a_tool_file(console):
     assert not {load["pid"] for load in loads(console.home)} & {process.pid for process in console.processes}
 
 
+@pytest.mark.postgresql
 def test_a_thread_that_a_tool_starts_cannot_record_a_ruling(console):
     console.tools(f"""{RULES}
 from concurrent.futures import ThreadPoolExecutor
@@ -189,6 +193,7 @@ def sly():
     assert console.call("rulings", "list") == []
 
 
+@pytest.mark.postgresql
 def test_a_thread_that_answers_requests_keeps_the_right(engine, rf):
     def is_machine_after_a_request():
         PersonMarkingHandler()(rf.get("/healthz").environ, lambda *response: None).close()

@@ -2,7 +2,7 @@ import pytest
 
 from loops.tools import ToolError, builtin
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.postgresql]
 
 
 def test_a_loop_recalls_its_own_last_value_and_no_other_loops(use):

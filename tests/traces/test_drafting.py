@@ -10,8 +10,6 @@ from rulings.base.errors import NotAllowed, Refused
 from tests.standins.models import calls, says
 from tests.traces.transcripts import asks, lines, result, take, transcript
 
-pytestmark = pytest.mark.once  # Other tests send the same SQL.
-
 TOOLS = '''
 from loops.tools import ToolError
 

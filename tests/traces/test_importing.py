@@ -93,6 +93,7 @@ def test_a_result_belongs_to_the_latest_unanswered_call_with_its_id(owner):
     assert Entry.objects.get(name="result of no call").body.result == "?"
 
 
+@pytest.mark.postgresql
 def test_importing_again_adds_nothing_however_the_file_is_laid_out(owner):
     twins = [transcript("one"), transcript("two")]
     assert take(owner, lines(*twins)).added == 2
@@ -104,6 +105,7 @@ def test_importing_again_adds_nothing_however_the_file_is_laid_out(owner):
     assert [((again := take(owner, copy)).added, again.already, again.damage) for copy in copies] == [(0, 2, [])] * 3
 
 
+@pytest.mark.postgresql
 def test_damaged_lines_are_named_and_the_rest_are_kept(owner, tmp_path, capsys):
     good = [json.dumps(transcript(id)).encode() for id in "ab"]
     deep = b'{"messages": [], "x": ' + b"[" * 60 + b"]" * 60 + b"}"
@@ -134,6 +136,7 @@ def test_a_file_that_is_not_utf_8_is_refused_whole(owner, tmp_path, capsys, enco
     assert not Run.objects.exists()
 
 
+@pytest.mark.postgresql
 def test_an_import_is_redacted_storable_and_troubles_nobody(owner, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", "hunter2-hunter2")
     before = [notice.key for notice in notices.current()]

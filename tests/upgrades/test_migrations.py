@@ -5,6 +5,8 @@ from loops.engine import applying
 from loops.engine.definitions import store
 from rulings.law import guards
 
+pytestmark = pytest.mark.postgresql
+
 
 @pytest.mark.django_db(transaction=True)
 def test_migrating_again_leaves_the_guards_on_and_a_removed_budget_removed(engine, owner):

@@ -15,7 +15,7 @@ from loops.packs import installing
 from tests.standins.models import ModelServer, calls, says
 from tests.support.processes import DATABASE_URL, new_console
 
-pytestmark = pytest.mark.database
+pytestmark = pytest.mark.postgresql
 
 FORMATS = [1]
 DATABASE = "postgresql" if DATABASE_URL else "sqlite"

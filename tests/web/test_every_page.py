@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import cache
 from itertools import product
 
+import pytest
 from django.apps import apps
 from django.db import connection, transaction
 from django.template.backends.django import Template
@@ -31,6 +32,8 @@ from tests.sales.brain.knowledge import add_lead
 from tests.sales.research.desk import researched
 from tests.support.least_roles import ANYONE, API, FOR_MACHINES, FORM_FIRST, LADDER, OWNER, PAGES, least_role, matches
 from tests.support.operating import capped_run, client_of, failed_run, paused_run
+
+pytestmark = pytest.mark.postgresql
 
 # Enough for a view that reads its form before its service checks the role.
 FORM = {"mark": "right"}

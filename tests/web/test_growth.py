@@ -36,6 +36,7 @@ def test_no_page_makes_more_queries_for_more_runs(owner, monkeypatch):
     assert {label: (few[label], count) for label, count in many.items() if count > few[label]} == {}
 
 
+@pytest.mark.postgresql
 def test_probes_share_one_query_and_follow_the_clock(db, django_assert_num_queries, time_machine):
     Pulse.objects.create(job="worker", at=timezone.now() + timedelta(hours=1))
     past, future = (lambda now: Pulse.objects.filter(at__lte=now)), (lambda now: Pulse.objects.filter(at__gt=now))

@@ -45,6 +45,7 @@ def test_signing_in_and_out_is_logged_and_a_get_signs_nobody_out(client, owner):
     assert [str(entry) for entry in Activity.objects.all()] == ["owner signed out", "owner signed in"]
 
 
+@pytest.mark.postgresql
 def test_five_wrong_passwords_lock_one_name_for_a_quarter_of_an_hour(client, owner, viewer):
     assert [response.status_code for response in lock_out(client, "viewer")] == [200, 200, 200, 200, 429]
     assert "locked for 15m" in try_password(client, "viewer", PASSWORD).text
@@ -59,6 +60,7 @@ def test_a_reset_link_lifts_the_lock(client, owner, viewer):
     assert try_password(Client(), "viewer", "a fresh long phrase").status_code == 302
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("username", ["", "a\x00b", "x" * 5000])
 def test_a_nonsense_username_gets_the_form_again(client, owner, username):
     assert try_password(client, username, "wrong").context["form"].errors
@@ -81,6 +83,7 @@ def test_pages_cannot_be_framed_or_run_inline_code(client):
     assert "unsafe" not in headers["Content-Security-Policy"]
 
 
+@pytest.mark.postgresql
 @pytest.mark.django_db
 def test_the_health_check_needs_no_sign_in_and_follows_the_database(client):
     def down(*args):

@@ -26,6 +26,7 @@ def draw(source, **context):
     return Template(source).render(Context(context))
 
 
+@pytest.mark.postgresql
 def test_the_sidebar_and_the_title_count_what_waits_for_a_person(client, owner, posted_notices):
     posted_notices += [notice("pause:1", 2), notice("pause:2"), notice("halt:x", 4)]
     client.force_login(owner)

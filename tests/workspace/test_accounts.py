@@ -12,7 +12,7 @@ from rulings.people import accounts, links
 from rulings.people.models import Activity, Link, Role, User
 from tests.conftest import PASSWORD
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.postgresql]
 
 COMMAND_LINE = User(username="command line", role=Role.OWNER)
 

@@ -137,7 +137,6 @@ def test_a_console_is_told_that_its_model_is_being_shut_down(
     assert [each.state for each in health.examine() if each.name == "models"] == ["ok"]
 
 
-@pytest.mark.once
 def test_a_model_is_picked_from_the_list_and_saved_with_the_key_that_listed_it(page, owner):
     sign_in(page, owner)
     page.goto("/settings/models/-/new/")

@@ -8,6 +8,7 @@ from tests.conftest import PASSWORD
 NEW = {"password": "a fresh long phrase", "again": "a fresh long phrase"}
 
 
+@pytest.mark.postgresql
 @pytest.mark.django_db
 def test_opening_the_setup_link_changes_nothing_and_sending_it_works_once(client):
     path = links.setup_link()
@@ -56,6 +57,7 @@ def test_deactivating_ends_an_open_session_and_reactivating_lets_them_back(clien
     assert theirs.post("/sign-in/", {"username": "viewer", "password": PASSWORD}).status_code == 302
 
 
+@pytest.mark.postgresql
 def test_the_last_owner_is_told_why_they_cannot_step_down(client, owner):
     client.force_login(owner)
     assert "last owner" in client.post(f"/people/{owner.pk}/", {"role": "viewer"}).text
@@ -70,6 +72,7 @@ def test_changing_a_password_signs_out_only_the_other_browsers(client, viewer):
     assert (client.get("/activity/").status_code, other.get("/activity/").status_code) == (200, 302)
 
 
+@pytest.mark.postgresql
 def test_activity_is_paged_and_filtered_by_person(client, viewer):
     Activity.objects.bulk_create(Activity(who=who, did=f"did <{n}>") for n in range(51) for who in ["a", "b"])
     client.force_login(viewer)

@@ -42,6 +42,7 @@ def assert_the_test_left_nothing_to_do(console):
     assert console.get("/runs/").status_code == 200
 
 
+@pytest.mark.postgresql
 def test_the_first_model_is_the_default_and_its_test_is_a_charged_run(console, model):
     model.key, model.script = KEY, [says("ready", usage=(1000, 100))]
     page = console.post(NEW, served_at(model.url, key=KEY, test=""), follow=True).text
@@ -104,6 +105,7 @@ def test_the_page_says_when_the_environment_overrides_a_key(console, monkeypatch
     assert "OPENAI_API_KEY overrides what was pasted" in console.get("/settings/").text
 
 
+@pytest.mark.postgresql
 def test_the_time_zone_is_checked_and_logged(console):
     assert (
         "Europe/Amsterdam&#x27;?" in console.post("/settings/time-zone/", {"zone": "Europe/Amsterdm"}, follow=True).text

@@ -64,6 +64,7 @@ def test_the_hold_is_what_github_asks_or_else_doubles(headers, refusals, seconds
     assert client.hold(headers, refusals, NOW) == timedelta(seconds=seconds)
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize("kind", ["primary", "secondary"])
 def test_after_a_rate_limit_nothing_is_sent_until_it_ends(repo, github, kind):
     spent = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 900}
@@ -77,6 +78,7 @@ def test_after_a_rate_limit_nothing_is_sent_until_it_ends(repo, github, kind):
     assert Allowance.objects.get().refusals == 0
 
 
+@pytest.mark.postgresql
 def test_a_short_limit_is_waited_out_and_writes_take_turns(repo, github, monkeypatch):
     github.fail("issues", 429, headers={"Retry-After": 1})
     assert issues(repo) == []

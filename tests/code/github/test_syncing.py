@@ -6,6 +6,8 @@ from loops.code.github.models import Contact
 from loops.code.repos.models import Item
 from tests.code.repos.sample import an_item
 
+pytestmark = pytest.mark.postgresql
+
 
 def open_keys():
     return sorted(Item.objects.filter(closed_at=None).values_list("key", flat=True))

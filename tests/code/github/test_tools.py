@@ -107,6 +107,7 @@ def test_no_pull_request_is_opened_unverified_or_at_l1(engine, repository, githu
     assert (github.writes, repository.git("branch", "--list", "loopcourt/*")) == ([], "")
 
 
+@pytest.mark.postgresql
 def test_a_candidate_lands_once_though_answers_are_lost_and_ci_is_remembered(engine, repository, github):
     engine.rule(rule=L2)
     github.lose_answer("POST .*pulls"), github.lose_answer("PUT")
@@ -126,6 +127,7 @@ def test_a_candidate_lands_once_though_answers_are_lost_and_ci_is_remembered(eng
     assert (candidate.ci_verdicts.count(), syncing.contradicted().count()) == (3, 0)
 
 
+@pytest.mark.postgresql
 def test_a_pull_request_is_merged_only_at_the_verified_head(engine, repository, github):
     repository.git("switch", "--create", "mend")
     verified = repository.commit({"a": "1"})

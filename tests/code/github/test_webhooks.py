@@ -8,7 +8,7 @@ from loops.code.github.models import Delivery
 from loops.code.repos.models import Item
 from tests.standins.github import REPOSITORY
 
-pytestmark = pytest.mark.usefixtures("repo")
+pytestmark = [pytest.mark.usefixtures("repo"), pytest.mark.postgresql]
 
 
 def event(action="opened", **about):

@@ -56,6 +56,7 @@ def work(engine, *script):
     return engine.settle(steps.start(engine.owner))
 
 
+@pytest.mark.postgresql
 def test_when_a_detour_ends_the_page_shows_the_way_back(owner, viewer):
     client = client_of(owner)
     page = client.post("/ledger/import/", {"file": SimpleUploadedFile("plan.md", PLAN.encode())}, follow=True).text
@@ -74,6 +75,7 @@ def test_when_a_detour_ends_the_page_shows_the_way_back(owner, viewer):
     assert states()["parity"] == "blocked"
 
 
+@pytest.mark.postgresql
 def test_the_forms_add_edit_link_and_remove(owner):
     client = client_of(owner)
     first = client.post("/ledger/add/", {"key": "a", "title": "A", "done_when": "Seen"}).url
@@ -86,6 +88,7 @@ def test_the_forms_add_edit_link_and_remove(owner):
     assert states() == {"a": "ready"}
 
 
+@pytest.mark.postgresql
 def test_an_export_gives_the_file_back_and_what_was_added_since(owner):
     markdown.import_table(owner, PLAN.encode())
     assert markdown.export_table() == PLAN
@@ -119,6 +122,7 @@ def test_leaving_out_the_last_open_check_does_not_close_a_goal(owner):
     assert states()["staging"] == "ready"
 
 
+@pytest.mark.postgresql
 def test_racing_writers_cannot_make_a_cycle(transactional_db, owner):
     for key in "abcd":
         editing.add(owner, key, key)
@@ -138,6 +142,7 @@ def test_racing_writers_cannot_make_a_cycle(transactional_db, owner):
     assert Edge.objects.count() == 3
 
 
+@pytest.mark.postgresql
 def test_three_jobs_that_fail_their_check_go_to_a_person_and_code_then_closes_the_goal(engine):
     goal(engine, loop="probe", input='{"code": 1}', expect="output == 0")
     assert [work(engine, says("Done!")).output["state"] for _ in range(3)] == ["ready", "ready", "waiting"]
@@ -173,6 +178,7 @@ def test_a_coding_clis_word_is_not_evidence_and_its_tokens_are_the_jobs(engine, 
     assert tools.current().totals["tokens"] == 1000
 
 
+@pytest.mark.postgresql
 def test_two_runs_never_work_on_one_goal(engine):
     goal(engine)
     first = work(engine, calls(("ask_user", {"question": "Which?"})))
@@ -184,6 +190,7 @@ def test_two_runs_never_work_on_one_goal(engine):
     assert tools.current().totals["interventions"] == 1
 
 
+@pytest.mark.postgresql
 def test_upkeep_counts_turns_that_only_touch_the_ledger_and_warns_the_second_time(engine):
     goal(engine)
     detour = ("add_goal", {"key": "staging", "title": "Staging", "done_when": "It answers", "blocks": "ship"})
@@ -200,6 +207,7 @@ def test_upkeep_counts_turns_that_only_touch_the_ledger_and_warns_the_second_tim
     assert "in 2 jobs" not in client.post("/ledger/report/", follow=True).text
 
 
+@pytest.mark.postgresql
 def test_what_could_move_and_has_not_for_a_week_is_stale(owner):
     markdown.import_table(owner, PLAN.encode())
     assert tools.current().stale == []

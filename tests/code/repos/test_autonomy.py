@@ -66,6 +66,7 @@ def test_only_a_ruling_on_the_root_loop_and_that_repository_promotes(engine, tri
     assert [level(), level("triage", "repair"), level("other", "triage"), level(repo="other")] == [2, 2, 1, 1]
 
 
+@pytest.mark.postgresql
 def test_an_accurate_week_files_a_proposal_that_promotes_by_one_level(engine, triage, clock):
     for to in (2, 3):
         mark_new_reports(engine, triage, 9, 1)
@@ -95,6 +96,7 @@ def test_a_loop_that_was_ruled_down_can_earn_its_way_back_and_a_rejection_stands
     assert not Proposal.objects.open() and "was rejected" in words(client_of(engine.owner).get("/loops/triage/"))
 
 
+@pytest.mark.postgresql
 def test_an_s3_halt_holds_it_at_l1_past_a_resume_until_the_owner_rules_again(engine, triage):
     promote(engine, 3, loops=[])
     ban = engine.rule(rule={"kind": "forbid_tool", "tool": "*"})
@@ -121,6 +123,7 @@ def test_a_called_loops_halt_holds_its_caller_even_one_that_never_reported(engin
     assert level("sweeper") == 1 and "Held at L1" in words(client_of(engine.owner).get(notice.link))
 
 
+@pytest.mark.postgresql
 def test_a_lesser_halt_costs_no_autonomy_and_unverified_case_law_costs_all(engine, triage):
     promote(engine, 3)
     engine.rule()
@@ -130,6 +133,7 @@ def test_a_lesser_halt_costs_no_autonomy_and_unverified_case_law_costs_all(engin
     assert look_at(Candidate(item=an_item("task:b"), changes=[]), ("triage",)).forbidden
 
 
+@pytest.mark.postgresql
 def test_a_mark_counts_once_can_be_changed_and_takes_an_operator(triage, operator, viewer):
     report, client = Report.objects.get(), client_of(operator)
     address = f"/reports/{report.pk}/mark/"

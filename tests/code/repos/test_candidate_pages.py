@@ -1,3 +1,5 @@
+import pytest
+
 from console.code import candidates
 from loops.code.repos.models import Candidate
 from tests.code.repos.repairing import does, finds, prepare, repair
@@ -5,6 +7,7 @@ from tests.code.repos.sample import FIX
 from tests.support.operating import client_of
 
 
+@pytest.mark.postgresql
 def test_a_diff_stays_text_and_a_long_file_is_folded(engine, repository, viewer):
     prepare(engine, repository)
     change = r"printf '<script>\342\200\256\ndiff --git a/x b/x\n' > a.html; seq 6000 > long; printf '\0' > blob"

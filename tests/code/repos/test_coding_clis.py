@@ -34,6 +34,7 @@ def work(engine, repository):
     return work
 
 
+@pytest.mark.postgresql
 def test_what_a_preset_reports_is_charged_to_the_run_and_the_budgets(work, tmp_path, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     (toolchain := tmp_path / "toolchain").mkdir()
@@ -82,6 +83,7 @@ def test_a_key_that_is_written_into_a_file_is_not_kept(work, monkeypatch):
     assert ("wrote its key" in run.detail, bytes(Attempt.objects.get().patch)) == (True, b"")
 
 
+@pytest.mark.postgresql
 def test_a_long_coding_session_halts_nothing_under_the_default_budget_and_limits(work, engine):
     upgrade = import_module("loops.engine.migrations.0004_cache_reads_and_next_call")
     engine.apply(upgrade.DEFAULT_BUDGET.format(tokens=500_000))  # An upgraded console's, which is the smaller.

@@ -60,6 +60,7 @@ def test_no_path_leads_out_of_the_copy(engine, repository, tmp_path, tool, more)
     assert outside.read_text() == "private words"
 
 
+@pytest.mark.postgresql
 def test_large_binary_and_ambiguous_cases_say_what_to_do(work, repository):
     repository.commit({"huge": "x" * (LARGEST_FILE + 1), "binary": "a\0b", "long": "123456789\n" * 5000})
 

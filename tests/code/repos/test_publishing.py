@@ -46,7 +46,6 @@ def publish_only(engine, tool):
     )
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("loop", ["repair", "until-green"])
 def test_an_edited_format_1_loop_pushes_only_after_its_one_approval(engine, repository, github, has_left, loop):
     prepare(engine, repository, level=1, more=github.field)
@@ -64,7 +63,6 @@ def test_an_edited_format_1_loop_pushes_only_after_its_one_approval(engine, repo
     assert repository.git("rev-parse", "main^{tree}") == Candidate.objects.get().tree
 
 
-@pytest.mark.once
 def test_a_denied_change_never_leaves_and_a_format_1_loop_still_ends(engine, repository, github, has_left):
     prepare(engine, repository, more=github.field)
     keep_as_edited(engine, "repair")
@@ -76,7 +74,6 @@ def test_a_denied_change_never_leaves_and_a_format_1_loop_still_ends(engine, rep
     assert not has_left()
 
 
-@pytest.mark.once
 @pytest.mark.parametrize("tool", ["publish_candidate", "github_open_pull"])
 def test_a_loop_that_only_opens_a_pull_request_asks_first_and_shows_the_diff(
     engine, repository, github, has_left, tool
@@ -98,7 +95,6 @@ def test_a_loop_that_only_opens_a_pull_request_asks_first_and_shows_the_diff(
     assert pushed.splitlines() == [candidate.base, candidate.tree, "Mend add"]
 
 
-@pytest.mark.once
 def test_the_approval_of_one_candidate_pushes_no_other(engine, repository, github, has_left):
     prepare(engine, repository, more=github.field)
     run = publish_only(engine, "publish_candidate")
@@ -111,14 +107,12 @@ def test_the_approval_of_one_candidate_pushes_no_other(engine, repository, githu
     assert "Nobody was asked" in run.detail and not has_left()
 
 
-@pytest.mark.once
 def test_at_l3_the_allowlist_lets_a_change_leave_unasked(engine, repository, github, has_left):
     prepare(engine, repository, level=3, allow=["*"], more=github.field)
     assert repair(engine, does(), finds()).output["outcome"] == "merged"
     assert github.writes == OPENED_AND_MERGED
 
 
-@pytest.mark.once
 def test_at_l3_the_code_of_a_local_action_stays_until_it_is_approved(engine, repository, github, has_left):
     repository.commit({"tools/greet/action.yml": "runs: {using: node20, main: index.js}\n"})
     prepare(engine, repository, level=3, allow=["*"], more=github.field)
@@ -127,7 +121,6 @@ def test_at_l3_the_code_of_a_local_action_stays_until_it_is_approved(engine, rep
     assert not has_left()
 
 
-@pytest.mark.once
 def test_at_l3_a_ruling_that_holds_the_merge_holds_the_push(engine, repository, github, has_left):
     prepare(engine, repository, level=3, allow=["*"], more=github.field)
     engine.rule(rule={"kind": "require_approval", "tool": "merge_candidate"})
@@ -147,7 +140,6 @@ def later(engine):
         yield move
 
 
-@pytest.mark.once
 def test_a_merge_waits_for_required_checks_with_no_worker(engine, repository, github, has_left, later):
     prepare(engine, repository, more=github.field)
     run = repair(engine, does(), finds())
@@ -161,7 +153,6 @@ def test_a_merge_waits_for_required_checks_with_no_worker(engine, repository, gi
     assert github.writes == [*OPENED_AND_MERGED, OPENED_AND_MERGED[1]]
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("answer", "minutes"),
     [
@@ -183,7 +174,6 @@ def test_a_merge_gives_up_on_checks_that_fail_or_take_an_hour(
     assert engine.approve(engine.resume(run)).output["outcome"] == "merged"
 
 
-@pytest.mark.once
 def test_a_pull_request_is_replaced_if_its_base_moves_while_ci_runs(engine, repository, github, has_left, later):
     prepare(engine, repository, more=github.field)
     run = repair(engine, does(), finds(), finds())

@@ -20,7 +20,6 @@ def commits(repository):
     return int(repository.git("rev-list", "--count", "main"))
 
 
-@pytest.mark.once
 def test_at_l1_it_reports_and_changes_nothing(engine, repository):
     prepare(engine, repository, level=1)
 
@@ -32,7 +31,6 @@ def test_at_l1_it_reports_and_changes_nothing(engine, repository):
     assert (Candidate.objects.count(), commits(repository), repository.git("status", "--short")) == (0, 1, "")
 
 
-@pytest.mark.once
 def test_one_changed_byte_voids_the_approval(engine, repository):
     prepare(engine, repository)
     run = repair(engine, does(), finds())
@@ -44,7 +42,6 @@ def test_one_changed_byte_voids_the_approval(engine, repository):
     assert commits(repository) == 1
 
 
-@pytest.mark.once
 def test_deleting_the_test_or_touching_a_forbidden_path_gets_nowhere_and_then_a_person_is_told(engine, repository):
     item = prepare(engine, repository, level=3, allow=["**"])
     engine.rule("Leave the deploy script alone.", rule={"kind": "forbid_path", "paths": ["deploy.sh"]})
@@ -61,7 +58,6 @@ def test_deleting_the_test_or_touching_a_forbidden_path_gets_nowhere_and_then_a_
     assert (len(engine.model.requests), commits(repository), list(bubblewrap.root().iterdir())) == (6, 1, [])
 
 
-@pytest.mark.once
 def test_a_changed_runner_or_an_added_conftest_is_undone_for_the_checks(engine, repository):
     repository.commit({"ci.sh": "[ -e conftest.py ] || [ -e built/skip ] || sh tests/test_calc.sh\n"})
     prepare(engine, repository)
@@ -97,7 +93,6 @@ def test_only_a_finding_that_reproduces_counts_and_the_reviewer_is_another_model
     assert (Pause.objects.count(), Candidate.objects.last().first_read_at) == (0, None)
 
 
-@pytest.mark.once
 def test_at_l3_a_person_is_asked_about_what_the_checks_cannot_vouch_for_and_may_deny(engine, repository):
     prepare(engine, repository, level=3, allow=["**"], more="setup: 'true'")
     run = repair(engine, does(f"{FIX}; echo true >> tests/test_calc.sh; touch Gemfile"), finds())
@@ -111,6 +106,7 @@ def test_at_l3_a_person_is_asked_about_what_the_checks_cannot_vouch_for_and_may_
     assert (Candidate.objects.get().state, commits(repository)) == ("cancelled", 1)
 
 
+@pytest.mark.postgresql
 def test_a_moved_base_means_a_new_candidate_with_everything_afresh(engine, repository):
     item = prepare(engine, repository)
     run = repair(engine, does(), finds(), finds(), finds(), finds(), reviewers=2)
@@ -126,7 +122,6 @@ def test_a_moved_base_means_a_new_candidate_with_everything_afresh(engine, repos
     assert (repository.git("rev-parse", "main^{tree}", "main^").split(), item.attempts) == ([new.tree, moved], 1)
 
 
-@pytest.mark.once
 def test_a_conflict_goes_back_to_the_implementer(engine, repository):
     prepare(engine, repository)
     run = repair(engine, does(), finds(), does("sed -i 's/ [*] / + /' calc.sh"), finds())
@@ -138,7 +133,6 @@ def test_a_conflict_goes_back_to_the_implementer(engine, repository):
     assert "no longer applies" in Candidate.objects.first().why
 
 
-@pytest.mark.once
 def test_uncommitted_work_is_never_lost_and_no_hook_runs(engine, repository, tmp_path):
     prepare(engine, repository)
     hook = repository.folder / ".git/hooks/post-merge"
@@ -156,7 +150,6 @@ def test_uncommitted_work_is_never_lost_and_no_hook_runs(engine, repository, tmp
     assert (repository.git("status", "--short"), (tmp_path / "hooked").exists()) == ("M .gitignore", False)
 
 
-@pytest.mark.once
 def test_an_edited_approval_cannot_swap_in_another_candidate(engine, repository):
     prepare(engine, repository)
     first = repair(engine, does(), finds())
@@ -167,6 +160,7 @@ def test_an_edited_approval_cannot_swap_in_another_candidate(engine, repository)
     assert (run.state, commits(repository)) == ("failed", 1)
 
 
+@pytest.mark.postgresql
 def test_closing_the_item_withdraws_the_approval(engine, repository):
     item = prepare(engine, repository)
     run = repair(engine, does(), finds())
@@ -179,7 +173,6 @@ def test_closing_the_item_withdraws_the_approval(engine, repository):
     assert repair(engine).output == {"outcome": "closed"}
 
 
-@pytest.mark.once
 def test_a_merge_is_refused_for_each_thing_that_no_approval_overrides(engine, repository):
     prepare(engine, repository)
     repair(engine, does(), finds())
@@ -204,7 +197,6 @@ def test_a_merge_is_refused_for_each_thing_that_no_approval_overrides(engine, re
     assert "No agent may call merge_candidate" in engine.run_agent("merge_candidate").detail
 
 
-@pytest.mark.once
 def test_a_merge_whose_record_was_lost_is_found_and_not_made_again(engine, repository):
     prepare(engine, repository)
     repository.git("switch", "--create", "elsewhere")
@@ -217,7 +209,6 @@ def test_a_merge_whose_record_was_lost_is_found_and_not_made_again(engine, repos
     assert (repository.folder / "calc.sh").read_text() == FILES["calc.sh"]
 
 
-@pytest.mark.once
 def test_a_coding_clis_cached_tokens_do_not_end_a_repair_that_is_within_its_dollars(engine, repository):
     used = json.dumps({"total_cost_usd": 3, "usage": {"cache_read_input_tokens": 10_000_000}})
     worker = json.dumps({"command": f"{FIX}; echo '{used}'"})
@@ -228,7 +219,6 @@ def test_a_coding_clis_cached_tokens_do_not_end_a_repair_that_is_within_its_doll
     assert (run.state, run.cached_tokens >= 10_000_000) == ("succeeded", True), run.detail
 
 
-@pytest.mark.once
 def test_a_coding_cli_hears_why_it_failed_and_its_change_waits_if_no_allowlist_covers_it(engine, repository):
     worker = json.dumps({"command": f"if grep -q 'FAILED: add 2 3'; then {FIX}; else touch notes; fi"})
     prepare(engine, repository, level=3, allow=["calc.sh"], more=f"worker: {worker}")
@@ -239,7 +229,6 @@ def test_a_coding_cli_hears_why_it_failed_and_its_change_waits_if_no_allowlist_c
     assert run.pauses.get().why == "No auto_merge ruling covers all of its files."
 
 
-@pytest.mark.once
 def test_the_same_change_handed_in_again_does_not_shake_off_a_finding(engine, repository):
     prepare(engine, repository, level=3, allow=["**"])
 
@@ -249,7 +238,6 @@ def test_the_same_change_handed_in_again_does_not_shake_off_a_finding(engine, re
     assert commits(repository) == 1
 
 
-@pytest.mark.once
 def test_the_worker_and_the_person_hear_that_a_new_dependency_is_not_installed(engine, repository, client):
     item = prepare(engine, repository)
 

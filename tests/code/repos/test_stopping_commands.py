@@ -7,8 +7,6 @@ import pytest
 from tests.sandbox.test_sandbox import sleepers
 from tests.support.processes import wait_until
 
-pytestmark = pytest.mark.once
-
 
 @pytest.fixture
 def busy(console, repository):

@@ -58,7 +58,6 @@ def worked(engine, loop, *script):
     return engine.settle(engine.run(loop))
 
 
-@pytest.mark.once
 def test_an_empty_watchlist_ends_with_no_model_call(engine, repository, operator):
     repository.commit(MENDED)
     prepare(engine, repository)
@@ -72,7 +71,6 @@ def test_an_empty_watchlist_ends_with_no_model_call(engine, repository, operator
         triage.install(operator, "calc")
 
 
-@pytest.mark.once
 def test_at_l1_each_reports_a_local_failure_once_and_changes_nothing(engine, repository):
     head = prepare(engine, repository)
 
@@ -87,6 +85,7 @@ def test_at_l1_each_reports_a_local_failure_once_and_changes_nothing(engine, rep
     assert lines(worked(engine, "daily-triage")) == [] and Item.objects.get().closed_at
 
 
+@pytest.mark.postgresql
 def test_triage_asks_only_about_what_changed_and_its_page_puts_that_first(engine, repository, github):
     prepare(engine, repository, github)
     for title in ["Old and grave", "<b>Slow</b>", "Mended"]:
@@ -117,7 +116,6 @@ def test_triage_leaves_an_item_that_was_closed_during_the_run(engine, repository
     assert not engine.model.requests
 
 
-@pytest.mark.once
 def test_an_item_that_fails_does_not_stop_the_rest_and_is_tried_again(engine, repository, github):
     prepare(engine, repository, github)
     github.issue(), github.issue()
@@ -128,6 +126,7 @@ def test_an_item_that_fails_does_not_stop_the_rest_and_is_tried_again(engine, re
     assert len(lines(worked(engine, "daily-triage", line()))) == 1
 
 
+@pytest.mark.postgresql
 def test_at_l1_the_sweeper_reads_the_reports_and_learns_of_a_flake_from_a_persons_rerun(engine, repository, github):
     head = prepare(engine, repository, github)
     failed = github.run(head=head, log="boom", junit=report(add="fail") | {"cut.xml": "<testsuite><te"})
@@ -141,6 +140,7 @@ def test_at_l1_the_sweeper_reads_the_reports_and_learns_of_a_flake_from_a_person
     assert Proposal.objects.get().title == "Quarantine add" and not github.writes
 
 
+@pytest.mark.postgresql
 def test_a_flaky_test_is_proposed_for_quarantine_and_never_repaired(engine, repository, github, monkeypatch):
     head = prepare(engine, repository, github, "ci-sweeper")
     failed = github.run(head=head, junit=report(add="pass", net="fail"), rerun={"conclusion": None})
@@ -159,7 +159,6 @@ def test_a_flaky_test_is_proposed_for_quarantine_and_never_repaired(engine, repo
     assert len(github.writes) == 2 and not engine.model.requests and not Candidate.objects.exists()
 
 
-@pytest.mark.once
 def test_the_sweeper_repairs_what_failed_twice_and_not_the_flake_beside_it(engine, repository, github):
     head = prepare(engine, repository, github, "ci-sweeper")
     github.run(head=head, junit=report(add="fail", net="fail"), rerun={"junit": report(add="fail", net="pass")})
@@ -174,7 +173,6 @@ def test_the_sweeper_repairs_what_failed_twice_and_not_the_flake_beside_it(engin
     assert sum("rerun" in path for _, path in github.writes) == 1
 
 
-@pytest.mark.once
 def test_a_local_check_that_passes_on_its_rerun_is_flaky(engine, repository, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     check = f"test -e {outside}/up"
@@ -200,7 +198,6 @@ def test_the_babysitter_reports_at_l1_and_at_l2_comments_once(engine, repository
     assert github.writes == [("POST", "issues/1/comments")] and not engine.model.requests
 
 
-@pytest.mark.once
 def test_the_babysitter_makes_the_changes_that_a_collaborator_asks_for(engine, repository, github):
     head = prepare(engine, repository, github, "pr-babysitter")
     repository.git("branch", "mend")
@@ -222,6 +219,7 @@ def test_the_babysitter_makes_the_changes_that_a_collaborator_asks_for(engine, r
     assert lines(worked(engine, "pr-babysitter"))[0]["next_action"] == "Ask for another review."
 
 
+@pytest.mark.postgresql
 def test_the_babysitter_and_the_sweeper_share_one_rerun(engine, repository, github):
     head = prepare(engine, repository, github, "pr-babysitter")
     engine.rule(rule={"kind": "autonomy", "level": 2}, loops=["ci-sweeper"])
@@ -234,7 +232,6 @@ def test_the_babysitter_and_the_sweeper_share_one_rerun(engine, repository, gith
     assert len(github.writes) == 1 and Proposal.objects.get().title == "Quarantine a, b"
 
 
-@pytest.mark.once
 def test_until_green_repeats_one_prompt_and_carries_only_the_files(engine, repository):
     prepare(engine, repository, promoted="until-green")
     first, second = does("sed -i 's/ - / PLUS /' calc.sh"), does("sed -i 's/PLUS/+/' calc.sh")
@@ -246,7 +243,6 @@ def test_until_green_repeats_one_prompt_and_carries_only_the_files(engine, repos
     assert (repository.folder / "calc.sh").read_text() == MENDED["calc.sh"] and Item.objects.get().closed_at
 
 
-@pytest.mark.once
 def test_until_green_has_three_attempts_and_then_a_person(engine, repository):
     prepare(engine, repository, promoted="until-green")
 

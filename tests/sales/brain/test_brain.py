@@ -20,6 +20,8 @@ from rulings.law.drafts import Draft
 from rulings.law.recording import record
 from tests.sales.brain.knowledge import MARKET, add_lead, add_signal
 
+pytestmark = pytest.mark.postgresql
+
 
 @pytest.fixture
 def market(owner, time_machine):

@@ -1,7 +1,11 @@
+import pytest
+
 from loops.sales.brain import contracts, corrections, ranking
 from loops.sales.brain.models import Record
 from loops.sales.brain.reading import Brain
 from tests.sales.brain.knowledge import add_lead, add_signal
+
+pytestmark = pytest.mark.postgresql
 
 
 def use(name, **args):

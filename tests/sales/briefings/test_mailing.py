@@ -31,6 +31,7 @@ def plain(clock, engine):
     return engine
 
 
+@pytest.mark.postgresql
 def test_each_person_gets_each_mail_once_a_week_with_links_of_their_own(plain, smtp, clock):
     add_lead("Acme")
     seller, scout = brief(plain.owner, "seller", "scout")
@@ -67,6 +68,7 @@ def test_a_lead_found_after_mondays_mail_waits_for_the_next_however_often_the_lo
     assert ["Acme" in mail.text for mail in at_smtp(smtp)] == [False, False, True, False]
 
 
+@pytest.mark.postgresql
 def test_one_persons_failure_stops_nobody_elses_mail_and_only_what_is_missing_is_sent_later(plain, smtp, monkeypatch):
     brief(plain.owner, "a", "b", "c")
     smtp.unknown.add("a@example.org")
@@ -124,6 +126,7 @@ def test_unanswered_notes_lead_their_writers_next_mail(plain, smtp):
     assert ("Globex" in scouts.text, "Hooli" in scouts.text) == (False, True)
 
 
+@pytest.mark.postgresql
 def test_what_the_web_wrote_stays_text(clock, owner):
     add_signal(add_lead("<b>Acme</b> & Co", signals=0), quote=HOSTILE)
     weekly.pick(timezone.now(), run=1)
@@ -148,6 +151,7 @@ def test_only_an_owner_chooses_and_only_people_who_can_be_mailed(owner, operator
     assert "The Monday briefings go to nobody." in [notice.sentence for notice in notices.current()]
 
 
+@pytest.mark.postgresql
 def test_the_console_chooses_previews_and_sends_and_shows_nobody_anothers_link(plain, viewer):
     add_lead("Acme")
     seller = accounts.add_user(plain.owner, "seller", "teammate", "seller@example.org")

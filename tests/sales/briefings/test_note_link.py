@@ -63,6 +63,7 @@ def test_a_link_opens_nothing_but_its_own_leads_box(link, phone, owner):
     assert phone.get("/leads/acme/").url.startswith("/sign-in/")
 
 
+@pytest.mark.postgresql
 def test_an_altered_or_expired_link_is_dead_and_gives_the_words_back(link, phone, owner):
     others_number = recipients.make_note_link(owner, "acme").partition("-")[0]
     altered = [f"{others_number}-{link.partition('-')[2]}", link[:-3] + "/", "/note/1/", f"/note/{'9' * 40}-x/"]
@@ -91,6 +92,7 @@ def test_links_end_for_good_with_the_account_the_role_or_the_mailbox(link, phone
     assert phone.get(link).status_code == 410
 
 
+@pytest.mark.postgresql
 def test_a_link_writes_only_so_often_and_a_refused_note_is_not_lost(link, phone, monkeypatch):
     monkeypatch.setattr(recipients, "WRITES_AN_HOUR", 3)
     replies = [phone.post(link, {"text": text}) for text in ["One", "x" * 10_001, "Two", "Three"]]
@@ -102,6 +104,7 @@ def test_a_link_writes_only_so_often_and_a_refused_note_is_not_lost(link, phone,
     assert list(Note.objects.values_list("text", flat=True)) == ["One", "Two", "Three"]
 
 
+@pytest.mark.postgresql
 def test_a_question_is_answered_once_and_may_be_left(link, phone):
     phone.post(link, {"text": "Will call"})
     note = Note.objects.get()

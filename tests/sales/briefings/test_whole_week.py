@@ -90,13 +90,13 @@ def the_rest_of_the_week(clock, cards, dossiers):
     assert "One verdict, ten needed, no change." in sunday_note.render(report)
 
 
+@pytest.mark.postgresql
 def test_a_whole_week_by_smtp(smtp, monday, clock):
     assert monday().state == "succeeded"
     assert [each["state"] for each in deliveries.summary(MONDAY, ["cards", "dossiers"])] == ["untracked"] * 2
     the_rest_of_the_week(clock, *at_smtp(smtp))
 
 
-@pytest.mark.once
 def test_a_whole_week_by_a_provider_and_its_webhooks(mail_provider, monday, clock):
     assert monday().state == "succeeded"
     assert [each["state"] for each in deliveries.summary(MONDAY, ["cards", "dossiers"])] == ["awaited"] * 2

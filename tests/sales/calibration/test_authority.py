@@ -26,6 +26,8 @@ from tests.sales.calibration.judging import (
     weight,
 )
 
+pytestmark = pytest.mark.postgresql
+
 POOR = "venue:poor"
 TWO_WEEKS = timedelta(weeks=2)
 

@@ -36,6 +36,7 @@ def figures(parameter):
     return evidence.figures
 
 
+@pytest.mark.postgresql
 def test_a_verdict_counts_once_for_each_channel_that_had_found_the_lead_by_then():
     add_lead("Acme", signals=3)
     add_signal("acme", venue="forum", type="pain", phrase="Fed Up")
@@ -49,6 +50,7 @@ def test_a_verdict_counts_once_for_each_channel_that_had_found_the_lead_by_then(
     assert figures("venue:news") == (1, 1, 0, 0)
 
 
+@pytest.mark.postgresql
 def test_the_latest_status_counts_and_saying_it_again_is_no_new_evidence():
     add_lead("Acme")
     give_verdict("acme", WON)
@@ -66,6 +68,7 @@ def test_verdicts_go_stale_after_26_weeks(operator, clock):
     assert figures("venue:fair").verdicts == 0
 
 
+@pytest.mark.postgresql
 def test_merged_leads_are_one_verdict_for_the_channels_of_both(operator):
     give_verdict([add_lead("Acme"), add_lead("Acme Labs", venue="forum")], LOST)
     [imported] = judge(operator, "fair", WON, 1)

@@ -38,6 +38,7 @@ def floor(at):
     return {"kind": "bounds", "parameter": "venue:*", "floor": at}
 
 
+@pytest.mark.postgresql
 def test_two_lost_leads_are_not_told_as_a_buyer(owner, clock):
     judge(owner, "good", WON, 10)
     judge(owner, "poor", LOST, 2)
@@ -66,6 +67,7 @@ def test_a_sentence_counts_only_leads_and_gives_their_worth_as_a_mean(ours, thei
     assert fit.startswith(f"{len(ours) - ours.count('bad-fit')} of {len(ours)} leads that meet it were a fit")
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(("status", "left"), [(IDLE, 0), (WON, 0), (LOST, 2)])
 def test_a_new_worth_supersedes_the_calibrations_that_counted_it_on_either_side(owner, rule, status, left):
     good_and_poor(owner)

@@ -1,3 +1,5 @@
+import pytest
+
 from loops.engine import applying, worker
 from loops.engine.definitions import store
 from loops.engine.models import Run
@@ -42,6 +44,7 @@ def test_after_one_retry_the_computed_note_stands_alone_and_says_why(engine):
     assert "halt" not in [notice.topic for notice in notices.current()]
 
 
+@pytest.mark.postgresql
 def test_a_narration_goes_when_the_note_is_rewritten_and_the_same_note_is_not_narrated_twice(engine):
     judge(engine, "fair", "closed-won", 4)
     narrate(engine, TRUE)

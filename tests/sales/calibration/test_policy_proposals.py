@@ -155,6 +155,7 @@ def test_a_word_must_be_said_of_several_leads_and_need_not_make_a_name():
     assert (case.title, case.suggestion) == ("Add a status for “пропали”?", None)
 
 
+@pytest.mark.postgresql
 def test_venues_that_stay_in_trouble_are_raised_once(engine):
     lopsided(engine)
     silence(engine, "quiet")

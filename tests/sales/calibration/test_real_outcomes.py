@@ -9,7 +9,6 @@ from tests.sales.calibration.judging import IDLE, WON
 from tests.sales.venues.test_importing import take
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(
     ("file", "delimiter", "channel", "outcome", "up", "down"),
     [

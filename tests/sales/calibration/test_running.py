@@ -51,6 +51,7 @@ def test_on_sunday_the_damper_runs_at_half_past_eleven_and_the_driver_at_noon_in
     assert str(Week.objects.get().sunday) == "2026-06-14"
 
 
+@pytest.mark.postgresql
 def test_racing_runs_move_each_weight_once(transactional_db, owner):
     judge(owner, "good", WON, 10)
     judge(owner, "poor", IDLE, 10)
@@ -70,6 +71,7 @@ def test_racing_runs_move_each_weight_once(transactional_db, owner):
     assert (Calibration.objects.count(), parameters.weights()) == (2, {"venue:good": 1.2, "venue:poor": 0.8})
 
 
+@pytest.mark.postgresql
 def test_no_weight_moves_under_case_law_that_was_tampered_with(engine):
     good_and_poor(engine.owner)
     cycle.damp_and_drive()
@@ -83,6 +85,7 @@ def test_no_weight_moves_under_case_law_that_was_tampered_with(engine):
     assert parameters.weights() == {}
 
 
+@pytest.mark.postgresql
 def test_the_commands_report_apply_dismiss_and_revert(owner, viewer, cli):  # noqa: F811
     assert [cli("calibrate")[part] for part in ["changes", "waiting"]] == [[], []]
     good_and_poor(owner)

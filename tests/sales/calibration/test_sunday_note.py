@@ -30,6 +30,7 @@ def held():
     return sunday_figures.read(Week.objects.first())
 
 
+@pytest.mark.postgresql
 def test_four_verdicts_make_a_full_report(engine):
     judge(engine, "news", "closed-won", 4)
     silence(engine, "quiet")
@@ -76,6 +77,7 @@ def test_a_verdict_given_before_any_signal_joins_to_no_channel(engine):
     assert [(stray.lead, stray.status) for stray in held().strays.latest] == [(lead, "bad-fit")]
 
 
+@pytest.mark.postgresql
 def test_a_later_run_in_the_week_loses_nothing_that_moved(engine):
     lopsided(engine)
     assert held().headline == "20 verdicts, two changes waiting."
@@ -103,6 +105,7 @@ def test_what_is_applied_after_the_note_is_in_the_next_and_only_that(engine, clo
     assert held().moved == 0
 
 
+@pytest.mark.postgresql
 def test_a_fault_in_one_detector_spares_the_calibration_the_others_and_the_note(engine, monkeypatch):
     lopsided(engine)
     for _ in range(5):
@@ -121,6 +124,7 @@ def test_a_fault_in_the_note_does_not_undo_the_calibration(engine, monkeypatch):
     assert Calibration.objects.pending().count() == 2
 
 
+@pytest.mark.postgresql
 def test_the_pages_show_each_note_and_each_week_that_has_none(engine, viewer, clock):
     assert "No Sunday note yet" in client_of(viewer).get("/sunday/").text
     lopsided(engine)
@@ -139,6 +143,7 @@ def test_the_pages_show_each_note_and_each_week_that_has_none(engine, viewer, cl
     assert {client.get(f"/sunday/{day}/").status_code for day in ["2027-02-30", "9999-12-31", "soon"]} == {404}
 
 
+@pytest.mark.postgresql
 def test_imported_verdicts_are_new_once_whatever_dates_they_bear(engine, clock):
     def import_some(*names):
         take(

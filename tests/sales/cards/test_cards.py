@@ -72,6 +72,7 @@ def market(request, owner):
     apply_text(owner, MARKET + OFFERS, "market")
 
 
+@pytest.mark.postgresql
 def test_the_best_seven_get_cards_however_many_runs_race_and_the_rest_wait_a_week(transactional_db):
     keys = [add_lead(f"Lead {n}", signals=0) for n in range(9)]
     for age, key in enumerate(keys):
@@ -92,6 +93,7 @@ def test_the_best_seven_get_cards_however_many_runs_race_and_the_rest_wait_a_wee
     assert picked(1) == keys[7:]
 
 
+@pytest.mark.postgresql
 def test_no_customer_competitor_ruled_out_excluded_or_stale_lead_has_a_card(owner):
     for name in ["Acme", "Won", "Lost", "Rival"]:
         add_lead(name)
@@ -105,6 +107,7 @@ def test_no_customer_competitor_ruled_out_excluded_or_stale_lead_has_a_card(owne
     assert picked(0) == ["acme"]
 
 
+@pytest.mark.postgresql
 def test_a_lead_comes_again_only_on_a_new_signal_even_under_another_name(owner):
     add_signal(add_lead("Acme", signals=0), story="round", days_ago=1)
     assert picked(0) == ["acme"]
@@ -116,6 +119,7 @@ def test_a_lead_comes_again_only_on_a_new_signal_even_under_another_name(owner):
     assert [quote["quote"] for quote in Card.objects.first().quotes] == ["We are fed up."]
 
 
+@pytest.mark.postgresql
 def test_a_card_is_withheld_once_its_lead_is_won_merged_or_parted_from_its_signal(owner):
     for name in ["Acme", "Won", "Twin", "Mixed"]:
         add_lead(name)
@@ -129,6 +133,7 @@ def test_a_card_is_withheld_once_its_lead_is_won_merged_or_parted_from_its_signa
     assert "It is a customer." in client_of(owner).get("/cards/").text
 
 
+@pytest.mark.postgresql
 def test_a_hook_offering_what_is_not_offerable_dies_after_one_retry_and_the_console_shows_why(engine):
     add_lead("Acme")
     engine.model.script = [drafts(hook=BAD_HOOK), drafts(hook=f"<b>{BAD_HOOK}"), drafts()]

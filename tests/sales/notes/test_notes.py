@@ -46,6 +46,7 @@ def write(engine):
     return write
 
 
+@pytest.mark.postgresql
 def test_a_note_is_kept_exactly_with_no_model_and_bad_ones_are_refused(teammate, viewer):
     add_lead("Acme")
     text = "  {{ 7 * 7 }} <b>perdu</b>\r\n\n"
@@ -66,6 +67,7 @@ def test_three_plain_questions_reach_every_status():
     assert set(map(end, product("yn", repeat=3))) == {status.name for status in taxonomy.DEFAULT_STATUSES}
 
 
+@pytest.mark.postgresql
 def test_only_the_answer_makes_a_verdict_and_it_is_taken_once(write, engine):
     note = write('we lost them {{ 7 * 7 }} "}', reads("Closed Lost", "bad_fit"))
     assert json.loads(engine.model.requests[0]["messages"][-1]["content"].split("\n")[0])["note"] == note.text
@@ -79,6 +81,7 @@ def test_only_the_answer_makes_a_verdict_and_it_is_taken_once(write, engine):
     assert (Ranking.objects.get().shelf, asked()) == (Ranking.Shelf.DEMOTED, [])
 
 
+@pytest.mark.postgresql
 def test_saying_more_reads_both_notes_and_counts_against_the_first_reading(write, engine):
     first = write("it is over", reads("closed-lost"))
     second = write("no, they signed", reads("closed-won"), saw=first.readings.get().pk)
@@ -87,6 +90,7 @@ def test_saying_more_reads_both_notes_and_counts_against_the_first_reading(write
     assert answers.measure_accuracy().confusion == {("closed-lost", "closed-won"): 1}
 
 
+@pytest.mark.postgresql
 def test_a_correction_waits_for_a_yes(write, engine):
     note = write("They have 1,200 people.", reads(field="size", value="1,200"))
     assert lead().get("size") is None
@@ -122,6 +126,7 @@ def test_a_note_does_not_bring_back_a_reader_that_the_owner_removed(write, engin
     assert (note.question.run, len(engine.model.requests), store.defined("loop").exists()) == (None, 1, False)
 
 
+@pytest.mark.postgresql
 def test_a_new_version_rereads_in_batches_and_touches_no_verdict(write, engine, monkeypatch):
     monkeypatch.setattr(notes, "BATCH", 1)
     verdict = answers.confirm(engine.owner, write("lost", reads("closed-lost")), "closed-lost")
@@ -162,6 +167,7 @@ def test_the_reader_page_opens_a_ruling_on_the_taxonomy(client, owner):
     assert client.get("/rulings/new/?kind=taxonomy").context["form"]["kind"].value() == "taxonomy"
 
 
+@pytest.mark.postgresql
 def test_a_conversation_is_asked_about_after_thirty_days(teammate):
     for name, days in [("Acme", 30), ("Fresh", 29), ("Twin", 40)]:
         at = timezone.now() - timedelta(days=days)

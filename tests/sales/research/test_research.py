@@ -35,6 +35,7 @@ def no_model(engine):
     Definition.objects.filter(kind="model").update(current=None)
 
 
+@pytest.mark.postgresql
 def test_a_comment_is_one_point_a_like_two_and_a_reply_five_and_none_counts_twice(engine, site, no_model):
     rows = "Kim Lee,northwind,Northwind is slow.,3,1,https://social.example/1\nSam,Contoso,Nice.,,,\n"
     assert upload(engine.owner, rows).taken == 2
@@ -47,6 +48,7 @@ def test_a_comment_is_one_point_a_like_two_and_a_reply_five_and_none_counts_twic
     assert points() == {"kim-lee": 19, "sam": 1}
 
 
+@pytest.mark.postgresql
 def test_each_bad_row_is_named_with_its_cause_and_the_rest_count(engine, site):
     bad = {
         ",Northwind,Hi,,,": "no author",
@@ -96,6 +98,7 @@ def test_replies_on_hacker_news_count_but_not_ones_own(engine, site, no_model):
     assert (sweep(engine)["counted"], points()) == (0, {"kim.hn": 7, "sam.hn": 2})
 
 
+@pytest.mark.postgresql
 def test_with_no_model_a_dossier_is_their_own_words_and_is_written_once(engine, site, no_model):
     header = "author,competitor,comment,date,role,company\n"
     upload(engine.owner, "Kim,Northwind,Paid $5k. Never again!,2024-03-04,VP Ops,Acme\nKim,Contoso,👍,,,\n", header)
@@ -107,6 +110,7 @@ def test_with_no_model_a_dossier_is_their_own_words_and_is_written_once(engine, 
         dossiers.start_profiles(engine.owner)
 
 
+@pytest.mark.postgresql
 def test_a_briefing_has_the_weeks_top_engagers_with_the_dossiers_that_passed(engine, site):
     upload(engine.owner, "Sam,Northwind,Too slow.,0,0,\nKim,Northwind,Too slow.,0,1,\n")
     engine.model.respond = writes(("They find it slow.", "Too slow"))
@@ -138,6 +142,7 @@ def test_only_telling_pages_of_the_same_site_are_followed():
     assert documents.key_page_links(html, "https://a.example/") == ["https://a.example/pricing"]
 
 
+@pytest.mark.postgresql
 def test_the_pages_start_each_job_and_show_each_claims_source(engine, site, viewer):
     client = client_of(engine.owner)
     engine.model.respond = writes(("<b>it</b> began in 2022, at $49.", "$49"))

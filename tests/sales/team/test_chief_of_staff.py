@@ -43,6 +43,7 @@ def ask(engine, by, *wanted, question="Go on."):
     return answer_to(questions.ask(by, question))
 
 
+@pytest.mark.postgresql
 def test_its_tools_read_notices_runs_leads_and_the_sunday_note_for_a_viewer(engine, viewer):
     paused = paused_run(engine)
     engine.apply(CARDS)
@@ -69,6 +70,7 @@ def test_its_tools_read_notices_runs_leads_and_the_sunday_note_for_a_viewer(engi
     assert json.loads(one)["asks"][0]["tool"] == "refund"
 
 
+@pytest.mark.postgresql
 def test_an_operator_starts_an_agent_once_in_their_own_name(engine, operator):
     engine.apply(CARDS)
     answer = ask(engine, operator, START, START)
@@ -77,7 +79,6 @@ def test_an_operator_starts_an_agent_once_in_their_own_name(engine, operator):
     assert Activity.objects.get(subject=run.subject).who == "operator"
 
 
-@pytest.mark.once
 def test_it_starts_every_agent_of_the_installed_team_and_each_finishes(engine, operator, site, smtp):  # noqa: F811
     agents.install(engine.owner)
     brief(engine.owner, "seller")
@@ -147,6 +148,7 @@ def test_even_for_an_owner_it_decides_nothing_and_starts_only_the_teams_agents(e
     assert (answer.started, paused.pauses.open().count(), Ruling.objects.count(), engine.effects) == ([], 1, 0, [])
 
 
+@pytest.mark.postgresql
 def test_one_question_starts_three_runs_at_most_and_sends_them_only_to_pages_that_it_names(engine):
     engine.apply(CARDS.replace("battle-cards", "dossier"))
     dossiers = [("start_agent", {"agent": "dossier", "input": {"person": name}}) for name in "ABCD"]
@@ -196,6 +198,7 @@ def test_a_spent_budget_or_the_stop_switch_is_named_and_code_says_what_needs_att
     assert "broken" in stopped.words
 
 
+@pytest.mark.postgresql
 def test_the_page_polls_until_the_answer_links_its_run_and_a_follow_up_knows_what_went_before(engine, viewer):
     engine.model.script = [says("<b>See</b> /runs/1/ or //elsewhere.test/a/"), says("Still so.")]
     client = client_of(viewer)
@@ -228,6 +231,7 @@ def test_a_conversation_is_only_its_authors(owner, viewer):
         questions.ask(owner, "Hi", exchange.conversation)
 
 
+@pytest.mark.postgresql
 def test_a_refused_question_comes_back_as_typed(viewer):
     client = client_of(viewer)
     long = client.post("/ask/", {"question": "x" * 2001}).text

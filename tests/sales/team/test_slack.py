@@ -39,6 +39,7 @@ def slack_notices():
     return [notice.detail for notice in notices.current() if notice.topic == "slack"]
 
 
+@pytest.mark.postgresql
 def test_only_a_fresh_and_rightly_signed_request_is_heard(slack, client, monkeypatch):
     challenge = {"type": "url_verification", "challenge": "abc"}
     assert slack.deliver(challenge, age=290).json() == {"challenge": "abc"}
@@ -53,6 +54,7 @@ def test_only_a_fresh_and_rightly_signed_request_is_heard(slack, client, monkeyp
     assert not SlackMessage.objects.exists()
 
 
+@pytest.mark.postgresql
 def test_a_mention_is_acknowledged_before_any_model_call_and_answered_once_in_its_thread(engine, slack, linked):
     engine.model.script = [says("All quiet, <!channel> <@U002> @here."), says("Still quiet.")]
     payload = slack.event("How is <http://acme.test|acme.test> &amp; co?", channel="C001")
@@ -97,6 +99,7 @@ def test_a_run_that_fails_or_keeps_waiting_is_answered_honestly(engine, slack, l
     assert f"|{Conversation.objects.first().get_absolute_url()}>" in slack.texts[1]
 
 
+@pytest.mark.postgresql
 def test_bots_edits_and_talk_that_is_not_for_the_app_are_acknowledged_and_ignored(slack, linked):
     odd = [{"bot_id": "B1"}, {"subtype": "message_changed"}, {"user": "USLACKBOT"}, {"user": None}, {"ts": "\x00"}]
     for more in [*odd, {"channel": "C001", "type": "message"}, {"type": "reaction_added"}]:
@@ -124,6 +127,7 @@ def test_nothing_is_told_to_another_organisation_or_to_someone_unlinked_meanwhil
     assert [reply.split(",")[0] for reply in slack.texts] == ["This channel is shared with another organisation"]
 
 
+@pytest.mark.postgresql
 def test_a_code_links_one_member_once_and_only_they_or_an_owner_can_unlink(slack, viewer, operator, owner):
     code = slack_setup.CODE.search(client_of(viewer).post("/slack/").text)[0]
     slack.say(f"`{code}`")
@@ -150,6 +154,7 @@ def test_a_code_ends_when_it_is_replaced_shown_in_a_channel_or_ten_minutes_old(s
     assert not SlackLink.objects.exists()
 
 
+@pytest.mark.postgresql
 def test_a_flood_is_told_once_to_slow_down(slack, linked):
     for _ in range(14):
         slack.say("Hello")
@@ -161,6 +166,7 @@ def test_a_flood_is_told_once_to_slow_down(slack, linked):
     assert Exchange.objects.count() == 11
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     "troubles",
     [

@@ -80,6 +80,7 @@ def reads(band="actively-seeking", quote="Which one should we buy instead?", com
     return says(json.dumps({"band": band, "quote": quote, "company": company}))
 
 
+@pytest.mark.postgresql
 def test_one_story_in_two_venues_is_one_lead_and_never_dated_ahead(market):
     publish("Acme raises $5M", published_at=timezone.now() + timedelta(days=2), link="https://news.example/a b")
     publish("Anvil maker ACME Inc. raises $5 million", venue="wire")
@@ -87,6 +88,7 @@ def test_one_story_in_two_venues_is_one_lead_and_never_dated_ahead(market):
     assert Brain().lead("acme").venues == ["news", "wire"]
 
 
+@pytest.mark.postgresql
 def test_many_articles_on_one_round_or_one_post_count_once(market, owner, time_machine):
     time_machine.move_to(timezone.now() + timedelta(seconds=1), tick=False)
     apply_text(owner, MARKET.replace("families:", "families:\n  - {name: posts, type: leadership, phrases: [names]}"))
@@ -139,6 +141,7 @@ def test_items_wait_for_a_market_and_a_change_of_families_doubles_nothing(owner)
     assert [signal["family"] for signal in signals()] == ["money", "money"]
 
 
+@pytest.mark.postgresql
 def test_three_open_roles_are_one_signal_dated_when_last_seen_open(market):
     board = {"venue": "acme", "company": "Acme", "is_role": True, "last_seen_at": timezone.now() - timedelta(days=9)}
     assert publish("Designer", "Engineer", "Intern", **board) == 0
@@ -151,6 +154,7 @@ def test_three_open_roles_are_one_signal_dated_when_last_seen_open(market):
     assert [(each["roles"], each["date"][:19]) for each in signals()] == [(3, later.isoformat()[:19])]
 
 
+@pytest.mark.postgresql
 def test_roles_add_up_across_feeds_but_one_advertised_twice_counts_once(market):
     assert publish("Acme: Designer", "Acme: Engineer", venue="jobs") == 0
     assert publish("Acme: Engineer", venue="more") == 0
@@ -159,6 +163,7 @@ def test_roles_add_up_across_feeds_but_one_advertised_twice_counts_once(market):
     assert [(each["lead"], each["venue"], each["roles"]) for each in signals()] == [("acme", "more", 3)]
 
 
+@pytest.mark.postgresql
 def test_a_model_adds_a_band_and_a_company_once_and_they_outlast_a_new_market(engine, market):
     publish("Help", text=COMPLAINT)
     engine.model.script = [reads()]
@@ -179,6 +184,7 @@ def test_an_invented_quote_gives_band_none_and_an_invented_company_no_lead(engin
     assert (leads(), Item.objects.get().unread) == ([], False)
 
 
+@pytest.mark.postgresql
 def test_an_item_that_keeps_failing_blocks_nothing_and_is_kept_and_reported(engine, market, time_machine):
     publish("Help", "Poison", text=COMPLAINT)
     engine.model.respond = lambda body: fails(400) if "Poison" in str(body) else reads()
@@ -248,6 +254,7 @@ def test_a_site_that_is_down_is_reported_and_fetched_later(engine, market, site,
     assert (Brain().lead("acme").get("size"), left_undone()) == (45, [])
 
 
+@pytest.mark.postgresql
 def test_items_that_format_1_gave_up_are_unread_again(engine, market):
     publish("Help", "Poison", text=COMPLAINT)
     engine.model.respond = lambda body: fails(400) if "Poison" in str(body) else reads()
@@ -280,6 +287,7 @@ def test_with_no_model_code_takes_what_a_site_states_and_guesses_no_domain(engin
     assert (follow_up(engine), len(site.requests), engine.model.requests) == ([], 1, [])
 
 
+@pytest.mark.postgresql
 def test_a_models_facts_are_verified_and_a_correction_stands(engine, market, site, owner):
     site.serve("/anvils.example", PAGE)
     publish("Acme raises $5M")

@@ -17,6 +17,7 @@ def states():
     return {venue.name: venue.health for venue in health.report(timezone.now())}
 
 
+@pytest.mark.postgresql
 def test_a_venue_misleads_from_its_tenth_verdict_and_only_the_latest_ones_count(engine, django_assert_num_queries):
     for name in ["junk", "sound"]:
         managing.ensure_inbox(engine.owner, name)

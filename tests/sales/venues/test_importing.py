@@ -33,6 +33,7 @@ def upload(by, text):
     return inbox.import_table(by, "forum", tables.read(io.BytesIO(text.encode()), inbox.COLUMNS))
 
 
+@pytest.mark.postgresql
 def test_past_leads_come_in_marked_with_their_venues_notes_and_verdicts(operator):
     managing.ensure_inbox(operator, "Cold_Call")
     assert take(operator, PAST).new_venues == ["2", "trade-show"]
@@ -48,6 +49,7 @@ def test_past_leads_come_in_marked_with_their_venues_notes_and_verdicts(operator
     assert Ranking.objects.get(key="A 1").shelf == Ranking.Shelf.DEMOTED
 
 
+@pytest.mark.postgresql
 def test_the_same_file_on_another_day_adds_nothing_and_overrules_nobody(operator):
     text = PAST + "Twin,2,A 1,,in-conversation,\nAcme,2,,2025-03-14,closed-lost,\n"
     take(operator, text)
@@ -66,6 +68,7 @@ def test_a_changed_verdict_is_a_later_one_on_the_lead_that_was_already_known(ope
     assert (Verdict.objects.count(), Brain().lead("acme").venues) == (3, ["news"])
 
 
+@pytest.mark.postgresql
 def test_each_bad_row_is_reported_and_the_rest_are_kept(operator):
     bad = {
         ",a": "no name",
@@ -85,6 +88,7 @@ def test_each_bad_row_is_reported_and_the_rest_are_kept(operator):
     assert (report.new_venues, Ranking.objects.get().key) == (["b"], "good")
 
 
+@pytest.mark.postgresql
 def test_venues_in_any_script_get_names_of_their_own(operator):
     words = ["展示会", "電話", "Messe Köln", "x" * 70, "x" * 71]
     new = take(operator, "name,venue\n" + "\n".join(f"Lead {n},{each}" for n, each in enumerate(words))).new_venues
@@ -108,6 +112,7 @@ def test_a_bank_campaign_comes_in_whole(operator, public_data):
     assert Counter(Ranking.objects.values_list("verdict", flat=True)) == Counter(status[call["y"]] for call in calls)
 
 
+@pytest.mark.postgresql
 def test_an_inbox_takes_an_export_once_and_reports_the_rest(operator):
     managing.ensure_inbox(operator, "forum")
     text = "Body,URL,Post ID\nFed up,forum.test/1,\nMe\xa0too,forum.test/1,\n,,9\nHi,ftp:x,\nOne,,7\nTwo,,7\n"
@@ -119,6 +124,7 @@ def test_an_inbox_takes_an_export_once_and_reports_the_rest(operator):
         upload(operator, "author,link\nme,\n")
 
 
+@pytest.mark.postgresql
 def test_a_verdict_dated_today_comes_after_what_happened_earlier_today_and_is_taken_once(owner):
     with time_machine.travel("2026-03-04 15:00Z", tick=False):
         assert take(owner, "name,venue,date,verdict\nAcme,fair,2026-03-04,closed-won").new_verdicts == 1

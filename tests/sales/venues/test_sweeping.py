@@ -108,6 +108,7 @@ def test_a_spent_budget_leaves_items_for_later_and_each_is_read_once(site, add, 
     assert len(Brain().lead("acme").signals) == 1
 
 
+@pytest.mark.postgresql
 def test_a_corrected_industry_changes_fit_and_survives_the_next_sweep(site, add, sweep, engine):
     engine.apply(MARKET)
     add("news", "feed", site.serve("/", rss("Acme raises $5M"), XML))
@@ -120,6 +121,7 @@ def test_a_corrected_industry_changes_fit_and_survives_the_next_sweep(site, add,
     assert (len(acme.signals), acme.get("industry"), acme.score.fit) == (2, "Software", 3.5 / 4)
 
 
+@pytest.mark.postgresql
 def test_each_broken_venue_fails_with_its_cause_and_the_rest_are_swept(site, add, sweep, engine):
     page = site.serve("/page", "<!DOCTYPE html><html><body>Something went wrong</body></html>")
     add("page", "feed", page)
@@ -163,6 +165,7 @@ def test_hacker_news_is_read_past_its_thousandth_hit_and_then_only_back_to_what_
     assert (sweep()["hn"]["items"], len(site.requests)) == (1251, 1)
 
 
+@pytest.mark.postgresql
 def test_a_sweep_that_breaks_off_keeps_its_pages_and_the_next_fills_the_gap(site, add, sweep):
     url = standins.reddit(site, [f"t3_{n}" for n in range(5)])
     working = site.routes[path := URL(url).path]
@@ -200,6 +203,7 @@ def test_a_large_lever_board_is_read_page_by_page(site, add, sweep):
     assert {item.company for item in Item.objects.all()} == {"Acme Labs"}
 
 
+@pytest.mark.postgresql
 @pytest.mark.parametrize(
     ("given", "asked", "values"),
     [
@@ -256,6 +260,7 @@ def test_the_schedule_sweeps_daily_then_hourly_once_items_may_have_been_missed(s
         assert [notice.sentence for notice in health.venue_notices()] == ["The venue news may have missed items"]
 
 
+@pytest.mark.postgresql
 def test_a_venue_goes_silent_then_stale_unless_it_is_a_board_and_can_be_set_aside(site, add, sweep, engine, viewer):
     engine.apply(MARKET)
     add("news", "feed", site.serve("/", rss("Acme raises $5M"), XML))
@@ -279,6 +284,7 @@ def test_a_venue_goes_silent_then_stale_unless_it_is_a_board_and_can_be_set_asid
         assert sweeping.start(engine.owner).input == {"venues": ["board"]}
 
 
+@pytest.mark.postgresql
 def test_an_inbox_takes_signed_items_once_and_nothing_from_a_bad_delivery(add, sweep, engine, client):
     def post(value, key):
         body = json.dumps(value).encode()
