@@ -59,7 +59,8 @@ def ask_for_model(by: User, run: Run, call_id: str, request: ModelRequest) -> An
     with lifetime.agent_request(by, run) as (run, journal):
         if not run.is_live:
             return _ended(run)
-        model = store.named(ModelSpec, request.model)
+        # The request has just checked the cache, so only an unknown name needs a query, which refuses it.
+        model = store.last_cached().models.get(request.model) or store.named(ModelSpec, request.model)
         if entry := _find(run, call_id):
             if (entry.kind, entry.name) != (Kind.MODEL, model.name):
                 raise _taken(call_id)
@@ -116,7 +117,7 @@ def _arguments(given: dict[str, Any]) -> dict[str, Any]:
     try:
         args = plain(given)
     except ValueError as error:
-        raise Refused(f"The arguments cannot be judged. {error}") from None
+        raise Refused.wrapping(error, "The arguments cannot be judged.") from None
     if len(as_text(args)) > LARGEST_RESULT:
         raise Refused(f"The arguments are longer than {LARGEST_RESULT:,} characters.", "Pass a reference to the bulk.")
     return args

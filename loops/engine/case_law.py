@@ -20,6 +20,7 @@ from loops.engine.models.runs import in_family
 from loops.tools.base import Call, ToolError
 from rulings.base import formats
 from rulings.base.database import advisory_lock
+from rulings.base.errors import BadValue
 from rulings.base.time import period_bounds
 from rulings.law import book
 from rulings.law.judging import RulingObjection, cite
@@ -60,7 +61,7 @@ class SpendCap(Rule):
     @model_validator(mode="after")
     def _caps_something(self) -> Self:
         if self.usd is None and self.tokens is None:
-            raise ValueError("This caps nothing. Give it 'usd', 'tokens' or both.")
+            raise BadValue("This caps nothing.", fix="Give it 'usd', 'tokens' or both.")
         return self
 
     def as_data(self) -> dict[str, Any]:
@@ -137,7 +138,7 @@ class RateLimit(ToolRule):
     @model_validator(mode="after")
     def _has_something_to_wait_for(self) -> Self:
         if self.period == "run" and self.then == "wait":
-            raise ValueError("A run's count never goes down, so it would wait for ever. Refuse instead.")
+            raise BadValue("A run's count never goes down, so it would wait for ever.", fix="Refuse instead.")
         return self
 
     def sentence(self) -> str:

@@ -15,7 +15,7 @@ from loops.engine.values import as_text, plain
 from loops.engine.walk import Place
 from loops.tools.schemas import conform
 from rulings.base import progress
-from rulings.base.errors import Refused
+from rulings.base.errors import BadValue, Refused
 from rulings.base.extensions import Registry
 from rulings.base.specs import NamedSpec, Spec, invalid
 from rulings.references import KnownNames
@@ -173,7 +173,9 @@ class LoopSpec(NamedSpec):
         try:
             value = plain({} if given is None else given)
             if len(as_text(value)) > LARGEST_INPUT:
-                raise ValueError(f"It is longer than {LARGEST_INPUT:,} characters. Have a tool fetch the bulk instead.")
+                raise BadValue(
+                    f"It is longer than {LARGEST_INPUT:,} characters.", fix="Have a tool fetch the bulk instead."
+                )
             return value if self.input is None else conform(self.input, value)
         except ValueError as error:
-            raise Refused(f"The loop '{self.name}' cannot take this input. {error}") from None
+            raise Refused.wrapping(error, f"The loop '{self.name}' cannot take this input.") from None

@@ -9,7 +9,6 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 from django.views.decorators.debug import sensitive_variables
-from pydantic import ValidationError
 
 from loops.engine import applying, leases, runs, values, worker
 from loops.engine.definitions import store
@@ -19,7 +18,7 @@ from loops.providers.messages import ModelError
 from loops.providers.spec import ModelSpec, fits_in_a_header
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
-from rulings.base.specs import in_one_line
+from rulings.base.specs import refusing_invalid
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.workspace import preferences
@@ -60,7 +59,7 @@ def list_models(
     try:
         return model_list.offered(spec, key)
     except ModelError as error:
-        raise Refused(str(error)) from None
+        raise Refused.wrapping(error) from None
 
 
 @sensitive_variables("key")
@@ -70,13 +69,11 @@ def _as_edited(name: str, model: str, base_url: str | None, key: str, fields: di
         raise Refused("That key holds characters that no key has.", "Copy it again.")
     before = next((spec for spec in store.all_of(ModelSpec) if spec.name == name), None)
     place = {"name": name or "unsaved", "model": model, "base_url": base_url}
-    try:
+    with refusing_invalid():
         moved = ModelSpec.model_validate(place)
         stays = before and (before.provider, before.base_url) == (moved.provider, moved.base_url)
         kept = before.model_dump(include={"api_key_env", "headers_env", "protocol"}) if before and stays else {}
         return ModelSpec.model_validate({each: value for each, value in (kept | fields | place).items() if value})
-    except ValidationError as error:
-        raise Refused(in_one_line(error)) from None
 
 
 def _own_key_name(spec: ModelSpec) -> str:

@@ -15,7 +15,7 @@ from loops.engine.models import Body, Entry, Pause
 from loops.engine.values import digest, plain, safe_text
 from loops.tools import Call, tool
 from loops.tools.base import ToolError
-from rulings.base.errors import Refused
+from rulings.base.errors import BadValue, Refused
 from rulings.base.text import is_row_id
 from rulings.law.models import Citation
 from rulings.law.rules import Effect
@@ -101,11 +101,11 @@ def _validated(pause: Pause, args: Any) -> dict[str, Any]:
             raise ValueError("They must be one JSON object.")
         if pause.run.cooperative:  # The tool is the agent's own, so only the names of its arguments are known here.
             if args.keys() != pause.args.keys():
-                raise ValueError(f"Change only their values. It takes: {', '.join(pause.args) or 'none'}.")
+                raise BadValue("Change only their values.", fix=f"It takes: {', '.join(pause.args) or 'none'}.")
             return plain(args)
         return plain(store.catalog(pause.run.version).get(pause.tool).validate(plain(args)))
     except (ToolError, ValueError) as error:
-        raise Refused(f"{pause.tool} cannot take those arguments. {error}") from None
+        raise Refused.wrapping(error, f"{pause.tool} cannot take those arguments.") from None
 
 
 @transaction.atomic

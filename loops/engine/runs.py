@@ -5,7 +5,6 @@ from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
-from pydantic import ValidationError
 
 from loops.engine import halts, journal, leases, transitions, worker
 from loops.engine.definitions import store
@@ -16,7 +15,7 @@ from loops.engine.rehearsals import Script
 from loops.engine.transitions import EVERYTHING, LEFT_STOPPED
 from loops.engine.values import plain, safe_text
 from rulings.base.errors import Refused
-from rulings.base.specs import in_one_line
+from rulings.base.specs import refusing_invalid
 from rulings.base.text import is_row_id
 from rulings.people.access import log, require, require_person
 from rulings.people.models import Role, User
@@ -144,10 +143,8 @@ def resume(
 
 
 def limits_with(run: Run, changes: Mapping[str, Any]) -> Limits:
-    try:
+    with refusing_invalid("Those limits cannot be used."):
         return Limits.model_validate({**run.limit_values, **changes})
-    except ValidationError as error:
-        raise Refused(f"Those limits cannot be used. {in_one_line(error)}") from None
 
 
 def _raise_limits(run: Run, limits: Mapping[str, Any], *, must: bool) -> str:

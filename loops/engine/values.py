@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from rulings.base import text as json_text
+from rulings.base.errors import BadValue
 from rulings.base.text import storable
 from rulings.law.arguments import NUMBER
 from rulings.workspace.secrets import redact
@@ -33,10 +34,10 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
     if depth >= DEEPEST:
         if lenient:
             return f"[nested more than {DEEPEST} deep]"
-        raise ValueError(f"The value is nested more than {DEEPEST} deep. Flatten it.")
+        raise BadValue(f"The value is nested more than {DEEPEST} deep.", fix="Flatten it.")
     if lenient:
         return safe_text(str(value))
-    raise ValueError(f"{value!r:.80} is not a JSON value. Use text, finite numbers, lists and mappings.")
+    raise BadValue(f"{value!r:.80} is not a JSON value.", fix="Use text, finite numbers, lists and mappings.")
 
 
 def parse(text: str) -> Any:
@@ -46,7 +47,7 @@ def parse(text: str) -> Any:
     except json.JSONDecodeError as error:
         raise ValueError(f"It is not valid JSON: {error}.") from None
     except RecursionError:
-        raise ValueError(f"The value is nested more than {DEEPEST} deep. Flatten it.") from None
+        raise BadValue(f"The value is nested more than {DEEPEST} deep.", fix="Flatten it.") from None
 
 
 def as_text(value: Any) -> str:

@@ -18,7 +18,7 @@ from pydantic_core import to_jsonable_python
 
 from loops.providers.messages import Usage
 from loops.tools.schemas import explain, require_json
-from rulings.base.errors import Refused, suggest
+from rulings.base.errors import BadValue, ErrorWithFix, Refused, suggest
 from rulings.base.expressions import references
 
 Effect = Literal["read", "idempotent", "once"]
@@ -28,7 +28,7 @@ DEFAULT_TIMEOUT_SECONDS = 60.0
 NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"  # What both OpenAI and Anthropic accept.
 
 
-class ToolError(Exception):
+class ToolError(ErrorWithFix):
     """The call did not work. The message goes to the model, so it should say what to try instead."""
 
 
@@ -240,8 +240,8 @@ class Signature:
             arguments = self._parse(arguments).model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
         if MASK in json.dumps(arguments) and MASK not in json.dumps(given):
             raise ToolError(
-                "An argument is a pydantic secret, so rulings and the tool would get only asterisks. "
-                "Its owner should make it a plain `str`, or have the tool read the secret from its environment."
+                "An argument is a pydantic secret, so rulings and the tool would get only asterisks.",
+                fix="Its owner should make it a plain `str`, or have the tool read the secret from its environment.",
             )
         return arguments
 
@@ -251,7 +251,7 @@ class Signature:
         try:
             result = self.function(**typed, **dict.fromkeys(self.injected, call))
         except Refused as refusal:  # A service's refusal already says what to try instead, so the model gets it as is.
-            raise ToolError(str(refusal)) from None
+            raise ToolError.wrapping(refusal) from None
         if inspect.iscoroutine(result):
             result = asyncio.run(result)  # Not on the shared loop, where one blocking line would stall every run.
         # The effect has happened by now, so NaN or an odd object becomes text and not an error.
@@ -264,13 +264,14 @@ class Signature:
         if not isinstance(arguments, dict):
             raise ToolError("The arguments must be one JSON object, with a key for each argument.")
         if unknown := [name for name in arguments if name not in self.names]:
-            raise ToolError(
-                explain(((), f"There is no argument '{name}'. {suggest(name, self.names)}") for name in unknown)
+            faults = (
+                ((), BadValue(f"There is no argument '{name}'.", fix=suggest(name, self.names))) for name in unknown
             )
+            raise ToolError.wrapping(explain(faults))
         try:
             require_json(arguments)
             return self.model.model_validate_json(json.dumps(arguments), strict=True, extra="forbid")
         except ValidationError as error:
-            raise ToolError(explain((fault["loc"], fault["msg"]) for fault in error.errors())) from None
+            raise ToolError.wrapping(explain((fault["loc"], fault["msg"]) for fault in error.errors())) from None
         except ValueError as error:
-            raise ToolError(str(error)) from None
+            raise ToolError.wrapping(error) from None

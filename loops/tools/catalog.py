@@ -124,22 +124,27 @@ class Catalog:
 
     def get(self, name: str, before_a_wait: Callable[[], None] = lambda: None) -> Tool:
         if (offer := self._offer(name)) is None:
-            raise UnknownTool(self.why_not(name))
+            raise self._unknown(name)
         if isinstance(offer.tool, Tool):
             return checking_as_machine(offer.tool) if self.running else offer.tool
         before_a_wait()
         return offer.tool()
 
     def why_not(self, name: str) -> str:
-        """For a name that cannot be used. Most built-in tools are the packs' own, so those are not listed."""
+        """Say why this name cannot be used, and what to do about that."""
+        return str(self._unknown(name))
+
+    def _unknown(self, name: str) -> UnknownTool:
         survey = self.survey()
         if name in survey.clashes:
-            return survey.clashes[name]
+            return UnknownTool(survey.clashes[name])
         problems = survey.problems
+        # Most built-in tools are for the ready-made loops, so one is suggested only if it is a near miss.
         own = [each for each, offer in survey.usable.items() if offer.origin != BUILT_IN]
         if choices := get_close_matches(name.lower(), survey.usable, n=1) or own:
             problems.insert(0, suggest(name, choices))
-        return " ".join([f"There is no tool '{name}'.", *(problems or [f"Define it in a Python file in {folder()}."])])
+        fix = " ".join(problems) or f"Define it in a Python file in {folder()}."
+        return UnknownTool(f"There is no tool '{name}'.", fix=fix)
 
     def survey(self) -> Survey:
         files = tool_files() if self.running else described_files()
@@ -192,6 +197,7 @@ class Catalog:
         if not self.running and (wanted := next(filter(is_credential, server.secret_names), None)):
             raise ToolError(
                 f"The MCP server '{server.name}' asks for {wanted}, which is Loopcourt's own, so only a run can start "
-                "it. Give the server a variable of its own."
+                "it.",
+                fix="Give the server a variable of its own.",
             )
         return server_tool(server, allowed)

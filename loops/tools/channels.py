@@ -76,7 +76,7 @@ def send_test(by: User, name: str) -> None:
     try:
         deliver(name, "Loopcourt test", f"{by.username} is testing the channel '{name}'.")
     except (ToolError, OutcomeUnknown) as error:
-        raise Refused(str(error)) from None
+        raise Refused.wrapping(error) from None
 
 
 def deliver(name: str, title: str, text: str) -> None:
@@ -87,7 +87,7 @@ def deliver(name: str, title: str, text: str) -> None:
         channel = _find(name, CONSOLE)
         service = _service(secrets.read(channel.secret_name) or "")
     except Refused as error:
-        raise ToolError(str(error)) from None
+        raise ToolError.wrapping(error) from None
     if service is None:
         raise ToolError(f"The address of the channel '{name}' no longer works. The owner must save it again.")
     release_connection()

@@ -36,7 +36,7 @@ def validate(path: str, name: str, arguments: Arguments) -> dict[str, Any]:
     try:
         return {"arguments": tool.validate(arguments)}
     except ToolError as error:
-        return {"problem": str(error)}
+        return {"problem": str(error), "fix": error.fix}
     except Exception as error:
         return {"problem": f"{type(error).__name__}: {error}{files.raised_at(error)}"}
 

@@ -67,8 +67,8 @@ def _validate(source: Source, tool: str, arguments: Arguments) -> Arguments:
     match answers:
         case [{"arguments": dict(valid)}]:
             return valid
-        case [{"problem": problem}]:
-            raise ToolError(problem)
+        case [{"problem": problem} as answer]:
+            raise ToolError.ending_with(problem, answer.get("fix", ""))
     raise ToolError(f"{source.name} could not check them: {why}")
 
 

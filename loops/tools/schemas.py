@@ -29,7 +29,7 @@ from referencing.jsonschema import DRAFT202012
 
 from rulings.base import patterns
 from rulings.base.cpu_limits import CpuAllowance, OutOfTime
-from rulings.base.errors import suggest
+from rulings.base.errors import BadValue, suggest
 
 # MERGED validation: The `jsonschema` package, held to a time limit.
 # A few lines of schema can ask for endless work: by a pattern, by `anyOf` within `$ref`, or by `uniqueItems`.
@@ -58,8 +58,9 @@ def validating(schema: dict[str, Any], value: Any) -> Iterator[Any]:
     except OverflowError:
         raise ValueError("A number is too large to be checked against the schema.") from None
     except OutOfTime:
-        raise ValueError(
-            "Checking this against the schema takes too long. Send less, or simplify the schema's patterns and choices."
+        raise BadValue(
+            "Checking this against the schema takes too long.",
+            fix="Send less, or simplify the schema's patterns and choices.",
         ) from None
     finally:
         _allowance.reset(token)
@@ -154,7 +155,7 @@ MAX_FAULTS = 5
 MAX_FAULT_LENGTH = 300
 
 Path = Sequence[str | int]
-Fault = tuple[Path, str]
+Fault = tuple[Path, str | BadValue]
 
 _formats = FormatChecker(formats=())
 
@@ -185,35 +186,38 @@ def conform(schema: dict[str, Any], value: Any) -> Any:
     value = deepcopy(value)
     with validating(schema, value) as validator:
         if any(added > MOST_FILLED for added in accumulate(_fill(validator, schema, value))):
-            raise ValueError(f"The schema's defaults would add over {MOST_FILLED:,} characters. Make them shorter.")
+            raise BadValue(
+                f"The schema's defaults would add over {MOST_FILLED:,} characters.", fix="Make them shorter."
+            )
         faults = explain(fault for error in validator.iter_errors(value) for fault in _faults(best_match([error])))
-    if faults:
-        raise ValueError(faults)
+    if str(faults):
+        raise faults
     return value
 
 
 def require_json(value: Any, path: Path = ()) -> None:
     """Python's JSON reader lets through NaN and Infinity, which slip past every comparison with a limit."""
     if len(path) > MAX_DEPTH:
-        raise ValueError(f"The value is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+        raise BadValue(f"The value is nested more than {MAX_DEPTH} levels deep.", fix="Flatten it.")
     if isinstance(value, dict | list):
         for key, part in value.items() if isinstance(value, dict) else enumerate(value):
             require_json(part, (*path, key))
     elif isinstance(value, float) and not math.isfinite(value):
-        raise ValueError(explain([(path, f"{value} is not a finite number")]))
+        raise explain([(path, f"{value} is not a finite number")])
     elif not isinstance(value, str | int | float | None):
-        raise ValueError(explain([(path, f"a {type(value).__name__} is not a JSON value. Write it as text")]))
+        raise explain([(path, BadValue(f"a {type(value).__name__} is not a JSON value.", fix="Write it as text."))])
 
 
-def explain(faults: Iterable[Fault]) -> str:
-    """The first few faults as sentences, each led by its place: `lines.0.amount: ...`."""
-    sentences = []
+def explain(faults: Iterable[Fault]) -> BadValue:
+    """Return an error of the first few faults, each led by its place (`lines.0.amount: ...`), with the last's fix."""
+    sentences, fix = [], ""
     for path, why in islice(faults, MAX_FAULTS):
-        sentence = f"{'.'.join(map(str, path))}: {why}" if path else why
+        sentence = f"{'.'.join(map(str, path))}: {why}" if path else str(why)
+        fix = getattr(why, "fix", "")
         if len(sentence) > MAX_FAULT_LENGTH:  # The middle is the quoted value; the cause is at the end.
             sentence = f"{sentence[: MAX_FAULT_LENGTH // 2]}…{sentence[-MAX_FAULT_LENGTH // 2 :]}"
         sentences.append(sentence if sentence.endswith((".", "?")) else f"{sentence}.")
-    return " ".join(sentences)
+    return BadValue.ending_with(" ".join(sentences), fix)
 
 
 @_formats.checks("regex", raises=patterns.BadPattern)
@@ -259,7 +263,7 @@ def _faults(error: Any) -> Iterator[Fault]:
         known = schema.get("properties", {})
         for name in error.instance:
             if name not in known:
-                yield path, f"There is no field '{name}'. {suggest(name, known)}"
+                yield path, BadValue(f"There is no field '{name}'.", fix=suggest(name, known))
     elif isinstance(error.cause, patterns.BadPattern):
         yield path, f"{error.instance!r} is not a usable pattern: {error.cause}"
     else:

@@ -2,9 +2,34 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Self
 
 
-class Refused(Exception):
+class ErrorWithFix(Exception):
+    """An error whose message ends with its `fix`, which the API gives as a field of its own."""
+
+    fix = ""
+
+    def __init__(self, *args: object, fix: str = "") -> None:
+        super().__init__(*([f"{args[0]} {fix}"] if fix else args))
+        self.fix = fix
+
+    @classmethod
+    def wrapping(cls, error: object, opening: str = "") -> Self:
+        """Return an error of this class with the other's message after the opening words, and with the other's fix."""
+        return cls.ending_with(f"{opening} {error}".lstrip(), getattr(error, "fix", ""))
+
+    @classmethod
+    def ending_with(cls, message: str, fix: str) -> Self:
+        """Return an error with this very message, and with this fix if the message ends with it."""
+        return cls(message.removesuffix(f" {fix}"), fix=fix) if fix and message.endswith(f" {fix}") else cls(message)
+
+
+class BadValue(ErrorWithFix, ValueError):
+    """A value that cannot be used."""
+
+
+class Refused(ErrorWithFix):
     """A request that was understood and turned down. Nothing was changed.
 
     `cause` says what is wrong, and `fix` what to do about it, if anything can be done. People read them as one text.

@@ -4,7 +4,7 @@ import ast
 import inspect
 import re
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from itertools import pairwise
@@ -23,17 +23,17 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_core import CoreSchema, InitErrorDetails, PydanticCustomError
+from pydantic_core import CoreSchema, ErrorDetails, InitErrorDetails, PydanticCustomError
 
-from rulings.base.errors import Refused, suggest
+from rulings.base.errors import BadValue, Refused, suggest
 
 Location = tuple[str | int, ...]
 
 
-def invalid(problems: dict[Location, str]) -> ValidationError:
+def invalid(problems: Mapping[Location, str | BadValue]) -> ValidationError:
     """An error for a validator to raise when the fault lies in a named part of its value."""
     details = [
-        InitErrorDetails(type=PydanticCustomError("invalid", "{why}", {"why": why}), loc=where, input=None)
+        InitErrorDetails(type=PydanticCustomError("invalid", "{error}", {"error": why}), loc=where, input=None)
         for where, why in problems.items()
     ]
     return ValidationError.from_exception_data("definition", details)
@@ -82,7 +82,9 @@ class Spec(BaseModel):
             return {cls.shorthand: data}
         known = [info.alias or name for name, info in cls.model_fields.items()]
         if isinstance(data, dict) and (unknown := [str(key) for key in data if key not in known]):
-            raise invalid({(key,): f"There is no field '{key}' here. {suggest(key, known)}" for key in unknown})
+            raise invalid(
+                {(key,): BadValue(f"There is no field '{key}' here.", fix=suggest(key, known)) for key in unknown}
+            )
         return data
 
     @field_validator("*", mode="before")
@@ -93,22 +95,23 @@ class Spec(BaseModel):
 
 
 def explain(error: ValidationError) -> list[tuple[Location, str]]:
-    """Where each fault lies, and a sentence about it."""
-    sentences = []
-    for fault in error.errors():
-        if fault["type"] == "missing":
-            sentence = f"'{fault['loc'][-1]}' is missing. Add it."
-        elif fault["type"] in ("value_error", "invalid"):
-            sentence = fault["msg"].removeprefix("Value error, ")
-        elif fault["type"] in ("model_type", "dict_type"):
-            sentence = "This should be a mapping. Write it as indented 'field: value' lines."
-        else:
-            sentence = f"{fault['msg'].replace('Input', 'This', 1)}, not {reprlib.repr(fault['input'])}."
-            if fault["type"] in ("literal_error", "enum"):
-                choices = re.findall("'(.*?)'", fault["ctx"]["expected"])
-                sentence += f" {fix}" if "?" in (fix := suggest(fault["input"], choices)) else ""
-        sentences.append((fault["loc"], sentence))
-    return sentences
+    """Return where each fault lies, with a sentence about it."""
+    return [(fault["loc"], str(_in_our_words(fault))) for fault in error.errors()]
+
+
+def _in_our_words(fault: ErrorDetails) -> BadValue:
+    if fault["type"] == "missing":
+        return BadValue(f"'{fault['loc'][-1]}' is missing.", fix="Add it.")
+    if fault["type"] in ("value_error", "invalid"):
+        raised = fault.get("ctx", {}).get("error")
+        return BadValue.ending_with(fault["msg"].removeprefix("Value error, "), getattr(raised, "fix", ""))
+    if fault["type"] in ("model_type", "dict_type"):
+        return BadValue("This should be a mapping.", fix="Write it as indented 'field: value' lines.")
+    fix = ""
+    if fault["type"] in ("literal_error", "enum"):
+        fix = suggest(fault["input"], re.findall("'(.*?)'", fault["ctx"]["expected"]))
+    cause = f"{fault['msg'].replace('Input', 'This', 1)}, not {reprlib.repr(fault['input'])}."
+    return BadValue(cause, fix=fix if "?" in fix else "")  # The cause lists the choices already.
 
 
 def in_one_line(error: ValidationError) -> str:
@@ -121,7 +124,8 @@ def refusing_invalid(opening: str = "") -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        raise Refused(f"{opening} {in_one_line(error)}".lstrip()) from None
+        fix = _in_our_words(error.errors()[-1]).fix
+        raise Refused.ending_with(f"{opening} {in_one_line(error)}".lstrip(), fix) from None
 
 
 @cache
@@ -131,7 +135,7 @@ def zone_names() -> dict[str, str]:
 
 def _known_zone(name: str) -> str:
     if name.lower() not in zone_names():
-        raise ValueError(f"'{name}' is not a time zone. {suggest(name.title(), zone_names().values())}")
+        raise BadValue(f"'{name}' is not a time zone.", fix=suggest(name.title(), zone_names().values()))
     return zone_names()[name.lower()]
 
 

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from rulings.base.errors import BadValue
+
 # PostgreSQL refuses NUL, and no encoding can write half of a surrogate pair.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -37,7 +39,7 @@ def row_id(text: str) -> int | None:
 # MERGED json_text: Reading JSON that a person, a model or another program wrote.
 
 
-class DuplicateKey(ValueError):
+class DuplicateKey(BadValue):
     """Readers differ on which of two values counts, so neither can be taken for the one that was meant."""
 
 
@@ -50,6 +52,6 @@ def without_duplicates(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:
-            raise DuplicateKey(f"The key {key[:80]!r} is given twice in one object. Keep one of them.")
+            raise DuplicateKey(f"The key {key[:80]!r} is given twice in one object.", fix="Keep one of them.")
         found[key] = value
     return found

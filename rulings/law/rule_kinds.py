@@ -7,7 +7,7 @@ from typing import ClassVar
 from pydantic import Field, ValidationInfo, field_validator
 
 from rulings.base import expressions
-from rulings.base.errors import suggest
+from rulings.base.errors import BadValue, suggest
 from rulings.base.time import ActiveHours as Hours
 from rulings.law import conditions, explaining
 from rulings.law.models import Ruling
@@ -28,7 +28,7 @@ class ConditionalRule(ToolRule):
         if when and info.context != STORED:
             for name, _ in expressions.references(when, expression=True):
                 if name not in CONDITION_NAMES:
-                    raise ValueError(f"Nothing here is called '{name}'. For an argument, write args.{name}.")
+                    raise BadValue(f"Nothing here is called '{name}'.", fix=f"For an argument, write args.{name}.")
         return when
 
     def condition(self) -> str | None:
@@ -91,7 +91,7 @@ class ForbidHost(Rule):
     def _is_a_host(cls, written: str) -> str:
         host = host_of(written.strip().removeprefix("*.").removeprefix("."))
         if not re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*|[0-9a-f:]+", host):
-            raise ValueError(f"'{written}' is not a host. Write it like example.com.")
+            raise BadValue(f"'{written}' is not a host.", fix="Write it like example.com.")
         return host
 
     def sentence(self) -> str:

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 from django.db import DatabaseError, models
 from pydantic import Field, PlainValidator, ValidationError
 
-from rulings.base.errors import suggest
+from rulings.base.errors import BadValue, suggest
 from rulings.base.extensions import Registry
 from rulings.base.specs import Spec, in_one_line, invalid
 from rulings.law.arguments import ArgumentType, typed
@@ -218,7 +218,7 @@ def _read(data: Any, *, new: bool = True) -> Rule:
     kind = str(data.get("kind")).lower()
     if kind not in RULE_KINDS:
         cause = f"There is no rule kind '{data['kind']}'." if "kind" in data else "The rule has no 'kind'."
-        raise invalid({("kind",): f"{cause} {suggest(kind, RULE_KINDS)}"})
+        raise invalid({("kind",): BadValue(cause, fix=suggest(kind, RULE_KINDS))})
     fields = {name: value for name, value in data.items() if name != "kind"}
     return RULE_KINDS[kind].model_validate(fields, context=None if new else STORED)
 

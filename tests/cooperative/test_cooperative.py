@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 import time_machine
 from django.db import IntegrityError, connection, transaction
+from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 import loopcourt_client
@@ -231,3 +232,11 @@ def test_a_call_whose_report_is_turned_down_keeps_its_result(engine, run, operat
     with pytest.raises(CourtError, match="401"), court.run("graph") as opened:
         opened.output = pay()
     assert (opened.output, "made, but not reported" in caplog.text) == ("Paid.", True)
+
+
+def test_asking_for_a_model_reads_no_definition_that_is_cached(run, operator):
+    with CaptureQueriesContext(connection) as queries:
+        assert calls.ask_for_model(operator, run, "a", THINK).answer == "allowed"
+    assert not [query for query in queries if 'FROM "engine_definition"' in query["sql"]]
+    with pytest.raises(Refused, match="defualt"):
+        calls.ask_for_model(operator, run, "b", ModelRequest(model="defualt", input_tokens=1))

@@ -17,7 +17,7 @@ from loops.engine import values
 from loops.engine.checks import Expect
 from loops.engine.models import Run
 from rulings.base.database import advisory_lock
-from rulings.base.errors import NotAllowed, Refused, suggest
+from rulings.base.errors import BadValue, NotAllowed, Refused, suggest
 from rulings.base.specs import in_one_line, refusing_invalid
 from rulings.base.text import UNSTORABLE
 from rulings.people.access import log, require, require_person
@@ -43,18 +43,18 @@ class Draft(BaseModel, extra="forbid"):
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         if not self.key or not all(char.isalnum() or char in "-_.#" for char in self.key) or not self.key.strip("-"):
-            raise ValueError(f"{self.key!r} cannot be an id. Use letters, digits and - _ . #, as in parity-proof.")
+            raise BadValue(f"{self.key!r} cannot be an id.", fix="Use letters, digits and - _ . #, as in parity-proof.")
         if not self.title.strip():
-            raise ValueError("It has no title. Say in a few words what it is.")
+            raise BadValue("It has no title.", fix="Say in a few words what it is.")
         if any(UNSTORABLE.search(text) for _, text in self):
-            raise ValueError("It holds a NUL or half a surrogate pair. Remove that.")
+            raise BadValue("It holds a NUL or half a surrogate pair.", fix="Remove that.")
         if self.input:
             try:
                 values.parse(self.input)
             except ValueError as error:
-                raise ValueError(f"Its input is not JSON. {error}") from None
+                raise BadValue.wrapping(error, "Its input is not JSON.") from None
         if self.kind == GOAL and self.expect:
-            raise ValueError("Only a check has an 'expect'. Put it on a check that verifies this goal.")
+            raise BadValue("Only a check has an 'expect'.", fix="Put it on a check that verifies this goal.")
         if self.kind == CHECK and bool(self.loop) != bool(self.expect):
             raise ValueError("A check that code confirms needs a loop and an 'expect', such as output.exit_code == 0.")
         if self.expect:

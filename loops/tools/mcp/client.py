@@ -125,7 +125,7 @@ def server_tool(server: McpSpec, allowed: AllowedTool) -> Tool:
             closed = {"additionalProperties": False} if _lists_every_argument(listed.input_schema) else {}
             return conform(closed | listed.input_schema | {"type": "object"}, arguments)
         except ValueError as error:
-            raise ToolError(str(error)) from None
+            raise ToolError.wrapping(error) from None
 
     def run(arguments: Arguments, call: Call) -> Any:
         try:
@@ -158,9 +158,11 @@ def _endpoint(server: McpSpec) -> Endpoint:
         try:
             value = secrets.read(name, even_a_credential=True)  # Outside a run, the catalog has refused those.
         except Refused as error:
-            raise ToolError(str(error)) from None
+            raise ToolError.wrapping(error) from None
         if value is None:
-            raise ToolError(f"The MCP server '{server.name}' needs {name}. Set that variable, or save it in Settings.")
+            raise ToolError(
+                f"The MCP server '{server.name}' needs {name}.", fix="Set that variable, or save it in Settings."
+            )
         values[name] = value
     release_connection()
     return Endpoint(server.name, (server.command, *server.args) if server.command else (), server.url, values)
@@ -170,7 +172,9 @@ async def _describe(endpoint: Endpoint, name: str) -> types.Tool:
     async with connected(endpoint) as connection:
         if name not in connection.tools:
             connection.retire()  # So that a server that has since gained the tool is asked afresh.
-            raise ToolError(f"The MCP server '{endpoint.name}' has no tool '{name}'. {suggest(name, connection.tools)}")
+            raise ToolError(
+                f"The MCP server '{endpoint.name}' has no tool '{name}'.", fix=suggest(name, connection.tools)
+            )
         return connection.tools[name]
 
 
