@@ -95,12 +95,12 @@ def files() -> Iterator[str]:
 
 def tools() -> Iterator[str]:
     """List the tools of the MCP server, and the built-in ones whose arguments the reference gives."""
-    from console.mcp_server.tools import OFFERS
+    from console.mcp_server.tools import MCP_TOOLS
     from loops.tools.catalog import Catalog
 
     documented = re.findall(r"^\| `(\w+)`", (RECORD.parent / "reference/tools.md").read_text(), re.MULTILINE)
     found = {f"tool {name}": schema for name, schema in Catalog().parameters().items() if name in documented}
-    found |= {f"mcp {name}": offer.tool.parameters for name, offer in OFFERS.items()}
+    found |= {f"mcp {name}": offer.tool.parameters for name, offer in MCP_TOOLS.items()}
     for name, schema in found.items():
         yield name
         yield from (f"{name} {field}" for field in fields(schema, schema))

@@ -11,8 +11,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
-from console.web.listing import paged, tabs
-from console.web.requests import Request, came_from, chosen, download
+from console.web.listing import paginate, tabs
+from console.web.requests import Request, came_from, download, query_choice
 from loops.code.ledger import editing, markdown, steps, tools
 from loops.code.ledger.board import STATES, Board
 from loops.code.ledger.graph import Link
@@ -62,13 +62,13 @@ def listing(request: Request) -> HttpResponse:
     board = Board()
     rows = sorted((row for row in board.rows.values() if not row.goal), key=lambda row: STATES.index(row.state))
     counts = Counter(row.state for row in rows)
-    view = chosen(request, "state", STATES, "open")
+    view = query_choice(request, "state", STATES, "open")
     choices = [("open", "Open", len(rows) - counts["done"])]
     choices += [(state, LABELS.get(state, state.title()), counts[state]) for state in STATES]
     shown = [row for row in rows if row.state == view or (view == "open" and row.state != "done")]
     context = {
         "tabs": tabs(request, choices, view),
-        "page": paged(request, shown),
+        "page": paginate(request, shown),
         "ways_back": board.ways_back()[:3],
         "any": bool(rows),
         "can_work": any(row.state == "ready" and row.node.loop and row.checks for row in rows),
@@ -155,6 +155,6 @@ def show_report(request: Request) -> HttpResponse:
         tools.acknowledge_upkeep(request.user)
         return redirect("ledger-report")
     found = tools.current()
-    context = {"report": found, "page": paged(request, found.jobs), "warnings": list(tools.high_upkeep())}
+    context = {"report": found, "page": paginate(request, found.jobs), "warnings": list(tools.high_upkeep())}
     context |= {"days": tools.REPORT_DAYS, "stale_days": tools.STALE_DAYS}
     return render(request, "code/ledger/report.html", {**context, "may": request.user.has_role(Role.OPERATOR)})

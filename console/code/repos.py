@@ -12,8 +12,8 @@ from pydantic import ValidationError
 
 from console.runs.webhooks import show_secret, webhook
 from console.web.forms import refusals_on
-from console.web.listing import paged, tabs
-from console.web.requests import Request, chosen
+from console.web.listing import paginate, tabs
+from console.web.requests import Request, query_choice
 from console.web.schema_forms import Lines
 from loops.code.github import syncing, webhooks
 from loops.code.repos import autonomy, git, items
@@ -123,7 +123,7 @@ def repo(request: Request, name: str) -> HttpResponse:
     spec = store.read(RepoSpec, get_object_or_404(store.defined("repo"), name=name).current)
     its_items = Item.objects.filter(repo=name)
     counts = its_items.aggregate(**COUNTS)
-    state = chosen(request, "state", STATES, "open")
+    state = query_choice(request, "state", STATES, "open")
     shown = its_items.filter(STATES[state][1]).order_by(F("escalated_at").asc(nulls_last=True), "-updated_at", "-pk")
     reporting = Report.objects.filter(item__repo=name).order_by().values("loop")
     loops = store.defined("loop").filter(Q(name__in=[*triage.LOOPS, *triage.CALLED]) | Q(name__in=reporting))
@@ -131,7 +131,7 @@ def repo(request: Request, name: str) -> HttpResponse:
         "repo": spec,
         "state": state,
         "tabs": tabs(request, [(key, label, counts[key]) for key, (label, _) in STATES.items()], state),
-        "page": paged(request, shown.defer("text", "facts")),
+        "page": paginate(request, shown.defer("text", "facts")),
         "loops": [(loop, autonomy.level_of((loop.name,), name)) for loop in loops],
         "missing": triage.missing(),
         "has_sandbox": bubblewrap.is_available(),

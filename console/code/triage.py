@@ -5,8 +5,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from console.web.listing import paged, tabs
-from console.web.requests import Request, came_from, chosen
+from console.web.listing import paginate, tabs
+from console.web.requests import Request, came_from, query_choice
 from loops.code.repos import items
 from loops.code.repos.models import Report
 from loops.code.upkeep import triage
@@ -22,9 +22,9 @@ MOST_PRUNED = 20
 def index(request: Request) -> HttpResponse:
     now = timezone.now()
     repos = list(store.defined("repo").values_list("name", flat=True))
-    repo = chosen(request, "repo", repos)
+    repo = query_choice(request, "repo", repos)
     counts = {TRIAGE_LOOP: 0} | triage.counts(repo)
-    loop = chosen(request, "loop", counts, TRIAGE_LOOP)
+    loop = query_choice(request, "loop", counts, TRIAGE_LOOP)
     pruned = triage.pruned(loop, repo, now)
     context = {
         "repos": repos,
@@ -33,7 +33,7 @@ def index(request: Request) -> HttpResponse:
         "is_installed": store.defined("loop").filter(name=loop).exists(),
         "last_run": Run.objects.real().filter(loop__kind="loop", loop__name=loop).order_by("-pk").first(),
         "tabs": tabs(request, [(name, name, count) for name, count in counts.items()], loop, "loop"),
-        "page": paged(request, triage.lines(loop, repo, now)),
+        "page": paginate(request, triage.lines(loop, repo, now)),
         "pruned": pruned[:MOST_PRUNED],
         "pruned_count": pruned.count(),
     }

@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
 
 from console.web.forms import refusals_on
-from console.web.listing import paged, tabs
+from console.web.listing import paginate, tabs
 from console.web.requests import Request
 from loops.engine import ruling_previews
 from loops.sales.venues import managing
@@ -56,7 +56,7 @@ def proposal_list(request: Request) -> HttpResponse:
     context = {
         "state": state.value,
         "tabs": tabs(request, counts, state),
-        "page": paged(request, Proposal.objects.in_state(state)),
+        "page": paginate(request, Proposal.objects.in_state(state)),
         "empty": EMPTY[state],
     }
     return render(request, "law/proposals/list.html", context)

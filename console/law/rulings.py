@@ -15,8 +15,8 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from console.web.listing import paged, tabs
-from console.web.requests import Request, chosen, download
+from console.web.listing import paginate, tabs
+from console.web.requests import Request, download, query_choice
 from loops.engine.models import Entry
 from rulings.base.errors import Refused
 from rulings.law import book, exports
@@ -122,7 +122,7 @@ def _selection(request: Request) -> dict[str, Any]:
         if matches(ruling, search) and (not loop or ruling.covers((loop,)))
     ]
     by_view = {key: [ruling for ruling, status in found if status in shown] for key, (_, shown) in VIEWS.items()}
-    view = chosen(request, "state", VIEWS, "in_force")
+    view = query_choice(request, "state", VIEWS, "in_force")
     return {
         **filters.cleaned_data,
         "law": law,
@@ -140,7 +140,7 @@ def _selection(request: Request) -> dict[str, Any]:
 @require_safe
 def rulings(request: Request) -> HttpResponse:
     context = _selection(request)
-    page = paged(request, context["rulings"])
+    page = paginate(request, context["rulings"])
     shown = articles(context["law"], page, context["at"])
     return render(request, "law/rulings/list.html", context | {"page": page, "articles": shown})
 
@@ -176,7 +176,7 @@ def ruling(request: Request, number: int) -> HttpResponse:
         raise Http404
     line = articles(law, book.line_of(law.rulings, found), timezone.now())
     article = next(each for each in line if each.ruling is found)
-    page = paged(request, Citation.objects.filter(ruling=number), 25)
+    page = paginate(request, Citation.objects.filter(ruling=number), 25)
     context = {
         "ruling": found,
         "article": article,

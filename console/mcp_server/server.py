@@ -15,7 +15,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
-from console.mcp_server.tools import OFFERS, Offer, acting
+from console.mcp_server.tools import MCP_TOOLS, ScopedTool, caller
 from loops.engine.values import as_text, plain
 from loops.tools import Call, ToolError
 from rulings import outages
@@ -35,7 +35,7 @@ INSTRUCTIONS = (
 
 def server_for(by: User) -> Server[Any]:
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
-        open_to_them = [offer for offer in OFFERS.values() if by.token is None or by.token.allows(offer.scope)]
+        open_to_them = [offer for offer in MCP_TOOLS.values() if by.token is None or by.token.allows(offer.scope)]
         return types.ListToolsResult(tools=[_described(offer) for offer in open_to_them])
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -46,7 +46,7 @@ def server_for(by: User) -> Server[Any]:
     return Server("loopcourt", **about, on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-def _described(offer: Offer) -> types.Tool:
+def _described(offer: ScopedTool) -> types.Tool:
     tool = offer.tool
     hints = types.ToolAnnotations(read_only_hint=tool.effect == "read", idempotent_hint=tool.effect != "once")
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.parameters, annotations=hints)
@@ -54,12 +54,12 @@ def _described(offer: Offer) -> types.Tool:
 
 def _call(by: User, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
     try:
-        if name not in OFFERS:
-            raise Refused(f"There is no tool {name[:64]!r}.", suggest(name[:64], OFFERS))
-        tool, scope = OFFERS[name]
+        if name not in MCP_TOOLS:
+            raise Refused(f"There is no tool {name[:64]!r}.", suggest(name[:64], MCP_TOOLS))
+        tool, scope = MCP_TOOLS[name]
         if by.token:
             tokens.require_scope(by.token, scope)
-        acting.set(by)
+        caller.set(by)
         return as_text(tool.run(plain(arguments, lenient=True), Call(0, "", ""))), False
     except (Refused, ToolError) as refusal:
         return str(refusal), True

@@ -34,10 +34,10 @@ MOST_ENTRIES, LONGEST_VALUE = 50, 2000
 Limit = Annotated[int, Field(ge=1, le=100)]
 RunId = int | str
 
-acting: ContextVar[User] = ContextVar("acting")
+caller: ContextVar[User] = ContextVar("acting")
 
 
-class Offer(NamedTuple):
+class ScopedTool(NamedTuple):
     tool: Tool
     scope: Scope
 
@@ -89,7 +89,7 @@ def propose(
             "args.amount > 100"} or {"kind": "forbid_tool", "tool": "refund"}. Without one, it is only advice.
         loops: The loops to cover. By default those of the replaced ruling, or else all.
     """
-    require(by := acting.get(), Role.OPERATOR, "file a proposal")
+    require(by := caller.get(), Role.OPERATOR, "file a proposal")
     covers = loops or (None if ruling else [tools.EVERY_LOOP])
     with transaction.atomic():
         no_run = Call(0, by.username, "")
@@ -133,13 +133,13 @@ def get_run(run: RunId) -> dict[str, Any]:
 @tool
 def start_run(loop: str, input: dict[str, Any] | None = None) -> schemas.Run:
     """Queue a run of a loop. It may spend money and have effects. Follow it with `get_run`."""
-    return schemas.Run.of(runs.start(acting.get(), loop, input))
+    return schemas.Run.of(runs.start(caller.get(), loop, input))
 
 
 @tool(effect="idempotent")
 def stop_run(run: RunId) -> schemas.Run:
     """Stop a run, and the loops that it called. A person can resume it."""
-    return schemas.Run.of(runs.stop(acting.get(), runs.get(run)))
+    return schemas.Run.of(runs.stop(caller.get(), runs.get(run)))
 
 
 @tool(effect="idempotent")
@@ -151,29 +151,29 @@ def add_goal(key: str, title: str, done_when: str, blocks: str = "") -> LedgerEn
         done_when: What a person should see before they attest that it is done.
         blocks: The id of the goal that has to wait for this one.
     """
-    editing.add(acting.get(), key, title, done_when=done_when, blocks=[blocks] if blocks else [])
+    editing.add(caller.get(), key, title, done_when=done_when, blocks=[blocks] if blocks else [])
     return LedgerEntry.of(Board()[key])
 
 
 @tool(effect="idempotent")
 def link_goals(source: str, edge: Literal["blocks", "requires"], target: str) -> str:
     """Record in the work ledger that one goal blocks another, or requires a goal or a check. A cycle is refused."""
-    editing.link(acting.get(), link := Link(source, edge, target))
+    editing.link(caller.get(), link := Link(source, edge, target))
     return f"Recorded that {link}."
 
 
 @tool(effect="idempotent")
 def note_goal(key: str, text: str) -> str:
     """Leave a note on a goal in the work ledger. A note is not evidence."""
-    editing.note(acting.get(), key, text)
+    editing.note(caller.get(), key, text)
     return "Noted."
 
 
-def _offers(scope: Scope, *functions: object) -> dict[str, Offer]:
-    return {found.name: Offer(found, scope) for found in map(tool_of, functions) if found}
+def _offers(scope: Scope, *functions: object) -> dict[str, ScopedTool]:
+    return {found.name: ScopedTool(found, scope) for found in map(tool_of, functions) if found}
 
 
-OFFERS = {
+MCP_TOOLS = {
     **_offers(
         Scope.READ,
         brain.get_market,

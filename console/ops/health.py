@@ -7,7 +7,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
-from console.web.listing import paged
+from console.web.listing import paginate
 from console.web.requests import Request
 from loops.alerts import alerting
 from loops.alerts.models import Alert, Preferences
@@ -64,7 +64,7 @@ def record(request: Request) -> HttpResponse:
     require(request.user, Role.OPERATOR, "see the alerts")
     current = Preferences.current()
     context = {
-        "page": paged(request, Alert.objects.prefetch_related("copies")),
+        "page": paginate(request, Alert.objects.prefetch_related("copies")),
         "channels": Channel.objects.all(),
         "mailed": current.mailed(),
         "quiet_hours": current.quiet_hours,

@@ -16,9 +16,9 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
-from console.web.listing import paged, tabs
-from console.web.requests import MAIL_POLICY, Request, chosen
-from console.workspace.settings import WriteOnly
+from console.web.listing import paginate, tabs
+from console.web.requests import MAIL_POLICY, Request, query_choice
+from console.workspace.settings import SecretField
 from loops.mail import deliveries as ledger
 from loops.mail import going_live, links, sending, servers, webhooks
 from loops.mail.models import SMTP, Delivery, Fate, Handoff, SavedServer, State
@@ -56,8 +56,8 @@ def deliveries(request: Request) -> HttpResponse:
         "delivered": ("Delivered", mails.filter(fate=Fate.DELIVERED)),
         "outbox": ("Outbox", mails.filter(handoff=Handoff.OUTBOX)),
     }
-    current = chosen(request, "state", choices, "all")
-    page = paged(request, choices[current][1])
+    current = query_choice(request, "state", choices, "all")
+    page = paginate(request, choices[current][1])
     context = {
         "tabs": tabs(request, [(key, label, rows.count()) for key, (label, rows) in choices.items()], current),
         "page": page,
@@ -115,12 +115,12 @@ class SmtpForm(ServerForm):
     security = forms.ChoiceField(choices=[("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None")])
     port = forms.IntegerField(required=False, help_text="By default 587 for STARTTLS, 465 for TLS and 25 for none.")
     username = forms.CharField(required=False)
-    secret = WriteOnly(label="Password", required=False, help_text=KEPT)
+    secret = SecretField(label="Password", required=False, help_text=KEPT)
 
 
 class ProviderForm(ServerForm):
     service = forms.ChoiceField(label="Provider", choices=list(servers.PROVIDERS.items()))
-    secret = WriteOnly(label="API key", required=False, help_text=KEPT)
+    secret = SecretField(label="API key", required=False, help_text=KEPT)
     api_url = forms.CharField(
         label="API address", required=False, help_text="For another region, such as `https://api.eu.mailgun.net/v3`."
     )

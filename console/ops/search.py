@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from console.law import rulings
-from console.runs.filters import mentioning, number_in
+from console.runs.filters import run_id_in, runs_mentioning
 from console.web.navigation import Link, Shell
 from console.web.requests import Request
 from loops.engine.definitions import store
@@ -51,8 +51,8 @@ def _pages(request: Request, words: str) -> list[Link]:
 
 def _runs(request: Request, words: str) -> Found:
     """The run that a number names comes before those that only mention it."""
-    runs, number = Run.objects.select_related("loop").defer("output"), number_in(words) or 0
-    mentions = runs.real().filter(mentioning(words, request.user)).exclude(pk=number)
+    runs, number = Run.objects.select_related("loop").defer("output"), run_id_in(words) or 0
+    mentions = runs.real().filter(runs_mentioning(words, request.user)).exclude(pk=number)
     return Found.first([*runs.filter(pk=number), *mentions[: SHOWN + 1]])
 
 

@@ -18,9 +18,9 @@ from django.views.decorators.http import require_http_methods, require_safe
 from console.runs import timeline
 from console.runs.budgets import spent_budgets
 from console.web import forms as tallies
-from console.web.display import editable, has_invisible
+from console.web.display import editable_json, has_invisible
 from console.web.forms import refusals_on
-from console.web.listing import paged, tabs
+from console.web.listing import paginate, tabs
 from console.web.requests import Request
 from loops.code.repos import candidates
 from loops.engine import pauses, values
@@ -201,7 +201,7 @@ def approvals(request: Request) -> HttpResponse:
         "newest": newest,
         "several": tools_with_several() if view == "open" else [],
         "tabs": tabs(request, [("open", "Waiting", counts["open"]), ("decided", "Decided", counts["decided"])], view),
-        "page": paged(request, shown, count=counts[view]),
+        "page": paginate(request, shown, count=counts[view]),
         "last_decided_at": decided.values_list("decided_at", flat=True).first(),
     }
     return render(request, "runs/approvals/list.html", context)
@@ -235,7 +235,7 @@ def approval(request: Request, pk: int) -> HttpResponse:
         "twins": twins_of(pause.tool, [pause])[pause.pk] if pause.is_open and pause.kind == Pause.Kind.APPROVAL else [],
         "errors": [error for errors in form.errors.values() for error in errors],
         "tried": form.data,
-        "editable_args": form.data.get("args", editable(pause.args)),
+        "editable_args": form.data.get("args", editable_json(pause.args)),
         "others": Pause.objects.open().exclude(pk=pk).count(),
         "following": _next_after(pause),
         "sections": sections,

@@ -11,7 +11,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
-from console.runs.definitions import find
+from console.runs.definitions import definition_or_404
 from console.web import charts
 from console.web import forms as stale_saves
 from console.web import forms as tallies
@@ -141,7 +141,7 @@ def _daily_cap(current: Sequence[BudgetStatus], unit: Unit) -> tuple[str, Cap | 
 
 def edit(request: Request, name: str | None = None) -> HttpResponse:
     require(request.user, Role.OWNER, "change budgets")
-    version = find("budget", name).current if name else None
+    version = definition_or_404("budget", name).current if name else None
     budget = {**version.data, "timezone": store.read(BudgetSpec, version).timezone} if version else None
     form = BudgetForm(request.POST or None, budget)
     if form.is_valid():

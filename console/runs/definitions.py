@@ -16,7 +16,7 @@ from django.views.decorators.http import require_POST, require_safe
 from console.runs.filters import definitions_in_use
 from console.web import forms as stale_saves
 from console.web.forms import refusals_on
-from console.web.requests import Request, chosen
+from console.web.requests import Request, query_choice
 from loops.engine import applying
 from loops.engine.applying import Applied
 from loops.engine.definitions import store
@@ -83,7 +83,7 @@ class EditorForm(forms.Form):
                 self.problems = sorted(invalid.problems, key=lambda problem: problem.line)
 
 
-def find(kind: str, name: str, *, or_removed: bool = False) -> Definition:
+def definition_or_404(kind: str, name: str, *, or_removed: bool = False) -> Definition:
     if not (kind + name).isprintable():
         raise Http404
     return get_object_or_404(Definition.objects.filter(kind=kind) if or_removed else store.defined(kind), name=name)
@@ -96,7 +96,7 @@ def definitions(request: Request) -> HttpResponse:
 
 @require_safe
 def definition(request: Request, kind: str, name: str) -> HttpResponse:
-    found = find(kind, name, or_removed=True)
+    found = definition_or_404(kind, name, or_removed=True)
     versions = list(found.versions.defer("source", "data"))
     new = _version(versions, request.GET.get("to")) or found.current or versions[0]
     old = _version(versions, request.GET.get("from"))
@@ -113,7 +113,7 @@ def definition(request: Request, kind: str, name: str) -> HttpResponse:
 
 def new(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "change definitions")
-    kind = chosen(request, "kind", KINDS, "loop")
+    kind = query_choice(request, "kind", KINDS, "loop")
     form = EditorForm(request.POST or None, initial={"text": f"kind: {kind}\n{OUTLINES.get(kind, 'name: ')}"})
     if form.is_valid():
         with form.showing_refusals():
@@ -123,7 +123,7 @@ def new(request: Request) -> HttpResponse:
 
 def edit(request: Request, kind: str, name: str) -> HttpResponse:
     require(request.user, Role.OWNER, "change definitions")
-    found = find(kind, name, or_removed=True)
+    found = definition_or_404(kind, name, or_removed=True)
     versions = list(found.versions.defer("source", "data"))
     latest = found.current or versions[0]
     opened = _version(versions, request.GET.get("version")) or latest
@@ -143,7 +143,7 @@ def edit(request: Request, kind: str, name: str) -> HttpResponse:
 
 @require_POST
 def adopt(request: Request, name: str, number: int) -> HttpResponse:
-    version = applying.get_version(find("loop", name, or_removed=True), number)
+    version = applying.get_version(definition_or_404("loop", name, or_removed=True), number)
     applying.adopt_version(request.user, version, stale_saves.version_seen(request))
     messages.success(request, f"New runs of {name} use version {number}.")
     return redirect("loop", name)

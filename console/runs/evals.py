@@ -12,9 +12,9 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from console.runs.definitions import find
+from console.runs.definitions import definition_or_404
 from console.web.forms import refusals_on
-from console.web.listing import paged
+from console.web.listing import paginate
 from console.web.requests import Request, came_from
 from loops.engine.definitions import store
 from loops.engine.models import Definition, Run, Version
@@ -183,7 +183,7 @@ def evals(request: Request) -> HttpResponse:
 
 
 def one_eval(request: Request, name: str, template: str) -> HttpResponse:
-    found = find("eval", name)
+    found = definition_or_404("eval", name)
     assert found.current
     data = found.current.data
     loop = store.get("loop", data["loop"])
@@ -200,7 +200,7 @@ def one_eval(request: Request, name: str, template: str) -> HttpResponse:
     per_version = past.filter(loop_version__definition=loop).values("loop_version").annotate(latest=Max("pk"))
     latest = per_version.order_by("-latest").values_list("latest", flat=True)[:MOST_VERSIONS_COMPARED]
     compared = past.filter(pk__in=list(latest)).order_by("loop_version__number")
-    page = paged(request, past, 10)
+    page = paginate(request, past, 10)
     context = {
         "eval": found,
         "loop": loop,
@@ -257,5 +257,5 @@ def save_case(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def dismiss_scores(request: Request, name: str) -> HttpResponse:
-    scores.dismiss(request.user, find("loop", name))
+    scores.dismiss(request.user, definition_or_404("loop", name))
     return redirect(came_from(request))

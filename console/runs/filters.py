@@ -27,7 +27,7 @@ class RunFilter(FilterSet):
         fields = ["state", "purpose"]
 
     def search(self, runs: QuerySet[Run], _: str, words: str) -> QuerySet[Run]:
-        return runs.filter(mentioning(words, self.request.user))
+        return runs.filter(runs_mentioning(words, self.request.user))
 
     def of_loop(self, runs: QuerySet[Run], _: str, name: str) -> QuerySet[Run]:
         # Unlike a join, a subquery lets the database read one stretch of the index `run_by_loop`.
@@ -54,15 +54,15 @@ def definitions_in_use(kind: str = "") -> QuerySet[Definition]:
     return store.defined(kind) if kind else Definition.objects.exclude(current=None).select_related("current")
 
 
-def number_in(words: str) -> int | None:
+def run_id_in(words: str) -> int | None:
     """Return the id of the run that "run 12", "#12" or "12" names."""
     return int(found[1]) if (found := RUN_ID.fullmatch(words)) else None
 
 
-def mentioning(words: str, reader: User) -> Q:
+def runs_mentioning(words: str, reader: User) -> Q:
     """Match runs with each word in their loop's name, input, output or detail, and the run that the words name."""
     found = Q(*(_with(word, reader) for word in words.split()[:MOST_WORDS]))
-    return found | Q(pk=number) if (number := number_in(words)) else found
+    return found | Q(pk=number) if (number := run_id_in(words)) else found
 
 
 def _with(word: str, reader: User) -> Q:

@@ -18,7 +18,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from console.runs.budgets import owners, spent_budgets
 from console.web import forms
-from console.web.listing import paged, tabs
+from console.web.listing import paginate, tabs
 from console.web.requests import Request, came_from
 from loops.budgets.ledger import BudgetStatus
 from loops.engine import halts, resuming, runs
@@ -151,7 +151,7 @@ def _listing(request: Request) -> dict[str, Any]:
     counts = halted.aggregate(new=Count("pk", filter=new), acknowledged=Count("pk", filter=~new))
     choices = [("new", "Needs you", counts["new"]), ("acknowledged", "Acknowledged", counts["acknowledged"])]
     groups = _groups(halted.filter(new), MOST_RUNS) if view == "new" else _groups(halted.filter(~new), MOST_LISTED)
-    page = paged(request, groups, GROUPS_ON_A_PAGE)
+    page = paginate(request, groups, GROUPS_ON_A_PAGE)
     return {"view": view, "tabs": tabs(request, choices, view), "page": page, "owners": owners()}
 
 

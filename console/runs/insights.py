@@ -10,10 +10,10 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from console.runs.definitions import find
+from console.runs.definitions import definition_or_404
 from console.web.forms import refusals_on
 from console.web.listing import tabs
-from console.web.requests import Request, chosen
+from console.web.requests import Request, query_choice
 from loops.engine.models import Purpose
 from loops.traces import drafting, importing
 from loops.traces.insights import LATEST, REPEAT, Path, count_ended_runs, ended_runs, read_traces, summarise
@@ -35,13 +35,13 @@ class ImportForm(forms.Form):
 
 @require_safe
 def insights(request: Request, name: str) -> HttpResponse:
-    loop = find("loop", name, or_removed=True)
+    loop = definition_or_404("loop", name, or_removed=True)
     runs = ended_runs(loop)
     counts = count_ended_runs(loop)
     # An imported run was not made by the version that it is filed under.
     versions = sorted({number for purpose, number, _ in counts if purpose == Purpose.REAL}, reverse=True)
     version = next((number for number in versions if str(number) == request.GET.get("version")), None)
-    source = chosen(request, "source", SOURCES, "all")
+    source = query_choice(request, "source", SOURCES, "all")
     if version:
         runs = runs.filter(purpose=Purpose.REAL, version__number=version)
     if source != "all":
@@ -83,7 +83,7 @@ def _path_row(path: Path, sample: int) -> dict[str, Any]:
 
 @require_POST
 def draft(request: Request, name: str) -> HttpResponse:
-    loop = find("loop", name, or_removed=True)
+    loop = definition_or_404("loop", name, or_removed=True)
     try:
         version = drafting.draft(request.user, loop, request.POST.getlist("tool"))
     except drafting.Incomplete as incomplete:

@@ -12,7 +12,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from console.runs.definitions import diff, find
+from console.runs.definitions import definition_or_404, diff
 from console.runs.webhooks import show_secret
 from console.web import forms
 from console.web.forms import refusals_on
@@ -93,7 +93,7 @@ def loops(request: Request) -> HttpResponse:
 
 @require_safe
 def loop(request: Request, name: str) -> HttpResponse:
-    definition = find("loop", name, or_removed=True)
+    definition = definition_or_404("loop", name, or_removed=True)
     if definition.current is None:  # Its runs still link here.
         imported = definition.runs.filter(purpose=Purpose.IMPORT).exists()
         return redirect("insights", name) if imported else redirect("definition", "loop", name)
@@ -122,7 +122,7 @@ def loop(request: Request, name: str) -> HttpResponse:
 
 def run_now(request: Request, name: str) -> HttpResponse:
     require(request.user, Role.OPERATOR, "start a run")
-    definition = find("loop", name)
+    definition = definition_or_404("loop", name)
     as_json = request.GET.get("as") == "json"
     schema = AS_JSON if as_json else input_schema(definition)
     linked = {} if as_json else request.GET.dict()  # A link may fill in fields.
@@ -137,7 +137,7 @@ def run_now(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def set_enabled(request: Request, name: str, enabled: bool) -> HttpResponse:
-    applying.set_enabled(request.user, find("loop", name), enabled)
+    applying.set_enabled(request.user, definition_or_404("loop", name), enabled)
     said = "is enabled." if enabled else "is disabled. It starts no more runs, and those under way go on."
     messages.success(request, f"{name} {said}")
     return redirect(came_from(request))
@@ -145,20 +145,20 @@ def set_enabled(request: Request, name: str, enabled: bool) -> HttpResponse:
 
 @require_POST
 def take_offer(request: Request, name: str) -> HttpResponse:
-    saved = updating.take_update(request.user, find("loop", name).name, forms.version_seen(request) or 0)
+    saved = updating.take_update(request.user, definition_or_404("loop", name).name, forms.version_seen(request) or 0)
     messages.success(request, f"Saved the ready-made {name} as version {saved.version}. It follows releases again.")
     return redirect("loop", name)
 
 
 @require_POST
 def dismiss_skipped(request: Request, name: str) -> HttpResponse:
-    dismiss_skips(request.user, find("loop", name))
+    dismiss_skips(request.user, definition_or_404("loop", name))
     return redirect(came_from(request))
 
 
 @require_POST
 def webhook_secret(request: Request, name: str) -> HttpResponse:
-    loop = find("loop", name)
+    loop = definition_or_404("loop", name)
     return show_secret(request, "loop", name, webhooks.new_secret(request.user, loop), webhooks.address(loop))
 
 

@@ -16,7 +16,7 @@ from console.runs.budgets import owners, spent_budgets
 from console.runs.filters import RunFilter
 from console.runs.halts import offer_for
 from console.web.display import readable
-from console.web.listing import paged, tabs
+from console.web.listing import paginate, tabs
 from console.web.requests import Request
 from loops.budgets.caps import caps
 from loops.engine import callbacks, halts, queue, runs
@@ -58,7 +58,7 @@ def _listing(request: Request) -> dict[str, Any]:
         "view": view,
         "any_runs": counts["all"] > 0,
         "tabs": tabs(request, [(key, str(label), counts[key]) for key, (label, _) in VIEWS.items()], view),
-        "page": paged(request, shown, count=counts[view]),
+        "page": paginate(request, shown, count=counts[view]),
     }
 
 

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
 from console.runs import evals as comparison
-from console.runs.definitions import find
+from console.runs.definitions import definition_or_404
 from console.runs.evals import version_choices
 from console.web.forms import refusals_on
 from console.web.requests import Request
@@ -73,7 +73,7 @@ def new(request: Request) -> HttpResponse:
     require(request.user, Role.OPERATOR, "start a trial")
     if not (name := request.GET.get("loop")):
         return redirect("evals")
-    loop = find("loop", name)
+    loop = definition_or_404("loop", name)
     evals, versions = comparison.listed(loop), version_choices(loop)
     choices = {"eval_name": [(each.name, each.name) for each in evals], "baseline": versions, "candidate": versions}
     form = TrialForm(request.POST or None, choices=choices, initial=_suggested(request, loop))

@@ -12,8 +12,8 @@ from django.utils import timezone
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_POST, require_safe
 
-from console.web.listing import paged, tabs
-from console.web.requests import MAIL_POLICY, Request, chosen
+from console.web.listing import paginate, tabs
+from console.web.requests import MAIL_POLICY, Request, query_choice
 from loops.engine.models import Run
 from loops.mail import links, servers
 from loops.mail.models import Delivery, weekly_key
@@ -116,10 +116,10 @@ def index(request: Request) -> HttpResponse:
     now = timezone.now()
     this_week, ready = Q(week=weekly.week_of(now)), Q(state=Card.State.READY)
     under = {"week": this_week & ready, "dead": ~ready, "past": ~this_week & ready}
-    state = chosen(request, "state", under, "week")
+    state = query_choice(request, "state", under, "week")
     counted = {**under, "taken": this_week}
     counts = Card.objects.aggregate(**{f"n_{key}": Count("pk", filter=where) for key, where in counted.items()})
-    page = paged(request, Card.objects.filter(under[state]), 3 * MOST_A_WEEK)
+    page = paginate(request, Card.objects.filter(under[state]), 3 * MOST_A_WEEK)
     mailed = weekly.have_been_mailed(now)
     context = {
         "state": state,

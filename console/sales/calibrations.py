@@ -14,8 +14,8 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from console.sales.filters import current_calibrations
-from console.web.listing import paged, tabs
-from console.web.requests import Request, came_from, chosen
+from console.web.listing import paginate, tabs
+from console.web.requests import Request, came_from, query_choice
 from loops.sales.calibration import decisions, explaining, parameters, tools
 from loops.sales.calibration.control import DEAD_BAND, GATE, Figures, kind_of
 from loops.sales.calibration.cycle import VerdictSnapshot
@@ -113,7 +113,7 @@ HISTORY = Calibration.objects.defer("evidence", "peer_evidence").order_by("-id")
 @require_safe
 def calibration_list(request: Request) -> HttpResponse:
     waiting = current_calibrations(Calibration.State.PENDING).defer("peer_evidence", "reverses__peer_evidence")
-    page = paged(request, waiting, PENDING_SHOWN)
+    page = paginate(request, waiting, PENDING_SHOWN)
     pending, learned = list(page), parameters.weights()
     last_moved = Parameter.objects.order_by("-changed_at", "name").values_list("name", flat=True)[:CHARTS_SHOWN]
     context = {
@@ -150,11 +150,13 @@ def standing(request: Request) -> HttpResponse:
 @require_safe
 def weights(request: Request) -> HttpResponse:
     search = storable(request.GET.get("q", "")).strip()
-    kind = chosen(request, "kind", KINDS)
+    kind = query_choice(request, "kind", KINDS)
     found = [name for name in parameters.names() if search.casefold() in name.casefold()]
     counts = Counter(map(kind_of, found), **{"": len(found)})
     survey = VerdictSnapshot(timezone.now())
-    page = paged(request, explaining.most_judged_first(survey, (name for name in found if kind in ("", kind_of(name)))))
+    page = paginate(
+        request, explaining.most_judged_first(survey, (name for name in found if kind in ("", kind_of(name))))
+    )
     context = {
         "tabs": tabs(request, [(key, label, counts[key]) for key, label in KINDS.items()], kind, "kind"),
         "page": page,
@@ -169,13 +171,13 @@ def weights(request: Request) -> HttpResponse:
 @require_safe
 def weight(request: Request) -> HttpResponse:
     name = _parameter(request)
-    context = {"chart": _charts([name]).get(name), "page": paged(request, HISTORY.filter(parameter=name))}
+    context = {"chart": _charts([name]).get(name), "page": paginate(request, HISTORY.filter(parameter=name))}
     return render(request, "sales/calibrations/weight.html", context | _law_on(name))
 
 
 @require_safe
 def history(request: Request) -> HttpResponse:
-    return render(request, "sales/calibrations/history.html", {"page": paged(request, HISTORY)})
+    return render(request, "sales/calibrations/history.html", {"page": paginate(request, HISTORY)})
 
 
 @require_safe
@@ -183,7 +185,7 @@ def calibration_page(request: Request, pk: int) -> HttpResponse:
     calibration = get_object_or_404(current_calibrations(), pk=pk)
     sides = {"own": calibration.evidence, "peers": calibration.peer_evidence}
     side = "peers" if request.GET.get("of") == "peers" else "own"
-    page = paged(request, sides[side][::-1], 25)
+    page = paginate(request, sides[side][::-1], 25)
     choices = [("own", "Its verdicts", len(sides["own"])), ("peers", "Its peers' verdicts", len(sides["peers"]))]
     context = {
         "calibration": calibration,

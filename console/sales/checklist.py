@@ -6,7 +6,7 @@ from datetime import datetime
 from django.conf import settings
 from django.db.models import QuerySet
 
-from console.web.navigation import HUNTS, defines
+from console.web.navigation import SALES_IN_USE, any_defined
 from loops.mail import servers
 from loops.sales.brain.market import AllowValues, ForbidValues
 from loops.sales.brain.models import Ranking
@@ -101,8 +101,8 @@ def _drafts(now: datetime) -> QuerySet[Plan]:
 
 
 FOUND_BY = {
-    "market": defines("market"),
-    "venues": defines("venue"),
+    "market": any_defined("market"),
+    "venues": any_defined("venue"),
     "leads": lambda now: Ranking.objects.all(),
     "team": lambda now: User.objects.exclude(role=Role.OWNER),
     "briefing": lambda now: Recipient.objects.all(),
@@ -113,8 +113,8 @@ def for_user(user: User) -> Checklist | None:
     """None when it has nothing to ask of this person."""
     if settings.LOOPCOURT_DEMO or not user.is_owner:
         return None
-    found = probes_with_rows(HUNTS, _drafts, *FOUND_BY.values())
-    if not found & {HUNTS, _drafts}:
+    found = probes_with_rows(SALES_IN_USE, _drafts, *FOUND_BY.values())
+    if not found & {SALES_IN_USE, _drafts}:
         return None
     done = {key for key, probe in FOUND_BY.items() if probe in found}
     if any(isinstance(ruling.enforced_rule, AllowValues | ForbidValues) for ruling in book.current().rulings):

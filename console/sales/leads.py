@@ -14,8 +14,8 @@ from django.utils.dateparse import parse_datetime
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
-from console.web.listing import paged, tabs
-from console.web.requests import Request, came_from, chosen
+from console.web.listing import paginate, tabs
+from console.web.requests import Request, came_from, query_choice
 from loops.engine.definitions import store
 from loops.sales.brain import corrections, market, ranking
 from loops.sales.brain.contracts import Company
@@ -91,7 +91,7 @@ def leads(request: Request) -> HttpResponse:
     found = _filtered(request, brain)
     on_shelf = ranking.count_by_shelf(found)
     counts = {key: sum(on_shelf[shelf] for shelf in shelves) for key, (_, shelves) in TABS.items()}
-    page = paged(request, _under_tab(found, state).values_list("key", flat=True), PAGE_SIZE, counts[state])
+    page = paginate(request, _under_tab(found, state).values_list("key", flat=True), PAGE_SIZE, counts[state])
     asked = {name: storable(request.GET.get(name, "")) for name in ("q", "tier", "venue", "verdict")}
     context = {
         "leads": [(lead, lead.signals and _dated(lead.signals[0])) for lead in brain.leads(page.object_list)],
@@ -121,7 +121,7 @@ def export(request: Request) -> StreamingHttpResponse:
 
 @require_safe
 def mentions(request: Request) -> HttpResponse:
-    page = paged(request, ranking.mention_keys(), PAGE_SIZE)
+    page = paginate(request, ranking.mention_keys(), PAGE_SIZE)
     signals = Brain().records("signal", Q(key__in=list(page)), latest=PAGE_SIZE)
     return render(request, "sales/leads/mentions.html", {"page": page, "signals": list(map(_dated, signals))})
 
@@ -165,7 +165,7 @@ def withdraw(request: Request, pk: int) -> HttpResponse:
 
 
 def _state(request: Request) -> str:
-    return chosen(request, "state", TABS, "ranked")
+    return query_choice(request, "state", TABS, "ranked")
 
 
 def _filtered(request: Request, brain: Brain) -> QuerySet[Ranking]:

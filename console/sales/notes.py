@@ -15,7 +15,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from console.web.listing import paged
+from console.web.listing import paginate
 from console.web.requests import Request
 from loops.packs import installing
 from loops.sales.brain.models import Ranking
@@ -90,7 +90,7 @@ def still_talking(request: Request) -> HttpResponse:
 
 @require_safe
 def reader(request: Request) -> HttpResponse:
-    versions, page = taxonomy.versions(), paged(request, answers.unfit_readings(), 20)
+    versions, page = taxonomy.versions(), paginate(request, answers.unfit_readings(), 20)
     unanswered, talking = answers.unanswered_notes(), answers.stale_conversations()
     oldest_notes, oldest_verdicts = unanswered[:MOST_WAITING], talking[:MOST_WAITING]
     shown = [*oldest_notes, *oldest_verdicts, *(reading.note for reading in page)]

@@ -10,8 +10,8 @@ from django.views.decorators.http import require_POST
 
 from console.sales.imports import InboxForm
 from console.web.forms import refusals_on
-from console.web.listing import Tab, paged, tabs
-from console.web.requests import Request, chosen, download
+from console.web.listing import Tab, paginate, tabs
+from console.web.requests import Request, download, query_choice
 from loops.packs import installing
 from loops.sales.brain import market
 from loops.sales.research import documents, dossiers, engagement, importing
@@ -47,8 +47,8 @@ def _tabs(request: Request, current: str) -> list[Tab]:
 def research(request: Request) -> HttpResponse:
     drafts = documents.latest()
     lists = {"documents": drafts, "failed": drafts.filter(passed=False), "people": engagement.engagers()}
-    show = chosen(request, "show", lists, "documents")
-    context = {"show": show, "tabs": _tabs(request, show), "page": paged(request, lists[show])}
+    show = query_choice(request, "show", lists, "documents")
+    context = {"show": show, "tabs": _tabs(request, show), "page": paginate(request, lists[show])}
     return render(request, "sales/research/list.html", context | _context(request))
 
 
@@ -68,7 +68,7 @@ def person(request: Request, person: str) -> HttpResponse:
         raise Http404
     context = {
         "tally": tally,
-        "page": paged(request, Comment.objects.filter(person=person)),
+        "page": paginate(request, Comment.objects.filter(person=person)),
         "drafts": documents.drafts_on(Kind.DOSSIER, person)[:3],
         "passed": documents.drafts_on(Kind.DOSSIER, person).filter(passed=True).first(),
     }

@@ -11,8 +11,8 @@ from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from console.web.listing import paged
-from console.web.navigation import REVIEWED_BY, notices_of
+from console.web.listing import paginate
+from console.web.navigation import SUNDAY_REVIEW_TOPICS, notices_of
 from console.web.requests import Request
 from loops.sales.brain.models import Ranking
 from loops.sales.calibration import decisions, sunday_figures, sunday_note, tools
@@ -58,10 +58,14 @@ class SundayReview:
         found = notices_of(request)
         # Answers come first, since a new verdict can overturn a calibration.
         stages = [
-            ReviewStage("question about a lead", "questions about leads", REVIEWED_BY["note"], list(_questions())),
-            ReviewStage("venue in trouble", "venues in trouble", REVIEWED_BY["venue"], _about("venue", found)),
-            ReviewStage("change of a weight", "changes of weights", REVIEWED_BY["calibration"], list(_calibrations())),
-            ReviewStage("proposal", "proposals", REVIEWED_BY["proposal"], _about("proposal", found)),
+            ReviewStage(
+                "question about a lead", "questions about leads", SUNDAY_REVIEW_TOPICS["note"], list(_questions())
+            ),
+            ReviewStage("venue in trouble", "venues in trouble", SUNDAY_REVIEW_TOPICS["venue"], _about("venue", found)),
+            ReviewStage(
+                "change of a weight", "changes of weights", SUNDAY_REVIEW_TOPICS["calibration"], list(_calibrations())
+            ),
+            ReviewStage("proposal", "proposals", SUNDAY_REVIEW_TOPICS["proposal"], _about("proposal", found)),
         ]
         self.stages = [stage for stage in stages if stage.things and request.user.has_role(stage.role)]
         self.for_others = [stage for stage in stages if stage.things and not request.user.has_role(stage.role)]
@@ -137,7 +141,7 @@ def next_thing(request: Request) -> HttpResponse:
 
 @require_safe
 def weeks(request: Request) -> HttpResponse:
-    page = paged(request, sunday_figures.sundays(timezone.now()), 26)
+    page = paginate(request, sunday_figures.sundays(timezone.now()), 26)
     held = Week.objects.in_bulk(page.object_list)
     rows = [(sunday, sunday_figures.read(held.get(sunday))) for sunday in page]
     return render(request, "sales/sunday/list.html", {"page": page, "rows": rows})

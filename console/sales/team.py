@@ -13,9 +13,9 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from console.runs.webhooks import webhook
 from console.web.forms import refusals_on
-from console.web.listing import paged
+from console.web.listing import paginate
 from console.web.requests import Request, came_from
-from console.workspace.settings import WriteOnly
+from console.workspace.settings import SecretField
 from loops.engine.budget_status import budget_statuses
 from loops.mail import links
 from loops.packs import installing
@@ -35,7 +35,7 @@ class KeyForm(forms.Form):
         choices=[("", "Choose"), *((name, model.replace(":", ": ")) for name, model in agents.MODELS.items())],
         required=False,
     )
-    key = WriteOnly(label="API key", required=False)
+    key = SecretField(label="API key", required=False)
 
 
 @sensitive_post_parameters("key")
@@ -85,7 +85,7 @@ def ask(request: Request, pk: int | None = None) -> HttpResponse:
     context |= {
         "has_model": has_model,
         "suggestions": FROM_RECORDS + (BY_MODEL if has_model else []),
-        "page": paged(request, request.user.conversations.all(), 15),
+        "page": paginate(request, request.user.conversations.all(), 15),
     }
     return render(request, "sales/ask/new.html", context)
 
@@ -100,8 +100,8 @@ def answer(request: Request, pk: int) -> HttpResponse:
 
 
 class SecretsForm(forms.Form):
-    signing_secret = WriteOnly(required=False, help_text="Under Basic Information, App Credentials.")
-    bot_token = WriteOnly(required=False, help_text="Under OAuth & Permissions. It starts with xoxb-.")
+    signing_secret = SecretField(required=False, help_text="Under Basic Information, App Credentials.")
+    bot_token = SecretField(required=False, help_text="Under OAuth & Permissions. It starts with xoxb-.")
 
 
 @webhook

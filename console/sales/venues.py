@@ -15,11 +15,11 @@ from django.utils.text import slugify
 from django.views.decorators.http import require_POST, require_safe
 from pydantic import ValidationError
 
-from console.runs.definitions import find
+from console.runs.definitions import definition_or_404
 from console.runs.webhooks import show_secret
 from console.web import charts
 from console.web.forms import refusals_on
-from console.web.listing import paged, tabs
+from console.web.listing import paginate, tabs
 from console.web.requests import Request, came_from
 from loops.engine.models import Run, State
 from loops.sales.brain import market
@@ -83,7 +83,7 @@ def venue_list(request: Request) -> HttpResponse:
     retired = request.GET.get("state") == "retired"
     count = sum(each.retired for each in report)
     choices = [("in-use", "In use", len(report) - count), ("retired", "Retired", count)]
-    page = paged(request, [each for each in report if each.retired == retired])
+    page = paginate(request, [each for each in report if each.retired == retired])
     rows = [_row(each, 30) for each in page]
     context = {
         "tabs": tabs(request, choices, "retired" if retired else "in-use"),
@@ -168,13 +168,13 @@ def add_inbox(request: Request) -> HttpResponse:
 def sweep(request: Request, name: str | None = None) -> HttpResponse:
     if name is None:
         return redirect(sweeping.start(request.user))
-    sweeping.start(request.user, [find("venue", name).name])
+    sweeping.start(request.user, [definition_or_404("venue", name).name])
     return redirect("venue", name)
 
 
 @require_POST
 def snooze(request: Request, name: str, days: int) -> HttpResponse:
-    managing.snooze(request.user, find("venue", name).name, days)
+    managing.snooze(request.user, definition_or_404("venue", name).name, days)
     said = f"is snoozed for {days} days. It is still swept, and stays off Today." if days else "is no longer snoozed."
     messages.success(request, f"{name} {said}")
     return redirect(came_from(request))
@@ -182,21 +182,21 @@ def snooze(request: Request, name: str, days: int) -> HttpResponse:
 
 @require_POST
 def retire(request: Request, name: str) -> HttpResponse:
-    managing.retire(request.user, find("venue", name).name)
+    managing.retire(request.user, definition_or_404("venue", name).name)
     messages.success(request, f"{name} is retired. It is no longer swept, and its signals and leads stay.")
     return redirect(came_from(request))
 
 
 @require_POST
 def restore(request: Request, name: str) -> HttpResponse:
-    managing.restore(request.user, find("venue", name).name)
+    managing.restore(request.user, definition_or_404("venue", name).name)
     messages.success(request, f"{name} is back, and is due to be swept.")
     return redirect(came_from(request))
 
 
 @require_POST
 def webhook_secret(request: Request, name: str) -> HttpResponse:
-    secret = inbox.new_secret(request.user, find("venue", name).name)
+    secret = inbox.new_secret(request.user, definition_or_404("venue", name).name)
     return show_secret(request, "venue", name, secret, inbox.webhook_url(name))
 
 

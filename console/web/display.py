@@ -204,7 +204,7 @@ def has_invisible(args: dict[str, Any]) -> bool:
     return any(map(is_invisible, set(UNUSUAL.findall("".join(map(readable, [*args, *args.values()]))))))
 
 
-def editable(value: Any) -> str:
+def editable_json(value: Any) -> str:
     """JSON for a text box, where an invisible character has to be an escape to be seen and deleted."""
     return UNUSUAL.sub(lambda c: json.dumps(c[0])[1:-1] if is_invisible(c[0]) else c[0], pretty_json(value))
 

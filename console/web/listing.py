@@ -30,7 +30,7 @@ def tabs(
     return [Tab(label, count, href(key), key == current) for key, label, count in choices]
 
 
-def paged(request: HttpRequest, rows: Any, size: int = 50, count: int | None = None) -> Page:
+def paginate(request: HttpRequest, rows: Any, size: int = 50, count: int | None = None) -> Page:
     """Give the `count` if a tab has it already."""
     paginator = Paginator(rows, size)
     if count is not None:

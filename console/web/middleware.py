@@ -53,7 +53,7 @@ class TimeZoneMiddleware:
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         consoles = zone() if request.user.is_authenticated else None  # A stranger is not worth the query.
-        with timezone.override(consoles), requests.read_in(requests.of_browser(request)):
+        with timezone.override(consoles), requests.read_in(requests.browser_zone(request)):
             return self.get_response(request)
 
 

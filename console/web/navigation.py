@@ -24,7 +24,12 @@ from rulings.people.models import Role
 
 
 EVERY_TOPIC = ("*",)
-REVIEWED_BY = {"note": Role.TEAMMATE, "venue": Role.OPERATOR, "calibration": Role.OPERATOR, "proposal": Role.OWNER}
+SUNDAY_REVIEW_TOPICS = {
+    "note": Role.TEAMMATE,
+    "venue": Role.OPERATOR,
+    "calibration": Role.OPERATOR,
+    "proposal": Role.OWNER,
+}
 """The topics of the notices that the Sunday review goes through, each with the least role that decides it."""
 
 
@@ -56,14 +61,14 @@ class Section:
     """If it leads through what waits on other pages: the topics that it counts in place of its pages', and for whom."""
 
 
-def defines(*kinds: str) -> Probe:
+def any_defined(*kinds: str) -> Probe:
     def probe(now: datetime) -> QuerySet[Definition]:
         return Definition.objects.filter(kind__in=kinds, current__isnull=False)
 
     return probe
 
 
-HUNTS = defines("market", "venue")
+SALES_IN_USE = any_defined("market", "venue")
 
 SECTIONS = [
     Section("", "Today", "today", [Page("Today", "today", topics=EVERY_TOPIC)]),
@@ -93,7 +98,7 @@ SECTIONS = [
         "Repositories",
         "repo",
         [Page("Repositories", "repos", topics=("item",), also_under=("/candidates/",)), Page("Triage", "triage")],
-        in_use=defines("repo"),
+        in_use=any_defined("repo"),
     ),
     Section(
         "Hunting",
@@ -105,7 +110,7 @@ SECTIONS = [
             Page("Briefings", "briefings", topics=("briefings",)),
             Page("Research", "research"),
         ],
-        in_use=HUNTS,
+        in_use=SALES_IN_USE,
     ),
     Section(
         "Hunting",
@@ -115,9 +120,9 @@ SECTIONS = [
             Page("Market", "market", topics=("welcome",), also_under=("/welcome/",)),
             Page("Team", "team"),
         ],
-        in_use=HUNTS,
+        in_use=SALES_IN_USE,
     ),
-    Section("Hunting", "Venues", "venues", [Page("Venues", "venues", topics=("venue",))], in_use=HUNTS),
+    Section("Hunting", "Venues", "venues", [Page("Venues", "venues", topics=("venue",))], in_use=SALES_IN_USE),
     Section(
         "Hunting",
         "Sunday review",
@@ -127,8 +132,8 @@ SECTIONS = [
             Page("Calibrations", "calibrations", topics=("calibration",)),
             Page("Reader", "reader"),
         ],
-        in_use=HUNTS,
-        gathers=REVIEWED_BY,
+        in_use=SALES_IN_USE,
+        gathers=SUNDAY_REVIEW_TOPICS,
     ),
     Section(
         "Control",

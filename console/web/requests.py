@@ -44,7 +44,7 @@ def came_from(request: HttpRequest) -> str:
     return referrer if url_has_allowed_host_and_scheme(referrer, request.get_host()) else "/"
 
 
-def chosen(request: HttpRequest, parameter: str, choices: Container[str], default: str = "") -> str:
+def query_choice(request: HttpRequest, parameter: str, choices: Container[str], default: str = "") -> str:
     """Return the value of a query parameter if it is among the choices, or else the default."""
     asked = request.GET.get(parameter, "")
     return asked if asked in choices else default
@@ -63,7 +63,7 @@ def download(content: str | bytes, content_type: str, name: str) -> HttpResponse
 _readers: ContextVar[ZoneInfo | None] = ContextVar("readers_zone", default=None)
 
 
-def of_browser(request: HttpRequest) -> ZoneInfo | None:
+def browser_zone(request: HttpRequest) -> ZoneInfo | None:
     name = zone_names().get(request.COOKIES.get("loopcourt_zone", "").lower())
     return ZoneInfo(name) if name else None
 

@@ -105,7 +105,7 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
         with refusals_on(form):
             typed = form.cleaned_data
             owner = links.set_up(token, typed["username"], typed["email"], typed["password"])
-            if zone := requests.of_browser(request):
+            if zone := requests.browser_zone(request):
                 preferences.suggest_time_zone(owner, zone.key)
             return _let_in(request, owner)
     return render(request, "workspace/accounts/setup.html", {"form": form})

@@ -9,12 +9,12 @@ from django.shortcuts import redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from console.runs.definitions import find
+from console.runs.definitions import definition_or_404
 from console.web import forms as stale_saves
 from console.web.forms import refusals_on
 from console.web.requests import Request
 from console.web.schema_forms import Lines, SchemaForm
-from console.workspace.settings import WriteOnly
+from console.workspace.settings import SecretField
 from loops.engine import model_setup
 from loops.engine.definitions import store
 from loops.providers.retirements import SUGGESTED, retirement_of
@@ -40,7 +40,7 @@ class ServerForm(forms.Form):
 
     provider = forms.ChoiceField(choices=PROVIDERS, initial="openai", widget=forms.RadioSelect)
     base_url = forms.CharField(label="Address", required=False, help_text="Such as http://127.0.0.1:11434/v1")
-    key = WriteOnly(label="API key", required=False, help_text="Stored encrypted and never shown again.")
+    key = SecretField(label="API key", required=False, help_text="Stored encrypted and never shown again.")
     headers = Lines(
         label="Extra headers",
         required=False,
@@ -123,7 +123,7 @@ class ModelForm(ServerForm, SchemaForm):
 @sensitive_post_parameters("key")
 def edit(request: Request, name: str | None = None) -> HttpResponse:
     require(request.user, Role.OWNER, "set up a model")
-    version = find("model", name).current if name else None
+    version = definition_or_404("model", name).current if name else None
     spec = store.read(ModelSpec, version) if version else None
     if spec and spec.provider not in USUAL_KEYS:  # It answers in this process, and has no address or key.
         return redirect("definition-edit", "model", name)

@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
-from console.web.listing import paged
+from console.web.listing import paginate
 from console.web.requests import Request
 from console.workspace.schemas import ActivityFilter
 from loops.mail import links as addresses
@@ -122,5 +122,5 @@ def activity(request: HttpRequest) -> HttpResponse:
     entries = ActivityFilter({"who": who}).qs
     names = Activity.objects.order_by("who").values_list("who", flat=True).distinct()
     return render(
-        request, "workspace/people/activity.html", {"page": paged(request, entries), "who": who, "names": names}
+        request, "workspace/people/activity.html", {"page": paginate(request, entries), "who": who, "names": names}
     )

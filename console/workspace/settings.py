@@ -27,7 +27,7 @@ from rulings.workspace import preferences
 from rulings.workspace.models import zone
 
 
-class WriteOnly(forms.CharField):
+class SecretField(forms.CharField):
     """Never put back in the page, even when the form is refused."""
 
     widget = forms.PasswordInput({"autocomplete": "new-password", "spellcheck": "false"})
@@ -35,7 +35,7 @@ class WriteOnly(forms.CharField):
 
 class ChannelForm(forms.Form):
     name = forms.CharField(max_length=64, help_text="What loops call it. A name in use gets the new address.")
-    url = WriteOnly(
+    url = SecretField(
         label="Address",
         help_text="An Apprise address, such as slack://…, ntfys://… or mailtos://…. "
         "It is stored encrypted and never shown again.",
@@ -44,7 +44,7 @@ class ChannelForm(forms.Form):
 
 class SecretForm(forms.Form):
     name = forms.CharField(max_length=64, help_text="As a definition asks for it, such as GITHUB_TOKEN.")
-    value = WriteOnly(help_text="Stored encrypted and never shown again.")
+    value = SecretField(help_text="Stored encrypted and never shown again.")
 
 
 @require_safe

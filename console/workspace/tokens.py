@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
-from console.web.listing import paged
+from console.web.listing import paginate
 from console.web.requests import Request
 from rulings.people import tokens
 from rulings.people.models import Scope
@@ -50,7 +50,9 @@ def index(request: Request) -> HttpResponse:
             me = request.build_absolute_uri("/api/v1/me")
             return render(request, "workspace/tokens/made.html", {"token": token, "text": text, "me": me})
     return render(
-        request, "workspace/tokens/list.html", {"form": form, "page": paged(request, tokens.visible_to(request.user))}
+        request,
+        "workspace/tokens/list.html",
+        {"form": form, "page": paginate(request, tokens.visible_to(request.user))},
     )
 
 

@@ -6,7 +6,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
-from console.mcp_server.tools import OFFERS
+from console.mcp_server.tools import MCP_TOOLS
 from loops.engine.models import Run
 from rulings.people import tokens
 from rulings.people.models import Activity
@@ -50,7 +50,7 @@ def test_the_official_client_works_over_http_within_its_tokens_scopes(engine, op
     ]
     names, said = asyncio.run(over_http(live_server.url, text, *calls))
     rulings, shown, _, proposals, _, _, goal, started, _, halted, loops, leads, too_few, approving = said
-    assert {name for name in names if OFFERS[name].tool.effect != "read"} == {
+    assert {name for name in names if MCP_TOOLS[name].tool.effect != "read"} == {
         *["propose", "start_run", "stop_run", "add_goal", "link_goals", "note_goal"]
     }
     assert json.loads(rulings)[0]["text"] == "Be brief." and json.loads(shown)["calls"][0]["state"] == "waiting"
@@ -73,7 +73,7 @@ def test_the_official_client_works_over_stdio(console):
     server = StdioServerParameters(command=str(LOOPCOURT), args=["mcp"], env=console.env)
     adding = "add_goal", {"key": "ship", "title": "Ship 茶", "done_when": "It is live"}
     names, (_, ledger) = asyncio.run(visit(server, adding, ("read_ledger", {})))
-    assert names == set(OFFERS) and json.loads(ledger)["goals"][0]["title"] == "Ship 茶"
+    assert names == set(MCP_TOOLS) and json.loads(ledger)["goals"][0]["title"] == "Ship 茶"
 
 
 def test_mcp_and_the_api_turn_away_the_same_requests_in_the_same_words(client, owner):

@@ -3,7 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from console.web.display import editable, revealed
+from console.web.display import editable_json, revealed
 from loops.engine import pauses
 from tests.support.browser import sign_in
 from tests.support.operating import LATE_TOOL, REFUND, client_of, paused_run, words
@@ -141,7 +141,7 @@ def test_what_cannot_be_seen_in_an_argument_is_shown_by_number(engine, operator)
 @pytest.mark.parametrize("hidden", "\u200b\u2066\r\x1b\xa0\u3164\ufe0f\U000e0041")
 def test_an_invisible_character_is_marked_and_survives_editing(hidden):
     assert f"U+{ord(hidden):04X}" in revealed(f"a{hidden}b")
-    text = editable({"to": f"a{hidden}b"})
+    text = editable_json({"to": f"a{hidden}b"})
     assert hidden not in text
     assert json.loads(text) == {"to": f"a{hidden}b"}
 
