@@ -52,7 +52,7 @@ def deliveries(request: Request) -> HttpResponse:
         mails = mails.filter(address__icontains=words) | mails.filter(subject__icontains=words)
     choices: dict[str, tuple[str, QuerySet[Delivery]]] = {
         "all": ("All", mails),
-        "trouble": ("Trouble", mails.troubled(timezone.now())),
+        "trouble": ("Trouble", mails.with_problems(timezone.now())),
         "delivered": ("Delivered", mails.filter(fate=Fate.DELIVERED)),
         "outbox": ("Outbox", mails.filter(handoff=Handoff.OUTBOX)),
     }

@@ -98,7 +98,7 @@ def loop(request: Request, name: str) -> HttpResponse:
         imported = definition.runs.filter(purpose=Purpose.IMPORT).exists()
         return redirect("insights", name) if imported else redirect("definition", "loop", name)
     spec = store.read(LoopSpec, definition.current)
-    skips = slots.recent_skips(definition)
+    skips = list(definition.skips.all()[:10])
     context = {
         "loop": definition,
         "spec": spec,

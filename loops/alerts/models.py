@@ -7,7 +7,7 @@ from rulings.people.models import Role, User
 
 
 class Preferences(models.Model):
-    """One row, or none until the owner changes something."""
+    """The owner's choice of quiet hours and of who gets mail. There is one row, or none until that is changed."""
 
     quiet_from = models.TimeField(null=True, blank=True)
     quiet_until = models.TimeField(null=True, blank=True)
@@ -55,7 +55,7 @@ class Alert(models.Model):
 
 
 class Mention(models.Model):
-    """That people have been told of one stage of one notice. It is deleted some time after the notice ends."""
+    """The record that people were told of one stage of one notice. It is deleted some time after the notice ends."""
 
     key = models.TextField()
     stage = models.TextField()

@@ -38,6 +38,13 @@ FIRST_WAIT, LONGEST_WAIT = timedelta(hours=1), timedelta(days=30)
 JOBS: Registry["Job"] = Registry("job", named_by="name")
 """The kinds of work whose failures are kept and tried again."""
 
+LONGEST_CAUSE = 1000
+STEP_FAILED = re.compile(r"^Step \S+ failed\. ")
+# Work that is still wanted is tried within the longest wait, so a row this old is of something that has gone.
+KEPT_FOR = LONGEST_WAIT + timedelta(days=60)
+
+SHOWN_FOR = timedelta(days=7)
+
 
 @dataclass(frozen=True)
 class Job:
@@ -45,25 +52,25 @@ class Job:
 
     name: str
     noun: str
-    """With `verb`, it makes a sentence such as "3 items could not be read"."""
+    """The word for one subject. With `verb`, it makes a sentence such as "3 items could not be read"."""
     verb: str
     outlook: str
     """A sentence on what becomes of the work that is left."""
     taken_by: str
     taken: Callable[[Body], Iterable[object]]
-    """Gives the subjects that a call of the first tool handed out."""
+    """A function that returns the subjects that a call of `taken_by` handed out."""
     finished_by: str
     finished: Callable[[Body], Iterable[object]]
-    """Gives the subjects that a call of the second tool finished."""
+    """A function that returns the subjects that a call of `finished_by` finished."""
     fails_the_run: bool = True
-    """False where failures are everyday, as with other people's websites. A notice is then enough."""
+    """Whether a run fails if no subject worked. Where failures are everyday, as with websites, a notice is enough."""
 
     @property
     def leftovers(self) -> QuerySet[Leftover]:
         return Leftover.objects.filter(job=self.name)
 
     def due(self) -> list[str]:
-        """The subjects to try again, those that have waited longest first.
+        """Return the subjects to try again, those that have waited longest first.
 
         Those of one run are shuffled, or one that ends its run at once would always come before the others.
         """
@@ -71,7 +78,7 @@ class Job:
         return [subject for _, subject in sorted(rows, key=lambda row: (row[0], random.random()))]
 
     def in_turn(self, work: Iterable[T], subject: Callable[[T], str]) -> list[T]:
-        """New work in its own order, then the leftovers that are due. Those that must still wait are left out."""
+        """Return new work in its own order, then the leftovers that are due. Those that must wait are left out."""
         left = set(self.leftovers.values_list("subject", flat=True))
         by_subject = {subject(each): each for each in work}
         new = [each for key, each in by_subject.items() if key not in left]
@@ -79,23 +86,13 @@ class Job:
 
 
 def wait_after(failures: int) -> timedelta:
-    """How long a subject rests after this many failures of its own. It is never given up."""
+    """Return how long a subject rests after this many failures of its own. It is never given up."""
     return min(FIRST_WAIT * 4 ** min(failures - 1, 10), LONGEST_WAIT) if failures else timedelta()
-
-
-# MERGED recording: Reading from a run's journal what it left undone, keeping that, and failing a run that did none of
-# its work.
-
-
-LONGEST_CAUSE = 1000
-STEP_FAILED = re.compile(r"^Step \S+ failed\. ")
-# Work that is still wanted is tried within the longest wait, so a row this old is of something that has gone.
-KEPT_FOR = LONGEST_WAIT + timedelta(days=60)
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What one run made of one job."""
+    """How far one run got with one job."""
 
     job: Job
     finished: set[str]
@@ -105,7 +102,7 @@ class Progress:
 
 
 def record_before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> None:
-    """One subject's failure is kept and the run succeeds. If nothing worked, the cause is shared and the run fails."""
+    """Keep what a run left undone. If no subject worked, the cause is probably shared, so fail the run."""
     run = walk.run
     if not (run.is_real and (jobs := _jobs_of(steps))):
         return
@@ -113,29 +110,31 @@ def record_before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> N
     handled = list(_bodies(run, Entry.Kind.NOTE, "handled"))
     shortfalls = []
     with holding(walk.lease):
-        for account in _accounts(run, jobs):
-            job, why = account.job, _cause(run, account.job, handled) if handled else ""
+        for progress in _progress(run, jobs):
+            job, why = progress.job, _commonest_cause(run, progress.job, handled) if handled else ""
             # With no failure, whatever is left was passed over on purpose.
-            unexplained = _keep(account, run, why, tried=True) if handled else 0
-            job.leftovers.filter(subject__in=account.finished if handled else account.finished | account.left).delete()
+            unexplained = _keep_leftovers(progress, run, why, tried=True) if handled else 0
+            job.leftovers.filter(
+                subject__in=progress.finished if handled else progress.finished | progress.left
+            ).delete()
             if unexplained:
-                said = f"{count(len(account.left), job.noun)} could not be {job.verb}. {why} {job.outlook}"
-                shortfalls.append((said, account.empty_calls))
+                sentence = f"{count(len(progress.left), job.noun)} could not be {job.verb}. {why} {job.outlook}"
+                shortfalls.append((sentence, progress.empty_calls))
     if shortfalls:
         redo = [path for note in handled for path in [note.entry.path, *note.arguments.get("redo", [])]]
         redo += [path for _, paths in shortfalls for path in paths]
-        raise Failure(" ".join(said for said, _ in shortfalls), redo=redo)
+        raise Failure(" ".join(sentence for sentence, _ in shortfalls), redo=redo)
 
 
 def record_after_giving_up(run: Run, **kwargs: Any) -> None:
     if run.gave_up and run.tool_calls and run.is_real and not run.cooperative:
-        for account in _accounts(run, _jobs_in_journal(run)):
-            account.job.leftovers.filter(subject__in=account.finished).delete()
-            _keep(account, run, run.detail, tried=False)
+        for progress in _progress(run, _jobs_in_journal(run)):
+            progress.job.leftovers.filter(subject__in=progress.finished).delete()
+            _keep_leftovers(progress, run, run.detail, tried=False)
 
 
 def retry_with_a_new_model(definition: Definition, **kwargs: Any) -> None:
-    """What one model could not do, the next may, so nothing need rest any longer."""
+    """Make all leftovers due when a model changes, since what one model could not do, the next may."""
     if definition.kind == "model":
         Leftover.objects.update(due_at=timezone.now())
 
@@ -146,7 +145,7 @@ def _jobs_of(steps: Sequence[Step]) -> list[Job]:
 
 
 def _jobs_in_journal(run: Run) -> list[Job]:
-    """Nearly every run took no such work, and then its definition need not be read."""
+    """Return the jobs of a run's loop. Nearly every run took no such work, and then its definition is not read."""
     taking = Entry.objects.filter(run=run.pk, name__in=[job.taken_by for job in JOBS.values()])
     return _jobs_of(store.read(LoopSpec, run.version).steps) if taking.exists() else []
 
@@ -156,7 +155,7 @@ def _bodies(run: Run, kind: str, name: str, state: str = Entry.State.DONE) -> Qu
     return Body.objects.filter(entry__in=entries).select_related("entry")
 
 
-def _accounts(run: Run, jobs: list[Job]) -> Iterator[Progress]:
+def _progress(run: Run, jobs: list[Job]) -> Iterator[Progress]:
     for job in jobs:
         taken = {str(each) for body in _bodies(run, Entry.Kind.TOOL, job.taken_by) for each in job.taken(body)}
         by_call = {body.entry.path: list(job.finished(body)) for body in _bodies(run, Entry.Kind.TOOL, job.finished_by)}
@@ -164,8 +163,8 @@ def _accounts(run: Run, jobs: list[Job]) -> Iterator[Progress]:
         yield Progress(job, finished, taken - finished, [path for path, subjects in by_call.items() if not subjects])
 
 
-def _cause(run: Run, job: Job, handled: list[Body]) -> str:
-    """The commonest of the failures that belong to this job, in a run that may do several."""
+def _commonest_cause(run: Run, job: Job, handled: list[Body]) -> str:
+    """Return the commonest of the failures that belong to this job, in a run that may do several."""
     at_the_end, before_it = (
         [body.result for body in _bodies(run, Entry.Kind.TOOL, tool, Entry.State.ERROR)]
         for tool in (job.finished_by, job.taken_by)
@@ -175,18 +174,18 @@ def _cause(run: Run, job: Job, handled: list[Body]) -> str:
 
 
 @transaction.atomic
-def _keep(account: Progress, run: Run, why: str, *, tried: bool) -> int:
-    """Gives how many subjects failed with no sign that the fault is their own. Those are due again at once.
+def _keep_leftovers(progress: Progress, run: Run, why: str, *, tried: bool) -> int:
+    """Save the subjects that are left, and return how many failed with no sign that the fault is their own.
 
-    The sign is that another subject worked beside them, in this run or in an earlier one. A run that gave up may not
-    have `tried` them at all.
+    The sign is that another subject worked beside them, in this run or in an earlier one. Those with no such sign are
+    due again at once. A run that gave up may not have `tried` them at all.
     """
-    job, now, unexplained = account.job, timezone.now(), 0
+    job, now, unexplained = progress.job, timezone.now(), 0
     job.leftovers.filter(tried_at__lt=now - KEPT_FOR).delete()
-    before = dict(job.leftovers.filter(subject__in=account.left).values_list("subject", "failures"))
-    for subject in sorted(account.left):
+    before = dict(job.leftovers.filter(subject__in=progress.left).values_list("subject", "failures"))
+    for subject in sorted(progress.left):
         failures = before.get(subject, 0)
-        own_fault = tried and bool(failures or account.finished or not job.fails_the_run)
+        own_fault = tried and bool(failures or progress.finished or not job.fails_the_run)
         unexplained += not own_fault
         fields = {"run_id": run.pk, "why": shorten(why, LONGEST_CAUSE), "tried_at": now}
         rest = {"failures": failures + own_fault, "due_at": now + wait_after(failures + own_fault)}
@@ -196,21 +195,15 @@ def _keep(account: Progress, run: Run, why: str, *, tried: bool) -> int:
     return unexplained
 
 
-# MERGED notices: Work that runs went on without: one notice for each job. What a failed run left is told by that
-# failure.
-
-
-SHOWN_FOR = timedelta(days=7)
-
-
-def _untold(now: datetime) -> QuerySet[Leftover]:
+def _unseen(now: datetime) -> QuerySet[Leftover]:
     return Leftover.objects.filter(dismissed=False, run__state=State.SUCCEEDED)
 
 
-@notices.only_if(_untold)
+@notices.only_if(_unseen)
 def leftover_notices() -> Iterator[Notice]:
+    """Yield one notice for each job that runs went on without. What a failed run left is told by that failure."""
     now = timezone.now()
-    recent = _untold(now).filter(tried_at__gt=now - SHOWN_FOR, job__in=JOBS)
+    recent = _unseen(now).filter(tried_at__gt=now - SHOWN_FOR, job__in=JOBS)
     for name, number, since in recent.values_list("job").annotate(Count("pk"), Min("tried_at")):
         if last := recent.filter(job=name).order_by("tried_at", "pk").last():
             job = JOBS[name]
@@ -220,7 +213,7 @@ def leftover_notices() -> Iterator[Notice]:
 
 @transaction.atomic
 def dismiss(by: User, job: str) -> None:
-    """The work is still kept and tried again. A failure on some other subject brings the notice back."""
+    """Dismiss a job's notice, until some other subject fails. The work is still kept and tried again."""
     require(by, Role.OPERATOR, "dismiss a notice")
     if job in JOBS and JOBS[job].leftovers.filter(dismissed=False).update(dismissed=True):
         log(by, f"dismissed the notice about {JOBS[job].noun}s that could not be {JOBS[job].verb}")

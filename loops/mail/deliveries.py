@@ -1,4 +1,4 @@
-"""Writing down the two facts about each mail, and reading them back."""
+"""Recording what the server and the provider say of each mail, and telling people of it."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,8 +10,7 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
-from loops.mail import models
-from loops.mail.models import Delivery, EarlyReport, Handoff, Kind, State
+from loops.mail.models import Delivery, EarlyReport, Handoff, Kind, State, next_try
 from loops.mail.servers import SERVICES
 from rulings import notices
 from rulings.base import formats
@@ -26,14 +25,14 @@ from rulings.workspace.secrets import redact
 # A provider also reports on mail that others sent through the same account. That is never claimed.
 KEEP_UNCLAIMED = timedelta(days=1)
 
-HANDOFFS = {
+HANDOFF_SENTENCES = {
     State.OUTBOX: "Not sent: mail was not set up.",
     State.SENDING: "Being sent.",
     State.DEFERRED: "{detail} Next try: {retry_at}.",
     State.REFUSED: "{detail}",
     State.UNKNOWN: "{detail} It may have arrived, so it is not sent again.",
 }
-FATES = {
+FATE_SENTENCES = {
     State.UNTRACKED: "Cannot be known: plain SMTP does not report delivery.",
     State.AWAITED: "{service} has not reported yet.",
     State.UNCONFIRMED: "{service} has reported nothing for over a day. Check its webhook.",
@@ -45,33 +44,42 @@ FATES = {
     State.UNKNOWN: "Not known.",
 }
 
+NOTICE_SENTENCES = {
+    State.OUTBOX: "{mail} to {user} stayed in the outbox",
+    State.DEFERRED: "{mail} to {user} will be tried again",
+    State.REFUSED: "{mail} to {user} could not be sent",
+    State.UNKNOWN: "{mail} to {user} may not have left",
+    State.UNCONFIRMED: "{mail} to {user} went unconfirmed for a day",
+    State.BOUNCED: "{mail} to {user} bounced",
+    State.COMPLAINED: "{user} marked {mail} as spam",
+}
+
 
 @dataclass(frozen=True)
-class ProviderReport:
-    service: str
-    message_id: str
-    fate: str
-    at: datetime
+class Answer:
+    """What a mail server said to one try."""
+
+    handoff: Handoff
     detail: str = ""
-    reference: UUID | None = None
+    message_id: str = ""
+    not_before: datetime | None = None
 
 
 @transaction.atomic
-def record_answer(
-    pk: int, answer: Handoff, detail: str = "", message_id: str = "", not_before: datetime | None = None
-) -> Delivery:
+def record_answer(pk: int, answer: Answer) -> Delivery:
+    """Record how a try ended, with any report on the mail that came before its message id was known."""
     advisory_lock("deliveries")
     delivery = Delivery.objects.get(pk=pk)
-    delivery.handoff = models.after_answer(delivery.facts, answer).handoff
-    delivery.handoff_detail = _tidy(detail) if delivery.handoff == answer else ""
-    delivery.message_id = _tidy(message_id) or delivery.message_id
+    delivery.note_answer(answer.handoff)
+    delivery.handoff_detail = _tidy(answer.detail) if delivery.handoff == answer.handoff else ""
+    delivery.message_id = _tidy(answer.message_id) or delivery.message_id
     if delivery.handoff == Handoff.DEFERRED:
-        _plan_next_try(delivery, not_before)
+        _plan_next_try(delivery, answer.not_before)
     if delivery.handoff != Handoff.DEFERRED:
         delivery.dismissed = False
     early = EarlyReport.objects.filter(service=delivery.service, message_id=delivery.message_id)
     for report in early.order_by("pk"):
-        _apply(delivery, report)
+        delivery.note_report(report)
     early.delete()
     delivery.save()
     return delivery
@@ -82,7 +90,7 @@ def _plan_next_try(delivery: Delivery, not_before: datetime | None) -> None:
     delivery.deferred_since = delivery.deferred_since or now
     if delivery.kind == Kind.TEST:  # Whoever sent it is waiting to read the server's answer.
         delivery.handoff = Handoff.REFUSED
-    elif retry_at := models.next_try(delivery.deferred_since, now, not_before):
+    elif retry_at := next_try(delivery.deferred_since, now, not_before):
         delivery.retry_at, delivery.not_before = retry_at, not_before
     else:
         delivery.handoff = Handoff.REFUSED
@@ -90,32 +98,24 @@ def _plan_next_try(delivery: Delivery, not_before: datetime | None) -> None:
 
 
 @transaction.atomic
-def record_report(report: ProviderReport) -> Delivery | None:
-    """Our own reference finds a mail even if the process that sent it died before it learned the message id."""
+def record_report(report: EarlyReport, reference: UUID | None) -> Delivery | None:
+    """Record a provider's report on its mail. If no mail is found, keep it for `record_answer` and return None."""
     advisory_lock("deliveries")
-    message_id, ours = _tidy(report.message_id), Delivery.objects.filter(service=report.service)
-    delivery = ours.filter(reference=report.reference).first() if report.reference else None
-    if delivery is None and message_id:
-        delivery = ours.filter(message_id=message_id).first()
+    report.message_id, report.detail = _tidy(report.message_id), _tidy(report.detail)
+    ours = Delivery.objects.filter(service=report.service)
+    # Our own reference finds a mail even if the process that sent it died before it learned the message id.
+    delivery = ours.filter(reference=reference).first() if reference else None
+    if delivery is None and report.message_id:
+        delivery = ours.filter(message_id=report.message_id).first()
     if delivery:
-        delivery.message_id = delivery.message_id or message_id
-        _apply(delivery, report)
+        delivery.message_id = delivery.message_id or report.message_id
+        delivery.note_report(report)
         delivery.save()
-    elif message_id:
+    elif report.message_id:
         EarlyReport.objects.filter(received_at__lt=timezone.now() - KEEP_UNCLAIMED).delete()
-        said = {"detail": _tidy(report.detail), "at": report.at}
-        EarlyReport.objects.get_or_create(
-            service=report.service, message_id=message_id, fate=report.fate, defaults=said
-        )
+        if not EarlyReport.objects.filter(service=report.service, message_id=report.message_id, fate=report.fate):
+            report.save()
     return delivery
-
-
-def _apply(delivery: Delivery, report: ProviderReport | EarlyReport) -> None:
-    facts = models.after_report(delivery.facts, report.fate)
-    if facts != delivery.facts:
-        delivery.handoff, delivery.fate, delivery.handoff_detail = facts.handoff, facts.fate, ""
-        delivery.retry_at = None
-        delivery.fate_at, delivery.fate_detail, delivery.dismissed = report.at, _tidy(report.detail), False
 
 
 def _tidy(text: str) -> str:
@@ -123,7 +123,7 @@ def _tidy(text: str) -> str:
 
 
 def handoff_in_words(delivery: Delivery) -> str:
-    sentence = HANDOFFS.get(delivery.state, "Accepted by {service}.")
+    sentence = HANDOFF_SENTENCES.get(delivery.state, "Accepted by {service}.")
     service = SERVICES[delivery.service] if delivery.service not in ("", "smtp") else "the SMTP server"
     retry_at = delivery.retry_at and f"{timezone.localtime(delivery.retry_at, zone()):%-d %b, %H:%M %Z}"
     detail = delivery.handoff_detail or "The process that was sending it stopped."
@@ -131,12 +131,12 @@ def handoff_in_words(delivery: Delivery) -> str:
 
 
 def fate_in_words(delivery: Delivery) -> str:
-    sentence = FATES.get(delivery.state, "It never left.")
+    sentence = FATE_SENTENCES.get(delivery.state, "It never left.")
     return sentence.format(service=SERVICES.get(delivery.service), detail=delivery.fate_detail).strip()
 
 
 def summary(since: datetime, kinds: Iterable[str] = ()) -> list[dict[str, Any]]:
-    """Both facts for each recipient, newest first, as JSON values. It holds no mail's text."""
+    """Return the handoff and the fate of each mail as JSON values, newest first and without its text."""
     found = Delivery.objects.brief().filter(tried_at__gte=since)
     if kinds := list(kinds):
         found = found.filter(kind__in=kinds)
@@ -160,34 +160,21 @@ def summary(since: datetime, kinds: Iterable[str] = ()) -> list[dict[str, Any]]:
     ]
 
 
-# MERGED notices: Mail that went wrong: one notice for each person and cause, until an operator dismisses it.
-
-
-SENTENCES = {
-    State.OUTBOX: "{mail} to {user} stayed in the outbox",
-    State.DEFERRED: "{mail} to {user} will be tried again",
-    State.REFUSED: "{mail} to {user} could not be sent",
-    State.UNKNOWN: "{mail} to {user} may not have left",
-    State.UNCONFIRMED: "{mail} to {user} went unconfirmed for a day",
-    State.BOUNCED: "{mail} to {user} bounced",
-    State.COMPLAINED: "{user} marked {mail} as spam",
-}
-
-
-def _troubles() -> dict[str, list[Delivery]]:
+def _problems_by_key() -> dict[str, list[Delivery]]:
     found = defaultdict(list)
     mails = Delivery.objects.brief().filter(dismissed=False)
     # An alert in the outbox is about something that Today shows already, and a briefing there has failed its run.
-    for delivery in mails.troubled(timezone.now()) | mails.filter(handoff=Handoff.OUTBOX, kind=Kind.MESSAGE):
+    for delivery in mails.with_problems(timezone.now()) | mails.filter(handoff=Handoff.OUTBOX, kind=Kind.MESSAGE):
         found[f"mail:{delivery.state}:{delivery.user_id}"].append(delivery)
     return found
 
 
 @notices.only_if(lambda now: Delivery.objects.filter(dismissed=False))
 def problem_notices() -> Iterator[Notice]:
-    for key, mails in _troubles().items():
+    """Yield one notice for each person and each way in which their mail went wrong."""
+    for key, mails in _problems_by_key().items():
         last, first = mails[0], mails[-1]
-        sentence = SENTENCES[last.state].format(mail=formats.count(len(mails), "mail"), user=last.user)
+        sentence = NOTICE_SENTENCES[last.state].format(mail=formats.count(len(mails), "mail"), user=last.user)
         why = fate_in_words if last.handoff == Handoff.ACCEPTED else handoff_in_words
         tab = "outbox" if last.state == State.OUTBOX else "trouble"
         link = last.get_absolute_url() if len(mails) == 1 else f"/deliveries/?state={tab}"
@@ -197,10 +184,10 @@ def problem_notices() -> Iterator[Notice]:
 
 @transaction.atomic
 def dismiss(by: User, key: str) -> None:
-    """Graver news of the same mail brings it back."""
+    """Dismiss a notice about mail. Graver news of the same mail brings it back."""
     require(by, Role.OPERATOR, "dismiss a notice")
     advisory_lock("deliveries")
-    if mails := _troubles().get(key):
+    if mails := _problems_by_key().get(key):
         Delivery.objects.filter(pk__in=[mail.pk for mail in mails]).update(dismissed=True)
         about = f"{formats.count(len(mails), 'mail')} to {mails[0].user}"
         log(by, f"dismissed the notice about {about}", f"delivery:{mails[0].pk}")

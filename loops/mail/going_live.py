@@ -1,8 +1,9 @@
 """The Go live checklist: what must be true before mail with links in it is any use."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from datetime import datetime
 from secrets import token_hex
+from typing import Literal, NamedTuple
 
 from django.conf import settings
 from django.utils import timezone
@@ -19,16 +20,19 @@ from rulings.people.models import Role, User
 
 PROOF_PATH = "/go-live/proof/"
 TIMEOUT = 10  # Seconds.
+TITLES = {"address": "Public address", "mail": "Mail", "reports": "Delivery reports", "scheduler": "Scheduler"}
 
 
-@dataclass(frozen=True)
-class ChecklistItem:
-    name: str
-    title: str
+class ChecklistItem(NamedTuple):
+    name: Literal["address", "mail", "reports", "scheduler"]
     done: bool
     sentence: str
     at: datetime | None = None
     can_test: bool = False
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.name]
 
 
 def checklist() -> list[ChecklistItem]:
@@ -36,66 +40,59 @@ def checklist() -> list[ChecklistItem]:
 
 
 def _address() -> ChecklistItem:
-    title, url = "Public address", settings.LOOPCOURT_URL
     if links.links_are_local():
         why = (
             f"Links in mail point at {links.absolute('/')}, which opens only on this machine. "
             "Set `LOOPCOURT_URL` to an address that your team's phones can reach, and restart."
         )
-        return ChecklistItem("address", title, False, why)
+        return ChecklistItem("address", False, why)
+    url = settings.LOOPCOURT_URL
     if (probe := Probe.objects.filter(name="address", of=url).first()) is None:
-        return ChecklistItem("address", title, False, f"{url} has not been tested.", can_test=True)
-    return ChecklistItem(
-        "address", title, not probe.problem, probe.problem or f"{url} reaches this console.", probe.at, True
-    )
+        return ChecklistItem("address", False, f"{url} has not been tested.", can_test=True)
+    sentence = probe.problem or f"{url} reaches this console."
+    return ChecklistItem("address", not probe.problem, sentence, probe.at, can_test=True)
 
 
-def _mail() -> list[ChecklistItem]:
+def _mail() -> Iterator[ChecklistItem]:
     try:
-        server = servers.current()
+        server, why = servers.current(), "Mail is not set up, so it stays in the outbox."
     except Refused as refusal:
-        return [ChecklistItem("mail", "Mail", False, str(refusal))]
+        server, why = None, str(refusal)
     if server is None:
-        return [ChecklistItem("mail", "Mail", False, "Mail is not set up, so it stays in the outbox.")]
+        yield ChecklistItem("mail", False, why)
+        return
     probe = Probe.objects.filter(name="mail", of=server.fingerprint).first()
-    test = probe.delivery if probe else None
-    if test is None:
-        items = [
-            ChecklistItem(
-                "mail", "Mail", False, f"No test has been sent through {server} as it is now set.", None, True
-            )
-        ]
-    else:
-        said = f"Test to {test.address}: {deliveries.handoff_in_words(test)}"
+    if test := probe.delivery if probe else None:
+        sentence = f"Test to {test.address}: {deliveries.handoff_in_words(test)}"
         if test.state in (State.UNTRACKED, State.BOUNCED):
-            said += " Look in that inbox: plain SMTP does not report delivery." if not test.fate else " It bounced."
+            sentence += " It bounced." if test.fate else " Look in that inbox: plain SMTP does not report delivery."
         done = test.state in (State.UNTRACKED, State.AWAITED, State.UNCONFIRMED, State.DELIVERED)
-        items = [ChecklistItem("mail", "Mail", done, said, test.tried_at, True)]
-    return [*items, _reports(server, test)] if server.tracked else items
+        yield ChecklistItem("mail", done, sentence, test.tried_at, can_test=True)
+    else:
+        yield ChecklistItem("mail", False, f"No test has been sent through {server} as it is now set.", can_test=True)
+    if server.tracked:
+        yield _reports(server, test)
 
 
 def _reports(server: servers.Server, test: Delivery | None) -> ChecklistItem:
-    title = "Delivery reports"
     if not servers.webhook_secret():
-        return ChecklistItem(
-            "reports", title, False, f"Make the webhook's address in Settings, and give it to {server}."
-        )
+        return ChecklistItem("reports", False, f"Make the webhook's address in Settings, and give it to {server}.")
     if test and test.fate:
-        return ChecklistItem("reports", title, True, f"{server} reported on the test mail.", test.fate_at)
-    return ChecklistItem("reports", title, False, f"{server} has not reported on a test mail. Send one, then reload.")
+        return ChecklistItem("reports", True, f"{server} reported on the test mail.", test.fate_at)
+    return ChecklistItem("reports", False, f"{server} has not reported on a test mail. Send one, then reload.")
 
 
 def _processes() -> ChecklistItem:
-    title, pulses = "Scheduler", dict(Pulse.objects.values_list("job", "at"))
+    pulses = dict(Pulse.objects.values_list("job", "at"))
     for job in ("scheduler", "worker"):
         if job not in pulses or timezone.now() - pulses[job] > SILENT_AFTER:
             fix = f"No {job} is answering. Keep `loopcourt serve`, or `loopcourt {job}`, running."
-            return ChecklistItem("scheduler", title, False, fix, pulses.get(job))
-    return ChecklistItem("scheduler", title, True, "The scheduler and a worker are answering.", pulses["scheduler"])
+            return ChecklistItem("scheduler", False, fix, pulses.get(job))
+    return ChecklistItem("scheduler", True, "The scheduler and a worker are answering.", pulses["scheduler"])
 
 
 def proof(challenge: str) -> str:
-    """Only a console with this secret key can answer so: another site at the address cannot pass."""
+    """Answer a challenge with the secret key, so that another site at the public address cannot pass the test."""
     return salted_hmac("go live", challenge, algorithm="sha256").hexdigest()
 
 
@@ -120,9 +117,8 @@ def _problem_at(url: str) -> str:
     if response.is_redirect:
         return f"{url} redirects. Set `LOOPCOURT_URL` to the final address, with no sign-in of its own before it."
     if answer != proof(challenge).encode():
-        return (
-            f"{url} answers with status {response.status_code}, but not as this console. Check where the proxy leads."
-        )
+        status = response.status_code
+        return f"{url} answers with status {status}, but not as this console. Check where the proxy leads."
     return ""
 
 

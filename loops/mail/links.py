@@ -1,27 +1,24 @@
 """Where links in mail point."""
 
 import ipaddress
-import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from django.conf import settings
 
 DEFAULT_URL = "http://127.0.0.1:8000"
-SERVED_AT = "served-at"
-NOTE_LINK = re.compile(r"/note/\d+-[\w-]{43}/")
-"""Whoever holds one writes notes in the name of the mail's recipient."""
+ADDRESS_FILE = "served-at"
 
 
 def absolute(path: str) -> str:
-    """At the public address, or else where this machine last served the console."""
-    return (settings.LOOPCOURT_URL or _served()) + path
+    """Return a path's URL at the public address, or else where this machine last served the console."""
+    return (settings.LOOPCOURT_URL or _remembered_address()) + path
 
 
 def remember_address(url: str) -> None:
-    """In the data folder, since a worker or a command may be what writes the mail."""
+    """Save where the console is served. It goes in a file, since a worker or a command may write the mail."""
     with suppress(OSError):
-        (settings.LOOPCOURT_HOME / SERVED_AT).write_text(url)
+        (settings.LOOPCOURT_HOME / ADDRESS_FILE).write_text(url)
 
 
 def links_are_local() -> bool:
@@ -36,8 +33,8 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _served() -> str:
+def _remembered_address() -> str:
     try:
-        return (settings.LOOPCOURT_HOME / SERVED_AT).read_text() or DEFAULT_URL
+        return (settings.LOOPCOURT_HOME / ADDRESS_FILE).read_text() or DEFAULT_URL
     except OSError:
         return DEFAULT_URL

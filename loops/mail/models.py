@@ -1,18 +1,18 @@
-"""The two facts about a mail, and what they add up to. Pure: no database, no clock."""
+"""The record of each mail. It holds two facts: what the server said (`Handoff`), and what came of it (`Fate`)."""
 
+import re
 import uuid
-from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 
 from django.db import models
 from django.db.models import Q, TextChoices
 from django.utils import timezone
 
-from loops.mail.links import NOTE_LINK
 from rulings.people.models import User
 
-# MERGED states: The two facts about a mail, and what they add up to. Pure: no database, no clock.
-
+SMTP = "smtp"
+NOTE_LINK = re.compile(r"/note/\d+-[\w-]{43}/")
+"""Matches a link with which anyone can write notes in the name of the mail's recipient."""
 
 LOST_AFTER = timedelta(minutes=5)  # Longer than a handoff can take, so whoever began it has died.
 UNCONFIRMED_AFTER = timedelta(days=1)
@@ -40,6 +40,8 @@ class Fate(TextChoices):
 
 
 class State(TextChoices):
+    """What the handoff, the fate and the time since add up to. It is worked out, and never stored."""
+
     OUTBOX = "outbox", "Not sent"
     SENDING = "sending"
     DEFERRED = "deferred", "Will be tried again"
@@ -53,57 +55,23 @@ class State(TextChoices):
     COMPLAINED = "complained", "Marked as spam"
 
 
-NEVER_LEFT = (Handoff.OUTBOX, Handoff.DEFERRED, Handoff.REFUSED)
-
-
-@dataclass(frozen=True)
-class Facts:
-    handoff: str
-    fate: str = ""
-
-
-def after_answer(facts: Facts, answer: Handoff) -> Facts:
-    """A report can overtake the server's answer, and then knows better than a lost one."""
-    return replace(facts, handoff=answer) if facts.handoff == Handoff.SENDING else facts
-
-
-def after_report(facts: Facts, fate: str) -> Facts:
-    """Any report proves the handoff. Keeping the gravest fate makes repeats and order irrelevant."""
-    return Facts(Handoff.ACCEPTED, max(facts.fate, fate, key=["", *Fate.values].index))
-
-
-def next_try(first_try: datetime, now: datetime, not_before: datetime | None = None) -> datetime | None:
-    """When to try again what was turned away just now, or None to give up. Each wait doubles the time spent so far."""
-    wait = min(max(now - first_try, FIRST_WAIT), LONGEST_WAIT)
-    at = max(now + wait, not_before or now)
-    # The last try may fall past the day, or a provider's daily quota would never be waited out.
-    return at if now - first_try < RETRY_FOR and at - now <= RETRY_FOR else None
-
-
-def state_of(facts: Facts, *, tracked: bool, tried_at: datetime, now: datetime) -> State:
-    if facts.fate:
-        return State(facts.fate)
-    if facts.handoff == Handoff.SENDING and now - tried_at > LOST_AFTER:
-        return State.UNKNOWN
-    if facts.handoff != Handoff.ACCEPTED:
-        return State(facts.handoff)
-    if not tracked:
-        return State.UNTRACKED
-    return State.UNCONFIRMED if now - tried_at > UNCONFIRMED_AFTER else State.AWAITED
-
-
-# MERGED models:
-
-
-SMTP = "smtp"
-
-
-class Kind(models.TextChoices):
+class Kind(TextChoices):
     MESSAGE = "message"
     CARDS = "cards", "Battle cards"
     DOSSIERS = "dossiers"
     ALERT = "alert"
     TEST = "test"
+
+
+NEVER_LEFT = (Handoff.OUTBOX, Handoff.DEFERRED, Handoff.REFUSED)
+
+
+def next_try(first_try: datetime, now: datetime, not_before: datetime | None = None) -> datetime | None:
+    """Return when to retry what was turned away just now, or None to give up. Each wait doubles the time spent."""
+    wait = min(max(now - first_try, FIRST_WAIT), LONGEST_WAIT)
+    at = max(now + wait, not_before or now)
+    # The last try may fall past the day, or a provider's daily quota would never be waited out.
+    return at if now - first_try < RETRY_FOR and at - now <= RETRY_FOR else None
 
 
 def weekly_key(kind: str, monday: date) -> str:
@@ -112,20 +80,21 @@ def weekly_key(kind: str, monday: date) -> str:
 
 class Deliveries(models.QuerySet["Delivery"]):
     def gone(self, kind: str, monday: date) -> "Deliveries":
-        """The copies of that week's briefing that have left, or may have."""
+        """Return the copies of that week's briefing that have left, or may have."""
         return self.filter(key=weekly_key(kind, monday)).exclude(handoff__in=NEVER_LEFT)
 
     def deferred(self) -> "Deliveries":
         return self.filter(handoff=Handoff.DEFERRED)
 
-    def troubled(self, now: datetime) -> "Deliveries":
-        """Those that failed, that were turned away for now, or that nobody can vouch for."""
+    def with_problems(self, now: datetime) -> "Deliveries":
+        """Return the mails that failed, that were turned away for now, or that nobody can vouch for."""
         lost = Q(handoff=Handoff.SENDING, tried_at__lt=now - LOST_AFTER)
         silent = Q(handoff=Handoff.ACCEPTED, fate="", tried_at__lt=now - UNCONFIRMED_AFTER) & ~Q(service=SMTP)
         failed = Q(handoff__in=[Handoff.REFUSED, Handoff.UNKNOWN]) | Q(fate__in=[Fate.BOUNCED, Fate.COMPLAINED])
         return self.filter(lost | silent | failed | Q(handoff=Handoff.DEFERRED))
 
     def brief(self) -> "Deliveries":
+        """Fetch each mail's recipient and not its text, as lists need."""
         return self.select_related("user").defer("text", "html")
 
 
@@ -177,18 +146,35 @@ class Delivery(models.Model):
         return f"/deliveries/{self.pk}/"
 
     def as_read_by(self, reader: User) -> tuple[str, str]:
-        """The text and the HTML. Its note links work only in the recipient's own copy."""
+        """Return the text and the HTML, with the note links hidden from all but the recipient."""
         if reader == self.user:
             return self.text, self.html
         return NOTE_LINK.sub("/note/hidden/", self.text), NOTE_LINK.sub("/note/hidden/", self.html)
 
-    @property
-    def facts(self) -> Facts:
-        return Facts(self.handoff, self.fate)
+    def note_answer(self, answer: Handoff) -> None:
+        """Take the server's answer, unless a provider's report has overtaken it and so knows better."""
+        if self.handoff == Handoff.SENDING:
+            self.handoff = answer
+
+    def note_report(self, report: "EarlyReport") -> None:
+        """Take a report, which proves the handoff. Only a graver fate counts, so repeats and order do not matter."""
+        gravity = ["", *Fate.values].index
+        if gravity(report.fate) > gravity(self.fate):
+            self.handoff, self.handoff_detail, self.retry_at = Handoff.ACCEPTED, "", None
+            self.fate, self.fate_at, self.fate_detail, self.dismissed = report.fate, report.at, report.detail, False
 
     @property
     def state(self) -> State:
-        return state_of(self.facts, tracked=self.service != SMTP, tried_at=self.tried_at, now=timezone.now())
+        age = timezone.now() - self.tried_at
+        if self.fate:
+            return State(self.fate)
+        if self.handoff == Handoff.SENDING and age > LOST_AFTER:
+            return State.UNKNOWN
+        if self.handoff != Handoff.ACCEPTED:
+            return State(self.handoff)
+        if self.service == SMTP:
+            return State.UNTRACKED
+        return State.UNCONFIRMED if age > UNCONFIRMED_AFTER else State.AWAITED
 
     @property
     def never_left(self) -> bool:
@@ -196,7 +182,7 @@ class Delivery(models.Model):
 
 
 class EarlyReport(models.Model):
-    """A provider's report on a message id that no delivery has yet."""
+    """A provider's report on a mail. It is saved only if it comes before any delivery has its message id."""
 
     service = models.CharField(max_length=16)
     message_id = models.CharField(max_length=300, db_index=True)

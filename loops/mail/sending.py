@@ -16,8 +16,8 @@ from pydantic import Field
 
 from loops.engine.models import Run
 from loops.mail import deliveries, servers
-from loops.mail.links import NOTE_LINK
-from loops.mail.models import NEVER_LEFT, Deliveries, Delivery, Handoff, Kind
+from loops.mail.deliveries import Answer
+from loops.mail.models import NEVER_LEFT, NOTE_LINK, Deliveries, Delivery, Handoff, Kind
 from loops.tools import Call, ToolError, tool
 from loops.tools.base import TryLater
 from rulings.base.database import release_connection
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Letter:
     key: str
-    """Names the occasion, such as `cards:2026-W10`."""
+    """The name of the occasion, such as `cards:2026-W10`."""
     kind: str
     subject: str
     text: str
@@ -48,11 +48,12 @@ class Letter:
 
 
 def send(letter: Letter, to: str, *, run: int | None = None) -> Delivery:
-    """A failed handoff is recorded, not raised. A repeat sends only what certainly never left, and is due.
+    """Send a letter, and return its record. A failed handoff is recorded there, and not raised.
 
-    It cannot be called in a transaction, whose rollback would forget a mail that has gone.
+    Sending it again sends only what certainly never left, and is due. It cannot be called in a transaction, whose
+    rollback would forget a mail that has gone.
     """
-    user = recipient(to)
+    user = _recipient(to)
     if letter.kind not in Kind.values:
         raise Refused(f"There is no kind of mail '{letter.kind}'.", suggest(letter.kind, Kind.values))
     if max(len(letter.text), len(letter.html)) > LONGEST_BODY:
@@ -79,20 +80,8 @@ def send(letter: Letter, to: str, *, run: int | None = None) -> Delivery:
     return _hand_off(server, delivery, user.email) if claimed and server else delivery
 
 
-def recipient(to: str) -> User:
-    """Nothing is parsed out of `to`, and mail goes to the address on file, so no spelling can smuggle in another."""
-    wanted = to.strip().encode(errors="replace").lower()  # As bytes, only ASCII letters are folded.
-    for user in User.objects.filter(is_active=True).exclude(email="").order_by("pk"):
-        if user.email.encode().lower() == wanted:
-            return user
-    raise Refused(
-        f"Mail goes only to this console's users, and {to[:100]!r} is not the address of one.",
-        "Give one user's address, with nothing around it.",
-    )
-
-
 def send_again(by: User, delivery: Delivery) -> Delivery:
-    """To the person's present address, which may have been mended since."""
+    """Retry a mail that never left, at the person's present address, which may have been mended since."""
     require(by, Role.OPERATOR, "send a mail again")
     if not delivery.never_left:
         raise Refused("That mail has left, or may have, so it is not sent again.")
@@ -111,43 +100,49 @@ def send_again(by: User, delivery: Delivery) -> Delivery:
     return send(Letter.of(delivery), user.email, run=delivery.run)
 
 
+def _recipient(to: str) -> User:
+    """Return the user with this address. Nothing is parsed out of it, so no spelling can smuggle in another."""
+    wanted = to.strip().encode(errors="replace").lower()  # As bytes, only ASCII letters are folded.
+    for user in User.objects.filter(is_active=True).exclude(email="").order_by("pk"):
+        if user.email.encode().lower() == wanted:
+            return user
+    raise Refused(
+        f"Mail goes only to this console's users, and {to[:100]!r} is not the address of one.",
+        "Give one user's address, with nothing around it.",
+    )
+
+
 def _attempt() -> tuple[servers.Server | None, dict[str, object]]:
-    """The server, and the fields with which a try begins."""
+    """Return the mail server, and the fields of a delivery whose try is beginning."""
     fresh = {"tried_at": timezone.now(), "reference": uuid4(), "retry_at": None, "service": "", "handoff_detail": ""}
     try:
         server = servers.current()
     except Refused as refusal:
         return None, fresh | {"handoff": Handoff.REFUSED, "handoff_detail": str(refusal)}
-    return server, fresh | (
-        {"handoff": Handoff.SENDING, "service": server.service} if server else {"handoff": Handoff.OUTBOX}
-    )
+    if server is None:
+        return None, fresh | {"handoff": Handoff.OUTBOX}
+    return server, fresh | {"handoff": Handoff.SENDING, "service": server.service}
 
 
 def _hand_off(server: servers.Server, delivery: Delivery, to: str) -> Delivery:
-    from loops.mail.transport import Answer, hand_off
+    from loops.mail.transport import hand_off
 
     waiting = Delivery.objects.filter(retry_at__gt=timezone.now(), service=server.service)
     asked = (waiting | Delivery.objects.filter(pk=delivery.pk)).aggregate(until=Max("not_before"))["until"]
     if asked and asked > timezone.now():  # A provider's limit is the whole account's.
-        return deliveries.record_answer(
-            delivery.pk, Handoff.DEFERRED, f"{server} has asked us to wait.", not_before=asked
-        )
+        answer = Answer(Handoff.DEFERRED, f"{server} has asked us to wait.", not_before=asked)
+        return deliveries.record_answer(delivery.pk, answer)
     release_connection()
     try:
         answer = hand_off(server, delivery, to)
     except Exception:  # The next recipient's mail must still go.
         logger.exception("Could not hand off mail %s", delivery.pk)
         answer = Answer(Handoff.UNKNOWN, "Sending broke off unexpectedly. The log has the cause.")
-    return deliveries.record_answer(delivery.pk, answer.handoff, answer.detail, answer.message_id, answer.not_before)
-
-
-# MERGED retrying: Trying again the mail that a server turned away for now.
-# A live run retries its own mail, so that each try passes case law and the stop switch. The scheduler retries the
-# rest.
+    return deliveries.record_answer(delivery.pk, answer)
 
 
 def retry_unattended() -> None:
-    """The scheduler's chore."""
+    """Retry the mail of no live run. A run retries its own, so that each try passes case law and the stop switch."""
     retry(Delivery.objects.exclude(run__in=Run.objects.live().values("pk")))
 
 
@@ -161,13 +156,14 @@ def retry(mails: Deliveries) -> None:
 
 
 def wait_for(mails: Iterable[Delivery]) -> None:
-    """For a tool: have its run wait while any of these mails is still to be tried again."""
+    """Make the calling tool's run wait, if any of these mails is still to be tried again."""
     if waiting := [(mail.retry_at, mail.handoff_detail) for mail in mails if mail.retry_at]:
         at, why = min(waiting)
         raise TryLater(f"Mail is waiting to be tried again. {why}", at)
 
 
 def stop_with_the_run(run: Run, **kwargs: Any) -> None:
+    """Give up the deferred mail of a run that has ended, so that the scheduler does not send what was held back."""
     if run.gave_up or run.refusals or run.handled:  # Any other run has waited for its mail.
         _give_up(Delivery.objects.filter(run=run.pk), "Its run ended before the next try.")
 
@@ -175,12 +171,6 @@ def stop_with_the_run(run: Run, **kwargs: Any) -> None:
 def _give_up(mails: Deliveries, why: str) -> None:
     detail = Concat("handoff_detail", Value(f" {why}"), output_field=TextField())
     mails.deferred().update(handoff=Handoff.REFUSED, handoff_detail=detail, retry_at=None, dismissed=False)
-
-
-# MERGED tools:
-
-
-SENT: dict[str, bool] = {Handoff.ACCEPTED: True, Handoff.OUTBOX: False}
 
 
 @tool(effect="idempotent", timeout=240)
@@ -202,6 +192,6 @@ def send_mail(
     if delivery.handoff == Handoff.REFUSED:
         raise ToolError(f"The mail was not sent. {delivery.handoff_detail}")
     # Doubt is no error, because an error invites a second try. Today tells a person of it.
-    sent = SENT.get(delivery.handoff)
+    sent = {Handoff.ACCEPTED: True, Handoff.OUTBOX: False}.get(Handoff(delivery.handoff))
     note = "It may have arrived. Do not send it again." if sent is None else deliveries.handoff_in_words(delivery)
     return {"to": delivery.address, "sent": sent, "note": note, "delivery": delivery.pk}

@@ -1,4 +1,4 @@
-"""The mail server: from the environment, or else from Settings."""
+"""The settings of the mail server, which come from the environment or else from Settings."""
 
 import os
 import re
@@ -91,10 +91,10 @@ def parse(given: Mapping[str, Any]) -> Server:
         raise Refused("The sender must be one address.", "Write it like Loopcourt <loops@example.org>.") from None
     if not (typed["secret"] + typed["username"]).isascii():
         raise Refused("Mail servers take only ASCII in a username, password or key.", "Paste it again.")
-    return _smtp(typed) if service == SMTP else _provider(service, typed)
+    return _parse_smtp(typed) if service == SMTP else _parse_provider(service, typed)
 
 
-def _smtp(typed: dict[str, str]) -> Server:
+def _parse_smtp(typed: dict[str, str]) -> Server:
     host, security = typed["host"], typed["security"].lower() or ("tls" if typed["port"] == "465" else "starttls")
     if not re.fullmatch(r"[\w.-]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*", host):
         raise Refused("SMTP needs a host.", "Give its name alone, such as smtp.example.org.")
@@ -110,7 +110,7 @@ def _smtp(typed: dict[str, str]) -> Server:
     return Server(SMTP, typed["sender"], host, int(port), security, typed["username"], secret=typed["secret"])
 
 
-def _provider(service: str, typed: dict[str, str]) -> Server:
+def _parse_provider(service: str, typed: dict[str, str]) -> Server:
     if not typed["secret"]:
         raise Refused(f"{SERVICES[service]} needs its API key as the secret.", "Paste it.")
     if url := typed["api_url"]:
@@ -128,13 +128,14 @@ def _provider(service: str, typed: dict[str, str]) -> Server:
 @sensitive_variables()
 @transaction.atomic
 def save(by: User, **given: Any) -> Server:
-    """With no secret, the saved one is kept, but only for the same destination: it cannot be read by redirecting it."""
+    """Save the server. A saved secret is kept only for the same destination, so it cannot be read by redirecting it."""
     require(by, Role.OWNER, "set up mail")
-    _not_in_environment()
+    _refuse_if_from_environment()
     saved = SavedServer.objects.first()
     destination = ("service", "host", "port", "security", "username", "api_url")
     if saved and not given.get("secret"):
-        kept = parse(given | {"secret": secrets.read(SECRET)}) if _signs_in(given) else None
+        signs_in = given.get("service") != SMTP or given.get("username")
+        kept = parse(given | {"secret": secrets.read(SECRET)}) if signs_in else None
         if kept and any(getattr(kept, name) != saved.fields[name] for name in destination):
             raise Refused("The saved password or key is for another server or account.", "Paste the one for this.")
         given["secret"] = kept and kept.secret
@@ -149,20 +150,16 @@ def save(by: User, **given: Any) -> Server:
     return server
 
 
-def _signs_in(given: Mapping[str, Any]) -> bool:
-    return given.get("service") != SMTP or bool(given.get("username"))
-
-
 @transaction.atomic
 def remove(by: User) -> None:
     require(by, Role.OWNER, "turn mail off")
-    _not_in_environment()
+    _refuse_if_from_environment()
     if SavedServer.objects.all().delete()[0]:
         secrets.forget(SECRET)
         log(by, "turned mail off", "mail:server")
 
 
-def _not_in_environment() -> None:
+def _refuse_if_from_environment() -> None:
     if from_environment():
         raise Refused(f"Mail is set by the {PREFIX}* variables.", f"Change those, or unset {PREFIX}SERVICE.")
 
@@ -173,7 +170,7 @@ def webhook_secret() -> str | None:
 
 @transaction.atomic
 def new_webhook_address(by: User) -> str:
-    """To paste at the provider. It holds a new secret, so the last address stops working."""
+    """Return an address to paste at the provider. It holds a new secret, so the last one stops working."""
     require(by, Role.OWNER, "make the mail webhook's address")
     if not ((server := current()) and server.tracked):
         raise Refused("Only a provider reports deliveries.", "Choose one first.")

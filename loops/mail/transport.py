@@ -3,7 +3,6 @@
 import smtplib
 import ssl
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parseaddr
 from typing import Any
@@ -12,19 +11,12 @@ from django.core.mail import EmailMultiAlternatives, get_connection
 from django.utils import timezone
 from django.utils.http import parse_http_date_safe
 
+from loops.mail.deliveries import Answer
 from loops.mail.models import RETRY_FOR, Delivery, Handoff
 from loops.mail.servers import Server
 
 TIMEOUT = 20  # Seconds, for each exchange with the server.
 REFERENCE = "loopcourt"
-
-
-@dataclass(frozen=True)
-class Answer:
-    handoff: Handoff
-    detail: str = ""
-    message_id: str = ""
-    not_before: datetime | None = None
 
 
 def hand_off(server: Server, delivery: Delivery, to: str) -> Answer:
@@ -60,7 +52,7 @@ def _by_smtp(server: Server, message: EmailMultiAlternatives, reference: str) ->
         if isinstance(error, smtplib.SMTPResponseException) and error.smtp_code >= 400:
             return _smtp_refusal(server, error.smtp_code, error.smtp_error)
         # A ValueError is an address that cannot be encoded, which is found before anything is sent.
-        return _lost(server) if connected and isinstance(error, OSError) else _not_reached(server, error)
+        return _unanswered(server) if connected and isinstance(error, OSError) else _not_reached(server, error)
     finally:
         with suppress(OSError):  # A rude goodbye changes nothing.
             backend.close()
@@ -82,13 +74,13 @@ def _by_provider(server: Server, message: Any, reference: str) -> Answer:
         not_before = _retry_after(error.response.headers.get("Retry-After", "")) if error.status_code else None
         # A bare 503 can come from a gateway that lost the answer to a mail which it had passed on.
         if error.status_code in (408, 429) or (error.status_code == 503 and not_before):
-            return _put_off(server, error.status_code, error.response.text, not_before)
+            return _deferred(server, error.status_code, error.response.text, not_before)
         if error.status_code and 400 <= error.status_code < 500:
-            return _turned_down(server, error.status_code, error.response.text)
+            return _refused(server, error.status_code, error.response.text)
         if error.status_code == 200 and "Mailgun Magnificent API" in error.response.text:  # Its "no such address".
             return Answer(Handoff.REFUSED, f"{server} has no API at that address. Give one that ends in /v3.")
         cause = _failure_to_connect(error)
-        return _not_reached(server, cause) if cause else _lost(server)
+        return _not_reached(server, cause) if cause else _unanswered(server)
     except AnymailError as error:  # From building the request.
         return Answer(Handoff.REFUSED, f"{server} cannot take this mail: {error}")
     return Answer(Handoff.ACCEPTED, message_id=str(message.anymail_status.message_id or ""))
@@ -103,7 +95,7 @@ def _failure_to_connect(error: BaseException | None) -> BaseException | None:
 
 
 def _retry_after(header: str) -> datetime | None:
-    """The header gives either a number of seconds or a date."""
+    """Read a Retry-After header, which gives either a number of seconds or a date."""
     if (seconds := header.strip()).isdecimal():
         return timezone.now() + timedelta(seconds=min(float(seconds), 2 * RETRY_FOR.total_seconds()))
     moment = parse_http_date_safe(header)
@@ -111,17 +103,17 @@ def _retry_after(header: str) -> datetime | None:
 
 
 def _smtp_refusal(server: Server, code: int, words: bytes | str) -> Answer:
-    """In SMTP, a code from 400 to 499 means that the same mail may be taken later."""
+    """Read an SMTP error, in which a code from 400 to 499 means that the same mail may be taken later."""
     words = words.decode(errors="replace") if isinstance(words, bytes) else words
-    return (_put_off if code < 500 else _turned_down)(server, code, words)
+    return (_deferred if code < 500 else _refused)(server, code, words)
 
 
-def _put_off(server: Server, code: int, words: str, not_before: datetime | None = None) -> Answer:
+def _deferred(server: Server, code: int, words: str, not_before: datetime | None = None) -> Answer:
     said = f"{code} {words}".strip().rstrip(".")
     return Answer(Handoff.DEFERRED, f"{server} turned it away for now: {said}.", not_before=not_before)
 
 
-def _turned_down(server: Server, code: int, words: str) -> Answer:
+def _refused(server: Server, code: int, words: str) -> Answer:
     return Answer(Handoff.REFUSED, f"{server} refused it: {code} {words}")
 
 
@@ -133,5 +125,5 @@ def _not_reached(server: Server, error: BaseException) -> Answer:
     return Answer(handoff, f"{server} could not be used: {why}. Check mail in Settings.")
 
 
-def _lost(server: Server) -> Answer:
+def _unanswered(server: Server) -> Answer:
     return Answer(Handoff.UNKNOWN, f"{server} did not say whether it took the mail.")

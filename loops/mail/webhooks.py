@@ -11,7 +11,7 @@ from django.utils.crypto import constant_time_compare
 from django.utils.module_loading import import_string
 
 from loops.mail import deliveries, servers
-from loops.mail.models import Fate
+from loops.mail.models import EarlyReport, Fate
 from rulings.base.errors import Refused
 
 LARGEST_BODY = 2_000_000
@@ -24,6 +24,8 @@ FATES = {
 }
 # Resend took the mail and did not send it. Anymail knows neither event.
 RESEND_UNSENT = {"email.failed": ("failed", "reason"), "email.suppressed": ("suppressed", "message")}
+# What Anymail's parsers raise on JSON of a shape that they do not expect.
+MALFORMED = ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
 class Unauthenticated(Refused):
@@ -35,7 +37,7 @@ class TooLarge(Refused):
 
 
 def receive(service: str, request: HttpRequest) -> int:
-    """Gives how many reports were about our mail. Opens, clicks and delays are passed over."""
+    """Record the reports in a request, and return how many were about our mail. Opens and clicks are ignored."""
     from anymail.exceptions import AnymailConfigurationError, AnymailError
     from anymail.utils import get_request_basic_auth
 
@@ -51,20 +53,12 @@ def receive(service: str, request: HttpRequest) -> int:
     try:
         # Only its parser is used, but it will not be built without secrets.
         reports = list(_reports(service, view(webhook_secret=secret, api_key=secret).parse_events(request)))
-    except (
-        AnymailError,
-        AnymailConfigurationError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-    ):
+    except (AnymailError, AnymailConfigurationError, *MALFORMED):
         raise Refused(f"That is not a delivery event from {name}.", "Check the webhook's settings there.") from None
-    return sum(deliveries.record_report(report) is not None for report in reports)
+    return sum(deliveries.record_report(report, reference) is not None for report, reference in reports)
 
 
-def _reports(service: str, events: list[Any]) -> Iterator[deliveries.ProviderReport]:
+def _reports(service: str, events: list[Any]) -> Iterator[tuple[EarlyReport, UUID | None]]:
     from loops.mail.transport import REFERENCE
 
     for event in events:
@@ -77,5 +71,5 @@ def _reports(service: str, events: list[Any]) -> Iterator[deliveries.ProviderRep
                 reference = UUID(str((event.metadata or {}).get(REFERENCE)))
             believable = event.timestamp and timezone.is_aware(event.timestamp) and event.timestamp.year >= 2000
             at = min(event.timestamp, now) if believable else now
-            detail = str(event.mta_response or event.description or "")
-            yield deliveries.ProviderReport(service, str(event.message_id or ""), fate, at, detail, reference)
+            message_id, detail = str(event.message_id or ""), str(event.mta_response or event.description or "")
+            yield EarlyReport(service=service, message_id=message_id, fate=fate, at=at, detail=detail), reference

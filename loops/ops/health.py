@@ -19,7 +19,8 @@ from loops.ops.models import Round
 from loops.packs.models import ReadyMadeLoop
 from loops.sales.brain import contracts
 from loops.sandbox import bubblewrap
-from loops.schedules.models import INTENDED, Schedule, Skip
+from loops.schedules.models import Schedule
+from loops.schedules.slots import missed_skips
 from loops.tools.catalog import BUILT_IN
 from rulings.base import formats
 from rulings.base.database import release_connection
@@ -148,8 +149,7 @@ def queue_status(now: datetime) -> tuple[int, timedelta]:
 
 
 def missed_slots() -> int:
-    unseen = Skip.objects.filter(dismissed_at=None, loop__current__isnull=False).exclude(cause__in=INTENDED)
-    return unseen.aggregate(slots=Sum("count", default=0))["slots"]
+    return missed_skips().aggregate(slots=Sum("count", default=0))["slots"]
 
 
 def _since(then: datetime, now: datetime) -> str:
@@ -278,8 +278,8 @@ def _mail(now: datetime) -> HealthCheck:
         return HealthCheck(
             "mail", "off", "Not set up, so mail stays in the outbox.", "An owner can set it up in Settings."
         )
-    if troubled := Delivery.objects.filter(dismissed=False).troubled(now).count():
-        sentence = f"{formats.count(troubled, 'mail')} went wrong."
+    if problems := Delivery.objects.filter(dismissed=False).with_problems(now).count():
+        sentence = f"{formats.count(problems, 'mail')} went wrong."
         return HealthCheck("mail", "warning", sentence, "Deliveries says why.", "/deliveries/?state=trouble")
     return HealthCheck(
         "mail", "ok", f"It goes through {server}, with no trouble waiting to be seen.", link="/deliveries/"

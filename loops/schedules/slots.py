@@ -29,58 +29,11 @@ from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.workspace.models import Workspace, zone
 
-# MERGED skips: Slots that did not start. Those that nobody intended are notices until an operator dismisses them.
-
-
-def record_skips(
-    loop: Definition, slots: Sequence[datetime], cause: Cause, detail: str = "", *, awaits_run: bool = False
-) -> None:
-    if slots:
-        latest = {"last_at": slots[-1], "detail": detail, "awaits_run": awaits_run}
-        if not loop.skips.filter(cause=cause, dismissed_at=None).update(count=F("count") + len(slots), **latest):
-            loop.skips.create(cause=cause, count=len(slots), first_at=slots[0], **latest)
-
-
-def promise_run(loop: Definition, when: str) -> None:
-    """Say what the run that is held for these slots waits for."""
-    sentence = f"One run makes up for them when {when}."
-    loop.skips.filter(awaits_run=True).exclude(detail=sentence).update(detail=sentence)
-
-
-def note_run(run: Run) -> None:
-    run.loop.skips.filter(awaits_run=True).update(awaits_run=False, detail=f"Run {run.pk} started in their place.")
-
-
-def withdraw_promise(loop: Definition, why: str) -> None:
-    loop.skips.filter(awaits_run=True).update(awaits_run=False, detail=f"No run started in their place: {why}.")
-
-
-@notices.only_if(lambda now: Skip.objects.filter(dismissed_at=None).exclude(cause__in=INTENDED))
-def skip_notices() -> Iterator[Notice]:
-    unseen = Skip.objects.filter(dismissed_at=None, loop__current__isnull=False).exclude(cause__in=INTENDED)
-    for skip in unseen.select_related("loop"):
-        key, link = f"slot:{skip.loop}:{skip.cause}", f"/loops/{skip.loop}/"
-        yield Notice(key, Severity.ATTENTION, str(skip), link, skip.first_at, skip.detail)
-
-
-@transaction.atomic
-def dismiss_skips(by: User, loop: Definition) -> None:
-    require(by, Role.OPERATOR, "dismiss skipped runs")
-    advisory_lock("definitions")  # The schedulers' turn too, so a slot skipped meanwhile is not lost.
-    if loop.skips.filter(dismissed_at=None).exclude(cause__in=INTENDED).update(dismissed_at=timezone.now()):
-        log(by, f"dismissed the skipped runs of {loop}", loop.subject)
-
-
-# MERGED slots: Starting a run for each slot that comes due, or recording why not.
-# Schedulers take turns with each other and with whoever changes a definition. A slot's run and the record that the
-# slot is settled commit together, so it fires once however many of them race or die.
-
-
 LOOK_AGAIN = timedelta(seconds=10)  # While a slot is held.
 MOST_COUNTED = 20_000  # Slots missed in one stretch of downtime: two weeks of every minute.
 
 HAS_WORK: Registry[Callable[[datetime], bool]] = Registry("test for work")
-"""By loop, a function that tells if it has work now. A slot with no work passes with no run and no record."""
+"""For some loops, a function that says whether there is work. A slot with none passes with no run and no record."""
 
 
 def due_schedules(now: datetime) -> QuerySet[Schedule]:
@@ -90,7 +43,7 @@ def due_schedules(now: datetime) -> QuerySet[Schedule]:
 
 
 def fire_due(now: datetime) -> list[Run]:
-    """Gives the runs that it queued. With nothing due, this is one read."""
+    """Settle every schedule that is due, and return the runs that were queued. With nothing due, this is one read."""
     due = due_schedules(now)
     started = []
     for pk in list(due.order_by("look_at").values_list("pk", flat=True)):
@@ -103,18 +56,18 @@ def fire_due(now: datetime) -> list[Run]:
 
 
 def follow_definition(definition: Definition, **signal: Any) -> None:
-    """A new timing, or a loop that is enabled again, counts from now. Any other edit leaves what is due alone."""
+    """Keep a schedule in step with its loop. A new timing, or a loop that is enabled again, counts from now."""
     advisory_lock("definitions")
-    if definition.kind == "budget":
+    if definition.kind == "budget":  # It may have been raised, so look at the held slots again.
         Schedule.objects.exclude(held_slot=None).update(look_at=F("held_slot"))
     if definition.kind != "loop":
         return
     loop = Definition.objects.select_related("current").get(pk=definition.pk)  # The sender's may be from before a wait.
-    if (spec := schedule_of(loop)) is None:
-        Schedule.objects.filter(loop=loop).delete()
-        withdraw_promise(loop, "the schedule was removed")
-        return
     schedule = Schedule.objects.filter(loop=loop).first() or Schedule(loop=loop)
+    if (spec := schedule_of(loop)) is None:
+        _drop_held(schedule, "the schedule was removed")
+        Schedule.objects.filter(loop=loop).delete()
+        return
     timing = spec.model_dump(mode="json", exclude={"input"})
     if timing != schedule.timing or loop.disabled_at or schedule.next_run is None:
         schedule.timing = timing
@@ -123,7 +76,7 @@ def follow_definition(definition: Definition, **signal: Any) -> None:
 
 
 def restart_from(now: datetime) -> None:
-    """Every schedule counts from now, and nothing makes up for its earlier slots."""
+    """Make every schedule count from now, with no run to make up for its earlier slots."""
     for schedule in Schedule.objects.select_related("loop__current"):
         spec = schedule_of(schedule.loop)
         assert spec
@@ -132,6 +85,7 @@ def restart_from(now: datetime) -> None:
 
 
 def _settle(schedule: Schedule, now: datetime) -> Run | None:
+    """Run, hold or skip each slot that has passed since the schedule was last settled."""
     loop, spec = schedule.loop, schedule_of(schedule.loop)
     assert spec
     now = max(now, schedule.settled_until)  # Another scheduler's clock may be ahead of this one's.
@@ -153,7 +107,10 @@ def _settle(schedule: Schedule, now: datetime) -> Run | None:
 
 
 def _start_or_hold(schedule: Schedule, spec: ScheduleSpec, due: list[datetime], now: datetime) -> Run | None:
-    """Several slots are due only after downtime. The last takes the place of the others, and of one that was held."""
+    """Start one run for the slots that are due, or hold it until it can start.
+
+    Several are due only after downtime. The last takes the place of the others, and of one that was held.
+    """
     loop, switch, previous = schedule.loop, StopSwitch.objects.first(), schedule.loop.runs.real().live().first()
     # What a scheduler would have skipped had it been running is skipped all the same, and nothing makes up for it.
     if switch:
@@ -172,13 +129,14 @@ def _start_or_hold(schedule: Schedule, spec: ScheduleSpec, due: list[datetime], 
         cause, until = Cause.OVERLAP, f"{previous} has ended"
     elif not spec.is_active(now, zone(spec.timezone)):
         cause, until = Cause.DOWNTIME, "its active hours begin"
-    elif standing := budget_holding(loop, now):
-        cause, until = Cause.BUDGET, f"the budget {standing.budget.name} resets or is raised"
+    elif status := budget_holding(loop, now):
+        cause, until = Cause.BUDGET, f"the budget {status.budget.name} resets or is raised"
     else:
         return _start(schedule, spec, slot)
     schedule.held_slot = slot
     record_skips(loop, due[-1:], cause, awaits_run=True)
-    promise_run(loop, until)
+    promise = f"One run makes up for them when {until}."
+    loop.skips.filter(awaits_run=True).exclude(detail=promise).update(detail=promise)
     return None
 
 
@@ -189,17 +147,22 @@ def _start(schedule: Schedule, spec: ScheduleSpec, slot: datetime) -> Run | None
         record_skips(schedule.loop, [slot], Cause.REFUSED, str(refusal))
         _drop_held(schedule, "it could not be started")
         return None
-    schedule.held_slot = None
-    note_run(run)
+    _release_held(schedule, f"Run {run.pk} started in their place.")
     return run
 
 
 def _drop_held(schedule: Schedule, why: str) -> None:
+    _release_held(schedule, f"No run started in their place: {why}.")
+
+
+def _release_held(schedule: Schedule, outcome: str) -> None:
+    """Forget the held slot, and note on the skips that awaited its run what became of it."""
     schedule.held_slot = None
-    withdraw_promise(schedule.loop, why)
+    schedule.loop.skips.filter(awaits_run=True).update(awaits_run=False, detail=outcome)
 
 
 def _plan(schedule: Schedule, spec: ScheduleSpec, now: datetime) -> None:
+    """Save that the schedule is settled up to now, with its next run and the next time to look at it."""
     local = zone(spec.timezone)
     schedule.console_zone = "" if spec.timezone else local.key
     schedule.settled_until = now
@@ -209,28 +172,50 @@ def _plan(schedule: Schedule, spec: ScheduleSpec, now: datetime) -> None:
     schedule.save()
 
 
-# MERGED overview: What pages and commands say of schedules.
+def record_skips(
+    loop: Definition, slots: Sequence[datetime], cause: Cause, detail: str = "", *, awaits_run: bool = False
+) -> None:
+    """Count slots as skipped. With `awaits_run`, one run is held to make up for them."""
+    if slots:
+        latest = {"last_at": slots[-1], "detail": detail, "awaits_run": awaits_run}
+        if not loop.skips.filter(cause=cause, dismissed_at=None).update(count=F("count") + len(slots), **latest):
+            loop.skips.create(cause=cause, count=len(slots), first_at=slots[0], **latest)
+
+
+def missed_skips() -> QuerySet[Skip]:
+    """Return the skips that nobody intended, and that no operator has dismissed."""
+    return Skip.objects.filter(dismissed_at=None, loop__current__isnull=False).exclude(cause__in=INTENDED)
+
+
+@notices.only_if(lambda now: Skip.objects.filter(dismissed_at=None).exclude(cause__in=INTENDED))
+def skip_notices() -> Iterator[Notice]:
+    for skip in missed_skips().select_related("loop"):
+        key, link = f"slot:{skip.loop}:{skip.cause}", f"/loops/{skip.loop}/"
+        yield Notice(key, Severity.ATTENTION, str(skip), link, skip.first_at, skip.detail)
+
+
+@transaction.atomic
+def dismiss_skips(by: User, loop: Definition) -> None:
+    require(by, Role.OPERATOR, "dismiss skipped runs")
+    advisory_lock("definitions")  # The schedulers' turn too, so a slot skipped meanwhile is not lost.
+    if loop.skips.filter(dismissed_at=None).exclude(cause__in=INTENDED).update(dismissed_at=timezone.now()):
+        log(by, f"dismissed the skipped runs of {loop}", loop.subject)
 
 
 def describe_schedule(loop: Definition) -> str:
-    """Empty for a loop with no schedule. The zone is named only if the schedule has its own."""
+    """Return a loop's schedule in words, or an empty string if it has none."""
     return str(schedule_of(loop) or "")
 
 
 def next_run(loop: Definition) -> datetime | None:
-    """For a list of loops, add `select_related("schedule")` and this makes no query."""
+    """Return when a loop next runs. With `select_related("schedule")`, this makes no query."""
     try:
         return loop.schedule.next_run
     except Schedule.DoesNotExist:
         return None
 
 
-def upcoming(limit: int = 5) -> list[tuple[Definition, datetime]]:
-    """The next run of each loop, soonest first."""
+def upcoming(limit: int) -> list[tuple[Definition, datetime]]:
+    """Return the next run of each loop, soonest first."""
     soonest = Schedule.objects.exclude(next_run=None).select_related("loop__current").order_by("next_run", "loop__name")
     return [(schedule.loop, schedule.next_run) for schedule in soonest[:limit] if schedule.next_run]
-
-
-def recent_skips(loop: Definition, limit: int = 10) -> list[Skip]:
-    """Latest first, the intended and the dismissed included."""
-    return list(loop.skips.all()[:limit])

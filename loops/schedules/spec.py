@@ -47,7 +47,7 @@ class ScheduleSpec(Spec):
         return cron
 
     def slots(self, after: datetime, zone: ZoneInfo) -> Iterator[datetime]:
-        """Every later time that the cron names, in UTC, whatever the active hours."""
+        """Yield every later time that the cron names, in UTC, whatever the active hours."""
         for local in CronSim(self.cron, after.astimezone(zone)):
             # Started inside a repeated hour, cronsim gives a time from its first pass, which is over.
             if (slot := local.astimezone(UTC)) > after:
@@ -95,31 +95,27 @@ def _can_start_a_run(schedule: ScheduleSpec | None, info: ValidationInfo) -> Sch
     return schedule
 
 
-def _spell_out(webhook: Any) -> Any:
+def _expand_boolean(webhook: Any) -> Any:
     return {} if webhook is True else None if webhook is False else webhook
 
 
-def _runs_here(trigger: Spec | None, info: ValidationInfo) -> Spec | None:
+def _is_not_cooperative(trigger: Spec | None, info: ValidationInfo) -> Spec | None:
     if trigger and info.data.get("cooperative"):
         raise ValueError(f"A cooperative loop's agent opens its own runs. Remove '{info.field_name}'.")
     return trigger
 
 
-ScheduleField = Annotated[ScheduleSpec | None, AfterValidator(_runs_here), AfterValidator(_can_start_a_run)]
+ScheduleField = Annotated[ScheduleSpec | None, AfterValidator(_is_not_cooperative), AfterValidator(_can_start_a_run)]
 WebhookField = Annotated[
     WebhookSpec | None,
-    BeforeValidator(_spell_out, json_schema_input_type=WebhookSpec | bool | None),
-    AfterValidator(_runs_here),
+    BeforeValidator(_expand_boolean, json_schema_input_type=WebhookSpec | bool | None),
+    AfterValidator(_is_not_cooperative),
 ]
 
 
 def schedule_of(loop: Definition) -> ScheduleSpec | None:
-    return _added_field(loop, "schedule")
+    return loop.current and store.read(LoopSpec, loop.current).schedule  # type: ignore[attr-defined]  # See apps.py.
 
 
 def webhook_of(loop: Definition) -> WebhookSpec | None:
-    return _added_field(loop, "webhook")
-
-
-def _added_field(loop: Definition, name: str) -> Any:
-    return getattr(store.read(LoopSpec, loop.current), name) if loop.current else None
+    return loop.current and store.read(LoopSpec, loop.current).webhook  # type: ignore[attr-defined]  # See apps.py.

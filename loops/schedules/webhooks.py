@@ -14,6 +14,7 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
+from django.utils.crypto import constant_time_compare
 
 from loops.engine import runs, values
 from loops.engine.definitions import store
@@ -25,63 +26,16 @@ from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.workspace import secrets
 
-# MERGED signatures: Checking who sent a webhook, by the Standard Webhooks scheme or by GitHub's.
-
-
 PREFIX = "whsec_"
 TOLERANCE_SECONDS = 300
 WRONG = "There is no such webhook, or the signature is wrong.", "Check the address and secret."
 
+LARGEST_BODY = 1_000_000  # Bytes.
+RUNS_A_MINUTE = 60  # For each loop. Only signed deliveries count, so a stranger cannot use them up.
+
 
 class BadSignature(Refused):
     """The request does not prove who sent it."""
-
-
-def verify(secret: str, headers: Mapping[str, str], body: bytes, now: datetime) -> str:
-    """Gives a name for the delivery that is the same for every repeat of it. `headers` is read in lower case."""
-    if "webhook-signature" in headers:
-        return _standard(secret, headers, body, now)
-    expected = hmac.new(secret.encode(), body, "sha256").hexdigest()
-    if not _same(headers.get("x-hub-signature-256", ""), f"sha256={expected}"):
-        raise BadSignature(*WRONG)
-    # GitHub signs neither a time nor its delivery id, so whoever replays a request can change both. Not so the body.
-    return f"body:{hashlib.sha256(body).hexdigest()}"
-
-
-def _standard(secret: str, headers: Mapping[str, str], body: bytes, now: datetime) -> str:
-    id, timestamp = headers.get("webhook-id", ""), headers.get("webhook-timestamp", "")
-    digest = hmac.digest(_key(secret), f"{id}.{timestamp}.".encode() + body, "sha256")
-    expected = f"v1,{base64.b64encode(digest).decode()}"
-    if not any(_same(offered, expected) for offered in headers["webhook-signature"].split()):
-        raise BadSignature(*WRONG)
-    # Only a sender who has the secret gets this far, so from here on it is safe to say what is wrong.
-    if not re.fullmatch(r"[!-~]{1,200}", id):
-        raise BadSignature("The webhook-id must be 1 to 200 ASCII characters, with no spaces.")
-    if not re.fullmatch(r"[0-9]{1,12}", timestamp) or abs(now.timestamp() - int(timestamp)) > TOLERANCE_SECONDS:
-        raise BadSignature(
-            f"The webhook-timestamp must be in Unix seconds, within {TOLERANCE_SECONDS} of {int(now.timestamp())}.",
-            "Check the sender's clock, and sign each attempt afresh.",
-        )
-    return f"id:{id}"
-
-
-def _key(secret: str) -> bytes:
-    if secret.startswith(PREFIX):
-        encoded = secret.removeprefix(PREFIX)
-        with suppress(ValueError):
-            return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True) or secret.encode()
-    return secret.encode()
-
-
-def _same(offered: str, expected: str) -> bool:
-    return hmac.compare_digest(offered.encode(), expected.encode())
-
-
-# MERGED webhooks: Starting a loop from a signed request, and keeping the secret that signs it.
-
-
-LARGEST_BODY = 1_000_000  # Bytes.
-RUNS_A_MINUTE = 60  # For each loop. Only signed deliveries count, so a stranger cannot use them up.
 
 
 class NotJSON(Refused):
@@ -99,57 +53,8 @@ class NotNow(Refused):
 @dataclass(frozen=True)
 class Receipt:
     run: Run | None
-    """None for the ping with which GitHub tries a new webhook."""
+    """It is None for the ping with which GitHub tries a new webhook."""
     repeated: bool = False
-
-
-def address(loop: Definition) -> str | None:
-    """Only the path, if LOOPCOURT_URL is not set."""
-    return f"{settings.LOOPCOURT_URL}/hooks/{loop.name}/" if webhook_of(loop) else None
-
-
-def has_secret(loop: Definition) -> bool:
-    return _secret(loop) is not None
-
-
-@transaction.atomic
-def new_secret(by: User, loop: Definition) -> str:
-    """The old one stops working at once. Show this one to the person now: nothing gives it again."""
-    require(by, Role.OWNER, "make a webhook's secret")
-    if (webhook := webhook_of(loop)) is None:
-        raise Refused(f"The loop '{loop}' has no webhook.", "Add 'webhook: true' to its definition first.")
-    if webhook.secret_env:
-        raise Refused(
-            f"The secret of '{loop}' comes from {webhook.secret_env}.", "Change that, or remove 'secret_env'."
-        )
-    secret = random_secret()
-    secrets.store(_stored_as(loop), secret)
-    log(by, f"made a new webhook secret for {loop}", loop.subject)
-    return secret
-
-
-def random_secret() -> str:
-    return PREFIX + base64.b64encode(token_bytes(32)).decode()
-
-
-def forget_removed(definition: Definition, **signal: Any) -> None:
-    """So that old senders cannot start a later loop that takes the same name."""
-    if definition.kind == "loop" and definition.current is None:
-        secrets.forget(_stored_as(definition))
-
-
-def signed_json(secret: str | None, headers: Mapping[str, str], body: bytes) -> tuple[str, Any]:
-    """The name of a delivery, and what it holds."""
-    # With no secret, check against one that nobody has: the work and the answer are those of a wrong signature.
-    delivery = verify(secret or token_bytes(32).hex(), headers, body, timezone.now())
-    return delivery, parse_json(body)
-
-
-def parse_json(body: bytes) -> Any:
-    try:
-        return values.parse(body.decode())
-    except ValueError as error:
-        raise NotJSON(f"The body must be JSON in UTF-8. {error}") from None
 
 
 def receive(name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
@@ -175,13 +80,101 @@ def _start(loop: Definition, given: Any, key: str) -> Receipt:
     return Receipt(runs.create(loop, given, started_by="webhook", key=key))
 
 
-def _stored_as(loop: Definition) -> str:
+def signed_json(secret: str | None, headers: Mapping[str, str], body: bytes) -> tuple[str, Any]:
+    """Check a request's signature, and return the name of the delivery and its JSON."""
+    # With no secret, check against one that nobody has: the work and the answer are those of a wrong signature.
+    delivery = verify(secret or token_bytes(32).hex(), headers, body, timezone.now())
+    return delivery, parse_json(body)
+
+
+def parse_json(body: bytes) -> Any:
+    try:
+        return values.parse(body.decode())
+    except ValueError as error:
+        raise NotJSON(f"The body must be JSON in UTF-8. {error}") from None
+
+
+def verify(secret: str, headers: Mapping[str, str], body: bytes, now: datetime) -> str:
+    """Check a signature by the Standard Webhooks scheme or by GitHub's. `headers` is read in lower case.
+
+    Return a name for the delivery, which is the same for every repeat of it.
+    """
+    if "webhook-signature" in headers:
+        return _verify_standard(secret, headers, body, now)
+    expected = hmac.new(secret.encode(), body, "sha256").hexdigest()
+    if not constant_time_compare(headers.get("x-hub-signature-256", ""), f"sha256={expected}"):
+        raise BadSignature(*WRONG)
+    # GitHub signs neither a time nor its delivery id, so whoever replays a request can change both. Not so the body.
+    return f"body:{hashlib.sha256(body).hexdigest()}"
+
+
+def _verify_standard(secret: str, headers: Mapping[str, str], body: bytes, now: datetime) -> str:
+    id, timestamp = headers.get("webhook-id", ""), headers.get("webhook-timestamp", "")
+    digest = hmac.digest(_decode_secret(secret), f"{id}.{timestamp}.".encode() + body, "sha256")
+    expected = f"v1,{base64.b64encode(digest).decode()}"
+    if not any(constant_time_compare(offered, expected) for offered in headers["webhook-signature"].split()):
+        raise BadSignature(*WRONG)
+    # Only a sender who has the secret gets this far, so from here on it is safe to say what is wrong.
+    if not re.fullmatch(r"[!-~]{1,200}", id):
+        raise BadSignature("The webhook-id must be 1 to 200 ASCII characters, with no spaces.")
+    if not re.fullmatch(r"[0-9]{1,12}", timestamp) or abs(now.timestamp() - int(timestamp)) > TOLERANCE_SECONDS:
+        raise BadSignature(
+            f"The webhook-timestamp must be in Unix seconds, within {TOLERANCE_SECONDS} of {int(now.timestamp())}.",
+            "Check the sender's clock, and sign each attempt afresh.",
+        )
+    return f"id:{id}"
+
+
+def _decode_secret(secret: str) -> bytes:
+    if secret.startswith(PREFIX):
+        encoded = secret.removeprefix(PREFIX)
+        with suppress(ValueError):
+            return base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True) or secret.encode()
+    return secret.encode()
+
+
+def address(loop: Definition) -> str | None:
+    """Return the address of a loop's webhook, which is only a path if LOOPCOURT_URL is not set."""
+    return f"{settings.LOOPCOURT_URL}/hooks/{loop.name}/" if webhook_of(loop) else None
+
+
+def has_secret(loop: Definition) -> bool:
+    return _secret(loop) is not None
+
+
+@transaction.atomic
+def new_secret(by: User, loop: Definition) -> str:
+    """Replace a webhook's secret, and return it. Show it to the person now, since nothing gives it again."""
+    require(by, Role.OWNER, "make a webhook's secret")
+    if (webhook := webhook_of(loop)) is None:
+        raise Refused(f"The loop '{loop}' has no webhook.", "Add 'webhook: true' to its definition first.")
+    if webhook.secret_env:
+        raise Refused(
+            f"The secret of '{loop}' comes from {webhook.secret_env}.", "Change that, or remove 'secret_env'."
+        )
+    secret = random_secret()
+    secrets.store(_secret_name(loop), secret)
+    log(by, f"made a new webhook secret for {loop}", loop.subject)
+    return secret
+
+
+def random_secret() -> str:
+    return PREFIX + base64.b64encode(token_bytes(32)).decode()
+
+
+def forget_removed(definition: Definition, **signal: Any) -> None:
+    """Forget a removed loop's secret, so that old senders cannot start a later loop of the same name."""
+    if definition.kind == "loop" and definition.current is None:
+        secrets.forget(_secret_name(definition))
+
+
+def _secret_name(loop: Definition) -> str:
     return f"webhook:{loop.name}"
 
 
 def _secret(loop: Definition) -> str | None:
     webhook = webhook_of(loop)
     try:
-        return secrets.read(webhook.secret_env or _stored_as(loop)) if webhook else None
+        return secrets.read(webhook.secret_env or _secret_name(loop)) if webhook else None
     except Refused:  # Sealed under another key. The loop's page then offers to make a new one.
         return None

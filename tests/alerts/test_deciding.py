@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loops.alerts import alerting
-from loops.alerts.alerting import MOST_IN_A_WINDOW, WINDOW, Said, Sent
+from loops.alerts.alerting import MOST_IN_A_WINDOW, WINDOW
+from loops.alerts.models import Alert, Mention
 from rulings.notices import AlertStage, Notice, Severity
 
 START = datetime(2027, 3, 1, tzinfo=UTC)
@@ -16,6 +17,10 @@ def notice(number, severity=Severity.ATTENTION, sentence="refunds has a question
     )
 
 
+def mention(notice, at):
+    return Mention(key=notice.key, stage=notice.alert.name, words=alerting.headline(notice), at=at)
+
+
 @given(st.lists(st.tuples(st.integers(0, 400), st.sampled_from(Severity), st.integers(0, 9), st.booleans())))
 def test_whatever_happens_each_notice_is_told_once_within_the_rate_and_only_s3_in_quiet_hours(happenings):
     current, said, sent, now = [], [], [], START
@@ -23,8 +28,8 @@ def test_whatever_happens_each_notice_is_told_once_within_the_rate_and_only_s3_i
     def tick(quiet):
         if due := alerting.notices_due(current, said, sent, now, quiet=quiet):
             assert not quiet or {each.severity for each in due} == {Severity.S3}
-            said.extend(Said(each.key, each.alert.name, alerting.headline(each), now) for each in due)
-            sent.append(Sent(now, due[0].severity == Severity.S3))
+            said.extend(mention(each, now) for each in due)
+            sent.append(Alert(at=now, urgent=due[0].severity == Severity.S3))
 
     for number, (seconds, severity, loop, quiet) in enumerate(happenings):
         now += timedelta(seconds=seconds)
@@ -39,13 +44,13 @@ def test_whatever_happens_each_notice_is_told_once_within_the_rate_and_only_s3_i
 
 
 def test_a_flood_of_lesser_alerts_does_not_hold_an_s3():
-    harmful, sent = notice(1, Severity.S3), [Sent(START, False)] * MOST_IN_A_WINDOW
+    harmful, sent = notice(1, Severity.S3), [Alert(at=START, urgent=False)] * MOST_IN_A_WINDOW
     assert alerting.notices_due([notice(2), harmful], [], sent, START, quiet=False) == [harmful]
 
 
 def test_repeats_gather_and_go_as_one_line():
     first, *repeats = map(notice, range(4))
-    said = [Said(first.key, first.alert.name, alerting.headline(first), START)]
+    said = [mention(first, START)]
     assert alerting.notices_due([first, *repeats], said, [], START + WINDOW / 2, quiet=False) == []
     due = alerting.notices_due([first, *repeats], said, [], START + WINDOW, quiet=False)
     assert alerting.fold_into_lines(due) == [{"text": "refunds has a question, 3 times", "link": "/approvals/1/"}]

@@ -55,7 +55,7 @@ def define(engine, clock):
 
 
 def skipped():
-    return {skip.cause: skip.count for skip in slots.recent_skips(store.get("loop", "chime"))}
+    return {skip.cause: skip.count for skip in store.get("loop", "chime").skips.all()}
 
 
 def on_today():
@@ -188,7 +188,7 @@ def test_a_removed_loop_fires_no_more(define, tick, owner):
 
 
 def told():
-    return {skip.cause: (skip.count, skip.detail) for skip in slots.recent_skips(store.get("loop", "chime"))}
+    return {skip.cause: (skip.count, skip.detail) for skip in store.get("loop", "chime").skips.all()}
 
 
 def test_slots_that_a_scheduler_missed_during_a_stop_are_skipped_with_no_promise_of_a_run(define, tick, owner):
