@@ -5,7 +5,7 @@ from functools import partial
 from console.demo.shop import DROPPED_LINE
 from console.demo.stage import Stage
 from loops.cooperative import calls, lifetime
-from loops.cooperative.messages import Closing, ModelRequest, Opening, Report, ToolRequest, Used
+from loops.cooperative.messages import CallReport, Closing, ModelRequest, Opening, ToolRequest, Used
 from loops.engine import pauses
 from loops.ops import findings, health
 
@@ -70,12 +70,12 @@ def _visit(stage: Stage) -> None:
     by, ticket = stage.operator, {"ticket": "I was charged twice for postage."}
     run = lifetime.open_run(by, Opening(loop="billing-graph", input=ticket))
     calls.ask_for_model(by, run, "1", ModelRequest(input_tokens=900))
-    calls.report(by, run, "1", Report(result="I will credit the postage.", usage=Used(input=410, output=38)))
+    calls.report(by, run, "1", CallReport(result="I will credit the postage.", usage=Used(input=410, output=38)))
     credit = ToolRequest(tool="credit_account", args={"account": "M-204", "amount": 12})
     pause = pauses.get(calls.ask_for_tool(by, run, "2", credit).pause or "")
     pauses.approve(stage.owner, pause, pause.digest, {"account": "M-204", "amount": 6})
     amount = calls.ask_for_tool(by, run, "2", credit).edits["amount"]
-    calls.report(by, run, "2", Report(result=f"Credited {amount} USD."))
+    calls.report(by, run, "2", CallReport(result=f"Credited {amount} USD."))
     lifetime.close(by, run, Closing(output=f"The second postage, {amount} USD, is back in your account."))
 
 

@@ -12,7 +12,7 @@ from console.api.schemas import Page
 from console.runs import eval_schemas, schemas
 from console.runs.filters import RunFilter, definitions_in_use, open_pauses, with_related
 from loops.cooperative import calls, lifetime
-from loops.cooperative.messages import Answer, Closing, ModelRequest, Opening, Report, ToolRequest
+from loops.cooperative.messages import Answer, CallReport, Closing, ModelRequest, Opening, ToolRequest
 from loops.engine import applying, pauses, runs
 from loops.engine.budget_status import budget_statuses
 from loops.engine.definitions import store
@@ -360,7 +360,7 @@ def ask_for_model(request: TokenRequest, run_id: str, call_id: str, body: ModelR
 
 
 @cooperative_runs.post("/outside/runs/{run_id}/calls/{call_id}/result")
-def report(request: TokenRequest, run_id: str, call_id: str, body: Report) -> schemas.CallState:
+def report(request: TokenRequest, run_id: str, call_id: str, body: CallReport) -> schemas.CallState:
     """Say how an allowed call ended."""
     return schemas.CallState.of(calls.report(request.actor, runs.get(run_id), call_id, body))
 

@@ -168,7 +168,7 @@ def _waiting(name: str | None) -> dict[str, Any]:
     standing = next((each for each in budget_statuses(timezone.now()) if each.budget.name == name), None)
     if not (standing and (halted := resuming.oldest(resuming.held_by(standing)))):
         return {}
-    usual = {loop: resuming.usual(loop) for loop in {run.loop_id for run in halted}}
+    usual = {loop: resuming.usual_spend(loop) for loop in {run.loop_id for run in halted}}
     likely = sum((resuming.need_of(run, usual[run.loop_id]) for run in halted), Amount())
     return {
         "standing": standing,

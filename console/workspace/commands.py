@@ -122,7 +122,7 @@ def list_tools(everything: bool) -> int:
     its tools are not shown.
     """
     catalog = store.catalog()
-    survey = catalog.survey()
+    survey = catalog.inventory()
     arguments = {name: list(schema.get("properties", {})) for name, schema in catalog.parameters().items()}
     listed = {name: offer for name, offer in sorted(survey.usable.items()) if everything or offer.origin != BUILT_IN}
     rows = [(name, ", ".join(arguments.get(name, [])), offer.origin) for name, offer in listed.items()]

@@ -17,8 +17,8 @@ from loops.mail.servers import is_set_up
 from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
 from loops.tools import channels
-from loops.tools.catalog import BUILT_IN, Catalog, Survey
-from loops.tools.mcp import McpSpec
+from loops.tools.catalog import BUILT_IN, Catalog, Inventory
+from loops.tools.mcp.spec import McpSpec
 from loops.tools.models import Channel
 from rulings.base.specs import zone_names
 from rulings.people.access import require
@@ -51,7 +51,7 @@ class SecretForm(forms.Form):
 def settings(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "see the settings")
     models, servers = store.all_of(ModelSpec), store.all_of(McpSpec)
-    survey = Catalog(servers).survey()
+    survey = Catalog(servers).inventory()
     context = {
         "models": [
             (spec, spec.key_name and preferences.source_of(spec.key_name), is_priced(spec), retirement_of(spec))
@@ -82,7 +82,7 @@ def _secrets(models: list[ModelSpec], servers: list[McpSpec]) -> list[dict[str, 
     return [{"name": name, "users": users[name], "source": preferences.source_of(name)} for name in sorted(users)]
 
 
-def _tools(servers: list[McpSpec], survey: Survey) -> list[tuple[str, Any, str]]:
+def _tools(servers: list[McpSpec], survey: Inventory) -> list[tuple[str, Any, str]]:
     """Each with its origin. A server's tools are read from its definition, so that looking starts no server."""
     served = {tool.known_as: (tool, f"MCP: {server.name}") for server in servers for tool in server.tools}
     rows = []

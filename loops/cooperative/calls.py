@@ -4,9 +4,9 @@ import re
 from typing import Any
 
 from loops.cooperative import lifetime
-from loops.cooperative.messages import Answer, ModelRequest, Report, ToolRequest
+from loops.cooperative.messages import Answer, CallReport, ModelRequest, ToolRequest
 from loops.engine import calls, transitions
-from loops.engine.admission import heed_decision, start_call
+from loops.engine.admission import apply_decision, start_call
 from loops.engine.calls import ExternalTool, ModelCall, ToolCall, charge_for
 from loops.engine.definitions import store
 from loops.engine.exceptions import Blocked, Halt
@@ -41,11 +41,11 @@ def ask_for_tool(by: User, run: Run, call_id: str, request: ToolRequest) -> Answ
             why = f"It reached its limit of {run.limits.nodes:,} calls."
             return _hold(run, Halt(Reason.NODE_CAP, why, cause=run.subject))
 
-        decision = heed_decision(journal, entry)
+        decision = apply_decision(journal, entry)
         if entry.finished:
             return _as_it_stands(entry)
         # Once a person has been asked, asking again without `approval` does not get round them.
-        waits = request.approval or request.tool in lifetime.terms(run).approval or (first and not _by_ruling(entry))
+        waits = request.approval or request.tool in lifetime.terms_of(run).approval or (first and not _by_ruling(entry))
         args, needs = decision.final_args if decision else asked, Pause.Kind.APPROVAL if waits else None
         try:
             if start_call(journal, entry, ToolCall(ExternalTool(entry.name, request.effect), args, decision, needs)):
@@ -74,7 +74,7 @@ def ask_for_model(by: User, run: Run, call_id: str, request: ModelRequest) -> An
         return Answer(answer="allowed", instructions=quote.instructions, max_output_tokens=quote.output_tokens)
 
 
-def report(by: User, run: Run, call_id: str, told: Report) -> Entry:
+def report(by: User, run: Run, call_id: str, told: CallReport) -> Entry:
     """Record how a call ended. The first report stands, and one that outlives its run is kept as a late result."""
     with lifetime.agent_request(by, run) as (run, journal):
         entry = _find(run, call_id)

@@ -26,7 +26,7 @@ LONGEST_ERROR = 4000
 NEVER_REPORTED = "The run ended before its agent reported on this call."
 
 
-def terms(run: Run) -> Cooperation:
+def terms_of(run: Run) -> Cooperation:
     found = store.read(LoopSpec, run.version).cooperative
     assert found
     return found
@@ -74,7 +74,7 @@ def agent_request(by: User, run: Run) -> Iterator[tuple[Run, Journal]]:
         reserved = run.reserved_tokens
         yield run, Journal(Lease.over_locked(run))
         if run.is_live:
-            transitions.change(run, lease_until=_silent_at(terms(run)), nudged=False)
+            transitions.change(run, lease_until=_silent_at(terms_of(run)), nudged=False)
     if run.reserved_tokens < reserved:
         transitions.wake_runs_short_of_money()
 
@@ -83,7 +83,7 @@ def close(by: User, run: Run, closing: Closing) -> Run:
     """End the run as its agent says. A run that has ended already stays as it is."""
     with agent_request(by, run) as (run, _):
         if run.is_live and run.stop_asked_by:
-            halt(run, transitions.stopped(run))
+            halt(run, transitions.halt_for_stop(run))
         elif run.is_live:
             abandon_calls(run, NEVER_REPORTED)
             if closing.error is None:
@@ -109,7 +109,7 @@ def end_silent_runs() -> None:
             (run,) = transitions.lock([run_id])
             if not (run.lease_until and run.lease_until < timezone.now()):
                 continue
-            allowed = timedelta(minutes=terms(run).silent_minutes)
+            allowed = timedelta(minutes=terms_of(run).silent_minutes)
             transitions.change(run, worked_seconds=run.worked(run.lease_until - allowed), claimed_at=None)
             why = Halt(Reason.SILENT, f"Its agent said nothing for {formats.duration(allowed.total_seconds())}.")
-            halt(run, transitions.stopped(run) if run.stop_asked_by else why)
+            halt(run, transitions.halt_for_stop(run) if run.stop_asked_by else why)

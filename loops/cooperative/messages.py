@@ -44,7 +44,7 @@ class Used(Message):
     cache_write: Tokens = 0
 
 
-class Report(Message):
+class CallReport(Message):
     result: Any = None
     error: str | None = None
     usage: Used | None = None

@@ -2,7 +2,7 @@
 
 Whoever makes calls for a run, be it a worker or an agent elsewhere, takes the same three steps:
 
-1. Find or draft the call's entry in a `Journal`. For a tool call, `heed_decision` then says what a person decided.
+1. Find or draft the call's entry in a `Journal`. For a tool call, `apply_decision` then says what a person decided.
 2. Call `start_call`, and make the call only if that returns something.
 3. Record the end, with the journal's `finish`, `fail_tool` or `finish_model`.
 """
@@ -50,7 +50,7 @@ class Refuse:
     ruling: int
 
 
-def heed_decision(journal: Journal, entry: Entry) -> Pause | None:
+def apply_decision(journal: Journal, entry: Entry) -> Pause | None:
     """Return what a person last decided about a tool call. If they denied it, also finish its entry as refused."""
     decision = entry.last_decision(*BEFORE_A_CALL)
     if decision and decision.outcome == Pause.Outcome.DENIED:
@@ -178,7 +178,7 @@ def _largest_affordable(family: list[Run], quotes: list[Quote], now: datetime) -
     Twice, because a call that is lost stays charged in full, and the run should be able to make it again.
     """
     *larger, smallest = quotes
-    held_to: list[limits.HeldCap] = []
+    held_to: list[limits.NamedCap] = []
     for quote in larger:
         twice = quote.twice()
         findings = book.current().in_force(now).objections(_as_attempt(family[-1], twice, now))
@@ -237,7 +237,7 @@ def _obstacle(
 
 def _may_not_work(run: Run, switch: StopSwitch | None, law: book.Book, now: datetime) -> Halt | None:
     if run.stop_asked_by:
-        return transitions.stopped(run)
+        return transitions.halt_for_stop(run)
     if switch:
         return Halt(Reason.STOPPED, str(switch), cause=transitions.EVERYTHING)
     if law.fault:

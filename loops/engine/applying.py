@@ -14,7 +14,7 @@ from loops.engine.definitions.store import KINDS
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Version
 from loops.tools.catalog import Catalog
-from loops.tools.mcp import McpSpec
+from loops.tools.mcp.spec import McpSpec
 from rulings.base.database import advisory_lock
 from rulings.base.documents import Document, Invalid, Problem, YamlEditor, parse_documents
 from rulings.base.errors import Refused, suggest

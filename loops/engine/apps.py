@@ -15,7 +15,7 @@ class EngineConfig(AppConfig):
         from loops.engine.steps import actions, agent, flow, generate, repeat
         from loops.providers.spec import ModelSpec
         from loops.tools.catalog import BUILT_IN_TOOLS
-        from loops.tools.mcp import McpSpec
+        from loops.tools.mcp.spec import McpSpec
         from loops.tools.web import HOST_GUARDS
         from rulings.law.book import law_changed
         from rulings.law.rules import RULE_KINDS

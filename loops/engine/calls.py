@@ -44,7 +44,7 @@ class ToolCall(Generic[AnyTool]):
     tool: AnyTool
     args: dict[str, Any]
     decision: Pause | None
-    """The decision that `admission.heed_decision` returned before the arguments were worked out."""
+    """The decision that `admission.apply_decision` returned before the arguments were worked out."""
     needs: Pause.Kind | None = None
     """The tool or the step wants this from a person first."""
     why: str = ""

@@ -23,7 +23,7 @@ from loops.engine import queue, transitions
 from loops.engine.batches import Batch, Premises
 from loops.engine.exceptions import LeaseLost
 from loops.engine.models import Entry, Run, State
-from loops.engine.queue import QUEUED, Line
+from loops.engine.queue import QUEUED, QueueLine
 from rulings.base.database import release_connection, use_own_connection
 
 logger = logging.getLogger(__name__)
@@ -102,7 +102,7 @@ def claim(run_id: int) -> Lease | None:
     return _claim(queue.concurrency_limit(run_id), WORKABLE, run_id, _in_sql(timezone.now()))
 
 
-def claim_from(line: Line) -> Lease | None:
+def claim_from(line: QueueLine) -> Lease | None:
     """Take the oldest run of a line, if it has one left. Workers that race get one each, and none waits for another."""
     oldest = FIRST_IN_LINE.format(lock=_skipping_locked())
     return _claim(queue.concurrency_limit(line.first), oldest, line.lineage, line.purpose, line.released, line.first)

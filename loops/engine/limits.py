@@ -15,7 +15,7 @@ LOOK_AGAIN_FOR_MONEY = timedelta(seconds=2)  # A fallback: a run that gives mone
 ANYTHING = Amount(1, 1)  # A tool that spends has no worst case to reserve. It needs only that something is left.
 
 
-class HeldCap(NamedTuple):
+class NamedCap(NamedTuple):
     """A cap, with what to say of a run that it halts."""
 
     cap: Cap
@@ -24,15 +24,15 @@ class HeldCap(NamedTuple):
     cause: str
 
 
-def run_caps(family: list[Run]) -> Iterator[HeldCap]:
+def run_caps(family: list[Run]) -> Iterator[NamedCap]:
     """Yield the dollar and token limits of the run and of each ancestor."""
     for run in family:
         for cap in caps(formats.to_nano(run.limits.usd), run.limits.tokens, run.spent, run.reserved):
             reason = Reason.COST_CAP if cap.unit == "usd" else Reason.TOKEN_CAP
-            yield HeldCap(cap, reason, _whose(run, family), run.subject)
+            yield NamedCap(cap, reason, _whose(run, family), run.subject)
 
 
-def all_caps(family: list[Run], now: datetime) -> Iterator[HeldCap]:
+def all_caps(family: list[Run], now: datetime) -> Iterator[NamedCap]:
     """Yield the family's limits and then the caps of its budgets. The family must be locked."""
     yield from run_caps(family)
     meter = ledger.lock_meter()  # Until the reservation commits, so two calls cannot both take the last of a budget.
@@ -42,10 +42,10 @@ def all_caps(family: list[Run], now: datetime) -> Iterator[HeldCap]:
     known.headroom[lineage] = ledger.headroom(meter, statuses)
     for status in statuses:
         for cap in status.caps:
-            yield HeldCap(cap, Reason.BUDGET, f"The budget '{status.budget.name}'", status.budget.cause)
+            yield NamedCap(cap, Reason.BUDGET, f"The budget '{status.budget.name}'", status.budget.cause)
 
 
-def short_of_money(held_to: Iterable[HeldCap], need: Amount, now: datetime) -> Halt | Blocked | None:
+def short_of_money(held_to: Iterable[NamedCap], need: Amount, now: datetime) -> Halt | Blocked | None:
     """Return a halt if what is spent leaves too little, or a wait if only reservations are in the way."""
     blocked = None
     for cap, reason, holder, cause in held_to:

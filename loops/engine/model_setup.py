@@ -50,14 +50,14 @@ def save_model(
 @sensitive_variables("key")
 def list_models(
     by: User, name: str, provider: str, *, base_url: str | None = None, key: str = "", **fields: Any
-) -> list[model_list.Offered]:
+) -> list[model_list.OfferedModel]:
     """Return what a provider offers, asked with `key` or else with what the model `name` would send there."""
     require(by, Role.OWNER, "list a provider's models")
     spec = _as_edited(name, f"{provider}:any", base_url, key, fields)
     if not key and spec.key_name and preferences.source_of(spec.key_name) == "missing":
         raise Refused("The provider lists its models only for a key.", "Paste the API key first.")
     try:
-        return model_list.offered(spec, key)
+        return model_list.list_offered(spec, key)
     except ModelError as error:
         raise Refused.wrapping(error) from None
 
@@ -87,13 +87,13 @@ def is_priced(spec: ModelSpec) -> bool:
 
 
 @dataclass(frozen=True)
-class Trial:
+class ModelTestResult:
     run: Run
     trouble: str
     """The reason why the model did not answer, which is empty if it did."""
 
 
-def try_model(by: User, name: str) -> Trial:
+def try_model(by: User, name: str) -> ModelTestResult:
     """Make one real call, from a run so that it is admitted, charged and journalled like any other."""
     require(by, Role.OWNER, "test a model")
     store.get("model", name)
@@ -112,7 +112,7 @@ def try_model(by: User, name: str) -> Trial:
         with suppress(Refused):
             runs.stop(by, run)
     Run.objects.unacknowledged().filter(pk=run.pk).update(acknowledged_at=timezone.now())
-    return Trial(run, trouble)
+    return ModelTestResult(run, trouble)
 
 
 def _test_loop(model: str) -> Definition:

@@ -87,7 +87,7 @@ def _send(send: Callable[[], object]) -> None:
 
 
 @dataclass(frozen=True)
-class Line:
+class QueueLine:
     """The queued runs that differ only in their age, and so go oldest first."""
 
     lineage: str
@@ -104,9 +104,9 @@ class Line:
         return self.lineage.partition("/")[0]
 
 
-def lines() -> list[Line]:
+def waiting_lines() -> list[QueueLine]:
     """Return every line that has a run in it."""
-    return [Line(*row) for row in raw_rows(HEADS)]
+    return [QueueLine(*row) for row in raw_rows(HEADS)]
 
 
 def spare_threads(threads: int) -> int:
@@ -127,7 +127,7 @@ class FairOrder:
         """The runs in this worker's threads, by their loop and whether they were released."""
 
     @contextmanager
-    def taking(self, lines: Collection[Line], claim: Callable[[Line], T | None]) -> Iterator[T | None]:
+    def taking(self, lines: Collection[QueueLine], claim: Callable[[QueueLine], T | None]) -> Iterator[T | None]:
         """Claim a run from the first line that yields one. It counts as working for as long as the block lasts."""
         untried = set(lines)
         self._forget_stretches_that_ended(lines)
@@ -143,7 +143,7 @@ class FairOrder:
                     self._working[line.loop, line.released] -= 1
         yield None
 
-    def _reserve_thread(self, lines: Collection[Line]) -> Line | None:
+    def _reserve_thread(self, lines: Collection[QueueLine]) -> QueueLine | None:
         with self._lock:
             if self._working.total() >= self.threads:  # Only a spare thread is left, which is for those who have none.
                 lines = [line for line in lines if not self._working[line.loop, line.released]]
@@ -151,19 +151,19 @@ class FairOrder:
                 self._working[line.loop, line.released] += 1
             return line
 
-    def _rank(self, line: Line) -> tuple[int, ...]:
+    def _rank(self, line: QueueLine) -> tuple[int, ...]:
         """Rank a line, the lowest first. Three parts choose a loop, and the rest choose among that loop's lines."""
         goes_ahead = line.released and self._released_in_a_row[line.loop] < MOST_AHEAD
         threads_held = self._working[line.loop, True] + self._working[line.loop, False]
         last_turn = self._last_turn.get(line.loop, 0)
         return not goes_ahead, threads_held, last_turn, not line.released, line.root, line.first
 
-    def _note_turn(self, line: Line) -> None:
+    def _note_turn(self, line: QueueLine) -> None:
         with self._lock:
             self._last_turn[line.loop] = next(self._turn_numbers)
             self._released_in_a_row[line.loop] += line.released
 
-    def _forget_stretches_that_ended(self, lines: Collection[Line]) -> None:
+    def _forget_stretches_that_ended(self, lines: Collection[QueueLine]) -> None:
         with self._lock:
             for loop in self._released_in_a_row.keys() - {line.loop for line in lines if line.released}:
                 del self._released_in_a_row[loop]

@@ -32,7 +32,7 @@ AFTER_THE_FIRST = "One run goes first, to show that the cause is gone."
 
 
 @dataclass
-class Plan:
+class ResumePlan:
     go: list[Run] = field(default_factory=list)
     held: dict[int, str] = field(default_factory=dict)
     likely: Amount = field(default_factory=Amount)
@@ -69,7 +69,7 @@ def _waits_for_the_world(run: Run) -> bool:
     return run.waits_for in {WaitsFor.PERSON, WaitsFor.TIME, WaitsFor.WEBHOOK}
 
 
-def usual(loop: int) -> Amount | None:
+def usual_spend(loop: int) -> Amount | None:
     """Return the mean of what the loop's latest successful runs used."""
     ended = Run.objects.real().filter(loop=loop, state=State.SUCCEEDED)
     if not (used := ended.values_list("cost", F("input_tokens") + F("output_tokens") - F("cached_tokens"))[:SAMPLE]):
@@ -84,7 +84,7 @@ def need_of(run: Run, *others: Amount | None) -> Amount:
 
 def caps_to_resume(status: BudgetStatus, halted: Sequence[Run]) -> list[Cap]:
     """Return those of the budget's caps that are too low for all of these runs to go on, raised so that they can."""
-    usual_of = cache(usual)
+    usual_of = cache(usual_spend)
     likely = sum((need_of(run, usual_of(run.loop_id)) for run in halted), _Room(usual_of).taken[status.budget.name])
     # Runs wait their turn for what others have reserved, so the largest call stands for all: once spent, once reserved.
     call = Amount().at_least(*(run.next_call for run in halted))
@@ -94,9 +94,9 @@ def caps_to_resume(status: BudgetStatus, halted: Sequence[Run]) -> list[Cap]:
     return [replace(cap, limit=round_up(limit)) for cap, limit in least if limit > cap.limit]
 
 
-def plan(halted: Sequence[Run], limits: Mapping[str, Any], first: Run | None = None) -> Plan:
+def plan(halted: Sequence[Run], limits: Mapping[str, Any], first: Run | None = None) -> ResumePlan:
     """Choose which runs to resume now. `first` is a run of the same loop that was resumed ahead of these."""
-    made, usual_of = Plan(), cache(usual)
+    made, usual_of = ResumePlan(), cache(usual_spend)
     room = _Room(usual_of)
     sizes, tried = Counter((run.loop_id, run.reason) for run in halted), set()
     for run in sorted(halted, key=lambda run: run.resumes):  # So one that always fails does not always go first.

@@ -61,7 +61,7 @@ class Preview:
         return f"{span} this would have {did} in {formats.count(loops, 'loop')}."
 
 
-class Schemas:
+class _ToolSchemas:
     """The schemas of tools' arguments, since a condition needs the same types here as when a call is admitted."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     warnings += [each.sentence for each in follows if each.is_warning]
     if rule is None:
         return Preview(ruling, 0, [], warnings, expected)
-    schemas = Schemas()
+    schemas = _ToolSchemas()
     calls = _past_calls(ruling, rule, now - timedelta(DAYS), schemas)
     past = dict(sorted(calls, key=lambda call: (call[1].at, call[0])))
     hits, looked_at, allowance = [], 0, CpuAllowance(SECONDS)
@@ -115,7 +115,7 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     return Preview(ruling, looked_at, hits[::-1], warnings, expected)
 
 
-def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: Schemas) -> Iterator[tuple[int, Attempt]]:
+def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: _ToolSchemas) -> Iterator[tuple[int, Attempt]]:
     """Yield the recent calls that the rule concerns. A model call counts at what it really cost."""
     recent = Entry.objects.filter(created_at__gte=since)
     tools = recent.filter(kind=Entry.Kind.TOOL).order_by().values_list("name", flat=True).distinct()

@@ -56,7 +56,7 @@ def _per_run(loop: str, model_calls: Sequence[int], tool_calls: Sequence[int], c
 
 
 @dataclass(frozen=True)
-class Health:
+class LoopHealth:
     runs: Sequence[Run] = field(default_factory=list)
     """The loop's recent runs, the latest first."""
 
@@ -78,7 +78,7 @@ class Health:
         return len(list(takewhile(lambda run: run.gave_up, self.judged)))
 
 
-def health(loops: Iterable[Definition]) -> dict[int, Health]:
+def health(loops: Iterable[Definition]) -> dict[int, LoopHealth]:
     """Return each loop's health by its id, in one query."""
     latest: dict[int, list[Run]] = {loop.pk: [] for loop in loops}
     # Found once for each loop, in an index. A window function would number every run there has been.
@@ -90,7 +90,7 @@ def health(loops: Iterable[Definition]) -> dict[int, Health]:
         "loop_id", "state", "reason", "created_at", "cost"
     ):
         latest[run.loop_id].append(run)
-    return {loop: Health(found) for loop, found in latest.items()}
+    return {loop: LoopHealth(found) for loop, found in latest.items()}
 
 
 class Visit(NamedTuple):

@@ -13,7 +13,7 @@ from typing import Any
 from django.db import Error, connection
 from django.utils import timezone
 
-from loops.engine.admission import heed_decision, start_call
+from loops.engine.admission import apply_decision, start_call
 from loops.engine.calls import ToolCall
 from loops.engine.case_law import Forbidden
 from loops.engine.composed_addresses import remark_on
@@ -45,7 +45,7 @@ Asks = Callable[[Tool, dict[str, Any]], str | None]
 
 
 @dataclass(frozen=True)
-class Ending:
+class TryResult:
     """How one try of a tool ended."""
 
     ok: bool
@@ -83,7 +83,7 @@ def call_tool(
 
 def _validate(walk: Walk, entry: Entry, approval: bool, asks: Asks | None) -> ToolCall[Tool] | None:
     """Return the call with its defaults filled in. If it was denied or is invalid, finish its entry and return None."""
-    decision = heed_decision(walk.journal, entry)
+    decision = apply_decision(walk.journal, entry)
     if entry.finished:
         return None
     try:
@@ -133,9 +133,9 @@ def _make(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) -> None:
             running.add_done_callback(partial(_keep_late_result, entry.pk, entry.starts))
 
 
-def _run_in_thread(tool: Tool, args: dict[str, Any], call: Call) -> futures.Future[Ending]:
+def _run_in_thread(tool: Tool, args: dict[str, Any], call: Call) -> futures.Future[TryResult]:
     """Run the tool in a thread of its own, so that the walk can stop waiting for it."""
-    running: futures.Future[Ending] = futures.Future()
+    running: futures.Future[TryResult] = futures.Future()
     run_id = current_run.get()
 
     def run() -> None:
@@ -144,15 +144,15 @@ def _run_in_thread(tool: Tool, args: dict[str, Any], call: Call) -> futures.Futu
         try:
             ending = _ending_of(tool, as_result(tool.run(args, call)))
         except Forbidden as refusal:
-            ending = Ending(False, as_result(str(refusal)), ruling=refusal.ruling)
+            ending = TryResult(False, as_result(str(refusal)), ruling=refusal.ruling)
         except TryLater as later:
-            ending = Ending(False, as_result(str(later)), put_off=later)
+            ending = TryResult(False, as_result(str(later)), put_off=later)
         except NothingHappened:
-            ending = Ending(False, "It was interrupted.", traceless=True)
+            ending = TryResult(False, "It was interrupted.", traceless=True)
         except BaseException as error:  # sys.exit() in a tool is only that tool's error.
             meant = isinstance(error, ToolError | OutcomeUnknown)
             text = str(error) if meant else f"{type(error).__name__}: {error}{raised_at(error)}"
-            ending = Ending(False, as_result(text), _lost_its_answer(error))
+            ending = TryResult(False, as_result(text), _lost_its_answer(error))
         connection.close()  # A tool may leave a transaction open, which would block the journal.
         running.set_result(ending)
         connection.close()  # Recording a late result opens it again.
@@ -162,12 +162,12 @@ def _run_in_thread(tool: Tool, args: dict[str, Any], call: Call) -> futures.Futu
     return running
 
 
-def _ending_of(tool: Tool, result: Any) -> Ending:
+def _ending_of(tool: Tool, result: Any) -> TryResult:
     try:
         refused = tool.refused_when and expressions.evaluate(tool.refused_when, {"result": result})
     except expressions.ExpressionError as error:  # It has run, and now nobody can say whether it did anything.
-        return Ending(False, f"{error} The result was: {shorten(as_text(result), 2000)}", in_doubt=True)
-    return Ending(False, f"{tool.name} refused: {as_text(result)}") if refused else Ending(True, result)
+        return TryResult(False, f"{error} The result was: {shorten(as_text(result), 2000)}", in_doubt=True)
+    return TryResult(False, f"{tool.name} refused: {as_text(result)}") if refused else TryResult(True, result)
 
 
 def _lost_its_answer(error: BaseException) -> bool:
@@ -182,7 +182,9 @@ def _lost_its_answer(error: BaseException) -> bool:
     return False
 
 
-def _wait_for(running: futures.Future[Ending], tool: Tool, call: Call, interrupted: threading.Event) -> Ending | None:
+def _wait_for(
+    running: futures.Future[TryResult], tool: Tool, call: Call, interrupted: threading.Event
+) -> TryResult | None:
     """Return None if the run was interrupted and the call is safe to make again. A `once` call is always seen out."""
     deadline = time.monotonic() + tool.timeout
     while not futures.wait([running], timeout=LOOK_EVERY).done:
@@ -193,7 +195,7 @@ def _wait_for(running: futures.Future[Ending], tool: Tool, call: Call, interrupt
         if time.monotonic() >= deadline:
             call.abandoned.set()
             why = f"{tool.name} did not answer within its time limit of {formats.duration(tool.timeout)}."
-            return Ending(False, why, in_doubt=True)
+            return TryResult(False, why, in_doubt=True)
     return running.result()
 
 
@@ -211,7 +213,7 @@ def _put_off(walk: Walk, entry: Entry, why: str, later: TryLater) -> None:
         walk.journal.save(entry, None, outages=outages, outage_since=since, retry_at=retry_at, remark=why, **unmade)
 
 
-def _keep_late_result(entry_id: int, start: int, ended: futures.Future[Ending]) -> None:
+def _keep_late_result(entry_id: int, start: int, ended: futures.Future[TryResult]) -> None:
     if not (ending := ended.result()).in_doubt:
         try:
             record_late_result(entry_id, start, ending.ok, ending.value)

@@ -84,7 +84,7 @@ def nudge(run: Run, *, released: bool = False) -> None:
 
 def wait(run: Run, blocked: Blocked) -> None:
     if run.stop_asked_by:
-        halt(run, stopped(run))
+        halt(run, halt_for_stop(run))
     elif run.nudged or (blocked.until and blocked.until <= timezone.now()):
         enqueue(run)
     else:
@@ -99,7 +99,7 @@ def ask_to_stop(run: Run, by: str, *, with_everything: bool = False) -> None:
         note_event(run, "stopping", f"{by} asked it to stop.")
         stop_children(run)
     else:
-        halt(run, stopped(run))
+        halt(run, halt_for_stop(run))
 
 
 def stop_children(run: Run, under: str = "") -> None:
@@ -108,7 +108,7 @@ def stop_children(run: Run, under: str = "") -> None:
             ask_to_stop(child, run.stop_asked_by or f"Run {run.pk}", with_everything=run.stopped_with_everything)
 
 
-def stopped(run: Run) -> Halt:
+def halt_for_stop(run: Run) -> Halt:
     """Return the halt of a run that was asked to stop."""
     if run.stopped_with_everything:
         return Halt(Reason.STOPPED, f"{run.stop_asked_by} stopped everything.", cause=EVERYTHING)

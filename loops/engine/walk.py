@@ -191,11 +191,11 @@ class Place:
                 release_connection()
                 list(pool.map(follow_in_thread, range(len(branches))))
         if exits:
-            raise gravest([exits[index] for index in sorted(exits)])
+            raise _most_serious([exits[index] for index in sorted(exits)])
         return outcomes
 
 
-def gravest(exits: Sequence[Exception]) -> Exception:
+def _most_serious(exits: Sequence[Exception]) -> Exception:
     """Choose the one way out for branches that left by several."""
     if crashes := [exit for exit in exits if not isinstance(exit, Exit)]:
         return crashes[0]

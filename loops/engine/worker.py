@@ -17,7 +17,7 @@ from loops.engine.journal import write_off_model_calls
 from loops.engine.leases import Lease
 from loops.engine.loop_spec import LoopSpec, walk_steps
 from loops.engine.models import Run, State, WaitsFor
-from loops.engine.queue import FairOrder, announce, lines
+from loops.engine.queue import FairOrder, announce, waiting_lines
 from loops.engine.run_context import working_for
 from loops.engine.walk import Walk, draining
 from rulings import outages
@@ -32,7 +32,7 @@ LOOK_AGAIN = 0.25  # Seconds.
 
 def work_next_run(order: FairOrder, *, call_for_help: bool = False) -> int | None:
     """Work the run whose turn it is and return its id, or None if the queue holds nothing for this thread."""
-    with order.taking(lines(), leases.claim_from) as lease:
+    with order.taking(waiting_lines(), leases.claim_from) as lease:
         if lease is None:
             return None
         if call_for_help:

@@ -239,7 +239,7 @@ def _ready_made() -> HealthCheck:
 
 
 def _tools() -> HealthCheck:
-    survey = store.catalog().survey()
+    survey = store.catalog().inventory()
     if survey.problems:
         sentence = " ".join([*survey.problems, *survey.shadowed.values()])
         return HealthCheck(

@@ -19,7 +19,7 @@ from loops.engine.models import Definition, Pause, Reason, Run
 from loops.engine.steps.actions import ToolStep
 from loops.engine.steps.agent import AgentStep
 from loops.tools.base import ToolError
-from loops.tools.mcp import McpSpec
+from loops.tools.mcp.spec import McpSpec
 from rulings.base.errors import Refused
 from rulings.base.expressions import LONE_EXPRESSION
 from rulings.law import book

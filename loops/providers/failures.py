@@ -13,8 +13,8 @@ from pydantic_ai.exceptions import (
     UserError,
 )
 
+from loops.providers.conversion import BrokenOff
 from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage, Usage
-from loops.providers.replies import BrokenOff
 from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
 from rulings.base.formats import duration

@@ -24,7 +24,7 @@ ANTHROPIC_VERSION = "2026-10-21"
 NOT_FOR_CHAT = re.compile(r"embed|whisper|\btts\b|transcribe|moderation|dall-e|image|realtime|audio|\b(sora|veo)\b")
 
 
-class Listed(BaseModel):
+class ListEntry(BaseModel):
     """The fields that we read of an entry in either protocol's list."""
 
     id: str
@@ -33,11 +33,11 @@ class Listed(BaseModel):
 
 
 class Listing(BaseModel):
-    data: list[Listed] | None
+    data: list[ListEntry] | None
     """Ollama gives null when it has no model."""
 
 
-class Offered(NamedTuple):
+class OfferedModel(NamedTuple):
     name: str
     rates: Rates | None
     shuts_down: date | None
@@ -49,7 +49,7 @@ class Offered(NamedTuple):
 
 
 @sensitive_variables()
-def offered(spec: ModelSpec, key: str = "") -> list[Offered]:
+def list_offered(spec: ModelSpec, key: str = "") -> list[OfferedModel]:
     """The chat models at the spec's address, those that are to be shut down last. `key` replaces the spec's own."""
     try:
         listed = Listing.model_validate_json(_fetch(spec, key)).data or []
@@ -61,11 +61,11 @@ def offered(spec: ModelSpec, key: str = "") -> list[Offered]:
     for each in listed:
         if re.fullmatch(r"[!-~]{1,180}", each.id) and not NOT_FOR_CHAT.search(each.id.lower()):
             model = spec.model_copy(update={"model": f"{spec.provider}:{each.id}", "price": None})
-            found[each.id] = Offered(each.id, usual_rates(model), _shutdown(each, model))
+            found[each.id] = OfferedModel(each.id, usual_rates(model), _shutdown(each, model))
     return sorted(found.values(), key=lambda each: (each.shuts_down is not None, each.name))
 
 
-def _shutdown(listed: Listed, model: ModelSpec) -> date | None:
+def _shutdown(listed: ListEntry, model: ModelSpec) -> date | None:
     if told := listed.shutdown_date or (listed.retires_at and listed.retires_at.date()):
         return told
     known = retirement_of(model)
@@ -76,9 +76,9 @@ def _shutdown(listed: Listed, model: ModelSpec) -> date | None:
 @sensitive_variables()
 def _fetch(spec: ModelSpec, key: str) -> bytes:
     """No error quotes the server, which may repeat the key. No redirect is followed, since it would carry the key."""
-    from loops.providers import connections  # Takes seconds, so it is left until somebody asks for a list.
+    from loops.providers import dialects  # Takes seconds, so it is left until somebody asks for a list.
 
-    base = connections.api_address(spec)
+    base = dialects.api_address(spec)
     if spec.provider == "anthropic":
         url, headers = f"{base}/v1/models?limit=1000", {"anthropic-version": ANTHROPIC_VERSION}
     else:

@@ -51,7 +51,7 @@ def service_at(base_url: str) -> "Provider | None":
 
 
 @lru_cache(maxsize=1024)
-def find(provider: str, name: str, base_url: str | None) -> "ModelInfo | None":
+def find_listing(provider: str, name: str, base_url: str | None) -> "ModelInfo | None":
     """The model as the service at `base_url` sells it. An address that is not listed is taken for a proxy."""
     from genai_prices.data import providers
 
@@ -154,7 +154,7 @@ def _reachable(spec: ModelSpec, input_tokens: int, at: datetime) -> list[Rates]:
     if price := spec.price:
         cached, written = (price.input if rate is None else rate for rate in (price.cached, price.cache_write))
         return [Rates(-1, price.input, cached, written, price.output)]
-    listed = find(spec.provider, spec.model_name, spec.base_url)
+    listed = find_listing(spec.provider, spec.model_name, spec.base_url)
     published = listed.get_prices(at) if listed else None
     if published is None or not (published.input_mtok and published.output_mtok):
         raise Unpriced(

@@ -15,12 +15,12 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from loops.providers import connections, failures, replies
-from loops.providers.connections import Dialect, model_for
+from loops.providers import conversion, dialects, failures
+from loops.providers.conversion import from_wire, plain_name, to_wire
+from loops.providers.dialects import Dialect, model_for
 from loops.providers.event_loop import Abandoned, wait
 from loops.providers.messages import Reply, Request, ToolOffer
-from loops.providers.replies import from_wire, plain_name, to_wire
-from loops.providers.schemas import enforceable, offerable
+from loops.providers.schemas import is_enforceable, without_risky_patterns
 from loops.providers.spec import ModelSpec
 
 CONNECT_SECONDS = 10
@@ -31,14 +31,14 @@ def complete(
     spec: ModelSpec, headers: dict[str, str], request: Request, allowance: int, abandoned: threading.Event
 ) -> Reply:
     """A refusal costs nothing, so one that is only about how we asked is followed at once by another wording."""
-    dialect = connections.first_dialect(spec, allowance)
+    dialect = dialects.first_dialect(spec, allowance)
     dialect = replace(
         dialect,
         native_schema=bool(request.output_schema),
         replay=any(isinstance(message, Reply) and (message.parts or message.reasoning) for message in request.messages),
     )
     while True:
-        attempt = Attempt(spec, model_for(spec, headers, dialect), dialect, request, abandoned)
+        attempt = RequestAttempt(spec, model_for(spec, headers, dialect), dialect, request, abandoned)
         try:
             response = attempt.send()
             reply = from_wire(response, request, attempt.source)
@@ -51,18 +51,18 @@ def complete(
             if isinstance(error, ModelHTTPError):
                 if trouble := failures.unusable_reply(error):
                     return Reply(trouble=trouble)
-                if another := connections.after_refusal(spec, dialect, error):
+                if another := dialects.after_refusal(spec, dialect, error):
                     dialect = another
                     continue
             raise failures.explain(error, spec) from None  # The cause may quote the key.
-    connections.remember(spec, dialect)
+    dialects.remember(spec, dialect)
     if spec.base_url and attempt.was_cut(response):
         raise failures.prompt_was_cut(spec, reply.usage)
     return reply
 
 
 @dataclass(frozen=True)
-class Attempt:
+class RequestAttempt:
     spec: ModelSpec
     model: Model
     dialect: Dialect
@@ -103,17 +103,17 @@ class Attempt:
         signed = (response.provider_details or {}).get("fingerprint") == "fp_ollama"
         is_ollama = signed or httpx2.URL(self.spec.base_url or "").port == OLLAMA_PORT
         counted = response.usage.input_tokens
-        if replies.counted_too_few(self.request, counted, is_ollama=is_ollama):
+        if conversion.counted_too_few(self.request, counted, is_ollama=is_ollama):
             return True
         # A small loss does not show in the count, so Ollama is asked again, for one token at most.
         with suppress(ModelAPIError, TimeoutError, ValueError):
-            if is_ollama and replies.is_round(counted):
-                longer = replace(self, request=replies.lengthened(self.request))
+            if is_ollama and conversion.is_round(counted):
+                longer = replace(self, request=conversion.lengthened(self.request))
                 if 0 < longer.send(max_tokens=1).usage.input_tokens <= counted:
                     return True
             if signed and len(self.request.messages) > 1:
                 shown = self.send(extra_body={"_debug_render_only": True}, max_tokens=1).provider_details or {}
-                return bool(shown.get("rendered")) and replies.lacks_the_task(self.request, shown["rendered"])
+                return bool(shown.get("rendered")) and conversion.lacks_the_task(self.request, shown["rendered"])
         return False
 
     def _settings(self) -> dict[str, Any]:
@@ -157,7 +157,7 @@ class Attempt:
             ToolDefinition(
                 name=offer.name,
                 description=offer.description,
-                parameters_json_schema={"type": "object", "properties": {}} | offerable(offer.parameters),
+                parameters_json_schema={"type": "object", "properties": {}} | without_risky_patterns(offer.parameters),
                 strict=False,
             )
             for offer in offers
@@ -167,6 +167,6 @@ class Attempt:
         """The schema, if the provider can take it. The caller states it in the prompt and checks the reply anyway."""
         schema, provider = self.request.output_schema, self.spec.provider
         supported = self.dialect.native_schema and self.model.profile.get("supports_json_schema_output")
-        if schema and supported and enforceable(provider, schema):
+        if schema and supported and is_enforceable(provider, schema):
             return OutputObjectDefinition(schema, name="answer", strict=provider == "anthropic")
         return None

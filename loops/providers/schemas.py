@@ -15,7 +15,7 @@ PORTABLE = SIMPLE | {"$defs", "$ref", "anyOf", "const", "default", "format", "ex
 MOST_OPTIONAL = 24  # Anthropic's limit on the optional properties in one request.
 
 
-def enforceable(provider: str, schema: dict[str, Any]) -> bool:
+def is_enforceable(provider: str, schema: dict[str, Any]) -> bool:
     if schema.get("type") != "object":
         return False
     if provider == "anthropic":
@@ -63,7 +63,7 @@ def _optional(schema: dict[str, Any]) -> int:
 LOOKAROUND = re.compile(r"\(\?<?[=!]")
 
 
-def offerable(schema: dict[str, Any]) -> dict[str, Any]:
+def without_risky_patterns(schema: dict[str, Any]) -> dict[str, Any]:
     """A copy in which each pattern that a provider might refuse is told in words instead.
 
     OpenAI answers 400 to a whole request for one `\\p{L}`. The arguments are still checked against the real schema.

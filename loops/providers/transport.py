@@ -60,14 +60,14 @@ STATUSES = {
     "invalid_(request|prompt)|content.filter|policy": 400,
 }
 
-trust = cache(httpx2.create_ssl_context)  # Reading the certificates takes a tenth of a second.
+ssl_context = cache(httpx2.create_ssl_context)  # Reading the certificates takes a tenth of a second.
 
 
 class ModelHttp(httpx2.AsyncClient):
     def __init__(self, credentials: dict[str, str]) -> None:
         # A redirect would carry the key to an address that the owner never named.
         super().__init__(
-            verify=trust(),
+            verify=ssl_context(),
             follow_redirects=False,
             limits=httpx2.Limits(max_keepalive_connections=20),
             event_hooks={"response": [limit_reply_size]},

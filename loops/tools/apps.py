@@ -12,4 +12,4 @@ class ToolsConfig(AppConfig):
         from rulings.notices import NOTICE_SOURCES
 
         BUILT_IN_TOOLS.add(builtin.fetch_page, builtin.read_feed, builtin.remember, builtin.recall, builtin.notify)
-        NOTICE_SOURCES.add(channels.unread)
+        NOTICE_SOURCES.add(channels.unread_messages)

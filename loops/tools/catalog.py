@@ -9,8 +9,8 @@ from typing import Any
 
 from loops.tools.base import Tool, ToolError, tool_of
 from loops.tools.descriptions import described_files
-from loops.tools.files import ToolFile, checking_as_machine, folder, tool_files
-from loops.tools.mcp import AllowedTool, McpSpec
+from loops.tools.files import ToolFile, folder, tool_files, with_checks_as_machine
+from loops.tools.mcp.spec import AllowedTool, McpSpec
 from rulings.base.errors import suggest
 from rulings.base.extensions import Registry
 from rulings.workspace.secrets import is_credential
@@ -64,14 +64,14 @@ def is_built_in(tool: Tool) -> bool:
 
 
 @dataclass(frozen=True)
-class Offer:
+class CatalogEntry:
     origin: str
     tool: Tool | Callable[[], Tool]
 
 
 @dataclass
-class Survey:
-    usable: dict[str, Offer] = field(default_factory=dict)
+class Inventory:
+    usable: dict[str, CatalogEntry] = field(default_factory=dict)
     broken_files: list[str] = field(default_factory=list)
     """A sentence on each file that fails to load."""
     clashes: dict[str, str] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class Catalog:
         self, servers: Sequence[McpSpec] = (), built_in: Collection[str] = (), *, running: bool = False
     ) -> None:
         self.servers = servers
-        self.kept = {name: Offer(BUILT_IN, BUILT_IN_TOOLS[name]) for name in built_in if name in BUILT_IN_TOOLS}
+        self.kept = {name: CatalogEntry(BUILT_IN, BUILT_IN_TOOLS[name]) for name in built_in if name in BUILT_IN_TOOLS}
         self.running = running
 
     def __contains__(self, name: object) -> bool:
@@ -108,11 +108,11 @@ class Catalog:
         return len(self.names())
 
     def names(self) -> list[str]:
-        return sorted(self.survey().usable)
+        return sorted(self.inventory().usable)
 
     def parameters(self) -> dict[str, dict[str, Any]]:
         """The schema of each tool's arguments, but for those on a server, which would have to be asked."""
-        usable = self.survey().usable
+        usable = self.inventory().usable
         return {name: offer.tool.parameters for name, offer in usable.items() if isinstance(offer.tool, Tool)}
 
     def parameters_of(self, name: str) -> dict[str, Any] | None:
@@ -120,13 +120,13 @@ class Catalog:
         return offer.tool.parameters if offer and isinstance(offer.tool, Tool) else None
 
     def problems(self) -> list[str]:
-        return self.survey().problems
+        return self.inventory().problems
 
     def get(self, name: str, before_a_wait: Callable[[], None] = lambda: None) -> Tool:
         if (offer := self._offer(name)) is None:
             raise self._unknown(name)
         if isinstance(offer.tool, Tool):
-            return checking_as_machine(offer.tool) if self.running else offer.tool
+            return with_checks_as_machine(offer.tool) if self.running else offer.tool
         before_a_wait()
         return offer.tool()
 
@@ -135,7 +135,7 @@ class Catalog:
         return str(self._unknown(name))
 
     def _unknown(self, name: str) -> UnknownTool:
-        survey = self.survey()
+        survey = self.inventory()
         if name in survey.clashes:
             return UnknownTool(survey.clashes[name])
         problems = survey.problems
@@ -146,10 +146,10 @@ class Catalog:
         fix = " ".join(problems) or f"Define it in a Python file in {folder()}."
         return UnknownTool(f"There is no tool '{name}'.", fix=fix)
 
-    def survey(self) -> Survey:
+    def inventory(self) -> Inventory:
         files = tool_files() if self.running else described_files()
         broken = [file for file in files if file.problem]
-        survey = Survey({name: Offer(BUILT_IN, tool) for name, tool in BUILT_IN_TOOLS.items()})
+        survey = Inventory({name: CatalogEntry(BUILT_IN, tool) for name, tool in BUILT_IN_TOOLS.items()})
         survey.broken_files = [file.problem for file in broken]
         for file in broken:  # The built-in tool must not step in for one that may need approval, or do something else.
             for name in filter(file.source.seems_to_define, sorted(BUILT_IN_TOOLS.keys() - RESERVED)):
@@ -175,18 +175,18 @@ class Catalog:
         survey.usable = {name: offer for name, offer in survey.usable.items() if name not in survey.clashes} | self.kept
         return survey
 
-    def _offer(self, name: str) -> Offer | None:
-        return self.kept.get(name) or self.survey().usable.get(name)
+    def _offer(self, name: str) -> CatalogEntry | None:
+        return self.kept.get(name) or self.inventory().usable.get(name)
 
-    def _owners_offers(self, files: Sequence[ToolFile]) -> dict[str, list[Offer]]:
-        offers = defaultdict[str, list[Offer]](list)
+    def _owners_offers(self, files: Sequence[ToolFile]) -> dict[str, list[CatalogEntry]]:
+        offers = defaultdict[str, list[CatalogEntry]](list)
         for file in files:
             for found in file.tools:  # Importing one is not defining it.
                 if not is_built_in(found) and all(offer.tool is not found for offer in offers[found.name]):
-                    offers[found.name].append(Offer(file.name, found))
+                    offers[found.name].append(CatalogEntry(file.name, found))
         for server in self.servers:
             for allowed in server.tools:
-                offer = Offer(f"the MCP server '{server.name}'", partial(self._ask_server, server, allowed))
+                offer = CatalogEntry(f"the MCP server '{server.name}'", partial(self._ask_server, server, allowed))
                 offers[allowed.known_as].append(offer)
         return offers
 

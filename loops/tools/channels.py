@@ -139,7 +139,7 @@ def _service(url: str) -> Any:
 
 
 @notices.only_if(lambda now: Message.objects.filter(read_at=None))
-def unread() -> Iterator[Notice]:
+def unread_messages() -> Iterator[Notice]:
     for message in Message.objects.filter(read_at=None):
         yield Notice(
             key=f"message:{message.pk}",

@@ -90,7 +90,7 @@ class NotAFeed(ToolError):
 
 
 @dataclass(frozen=True)
-class Item:
+class FeedItem:
     id: str
     title: str
     link: str
@@ -103,7 +103,7 @@ class Item:
 @dataclass(frozen=True)
 class Feed:
     title: str
-    items: list[Item]
+    items: list[FeedItem]
 
 
 def parse_feed(content: bytes, *, url: str = "", content_type: str = "application/xml") -> Feed:
@@ -137,10 +137,10 @@ def _fold(text: str) -> str:
     return one_line(unicodedata.normalize("NFKC", text).casefold().translate(APOSTROPHES))
 
 
-def _item(entry: Any, base: str) -> Item:
+def _item(entry: Any, base: str) -> FeedItem:
     title, summary, link = one_line(_plain(entry, "title")), _plain(entry, "summary"), _link(entry, base)
     when = entry.get("published_parsed") or dict(entry).get("updated_parsed")
-    return Item(
+    return FeedItem(
         id=entry.get("id") or link or hashlib.sha256(ascii((title, summary)).encode()).hexdigest()[:32],
         title=title,
         link=link,

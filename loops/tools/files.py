@@ -86,7 +86,7 @@ def tool_files() -> list[ToolFile]:
         return [_loaded[source.path] for source in now]
 
 
-def checking_as_machine(tool: Tool) -> Tool:
+def with_checks_as_machine(tool: Tool) -> Tool:
     """A tool's validators and its `asks` are the owner's code too, and they run in the thread of the walk."""
     return replace(tool, validate=_as_machine(tool.validate), asks=tool.asks and _as_machine(tool.asks))
 

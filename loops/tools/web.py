@@ -21,7 +21,7 @@ from httpx2 import URL
 from pydantic import AfterValidator, Field
 
 from loops.providers.event_loop import Abandoned, wait
-from loops.providers.transport import trust
+from loops.providers.transport import ssl_context
 from loops.tools.base import Call, ToolError
 from rulings.base.database import release_connection
 from rulings.base.extensions import Registry
@@ -45,7 +45,7 @@ class FetchError(ToolError):
 
 
 @dataclass(frozen=True)
-class _Ask:
+class _FetchOptions:
     headers: Mapping[str, str]
     form: Mapping[str, str] | None
     max_bytes: int
@@ -65,7 +65,7 @@ def fetch(
     call: Call | None = None,
 ) -> httpx2.Response:
     """GET an address, or POST a form, following redirects. The response is read whole; its `url` is the last hop's."""
-    ask = _Ask(headers or {}, form, max_bytes or MAX_BYTES)
+    ask = _FetchOptions(headers or {}, form, max_bytes or MAX_BYTES)
     abandoned = abandoned or (call.abandoned if call else threading.Event())
     deadline = time.monotonic() + MAX_SECONDS
     target = resolve(httpx2.URL(), url)
@@ -120,10 +120,10 @@ def resolve(base: httpx2.URL, link: str) -> httpx2.URL:
     return url
 
 
-def _hop(url: httpx2.URL, ask: _Ask, deadline: float, abandoned: threading.Event) -> httpx2.Response:
+def _hop(url: httpx2.URL, ask: _FetchOptions, deadline: float, abandoned: threading.Event) -> httpx2.Response:
     host = hostname(url)
     try:
-        return wait(partial(_get, url, ask, trust(), deadline), abandoned)
+        return wait(partial(_get, url, ask, ssl_context(), deadline), abandoned)
     except Abandoned:
         raise FetchError(f"The fetch from {host} was stopped before it ended.") from None
     except TimeoutError:
@@ -134,7 +134,7 @@ def _hop(url: httpx2.URL, ask: _Ask, deadline: float, abandoned: threading.Event
         raise FetchError(f"The fetch from {host} failed: {str(error).rstrip('.') or type(error).__name__}.") from None
 
 
-async def _get(url: httpx2.URL, ask: _Ask, tls: ssl.SSLContext, deadline: float) -> httpx2.Response:
+async def _get(url: httpx2.URL, ask: _FetchOptions, tls: ssl.SSLContext, deadline: float) -> httpx2.Response:
     with anyio.fail_after(deadline - time.monotonic()):
         *others, last = await _allowed_addresses(url)
         # No proxy from the environment: it would look the name up again, and connect wherever that led.
@@ -164,7 +164,7 @@ async def _allowed_addresses(url: httpx2.URL) -> list[str]:
     return addresses
 
 
-async def _download(client: httpx2.AsyncClient, url: httpx2.URL, address: str, ask: _Ask) -> httpx2.Response:
+async def _download(client: httpx2.AsyncClient, url: httpx2.URL, address: str, ask: _FetchOptions) -> httpx2.Response:
     """Connect to the very address that was checked. The name goes only into the Host header and the TLS handshake."""
     async with client.stream(
         "POST" if ask.form else "GET",

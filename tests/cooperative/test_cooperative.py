@@ -13,7 +13,7 @@ from django.utils import timezone
 import loopcourt_client
 from loopcourt_client import Court, CourtError, Halted
 from loops.cooperative import calls, lifetime
-from loops.cooperative.messages import Closing, ModelRequest, Opening, Report, ToolRequest, Used
+from loops.cooperative.messages import CallReport, Closing, ModelRequest, Opening, ToolRequest, Used
 from loops.engine import pauses, runs, worker
 from loops.engine.budget_status import budget_statuses
 from loops.engine.models import Pause, Run
@@ -41,7 +41,7 @@ def test_an_approval_is_of_one_call_with_its_edits_and_no_worker_takes_the_run(e
     for page in ["/runs/", f"/runs/{run.pk}/", "/approvals/", f"/approvals/{pause.pk}/", "/loops/", "/loops/graph/"]:
         assert ">Cooperative<" in client.get(page).text, page
     with pytest.raises(Refused, match="allowed no call"):
-        calls.report(operator, run, "a", Report())
+        calls.report(operator, run, "a", CallReport())
     with pytest.raises(Refused, match="only their values"):
         pauses.approve(owner, pause, pause.digest, {"sum": 5})
 
@@ -55,7 +55,7 @@ def test_an_approval_is_of_one_call_with_its_edits_and_no_worker_takes_the_run(e
     assert (first.answer, first.edits, first.again) == ("allowed", {"amount": 5}, False)
     assert (second.answer, second.edits, second.again) == ("allowed", {"amount": 5}, True)
     for result in ("Paid.", "Paid twice."):
-        calls.report(operator, run, "a", Report(result=result))
+        calls.report(operator, run, "a", CallReport(result=result))
     over = calls.ask_for_tool(operator, run, "a", REFUND)
     assert (over.answer, over.result) == ("over", "Paid.")
     assert calls.ask_for_tool(operator, run, "b", REFUND).answer == "wait"
@@ -90,9 +90,9 @@ def test_model_calls_are_reserved_once_and_held_to_limits_budgets_and_the_stop_s
     for _ in range(2):
         assert "Be brief." in calls.ask_for_model(operator, run, "1", THINK).instructions
     for _ in range(2):
-        calls.report(operator, run, "1", Report(result="Hm.", usage=Used(input=100, output=10)))
+        calls.report(operator, run, "1", CallReport(result="Hm.", usage=Used(input=100, output=10)))
     calls.ask_for_model(operator, run, "2", THINK)
-    calls.report(operator, run, "2", Report(error="429", usage=Used(input=0, output=0)))
+    calls.report(operator, run, "2", CallReport(error="429", usage=Used(input=0, output=0)))
     assert calls.ask_for_model(operator, run, "3", THINK).reason == "step_cap"
     run = runs.resume(owner, run, {"model_calls": 9})
     assert (run.state, run.model_calls, run.cost, run.reserved_usd) == ("running", 2, 120_000, 0)
@@ -105,7 +105,7 @@ def test_model_calls_are_reserved_once_and_held_to_limits_budgets_and_the_stop_s
     engine.apply("{kind: budget, name: tight, period: day, usd: 0.002, loops: [graph]}")
     assert calls.ask_for_model(operator, run, "5", THINK).answer == "allowed"
     assert calls.ask_for_model(operator, run, "6", THINK).answer == "wait"
-    calls.report(operator, run, "5", Report())
+    calls.report(operator, run, "5", CallReport())
     assert calls.ask_for_model(operator, run, "6", THINK).reason == "budget"
 
 
@@ -125,7 +125,7 @@ def test_a_silent_run_halts_with_its_reservation_charged(engine, run, operator):
     assert (run.reason, run.cost, run.reserved_usd, run.reclaims) == ("silent", RESERVATION, 0, 0)
     assert {(each.spent.usd, each.reserved.usd) for each in budget_statuses(run.created_at)} == {(RESERVATION, 0)}
     assert not Pause.objects.open().exists()
-    calls.report(operator, run, "2", Report(result="Sent."))
+    calls.report(operator, run, "2", CallReport(result="Sent."))
     sent = run.entries.get(name="send")
     assert (sent.state, sent.body.late) == ("unknown", {"ok": True, "value": "Sent."})
     assert lifetime.close(operator, run, Closing()).reason == "silent"
@@ -216,7 +216,7 @@ def test_racing_requests_open_one_run_use_an_approval_once_and_pass_no_budget(en
     answers = [each.answer for each in race(lambda number: calls.ask_for_model(operator, rivals[number], "m", THINK))]
     assert sorted(answers) == ["allowed", "wait", "wait", "wait"]
     winner = rivals[answers.index("allowed")]
-    race(lambda _: calls.report(operator, winner, "m", Report(usage=Used(input=100, output=10))))
+    race(lambda _: calls.report(operator, winner, "m", CallReport(usage=Used(input=100, output=10))))
     assert (runs.get(winner.pk).cost, runs.get(winner.pk).reserved_usd) == (120_000, 0)
 
 

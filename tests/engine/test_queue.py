@@ -129,7 +129,7 @@ def test_picking_the_next_run_costs_no_more_in_a_long_queue(engine):
     define(engine, "bulk")
 
     def pick():
-        assert [bool(leases.claim_from(line)) for line in queue.lines()] == [True, False]
+        assert [bool(leases.claim_from(line)) for line in queue.waiting_lines()] == [True, False]
 
     leases.claim(queued(engine, "held", 5)[0]), queued(engine, "bulk", 5)
     short = rows_read_by(pick)
@@ -153,7 +153,7 @@ def test_the_limit_holds_however_many_workers_race(engine):
     ids, together = queued(engine, "pair", 8), threading.Barrier(8)
 
     def race(pk):
-        [line] = queue.lines()
+        [line] = queue.waiting_lines()
         together.wait()
         try:
             return leases.claim(pk) if pk % 2 else leases.claim_from(line)

@@ -7,7 +7,7 @@ from itertools import count
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loops.engine.queue import MOST_AHEAD, FairOrder, Line, spare_threads
+from loops.engine.queue import MOST_AHEAD, FairOrder, QueueLine, spare_threads
 
 LOOPS = "abcd"
 arrivals = st.tuples(st.sampled_from(LOOPS), st.booleans(), st.integers(1, 30))
@@ -25,7 +25,7 @@ class Worker:
 
     def take(self):
         firsts = {(loop, released): pk for pk, loop, released in reversed(self.queued)}
-        lines = [Line(loop, "real", released, pk, pk) for (loop, released), pk in firsts.items()]
+        lines = [QueueLine(loop, "real", released, pk, pk) for (loop, released), pk in firsts.items()]
         thread = ExitStack()
         if run := thread.enter_context(self.turns.taking(lines, self._claim)):
             self.working.append((run, thread))

@@ -33,7 +33,7 @@ def model():
 @pytest.fixture
 def ask(server, model, monkeypatch):
     """Ask the stand-in, which gives `reply`. It is spoken to over Responses if the model is `RESPONSES`."""
-    monkeypatch.setattr("loops.providers.connections._learnt", {})
+    monkeypatch.setattr("loops.providers.dialects._learnt", {})
 
     def ask(reply, *history, prompt="Hello", key=None, spec=(), abandoned=None, **request):
         server.script = [reply]

@@ -104,7 +104,7 @@ def test_every_name_in_a_services_own_list_costs_what_that_list_says():
     addresses = {"openrouter": OPENROUTER, "google": GEMINI, "deepseek": DEEPSEEK, "groq": "https://api.groq.com"}
     for seller in filter(lambda each: each.id in addresses, providers):
         for listed in filter(lambda each: seller.find_model(each.id) is each, seller.models):
-            assert prices.find("openai", listed.id, addresses[seller.id]) is listed
+            assert prices.find_listing("openai", listed.id, addresses[seller.id]) is listed
 
 
 def test_a_call_that_may_end_at_a_dearer_hour_reserves_that_hours_price(time_machine):

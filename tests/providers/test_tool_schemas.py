@@ -1,4 +1,4 @@
-from loops.providers.schemas import offerable
+from loops.providers.schemas import without_risky_patterns
 
 
 def test_a_pattern_that_a_provider_would_refuse_is_offered_in_words():
@@ -9,7 +9,7 @@ def test_a_pattern_that_a_provider_would_refuse_is_offered_in_words():
             "tags": {"patternProperties": {"^(?!_)": {}}, "additionalProperties": False},
         }
     }
-    assert offerable(schema)["properties"] == {
+    assert without_risky_patterns(schema)["properties"] == {
         "pattern": schema["properties"]["pattern"],
         "names": {"items": {"anyOf": [{"description": r"A name. It matches the regular expression ^\p{L}+$"}]}},
         "tags": {"description": "It may have fields whose names match ^(?!_)"},

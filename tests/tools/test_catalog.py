@@ -3,7 +3,7 @@ import pytest
 from loops.ops import health
 from loops.tools import tool
 from loops.tools.catalog import BUILT_IN_TOOLS, Catalog, UnknownTool
-from loops.tools.mcp import McpSpec
+from loops.tools.mcp.spec import McpSpec
 from rulings.base.errors import Refused
 
 
@@ -94,7 +94,7 @@ def test_the_owners_tool_wins_over_a_later_built_in(engine, later_built_in):
 
 def test_a_servers_tool_wins_over_a_later_built_in_too(later_built_in):
     servers = [McpSpec(name="shop", command="unused", tools=["lookup"])]
-    survey = Catalog(servers).survey()
+    survey = Catalog(servers).inventory()
     assert (survey.usable["lookup"].origin, list(survey.shadowed)) == ("the MCP server 'shop'", ["lookup"])
     assert Catalog(servers, built_in=["lookup"]).get("lookup").effect == "read"
 

@@ -14,7 +14,7 @@ from loops.code.repos.spec import RepoSpec
 from loops.engine import pauses
 from loops.tools import ToolError, catalog, descriptions
 from loops.tools.catalog import Catalog
-from loops.tools.mcp import McpSpec
+from loops.tools.mcp.spec import McpSpec
 from rulings.base.errors import Refused
 from rulings.law import guards
 from rulings.law.models import Ruling

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from loops.providers import transport
 from loops.providers.event_loop import portal
 from loops.tools import OutcomeUnknown, ToolError
-from loops.tools.mcp import McpSpec, connections
+from loops.tools.mcp.spec import McpSpec, connections
 from tests.standins import mcp_server
 
 

@@ -18,7 +18,7 @@ from loops.code.github.payloads import Repository
 from loops.code.repos.spec import RepoSpec
 from loops.engine import values
 from loops.engine.case_law import check_host
-from loops.providers.transport import trust
+from loops.providers.transport import ssl_context
 from loops.tools import Call, OutcomeUnknown, ToolError, web
 from loops.tools.base import NothingHappened
 from rulings.base.database import release_connection
@@ -229,7 +229,9 @@ class GitHub:
         headers = {**HEADERS, **headers, **({"Authorization": f"Bearer {self._token}"} if self._token else {})}
         deadline, content = time.monotonic() + SECONDS, bytearray()
         try:
-            with httpx2.stream(method, url, headers=headers, json=body, timeout=SECONDS, verify=trust()) as response:
+            with httpx2.stream(
+                method, url, headers=headers, json=body, timeout=SECONDS, verify=ssl_context()
+            ) as response:
                 for chunk in response.iter_bytes():
                     content += chunk
                     if len(content) > LARGEST_ANSWER or time.monotonic() > deadline:

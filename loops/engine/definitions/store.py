@@ -16,7 +16,7 @@ from loops.budgets.spec import BudgetSpec
 from loops.engine.models import Definition, Version
 from loops.providers.spec import ModelSpec
 from loops.tools.catalog import Catalog
-from loops.tools.mcp import McpSpec
+from loops.tools.mcp.spec import McpSpec
 from rulings.base.documents import Document
 from rulings.base.errors import Refused, suggest
 from rulings.base.extensions import Registry

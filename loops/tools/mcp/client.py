@@ -11,7 +11,7 @@ from mcp import MCPError, types
 
 from loops.providers.event_loop import Abandoned, portal, wait
 from loops.tools.base import Arguments, Call, OutcomeUnknown, Tool, ToolError
-from loops.tools.mcp.connections import Connection, Endpoint, cause, connected
+from loops.tools.mcp.connections import Connection, Endpoint, connected, describe_error
 from loops.tools.mcp.spec import AllowedTool, McpSpec
 from loops.tools.schemas import check_schema, conform
 from rulings.base.database import release_connection
@@ -187,7 +187,7 @@ async def _call(endpoint: Endpoint, name: str, arguments: Arguments) -> types.Ca
                 await connection.list_tools()
             except Exception as error:
                 connection.retire()
-                why = cause(error)
+                why = describe_error(error)
             else:
                 return await _send(connection, name, arguments)
     raise ToolError(f"The MCP server '{endpoint.name}' cannot be reached: {why}")
@@ -199,6 +199,6 @@ async def _send(connection: Connection, name: str, arguments: Arguments) -> type
         return await connection.client.call_tool(name, arguments)
     except Exception as error:
         if isinstance(error, MCPError) and error.code not in NO_VERDICT:
-            raise ToolError(f"{server} refused the call: {cause(error)}") from None
-        why = cause(error) + connection.last_words()
+            raise ToolError(f"{server} refused the call: {describe_error(error)}") from None
+        why = describe_error(error) + connection.last_words()
         raise OutcomeUnknown(f"{server} was sent the call and gave no result: {why}") from None

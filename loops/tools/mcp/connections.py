@@ -88,7 +88,7 @@ class Connection:
                         self.settled.set()
                         await self.unwanted.wait()
             except Exception as error:
-                self.failure = cause(error) + self.last_words()
+                self.failure = describe_error(error) + self.last_words()
             finally:
                 self.retired = True
                 self.settled.set()
@@ -147,7 +147,7 @@ async def close_all() -> None:
     await asyncio.gather(*_holders)
 
 
-def cause(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, TimeoutError):

@@ -10,7 +10,7 @@ from pydantic_ai import messages as wire
 from pydantic_core import from_json
 
 from loops.providers import repairs
-from loops.providers.connections import Dialect
+from loops.providers.dialects import Dialect
 from loops.providers.messages import Prompt, Reply, Request, ToolCall, Usage
 from rulings.base.text import storable
 
