@@ -54,7 +54,7 @@ def list_reports(request: TokenRequest, window: Paging, repo: str = "") -> Page[
 
 @repos_router.post("/reports/{int:id}/mark")
 def mark_a_report(request: TokenRequest, id: int, body: Mark) -> schemas.ItemReport:
-    return schemas.ItemReport.of(items.mark(request.actor, get_object_or_404(Report, pk=id), body.right))
+    return schemas.ItemReport.of(items.mark_report(request.actor, get_object_or_404(Report, pk=id), body.right))
 
 
 # MERGED ledger: The work ledger.

@@ -16,10 +16,10 @@ from console.web.listing import paginate, tabs
 from console.web.requests import Request, query_choice
 from console.web.schema_forms import Lines
 from loops.code.github import syncing, webhooks
-from loops.code.repos import autonomy, git, items
+from loops.code.repos import autonomy, items
 from loops.code.repos.models import Item, Report
 from loops.code.repos.spec import RepoSpec
-from loops.code.upkeep import triage
+from loops.code.upkeep import setup
 from loops.engine import runs
 from loops.engine.definitions import store
 from loops.sandbox import bubblewrap
@@ -112,7 +112,7 @@ def connect(request: Request) -> HttpResponse:
     form = ConnectForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
-            branch = git.connect(request.user, form.repo, form.definition)
+            branch = setup.connect(request.user, form.repo, form.definition)
             messages.success(request, f"Connected. Changes will land on {branch}.")
             return redirect("repo", form.repo.name)
     return render(request, "code/repos/connect.html", {"form": form})
@@ -126,14 +126,14 @@ def repo(request: Request, name: str) -> HttpResponse:
     state = query_choice(request, "state", STATES, "open")
     shown = its_items.filter(STATES[state][1]).order_by(F("escalated_at").asc(nulls_last=True), "-updated_at", "-pk")
     reporting = Report.objects.filter(item__repo=name).order_by().values("loop")
-    loops = store.defined("loop").filter(Q(name__in=[*triage.LOOPS, *triage.CALLED]) | Q(name__in=reporting))
+    loops = store.defined("loop").filter(Q(name__in=[*setup.LOOPS, *setup.CALLED]) | Q(name__in=reporting))
     context = {
         "repo": spec,
         "state": state,
         "tabs": tabs(request, [(key, label, counts[key]) for key, (label, _) in STATES.items()], state),
         "page": paginate(request, shown.defer("text", "facts")),
         "loops": [(loop, autonomy.level_of((loop.name,), name)) for loop in loops],
-        "missing": triage.missing(),
+        "missing": setup.missing_loops(),
         "has_sandbox": bubblewrap.is_available(),
         "most_attempts": items.MOST_ATTEMPTS,
     }
@@ -142,7 +142,7 @@ def repo(request: Request, name: str) -> HttpResponse:
 
 @require_POST
 def add_loops(request: Request, name: str) -> HttpResponse:
-    triage.install(request.user, name)
+    setup.add_loops(request.user, name)
     messages.success(request, "Added the loops. At L1 they only report.")
     return redirect("repo", name)
 

@@ -16,13 +16,13 @@ from rulings.base.errors import Refused
 from rulings.workspace import secrets
 
 register = template.Library()
-register.simple_tag(autonomy.standing, name="standing_of")
+register.simple_tag(autonomy.progress_of, name="standing_of")
 
 
 @register.simple_tag
 def repos_with_a_standing(loop: str) -> list[str]:
     """Those on which it has reported, and those in which it is held."""
-    held = (repo for hold, repos in autonomy.holds_that_bite() if hold.loop == loop for repo in repos)
+    held = (repo for hold, repos in autonomy.holds_in_effect() if hold.loop == loop for repo in repos)
     return sorted({*autonomy.repos_of(loop), *held})
 
 

@@ -10,7 +10,7 @@ from console.web.requests import Request, came_from, query_choice
 from loops.code.repos import items
 from loops.code.repos.models import Report
 from loops.code.upkeep import triage
-from loops.code.upkeep.triage import TRIAGE_LOOP
+from loops.code.upkeep.setup import TRIAGE_LOOP
 from loops.engine.definitions import store
 from loops.engine.models import Run
 from rulings.base.errors import Refused
@@ -48,7 +48,7 @@ def mark(request: Request, pk: int) -> HttpResponse:
     report = get_object_or_404(Report.objects.select_related("item"), pk=pk)
     if (verdict := request.POST.get("mark")) not in ("right", "wrong"):
         raise Refused("A report is marked right or wrong.", "Press one of the two buttons.")
-    items.mark(request.user, report, verdict == "right")
+    items.mark_report(request.user, report, verdict == "right")
     return (
         render(request, "code/repos/marks.html", {"report": report}) if request.htmx else redirect(came_from(request))
     )

@@ -14,7 +14,7 @@ from loops.code.ledger import steps as jobs
 from loops.code.ledger import steps as proving
 from loops.code.repos import steps
 from loops.code.repos.git import ALONE
-from loops.code.upkeep.triage import TRIAGE_LOOP
+from loops.code.upkeep.setup import TRIAGE_LOOP
 from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult
 from loops.sandbox import bubblewrap

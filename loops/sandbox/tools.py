@@ -1,4 +1,4 @@
-"""The `command` tool."""
+"""The `command` tool, what a definition may let it reach, and when it needs a person's approval."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -13,7 +13,7 @@ from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Run
 from loops.sandbox import bubblewrap
-from loops.sandbox.bubblewrap import Access, Ran
+from loops.sandbox.bubblewrap import Access, CommandResult
 from loops.tools import Call, tool
 from loops.tools.base import Arguments, NothingHappened, OutcomeUnknown
 from rulings.base.extensions import Registry
@@ -22,7 +22,9 @@ from rulings.base.specs import Spec
 from rulings.law import book
 from rulings.law.rules import PolicyRule
 
-# MERGED spec: What the owner lists for a loop's or a repository's commands: its `sandbox`.
+MOST_SECONDS = 3600
+
+Script = Annotated[str, Field(min_length=1, max_length=30_000, pattern=r"^[^\x00]+$")]
 
 
 class SandboxSpec(Spec):
@@ -50,9 +52,6 @@ class SandboxSpec(Spec):
         return Access(self.network, [Path(folder) for folder in self.read])
 
 
-# MERGED rule_kinds:
-
-
 class WaiveSandbox(PolicyRule):
     """On a machine with no sandbox, commands run without approval. They can then do all that Loopcourt itself can."""
 
@@ -63,8 +62,8 @@ class WaiveSandbox(PolicyRule):
         return "Where there is no sandbox, commands run without one, and without approval."
 
 
-def unless_sandboxed(args: Arguments, run_id: int) -> str | None:
-    """The `asks` of every tool that runs a command."""
+def ask_unless_sandboxed(args: Arguments, run_id: int) -> str | None:
+    """Return why a command needs approval: there is no sandbox, and no ruling waives that. Or else None."""
     if bubblewrap.is_available():
         return None
     loops = Run.objects.only("lineage").get(pk=run_id).loops
@@ -76,25 +75,21 @@ def unless_sandboxed(args: Arguments, run_id: int) -> str | None:
     )
 
 
-# MERGED tools: The `command` tool.
-
-
-LONGEST = 3600  # Seconds.
-
-Script = Annotated[str, Field(min_length=1, max_length=30_000, pattern=r"^[^\x00]+$")]
-
-
 class Workplace(NamedTuple):
+    """The folder in which a command runs, and what else it may reach."""
+
     folder: Path
     access: Access
 
 
 WORKPLACES: Registry[Callable[[Call], AbstractContextManager[Workplace] | None]] = Registry("workplace")
-"""The functions that may give a command a folder to work in. The first to answer wins."""
+"""The functions that may give a command a folder to work in. The first that returns one wins."""
 
 
-@tool(effect="once", timeout=2 * LONGEST + 60, asks=unless_sandboxed, echoes=True)  # A copy may need its setup first.
-def command(run: Script, call: Call, seconds: Annotated[int, Field(ge=1, le=LONGEST)] = 600) -> dict[str, Any]:
+@tool(
+    effect="once", timeout=2 * MOST_SECONDS + 60, asks=ask_unless_sandboxed, echoes=True
+)  # A copy may need its setup first.
+def command(run: Script, call: Call, seconds: Annotated[int, Field(ge=1, le=MOST_SECONDS)] = 600) -> dict[str, Any]:
     """Run a shell command in a sandbox, and give its exit code and its output.
 
     Args:
@@ -102,17 +97,18 @@ def command(run: Script, call: Call, seconds: Annotated[int, Field(ge=1, le=LONG
         seconds: After this long it is ended, with the exit code 124.
     """
     with next(filter(None, (find(call) for find in WORKPLACES.values())), None) or _empty_folder(call) as place:
-        ran = seen_out(run, place, seconds, call)
+        ran = run_for_call(run, place, seconds, call)
     return {"exit_code": ran.exit_code, "output": ran.output}
 
 
-def seen_out(script: str, place: Workplace, seconds: float, call: Call) -> Ran:
-    """Run it for a tool. If the run is stopped meanwhile, this raises."""
+def run_for_call(script: str, place: Workplace, seconds: float, call: Call) -> CommandResult:
+    """Run a script on behalf of a tool call. This raises if the run is stopped meanwhile."""
     ran = bubblewrap.run(script, place.folder, place.access, seconds=seconds, abandoned=call.abandoned)
-    return concluded(ran, place.access, seconds)
+    return check_ending(ran, place.access, seconds)
 
 
-def concluded(ran: Ran, access: Access, seconds: float) -> Ran:
+def check_ending(ran: CommandResult, access: Access, seconds: float) -> CommandResult:
+    """Raise if a stop ended the command. If its time limit did, say so at the end of its output."""
     if ran.cut_short == "stop":
         if bubblewrap.is_available() and not access.network:
             raise NothingHappened  # All that it could touch was a folder that is now thrown away.

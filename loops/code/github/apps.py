@@ -8,7 +8,7 @@ class GitHubConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.code.github import forge, tools, webhooks
-        from loops.code.repos.candidates import FORGES
+        from loops.code.repos.merging import FORGES
         from loops.engine.applying import definition_changed
         from loops.tools.catalog import BUILT_IN_TOOLS
 

@@ -5,7 +5,7 @@ import re
 from loops.code.github import syncing
 from loops.code.github.client import GitHub, GitHubError
 from loops.code.github.payloads import Pull
-from loops.code.repos import candidates
+from loops.code.repos.merging import Forge
 from loops.code.repos.models import Candidate, Item
 from loops.code.repos.spec import RepoSpec
 from loops.engine.case_law import check_host
@@ -17,7 +17,7 @@ CHECKS_PENDING = re.compile(r"required status check.*\b(expected|in progress|que
 CHECKS_FAILED = re.compile(r"\b(is|are|\d+) (failing|errored|cancelled)\b")
 
 
-def find(repo: RepoSpec, call: Call) -> candidates.Forge | None:
+def find(repo: RepoSpec, call: Call) -> Forge | None:
     return GitHubForge(GitHub(repo, call)) if repo.github else None
 
 
@@ -32,14 +32,13 @@ class GitHubForge:
         check_host(self.github.root.raw_host.decode(), self.github.call)
         return syncing.confirm_open(item, self.github.call)
 
-    def open_pull(self, head: str, base: str, title: str, body: str) -> candidates.Pull:
+    def open_pull(self, head: str, base: str, title: str, body: str) -> tuple[int, str]:
         owner = self.github.spec.repository.partition("/")[0]
         listed = self.github.listing(Pull, "pulls", state="open", head=f"{owner}:{head}").entries
-        if found := next((pull for pull in listed if (pull.head.ref, pull.base.ref) == (head, base)), None):
-            return candidates.Pull(found.number, found.html_url)
-        made = self.github.write("POST", "pulls", {"head": head, "base": base, "title": title, "body": body})
-        pull = Pull.model_validate(made)
-        return candidates.Pull(pull.number, pull.html_url)
+        if not (pull := next((each for each in listed if (each.head.ref, each.base.ref) == (head, base)), None)):
+            made = self.github.write("POST", "pulls", {"head": head, "base": base, "title": title, "body": body})
+            pull = Pull.model_validate(made)
+        return pull.number, pull.html_url
 
     def merge_pull(self, number: int, head: str) -> str:
         pull = self._pull(number)

@@ -107,14 +107,14 @@ def github_label(
     return [label["name"] for label in now]
 
 
-@tool(effect="idempotent", timeout=3 * SECONDS, asks=merging.asks_to_publish)
+@tool(effect="idempotent", timeout=3 * SECONDS, asks=merging.ask_to_publish)
 def github_open_pull(candidate: str, call: Call) -> str:
     """Open a pull request for a candidate that has passed its checks, and give its address. This does not merge it.
 
     Args:
         candidate: Its whole name, as a working_copy step gives it.
     """
-    found = candidates.still_open(candidate)
+    found = candidates.get_open(candidate)
     if link := merging.publish(found, call):
         return link
     raise ToolError(f"The {found} repairs a pull request, so it lands on that one's branch and needs no other.")

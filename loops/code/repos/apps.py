@@ -11,6 +11,7 @@ class ReposConfig(AppConfig):
         from loops.code.repos import (
             autonomy,
             candidates,
+            coding_cli,
             file_tools,
             items,
             repair_tools,
@@ -48,12 +49,12 @@ class ReposConfig(AppConfig):
             repair_tools.rebase_candidate,
             repair_tools.give_up_on_item,
             items.report_item,
-            repair_tools.coding_cli,
+            coding_cli.coding_cli,
         )
         NOTICE_SOURCES.add(autonomy.held_loops, items.escalated_items)
         EVIDENCE_KINDS.add(report=autonomy.exhibits)
         WORKPLACES.add(working_copies.workplace)
         run_ended.connect(items.release_when_the_run_ends)
         run_ended.connect(autonomy.hold_after_a_harmful_halt)
-        run_ended.connect(autonomy.consider_after_a_run)
+        run_ended.connect(autonomy.propose_after_a_run)
         post_save.connect(candidates.cancel_if_closed, sender=Item)

@@ -1,28 +1,22 @@
-"""Finding a candidate by its name, cancelling it, and knowing whether anyone read it."""
+"""Finding a candidate by its name, cancelling it, and noting who first read it."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from loops.code.repos.git import Mirror
-from loops.code.repos.models import Candidate, Finding, Item
-from loops.code.repos.spec import RepoSpec
-from loops.engine import pauses, transitions
+from loops.code.repos.models import Candidate, Item
+from loops.engine import transitions
 from loops.engine.models import Pause
 from loops.engine.pauses import CODE_CHANGES
-from loops.tools import Call, ToolError
-from rulings.base.extensions import Registry
+from loops.tools import ToolError
 from rulings.base.text import is_row_id
 from rulings.people.models import User
 
-MERGE = pauses.MERGE
-
 
 def find(name: object) -> Candidate | None:
-    """By its whole name, so that a name cannot come to mean another change."""
+    """Return the candidate with this whole name. The id alone is not enough, since approvals are of the name."""
     pk = str(name).partition(":")[0]
     found = Candidate.objects.select_related("item").filter(pk=pk).first() if is_row_id(pk) else None
     return found if found and found.name == name else None
@@ -34,29 +28,21 @@ def get(name: str) -> Candidate:
     raise ToolError(f"There is no candidate {name!r}. Give the `candidate` of a working_copy step.")
 
 
-def still_open(name: str) -> Candidate:
+def get_open(name: str) -> Candidate:
     if (candidate := get(name)).state != Candidate.State.OPEN:
         raise ToolError(f"The {candidate} is {candidate.state}. {candidate.why}".strip())
     return candidate
 
 
 def confirm_unchanged(candidate: Candidate, mirror: Mirror) -> None:
+    """Raise unless the stored patch still makes the tree that was checked and approved."""
     mirror.need(candidate.branch, candidate.base)
     if mirror.tree_of(candidate.base, bytes(candidate.patch)) != candidate.tree:
         raise ToolError(f"The {candidate} has changed since it was frozen, so its checks and approvals are void.")
 
 
-def standing(candidate: Candidate) -> QuerySet[Finding]:
-    return Finding.objects.filter(review__candidate=candidate, stands=True)
-
-
-def unanswered(candidate: Candidate) -> QuerySet[Finding]:
-    """Findings that stood against the same files. Handing those in again must not just draw a kinder review."""
-    same = Candidate.objects.filter(item=candidate.item_id, tree=candidate.tree)
-    return Finding.objects.filter(review__candidate__in=same, stands=True)
-
-
 def asked_about(pause: Pause) -> Candidate | None:
+    """Return the candidate that a pause asks about, if it asks about one."""
     return find(pause.args.get("candidate")) if pause.tool in CODE_CHANGES else None
 
 
@@ -67,7 +53,7 @@ def open_approvals(candidate: Candidate) -> list[Pause]:
 
 @transaction.atomic
 def cancel(item: Item, why: str) -> None:
-    """Its open candidate, if it has one. A run that waits for that one's approval is woken, to find it gone."""
+    """Cancel the item's open candidate. A run that waits for its approval is woken, and finds it gone."""
     for candidate in item.candidates.filter(state=Candidate.State.OPEN).defer("patch", "checks"):
         now = timezone.now()
         for pause in open_approvals(candidate):
@@ -86,39 +72,3 @@ def note_read(by: User, candidate: Candidate) -> None:
 def cancel_if_closed(instance: Item, **kwargs: Any) -> None:
     if instance.closed_at:
         cancel(instance, "Its item was closed.")
-
-
-# MERGED forges: What landing a change needs of the service that hosts a repository. A repository may have none.
-
-
-class Pull(NamedTuple):
-    number: int
-    link: str
-
-
-class Forge(Protocol):
-    """Each method raises `ToolError` when the service refuses."""
-
-    def is_open(self, item: Item) -> bool:
-        """Asked of the service itself, just now."""
-
-    def open_pull(self, head: str, base: str, title: str, body: str) -> Pull:
-        """From the branch `head`, which is already pushed, into `base`. If one is open, give that one."""
-
-    def merge_pull(self, number: int, head: str) -> str:
-        """Only if its head is this very commit. Gives the commit that landed, also if it was merged before.
-
-        Raises `TryLater` while checks that the service requires have yet to end.
-        """
-
-    def close_pull(self, number: int, why: str) -> None: ...
-
-    def comment(self, item: Item, text: str) -> None: ...
-
-
-FORGES: Registry[Callable[[RepoSpec, Call], Forge | None]] = Registry("forge")
-"""The functions that each give the `Forge` of a repository that is on their service."""
-
-
-def of(repo: RepoSpec, call: Call) -> Forge | None:
-    return next(filter(None, (find(repo, call) for find in FORGES.values())), None)

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from loops.code.repos import working_copies
-from loops.code.repos.git import Checkout
+from loops.code.repos.working_copies import Checkout
 from loops.sandbox.bubblewrap import WORK
 from loops.tools import Call, ToolError, tool
 
@@ -26,7 +26,7 @@ Content = Annotated[str, Field(max_length=LARGEST_FILE)]
 @tool(effect="read", timeout=SECONDS, echoes=True)
 def list_files(call: Call, path: Relative = ".") -> dict[str, Any]:
     """List the working copy's files under a folder, at any depth, without those that git ignores."""
-    with _at(call, path) as (checkout, folder):
+    with _locate(call, path) as (checkout, folder):
         names = _names_under(checkout, folder)
     return {"files": names[:MOST_FILES], "left_out": max(0, len(names) - MOST_FILES)}
 
@@ -34,7 +34,7 @@ def list_files(call: Call, path: Relative = ".") -> dict[str, Any]:
 @tool(effect="read", timeout=SECONDS, echoes=True)
 def read_file(path: Relative, call: Call, from_line: Annotated[int, Field(ge=1)] = 1) -> str:
     """Read a text file of the working copy. A long one comes in parts, and says where to go on from."""
-    with _at(call, path) as (_, file):
+    with _locate(call, path) as (_, file):
         rest = "\n".join(_text_of(file).split("\n")[from_line - 1 :])
     if len(rest) <= MOST_CHARACTERS:
         return rest
@@ -53,7 +53,7 @@ def search_files(
         text: Taken literally, in any case.
         path: The folder or file to look in.
     """
-    with _at(call, path) as (checkout, folder):
+    with _locate(call, path) as (checkout, folder):
         found = list(islice(_matches(checkout, folder, text.casefold()), MOST_MATCHES + 1))
     return {"matches": found[:MOST_MATCHES], "more": len(found) > MOST_MATCHES}
 
@@ -61,7 +61,7 @@ def search_files(
 @tool(effect="idempotent", timeout=SECONDS)
 def write_file(path: Relative, text: Content, call: Call) -> str:
     """Create or replace a file of the working copy."""
-    with _at(call, path, to_change=True) as (_, file):
+    with _locate(call, path, to_change=True) as (_, file):
         _write(file, text)
     return f"Wrote {path}."
 
@@ -73,7 +73,7 @@ def edit_file(path: Relative, old: Annotated[Content, Field(min_length=1)], new:
     Args:
         old: The exact text, which must be in the file just once.
     """
-    with _at(call, path, to_change=True) as (_, file):
+    with _locate(call, path, to_change=True) as (_, file):
         text = _text_of(file)
         if text.count("\r\n") == text.count("\n") > 0:  # Models write LF, whatever they have read.
             old, new = (each.replace("\r\n", "\n").replace("\n", "\r\n") for each in (old, new))
@@ -87,7 +87,7 @@ def edit_file(path: Relative, old: Annotated[Content, Field(min_length=1)], new:
 @tool(effect="idempotent", timeout=SECONDS)
 def delete_file(path: Relative, call: Call) -> str:
     """Delete one file of the working copy."""
-    with _at(call, path, to_change=True) as (_, file):
+    with _locate(call, path, to_change=True) as (_, file):
         if not os.path.lexists(file):
             return f"There is no {path}."
         file.unlink()
@@ -95,9 +95,9 @@ def delete_file(path: Relative, call: Call) -> str:
 
 
 @contextmanager
-def _at(call: Call, path: str, *, to_change: bool = False) -> Iterator[tuple[Checkout, Path]]:
-    """No command runs in the copy meanwhile, so nothing can swap a link in after the check."""
-    copy = working_copies.needed(call)
+def _locate(call: Call, path: str, *, to_change: bool = False) -> Iterator[tuple[Checkout, Path]]:
+    """Give the path's place in the working copy. No command runs meanwhile, so none can swap a link in."""
+    copy = working_copies.for_call(call)
     with copy.using(call, to_change=to_change) as place:
         try:
             yield copy.checkout, _inside(place.folder, path)

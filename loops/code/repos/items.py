@@ -1,4 +1,4 @@
-"""One run at a time works on an item, and three attempts are all that it gets before a person must look."""
+"""Who works on an item, how many attempts it gets before a person must look, and loops' reports on it."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -24,6 +24,10 @@ from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 
 MOST_ATTEMPTS = 3
+MOST_NOTICES = 3  # More of one repository's are folded into one notice.
+LONGEST_TEXT = 2000
+
+Words = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]
 
 
 class OutOfAttempts(Refused):
@@ -38,7 +42,7 @@ def get(repo: str, key: str) -> Item:
 
 @transaction.atomic
 def hold(item: Item, run: Run) -> None:
-    """Until the run ends."""
+    """Reserve the item for this run until the run ends, or refuse if another run has it."""
     advisory_lock("repository items")
     item.refresh_from_db()
     if item.closed_at:
@@ -51,7 +55,7 @@ def hold(item: Item, run: Run) -> None:
 
 
 def count_attempt(item: Item) -> None:
-    """Of an item that is held."""
+    """Use up one attempt of an item that the caller holds."""
     if item.attempts >= MOST_ATTEMPTS:
         raise OutOfAttempts(f"{item} has had its {MOST_ATTEMPTS} attempts.", "A person can allow more, on its page.")
     item.attempts += 1
@@ -59,6 +63,7 @@ def count_attempt(item: Item) -> None:
 
 
 def escalate(item: Item, why: str) -> None:
+    """Hand the item to a person, unless it is with one already."""
     Item.objects.filter(pk=item.pk, escalated_at=None).update(escalated_at=timezone.now(), escalation=why)
 
 
@@ -73,20 +78,15 @@ def release_when_the_run_ends(run: Run, **kwargs: Any) -> None:
     Item.objects.filter(held_by=run.pk).update(held_by=None)
 
 
-# MERGED notices: Items that the loops have given up on.
-
-
-MOST_APART = 3  # More of one repository's are folded into one notice.
-
-
 @notices.only_if(lambda now: Item.objects.filter(escalated_at__isnull=False, closed_at=None))
 def escalated_items() -> Iterator[Notice]:
+    """Yield notices of the items that the loops have given up on."""
     waiting = Item.objects.filter(
         escalated_at__isnull=False, closed_at=None, repo__in=store.defined("repo").values("name")
     )
     for repo, group in groupby(waiting.defer("text", "facts").order_by("repo", "escalated_at"), lambda item: item.repo):
         items = [(item, item.escalated_at) for item in group if item.escalated_at]
-        if len(items) <= MOST_APART:
+        if len(items) <= MOST_NOTICES:
             for item, since in items:
                 sentence, link = f"{item} needs a person: {item.title}", item.get_absolute_url()
                 yield Notice(f"item:{item.pk}", Severity.S2, sentence, link, since, item.escalation, alert=AlertStage())
@@ -97,22 +97,15 @@ def escalated_items() -> Iterator[Notice]:
             yield Notice(f"item:of-{repo}", Severity.S2, sentence, link, since, newest.escalation, len(items), news)
 
 
-# MERGED reports: What a loop says of an item, and what people say of that.
-
-
-LONGEST = 2000
-
-Words = Annotated[str, Field(min_length=1, max_length=LONGEST)]
-
-
 @transaction.atomic
-def file(item: Item, run: Run, priority: str, reason: str, next_action: str) -> Report:
-    """A run has one report on an item. It may reword it, until a person has marked it."""
+def file_report(item: Item, run: Run, priority: str, reason: str, next_action: str) -> Report:
+    """File a run's one report on an item. The run may reword it until a person has marked it."""
     if priority not in Report.Priority.values:
         raise Refused(f"{priority!r} is not a priority.", "Choose high, medium or low.")
     if not (reason.strip() and next_action.strip()):
         raise Refused("The reason or the next action is empty.", "A report needs both.")
-    said = {"priority": priority, "reason": _kept(reason), "next_action": _kept(next_action)}
+    reason, next_action = (shorten(safe_text(text.strip()), LONGEST_TEXT) for text in (reason, next_action))
+    said = {"priority": priority, "reason": reason, "next_action": next_action}
     report, is_new = Report.objects.get_or_create(item=item, run=run, defaults={"loop": run.loops[0], **said})
     if not is_new:
         Report.objects.filter(pk=report.pk, right=None).update(**said)
@@ -120,24 +113,20 @@ def file(item: Item, run: Run, priority: str, reason: str, next_action: str) -> 
     level = autonomy.level_of(run.loops, item.repo)
     if level.number == 1 and level.ruling:
         attempt = Attempt(timezone.now(), run.loops, tuple(run.family), f"work on {item.key}"[:200])
-        cite(
-            [RulingObjection(level.ruling, Objection(Effect.REFUSED, level.why))],
-            attempt,
-            f".report-{report.pk}",
-            resumes=0,
-        )
+        objection = RulingObjection(level.ruling, Objection(Effect.REFUSED, level.why))
+        cite([objection], attempt, f".report-{report.pk}", resumes=0)
     return report
 
 
 @transaction.atomic
-def mark(by: User, report: Report, right: bool) -> Report:
-    """A report has one mark, however often it is given. It can be changed, and the log keeps both."""
+def mark_report(by: User, report: Report, right: bool) -> Report:
+    """Mark a report right or wrong. A mark can be changed, and the activity log then keeps both."""
     require_person(by, Role.OPERATOR, "mark a report")
     unlike = Report.objects.filter(pk=report.pk).exclude(right=right)
     if unlike.update(right=right, marked_by=by.username, marked_at=timezone.now()):
         repo = report.item.repo
         log(by, f"marked {report} of {report.loop} on {report.item} {'right' if right else 'wrong'}", f"repo:{repo}")
-        transaction.on_commit(lambda: autonomy.consider(report.loop, repo), robust=True)
+        transaction.on_commit(lambda: autonomy.propose_if_earned(report.loop, repo), robust=True)
     report.refresh_from_db(fields=["right", "marked_by", "marked_at"])
     return report
 
@@ -153,9 +142,5 @@ def report_item(
         reason: Why it has that priority.
         next_action: What should be done about it.
     """
-    report = file(get(repo, item), Run.objects.get(pk=call.run_id), priority, reason, next_action)
+    report = file_report(get(repo, item), Run.objects.get(pk=call.run_id), priority, reason, next_action)
     return {"report": report.pk}
-
-
-def _kept(text: str) -> str:
-    return shorten(safe_text(text.strip()), LONGEST)

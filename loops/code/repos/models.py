@@ -1,4 +1,7 @@
-"""Rows name their repository, as a definition does. A change is kept as a patch, so any worker can rebuild it."""
+"""Items of work in a repository, and the changes, reviews and reports that loops make for them.
+
+Rows refer to their repository by name. A change is kept as a patch, so that any worker can rebuild it.
+"""
 
 from django.db import models
 from django.utils import timezone
@@ -44,7 +47,7 @@ class Item(models.Model):
 
 
 class Candidate(models.Model):
-    """A frozen change. Checks, reviews and approvals are of this base and this tree, and of nothing else."""
+    """A finished change. Its checks, reviews and approvals hold for this base and this tree alone."""
 
     class State(models.TextChoices):
         OPEN = "open"
@@ -89,7 +92,7 @@ class Candidate(models.Model):
 
     @property
     def name(self) -> str:
-        """The id tells apart the same change made twice. The second has none of the first one's checks or approvals."""
+        """The name by which tools know it. With the id in it, a change made twice inherits no approval."""
         return f"{self.pk}:{self.base}-{self.tree}"
 
     @property
@@ -137,7 +140,7 @@ class Finding(models.Model):
 
 
 class Attempt(models.Model):
-    """The work done so far in one working copy. The folder is disposable because this is not."""
+    """The work done so far in one working copy, from which its disposable folder can be made again."""
 
     item = models.ForeignKey(Item, models.PROTECT, related_name="+")
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
@@ -180,7 +183,7 @@ class Report(models.Model):
 
 
 class Hold(models.Model):
-    """A loop's latest S3 halt. No autonomy that was ruled before it counts."""
+    """A loop's latest S3 halt, which keeps it at L1 until the owner rules on its autonomy again."""
 
     loop = models.CharField(max_length=64, unique=True, help_text="That of the root run.")
     run = models.BigIntegerField()

@@ -1,4 +1,4 @@
-"""The kinds of rule that govern a repository. `diff_rules` and `autonomy` enforce them."""
+"""The kinds of rule that govern a repository, and their path patterns. `gates` and `autonomy` enforce them."""
 
 import re
 import unicodedata
@@ -19,11 +19,20 @@ from rulings.base.specs import Name
 from rulings.law.models import Ruling
 from rulings.law.rules import PolicyRule, Tools
 
-# MERGED patterns: Paths, named as in .gitignore. The last pattern that matches decides, so `!` makes an exception.
+MEANINGS = {
+    1: "only reports",
+    2: "opens changes that a person approves",
+    3: "merges what the allowlist covers",
+}
+
+Promotion = Annotated[
+    str, Field(max_length=400, pattern=r"^([^\s>]+ *-> *)?[^\s>]+$", examples=["staging -> production"])
+]
+Kind = TypeVar("Kind", bound="RepoRule")
 
 
 class TimedLine(RegexPattern):
-    """A line that is matched against the clock. With `re`, one such as `*a*a*a*a*a*a*a*b` would take hours."""
+    """A pattern that is matched under a time limit. With `re`, `*a*a*a*a*a*a*a*b` would take hours."""
 
     def match_file(self, file: Any) -> RegexMatchResult | None:
         found = self.regex and search_for_glob(self.pattern, self.regex.pattern, file)
@@ -39,6 +48,8 @@ class GitLine(TimedLine, GitIgnoreSpecPattern):
 
 
 class Patterns:
+    """Paths, named as in .gitignore. The last pattern that matches decides, so `!` makes an exception."""
+
     def __init__(self, lines: Iterable[str]) -> None:
         # Git never looks inside what `docs/*` matches, so it takes in whole folders. pathspec must be told.
         self._lines = [re.sub(r"(?<=.)/\*$", "/**", line) for line in lines]
@@ -46,15 +57,15 @@ class Patterns:
         self._folded = PathSpec.from_lines(BasicLine, map(_fold, self._lines))
 
     def allow(self, path: str) -> bool:
-        """For what permits: only as it was written, and no exception is escaped by another letter case."""
+        """Match for a rule that permits: only in the case as written, while exceptions hold in any case."""
         return self._exact.match_file(_one_line(path)) and self._folded.match_file(_fold(path))
 
     def catch(self, path: str) -> bool:
-        """For what restricts: in any letter case, since many machines would take it for the same file."""
+        """Match for a rule that restricts: in any case, since many machines would take it for the same file."""
         return self._exact.match_file(_one_line(path)) or self._folded.match_file(_fold(path))
 
     def catch_folder(self, path: str) -> bool:
-        """Whether a folder here is caught, or is on the way to something that a pattern names."""
+        """Return whether a folder at this path is caught, or leads to something that a pattern names."""
         parts = _fold(path).split("/")
         ways = (_fold(line).strip("/").split("/")[:-1] for line in self._lines if not line.startswith("!"))
         return self.catch(f"{path}/") or any(_leads(parts, way) for way in ways)
@@ -69,7 +80,7 @@ def _leads(parts: list[str], way: list[str]) -> bool:
 
 
 def _one_line(path: str) -> str:
-    """A name may hold a line break, at which pathspec's wildcards would stop."""
+    """Replace the line breaks in a name, at which pathspec's wildcards would stop."""
     return path.replace("\n", "\ufffd")
 
 
@@ -100,20 +111,6 @@ def _names_something(lines: list[str]) -> list[str]:
 
 Pattern = Annotated[str, Field(max_length=300), AfterValidator(_can_match)]
 Paths = Annotated[list[Pattern], Field(max_length=200), AfterValidator(_names_something)]
-
-
-# MERGED rule_kinds: The kinds of rule that govern a repository. `diff_rules` and `autonomy` enforce them.
-
-
-MEANINGS = {
-    1: "only reports",
-    2: "opens changes that a person approves",
-    3: "merges what the allowlist covers",
-}
-
-Promotion = Annotated[
-    str, Field(max_length=400, pattern=r"^([^\s>]+ *-> *)?[^\s>]+$", examples=["staging -> production"])
-]
 
 
 class RepoRule(PolicyRule):
@@ -210,13 +207,10 @@ class Autonomy(RepoRule):
         return f"{self.where}, a loop is at L{self.level}: it {MEANINGS[self.level]}."
 
 
-Kind = TypeVar("Kind", bound=RepoRule)
-
-
-def among(
+def binding_rules(
     rulings: Sequence[Ruling], kind: type[Kind], loops: tuple[str, ...], repo: str
 ) -> Iterator[tuple[Ruling, Kind]]:
-    """Those of one kind that bind these loops in this repository, oldest first."""
+    """Yield the rulings of one kind that bind these loops in this repository, oldest first, with their rules."""
     for ruling in rulings:
         rule = ruling.enforced_rule
         if isinstance(rule, kind) and rule.repo in (None, repo) and ruling.covers(loops):

@@ -1,22 +1,75 @@
 """Working copies. A folder exists only while a worker needs it, and is rebuilt from its patch after any wait."""
 
+import os
+import re
 import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 
-from loops.code.repos.git import Checkout, Mirror
+from loops.code.repos.git import ALONE, SUBMODULE, Mirror
 from loops.code.repos.spec import RepoSpec
 from loops.sandbox import bubblewrap
-from loops.sandbox.tools import Workplace, seen_out
+from loops.sandbox.tools import Workplace, run_for_call
 from loops.tools import Call, ToolError
 from loops.tools.base import NothingHappened, OutcomeUnknown
 
 _in_use: dict[tuple[int, str], "WorkingCopy"] = {}
 
 
+class Checkout:
+    """A tree's files in a folder, with their index beside it and so out of any command's reach."""
+
+    def __init__(self, mirror: Mirror, parent: Path) -> None:
+        self.mirror, self.folder = mirror, parent / "copy"
+        self._ignored = parent / "ignored"
+        self._env = {**ALONE, "GIT_INDEX_FILE": str(parent / "index"), "GIT_WORK_TREE": str(self.folder)}
+        self._env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.excludesFile"}
+        self._env |= {"GIT_CONFIG_VALUE_0": str(self._ignored)}
+        self.folder.mkdir()
+
+    def begin(self, base: str) -> None:
+        """Check out the base, with a `.git` for the programs that expect one. Loopcourt never reads that."""
+        self.switch_to(base)
+        own = f"--git-dir={self.folder / '.git'}"  # The later of two wins.
+        for args in (
+            ["init", "--quiet", "--template="],
+            ["fetch", "--quiet", "--depth=1", "--", str(self.mirror.git_dir), base],
+            ["reset", "--quiet", base],
+        ):
+            self.mirror.git(own, "--work-tree=.", *args, cwd=self.folder)
+
+    def ignore_what_is_new(self) -> None:
+        """Keep what the setup has made out of every change, even if .gitignore does not name it."""
+        new = self._git("ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory")
+        names = (re.sub(rb"[][*?\\ ]", rb"\\\g<0>", name).replace(b"\n", b"?") for name in new.split(b"\0") if name)
+        self._ignored.write_bytes(b"".join(b"/%s\n" % name for name in names))
+
+    def switch_to(self, tree: str) -> None:
+        self._git("read-tree", "--reset", "-u", tree)
+
+    def files(self) -> list[str]:
+        """Return the names of the files that are there and are not ignored."""
+        listed = self._git("ls-files", "-z", "--cached", "--others", "--exclude-standard").decode(errors="replace")
+        return sorted(name for name in listed.split("\0") if name and os.path.lexists(self.folder / name))
+
+    def snapshot(self) -> str:
+        """Return the tree of all that is not ignored. Nested repositories stay out: git would run in them."""
+        staged = (line.split(b"\t", 1) for line in self._git("ls-files", "-z", "--stage").split(b"\0") if line)
+        nested = [path for facts, path in staged if facts.startswith(SUBMODULE.encode())]
+        untracked = self._git("ls-files", "-z", "--others", "--exclude-standard").split(b"\0")
+        nested += [path for path in untracked if path.endswith(b"/")]
+        paths = b"\0".join([b".", *(b":(exclude,literal)" + path for path in nested)])
+        self._git("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul", given=paths)
+        return self._git("write-tree").decode().strip()
+
+    def _git(self, *args: str, given: bytes = b"") -> bytes:
+        return self.mirror.git(*args, given=given, env=self._env, cwd=self.folder)
+
+
 class WorkingCopy(ExitStack):
-    """The base with a patch on it. `keep` is given the new patch after each change."""
+    """A base commit with a patch on it. `keep` is called with the new patch after each change."""
 
     def __init__(
         self, repo: RepoSpec, branch: str, base: str, patch: bytes, keep: Callable[[bytes], None] | None = None
@@ -26,11 +79,11 @@ class WorkingCopy(ExitStack):
         self.mirror = Mirror(repo)
         self._checkout: Checkout | None = None
         self._is_set_up = False
-        self._one_at_a_time = threading.RLock()
+        self._lock = threading.RLock()
 
     @property
     def checkout(self) -> Checkout:
-        """Only inside `using`."""
+        """The files, which exist only inside `using`."""
         assert self._checkout
         return self._checkout
 
@@ -38,25 +91,28 @@ class WorkingCopy(ExitStack):
     def using(
         self, call: Call, *, to_run: bool = False, to_change: bool = False, secrets: Collection[str] = ()
     ) -> Iterator[Workplace]:
-        """If the block raises, what it changed is thrown away. Only `to_run` needs the setup, which is a command."""
-        with self._one_at_a_time:
+        """Give one tool call the folder. If the block raises, what it changed is thrown away.
+
+        The repository's setup is a command, so it is run first only for a call that is itself `to_run` one.
+        """
+        with self._lock:
             if call.abandoned.is_set():  # Nobody is left to clear away a folder made now.
                 raise NothingHappened
-            spoilt = True
+            discard = True
             try:
-                checkout = self._made(call, set_up=to_run and bool(self.repo.setup))
-                spoilt = to_run  # A file tool that refuses has changed nothing.
+                checkout = self._prepare(call, set_up=to_run and bool(self.repo.setup))
+                discard = to_run  # A file tool that refuses has changed nothing.
                 yield Workplace(checkout.folder, self.repo.sandbox.access)
-                spoilt = True
+                discard = True
                 if to_change:
                     self._take_changes(checkout, secrets)
-                spoilt = False
+                discard = False
             finally:
-                if spoilt:
+                if discard:
                     self.close()
 
     def __exit__(self, *error: object) -> None:
-        with self._one_at_a_time:  # A tool that the walk has stopped waiting for may still be ending its command.
+        with self._lock:  # A tool that the walk has stopped waiting for may still be ending its command.
             self._checkout, self._is_set_up = None, False
             super().__exit__(None, None, None)
 
@@ -67,7 +123,7 @@ class WorkingCopy(ExitStack):
             self._keep(patch)
             self.patch = patch
 
-    def _made(self, call: Call, *, set_up: bool) -> Checkout:
+    def _prepare(self, call: Call, *, set_up: bool) -> Checkout:
         if self._checkout and (self._is_set_up or not set_up):
             return self._checkout
         self.close()
@@ -85,7 +141,7 @@ class WorkingCopy(ExitStack):
         (cache := self.mirror.folder / "cache").mkdir(exist_ok=True)
         place = Workplace(checkout.folder, replace(self.repo.sandbox.access, network=True, cache=cache))
         try:
-            ran = seen_out(self.repo.setup or "", place, self.repo.seconds, call)
+            ran = run_for_call(self.repo.setup or "", place, self.repo.seconds, call)
         except OutcomeUnknown:
             raise NothingHappened from None  # A setup runs again for every copy anyway.
         if ran.exit_code:
@@ -93,8 +149,8 @@ class WorkingCopy(ExitStack):
 
 
 @contextmanager
-def offered(copy: WorkingCopy, run: int, path: str) -> Iterator[None]:
-    """To the tools that the run calls beneath that path."""
+def in_use(copy: WorkingCopy, run: int, path: str) -> Iterator[None]:
+    """Let the tools that the run calls beneath this path of its journal find the copy."""
     _in_use[run, f"{path}/"] = copy
     try:
         with copy:
@@ -104,18 +160,20 @@ def offered(copy: WorkingCopy, run: int, path: str) -> Iterator[None]:
             del _in_use[run, f"{path}/"]
 
 
-def around(call: Call) -> WorkingCopy | None:
+def _find(call: Call) -> WorkingCopy | None:
+    """Return the copy of the innermost `working_copy` step around the call, if there is one."""
     ours = {
         path: copy for (run, path), copy in list(_in_use.items()) if run == call.run_id and call.path.startswith(path)
     }
     return ours[max(ours, key=len)] if ours else None
 
 
-def needed(call: Call) -> WorkingCopy:
-    if copy := around(call):
+def for_call(call: Call) -> WorkingCopy:
+    if copy := _find(call):
         return copy
     raise ToolError("There is no working copy here. Use this tool inside a `working_copy` step.")
 
 
 def workplace(call: Call) -> AbstractContextManager[Workplace] | None:
-    return copy.using(call, to_run=True, to_change=True) if (copy := around(call)) else None
+    """Give a command the working copy that it is called in, if there is one."""
+    return copy.using(call, to_run=True, to_change=True) if (copy := _find(call)) else None

@@ -69,7 +69,7 @@ def hand_over(tests: list[str], repo: str, commit: str, link: str, run: Run) -> 
     item, _ = Item.objects.update_or_create(repo=repo, key=PREFIX + digest(tests)[:12], defaults=fields | anew)
     proposed = f" Proposal {facts['proposal']} asks for quarantine." if facts["proposal"] else ""
     items.escalate(item, f"Flaky, so it is not repaired. {seen}{proposed}")
-    items.file(item, run, "medium", seen, "Quarantine it, and have a person find the cause.")
+    items.file_report(item, run, "medium", seen, "Quarantine it, and have a person find the cause.")
 
 
 def prune(repo: str) -> None:

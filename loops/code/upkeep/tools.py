@@ -15,7 +15,7 @@ from loops.code.upkeep import babysitting, sweeping, triage
 from loops.code.upkeep.models import Failure
 from loops.engine.definitions import store
 from loops.engine.values import shorten
-from loops.sandbox.tools import unless_sandboxed
+from loops.sandbox.tools import ask_unless_sandboxed
 from loops.tools import Call, ToolError, tool
 from loops.tools.base import Arguments
 
@@ -39,7 +39,7 @@ def _if_it_runs_checks(args: Arguments, run_id: int) -> str | None:
         here = Failure.objects.filter(pk=args["failure"], ci_run=0).exists()
     else:
         here = any(repo.name == args["repo"] and sweeping.are_watched(repo) for repo in store.all_of(RepoSpec))
-    return unless_sandboxed(args, run_id) if here else None
+    return ask_unless_sandboxed(args, run_id) if here else None
 
 
 @tool(effect="read", for_agents=False)
@@ -63,7 +63,7 @@ def get_watchlist(repo: str, job: Job, call: Call, most: Annotated[int, Field(ge
     return {"items": [item.key for item in due[:most]], "left": len(due[most:])}
 
 
-@tool(effect="idempotent", timeout=A_DAY, asks=unless_sandboxed, for_agents=False)
+@tool(effect="idempotent", timeout=A_DAY, asks=ask_unless_sandboxed, for_agents=False)
 def find_failing_checks(repo: str, call: Call) -> str | None:
     """Run a repository's checks, unless they have run on this commit. Gives the key of their item, if they fail."""
     item = sweeping.refresh(repo_named(repo), call)
@@ -111,7 +111,7 @@ def finish_item(repo: str, item: str, job: Job, digest: Digest, call: Call, line
     with transaction.atomic():
         if line:
             said = {name: shorten(" ".join(text.split()), LONGEST_SENTENCE) for name, text in line}
-            items.file(found, run, **said)
+            items.file_report(found, run, **said)
         if line or not found.escalated_at:  # When a person allows more attempts, it is due again.
             triage.record(triage.job_of(job, run, shared=not line), found, digest)
     return {"repo": repo, "item": item, **said}

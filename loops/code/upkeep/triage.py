@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db import transaction
 from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Subquery, When
 
 from loops.backlog.jobs import Job
@@ -11,18 +10,9 @@ from loops.code.github import syncing
 from loops.code.repos.models import Item, Report
 from loops.code.repos.spec import RepoSpec
 from loops.code.upkeep.models import Visit
-from loops.engine.definitions import store
-from loops.engine.models import Definition, Run
+from loops.engine.models import Run
 from loops.engine.values import digest, shorten
-from loops.packs import installing
 from loops.tools import Call
-from rulings.base.database import advisory_lock
-from rulings.base.errors import Refused
-from rulings.people.access import require
-from rulings.people.models import Role, User
-
-# MERGED visits: Saying nothing twice: a job deals with an item again only when what matters to it has changed.
-
 
 OWN_BRANCHES = "loopcourt/"  # A candidate's pull request belongs to the run that made it.
 
@@ -48,9 +38,6 @@ def is_news(job: str, item: Item, digest: str) -> bool:
 
 def record(job: str, item: Item, digest: str) -> None:
     Visit.objects.update_or_create(item=item, job=job, defaults={"digest": digest})
-
-
-# MERGED triaging: Daily Triage: which items need a new line, and what the model is shown of each.
 
 
 LONGEST_TEXT = 6000
@@ -87,10 +74,6 @@ def take(item: Item, call: Call) -> dict[str, Any] | None:
     return {"digest": digest(shown(item)), "item": shown(item)} if syncing.confirm_open(item, call) else None
 
 
-# MERGED board: What the triage page shows: each open item's latest report from one loop, with the last day's news
-# first.
-
-
 A_DAY = timedelta(days=1)
 
 
@@ -122,28 +105,3 @@ def pruned(loop: str, repo: str, now: datetime) -> QuerySet[Item]:
     reported = Exists(Report.objects.filter(item=OuterRef("pk"), loop=loop))
     closed = Item.objects.filter(reported, closed_at__gt=now - A_DAY).defer("text", "facts").order_by("-closed_at")
     return closed.filter(repo=repo) if repo else closed
-
-
-# MERGED installing: Adding the loops that look after repositories. They cover every repository, and start at L1.
-
-
-TRIAGE_LOOP = "daily-triage"
-LOOPS = [TRIAGE_LOOP, "pr-babysitter", "ci-sweeper", "until-green"]
-CALLED = ["repair", "sweep-failure"]
-
-
-def missing() -> list[str]:
-    present = set(store.defined("loop").filter(name__in=[*CALLED, *LOOPS]).values_list("name", flat=True))
-    return [name for name in [*CALLED, *LOOPS] if name not in present]
-
-
-@transaction.atomic
-def install(by: User, repo_name: str) -> list[Definition]:
-    """A loop that is there already is left as it is."""
-    require(by, Role.OWNER, "add loops")
-    advisory_lock("definitions")
-    store.get("repo", repo_name)
-    if not installing.has_a_model():
-        raise Refused("These loops need a model called 'default'.", "Add one in Settings.")
-    installing.install(by, missing())
-    return [store.get("loop", name) for name in LOOPS]

@@ -132,7 +132,7 @@ def test_a_pull_request_is_merged_only_at_the_verified_head(engine, repository, 
     repository.git("switch", "--create", "mend")
     verified = repository.commit({"a": "1"})
     hub = forge.GitHubForge(GitHub(store.named(RepoSpec, "calc")))
-    number = hub.open_pull("mend", "main", "Mend", "").number
+    number, _ = hub.open_pull("mend", "main", "Mend", "")
     before_the_push = json.loads(json.dumps(github.issues[number]))
     repository.commit({"a": "2"})
     with pytest.raises(GitHubError, match="Someone has pushed"):

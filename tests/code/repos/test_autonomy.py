@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from loops.code.repos import autonomy, items
 from loops.code.repos.autonomy import Mark, record_of
-from loops.code.repos.gates import look_at
+from loops.code.repos.gates import preview
 from loops.code.repos.models import Candidate, Hold, Report
 from loops.engine import runs
 from rulings import notices
@@ -51,8 +51,8 @@ def promote(engine, to, loops=("triage",), **more):
 
 def mark_new_reports(engine, run, right, wrong=0):
     for verdict in [True] * right + [False] * wrong:
-        report = items.file(an_item(f"issue:{Report.objects.count()}"), run, "low", "Why.", "What.")
-        items.mark(engine.owner, report, verdict)
+        report = items.file_report(an_item(f"issue:{Report.objects.count()}"), run, "low", "Why.", "What.")
+        items.mark_report(engine.owner, report, verdict)
 
 
 def held():
@@ -130,7 +130,7 @@ def test_a_lesser_halt_costs_no_autonomy_and_unverified_case_law_costs_all(engin
     assert runs.stop(engine.owner, runs.start(engine.owner, "triage")).state == "halted" and level() == 3
     tamper(f"UPDATE {Ruling._meta.db_table} SET text = 'Else.' WHERE number = 2")
     assert book.read().fault and level() == 1
-    assert look_at(Candidate(item=an_item("task:b"), changes=[]), ("triage",)).forbidden
+    assert preview(Candidate(item=an_item("task:b"), changes=[]), ("triage",)).forbidden
 
 
 @pytest.mark.postgresql
@@ -144,7 +144,7 @@ def test_a_mark_counts_once_can_be_changed_and_takes_an_operator(triage, operato
     assert sorted(
         each.did.split()[-1] for each in Activity.objects.filter(who=operator.username, subject="repo:calc")
     ) == ["right", "wrong"]
-    assert items.file(report.item, triage, "low", "Reworded.", "Nothing.").reason == "It subtracts."
+    assert items.file_report(report.item, triage, "low", "Reworded.", "Nothing.").reason == "It subtracts."
 
 
 @given(st.lists(st.tuples(st.sampled_from([1, 2, 3, "halt"]), st.sampled_from([None, "calc", "other"])), max_size=8))
@@ -158,7 +158,7 @@ def test_the_level_is_the_last_one_ruled_since_the_last_halt(events):
             rule = {"kind": "autonomy", "level": event, "repo": repo}
             rulings.append(Ruling(number=number, rule=rule, recorded_at=at, effective=at.date(), time_zone="UTC"))
             expected = expected if repo == "other" else event
-        assert autonomy.decide(rulings, "triage", "calc", hold).number == expected
+        assert autonomy.level_under(rulings, "triage", "calc", hold).number == expected
 
 
 @given(st.integers(0, 30), st.integers(0, 4), st.integers(0, 24 * 14))

@@ -6,8 +6,8 @@ import pytest
 
 from console.runs import schemas
 from loops.budgets.models import Spend
+from loops.code.repos.coding_cli import read_output
 from loops.code.repos.models import Attempt
-from loops.code.repos.spec import account_of
 from loops.providers.messages import Usage
 from loops.providers.spec import Price
 from tests.code.repos.sample import FIX, an_item
@@ -135,15 +135,15 @@ def test_tokens_without_a_cost_are_priced_only_if_there_is_a_price():
     output = "\n".join(["a warning", *map(json.dumps, events)])
     price = Price(input=Decimal(1), cached=Decimal("0.5"), cache_write=Decimal(2), output=Decimal(10))
 
-    assert [account_of(output, each).cost for each in (price, None)] == [1_400_000, None]
-    assert (account_of(output, None).said, account_of(output, None).usage.total) == ("Mended.", 1050)
+    assert [read_output(output, each).cost for each in (price, None)] == [1_400_000, None]
+    assert (read_output(output, None).said, read_output(output, None).usage.total) == ("Mended.", 1050)
 
 
 def test_claude_code_stopped_at_its_budget_says_so_and_its_tokens_count():
     used = {"inputTokens": 1000, "outputTokens": 50, "cacheReadInputTokens": 400, "cacheCreationInputTokens": 100}
     stopped = {"total_cost_usd": 0.01, "usage": {"input_tokens": 0}, "errors": ["Reached maximum budget ($0.001)"]}
 
-    account = account_of(json.dumps(stopped | {"modelUsage": {"one": used, "another": used}}), None)
+    account = read_output(json.dumps(stopped | {"modelUsage": {"one": used, "another": used}}), None)
 
     assert account == (stopped["errors"][0], Usage(input=3000, cached=800, cache_write=200, output=100), 10_000_000)
 
@@ -153,11 +153,11 @@ def test_codexs_failure_is_not_hidden_by_what_it_said_before():
         {"type": "item.completed", "item": {"type": "agent_message", "text": "I will look."}},
         {"type": "turn.failed", "error": {"message": "No credit."}},
     ]
-    assert account_of("\n".join(map(json.dumps, events)), None).said == "No credit."
+    assert read_output("\n".join(map(json.dumps, events)), None).said == "No credit."
 
 
 @pytest.mark.parametrize(
     "line", ['{"total_cost_usd": -1}', '{"total_cost_usd": NaN}', '{"usage": 3}', '{"a":' * 9999], ids=range(4)
 )
 def test_nonsense_is_no_report(line):
-    assert account_of(line, None).cost is None
+    assert read_output(line, None).cost is None

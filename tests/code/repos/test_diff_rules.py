@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from loops.code.repos import gates
 from loops.code.repos.autonomy import Level
-from loops.code.repos.gates import Diff, judge, look_at, weigh
+from loops.code.repos.gates import Diff, judge, judge_diff, preview
 from loops.code.repos.git import SUBMODULE, SYMLINK, Change, Mirror
 from loops.code.repos.models import Candidate
 from loops.code.repos.rule_kinds import ForbidPath
@@ -33,7 +33,7 @@ def forbid(*paths, **more):
 
 def weighed(changes, *rules, level=3, moves=(), loops=()):
     rulings = [Ruling(number=n, text="So ruled.", rule=rule, loops=loops) for n, rule in enumerate(rules, 1)]
-    return weigh(Diff(changes, moves), rulings, ("sweeper", "repair"), "calc", Level(level, ""))
+    return judge_diff(Diff(changes, moves), rulings, ("sweeper", "repair"), "calc", Level(level, ""))
 
 
 @pytest.mark.parametrize(
@@ -181,7 +181,7 @@ def test_each_kind_is_recorded_by_the_form_and_cited_once_when_it_bears_on_a_can
     for path in ["deploy/<b>.sh", "infra/a", "docs/a", "src/a"]:
         item, changes = an_item(f"task:{path}"), [edit(path)._asdict()]
         candidate = Candidate.objects.create(item=item, branch="main", changes=changes, run=run, path=path)
-        assert look_at(candidate, run.loops).findings and not Citation.objects.filter(path__startswith=path)
+        assert preview(candidate, run.loops).objections and not Citation.objects.filter(path__startswith=path)
         assert judge(candidate, run.loops) == judge(candidate, run.loops)
     cited = [(1, "refused"), (2, "paused"), (3, "allowed"), (3, "paused"), (4, "allowed")]
     assert sorted(Citation.objects.values_list("ruling", "effect")) == cited

@@ -12,4 +12,4 @@ def test_a_path_pattern_with_many_stars_gets_its_answer():
 
 def test_so_does_a_line_of_the_repositorys_own_gitignore():
     repo = SimpleNamespace(check_files=[], checks=[])
-    assert verifying.among(repo, ["a" * 200, "a" * 200 + "b"], ignored=MANY_STARS) == ["a" * 200 + "b"]
+    assert verifying.check_files_among(repo, ["a" * 200, "a" * 200 + "b"], ignored=MANY_STARS) == ["a" * 200 + "b"]

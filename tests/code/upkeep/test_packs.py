@@ -7,8 +7,9 @@ import pytest
 from django.utils import timezone
 
 from loops.code.repos.models import Candidate, Item, Report
-from loops.code.upkeep import sweeping, triage
+from loops.code.upkeep import sweeping
 from loops.code.upkeep.junit import Results
+from loops.code.upkeep.setup import CALLED, LOOPS, TRIAGE_LOOP, add_loops
 from loops.packs.installing import ensure
 from rulings.base.errors import NotAllowed
 from rulings.proposals.models import Proposal
@@ -52,7 +53,7 @@ def approve_child(engine, run):
 
 
 def worked(engine, loop, *script):
-    for name in [loop] if loop == triage.TRIAGE_LOOP else [*triage.CALLED, loop]:
+    for name in [loop] if loop == TRIAGE_LOOP else [*CALLED, loop]:
         ensure(name)
     engine.model.script = list(script)
     return engine.settle(engine.run(loop))
@@ -61,24 +62,24 @@ def worked(engine, loop, *script):
 def test_an_empty_watchlist_ends_with_no_model_call(engine, repository, operator):
     repository.commit(MENDED)
     prepare(engine, repository)
-    triage.install(engine.owner, "calc")
+    add_loops(engine.owner, "calc")
 
-    outputs = [worked(engine, loop).output for loop in triage.LOOPS]
+    outputs = [worked(engine, loop).output for loop in LOOPS]
 
     assert outputs == [{"lines": [], "left": 0}] * 3 + [{"outcome": "green"}]
     assert not engine.model.requests
     with pytest.raises(NotAllowed):
-        triage.install(operator, "calc")
+        add_loops(operator, "calc")
 
 
 def test_at_l1_each_reports_a_local_failure_once_and_changes_nothing(engine, repository):
     head = prepare(engine, repository)
 
-    for loop in triage.LOOPS * 2:
+    for loop in LOOPS * 2:
         run = worked(engine, loop, line())
         assert run.state == "succeeded", run.detail
 
-    assert [each.loop for each in Report.objects.all()] == triage.LOOPS
+    assert [each.loop for each in Report.objects.all()] == LOOPS
     assert len(engine.model.requests) == 4 and "add 2 3 gave -1" in engine.last_told()
     assert not Candidate.objects.exists() and repository.git("rev-parse", "HEAD") == head
     repository.commit(MENDED)
