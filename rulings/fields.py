@@ -1,3 +1,5 @@
+"""The model field that the apps share. It must keep this path, because released migrations import it."""
+
 import json
 from typing import Any
 

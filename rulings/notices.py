@@ -29,7 +29,7 @@ class AlertStage:
 @dataclass(frozen=True)
 class Notice:
     key: str
-    """Stable while the cause lasts, and led by its topic: `pause:12`, `budget:default`."""
+    """A name that is stable while the cause lasts, and is led by its topic: `pause:12`, `budget:default`."""
     severity: Severity
     sentence: str
     link: str
@@ -38,7 +38,7 @@ class Notice:
     count: int = 1
     """How many things of one cause are folded into this notice."""
     alert: AlertStage | None = None
-    """Set if it is worth an alert. Another stage's name is worth another."""
+    """The stage that it has reached, if that is worth an alert. A stage with a new name is worth another."""
 
     @property
     def topic(self) -> str:

@@ -6,7 +6,7 @@ from django.db.transaction import TransactionManagementError
 FULL = "The database's disk is full. Free some space on it."
 DAMAGED = "The database is damaged. Restore it from a backup."
 READ_ONLY = "The database cannot be written to. Check its permissions, and that it is not a replica."
-BY_CODE = {
+ADVICE_BY_CODE = {
     "SQLITE_FULL": FULL,
     "SQLITE_IOERR": "The database's disk failed a read or a write. See whether it is full, or past a quota.",
     "SQLITE_CORRUPT": DAMAGED,
@@ -19,24 +19,24 @@ BY_CODE = {
     "XX001": DAMAGED,
     "XX002": DAMAGED,
 }
-"""By SQLite's name for the error, or PostgreSQL's SQLSTATE."""
-OTHERWISE = "The database cannot be used. Check it, and DATABASE_URL or LOOPCOURT_HOME."
+"""The advice for each failure, by SQLite's name for the error or by PostgreSQL's SQLSTATE."""
+GENERAL_ADVICE = "The database cannot be used. Check it, and DATABASE_URL or LOOPCOURT_HOME."
 
 
 def advice(error: BaseException | None) -> str:
-    """The cause and the fix, which name no host or path. Empty if this error is not a failure of the database."""
+    """Return the cause and the fix, naming no host or path, or "" if this error is not a failure of the database."""
     if isinstance(error, TransactionManagementError):  # A transaction that failed cannot always be rolled back.
         return advice(error.__cause__ or error.__context__)
     if not isinstance(error, Error):
         return ""
     sqlite_name = "_".join(getattr(error.__cause__, "sqlite_errorname", "").split("_")[:2])
-    if known := BY_CODE.get(sqlite_name or getattr(error.__cause__, "sqlstate", None) or ""):
+    if known := ADVICE_BY_CODE.get(sqlite_name or getattr(error.__cause__, "sqlstate", None) or ""):
         return known
     # An InternalError is how PostgreSQL says that it has ended a silent transaction.
-    return OTHERWISE if isinstance(error, OperationalError | InterfaceError | InternalError) else ""
+    return GENERAL_ADVICE if isinstance(error, OperationalError | InterfaceError | InternalError) else ""
 
 
 def explain(error: BaseException) -> str:
-    """The advice, the database's own words and any notes on the error, for a terminal or the log."""
+    """Return the advice, the database's own words and any notes on the error, for a terminal or the log."""
     said = " ".join(str(error).split()).rstrip(".")
     return " ".join([advice(error), f"It said: {said}.", *getattr(error, "__notes__", [])])

@@ -14,22 +14,24 @@ class KnownNames:
     """The validation context for a new definition: what it may refer to. Stored ones are read without it."""
 
     names: dict[str, Collection[str]]
-    """By kind: models, loops, tools."""
+    """The names that exist of each kind, such as model, loop and tool."""
     hints: dict[str, str] = field(default_factory=dict)
-    """By kind: what else to say of an unknown name."""
+    """For each kind, what to add to the message about an unknown name."""
     parameters_of: Callable[[str], dict[str, Any] | None] = lambda tool: None
-    """Gives the schema of a tool's arguments, where that can be known without starting a server."""
+    """A function that gives the schema of a tool's arguments, if that is known without starting a server."""
     cycles: dict[str, list[str]] = field(default_factory=dict)
     """The loops that the one being read may not call, each with the cycle that it would close."""
     steps: list[str] = field(default_factory=list)
     """The steps that come before the one being read."""
     variables: list[str] = field(default_factory=list)
-    """Template names that enclosing steps provide."""
+    """The template names that enclosing steps provide."""
     why_not: dict[str, Callable[[str], str]] = field(default_factory=dict)
-    """By kind: all that there is to say of an unknown name, where the kind knows better."""
+    """For a kind that knows better, the function that words the whole message about an unknown name."""
 
 
 def refers_to(kind: str) -> AfterValidator:
+    """Return a validator that refuses a name of this kind unless the context knows it."""
+
     def check(name: str, info: ValidationInfo) -> str:
         if isinstance(known := info.context, KnownNames) and name not in (names := known.names.get(kind, ())):
             if kind in known.why_not:

@@ -24,9 +24,8 @@ from rulings.base.errors import BadValue
 from rulings.base.time import period_bounds
 from rulings.law import book
 from rulings.law.judging import RulingObjection, cite
-from rulings.law.models import Ruling
 from rulings.law.rule_kinds import ForbidHost
-from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, ToolRule
+from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, RulingScope, ToolRule
 
 WINDOWS = {
     "minute": timedelta(minutes=1),
@@ -78,14 +77,14 @@ class SpendCap(Rule):
         reads = ", cache reads included" if self.cache_reads and self.tokens is not None else ""
         return f"Model calls use at most {most} a {self.period}{reads}."
 
-    def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+    def check(self, attempt: Attempt, ruling: RulingScope) -> Objection | None:
         return self._objection(attempt, *self._used(attempt, ruling))
 
-    def usd_left(self, attempt: Attempt, ruling: Ruling) -> int | None:
+    def usd_left(self, attempt: Attempt, ruling: RulingScope) -> int | None:
         """Return the nano-dollars that the cap leaves, or None if it caps only tokens."""
         return next((cap.left for cap in self._caps(*self._used(attempt, ruling)) if cap.unit == "usd"), None)
 
-    def _used(self, attempt: Attempt, ruling: Ruling) -> tuple[Amount, Amount]:
+    def _used(self, attempt: Attempt, ruling: RulingScope) -> tuple[Amount, Amount]:
         """Return what is spent, and what is reserved, in the period of the attempt."""
         if self.period == "run":
             run = Run.objects.defer("input", "output").get(pk=attempt.outermost_run(ruling))
@@ -93,7 +92,7 @@ class SpendCap(Rule):
         advisory_lock("admission")
         return ledger.totals(ruling.loops, *period_bounds(self.period, attempt.at, ruling.zone))
 
-    def rehearse(self, attempts: Iterable[Attempt], ruling: Ruling) -> Iterator[Objection | None]:
+    def rehearse(self, attempts: Iterable[Attempt], ruling: RulingScope) -> Iterator[Objection | None]:
         spent: dict[object, Amount] = defaultdict(Amount)
         for attempt in attempts:
             pot = (
@@ -147,7 +146,7 @@ class RateLimit(ToolRule):
             f"After {formats.count(self.calls, 'call')} of {self.tools_in_words} in one {self.period}, the next {fate}."
         )
 
-    def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+    def check(self, attempt: Attempt, ruling: RulingScope) -> Objection | None:
         made = Entry.objects.filter(kind=Entry.Kind.TOOL, started_at__isnull=False).order_by("started_at")
         if self.period == "run":
             outermost = Run.objects.only("ancestors").get(pk=attempt.outermost_run(ruling))
@@ -166,7 +165,7 @@ class RateLimit(ToolRule):
         ]
         return self._objection(times)
 
-    def rehearse(self, attempts: Iterable[Attempt], ruling: Ruling) -> Iterator[Objection | None]:
+    def rehearse(self, attempts: Iterable[Attempt], ruling: RulingScope) -> Iterator[Objection | None]:
         made: dict[int | None, list[datetime]] = defaultdict(list)
         for attempt in attempts:
             times = made[attempt.outermost_run(ruling) if self.period == "run" else None]

@@ -8,14 +8,14 @@ class OutOfTime(Exception):
 
 
 class CpuAllowance:
-    """Seconds of this thread's processor time. Waiting for a busy machine uses none of them."""
+    """A number of seconds of this thread's processor time. Waiting for a busy machine uses none of them."""
 
     def __init__(self, seconds: float) -> None:
         self._ends = thread_time() + seconds
         self._next_look = monotonic() + seconds
 
     def left(self) -> float:
-        """The seconds that remain. Raises OutOfTime if there are none."""
+        """Return the seconds that remain, or raise OutOfTime if there are none."""
         if (seconds := self._ends - thread_time()) <= 0:
             raise OutOfTime
         return seconds

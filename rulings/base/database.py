@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL for code that works in threads."""
+"""Connections, locks and cheap queries that work alike on SQLite and PostgreSQL."""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,6 +11,18 @@ from typing import Any
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import QuerySet
 from django.utils import timezone
+
+server_wait_seconds: ContextVar[float] = ContextVar("server_wait_seconds", default=30)
+"""The seconds for which this thread waits for a database server that is known not to answer."""
+
+
+Probe = Callable[[datetime], QuerySet[Any]]
+"""A function from the time to the rows that would mean work.
+
+It is called only once, so it may compare with that time but not add to it, and may depend on nothing else that changes.
+"""
+
+TIME_PLACEHOLDER = datetime(9000, 1, 1, tzinfo=UTC)  # It stands for the real time in a compiled probe.
 
 
 def release_connection() -> None:
@@ -27,19 +39,18 @@ def use_own_connection() -> None:
 
 
 def advisory_lock(name: str) -> None:
-    """Let one transaction at a time past this line. On SQLite, BEGIN IMMEDIATE has already seen to that."""
+    """Hold the named lock until the transaction ends. On SQLite, BEGIN IMMEDIATE already admits one at a time."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_xact_lock(%s)", [zlib.crc32(name.encode())])
 
 
-server_wait_seconds: ContextVar[float] = ContextVar("patience", default=30)
-"""For how many seconds this thread waits for a database server that is known not to answer."""
-
-
 @contextmanager
 def without_waiting_for_server() -> Iterator[None]:
-    """A worker waits out a restart, so as to keep what it has paid for. A page would only use up a web thread."""
+    """Fail at once if the server is down.
+
+    A worker waits out a restart, so as to keep what it has paid for. A page would only use up a web thread.
+    """
     before = server_wait_seconds.set(0)
     try:
         yield
@@ -47,29 +58,22 @@ def without_waiting_for_server() -> Iterator[None]:
         server_wait_seconds.reset(before)
 
 
-# MERGED probes: Asking in one statement whether any of several queries would find a row.
-# Building a query costs the ORM many times what the database spends on finding nothing. What is asked on every page
-# or every tick, and nearly always finds nothing, is therefore compiled once.
-
-
-Probe = Callable[[datetime], QuerySet[Any]]
-"""Given the time, the rows that would mean work. It is called once, so it may compare with that time but not add to
-it, and may depend on nothing else that changes."""
-
-NOW = datetime(9000, 1, 1, tzinfo=UTC)  # Keeps the place of the real time among the parameters.
-
-
 @cache
-def _compiled(probes: tuple[Probe, ...]) -> tuple[str, list[Any]]:
-    parts = [probe(NOW).query.exists().sql_with_params() for probe in probes]
+def _compile(probes: tuple[Probe, ...]) -> tuple[str, list[Any]]:
+    parts = [probe(TIME_PLACEHOLDER).query.exists().sql_with_params() for probe in probes]
     return "SELECT " + ", ".join(f"EXISTS({sql})" for sql, _ in parts), [each for _, given in parts for each in given]
 
 
 def probes_with_rows(*probes: Probe) -> set[Probe]:
+    """Return the probes that find a row, by asking one statement that is compiled only once.
+
+    Building a query costs the ORM many times what the database spends on finding nothing. That matters for what is
+    asked on every page or every tick.
+    """
     if not probes:
         return set()
-    sql, parameters = _compiled(probes)
-    blank, now = map(connection.ops.adapt_datetimefield_value, (NOW, timezone.now()))
+    sql, parameters = _compile(probes)
+    placeholder, now = map(connection.ops.adapt_datetimefield_value, (TIME_PLACEHOLDER, timezone.now()))
     with connection.cursor() as cursor:
-        cursor.execute(sql, [now if each == blank else each for each in parameters])
+        cursor.execute(sql, [now if each == placeholder else each for each in parameters])
         return {probe for probe, found in zip(probes, cursor.fetchone(), strict=True) if found}

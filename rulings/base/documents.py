@@ -34,6 +34,7 @@ LIKELY_CAUSES = [
     (re.compile(r"(^ *|[:-])\xa0", re.MULTILINE), "It has a no-break space, as web pages do. Type a plain one."),
 ]
 TOO_MUCH = f"This holds more than {MOST_VALUES:,} values or {LARGEST:,} characters. Split it."
+TOO_DEEP = f"This is nested more than {DEEPEST} deep. Flatten it."
 TAG = "tag:yaml.org,2002:"
 
 
@@ -48,6 +49,8 @@ class Problem:
 
 
 class Invalid(Refused):
+    """A refusal that lists each problem of a file, with its line."""
+
     def __init__(self, problems: Sequence[Problem]) -> None:
         super().__init__("\n".join(map(str, problems)), "Nothing was stored.")
         self.problems = list(problems)
@@ -65,6 +68,7 @@ class Document:
     lines: dict[Location, int] = field(default_factory=dict)
 
     def problem(self, where: Location, cause: str) -> Problem:
+        """Return a problem at the line of this field or, if it is absent, of the nearest field around it."""
         while where not in self.lines:
             where = where[:-1]
         place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where).lstrip(".")
@@ -86,16 +90,16 @@ def read_file(path: Path) -> str:
 
 
 def parse_documents(file: str, text: str) -> list[Document]:
-    """Raises Invalid, naming each document that is not well formed."""
+    """Return the documents of a YAML text, or raise Invalid naming each that is not well formed."""
     if len(text) > LARGEST:
         raise Invalid([Problem(file, 1, f"This is longer than {LARGEST:,} characters. Split it up.")])
-    parts = [(before, part) for before, part in _parts(text.replace("\r\n", "\n")) if part.strip(" \n")]
+    parts = [(before, part) for before, part in _split_documents(text.replace("\r\n", "\n")) if part.strip(" \n")]
     if len(parts) > MOST_DOCUMENTS:
         raise Invalid([Problem(file, 1, f"This has more than {MOST_DOCUMENTS:,} documents. Split it up.")])
     found, problems = [], []
     values = characters = 0
     for lines_before, part in parts:
-        reader = _Reader(file, part, lines_before)
+        reader = _DocumentReader(file, part, lines_before)
         try:
             if document := reader.read():
                 found.append(document)
@@ -111,7 +115,7 @@ def parse_documents(file: str, text: str) -> list[Document]:
 
 
 class YamlEditor(YAML):
-    """Loads YAML and writes it back, keeping its comments and quotes, and indenting as the manual does."""
+    """A YAML reader and writer that keeps comments and quotes, and indents lists under their keys."""
 
     def __init__(self, width: int = sys.maxsize) -> None:
         super().__init__()
@@ -123,7 +127,7 @@ class YamlEditor(YAML):
         return text.getvalue()
 
 
-def _parts(text: str) -> Iterator[tuple[int, str]]:
+def _split_documents(text: str) -> Iterator[tuple[int, str]]:
     lines_before = 0
     for part in BOUNDARY.split(text):
         yield lines_before, part
@@ -131,11 +135,11 @@ def _parts(text: str) -> Iterator[tuple[int, str]]:
 
 
 class _TooManyValues(Exception):
-    pass
+    """A document has more values than would be accepted."""
 
 
 class _CountingComposer(Composer):
-    """It gives up early on a document that would be refused anyway, since composing is the slow part."""
+    """A composer that gives up early on a document that would be refused anyway, since composing is slow."""
 
     composed = 0
 
@@ -146,7 +150,7 @@ class _CountingComposer(Composer):
         return super().compose_node(parent, index)
 
 
-class _Reader:
+class _DocumentReader:
     def __init__(self, file: str, text: str, lines_before: int) -> None:
         self.text = text
         self.lines_before = lines_before
@@ -160,7 +164,7 @@ class _Reader:
         try:
             node = self.yaml.compose(self.text)
         except MaxDepthExceededError:
-            raise self._fault(0, f"This is nested more than {DEEPEST} deep. Flatten it.") from None
+            raise self._fault(0, TOO_DEEP) from None
         except _TooManyValues:
             raise self._fault(0, TOO_MUCH) from None
         except MarkedYAMLError as error:
@@ -191,7 +195,7 @@ class _Reader:
         self.document.lines.setdefault(where, self._line(line))
         self.values += 1
         if len(where) > DEEPEST:
-            raise self._fault(line, f"This is nested more than {DEEPEST} deep. Flatten it.")
+            raise self._fault(line, TOO_DEEP)
         if self.values > MOST_VALUES or self.characters > LARGEST:
             raise self._fault(line, TOO_MUCH)
         if isinstance(node, MappingNode):

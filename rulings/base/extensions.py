@@ -12,10 +12,10 @@ T = TypeVar("T")
 
 
 class Registry(dict[str, T]):
-    """Things of one sort by name, in the order added. Between features, that is the order of `INSTALLED_APPS`."""
+    """A table of things of one sort, by name, in the order added. Between features, that of `INSTALLED_APPS`."""
 
     def __init__(self, noun: str, named_by: str | None = None) -> None:
-        """`named_by` is the attribute that holds a thing's name. Without one, a function goes by its dotted path."""
+        """Name each thing by its attribute `named_by` or, without one, by its dotted path."""
         self.noun = noun
         self.named_by = named_by
 

@@ -7,7 +7,7 @@ NANO = 10**9
 
 
 def to_nano(usd: Decimal) -> int:
-    """Money is stored as whole nano-dollars; a fraction of one is rounded up."""
+    """Return the amount in whole nano-dollars, as money is stored. A fraction of one is rounded up."""
     return int((usd * NANO).to_integral_value(ROUND_CEILING))
 
 
@@ -19,17 +19,17 @@ def cost(nano: int, incomplete: bool) -> str:
 
 
 def exact_usd(nano: int) -> str:
-    """For programs: every digit, and no exponent."""
+    """Write an amount for programs, with every digit and no exponent."""
     return f"{(Decimal(nano) / NANO).normalize():f}"
 
 
 def usd(nano: int) -> str:
-    """An amount that stands alone. A cap is never rounded, and `Cap` words what is set beside one."""
+    """Write an amount rounded for reading. A cap must not be rounded, so it takes `usd_in_full`."""
     return "<$0.0001" if 0 < nano < NANO // 10_000 else usd_in_full(round_usd(nano))
 
 
 def round_usd(nano: int, more_digits: int = 0) -> int:
-    """To the cent. Below ten cents that would lose too much of the amount, so it keeps four decimals."""
+    """Round to the cent, or below ten cents to four decimals, since cents would lose too much there."""
     return round(nano, more_digits - (7 if nano >= NANO // 10 else 5))
 
 
@@ -44,7 +44,7 @@ def tokens(count: int) -> str:
 
 
 def round_tokens(count: int, more_digits: int = 0) -> int:
-    """To a tenth of a thousand or of a million. With any more digits it would look exact, so then it is."""
+    """Round to a tenth of a thousand or of a million. More digits would look exact, so those are not rounded."""
     return count if count < 1000 or more_digits else round(count, -2 if count < 1_000_000 else -5)
 
 
@@ -56,7 +56,7 @@ def tokens_in_full(count: int) -> str:
 
 
 def percent(part: float, whole: float, *, threshold: int = 0) -> str:
-    """In whole percent, or with the decimals that it takes to stay on the true side of 0, 100 and a threshold."""
+    """Write a share in whole percent, or with the decimals that keep it on its side of 0, 100 and the threshold."""
     share = 100 * Fraction(part) / Fraction(whole)
     places = 0
     while any(compare(round(share, places), mark) != compare(share, mark) for mark in (0, 100, threshold)):
@@ -65,12 +65,12 @@ def percent(part: float, whole: float, *, threshold: int = 0) -> str:
 
 
 def rate(part: int, whole: int) -> str:
-    """A share with its sample, such as `75% (9 of 12)`. It is empty if there is no sample."""
+    """Write a share with its sample, such as `75% (9 of 12)`, or "" if there is no sample."""
     return f"{percent(part, whole)} ({part:,} of {whole:,})" if whole else ""
 
 
 def compare(one: int | Fraction, other: int) -> int:
-    """Gives -1, 0 or 1 as the first is less than, equal to or more than the second."""
+    """Return -1, 0 or 1 as the first is less than, equal to or more than the second."""
     return (one > other) - (one < other)
 
 

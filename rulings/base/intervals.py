@@ -13,7 +13,7 @@ class Interval(NamedTuple):
 
 
 def wilson(hits: float, trials: float) -> Interval:
-    """Wilson's score interval for one share. With no trials, it could be anything."""
+    """Return Wilson's score interval for one share. With no trials, the share could be anything."""
     if not trials:
         return Interval(0.0, 1.0)
     z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
@@ -23,7 +23,7 @@ def wilson(hits: float, trials: float) -> Interval:
 
 
 def newcombe(hits: float, trials: float, other_hits: float, other_trials: float, *, scale: float = 1) -> Interval:
-    """For the first share less `scale` times the other.
+    """Return the interval for the first share less `scale` times the other.
 
     This is method 10 of Newcombe, Statistics in Medicine 17 (1998), 873-890.
     """

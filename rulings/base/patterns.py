@@ -17,10 +17,10 @@ import regex
 from rulings.base.cpu_limits import CpuAllowance
 
 LONGEST = 20_000
-"""The characters in a pattern, once each repeat such as {5} is written out, as compiling it does."""
+"""The most characters in a pattern, once each repeat such as {5} is written out, as compiling it does."""
 SECONDS = 1
 """The processor time for one match."""
-MOMENT = 0.02  # Seconds.
+IN_PROCESS_SECONDS = 0.02
 GLOB_SECONDS = 0.25
 LONGEST_WAIT = 60  # Seconds, for a child on a busy machine.
 
@@ -57,24 +57,27 @@ ASCII_SETS = {
     r"\W": r"\x00-/:-@\[-\^`{-\U0010ffff",
 }
 
+_compile_untranslated = lru_cache(maxsize=4096)(regex.compile)
+
 
 class BadPattern(ValueError):
-    pass
+    """The pattern cannot be compiled."""
 
 
 class SlowPattern(ValueError):
-    pass
+    """The pattern took too long to match."""
 
 
 def search(pattern: str, text: str, allowance: CpuAllowance) -> bool:
-    """Whether a pattern in JavaScript's dialect, ECMA-262, matches anywhere in the text.
+    """Return whether a pattern in JavaScript's dialect, ECMA-262, matches anywhere in the text.
 
-    Raises BadPattern, SlowPattern, or OutOfTime if the allowance was used up already.
+    Raise BadPattern, SlowPattern, or OutOfTime if the allowance was used up already.
     """
     size, seconds = len(pattern) * len(text), min(SECONDS, allowance.left())
     if size <= LARGE:
         with suppress(TimeoutError):
-            return bool(compile(pattern, stepwise=size > SMALL).search(text, timeout=MOMENT, concurrent=False))
+            compiled = compile(pattern, stepwise=size > SMALL)
+            return bool(compiled.search(text, timeout=IN_PROCESS_SECONDS, concurrent=False))
     job = json.dumps([compile(pattern).pattern, text, seconds]).encode()
     try:
         child = subprocess.run(
@@ -91,19 +94,16 @@ def search(pattern: str, text: str, allowance: CpuAllowance) -> bool:
 
 
 def search_for_glob(glob: object, expression: str, path: str) -> regex.Match | None:
-    """Match the expression, in Python's dialect, that a library has made of a glob. Raises SlowPattern."""
+    """Match the expression, in Python's dialect, that a library has made of a glob, or raise SlowPattern."""
     try:
-        return _compiled_as_it_is(expression).search(path, timeout=GLOB_SECONDS, concurrent=False)
+        return _compile_untranslated(expression).search(path, timeout=GLOB_SECONDS, concurrent=False)
     except TimeoutError:
         raise SlowPattern(f"The pattern {glob!r:.120} takes too long to match. Use fewer stars.") from None
 
 
-_compiled_as_it_is = lru_cache(maxsize=4096)(regex.compile)
-
-
 @lru_cache(maxsize=128)
 def compile(pattern: str, *, stepwise: bool = False) -> regex.Pattern:
-    """Raises BadPattern. What Python's dialect adds, such as `(?i)` and `(?P<name>...)`, is accepted too.
+    """Compile a pattern, or raise BadPattern. Python's additions, such as `(?i)` and `(?P<name>...)`, are accepted.
 
     With `stepwise`, each character that a set matches is a step of its own. That is slower, but can be interrupted.
     """
@@ -111,7 +111,7 @@ def compile(pattern: str, *, stepwise: bool = False) -> regex.Pattern:
         raise BadPattern(f"with its repeats written out, it is over {LONGEST:,} characters. Use minLength for a length")
     flags = "".join(token[0][2:] for token in tokens if token["open"] and token[0][2:].isalpha())
     try:
-        parts = [_translated(token, flags) for token in tokens]
+        parts = [_translate(token, flags) for token in tokens]
         if stepwise:
             parts = [rf"(?:{part}(?!(?!)))" if part.startswith(SETS) else part for part in parts]
         return regex.compile("".join(parts), cache_pattern=False)
@@ -141,8 +141,8 @@ def _length_written_out(tokens: list[re.Match[str]]) -> int:
     return sum(groups)
 
 
-def _translated(token: re.Match[str], flags: str) -> str:
-    """The same token for `regex`, where the two dialects differ."""
+def _translate(token: re.Match[str], flags: str) -> str:
+    """Return the token as `regex` must be given it, where the two dialects differ."""
     if token["anything"]:
         return "(?s:.)"
     if token["set"]:

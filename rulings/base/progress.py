@@ -1,4 +1,4 @@
-"""Long work says how far it has come. A command in a terminal listens; elsewhere nobody does."""
+"""Progress reports from long work. A command in a terminal listens to them, and elsewhere nobody does."""
 
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple, TypeVar
@@ -12,11 +12,11 @@ class ProgressUpdate(NamedTuple):
     doing: str
     done: int = 0
     total: int = 0
-    """Zero where the work cannot be counted."""
+    """The number of things to do, or zero where the work cannot be counted."""
 
 
 PROGRESS_LISTENERS: Registry[Callable[[ProgressUpdate], None]] = Registry("progress listener")
-"""The functions that hear of each stage."""
+"""The functions that are called with each update."""
 
 
 def report(doing: str, done: int = 0, total: int = 0) -> None:
@@ -25,6 +25,7 @@ def report(doing: str, done: int = 0, total: int = 0) -> None:
 
 
 def track(doing: str, items: Collection[T]) -> Iterator[T]:
+    """Yield the items, and report how many of them are done."""
     for done, item in enumerate(items):
         report(doing, done, len(items))
         yield item

@@ -31,7 +31,7 @@ Location = tuple[str | int, ...]
 
 
 def invalid(problems: Mapping[Location, str | BadValue]) -> ValidationError:
-    """An error for a validator to raise when the fault lies in a named part of its value."""
+    """Return an error for a validator to raise when the fault lies in a named part of its value."""
     details = [
         InitErrorDetails(type=PydanticCustomError("invalid", "{error}", {"error": why}), loc=where, input=None)
         for where, why in problems.items()
@@ -41,7 +41,7 @@ def invalid(problems: Mapping[Location, str | BadValue]) -> ValidationError:
 
 @cache
 def _attribute_docstrings(spec: type) -> dict[str, str | None]:
-    """For each field that the class itself declares."""
+    """Return the docstring, or None, of each field that the class itself declares."""
     try:
         (definition,) = ast.parse(dedent(inspect.getsource(spec))).body
     except (OSError, TypeError):  # It was not written in a file.
@@ -65,7 +65,7 @@ class Spec(BaseModel):
 
     @classmethod
     def __get_pydantic_json_schema__(cls, core_schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
-        """A field's docstring is its description. `use_attribute_docstrings` would read them all at every start."""
+        """Describe each field by its docstring. `use_attribute_docstrings` would read them all at every start."""
         schema = handler(core_schema)
         properties = handler.resolve_ref_schema(schema).get("properties", {})
         specs = [base for base in reversed(cls.__mro__) if issubclass(base, Spec)]
@@ -130,6 +130,7 @@ def refusing_invalid(opening: str = "") -> Iterator[None]:
 
 @cache
 def zone_names() -> dict[str, str]:
+    """Return the name of every time zone, by that name in lower case."""
     return {name.lower(): name for name in sorted(available_timezones())}
 
 

@@ -31,10 +31,10 @@ Names = Mapping[str, Sequence[str]]
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
-    """Where it starts in the file, or its number in the sheet."""
+    """The line at which the row starts in the file, or its number in the sheet."""
     cells: list[str]
     problem: str = ""
-    """Why its cells cannot be trusted."""
+    """The reason why its cells cannot be trusted, if there is one."""
 
     def verbatim(self, column: int | None) -> str:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
@@ -70,19 +70,19 @@ class Table:
         return {index: cell.strip() for index, cell in enumerate(self.header.cells) if cell.strip()}
 
     def column(self, names: Sequence[str]) -> int | None:
-        """The first column with the best of these headings."""
-        return next((i for name in names for i, each in self.headings.items() if _folded(each) == _folded(name)), None)
+        """Return the first column with the best of these headings."""
+        return next((i for name in names for i, each in self.headings.items() if _fold(each) == _fold(name)), None)
 
     def columns(self, wanted: Names) -> dict[str, int]:
-        """For where no person sees the choice, so two columns with one heading are refused."""
+        """Return the column of each wanted thing. No person sees this choice, so a repeated heading is refused."""
         found = {what: index for what, names in wanted.items() if (index := self.column(names)) is not None}
         for heading in (self.headings[index] for index in found.values()):
-            if sum(_folded(each) == _folded(heading) for each in self.headings.values()) > 1:
+            if sum(_fold(each) == _fold(heading) for each in self.headings.values()) > 1:
                 raise Refused(f"Line {self.header.line}: two columns are headed {heading!r}.", "Rename or remove one.")
         return found
 
     def labels(self, column: int | None) -> dict[int, str]:
-        """By line, for a column of keys or ids. Data tools write all of a column's whole numbers as 12.0, or none."""
+        """Return a column of keys by line, undoing the 12.0 that data tools write for all of its whole numbers."""
         values = {row.line: row.get(column) for row in self.rows}
         numbers = {value for value in values.values() if re.fullmatch(r"\d+(\.\d+)?", value)}
         if all(number.endswith(".0") for number in numbers):
@@ -121,28 +121,28 @@ class Table:
 
 
 def read(file: IO[bytes], wanted: Names, sheet: str = "") -> Table:
-    """The header is the row with the most wanted headings, under whichever separator or on whichever sheet."""
+    """Read a table. Its header is the row with the most wanted headings, under any separator or on any sheet."""
     data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise Refused(f"The file is larger than {MOST_BYTES // 10**6} MB.", "Split it.")
-    known = {_folded(name): what for what, names in wanted.items() for name in names}
-    return _workbook(data, known, sheet) if data.startswith(b"PK\x03\x04") else _text(data, known)
+    known = {_fold(name): what for what, names in wanted.items() for name in names}
+    return _read_workbook(data, known, sheet) if data.startswith(b"PK\x03\x04") else _read_csv(data, known)
 
 
-def _folded(heading: str) -> str:
+def _fold(heading: str) -> str:
     return re.sub(r"[\W_]+", "", heading[:1000].casefold())
 
 
-def _likeness(row: Row, known: Mapping[str, str]) -> tuple[int, int]:
-    names = [_folded(cell) for cell in row.cells if cell.strip()]
+def _header_score(row: Row, known: Mapping[str, str]) -> tuple[int, int]:
+    names = [_fold(cell) for cell in row.cells if cell.strip()]
     return len({known[name] for name in names if name in known}), len(names)
 
 
-def _header(rows: Iterable[Row], known: Mapping[str, str]) -> Row:
-    return max(islice(rows, HEADER_WITHIN), key=lambda row: _likeness(row, known), default=Row(0, []))
+def _find_header(rows: Iterable[Row], known: Mapping[str, str]) -> Row:
+    return max(islice(rows, HEADER_WITHIN), key=lambda row: _header_score(row, known), default=Row(0, []))
 
 
-def _body(rows: Iterable[Row], header: Row) -> list[Row]:
+def _rows_under(rows: Iterable[Row], header: Row) -> list[Row]:
     if not header.cells:
         raise Refused("The file is empty.", "It needs a row of headings, and rows under it.")
     if len(header.cells) > MOST_COLUMNS:
@@ -155,7 +155,7 @@ def _body(rows: Iterable[Row], header: Row) -> list[Row]:
     return body
 
 
-def _text(data: bytes, known: Mapping[str, str]) -> Table:
+def _read_csv(data: bytes, known: Mapping[str, str]) -> Table:
     if max(data.count(b"\n"), data.count(b"\r")) > MOST_LINES:
         raise Refused(f"The file has more than {MOST_LINES:,} lines, empty ones included.", "Split it.")
     try:
@@ -170,16 +170,16 @@ def _text(data: bytes, known: Mapping[str, str]) -> Table:
     separators = ",;\t|"
     if lines and (declared := re.fullmatch(r'"?sep=([^\w"\r\n])"?[,;\s]*', lines[0], re.IGNORECASE)):
         separators, lines[0] = declared[1], ""
-    headers = {separator: _header(_split(lines, separator), known) for separator in separators}
-    separator = max(headers, key=lambda each: _likeness(headers[each], known))
+    headers = {separator: _find_header(_split_rows(lines, separator), known) for separator in separators}
+    separator = max(headers, key=lambda each: _header_score(headers[each], known))
     header = headers[separator]
-    rows = _body(_split(lines, separator), header)
+    rows = _rows_under(_split_rows(lines, separator), header)
     spilled = f"It has more cells than the header. Put quotes around any value that has {separator!r} in it."
     width = len(header.cells)
     return Table(header, [Row(row.line, [], spilled) if "".join(row.cells[width:]).strip() else row for row in rows])
 
 
-def _split(lines: list[str], separator: str) -> Iterator[Row]:
+def _split_rows(lines: list[str], separator: str) -> Iterator[Row]:
     start = broken = read_again = 0
     while start < len(lines):
         skipped = start
@@ -201,7 +201,7 @@ def _split(lines: list[str], separator: str) -> Iterator[Row]:
             yield Row(start, [], "Its quotes do not pair up. Quote the whole value, and double any quote inside it.")
 
 
-def _workbook(data: bytes, known: Mapping[str, str], wanted: str) -> Table:
+def _read_workbook(data: bytes, known: Mapping[str, str], wanted: str) -> Table:
     from rulings.base.workbooks import Workbook  # Its library is slow to import, and every command would pay for that.
 
     try:
@@ -209,10 +209,10 @@ def _workbook(data: bytes, known: Mapping[str, str], wanted: str) -> Table:
             book = Workbook(data, columns=MOST_COLUMNS + 1)
             if wanted and wanted not in book.sheets:
                 raise Refused(f"The workbook has no sheet {wanted!r}.", f"Choose from: {', '.join(book.sheets)}.")
-            headers = {title: _header(starmap(Row, book.rows(title)), known) for title in book.sheets}
-            title = wanted or max(headers, key=lambda each: _likeness(headers[each], known))
+            headers = {title: _find_header(starmap(Row, book.rows(title)), known) for title in book.sheets}
+            title = wanted or max(headers, key=lambda each: _header_score(headers[each], known))
             others = [each for each in book.sheets if each != title and headers[each].cells]
-            return Table(headers[title], _body(starmap(Row, book.rows(title)), headers[title]), title, others)
+            return Table(headers[title], _rows_under(starmap(Row, book.rows(title)), headers[title]), title, others)
     except Refused:
         raise
     except Exception:  # A damaged workbook raises whatever its zip, XML or cell parser does.

@@ -1,4 +1,4 @@
-"""Text from outside, made safe to store."""
+"""Text and JSON from outside, made safe to store and to look up."""
 
 import hashlib
 import json
@@ -13,6 +13,7 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def storable(text: str) -> str:
+    """Return the text with a replacement character for each one that a database cannot store."""
     return UNSTORABLE.sub("\ufffd", text)
 
 
@@ -27,7 +28,7 @@ def sha256_of(text: str) -> str:
 
 
 def is_row_id(text: str) -> bool:
-    """Digits, and few enough for a database's integer."""
+    """Return whether the text is digits, and few enough for a database's integer."""
     return text.isdecimal() and len(text) < 19
 
 
@@ -36,15 +37,12 @@ def row_id(text: str) -> int | None:
     return int(text) if is_row_id(text) else None
 
 
-# MERGED json_text: Reading JSON that a person, a model or another program wrote.
-
-
 class DuplicateKey(BadValue):
-    """Readers differ on which of two values counts, so neither can be taken for the one that was meant."""
+    """A JSON object has a key twice. Readers differ on which value counts, so neither can be trusted."""
 
 
 def load_json(text: str | bytes) -> Any:
-    """The same as `json.loads`, except that an object with a key in it twice is refused."""
+    """Parse JSON as `json.loads` does, but raise DuplicateKey for an object that has a key twice."""
     return json.loads(text, object_pairs_hook=without_duplicates)
 
 

@@ -1,4 +1,4 @@
-"""Calendar periods in a named zone."""
+"""Calendar periods and active hours, by the wall clock of a time zone."""
 
 import re
 from datetime import UTC, datetime, time, timedelta
@@ -10,10 +10,13 @@ from pydantic import BeforeValidator, Field, model_validator
 from rulings.base.specs import Spec
 
 Period = Literal["day", "week", "month"]
+Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+DAYS: tuple[Day, ...] = get_args(Day)
+MINUTES_A_DAY = 24 * 60
 
 
 def period_bounds(period: Period, at: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:
-    """The start of the period that holds `at`, and the start of the next. Weeks start on Monday."""
+    """Return the start of the period that holds `at`, and the start of the next. Weeks start on Monday."""
     today = at.astimezone(zone).date()
     match period:
         case "day":
@@ -27,14 +30,6 @@ def period_bounds(period: Period, at: datetime, zone: ZoneInfo) -> tuple[datetim
             following = (first + timedelta(days=31)).replace(day=1)
     start, end = (datetime.combine(day, time.min, zone).astimezone(UTC) for day in (first, following))
     return start, end
-
-
-# MERGED hours: Active hours: a stretch of the day by the wall clock, on some days of the week.
-
-
-Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
-DAYS: tuple[Day, ...] = get_args(Day)
-MINUTES_A_DAY = 24 * 60
 
 
 def _clock_time(value: Any) -> str:
@@ -75,7 +70,7 @@ class ActiveHours(Spec):
         return open_for < length and DAYS[local.weekday() + days_back] in self.days
 
     def next_opening(self, at: datetime, zone: ZoneInfo) -> datetime:
-        """The first moment inside the hours, from `at` on, in UTC."""
+        """Return the first moment inside the hours, from `at` on, in UTC."""
         at = at.astimezone(UTC)
         while not self.contains(at, zone):
             # A clock change can jump into the hours, and clocks change on a quarter hour, so look at each of those.

@@ -22,15 +22,15 @@ from rulings.base.text import storable
 
 MOST_UNZIPPED = 100_000_000
 MOST_CELLS = 3_000_000
-"""In all sheets, empty ones included."""
+"""The most cells in all sheets, empty ones included."""
 MOST_CHARACTERS = 100_000_000
-"""In the cells that are read. A text that is stored once can be shown in every cell."""
+"""The most characters in the cells that are read. A text that is stored once can be shown in every cell."""
 MOST_FORMATTING = 300_000
-"""Styles, links, merged ranges and all else that is not a row, a cell or a text."""
+"""The most styles, links, merged ranges and other elements that are not a row, a cell or a text."""
 # These four are the limits of Excel itself, or well above them.
 SHEET_ROWS, SHEET_COLUMNS, LONGEST_FORMAT, LONGEST_ELEMENT = 2**20, 2**14, 1000, 2**20
 
-MOST = {"row": 2 * SHEET_ROWS, "c": MOST_CELLS, "si": MOST_CELLS // 3}
+MOST_ELEMENTS = {"row": 2 * SHEET_ROWS, "c": MOST_CELLS, "si": MOST_CELLS // 3}
 IN_A_CELL = {"v", "f", "is", "t"}
 CHUNK = 2**16
 SAVE_AS_CSV = "Copy the table to a new workbook, or save it as CSV."
@@ -38,7 +38,7 @@ SAVE_AS_CSV = "Copy the table to a new workbook, or save it as CSV."
 
 class Workbook:
     def __init__(self, data: bytes, *, columns: int) -> None:
-        """Only so many columns are read of each row."""
+        """Open a workbook, to read at most so many columns of each row."""
         self._columns, self._characters = columns, 0
         reader = ExcelReader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
         reader.archive = archive = CountedZip(data)
@@ -52,7 +52,7 @@ class Workbook:
         self.sheets = {sheet.title: sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"}
 
     def rows(self, title: str) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not empty, after its number."""
+        """Yield the number and the cells of each row that is not empty."""
         # `iter_rows` would make up every cell and row that the file leaves out, and trust the size that it declares.
         sheet = self.sheets[title]
         book = sheet.parent
@@ -68,7 +68,7 @@ class Workbook:
                     yield line, [texts.get(column, "") for column in range(1, width + 1)]
 
     def _text(self, cell: Any) -> str:
-        self._count(len(text := _shown(cell)))
+        self._count(len(text := _as_csv_text(cell)))
         return text
 
     def _count(self, characters: int) -> None:
@@ -78,7 +78,7 @@ class Workbook:
 
 
 class CountedZip(zipfile.ZipFile):
-    """It lets no part be opened until that part is known to be within the limits."""
+    """An archive that lets no part be opened until that part is known to be within the limits."""
 
     def __init__(self, data: bytes) -> None:
         super().__init__(io.BytesIO(data))
@@ -88,27 +88,27 @@ class CountedZip(zipfile.ZipFile):
             )
         if any(part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for part in self.infolist()):
             raise zipfile.BadZipFile  # Python unpacks the other methods without a bound.
-        self._census = Census()
+        self._counter = ElementCounter()
         self._opened: Counter[str] = Counter()
 
     def open(self, name: Any, *args: Any, **kwargs: Any) -> IO[bytes]:
         self._opened[name] += 1
         if self._opened[name] == 1:
             with super().open(name) as part:
-                self._census.take(part)
+                self._counter.count(part)
         elif self._opened[name] > 3:  # A sheet is read for its size, its header and its rows. More are its aliases.
             raise zipfile.BadZipFile
         return super().open(name, *args, **kwargs)
 
 
-class Census:
-    """Counts the elements of a workbook's parts, and raises Refused as soon as there are too many."""
+class ElementCounter:
+    """A count of the elements in a workbook's parts, which raises Refused as soon as there are too many."""
 
     def __init__(self) -> None:
-        self.seen = dict.fromkeys(MOST, 0)
+        self.seen = dict.fromkeys(MOST_ELEMENTS, 0)
         self.formatting = self.in_row = self.in_cell = self.unbroken = 0
 
-    def take(self, part: IO[bytes]) -> None:
+    def count(self, part: IO[bytes]) -> None:
         parser = expat.ParserCreate(namespace_separator=" ")
         parser.StartElementHandler = self._element
         parser.StartDoctypeDeclHandler = _refuse_entities
@@ -122,15 +122,17 @@ class Census:
     def _element(self, name: str, attributes: dict[str, str]) -> None:
         self.unbroken = 0
         name = name.rpartition(" ")[2]
-        if name in MOST and len(attributes) < 20:
+        if name in MOST_ELEMENTS and len(attributes) < 20:
             self.seen[name] += 1
             self.in_cell = 0
             self.in_row = self.in_row + 1 if name == "c" else 0
             if self.in_row > SHEET_COLUMNS:
                 raise Refused(f"The workbook has a row of more than {SHEET_COLUMNS:,} cells.", SAVE_AS_CSV)
-            if self.seen[name] > MOST[name]:
+            if self.seen[name] > MOST_ELEMENTS[name]:
                 what = {"row": "rows", "c": "cells", "si": "different texts"}[name]
-                raise Refused(f"The workbook has more than {MOST[name]:,} {what}, empty ones included.", SAVE_AS_CSV)
+                raise Refused(
+                    f"The workbook has more than {MOST_ELEMENTS[name]:,} {what}, empty ones included.", SAVE_AS_CSV
+                )
         elif name in IN_A_CELL and self.in_cell < 3:
             self.in_cell += 1
         else:
@@ -149,8 +151,8 @@ def _refuse_long_namespace(prefix: str | None, address: str | None) -> None:
         raise expat.ExpatError("A namespace's address is copied into the name of every element.")
 
 
-def _shown(cell: Any) -> str:
-    """As a CSV file would have it."""
+def _as_csv_text(cell: Any) -> str:
+    """Return the cell's value as a CSV file would have it."""
     value = cell.value
     if isinstance(value, bool):
         return str(value).upper()

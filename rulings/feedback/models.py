@@ -1,4 +1,4 @@
-"""Each row names what it is about by kind and key, such as `lead:acme`, since the brain is no concern of this app."""
+"""What people said. A row names its subject by kind and key, such as `lead:acme`, since this app knows no leads."""
 
 from django.db import models
 from django.dispatch import Signal
@@ -7,10 +7,10 @@ from django.utils import timezone
 from rulings.fields import JSONText
 
 feedback_given = Signal()
-"""Sent with `about`, a list of subjects, inside the transaction that stores a reading, a verdict or a correction."""
+"""The signal that is sent with `about`, a list of subjects, as a reading, a verdict or a correction is stored."""
 
 RULED_OUT = ("closed-lost", "bad-fit", "not-in-market")
-"""The verdicts that always demote a lead. A ruling can add more: see `taxonomy.demoting`."""
+"""The verdicts that always demote a lead. A ruling can add more: see `taxonomy.demoting_statuses`."""
 
 
 class Note(models.Model):

@@ -47,10 +47,10 @@ DEFAULT_STATUSES = [
 class Taxonomy:
     version: int
     statuses: Mapping[str, LeadStatus]
-    """By name."""
+    """The statuses on offer, by name."""
     since: datetime | None = None
     rulings: tuple[Ruling, ...] = ()
-    """Those whose start or end made this version."""
+    """The rulings whose start or end made this version."""
 
 
 class TaxonomyRule(PolicyRule):
@@ -95,14 +95,14 @@ class TaxonomyRule(PolicyRule):
 
 
 def versions() -> list[Taxonomy]:
-    """Oldest first. The end of a ruling makes a version too, so a number never means two things."""
+    """Return every version, oldest first. The end of a ruling makes one too, so a number never means two things."""
     law, now = book.current(), timezone.now()
     effective = filter(law.takes_effect, law.rulings)
     ours = [(each, rule) for each in effective if isinstance(rule := each.enforced_rule, TaxonomyRule)]
     moments = {moment for each, _ in ours for moment in (each.starts_at, law.ends_at(each)) if moment <= now}
-    found = [Taxonomy(1, _amended([]))]
+    found = [Taxonomy(1, _statuses_under([]))]
     for moment in sorted(moments):
-        statuses = _amended(rule for each, rule in ours if each.starts_at <= moment < law.ends_at(each))
+        statuses = _statuses_under(rule for each, rule in ours if each.starts_at <= moment < law.ends_at(each))
         if statuses != found[-1].statuses:
             causes = tuple(each for each, _ in ours if moment in (each.starts_at, law.ends_at(each)))
             found.append(Taxonomy(len(found) + 1, statuses, moment, causes))
@@ -114,13 +114,13 @@ def current() -> Taxonomy:
 
 
 def demoting_statuses() -> set[str]:
-    """Each status as it was last defined, since verdicts outlast its retirement."""
+    """Return the statuses that demote a lead, each as it was last defined, since verdicts outlast its retirement."""
     latest = {name: status for version in versions() for name, status in version.statuses.items()}
     return {*RULED_OUT, *(name for name, status in latest.items() if status.demotes)}
 
 
 def status_named(text: str) -> str | None:
-    """In any letter case, with spaces or underscores for hyphens."""
+    """Return the current status that the text names, in any letter case and with spaces or underscores for hyphens."""
     return name if (name := _as_name(text)) in current().statuses else None
 
 
@@ -128,7 +128,7 @@ def _as_name(text: str) -> str:
     return re.sub(r"[\s_-]+", "-", text.strip().lower())
 
 
-def _amended(rules: Iterable[TaxonomyRule]) -> dict[str, LeadStatus]:
+def _statuses_under(rules: Iterable[TaxonomyRule]) -> dict[str, LeadStatus]:
     statuses = {status.name: status for status in DEFAULT_STATUSES}
     for rule in rules:
         if rule.meaning and rule.question:
@@ -138,10 +138,9 @@ def _amended(rules: Iterable[TaxonomyRule]) -> dict[str, LeadStatus]:
     return statuses
 
 
-# MERGED plain_questions: Reaching a verdict with no model, in at most three answers of yes or no.
-
-
 class YesNoQuestion(NamedTuple):
+    """One of the questions that reach a verdict with no model, in at most three answers."""
+
     question: str
     yes: "YesNoQuestion | str"
     no: "YesNoQuestion | str"
@@ -159,7 +158,7 @@ QUESTION_TREE = YesNoQuestion(
 
 
 def follow_answers(answers: str) -> YesNoQuestion | str:
-    """The next question, or the status. Each answer is a `y` or an `n`."""
+    """Return the next question, or the status. Each answer is a `y` or an `n`."""
     place: YesNoQuestion | str = QUESTION_TREE
     for answer in answers:
         if isinstance(place, str) or answer not in "yn":

@@ -24,26 +24,30 @@ from referencing.jsonschema import DRAFT202012
 
 from rulings.base.expressions.meter import MOST_DIGITS
 
-# MERGED spellings: The types that JSON can only carry as text, and how each is read back.
-
+Schema = Mapping[str, Any]
+TYPE_KEYWORDS = {"type", "enum", "const", "properties", "items", "format"}
+ONLY_A_CLASS = re.compile(r"<\w+ object>")
+"""What `loopcourt_client` sends for an argument that it cannot spell."""
 
 _durations = TypeAdapter(timedelta)
 
 
 @dataclass(frozen=True, eq=False)
 class Spelling:
+    """A type that JSON can carry only as text, and the way to read it back."""
+
     noun: str
     example: str
     """A value as a condition would give it."""
     looks_like: re.Pattern[str]
-    """How its text begins. The parsers accept more, such as 20270331 for a date, which could as well be a number."""
+    """The way its text begins. The parsers accept more, such as 20270331 for a date, which could be a number."""
     parse: Callable[[str], Any]
     type: type
     formats: tuple[str, ...]
     """Its names in the `format` of a JSON Schema."""
 
     def read(self, value: Any) -> Any:
-        """The value in this type, or None if it is neither of this type nor a text that spells one."""
+        """Return the value in this type, or None if it is neither of this type nor a text that spells one."""
         if not isinstance(value, str):
             return value if isinstance(value, self.type) else None
         try:
@@ -52,28 +56,33 @@ class Spelling:
             return None
 
 
-def _number(text: str) -> Decimal | None:
+def _parse_number(text: str) -> Decimal | None:
     number = Decimal(text[: MOST_DIGITS + 1])
     return number if len(text) <= MOST_DIGITS and abs(number.adjusted()) <= MOST_DIGITS else None
 
 
-def _date(text: str) -> date:
+def _parse_date(text: str) -> date:
     return date.fromisoformat(text) if len(text) == len("2027-03-31") else datetime.fromisoformat(text.upper())
 
 
-def _time(text: str) -> time:
+def _parse_time(text: str) -> time:
     return time.fromisoformat(text.upper() if text[2] == ":" else f"0{text.upper()}")
 
 
-def _path(text: str) -> PurePosixPath:
+def _parse_path(text: str) -> PurePosixPath:
     return PurePosixPath(posixpath.normpath(re.sub("^/+", "/", text)))
 
 
-NUMBER = Spelling("a number", "99.5", re.compile(r"\s*[-+]?\.?\d"), _number, Decimal, ("decimal",))
+NUMBER = Spelling("a number", "99.5", re.compile(r"\s*[-+]?\.?\d"), _parse_number, Decimal, ("decimal",))
 DATE = Spelling(
-    "a date", '"2027-03-31" or "2027-03-31T09:00"', re.compile(r"\d{4}-\d\d-\d\d"), _date, date, ("date", "date-time")
+    "a date",
+    '"2027-03-31" or "2027-03-31T09:00"',
+    re.compile(r"\d{4}-\d\d-\d\d"),
+    _parse_date,
+    date,
+    ("date", "date-time"),
 )
-TIME = Spelling("a time of day", '"09:30"', re.compile(r"\d\d?:\d\d"), _time, time, ("time",))
+TIME = Spelling("a time of day", '"09:30"', re.compile(r"\d\d?:\d\d"), _parse_time, time, ("time",))
 DURATION = Spelling(
     "a length of time",
     '"PT90M" or "7 days"',
@@ -91,29 +100,19 @@ IDENTIFIER = Spelling(
     ("uuid", *(f"uuid{version}" for version in range(1, 9))),
 )
 URL = Spelling("a URL", '"https://example.org/"', re.compile(r"[A-Za-z][\w+.-]{0,30}:"), AnyUrl, AnyUrl, ("uri", "url"))
-PATH = Spelling("a path", '"/srv/data"', re.compile("."), _path, PurePosixPath, ("path", "file-path", "directory-path"))
+PATH = Spelling(
+    "a path", '"/srv/data"', re.compile("."), _parse_path, PurePosixPath, ("path", "file-path", "directory-path")
+)
 
 ORDERED = (NUMBER, DATE, TIME, DURATION)
 BY_FORMAT = {name: spelling for spelling in (*ORDERED, IDENTIFIER, URL, PATH) for name in spelling.formats}
 
 
-def guesses(text: str) -> tuple[Spelling, ...]:
-    """The types that a text may stand for where nothing declares one. Almost any text could be a relative path."""
+def _guess_spellings(text: str) -> tuple[Spelling, ...]:
+    """Return the types that a text may stand for where none is declared. Almost any text could be a relative path."""
     if "://" in text[:40] and " " not in text:
         return (URL,)
     return (PATH,) if re.match(r"/|(\S*/)?\.\.?/", text) else (*ORDERED, IDENTIFIER)
-
-
-# MERGED arguments: A call's arguments as a ruling's condition sees them: the JSON that was approved, with the types
-# that it stands for.
-# The types come from the tool's JSON Schema. Where there is none, as with a cooperative agent, a text's own spelling
-# is all there is to go by.
-
-
-Schema = Mapping[str, Any]
-TYPE_KEYWORDS = {"type", "enum", "const", "properties", "items", "format"}
-ONLY_A_CLASS = re.compile(r"<\w+ object>")
-"""What `loopcourt_client` sends for an argument that it cannot spell."""
 
 
 class CannotJudge(ValueError):
@@ -127,9 +126,9 @@ class ArgumentType:
         self._root = root or {}
         self._parts: dict[str | int, ArgumentType] = {}
         seen: set[int] = set()
-        self._options = [each for one in ([root] if schemas is None else schemas) for each in self._flat(one, seen)]
+        self._options = [each for one in ([root] if schemas is None else schemas) for each in self._flatten(one, seen)]
 
-    def _flat(self, schema: Any, seen: set[int]) -> Iterator[Schema]:
+    def _flatten(self, schema: Any, seen: set[int]) -> Iterator[Schema]:
         if not isinstance(schema, Mapping) or id(schema) in seen:
             return
         seen.add(id(schema))
@@ -141,10 +140,10 @@ class ArgumentType:
         if schema.keys() & TYPE_KEYWORDS:
             yield schema
         for part in within:
-            yield from self._flat(part, seen)
+            yield from self._flatten(part, seen)
 
     def part(self, key: str | int) -> "ArgumentType":
-        """The type of a field, or of the item at a position."""
+        """Return the type of a field, or of the item at a position."""
         # All the items past the listed positions are alike, and so are all the fields that have no schema of their own.
         key = min(key, self._positions) if isinstance(key, int) else key if key in self._fields else ""
         if key not in self._parts:
@@ -161,7 +160,7 @@ class ArgumentType:
 
     @cached_property
     def json_types(self) -> set[str]:
-        """Other than null. It is empty where the type is not known."""
+        """The JSON types that are allowed, other than null. There are none where the type is not known."""
         named = {name for option in self._options for name in _types(option)} - {"null"}
         return named | {"string"} if self.choices else named
 
@@ -211,7 +210,7 @@ def _schema_at(option: Schema, key: str | int) -> Any:
 UNKNOWN = ArgumentType(None)
 
 
-class Unseen(StrictUndefined):
+class UnseenArgument(StrictUndefined):
     """An argument that was given, but whose value the console was not shown."""
 
 
@@ -239,7 +238,7 @@ class TypedText(Typed, str):
     def __bool__(self) -> bool:
         stands_for = meaning(self)
         if not self._type.is_declared and len(self) > 0 and (not stands_for or self.lower() == "false"):
-            raise CannotJudge(f"the text {shown(self)} could count as true or as false. Compare it with a value")
+            raise CannotJudge(f"the text {quote(self)} could count as true or as false. Compare it with a value")
         return bool(stands_for)
 
     def __neg__(self) -> Decimal:
@@ -260,14 +259,14 @@ class TypedText(Typed, str):
         return test(normal)
 
 
-def typed(value: Any, declared: ArgumentType) -> Any:
-    """A copy of the JSON value that equals it, in which whatever needs to know its type does."""
+def with_types(value: Any, declared: ArgumentType) -> Any:
+    """Return an equal copy of the JSON value, in which each part that needs to know its type does."""
     if isinstance(value, dict):
-        return {typed(key, UNKNOWN): typed(part, declared.part(key)) for key, part in value.items()}
+        return {with_types(key, UNKNOWN): with_types(part, declared.part(key)) for key, part in value.items()}
     if isinstance(value, list):
-        return [typed(item, declared.part(index)) for index, item in enumerate(value)]
+        return [with_types(item, declared.part(index)) for index, item in enumerate(value)]
     if isinstance(value, str) and not declared.json_types and ONLY_A_CLASS.fullmatch(value):
-        return Unseen(f"the agent showed only {value}, not its value. Have it pass plain data")
+        return UnseenArgument(f"the agent showed only {value}, not its value. Have it pass plain data")
     known: Typed
     if isinstance(value, str) and not declared.is_plain_text:
         known = TypedText(value)
@@ -284,19 +283,19 @@ def type_of(value: Any) -> ArgumentType | None:
 
 
 def spellings_of(value: Any) -> tuple[Spelling, ...]:
-    """The types that this may stand for. A text that is declared as text, or written in the condition, has none."""
+    """Return the types that this may stand for. A text declared as text, or written in the condition, has none."""
     if not isinstance(value, TypedText) or value in value._type.choices:
         return ()
-    return value._type.spellings if value._type.is_declared else guesses(value)
+    return value._type.spellings if value._type.is_declared else _guess_spellings(value)
 
 
 def meaning(value: Any) -> Any:
-    """The value that an argument stands for, or failing that its plain text."""
+    """Return the value that an argument stands for, or failing that its plain text."""
     return value._meaning if isinstance(value, TypedText) else value
 
 
 def normal_form(text: TypedText) -> str:
-    """A path with no `.` or `..` in its way, or a URL as a browser would send it. Other texts are as they are."""
+    """Return a path with no `.` or `..` in its way, a URL as a browser would send it, or another text as it is."""
     if PATH in spellings_of(text) and (path := PATH.read(text)):
         return str(path) + "/" * (text[-1] == "/" and path.name != "")
     url = URL.read(text) if URL in spellings_of(text) else None
@@ -309,16 +308,16 @@ def require_known_folder(path: str) -> None:
 
 
 def as_number(value: Any) -> Decimal:
-    """A float counts as the shortest decimal that gives it, so 19.99 is exactly 19.99."""
+    """Return the value as a Decimal. A float counts as the shortest decimal that gives it, so 19.99 is exact."""
     if isinstance(value, int | Decimal):
         return Decimal(value)
     if (number := NUMBER.read(repr(value) if isinstance(value, float) else value)) is None:
-        raise CannotJudge(f"{shown(value)} is not a number")
+        raise CannotJudge(f"{quote(value)} is not a number")
     return number
 
 
-def shown(value: Any) -> str:
-    """The value as a message quotes it. An undefined name raises here, with its own message."""
+def quote(value: Any) -> str:
+    """Return the value as a message quotes it. An undefined name raises here, with its own message."""
     if isinstance(value, str):
         return f'"{value[:60]}{"…" * (len(value) > 60)}"'
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)[:60]

@@ -27,8 +27,10 @@ COLUMNS = [
 
 @dataclass(frozen=True)
 class Fault:
+    """The place at which the chain fails verification."""
+
     number: int
-    """The first ruling that cannot be trusted."""
+    """The number of the first ruling that cannot be trusted."""
     why: str
 
     def __str__(self) -> str:
@@ -36,11 +38,11 @@ class Fault:
 
 
 def values_of(row: Sequence[Any]) -> tuple:
-    """From COLUMNS. A value that is no longer of its column's type stays the text that it is now."""
-    return tuple(map(_parsed, Ruling._meta.fields, row))
+    """Parse a row of COLUMNS. A value that is no longer of its column's type stays the text that it is now."""
+    return tuple(map(_parse, Ruling._meta.fields, row))
 
 
-def _parsed(field: models.Field, value: Any) -> Any:
+def _parse(field: models.Field, value: Any) -> Any:
     if value is None or not isinstance(field, PARSED):
         return value
     try:
@@ -52,11 +54,12 @@ def _parsed(field: models.Field, value: Any) -> Any:
 
 
 def entry_of(values: Sequence[Any]) -> ChainEntry:
-    """From a ruling's columns, in the order of FIELDS."""
+    """Return the entry for a ruling's values, which are given in the order of FIELDS."""
     return dict(zip(FIELDS, map(plain, values), strict=True))
 
 
 def plain(value: Any) -> Any:
+    """Return the value as JSON holds it, which is the form that is hashed."""
     if isinstance(value, bytes):  # SQLite lets any column hold a blob. No ruling was recorded with one.
         return repr(value)
     if isinstance(value, datetime):
@@ -70,6 +73,7 @@ def hash_of(entry: ChainEntry) -> str:
 
 
 def seal(ruling: Ruling) -> None:
+    """Set the ruling's hash from its other fields."""
     ruling.hash = hash_of(entry_of([getattr(ruling, name) for name in FIELDS]))
 
 
@@ -77,7 +81,7 @@ def head_of(entries: Sequence[ChainEntry]) -> ChainEntry:
     return {"number": len(entries), "hash": entries[-1]["hash"] if entries else FIRST_PREVIOUS}
 
 
-def first_broken_link(entries: Sequence[ChainEntry]) -> Fault | None:
+def _first_broken_link(entries: Sequence[ChainEntry]) -> Fault | None:
     previous = FIRST_PREVIOUS
     for number, entry in enumerate(entries, 1):
         if entry.get("number") != number:
@@ -93,7 +97,7 @@ def first_broken_link(entries: Sequence[ChainEntry]) -> Fault | None:
 
 
 def first_fault(entries: Sequence[ChainEntry], head: ChainEntry | None) -> Fault | None:
-    if fault := first_broken_link(entries):
+    if fault := _first_broken_link(entries):
         return fault
     last = len(entries)
     if head is None or not isinstance(head.get("number"), int):

@@ -14,7 +14,7 @@ from jinja2 import Undefined, filters, pass_context
 from jinja2.runtime import Context
 
 from rulings.base import expressions
-from rulings.law.arguments import DATE, DURATION, CannotJudge, TypedText, Unseen, as_number, meaning, shown
+from rulings.law.arguments import DATE, DURATION, CannotJudge, TypedText, UnseenArgument, as_number, meaning, quote
 from rulings.law.comparing import compare
 
 DIGITS = 200
@@ -29,12 +29,12 @@ Names = Mapping[str, Any]
 
 
 def holds(condition: str, names: Names, zone: ZoneInfo) -> bool:
-    """Raises ExpressionError if that cannot be judged."""
+    """Return whether the condition is true, or raise ExpressionError if that cannot be judged."""
     return bool(expressions.evaluate(condition, names, _sandbox(zone)))
 
 
 def sieve(conditions: Sequence[str], zone: ZoneInfo) -> Callable[[Names], Iterable[int]]:
-    """Gives the positions of the conditions that hold, or all of them if any cannot be judged."""
+    """Return a function that gives the positions of the conditions that hold, or all if any cannot be judged."""
     return expressions.sieve(conditions, _sandbox(zone))
 
 
@@ -44,6 +44,8 @@ def _sandbox(zone: ZoneInfo) -> "ConditionSandbox":
 
 
 class ConditionSandbox(expressions.Sandbox):
+    """A sandbox that reads each argument by its type, and refuses to guess."""
+
     def __init__(self, zone: ZoneInfo) -> None:
         self.zone = zone
         super().__init__()
@@ -61,20 +63,20 @@ class ConditionSandbox(expressions.Sandbox):
         usual = super().unmetered_filters()
         return usual | {
             **{name: _as_list(usual[name]) for name in ("select", "reject", "selectattr", "rejectattr")},
-            "float": partial(_converted, as_number),
-            "int": partial(_converted, lambda value: int(as_number(value))),
+            "float": partial(_convert, as_number),
+            "int": partial(_convert, lambda value: int(as_number(value))),
             "string": str,
             "abs": lambda value: value.copy_abs() if isinstance(value := _operand(value), Decimal) else abs(value),
-            "round": _rounded,
+            "round": _round,
             "sum": self._sum,
             "unique": self._unique,
-            "sort": self._sorted,
+            "sort": self._sort,
             "min": partial(self._first_in_order, False),
             "max": partial(self._first_in_order, True),
         }
 
     def compile_expression(self, source: str, undefined_to_none: bool = True) -> Any:
-        """A condition that is one argument alone is true or false by that argument's type."""
+        """Compile a condition so that a lone argument is true or false by its type."""
         compiled = super().compile_expression(source, undefined_to_none)
         return lambda names: bool(value) if isinstance(value := compiled(names), TypedText) else value
 
@@ -86,13 +88,13 @@ class ConditionSandbox(expressions.Sandbox):
             obj = meaning(obj)
         if isinstance(obj, datetime) and obj.tzinfo:
             obj = obj.astimezone(self.zone)
-        return _seen(super().getattr(obj, attribute))
+        return _require_seen(super().getattr(obj, attribute))
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        return _seen(super().getitem(obj, argument))
+        return _require_seen(super().getitem(obj, argument))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        """Python's own `count` would find no 40 among amounts that are spelt "40.00", nor its `get` the key "7"."""
+        """Call a method by meaning. Python's `count` would find no 40 among "40.00", nor its `get` a 7 among "7"."""
         match function, args:
             case BuiltinMethodType(__name__="count", __self__=list(items)), [sought]:
                 return sum(self.compare_chain(item, "eq", sought) for item in items)
@@ -113,7 +115,7 @@ class ConditionSandbox(expressions.Sandbox):
                     return times if operator == "//" else left - right * times
                 return super().call_binop(context, operator, left, right)
         except (DecimalException, ZeroDivisionError):
-            raise CannotJudge(f"{shown(left)} {operator} {shown(right)} has no answer") from None
+            raise CannotJudge(f"{quote(left)} {operator} {quote(right)} has no answer") from None
 
     def _sum(self, items: Iterable[Any], attribute: str | int | None = None, start: Any = 0) -> Any:
         total = _operand(start)
@@ -132,7 +134,7 @@ class ConditionSandbox(expressions.Sandbox):
             self.compare("eq", part_of(first), part)  # This raises if it is only a guess that the two are the same.
         return list(firsts.values())
 
-    def _sorted(
+    def _sort(
         self, items: Iterable[Any], reverse: bool = False, case_sensitive: bool = False, attribute: Any = None
     ) -> list[Any]:
         part_of = filters.make_attrgetter(self, attribute)
@@ -145,12 +147,12 @@ class ConditionSandbox(expressions.Sandbox):
         return sorted(items, key=key, reverse=reverse)
 
     def _first_in_order(self, reverse: bool, items: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
-        return next(iter(self._sorted(items, reverse, *args, **kwargs)), self.undefined("the list is empty"))
+        return next(iter(self._sort(items, reverse, *args, **kwargs)), self.undefined("the list is empty"))
 
 
-def _seen(value: Any) -> Any:
+def _require_seen(value: Any) -> Any:
     """Refuse at once to read an unseen argument, which `is defined` and `default` would take for an absent one."""
-    if isinstance(value, Unseen):
+    if isinstance(value, UnseenArgument):
         value._fail_with_undefined_error()
     return value
 
@@ -164,7 +166,7 @@ def _exact(value: Any) -> Fraction:
 
 
 def _operand(value: Any, beside: Any = None) -> Any:
-    """What arithmetic works on. Beside a date or a length of time, a text in the condition is read as one too."""
+    """Return what arithmetic works on. Beside a date or a length of time, a text in the condition is read as one."""
     if type(value) is str and isinstance(meaning(beside), date | timedelta):
         return next((read for each in (DATE, DURATION) if (read := each.read(value)) is not None), value)
     if isinstance(value, float):
@@ -173,8 +175,8 @@ def _operand(value: Any, beside: Any = None) -> Any:
     return stands_for if isinstance(stands_for, Decimal | date | timedelta) else value
 
 
-def _converted(convert: Callable[[Any], Any], value: Any, default: Any = None) -> Any:
-    """Jinja's own `int` and `float` give 0 for "1,000", which is below every limit."""
+def _convert(convert: Callable[[Any], Any], value: Any, default: Any = None) -> Any:
+    """Convert a value or raise, where Jinja's own `int` and `float` give 0 for "1,000", which is below every limit."""
     try:
         return convert(value)
     except CannotJudge:
@@ -183,12 +185,12 @@ def _converted(convert: Callable[[Any], Any], value: Any, default: Any = None) -
         return default
 
 
-def _rounded(value: Any, precision: int = 0, method: str = "common") -> Decimal:
+def _round(value: Any, precision: int = 0, method: str = "common") -> Decimal:
     rounding = {"common": "ROUND_HALF_EVEN", "ceil": "ROUND_CEILING", "floor": "ROUND_FLOOR"}[method]
     with localcontext(prec=DIGITS):
         return as_number(value).quantize(Decimal(1).scaleb(-precision), rounding)
 
 
 def _as_list(select: Callable[..., Iterable[Any]]) -> Callable[..., list[Any]]:
-    """Jinja's own give a generator, which counts as true even when nothing is selected."""
+    """Make a filter give a list. Jinja's own give a generator, which counts as true even when nothing is selected."""
     return pass_context(lambda *args, **kwargs: list(select(*args, **kwargs)))

@@ -17,58 +17,6 @@ from rulings.law.models import Ruling
 from rulings.law.rules import AnyRule
 from rulings.workspace.models import zone
 
-# MERGED consequences: What recording a ruling does to the others in its line: the ones that it ends, and the ones
-# that it does not.
-
-
-@dataclass(frozen=True)
-class Consequence:
-    sentence: str
-    is_warning: bool = False
-    """It is about a scheduled ruling that still takes effect, which the owner may not expect."""
-
-
-def consequences(before: Book, new: Ruling) -> Iterator[Consequence]:
-    """A sentence on each ruling of the line that was in force or scheduled when the new one was recorded."""
-    after = Book([*before.rulings, new])
-    for old in line_of(after.rulings, new)[:-1]:
-        status, ending = before.status(old, new.recorded_at), _ending(after, old, new.recorded_at)
-        if status == RulingStatus.IN_FORCE:
-            yield Consequence(f"{old} {ending or 'stays in force'}.")
-        elif status == RulingStatus.UPCOMING and after.takes_effect(old):
-            again = "still takes" if before.takes_effect(old) else "once again takes"
-            what = f"{old}, a repeal," if old.repeals else old
-            then = f", and {ending}." if ending else ". Repeal it too if it should not."
-            yield Consequence(f"{what} {again} effect on {old.effective}{then}", is_warning=True)
-        elif status == RulingStatus.UPCOMING and before.takes_effect(old):
-            yield Consequence(f"{old}, which was due on {old.effective}, never takes effect.")
-
-
-def _ending(law: Book, ruling: Ruling, now: datetime) -> str:
-    if later := law.successor(ruling):
-        when = "at once" if later.starts_at <= now else f"on {later.effective}"
-        return f"is {'repealed' if later.repeals else 'superseded'} by ruling {later.number} {when}"
-    return f"expires after {ruling.until}" if ruling.until else ""
-
-
-def rival_of(before: Book, new: Ruling) -> Ruling | None:
-    """The ruling of the same line that would be in force beside the new one, where only one of them was before."""
-    after = Book([*before.rulings, new])
-    line = [each for each in line_of(after.rulings, new) if not each.repeals]
-    others = [each for each in line[:-1] if max(before.ends_at(each), after.ends_at(each)) > new.starts_at]
-    changes = {moment for each in others for moment in (each.starts_at, before.ends_at(each))} - {NEVER}
-    for at in sorted({new.starts_at, *changes}):
-        beside = [each for each in others if after.status(each, at) == RulingStatus.IN_FORCE]
-        were = sum(before.status(each, at) == RulingStatus.IN_FORCE for each in others)
-        if beside and len(beside) >= were and after.status(new, at) == RulingStatus.IN_FORCE:
-            return beside[-1]
-    return None
-
-
-# MERGED drafts: A ruling that has been written and not yet recorded. Anything may make one; only `recording` makes it
-# law.
-
-
 LONGEST_TEXT = 10_000
 
 
@@ -117,12 +65,12 @@ class Draft(Spec):
         return self
 
     def as_data(self) -> dict[str, Any]:
-        """Plain JSON that validates back to this draft."""
+        """Return plain JSON that validates back to this draft."""
         data = self.model_dump(mode="json", exclude={"rule"}, exclude_defaults=True)
         return data | ({"rule": self.rule.as_data()} if self.rule else {})
 
     def as_next_in(self, book: Book, author: str, now: datetime) -> Ruling:
-        """The unsaved ruling that this would be if it were recorded now."""
+        """Return the unsaved ruling that this would be if it were recorded now, or refuse if it could not be."""
         today = now.astimezone(console_zone := zone()).date()
         effective = self.effective or today
         if effective < today:
@@ -165,11 +113,12 @@ def _check_replaceable(book: Book, number: int, now: datetime) -> None:
         raise Refused(
             f"{old} was already {status} by ruling {later.number}.", "Name a ruling that is in force, or none."
         )
-    if status in (RulingStatus.EXPIRED, RulingStatus.REPEAL):
+    if book.has_ended(old, now):
         raise Refused(f"{old} binds nothing now, so there is nothing to replace.", "Record a new ruling.")
 
 
 def drafts_in(batch: Sequence[Document]) -> list[Draft]:
+    """Return the draft in each document, or raise Invalid with the problems of all of them."""
     drafts: list[Draft] = []
     problems: list[Problem] = []
     for document in batch:
@@ -181,3 +130,49 @@ def drafts_in(batch: Sequence[Document]) -> list[Draft]:
     if problems:
         raise Invalid(problems)
     return drafts
+
+
+@dataclass(frozen=True)
+class Consequence:
+    """What recording a ruling does to another in its line."""
+
+    sentence: str
+    is_warning: bool = False
+    """Whether it is about a scheduled ruling that still takes effect, which the owner may not expect."""
+
+
+def consequences(before: Book, new: Ruling) -> Iterator[Consequence]:
+    """Say what becomes of each ruling of the line that was in force or scheduled when the new one was recorded."""
+    after = Book([*before.rulings, new])
+    for old in line_of(after.rulings, new)[:-1]:
+        status, ending = before.status(old, new.recorded_at), _describe_ending(after, old, new.recorded_at)
+        if status == RulingStatus.IN_FORCE:
+            yield Consequence(f"{old} {ending or 'stays in force'}.")
+        elif status == RulingStatus.UPCOMING and after.takes_effect(old):
+            again = "still takes" if before.takes_effect(old) else "once again takes"
+            what = f"{old}, a repeal," if old.repeals else old
+            then = f", and {ending}." if ending else ". Repeal it too if it should not."
+            yield Consequence(f"{what} {again} effect on {old.effective}{then}", is_warning=True)
+        elif status == RulingStatus.UPCOMING and before.takes_effect(old):
+            yield Consequence(f"{old}, which was due on {old.effective}, never takes effect.")
+
+
+def _describe_ending(law: Book, ruling: Ruling, now: datetime) -> str:
+    if later := law.successor(ruling):
+        when = "at once" if later.starts_at <= now else f"on {later.effective}"
+        return f"is {'repealed' if later.repeals else 'superseded'} by ruling {later.number} {when}"
+    return f"expires after {ruling.until}" if ruling.until else ""
+
+
+def rival_of(before: Book, new: Ruling) -> Ruling | None:
+    """Return the ruling of the same line that would be in force beside the new one, where only one was before."""
+    after = Book([*before.rulings, new])
+    line = [each for each in line_of(after.rulings, new) if not each.repeals]
+    others = [each for each in line[:-1] if max(before.ends_at(each), after.ends_at(each)) > new.starts_at]
+    changes = {moment for each in others for moment in (each.starts_at, before.ends_at(each))} - {NEVER}
+    for at in sorted({new.starts_at, *changes}):
+        beside = [each for each in others if after.status(each, at) == RulingStatus.IN_FORCE]
+        were = sum(before.status(each, at) == RulingStatus.IN_FORCE for each in others)
+        if beside and len(beside) >= were and after.status(new, at) == RulingStatus.IN_FORCE:
+            return beside[-1]
+    return None

@@ -1,4 +1,4 @@
-"""A rule's condition in words."""
+"""Putting a rule's condition in words, and warning of one that is valid but cannot mean what its author meant."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -21,21 +21,25 @@ COMPARISONS = {
 }
 CONTAINING = {"in": "contains", "notin": "does not contain"}
 AMONG = {"in": "is one of", "notin": "is none of"}
+IN_WORDS = {"string": "text", "number": "a number", "integer": "a number", "boolean": "true or false"}
+TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean"}
+EQUALITIES = ("eq", "ne", "in", "notin")
+REFUSES = "A comparison that cannot be judged refuses the call."
 
 _jinja = Environment(autoescape=True)
 
 
-class NotSimple(Exception):
-    pass
+class _NotSimple(Exception):
+    """The condition cannot be put in words exactly."""
 
 
 def in_words(condition: str) -> str:
-    """Only where words are as exact: comparisons with fixed values, joined all by `and` or all by `or`."""
+    """Put comparisons with fixed values in words, if all are joined by `and` or all by `or`. Leave others alone."""
     try:
         parser = Parser(_jinja, condition, state="variable")
         tree = parser.parse_expression()
         return _clauses(tree, type(tree)) if parser.stream.eos else condition
-    except (NotSimple, TemplateSyntaxError, RecursionError):
+    except (_NotSimple, TemplateSyntaxError, RecursionError):
         return condition
 
 
@@ -45,7 +49,7 @@ def _clauses(node: nodes.Node, joint: type[nodes.Node]) -> str:
             return f"{_clauses(left, joint)} {word} {_clauses(right, joint)}"
         case nodes.Compare(expr=left, ops=[nodes.Operand(op=op, expr=right)]):
             return _comparison(left, op, right)
-    raise NotSimple
+    raise _NotSimple
 
 
 def _comparison(left: nodes.Node, op: str, right: nodes.Node) -> str:
@@ -65,28 +69,19 @@ def _subject(node: nodes.Node) -> str:
             return f"its {name}"
         case nodes.Name(name="tool" | "loop" as name):
             return f"the {name}"
-    raise NotSimple
+    raise _NotSimple
 
 
 def _value(node: nodes.Node) -> str:
-    """Text keeps its quotes, since "40" never equals 40."""
+    """Write a fixed value. Text keeps its quotes, since "40" never equals 40."""
     if isinstance(node, nodes.Const):
         return json.dumps(node.value, ensure_ascii=False)
-    raise NotSimple
-
-
-# MERGED slips: Conditions that are valid, and still cannot mean what their author meant.
-
-
-IN_WORDS = {"string": "text", "number": "a number", "integer": "a number", "boolean": "true or false"}
-TYPE_OF = {str: "string", int: "integer", float: "number", bool: "boolean"}
-EQUALITIES = ("eq", "ne", "in", "notin")
-REFUSES = "A comparison that cannot be judged refuses the call."
+    raise _NotSimple
 
 
 def argument_warnings(when: str, tool: str, arguments: Mapping[str, Any]) -> Iterator[str]:
-    """`arguments` has the schema of each of the tool's."""
-    tree = _parsed(when)
+    """Yield a warning for each argument that the tool lacks, or that is compared with the wrong type."""
+    tree = _parse(when)
     called = [id(call.node) for call in tree.find_all(nodes.Call)]
     read = {name for node in tree.find_all(nodes.Expr) if id(node) not in called and (name := _argument(node))}
     for missing in sorted(read - set(arguments)):
@@ -96,12 +91,12 @@ def argument_warnings(when: str, tool: str, arguments: Mapping[str, Any]) -> Ite
         )
     for node, how, value in _with_literals(tree):
         name = _argument(node) or ""
-        if type(value) in TYPE_OF and (slip := _slip(ArgumentType(arguments.get(name)), how, value)):
-            yield f"In {tool}, {name} is {slip}"
+        if type(value) in TYPE_OF and (mismatch := _type_mismatch(ArgumentType(arguments.get(name)), how, value)):
+            yield f"In {tool}, {name} is {mismatch}"
 
 
-def _slip(declared: ArgumentType, how: str, value: Any) -> str:
-    """What the argument is, and why this value cannot be compared with it. It is empty if the value can be."""
+def _type_mismatch(declared: ArgumentType, how: str, value: Any) -> str:
+    """Say what the argument is and why this value cannot be compared with it, or return "" if it can be."""
     never = f"so it never equals {value!r}" if how in EQUALITIES else f"so it is neither above nor below {value!r}"
     takes, given = {IN_WORDS.get(each, each) for each in declared.json_types}, IN_WORDS[TYPE_OF[type(value)]]
     if value in declared.choices:
@@ -120,13 +115,13 @@ def _slip(declared: ArgumentType, how: str, value: Any) -> str:
 
 
 def compared_with(when: str, name: str) -> list[str]:
-    """The names that the condition expects `tool` or `loop` to have."""
-    pairs = ((node, value) for node, how, value in _with_literals(_parsed(when)) if how in EQUALITIES)
+    """Return the values that the condition expects `tool` or `loop` to have."""
+    pairs = ((node, value) for node, how, value in _with_literals(_parse(when)) if how in EQUALITIES)
     return sorted({str(value) for node, value in pairs if isinstance(node, nodes.Name) and node.name == name})
 
 
-def _parsed(when: str) -> nodes.Template:
-    return Environment(autoescape=True).parse(when if LONE_EXPRESSION.fullmatch(when) else f"{{{{ {when} }}}}")
+def _parse(when: str) -> nodes.Template:
+    return _jinja.parse(when if LONE_EXPRESSION.fullmatch(when) else f"{{{{ {when} }}}}")
 
 
 def _argument(node: nodes.Node) -> str | None:
@@ -143,7 +138,7 @@ def _argument(node: nodes.Node) -> str | None:
 
 
 def _with_literals(tree: nodes.Template) -> Iterator[tuple[nodes.Expr, str, Any]]:
-    """Each thing that is compared with a literal, with the kind of comparison and that literal."""
+    """Yield each thing that is compared with a literal, with the kind of comparison and that literal."""
     for compare in tree.find_all(nodes.Compare):
         match compare.expr, compare.ops[0].op, compare.ops[0].expr:
             case node, "in" | "notin" as how, nodes.List(items=items) | nodes.Tuple(items=items):

@@ -18,7 +18,7 @@ FORMAT = 1
 
 
 def as_json() -> dict[str, Any]:
-    """Everything that is stored, whole or not."""
+    """Return everything that is stored, whether or not it passes verification."""
     found = book.snapshot()
     head = found.head and dict(found.head)
     return {"format": FORMAT, **verification(found.book.fault), "entries": found.entries(), "head": head}
@@ -29,7 +29,7 @@ def verification(fault: Fault | None) -> dict[str, Any]:
 
 
 def read_file(text: str | bytes) -> tuple[list[ChainEntry], ChainEntry | None]:
-    """An export's entries and head, not yet verified."""
+    """Return an export's entries and head, not yet verified."""
     try:
         export = json_text.load_json(text)
     except json_text.DuplicateKey as error:
@@ -86,7 +86,7 @@ def _facts(law: Book, ruling: Ruling, to_follow: Ruling | None) -> Iterator[str]
 
 
 def _ticks(text: str, least: int) -> str:
-    """More backticks in a row than the text has, so that nothing in it can end its own quoting."""
+    """Return more backticks in a row than the text has, so that nothing in it can end its own quoting."""
     shown = "".join(each for each in text if each.isprintable())  # Runs join up where a terminal drops controls.
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", shown))])
 

@@ -36,18 +36,20 @@ REFUSED_WHEN = {
     (HEAD, "DELETE"): "TRUE",
 }
 
+_TEMPORARY = {sqlite3.SQLITE_CREATE_TEMP_TABLE, sqlite3.SQLITE_CREATE_TEMP_VIEW, sqlite3.SQLITE_CREATE_TEMP_TRIGGER}
+
 _machine: ContextVar[bool] = ContextVar("machine")
 _unmarked_is_machine = threading.Event()
 _unshadowed: WeakSet[Any] = WeakSet()  # The pool hands each connection out many times.
 
 
 def mark_as_machine() -> None:
-    """For the rest of this thread's life, which must be a tool's own."""
+    """Keep this thread, which must be a tool's own, from writing case law for the rest of its life."""
     _machine.set(True)
 
 
 def mark_as_person() -> None:
-    """For a thread that answers web requests, and so never executes a tool file."""
+    """Let this thread write case law. It must be one that answers web requests, and so never runs a tool file."""
     _machine.set(False)
 
 
@@ -57,7 +59,7 @@ def is_machine() -> bool:
 
 @contextmanager
 def other_threads_as_machines() -> Iterator[None]:
-    """A thread that a tool starts inherits no mark, so take every other thread for a tool's until it is marked."""
+    """Take every other thread for a tool's until it is marked, since one that a tool starts inherits no mark."""
     token = _machine.set(is_machine())
     _unmarked_is_machine.set()
     try:
@@ -67,7 +69,7 @@ def other_threads_as_machines() -> Iterator[None]:
         _machine.reset(token)
 
 
-def _name(table: str, statement: str) -> str:
+def _trigger_name(table: str, statement: str) -> str:
     return f"{table}_guard_{statement.lower()}"
 
 
@@ -76,11 +78,11 @@ def _guards() -> dict[tuple[str, str], str]:
     return REFUSED_WHEN | truncating
 
 
-def _source(table: str, statement: str, condition: str) -> str:
-    """As the database keeps it: SQLite's whole trigger, or the body of PostgreSQL's function."""
+def _trigger_source(table: str, statement: str, condition: str) -> str:
+    """Return the text that the database keeps: SQLite's whole trigger, or the body of PostgreSQL's function."""
     if connection.vendor == "sqlite":
         return (
-            f"CREATE TRIGGER {_name(table, statement)} BEFORE {statement} ON {table} "
+            f"CREATE TRIGGER {_trigger_name(table, statement)} BEFORE {statement} ON {table} "
             f"WHEN {condition} BEGIN SELECT RAISE(ABORT, '{REFUSAL}'); END"
         )
     return (
@@ -92,13 +94,13 @@ def _source(table: str, statement: str, condition: str) -> str:
 def _remove(cursor: Any) -> None:
     for table, statement in _guards():
         on = "" if connection.vendor == "sqlite" else f" ON {table}"
-        cursor.execute(f"DROP TRIGGER IF EXISTS {_name(table, statement)}{on}")
+        cursor.execute(f"DROP TRIGGER IF EXISTS {_trigger_name(table, statement)}{on}")
 
 
 def _install(cursor: Any) -> None:
     _remove(cursor)
     for (table, statement), condition in _guards().items():
-        name, source = _name(table, statement), _source(table, statement, condition)
+        name, source = _trigger_name(table, statement), _trigger_source(table, statement, condition)
         if connection.vendor == "sqlite":
             cursor.execute(source)
             continue
@@ -109,7 +111,7 @@ def _install(cursor: Any) -> None:
 
 
 def missing_triggers() -> list[str]:
-    """The triggers that are gone, disabled or rewritten."""
+    """Return the names of the triggers that are gone, disabled or rewritten."""
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT tbl_name, name, sql FROM sqlite_master WHERE type = 'trigger'"
@@ -119,9 +121,9 @@ def missing_triggers() -> list[str]:
         )
         found = set(cursor.fetchall())
     return [
-        _name(table, statement)
+        _trigger_name(table, statement)
         for (table, statement), condition in _guards().items()
-        if (table, _name(table, statement), _source(table, statement, condition)) not in found
+        if (table, _trigger_name(table, statement), _trigger_source(table, statement, condition)) not in found
     ]
 
 
@@ -137,7 +139,7 @@ def reinstall() -> None:
 
 
 def existing_tables() -> set[str]:
-    """Which of the two exist. Django's own list would take a tool's temporary table for one that was dropped."""
+    """Return which of the two tables exist. Django's list would take a tool's temporary table for a dropped one."""
     with connection.cursor() as cursor:
         cursor.execute(
             "SELECT name FROM sqlite_master WHERE type = 'table' AND name IN (%s, %s)"
@@ -170,9 +172,6 @@ def _authorize(action: int, first: str | None, second: str | None, database: str
     return sqlite3.SQLITE_DENY if denied else sqlite3.SQLITE_OK
 
 
-_TEMPORARY = {sqlite3.SQLITE_CREATE_TEMP_TABLE, sqlite3.SQLITE_CREATE_TEMP_VIEW, sqlite3.SQLITE_CREATE_TEMP_TRIGGER}
-
-
 def _set_authorizer(database: BaseDatabaseWrapper, on: bool) -> None:
     if database.vendor == "sqlite":
         database.ensure_connection()
@@ -199,7 +198,7 @@ def before_migrating(using: str, **kwargs: Any) -> None:
 
 
 def after_migrating(using: str, **kwargs: Any) -> None:
-    """Every time, because SQLite silently drops a table's triggers when a migration rebuilds it."""
+    """Install the guards again, because SQLite silently drops a table's triggers when a migration rebuilds it."""
     if _tables_exist():
         with lifted(), connection.cursor() as cursor:
             cursor.execute(
@@ -213,7 +212,7 @@ def after_migrating(using: str, **kwargs: Any) -> None:
 
 @contextmanager
 def open_for_recording() -> Iterator[None]:
-    """Inside a transaction: let this connection add the next ruling and move the head on to it."""
+    """Let this connection, which is in a transaction, add the next ruling and move the head on to it."""
     _refuse_the_machine()
     if connection.vendor == "sqlite":
         _set_authorizer(connection, False)
@@ -230,7 +229,7 @@ def open_for_recording() -> Iterator[None]:
 
 @contextmanager
 def lifted() -> Iterator[None]:
-    """One transaction with no guards, which ends with all of them in place."""
+    """Open a transaction that has no guards, and that ends with all of them in place."""
     with transaction.atomic(), open_for_recording(), connection.cursor() as cursor:
         advisory_lock("case law")
         _remove(cursor)

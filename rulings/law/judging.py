@@ -1,4 +1,4 @@
-"""Asking the rulings in force about a call."""
+"""Asking the rulings in force about a call, and citing those that object."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -17,6 +17,8 @@ Lineage = tuple[str, ...]
 
 @dataclass(frozen=True)
 class RulingObjection:
+    """An objection to a call, with the ruling whose rule made it."""
+
     ruling: Ruling
     objection: Objection
 
@@ -33,26 +35,27 @@ class ApplicableRules:
     def __init__(self, rules: Sequence[tuple[Ruling, Rule]]) -> None:
         self.rules = rules
         self.counts = any(rule.counts for _, rule in rules)
-        self._always = [(ruling, rule) for ruling, rule in rules if not rule.condition()]
+        self._unconditional = [(ruling, rule) for ruling, rule in rules if not rule.condition()]
         by_zone: dict[ZoneInfo, list[tuple[Ruling, Rule]]] = defaultdict(list)
         for ruling, rule in rules:
             if rule.condition():
                 by_zone[ruling.zone].append((ruling, rule))
-        self._sometimes = [
+        # A thousand rulings may each have a condition, so those of one zone are sifted in a single evaluation.
+        self._conditional = [
             (group, conditions.sieve([rule.condition() or "" for _, rule in group], zone))
             for zone, group in by_zone.items()
         ]
 
     def objections(self, attempt: Attempt) -> list[RulingObjection]:
-        asked = [group[index] for group, sift in self._sometimes for index in sift(attempt.names)]
-        judged = ((ruling, rule.judge(attempt, ruling)) for ruling, rule in [*self._always, *asked])
+        asked = [group[index] for group, sift in self._conditional for index in sift(attempt.names)]
+        judged = ((ruling, rule.judge(attempt, ruling)) for ruling, rule in [*self._unconditional, *asked])
         return [RulingObjection(ruling, objection) for ruling, objection in judged if objection]
 
 
-def _strictest_first(finding: RulingObjection) -> tuple[int, float, int]:
-    """Of two delays the longer, and of two that are alike the older."""
-    effect, until = finding.objection.effect, finding.objection.until
-    return Effect.values.index(effect), -until.timestamp() if until else 0, finding.ruling.number
+def _strictest_first(found: RulingObjection) -> tuple[int, float, int]:
+    """Sort by effect, then the longer of two delays first, then the older of two rulings."""
+    effect, until = found.objection.effect, found.objection.until
+    return Effect.values.index(effect), -until.timestamp() if until else 0, found.ruling.number
 
 
 class InForce:
@@ -62,50 +65,49 @@ class InForce:
         self, rulings: Sequence[Ruling], since: datetime, until: datetime, ends_at: Callable[[Ruling], datetime]
     ) -> None:
         self.rulings, self.since, self.until, self._ends_at = rulings, since, until, ends_at
-        self._benches: dict[tuple[Lineage, str | None], ApplicableRules] = {}
+        self._applicable: dict[tuple[Lineage, str | None], ApplicableRules] = {}
         self._advice: dict[Lineage, list[Ruling]] = {}
 
     def applicable_rules(self, lineage: Lineage, tool: str | None) -> ApplicableRules:
-        if (lineage, tool) not in self._benches:
+        """Return the rules that concern this tool, or model calls for None, in a loop that was reached this way."""
+        if (lineage, tool) not in self._applicable:
             rules = ((ruling, ruling.enforced_rule) for ruling in self.rulings if ruling.covers(lineage))
-            self._benches[lineage, tool] = ApplicableRules(
+            self._applicable[lineage, tool] = ApplicableRules(
                 [(ruling, rule) for ruling, rule in rules if rule and rule.concerns(tool)]
             )
-        return self._benches[lineage, tool]
+        return self._applicable[lineage, tool]
 
     def objections(self, attempt: Attempt) -> list[RulingObjection]:
-        """Every objection, strictest first."""
-        found = self.applicable_rules(attempt.lineage, attempt.tool).objections(attempt)
-        return sorted(map(self._within_its_term, found), key=_strictest_first)
+        """Return every objection to the call, strictest first."""
+        objections = self.applicable_rules(attempt.lineage, attempt.tool).objections(attempt)
+        return sorted(map(self._within_its_term, objections), key=_strictest_first)
 
-    def _within_its_term(self, finding: RulingObjection) -> RulingObjection:
-        """A ruling holds no call past its own end."""
-        if finding.objection.until is None:
-            return finding
-        until = min(finding.objection.until, self._ends_at(finding.ruling))
-        return RulingObjection(finding.ruling, replace(finding.objection, until=until))
+    def _within_its_term(self, found: RulingObjection) -> RulingObjection:
+        """Shorten a delay, since a ruling holds no call past its own end."""
+        if found.objection.until is None:
+            return found
+        until = min(found.objection.until, self._ends_at(found.ruling))
+        return RulingObjection(found.ruling, replace(found.objection, until=until))
 
     def advice(self, lineage: Lineage) -> list[Ruling]:
+        """Return the advisory rulings that cover the loop."""
         if lineage not in self._advice:
             self._advice[lineage] = [ruling for ruling in self.rulings if ruling.is_advisory and ruling.covers(lineage)]
         return self._advice[lineage]
 
 
-# MERGED citations:
-
-
-def cite(findings: Iterable[RulingObjection], attempt: Attempt, path: str, resumes: int) -> None:
+def cite(objections: Iterable[RulingObjection], attempt: Attempt, path: str, resumes: int) -> None:
     """Record that these rulings stood in the way of the call at this path of the attempt's run."""
     where = {"run": attempt.runs[-1], "path": path, "resumes": resumes, "at": attempt.at}
     call = {"loop": attempt.lineage[-1], "tool": attempt.tool or ""}
     citations = [
         Citation(
-            ruling=finding.ruling.number,
-            effect=finding.objection.effect,
-            why=redact(storable(finding.objection.why)),
+            ruling=found.ruling.number,
+            effect=found.objection.effect,
+            why=redact(storable(found.objection.why)),
             **where,
             **call,
         )
-        for finding in findings
+        for found in objections
     ]
     Citation.objects.bulk_create(citations, ignore_conflicts=True)

@@ -69,12 +69,12 @@ class Ruling(models.Model):
         return None if self.rule is None else rules.read_stored_rule(self.rule)
 
     def covers(self, lineage: tuple[str, ...]) -> bool:
-        """A loop cannot escape a ruling by calling another."""
+        """Return whether it binds a loop or any that called it, so that none escapes a ruling by calling another."""
         return not self.loops or any(loop in self.loops for loop in lineage)
 
 
 class Head(models.Model):
-    """The last ruling's number and hash. Kept apart, so that removing the last ruling shows."""
+    """The last ruling's number and hash. They are kept apart, so that removing the last ruling shows."""
 
     id = models.IntegerField(primary_key=True, default=1)
     number = models.IntegerField()
@@ -85,7 +85,7 @@ class Head(models.Model):
 
 
 class Citation(models.Model):
-    """A ruling stood in a call's way. The run is named by its id, since case law knows nothing of the engine."""
+    """A record that a ruling stood in a call's way. It names the run by id, since case law knows no engine."""
 
     ruling = models.IntegerField(db_index=True)
     effect = models.CharField(max_length=8, choices=rules.Effect)

@@ -1,4 +1,4 @@
-"""The only code that writes case law. Nothing in `loops` may import it."""
+"""The only code that writes case law, by recording or by restoring. Nothing in `loops` may import it."""
 
 import json
 from collections.abc import Sequence
@@ -23,13 +23,11 @@ from rulings.people.models import Role, User
 
 
 def record(by: User, drafts: Sequence[Draft]) -> list[Ruling]:
-    """All of them, in order, or none."""
+    """Record all of the drafts in order, or none of them."""
     require_owner_in_person(by, "record a ruling")
     with transaction.atomic():
         advisory_lock("case law")
-        law = book.read()
-        if law.fault:
-            raise Refused(f"Case law fails verification. {law.fault}", "Mend it first: `loopcourt rulings restore`.")
+        law = book.read_verified()
         recorded: list[Ruling] = []
         for draft in drafts:
             ruling = draft.as_next_in(Book([*law.rulings, *recorded]), by.username, timezone.now())
@@ -43,6 +41,7 @@ def record(by: User, drafts: Sequence[Draft]) -> list[Ruling]:
 
 
 def require_owner_in_person(by: User, to: str) -> None:
+    """Refuse anybody but a named owner, and any thread that may be running a tool."""
     if guards.is_machine():
         raise NotAllowed(f"A loop or a tool cannot {to}.", "It can file a proposal, for the owner to answer.")
     require(by, Role.OWNER, to)
@@ -50,21 +49,19 @@ def require_owner_in_person(by: User, to: str) -> None:
         raise Refused(f"It takes a named owner to {to}.", "Add one: `loopcourt users add NAME --role owner`.")
 
 
-# MERGED restoring: The way back from case law that fails verification. Nothing in `loops` may import it.
-
-
 @dataclass(frozen=True)
 class RestoredLaw:
     head: ChainEntry
     lost: str | None
-    """In words."""
+    """The rulings that could not be brought back, in words."""
     saved: Path
-    """The tables as they were found."""
+    """The file that holds the tables as they were found."""
 
 
 def restore(by: User, export: str | bytes | None = None, accept_loss: bool = False) -> RestoredLaw:
+    """Mend case law that fails verification, from what is intact and from an export."""
     require_owner_in_person(by, "restore case law")
-    copy = [] if export is None else _verified(export)
+    copy = [] if export is None else _verified_entries(export)
     with guards.lifted():
         found = exports.as_json()
         if found["verified"]:
@@ -72,11 +69,11 @@ def restore(by: User, export: str | bytes | None = None, accept_loss: bool = Fal
                 "Case law passes verification, so there is nothing to restore.", "To change it, add a ruling."
             )
         kept = longest_trusted_chain(found["entries"], found["head"], copy)
-        if (lost := _loss(kept, found["head"])) and not accept_loss:
+        if (lost := _describe_loss(kept, found["head"])) and not accept_loss:
             raise Refused(f"This would lose {lost}.", "Name an export that is recent enough, or add --accept-loss.")
         citations = Citation.objects.filter(ruling__gt=len(kept))  # Their numbers will be given out again.
         _rewrite(kept)
-        saved = _save(found | {"citations": list(citations.values())})
+        saved = _save_damaged_tables(found | {"citations": list(citations.values())})
         citations.delete()
         did = f"restored case law to {formats.count(len(kept), 'ruling')}" + (f", losing {lost}" if lost else "")
         log(by, f"{did}. {found['why']} The damaged tables are in {saved.name}", "law")
@@ -87,7 +84,7 @@ def restore(by: User, export: str | bytes | None = None, accept_loss: bool = Fal
 def longest_trusted_chain(
     entries: list[ChainEntry], head: ChainEntry | None, copy: list[ChainEntry]
 ) -> list[ChainEntry]:
-    """The longest chain to be trusted, from the stored entries and a verified copy of any age."""
+    """Return the longest chain that can be trusted, from the stored entries and a verified copy of any age."""
     intact = _before_fault(entries, head)
     for ours, theirs in zip(intact, copy, strict=False):
         if ours["hash"] != theirs["hash"]:
@@ -105,14 +102,14 @@ def _before_fault(entries: list[ChainEntry], head: ChainEntry | None) -> list[Ch
     return entries[: fault.number - 1] if fault else entries
 
 
-def _verified(export: str | bytes) -> list[ChainEntry]:
+def _verified_entries(export: str | bytes) -> list[ChainEntry]:
     entries, head = exports.read_file(export)
     if fault := chain.first_fault(entries, head):
         raise Refused(f"The export itself fails verification. {fault}", "Name one that was made before the damage.")
     return entries
 
 
-def _loss(kept: list[ChainEntry], head: ChainEntry | None) -> str | None:
+def _describe_loss(kept: list[ChainEntry], head: ChainEntry | None) -> str | None:
     if head is None or not isinstance(head["number"], int):
         return f"any rulings after {len(kept)} (with no head, nothing shows how many there were)"
     first, last = len(kept) + 1, head["number"]
@@ -133,19 +130,19 @@ def _rewrite(entries: list[ChainEntry]) -> None:
     Head.objects.create(**chain.head_of(entries))
     unfit = Refused("The chain holds an entry that is not a ruling.", "Name an export that Loopcourt made.")
     try:
-        Ruling.objects.bulk_create(map(_ruling, entries))
+        Ruling.objects.bulk_create(map(_as_ruling, entries))
     except (LookupError, TypeError, ValueError, ValidationError, DataError, IntegrityError):
         raise unfit from None
     if book.read().fault:
         raise unfit
 
 
-def _ruling(entry: ChainEntry) -> Ruling:
+def _as_ruling(entry: ChainEntry) -> Ruling:
     return Ruling(**{field.name: field.to_python(entry[field.name]) for field in Ruling._meta.fields})
 
 
-def _save(found: dict) -> Path:
-    """Before the transaction commits, so that nothing is replaced unless it has been kept."""
+def _save_damaged_tables(found: dict) -> Path:
+    """Write the tables to a file before the transaction commits, so that nothing is replaced unless it is kept."""
     path = settings.LOOPCOURT_HOME / f"damaged-case-law-{timezone.now():%Y%m%dT%H%M%S%f}.json"
     try:
         path.write_text(json.dumps(found, indent=2, default=str))

@@ -6,12 +6,21 @@ from typing import ClassVar
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from rulings.base import expressions
+from rulings.base import expressions, time
 from rulings.base.errors import BadValue, suggest
-from rulings.base.time import ActiveHours as Hours
 from rulings.law import conditions, explaining
-from rulings.law.models import Ruling
-from rulings.law.rules import STORED, Attempt, Effect, Objection, Rule, ToolPattern, ToolRule, Tools, host_of
+from rulings.law.rules import (
+    STORED,
+    Attempt,
+    Effect,
+    Objection,
+    Rule,
+    RulingScope,
+    ToolPattern,
+    ToolRule,
+    Tools,
+    host_of,
+)
 
 CONDITION_NAMES = ["args", "tool", "loop"]
 
@@ -34,7 +43,7 @@ class ConditionalRule(ToolRule):
     def condition(self) -> str | None:
         return self.when
 
-    def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+    def check(self, attempt: Attempt, ruling: RulingScope) -> Objection | None:
         if self.when is None or conditions.holds(self.when, attempt.names, ruling.zone):
             return Objection(self.effect, self.sentence())
         return None
@@ -97,11 +106,11 @@ class ForbidHost(Rule):
     def sentence(self) -> str:
         return f"No call goes to {self.host} or its subdomains."
 
-    def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+    def check(self, attempt: Attempt, ruling: RulingScope) -> Objection | None:
         return Objection(Effect.REFUSED, self.sentence()) if self.host in attempt.hosts else None
 
 
-class ActiveHours(Hours, ToolRule):
+class ActiveHours(time.ActiveHours, ToolRule):
     """Outside these hours a call waits for them to begin. They are in the console's time zone at the time of ruling."""
 
     kind = "active_hours"
@@ -116,7 +125,7 @@ class ActiveHours(Hours, ToolRule):
     def sentence(self) -> str:
         return f"Calls{'' if self.tool == '*' else f' of {self.tools_in_words}'} are made only {self}."
 
-    def check(self, attempt: Attempt, ruling: Ruling) -> Objection | None:
+    def check(self, attempt: Attempt, ruling: RulingScope) -> Objection | None:
         if self.contains(attempt.at, ruling.zone):
             return None
         return Objection(Effect.DELAYED, self.sentence(), self.next_opening(attempt.at, ruling.zone))

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Protocol
 from urllib.parse import unquote, urlsplit
+from zoneinfo import ZoneInfo
 
 from django.db import DatabaseError, models
 from pydantic import Field, PlainValidator, ValidationError
@@ -16,47 +17,10 @@ from pydantic import Field, PlainValidator, ValidationError
 from rulings.base.errors import BadValue, suggest
 from rulings.base.extensions import Registry
 from rulings.base.specs import Spec, in_one_line, invalid
-from rulings.law.arguments import ArgumentType, typed
-
-# MERGED hosts: Finding the hosts that a call's arguments lead to.
-
+from rulings.law.arguments import ArgumentType, with_types
 
 LONGEST_ADDRESS = 8192  # Only this much of a value is read for a host, which always comes first.
 
-
-def host_of(text: str) -> str:
-    """The host that a URL, a mail address or a bare name leads to, as a resolver would spell it. Empty for prose."""
-    text = re.sub(r"[\t\r\n]", "", text[:LONGEST_ADDRESS].strip()).replace("\\", "/")
-    try:
-        host = unquote(urlsplit(text if "://" in text[:20] else f"//{text.lstrip('/')}").hostname or "")
-        return "" if " " in host else host.encode("idna").decode().lower().rstrip(".")
-    except ValueError:
-        return ""
-
-
-def hosts_in(value: Any) -> set[str]:
-    """With the domains above them: `a.example.org` also gives `example.org` and `org`."""
-    if isinstance(value, dict | list):
-        return {host for part in (value.values() if isinstance(value, dict) else value) for host in hosts_in(part)}
-    if not isinstance(value, str):
-        return set()
-    hosts = [host_of(address).split(".") for address in [value, *_recipients(value)]]
-    return {".".join(labels[start:]) for labels in hosts for start in range(len(labels))}
-
-
-def _recipients(text: str) -> list[str]:
-    """The mail addresses of a list such as `Sales <a@example.org>, b@example.net`."""
-    if "@" not in (text := text[:LONGEST_ADDRESS]):
-        return []
-    parts = (part.rpartition("<")[2].strip().removesuffix(">") for part in re.split("[,;]", text))
-    return [part for part in parts if "@" in part and len(part.split()) == 1]
-
-
-# MERGED rules: What a rule is. A kind of rule is one subclass of `Rule`: its fields, its check and its sentence.
-
-
-if TYPE_CHECKING:
-    from rulings.law.models import Ruling
 
 RULE_KINDS: Registry[type["Rule"]] = Registry("rule kind", named_by="kind")
 """The kinds of rule that a ruling can carry, in the order in which the New ruling page offers them."""
@@ -66,16 +30,27 @@ STORED = "stored"
 """The validation context of a rule that passed every check when it was recorded."""
 
 Tools = Mapping[str, Mapping[str, Any] | None]
-"""Each known tool, with the schema of each of its arguments where those are known."""
+"""The schema of each argument of each known tool, or None for a tool whose arguments are not known."""
 
 
 class Effect(models.TextChoices):
-    """Strictest first."""
+    """What a ruling does to a call, with the strictest first."""
 
     REFUSED = "refused"
     PAUSED = "paused"
     DELAYED = "delayed"
     ALLOWED = "allowed"  # Only ever cited, by a ruling that spares a change its approval. No check gives it.
+
+
+class RulingScope(Protocol):
+    """What a rule may read of the `Ruling` that carries it. The model imports this module, so it is not named here."""
+
+    loops: Any
+
+    @property
+    def zone(self) -> ZoneInfo: ...
+
+    def covers(self, lineage: tuple[str, ...]) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -88,7 +63,7 @@ class Attempt:
     runs: tuple[int, ...]
     """The run of each of those loops."""
     tool: str | None = None
-    """None for a model call."""
+    """The tool's name, or None for a model call."""
     args: Mapping[str, Any] = field(default_factory=dict)
     address: str = ""
     """Where the call is sent, if that is not among its arguments."""
@@ -96,31 +71,38 @@ class Attempt:
     """The most that it can cost, in nano-dollars."""
     tokens: int = 0
     cached: int = 0
-    """For a past model call: the cache reads, which are not among `tokens`."""
+    """The cache reads of a past model call, which are not among `tokens`."""
     rehearsal: bool = False
     parameters: Mapping[str, Any] | None = None
     """The JSON Schema of the arguments, if the tool has one."""
 
     @cached_property
     def names(self) -> dict[str, Any]:
-        """What a rule's condition can read."""
-        return {"args": typed(self.args, ArgumentType(self.parameters)), "tool": self.tool, "loop": self.lineage[-1]}
+        """The variables that a rule's condition can read."""
+        return {
+            "args": with_types(self.args, ArgumentType(self.parameters)),
+            "tool": self.tool,
+            "loop": self.lineage[-1],
+        }
 
     @cached_property
     def hosts(self) -> set[str]:
         """Every host that the call names, and every domain above each."""
-        return hosts_in([self.address, self.args])
+        return _hosts_in([self.address, self.args])
 
-    def outermost_run(self, ruling: "Ruling") -> int:
+    def outermost_run(self, ruling: RulingScope) -> int:
+        """Return the first run in the lineage that the ruling covers, in which a cap for each run is counted."""
         return next(run for loop, run in zip(self.lineage, self.runs, strict=True) if ruling.covers((loop,)))
 
 
 @dataclass(frozen=True)
 class Objection:
+    """What a rule has against a call."""
+
     effect: Effect
     why: str
     until: datetime | None = None
-    """For a delay: when to ask again. With none, it waits for money that other calls have reserved."""
+    """The time at which a delayed call asks again. With none, it waits for money that other calls have reserved."""
 
 
 class Rule(Spec):
@@ -128,33 +110,34 @@ class Rule(Spec):
     title: ClassVar[str]
     """What the form calls this kind."""
     counts: ClassVar[bool] = False
-    """Its check reads the database, and so must run inside the transaction that records the call."""
+    """Whether its check reads the database, and so must run inside the transaction that records the call."""
 
     @abstractmethod
     def sentence(self) -> str:
-        """What the code enforces, in plain words."""
+        """Say what the code enforces, in plain words."""
 
     def concerns(self, tool: str | None) -> bool:
-        """Whether `check` need be asked about calls of this tool, or, for None, about model calls."""
+        """Return whether `check` need be asked about calls of this tool, or, for None, about model calls."""
         return True
 
     def condition(self) -> str | None:
-        """An expression that is true of every call it could object to. It spares `check` the rest."""
+        """Return an expression that is true of every call that it could object to, which spares `check` the rest."""
         return None
 
     @abstractmethod
-    def check(self, attempt: Attempt, ruling: "Ruling") -> Objection | None:
-        """If this raises, the call is refused."""
+    def check(self, attempt: Attempt, ruling: RulingScope) -> Objection | None:
+        """Return the objection to a call, if there is one. If this raises, the call is refused."""
 
-    def rehearse(self, attempts: Iterable[Attempt], ruling: "Ruling") -> Iterator[Objection | None]:
-        """What it would have said of each of these past calls, in order. A rule that counts must keep its own count."""
+    def rehearse(self, attempts: Iterable[Attempt], ruling: RulingScope) -> Iterator[Objection | None]:
+        """Yield what it would have said of each past call, in order. A rule that counts must keep its own count."""
         return (self.judge(attempt, ruling) for attempt in attempts)
 
     def warnings(self, tools: Tools) -> Iterator[str]:
-        """Signs of a slip that would leave the rule doing less, or more, than its author thinks."""
+        """Yield the signs of a slip that would leave the rule doing less, or more, than its author thinks."""
         return iter(())
 
-    def judge(self, attempt: Attempt, ruling: "Ruling") -> Objection | None:
+    def judge(self, attempt: Attempt, ruling: RulingScope) -> Objection | None:
+        """Run `check`, and refuse the call if that fails."""
         try:
             return self.check(attempt, ruling)
         except DatabaseError:
@@ -163,17 +146,17 @@ class Rule(Spec):
             return Objection(Effect.REFUSED, f"{UNJUDGED} {error}")
 
     def as_data(self) -> dict[str, Any]:
-        """With defaults written out, so that a later change of a default cannot change a ruling."""
+        """Return the rule with its defaults written out, so that a later change of one cannot change a ruling."""
         return {"kind": self.kind, **self.model_dump(mode="json", by_alias=True, exclude_none=True)}
 
 
 class PolicyRule(Rule):
-    """It concerns no call. The feature that it governs looks for it among the rulings in force."""
+    """A rule that concerns no call. The feature that it governs looks for it among the rulings in force."""
 
     def concerns(self, tool: str | None) -> bool:
         return False
 
-    def check(self, attempt: Attempt, ruling: "Ruling") -> None:
+    def check(self, attempt: Attempt, ruling: RulingScope) -> None:
         return None
 
 
@@ -198,7 +181,7 @@ class ToolRule(Rule):
         return f"any tool named like {self.tool}" if re.search(r"[*?\[]", self.tool) else self.tool
 
 
-class Unreadable(Rule):
+class UnreadableRule(Rule):
     """A stored rule of a kind that this version lacks. Nobody knows what it forbids, so it refuses everything."""
 
     why: str
@@ -206,11 +189,11 @@ class Unreadable(Rule):
     def sentence(self) -> str:
         return f"This rule cannot be read, so it refuses every call. {self.why}"
 
-    def check(self, attempt: Attempt, ruling: "Ruling") -> Objection:
+    def check(self, attempt: Attempt, ruling: RulingScope) -> Objection:
         raise ValueError(self.why)
 
 
-def _read(data: Any, *, new: bool = True) -> Rule:
+def _read(data: Any, context: str | None = None) -> Rule:
     if isinstance(data, Rule):
         return data
     if not isinstance(data, dict):
@@ -220,14 +203,42 @@ def _read(data: Any, *, new: bool = True) -> Rule:
         cause = f"There is no rule kind '{data['kind']}'." if "kind" in data else "The rule has no 'kind'."
         raise invalid({("kind",): BadValue(cause, fix=suggest(kind, RULE_KINDS))})
     fields = {name: value for name, value in data.items() if name != "kind"}
-    return RULE_KINDS[kind].model_validate(fields, context=None if new else STORED)
+    return RULE_KINDS[kind].model_validate(fields, context=context)
 
 
 def read_stored_rule(data: Any) -> Rule:
     try:
-        return _read(data, new=False)
+        return _read(data, STORED)
     except ValidationError as error:
-        return Unreadable(why=in_one_line(error))
+        return UnreadableRule(why=in_one_line(error))
 
 
 AnyRule = Annotated[Rule, PlainValidator(lambda data: _read(data), json_schema_input_type=Rule)]
+
+
+def host_of(text: str) -> str:
+    """Return the host that a URL, a mail address or a name leads to, as a resolver spells it, or "" for prose."""
+    text = re.sub(r"[\t\r\n]", "", text[:LONGEST_ADDRESS].strip()).replace("\\", "/")
+    try:
+        host = unquote(urlsplit(text if "://" in text[:20] else f"//{text.lstrip('/')}").hostname or "")
+        return "" if " " in host else host.encode("idna").decode().lower().rstrip(".")
+    except ValueError:
+        return ""
+
+
+def _hosts_in(value: Any) -> set[str]:
+    """Return the hosts in a value and the domains above them: `a.example.org` also gives `example.org` and `org`."""
+    if isinstance(value, dict | list):
+        return {host for part in (value.values() if isinstance(value, dict) else value) for host in _hosts_in(part)}
+    if not isinstance(value, str):
+        return set()
+    hosts = [host_of(address).split(".") for address in [value, *_recipients(value)]]
+    return {".".join(labels[start:]) for labels in hosts for start in range(len(labels))}
+
+
+def _recipients(text: str) -> list[str]:
+    """Return the mail addresses of a list such as `Sales <a@example.org>, b@example.net`."""
+    if "@" not in (text := text[:LONGEST_ADDRESS]):
+        return []
+    parts = (part.rpartition("<")[2].strip().removesuffix(">") for part in re.split("[,;]", text))
+    return [part for part in parts if "@" in part and len(part.split()) == 1]

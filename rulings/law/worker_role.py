@@ -37,7 +37,7 @@ def check_needed() -> None:
 
 
 def set_up(by: User, name: str, password: str) -> bool:
-    """Whether the role is new."""
+    """Create or update the role, and return whether it is new."""
     require(by, Role.OWNER, "set up the worker role")
     check_needed()
     if not re.fullmatch("(?!pg_)[a-z_][a-z0-9_]{0,62}", name):
@@ -64,7 +64,7 @@ def set_up(by: User, name: str, password: str) -> bool:
 
 
 def renew_grants() -> None:
-    """Default privileges open every new table to the workers, and some should stay shut."""
+    """Grant each worker role its privileges afresh. The defaults open every new table, and some should stay shut."""
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute(
@@ -89,7 +89,7 @@ def _check_has_no_other_powers(cursor: Any, name: str) -> None:
 
 
 def _keep_from_creating(cursor: Any, name: str) -> None:
-    """A table of its own could stand in front of the law. PostgreSQL can deny one role only by denying PUBLIC."""
+    """Keep the role from making a table that could stand in front of the law. That takes denying PUBLIC too."""
     cursor.execute("SELECT quote_ident(current_database()), quote_ident(current_schema())")
     database, schema = cursor.fetchone()
     cursor.execute(f'REVOKE TEMPORARY, CREATE ON DATABASE {database} FROM PUBLIC, "{name}"')

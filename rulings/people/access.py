@@ -6,6 +6,7 @@ from rulings.people.models import Activity, Role, User
 
 
 def require(by: User, role: Role, to: str) -> None:
+    """Raise NotAllowed unless the person has the role. `to` ends the message: "it takes the owner role to ..."."""
     if not by.has_role(role):
         raise NotAllowed(
             f"{by.username} has the {by.role} role, and it takes the {role} role to {to}.",
@@ -16,7 +17,7 @@ def require(by: User, role: Role, to: str) -> None:
 
 
 def require_person(by: User, role: Role, to: str) -> None:
-    """For a human decision: an approval, an answer, a verdict, or words that are kept as a person's."""
+    """Require the role, and a person rather than a machine's token, as any approval, answer or verdict does."""
     require(by, role, to)
     _refuse_machine(by, to)
 
@@ -27,6 +28,6 @@ def _refuse_machine(by: User, to: str) -> None:
 
 
 def log(by: User, did: str, subject: str = "") -> None:
-    """Call this inside the transaction that makes the change. `did` follows the name: "stopped run 12"."""
+    """Add to the activity log, inside the transaction of the change. `did` follows the name: "stopped run 12"."""
     through = f" (with the token '{by.token}')" if by.token else ""
     Activity.objects.create(who=by.username, did=storable(did + through), subject=subject)

@@ -1,4 +1,4 @@
-"""Adding people, and changing their role, standing and password."""
+"""Adding and deactivating people, and changing their role, address and password."""
 
 from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
@@ -16,7 +16,7 @@ from rulings.people.models import Link, Role, User
 
 
 def find_user(username: str) -> User | None:
-    """The person with this name in any case. It compares in Python because SQLite folds only ASCII letters."""
+    """Return the person with this name in any case. It compares in Python, as SQLite folds only ASCII letters."""
     wanted = User.normalize_username(username).casefold()
     return next((user for user in User.objects.all() if user.username.casefold() == wanted), None)
 
@@ -27,15 +27,15 @@ def owners_who_can_sign_in() -> QuerySet[User]:
 
 @transaction.atomic
 def add_user(by: User, username: str, role: str, email: str = "", password: str | None = None) -> User:
-    """Without a password, the person cannot sign in until they have used a link."""
+    """Add a person. Without a password, they cannot sign in until they have used a link."""
     require(by, Role.OWNER, "add people")
-    user = User(username=User.normalize_username(username), role=_role(role), email=email)
+    user = User(username=User.normalize_username(username), role=_parse_role(role), email=email)
+    if not username:
+        raise Refused("The username is empty.", "Give one.")
     try:
         user.clean_fields(exclude=["password"])
     except ValidationError as error:
-        raise (
-            Refused(" ".join(error.messages)) if username else Refused("The username is empty.", "Give one.")
-        ) from None
+        raise Refused(" ".join(error.messages)) from None
     if password is None:
         user.set_unusable_password()
     else:
@@ -54,11 +54,11 @@ def add_user(by: User, username: str, role: str, email: str = "", password: str 
 @transaction.atomic
 def change_role(by: User, user: User, role: str) -> None:
     require(by, Role.OWNER, "change roles")
-    new = _role(role)
+    new = _parse_role(role)
     _lock_with_owners(user)
     if new == user.role:
         return
-    _step_down(user)
+    _prepare_to_step_down(user)
     log(by, f"changed the role of {user.username} from {user.role} to {new}", f"user:{user.pk}")
     user.role = new
     user.save(update_fields=["role"])
@@ -66,7 +66,7 @@ def change_role(by: User, user: User, role: str) -> None:
 
 @transaction.atomic
 def change_email(by: User, user: User, email: str) -> None:
-    """Only an owner may, since these addresses are the list of where mail can go."""
+    """Set a person's address. Only an owner may, since these addresses are the list of where mail can go."""
     require(by, Role.OWNER, "change an address")
     try:
         user.email = User._meta.get_field("email").clean(email.strip(), user)
@@ -82,7 +82,7 @@ def deactivate(by: User, user: User) -> None:
     _lock_with_owners(user)
     if not user.is_active:
         return
-    _step_down(user)
+    _prepare_to_step_down(user)
     user.is_active = False
     user.save(update_fields=["is_active"])
     user.links.all().delete()
@@ -126,19 +126,20 @@ def _end_sessions(user: User) -> None:
     Session.objects.filter(pk__in=theirs).delete()
 
 
-def _role(name: str) -> Role:
+def _parse_role(name: str) -> Role:
     if name not in Role.values:
         raise Refused(f"There is no role '{name}'.", suggest(name, Role.values))
     return Role(name)
 
 
 def _lock_with_owners(user: User) -> None:
-    """Two owners who demote each other at once take turns here, so the second sees that they are the last."""
+    """Lock the user and every owner, so that of two who demote each other, the second sees that they are the last."""
     list(User.objects.filter(Q(role=Role.OWNER) | Q(pk=user.pk)).order_by("pk").select_for_update())
     user.refresh_from_db()
 
 
-def _step_down(user: User) -> None:
+def _prepare_to_step_down(user: User) -> None:
+    """Refuse to lose the last owner, and delete the links that this person made."""
     if user.is_owner and not owners_who_can_sign_in().exclude(pk=user.pk).exists():
         raise Refused(f"{user.username} is the last owner who can sign in.", "Make someone else an owner first.")
     Link.objects.filter(made_by=user.username).delete()  # A link they kept would let them back in as someone else.

@@ -25,12 +25,12 @@ SPENT = ("This link has expired or was already used.", "Ask for a new one.")
 
 
 def setup_link() -> str | None:
-    """A link that creates the first owner, or None when there is one who can sign in."""
+    """Make a link that creates the first owner, or return None when there is one who can sign in."""
     return None if accounts.owners_who_can_sign_in().exists() else _make(Purpose.SETUP)
 
 
 def demo_link() -> str:
-    """A link that signs in as the first owner. Only a demo console honours it, and does so more than once."""
+    """Make a link that signs in as the first owner. Only a demo console honours it, and does so more than once."""
     owner = User.objects.filter(role=Role.OWNER, is_active=True).order_by("pk").first()
     if owner is None:
         raise Refused("The demo has no owner to sign in as.", "Add one first.")
@@ -44,7 +44,7 @@ def invite(by: User, username: str, role: str, email: str = "") -> str:
 
 @transaction.atomic
 def reset_link(by: User, user: User) -> str:
-    """A link to choose a password, in place of any earlier one. For someone who never had one, it is an invitation."""
+    """Make a link to choose a password, in place of any earlier one. For someone with none, it is an invitation."""
     require(by, Role.OWNER, "make sign-in links")
     if not user.is_active:
         raise Refused(f"{user.username} is deactivated.", "Reactivate them first.")
@@ -55,7 +55,7 @@ def reset_link(by: User, user: User) -> str:
 
 
 def find(purpose: str, token: str) -> Link | None:
-    """The link, if it would work now. Looking does not use it up."""
+    """Return the link if it would work now. Looking does not use it up."""
     link = Link.objects.filter(purpose=purpose, digest=sha256_of(token), expires_at__gt=timezone.now()).first()
     if link is None:
         return None
@@ -65,6 +65,7 @@ def find(purpose: str, token: str) -> Link | None:
 
 @transaction.atomic
 def set_up(token: str, username: str, email: str, password: str) -> User:
+    """Use up a setup link to create the first owner."""
     _use_up(Purpose.SETUP, token)
     owner = accounts.find_user(username)
     if owner and owner.is_owner:  # Added from the command line, without a password.

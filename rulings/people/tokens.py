@@ -29,7 +29,7 @@ def scopes_for(user: User) -> list[Scope]:
 def make(
     by: User, name: str, scopes: Iterable[str], *, is_machine: bool = True, days: int | None = None
 ) -> tuple[Token, str]:
-    """A token of `by`'s own, and its text. Without `days` it lasts until it is revoked."""
+    """Make a token of `by`'s own, and return it with its text. Without `days` it lasts until it is revoked."""
     require_person(by, Role.VIEWER, "make a token")
     if by.pk is None:
         raise Refused("A token belongs to a person.", "Add one: `loopcourt users add NAME --role owner`.")
@@ -77,7 +77,7 @@ def revoke(by: User, token: Token) -> None:
 
 
 def authenticate(text: str) -> Token | None:
-    """The token, if it works now. Its user is read afresh, so a change of role applies at once."""
+    """Return the token if it works now. Its user is read afresh, so a change of role applies at once."""
     token = Token.objects.select_related("user").filter(digest=sha256_of(text), user__is_active=True).first()
     if token is None or token.state != "live":
         return None

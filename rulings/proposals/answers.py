@@ -25,32 +25,32 @@ LONGEST_DEFERRAL = timedelta(days=366)
 
 @transaction.atomic
 def accept(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | None) -> Proposal:
-    """Link the ruling that the owner recorded, which may differ from the suggestion. None if it suggests none."""
-    proposal = _to_answer(by, proposal, seen_digest, ruling)
+    """Accept a proposal with the ruling that the owner recorded for it, or with None if it suggests no ruling."""
+    proposal = _lock_for_answer(by, proposal, seen_digest, ruling)
     if ruling is None:
         if proposal.suggestion:
             raise Refused(f"Proposal {proposal.pk} suggests a ruling.", "To accept it, record one.")
-        return _answer(by, proposal, ProposalState.ACCEPTED)
+        return _store_answer(by, proposal, ProposalState.ACCEPTED)
     in_book = book.current().get(ruling.number)
     if in_book is None or in_book.hash != ruling.hash or in_book.recorded_at < proposal.filed_at:
         raise Refused(f"{ruling} was not recorded in answer to {proposal}.", "Record the ruling first.")
-    return _answer(by, proposal, ProposalState.ACCEPTED, f" with ruling {ruling.number}", recorded=ruling.number)
+    return _store_answer(by, proposal, ProposalState.ACCEPTED, f" with ruling {ruling.number}", recorded=ruling.number)
 
 
 @transaction.atomic
 def reject(by: User, proposal: Proposal, seen_digest: str, why: str) -> Proposal:
-    proposal = _to_answer(by, proposal, seen_digest)
+    proposal = _lock_for_answer(by, proposal, seen_digest)
     if not why.strip():
         raise Refused("The reason is empty.", "Say why, so that a loop that proposes it again can be told.")
     if len(why) > LONGEST_REASON:
         raise Refused(f"The reason is longer than {LONGEST_REASON:,} characters.", "Shorten it.")
-    return _answer(by, proposal, ProposalState.REJECTED, why=storable(why))
+    return _store_answer(by, proposal, ProposalState.REJECTED, why=storable(why))
 
 
 @transaction.atomic
 def defer(by: User, proposal: Proposal, seen_digest: str, day: date) -> Proposal:
-    """It is pending again from the start of that day, in the console's zone."""
-    proposal = _to_answer(by, proposal, seen_digest)
+    """Put a proposal off, to be pending again from the start of that day in the console's zone."""
+    proposal = _lock_for_answer(by, proposal, seen_digest)
     first, last = today() + timedelta(days=1), today() + LONGEST_DEFERRAL
     if not first <= day <= last:
         raise Refused(f"A proposal cannot be deferred to {day}.", f"Choose a day from {first} to {last}.")
@@ -60,7 +60,8 @@ def defer(by: User, proposal: Proposal, seen_digest: str, day: date) -> Proposal
     return proposal
 
 
-def _to_answer(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | None = None) -> Proposal:
+def _lock_for_answer(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | None = None) -> Proposal:
+    """Lock the proposal and read it afresh. Refuse unless it is still open, and is the one that the owner saw."""
     require_owner_in_person(by, "answer a proposal")
     advisory_lock("proposals")
     proposal = Proposal.objects.get(pk=proposal.pk)
@@ -76,7 +77,7 @@ def _to_answer(by: User, proposal: Proposal, seen_digest: str, ruling: Ruling | 
     return proposal
 
 
-def _answer(by: User, proposal: Proposal, answer: ProposalState, how: str = "", **more: Any) -> Proposal:
+def _store_answer(by: User, proposal: Proposal, answer: ProposalState, how: str = "", **more: Any) -> Proposal:
     Proposal.objects.filter(pk=proposal.pk).update(
         answer=answer, answered_by=by.username, answered_at=timezone.now(), **more
     )

@@ -16,67 +16,12 @@ from rulings.base import formats
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
 from rulings.base.extensions import Registry
-from rulings.base.text import is_row_id, storable
+from rulings.base.text import is_row_id, one_line, storable
 from rulings.law import book
 from rulings.law.drafts import Draft
 from rulings.notices import Notice, Severity
 from rulings.proposals.models import Proposal, has_ended
 from rulings.workspace.secrets import redact
-
-# MERGED evidence: References to real records, written `kind:key`. Features add the kinds that they can look up.
-
-
-@dataclass(frozen=True)
-class Exhibit:
-    sentence: str
-    link: str = ""
-    at: datetime | None = None
-    detail: str = ""
-
-
-Resolver = Callable[[list[str]], Iterable[tuple[str, Exhibit]]]
-"""Takes keys, and gives the exhibit of each that exists."""
-
-EVIDENCE_KINDS: Registry[Resolver] = Registry("kind of evidence")
-"""The function that looks up each kind of record that a proposal can cite."""
-
-
-def row_ids(keys: Iterable[str]) -> list[int]:
-    """For a kind whose keys are row ids: those that could be one."""
-    return [int(key) for key in keys if is_row_id(key)]
-
-
-def resolve(references: Sequence[str]) -> dict[str, Exhibit]:
-    """Those that exist, with one look-up for each kind."""
-    keys = defaultdict(list)
-    for reference in references:
-        name, _, key = reference.partition(":")
-        keys[name].append(key)
-    known = (name for name in keys if name in EVIDENCE_KINDS)
-    return {f"{name}:{key}": found for name in known for key, found in EVIDENCE_KINDS[name](keys[name])}
-
-
-def exhibits(references: Sequence[str]) -> list[Exhibit]:
-    """In order. A record may have been removed since it was cited."""
-    found = resolve(references)
-    return [found.get(reference) or Exhibit(f"{reference} is no longer on record") for reference in references]
-
-
-def require_real(references: Sequence[str]) -> None:
-    if not references:
-        raise Refused("A proposal needs evidence.", "Name at least one record, such as run:12.")
-    found = resolve(references)
-    for reference in references:
-        name, colon, _ = reference.partition(":")
-        if not colon or name not in EVIDENCE_KINDS:
-            raise Refused(f"{reference!r} names no kind of evidence. Write kind:key.", suggest(name, EVIDENCE_KINDS))
-        if reference not in found:
-            raise Refused(f"There is no {reference!r} on record.", "Cite only records that you have seen.")
-
-
-# MERGED filing: Filing a proposal. It changes no law, so the machine may do it, within limits that spare the owner a
-# flood.
-
 
 LONGEST_TITLE = 200
 LONGEST_ARGUMENT = 4000
@@ -90,6 +35,56 @@ OWN_RUN_COUNTS_AFTER = timedelta(days=7)
 
 
 @dataclass(frozen=True)
+class Exhibit:
+    """A record that a proposal cites as `kind:key`, in the words that the owner reads."""
+
+    sentence: str
+    link: str = ""
+    at: datetime | None = None
+    detail: str = ""
+
+
+Resolver = Callable[[list[str]], Iterable[tuple[str, Exhibit]]]
+"""A function that takes keys, and gives the exhibit of each that exists."""
+
+EVIDENCE_KINDS: Registry[Resolver] = Registry("kind of evidence")
+"""The function that looks up each kind of record that a proposal can cite."""
+
+
+def row_ids(keys: Iterable[str]) -> list[int]:
+    """Return the keys that could be row ids, as numbers."""
+    return [int(key) for key in keys if is_row_id(key)]
+
+
+def resolve(references: Sequence[str]) -> dict[str, Exhibit]:
+    """Return the exhibit of each reference that exists, with one look-up for each kind."""
+    keys = defaultdict(list)
+    for reference in references:
+        name, _, key = reference.partition(":")
+        keys[name].append(key)
+    known = (name for name in keys if name in EVIDENCE_KINDS)
+    return {f"{name}:{key}": found for name in known for key, found in EVIDENCE_KINDS[name](keys[name])}
+
+
+def exhibits(references: Sequence[str]) -> list[Exhibit]:
+    """Return an exhibit for each reference in order, also for a record that was removed since it was cited."""
+    found = resolve(references)
+    return [found.get(reference) or Exhibit(f"{reference} is no longer on record") for reference in references]
+
+
+def _check_evidence_exists(references: Sequence[str]) -> None:
+    if not references:
+        raise Refused("A proposal needs evidence.", "Name at least one record, such as run:12.")
+    found = resolve(references)
+    for reference in references:
+        name, colon, _ = reference.partition(":")
+        if not colon or name not in EVIDENCE_KINDS:
+            raise Refused(f"{reference!r} names no kind of evidence. Write kind:key.", suggest(name, EVIDENCE_KINDS))
+        if reference not in found:
+            raise Refused(f"There is no {reference!r} on record.", "Cite only records that you have seen.")
+
+
+@dataclass(frozen=True)
 class ProposalDraft:
     """A proposal that has not been filed yet."""
 
@@ -99,11 +94,11 @@ class ProposalDraft:
     suggestion: Draft | None
     ruling: int | None = None
     restates: bool = False
-    """For a kind of which the latest ruling holds, where saying again what an older one says does change the law."""
+    """Whether it may repeat an older ruling, for a kind of rule of which the latest holds."""
 
     @property
     def gist(self) -> str:
-        """What it asks for, whatever the wording: a rule, a repeal, or failing those its words."""
+        """A hash of what it asks for, whatever the wording: a rule, a repeal, or failing those its words."""
         draft = self.suggestion
         if draft and draft.rule:
             asks: object = draft.rule.as_data()
@@ -116,13 +111,13 @@ class ProposalDraft:
 
 
 def file(case: ProposalDraft, by: str, run: int | None = None, *, new_evidence: int = 1) -> Proposal:
-    """Gives the new proposal, or the unanswered one that asks the same and now has this evidence too.
+    """File a proposal and return it, or add its evidence to the unanswered one that asks the same.
 
     `new_evidence` is how many unseen records it takes to ask again what the owner has answered.
     """
     references = list(dict.fromkeys(case.evidence))
     _check_size(case, references)
-    require_real(references)
+    _check_evidence_exists(references)
     with transaction.atomic():
         advisory_lock("proposals")
         _check_against_the_law(case)
@@ -134,7 +129,7 @@ def file(case: ProposalDraft, by: str, run: int | None = None, *, new_evidence: 
         _check_there_is_room(by, run)
         return Proposal.objects.create(
             ruling=case.ruling,
-            title=" ".join(redact(storable(case.title)).split())[:LONGEST_TITLE],
+            title=one_line(redact(storable(case.title)))[:LONGEST_TITLE],
             argument=redact(storable(case.argument)),
             suggestion=case.suggestion.as_data() if case.suggestion else {},
             evidence=references,
@@ -202,9 +197,6 @@ def _check_there_is_room(by: str, run: int | None) -> None:
         )
     if pending.count() >= MOST_PENDING:
         raise Refused(f"{MOST_PENDING} proposals are waiting for the owner.", "Go on without filing more.")
-
-
-# MERGED notices:
 
 
 @notices.only_if(lambda now: Proposal.objects.open())

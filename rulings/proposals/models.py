@@ -9,7 +9,6 @@ from django.utils import timezone
 
 from rulings.fields import JSONText
 from rulings.law import book
-from rulings.law.book import RulingStatus
 from rulings.law.drafts import Draft
 from rulings.law.rules import read_stored_rule
 from rulings.workspace.models import zone
@@ -28,15 +27,13 @@ def today() -> date:
 
 
 def has_ended(number: int | None, law: book.Book) -> bool:
+    """Return whether there is a ruling with this number, and it has ended."""
     ruling = law.get(number or 0)
-    return ruling is not None and law.status(ruling, timezone.now()) not in (
-        RulingStatus.IN_FORCE,
-        RulingStatus.UPCOMING,
-    )
+    return ruling is not None and law.has_ended(ruling, timezone.now())
 
 
 class ProposalQuerySet(models.QuerySet["Proposal"]):
-    """Returning and lapsing come with the date, so they are worked out on reading and need no timer."""
+    """Proposals by state. Returning and lapsing come with the date, so they are worked out here with no timer."""
 
     def open(self) -> "ProposalQuerySet":
         return self.filter(answer="").exclude(ruling__in=self._ended_rulings())
@@ -61,7 +58,7 @@ class ProposalQuerySet(models.QuerySet["Proposal"]):
 
 
 class Proposal(models.Model):
-    """What it says is fixed when it is filed. Only its evidence grows."""
+    """A case for changing the law. What it says is fixed when it is filed, and only its evidence grows."""
 
     ruling = models.IntegerField(null=True, blank=True, help_text="The one it questions, unless it misses one.")
     title = models.CharField(max_length=200)
@@ -117,7 +114,7 @@ class Proposal(models.Model):
 
     @property
     def digest(self) -> str:
-        """Without the evidence: more of it for the same suggestion is no reason to void the owner's answer."""
+        """A hash of what the owner sees. It leaves out the evidence, since more of that should not void an answer."""
         seen = [self.pk, self.ruling, self.title, self.argument, self.suggestion, str(self.returns_on)]
         return sha256(json.dumps(seen, sort_keys=True).encode()).hexdigest()
 

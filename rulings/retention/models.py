@@ -1,4 +1,4 @@
-"""Knowing an erased person's name again, so that what arrives later does not bring them back."""
+"""How long journals are kept, and the marks that keep what arrives later from bringing an erased person back."""
 
 import hashlib
 import re
@@ -11,9 +11,16 @@ from django.utils import timezone
 
 from rulings.fields import JSONText
 
+ERASED = "[erased]"
+WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+")
+# In JSON, what these hold joins records together. It is not prose.
+IDENTIFIERS = {"key", "lead", "signal", "venue", "channel", "family", "story", "type", "band", "kind", "tool", "until"}
+
+NameMark = tuple[int, str]
+
 
 class Retention(models.Model):
-    """One row. Without it, journals are kept for ever."""
+    """The one row that says how long journals are kept. Without it, they are kept for ever."""
 
     days = models.PositiveIntegerField(help_text="After a run's end, until its journal's bodies are pruned.")
 
@@ -38,30 +45,19 @@ class Tombstone(models.Model):
         return f"erased-{self.pk}"
 
 
-# MERGED tombstones: Knowing an erased person's name again, so that what arrives later does not bring them back.
-
-
-ERASED = "[erased]"
-WORD = re.compile(r"(?:[^\W_]|[\u0300-\u036f])+")
-# In JSON, what these hold joins records together. It is not prose.
-IDENTIFIERS = {"key", "lead", "signal", "venue", "channel", "family", "story", "type", "band", "kind", "tool", "until"}
-
-NameMark = tuple[int, str]
-
-
 def mark_of(name: str) -> NameMark:
-    """The same for `Ada Voss`, `ada-voss` and `@ADA_VOSS`."""
+    """Return a name's count of words and its digest, which are the same for `Ada Voss`, `ada-voss` and `@ADA_VOSS`."""
     words = WORD.findall(unicodedata.normalize("NFKC", name).casefold())
     return len(words), hashlib.sha256(" ".join(words).encode()).hexdigest()
 
 
 def placeholder_for(words: str) -> str:
-    """Never longer than they were, so that whatever held them keeps within its limits."""
+    """Return what replaces erased words. It is no longer than they were, so whatever held them keeps its limits."""
     return ERASED if len(words) >= len(ERASED) else "[…]"
 
 
 def blank_texts(value: Any, blank: Callable[[str], str], called: str = "") -> Any:
-    """A text, or every text inside a JSON value. A link or a domain with a part gone is none, so it goes whole."""
+    """Blank a text, or each text inside a JSON value. A link or a domain that loses a part is dropped whole."""
     match value:
         case str() if called not in IDENTIFIERS:
             text = blank(value)
@@ -75,6 +71,8 @@ def blank_texts(value: Any, blank: Callable[[str], str], called: str = "") -> An
 
 
 class ErasedNames:
+    """The names of erased people, known only by their marks."""
+
     def __init__(self, marks: Iterable[NameMark]) -> None:
         self.marks = set(marks)
         self.lengths = sorted({length for length, _ in self.marks}, reverse=True)
@@ -86,6 +84,7 @@ class ErasedNames:
         return bool(self) and mark_of(re.sub(r"^/?u/", "", name)) in self.marks
 
     def blank(self, text: str) -> str:
+        """Return the text with a placeholder for each erased name in it."""
         for length in self.lengths:
             words, blanked_from = list(WORD.finditer(text)), len(text)
             for first, last in reversed(list(zip(words, words[length - 1 :], strict=False))):

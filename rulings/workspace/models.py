@@ -27,5 +27,5 @@ class Secret(models.Model):
 
 
 def zone(name: str | None = None) -> ZoneInfo:
-    """The named zone, or else the console's."""
+    """Return the named time zone, or else the console's."""
     return ZoneInfo(name or Workspace.objects.values_list("time_zone", flat=True).first() or "UTC")

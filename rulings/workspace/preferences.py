@@ -31,7 +31,7 @@ def set_time_zone(by: User, name: str) -> None:
 
 
 def suggest_time_zone(by: User, name: str) -> None:
-    """A console that has not been given a zone takes its first owner's, so that "Monday at eight" means theirs."""
+    """Give a console with no zone yet its first owner's, so that "Monday at eight" means theirs."""
     if not Workspace.objects.exists():
         set_time_zone(by, name)
 
@@ -57,12 +57,12 @@ def remove_secret(by: User, name: str) -> None:
 
 
 def pasted_names() -> list[str]:
-    """Those that a definition can ask for. The addresses of channels are kept under names that it cannot."""
+    """Return the pasted secrets that a definition can name. A channel's address is kept under a name that it cannot."""
     return sorted(filter(VARIABLE.fullmatch, Secret.objects.values_list("name", flat=True)))
 
 
 def source_of(name: str) -> SecretSource:
-    """Where this process would get the secret. `overridden`: one was pasted, and the environment wins over it."""
+    """Say where this process would get the secret. It is `overridden` if the environment wins over a pasted one."""
     pasted = Secret.objects.filter(name=name).exists()
     if os.environ.get(name, "").strip():
         return "overridden" if pasted else "environment"

@@ -1,4 +1,4 @@
-"""Loopcourt's own credentials, which are kept from tool files, and from whatever a definition names."""
+"""Secrets, which come from the environment or from Settings, and are blanked wherever they turn up in text."""
 
 import base64
 import ctypes
@@ -26,29 +26,25 @@ CREDENTIALS = {
     "PGSERVICEFILE",
     "PGSSLKEY",
 }
+"""The variables of Loopcourt's own credentials, which are kept from tool files and from definitions."""
 PR_SET_DUMPABLE = 4
+REDACTED = "[redacted]"
+SHORTEST = 8  # Blanking anything shorter would eat ordinary words.
+SECRET_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD)$")
+
+_known_values: set[str] = set()
 
 
 def is_credential(variable: str) -> bool:
-    """Whether this environment variable would let its holder into the console's database or API."""
+    """Return whether this environment variable would let its holder into the console's database or API."""
     password = settings.DATABASES["default"].get("PASSWORD")
     return variable in CREDENTIALS or bool(password and os.environ.get(variable) == password)
 
 
 def hide_from_children() -> None:
-    """On Linux a program can read the environment and memory of its user's other processes, unless they opt out."""
+    """Keep the user's other processes from reading this one's environment and memory, as Linux would let them."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
-
-
-# MERGED secrets: Secrets come from the environment or from Settings, and are blanked wherever they turn up in text.
-
-
-REDACTED = "[redacted]"
-SHORTEST = 8  # Blanking anything shorter would eat ordinary words.
-SECRET_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD)$")
-
-_seen: set[str] = set()
 
 
 @cache
@@ -59,7 +55,7 @@ def _cipher(key: str) -> Fernet:
 def store(name: str, value: str) -> None:
     sealed = _cipher(settings.SECRET_KEY).encrypt(value.encode()).decode()
     Secret.objects.update_or_create(name=name, defaults={"sealed": sealed})
-    _seen.add(value)
+    _known_values.add(value)
 
 
 def forget(name: str) -> None:
@@ -67,7 +63,7 @@ def forget(name: str) -> None:
 
 
 def read(name: str, *, even_a_credential: bool = False) -> str | None:
-    """The environment variable of that name, or else what was pasted under it.
+    """Return the environment variable of that name, or else what was pasted under it.
 
     Definitions name secrets, and the worker role can write definitions. So Loopcourt's own credentials are refused.
     """
@@ -78,7 +74,7 @@ def read(name: str, *, even_a_credential: bool = False) -> str | None:
     value = os.environ.get(name, "").strip()
     if not value and (secret := Secret.objects.filter(name=name).first()):
         value = _unseal(secret)
-    _seen.add(value)
+    _known_values.add(value)
     return value or None
 
 
@@ -93,7 +89,7 @@ def _unseal(secret: Secret) -> str:
 
 
 def unreadable_names() -> list[str]:
-    """The names of those that were saved under another secret key."""
+    """Return the names of the secrets that were saved under another secret key."""
     names = []
     for secret in Secret.objects.order_by("name"):
         try:
@@ -106,8 +102,10 @@ def unreadable_names() -> list[str]:
 def learn_variables(variables: Iterable[str]) -> None:
     """Have `redact` know the named variables, and any that is named like a secret."""
     named = set(variables)
-    _seen.add(settings.SECRET_KEY)
-    _seen.update(os.environ[name].strip() for name in os.environ if name in named or SECRET_VARIABLE.search(name))
+    _known_values.add(settings.SECRET_KEY)
+    _known_values.update(
+        os.environ[name].strip() for name in os.environ if name in named or SECRET_VARIABLE.search(name)
+    )
 
 
 def learn(variables: Iterable[str] = ()) -> None:
@@ -115,12 +113,12 @@ def learn(variables: Iterable[str] = ()) -> None:
     learn_variables(variables)
     for secret in Secret.objects.all():
         with suppress(Refused):  # What this process cannot read, it cannot leak.
-            _seen.add(_unseal(secret))
+            _known_values.add(_unseal(secret))
 
 
 def redact(text: str) -> str:
     """Blank every secret that this process has come across. It makes no query, so logging can call it."""
-    for value in sorted(_seen, key=len, reverse=True):
+    for value in sorted(_known_values, key=len, reverse=True):
         if len(value) >= SHORTEST:
             text = text.replace(value, REDACTED)
     return text

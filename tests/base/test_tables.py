@@ -158,7 +158,7 @@ def test_a_row_of_five_million_empty_cells_is_refused():
     ids=lambda value: str(value)[:40],
 )
 def test_a_workbook_past_any_limit_is_refused(parts, cause, monkeypatch):
-    monkeypatch.setattr(workbooks, "MOST", dict.fromkeys(workbooks.MOST, 1000))
+    monkeypatch.setattr(workbooks, "MOST_ELEMENTS", dict.fromkeys(workbooks.MOST_ELEMENTS, 1000))
     monkeypatch.setattr(workbooks, "MOST_FORMATTING", 1000)
     monkeypatch.setattr(workbooks, "MOST_CHARACTERS", 100_000)
     assert read(handmade()).header.cells == ["name"]

@@ -13,13 +13,13 @@ from typing import Any
 from jinja2 import TemplateSyntaxError, meta, nodes
 
 from rulings.base.cpu_limits import OutOfTime
-from rulings.base.expressions.meter import SECONDS, ExpressionError, Meter, current, settled
+from rulings.base.expressions.meter import SECONDS, ExpressionError, Meter, current, to_plain_data
 from rulings.base.expressions.sandbox import Sandbox
 
 __all__ = ["LONE_EXPRESSION", "ExpressionError", "Sandbox", "evaluate", "references", "render", "sieve"]
 
 MOST_TOKENS = 20_000
-"""The pieces of code in one template, which is what compiling it costs. A stretch of plain text is one."""
+"""The most pieces of code in one template, which is what compiling it costs. A stretch of plain text is one."""
 LONE_EXPRESSION = re.compile(r"\s*\{\{-?((?:(?!\{\{).)*?)-?\}\}\s*", re.DOTALL)
 
 Names = Mapping[str, Any]
@@ -28,28 +28,28 @@ Compiled = Callable[[Names], Any]
 _sandbox = Sandbox()
 
 
-def _bare(source: str) -> str:
-    """People write conditions with and without braces; both mean the same."""
+def _without_braces(source: str) -> str:
+    """Return a condition without its braces. People write it with and without, and both mean the same."""
     return lone[1] if (lone := LONE_EXPRESSION.fullmatch(source)) else source
 
 
 @lru_cache(maxsize=4096)
-def _expression(source: str, sandbox: Sandbox) -> Compiled:
-    return sandbox.compile_expression(_bare(source).strip(), undefined_to_none=False)
+def _compile_expression(source: str, sandbox: Sandbox) -> Compiled:
+    return sandbox.compile_expression(_without_braces(source).strip(), undefined_to_none=False)
 
 
 @lru_cache(maxsize=4096)
-def _template(source: str, sandbox: Sandbox) -> Compiled:
+def _compile_template(source: str, sandbox: Sandbox) -> Compiled:
     if LONE_EXPRESSION.fullmatch(source):
         body = sandbox.parse(source.strip()).body
         if len(body) == 1 and len(list(body[0].iter_child_nodes())) == 1:
-            return _expression(source, sandbox)
+            return _compile_expression(source, sandbox)
     template = sandbox.from_string(source)
     return lambda names: sandbox.concat(template.root_render_func(template.new_context(dict(names))))
 
 
-def _failure(source: Any, error: Exception) -> ExpressionError:
-    """Whatever a filter or an operator raises is the author's mistake, not ours."""
+def _as_expression_error(source: Any, error: Exception) -> ExpressionError:
+    """Word an error for the template's author, whose mistake it is whenever a filter or an operator raises."""
     if isinstance(error, OutOfTime):
         cause = f"it takes more than {SECONDS} seconds. Loop over less, or do this work in a tool"
     elif isinstance(error, RecursionError):
@@ -74,15 +74,15 @@ def _prepare(source: Any, compile: Callable[[str], Compiled]) -> Compiled:
     try:
         compiled = compile(source)
     except Exception as error:
-        raise _failure(source, error) from None
+        raise _as_expression_error(source, error) from None
 
     def work_out(names: Names) -> Any:
         try:
-            value = settled(compiled(names))
+            value = to_plain_data(compiled(names))
             # A text that was too long to make can only be one that was given, and is passed on as it is.
             return value if isinstance(value, str) else current.get().admit(value)
         except Exception as error:
-            raise _failure(source, error) from None
+            raise _as_expression_error(source, error) from None
 
     return work_out
 
@@ -97,24 +97,25 @@ def _run(source: Any, compile: Callable[[str], Compiled], names: Names) -> Any:
     try:
         return meter.admit(value) if isinstance(source, dict | list) else value
     except (ExpressionError, OutOfTime) as error:
-        raise _failure(source, error) from None
+        raise _as_expression_error(source, error) from None
 
 
 def evaluate(source: str, names: Names, sandbox: Sandbox = _sandbox) -> Any:
-    return _run(source, lambda text: _expression(text, sandbox), names)
+    """Return the value of an expression, or raise ExpressionError."""
+    return _run(source, lambda text: _compile_expression(text, sandbox), names)
 
 
 def render(template: Any, names: Names) -> Any:
     """Fill in every string inside `template`. A string that is one `{{ x }}` gives x itself, whatever its type."""
-    return _run(template, lambda text: _template(text, _sandbox), names)
+    return _run(template, lambda text: _compile_template(text, _sandbox), names)
 
 
 def sieve(conditions: Sequence[str], sandbox: Sandbox = _sandbox) -> Callable[[Names], Iterable[int]]:
-    """Gives the positions of the conditions that may hold: the true ones, or all if any cannot be worked out.
+    """Return a function that gives the positions of the true conditions, or all if any cannot be worked out.
 
     Setting Jinja up costs twenty times what one comparison does, so they are all evaluated as one expression.
     """
-    marks = ", ".join(f"'1' if ({_bare(condition)}) else ''" for condition in conditions)
+    marks = ", ".join(f"'1' if ({_without_braces(condition)}) else ''" for condition in conditions)
     together = f"[{marks}]"
 
     def sift(names: Names) -> Iterable[int]:
@@ -127,12 +128,12 @@ def sieve(conditions: Sequence[str], sandbox: Sandbox = _sandbox) -> Callable[[N
 
 
 def references(source: str, *, expression: bool) -> Iterator[tuple[str, str | None]]:
-    """Each outside name that the source reads, alone and with each key it takes from it. Checks the syntax too."""
-    whole = f"{{{{ {_bare(source)} }}}}" if expression else source
+    """Check the syntax, and yield each outside name that the source reads, alone and with each key that it takes."""
+    whole = f"{{{{ {_without_braces(source)} }}}}" if expression else source
     try:
         if any(islice(_sandbox.lex(whole), MOST_TOKENS, None)):
             raise ExpressionError(f"This has more than {MOST_TOKENS:,} names, signs and spaces. Split it over steps.")
-        (_expression if expression else _template)(source, _sandbox)
+        (_compile_expression if expression else _compile_template)(source, _sandbox)
         tree = _sandbox.parse(whole)
     except TemplateSyntaxError as error:
         cause = str(error.message).rstrip(".")

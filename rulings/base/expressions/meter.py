@@ -1,4 +1,4 @@
-"""The limits of one evaluation, and the meter that holds it to them."""
+"""The limits of one evaluation, the meter that holds it to them, and metered ways to write its values as text."""
 
 import io
 import json
@@ -19,12 +19,12 @@ from rulings.base.cpu_limits import CpuAllowance
 SECONDS = 2
 """The processor time of one evaluation."""
 LONGEST = 2_000_000
-"""By how many characters a text, or a list or a mapping as JSON, may be larger than the data that is given."""
+"""The most characters by which a text, or a list or a mapping as JSON, may be larger than the given data."""
 LARGEST = 20_000_000
-"""The characters in any value, however much data is given."""
+"""The most characters in any value, however much data is given."""
 MOST_DIGITS = 1_000
 MOST_BYTES = 100_000_000
-"""The memory of the values that one evaluation holds at once."""
+"""The most memory for the values that one evaluation holds at once."""
 ITEM_BYTES = 32
 SHORT_TEXT = 100
 
@@ -32,12 +32,12 @@ SCALARS = (int, float, type(None), Decimal, date, time, timedelta, UUID)
 
 
 class ExpressionError(ValueError):
-    pass
+    """A template or a condition is not valid, or cannot be worked out."""
 
 
 class Measured(NamedTuple):
     value: Any
-    """It is kept, or its id could pass to another value."""
+    """The value itself, which is kept so that its id cannot pass to another."""
     size: int
     memory: int
 
@@ -95,7 +95,7 @@ class Meter(CpuAllowance):
             raise ExpressionError(f"it holds more than {MOST_BYTES // 10**6} MB at once. Do this work in a tool")
 
     def size(self, value: Any) -> int:
-        """About the length of the value as JSON. A part that occurs twice counts twice, but is measured once."""
+        """Return about the length of the value as JSON. A part that occurs twice counts twice, but is measured once."""
         if isinstance(value, str) and len(value) <= SHORT_TEXT:
             return len(value) + 2
         if known := self._measured.get(id(value)):
@@ -104,7 +104,7 @@ class Meter(CpuAllowance):
         if isinstance(value, SCALARS):
             return _scalar_size(value)
         if not is_data(value):
-            raise ExpressionError(not_data(value))
+            raise ExpressionError(_why_not_data(value))
         if isinstance(value, Undefined | Iterator):  # The items of an iterator are measured as they come.
             return 0
         if isinstance(value, range):
@@ -130,13 +130,13 @@ class Meter(CpuAllowance):
 
 
 def is_data(value: Any) -> bool:
-    """Whether this is something other than a method, a macro, a namespace or the like, whose size cannot be told."""
+    """Return whether the value has a size that can be told, unlike a method, a macro or a namespace."""
     if isinstance(value, (str, list, dict, Undefined, *SCALARS)):
         return True
     return isinstance(value, Collection | Iterator) and not callable(value)
 
 
-def not_data(value: Any) -> str:
+def _why_not_data(value: Any) -> str:
     if callable(value) and hasattr(value, "__name__"):
         return f"there is no key '{value.__name__}', only a method of that name"
     return f"a {type(value).__name__} is not a value. Use one of its attributes"
@@ -155,14 +155,11 @@ def _scalar_size(value: Any) -> int:
 
 
 current: ContextVar[Meter] = ContextVar("meter")
-"""It is set only during an evaluation, so nothing that needs it can be run while a template is compiled."""
+"""The meter of the evaluation under way. It is unset during compiling, so nothing metered can run then."""
 
 
-# MERGED values: How a template's values are written as text, and turned back into plain data.
-
-
-def settled(value: Any) -> Any:
-    """The value as plain data. An undefined name fails here even when it hides inside a list."""
+def to_plain_data(value: Any) -> Any:
+    """Return the value as plain data. An undefined name fails here even when it hides inside a list."""
     if isinstance(value, str):
         return str(value)
     if isinstance(value, SCALARS):
@@ -172,23 +169,23 @@ def settled(value: Any) -> Any:
     if isinstance(value, Undefined):  # What `x if y` gives when it has no `else`.
         return ""
     if not is_data(value):
-        raise ExpressionError(not_data(value))
+        raise ExpressionError(_why_not_data(value))
     meter = current.get()
     meter.check()
     meter.hold(ITEM_BYTES)
     if isinstance(value, Mapping):
-        return {key: settled(item) for key, item in value.items()}
-    return [settled(item) for item in value]
+        return {key: to_plain_data(item) for key, item in value.items()}
+    return [to_plain_data(item) for item in value]
 
 
 def as_json(value: Any, indent: int | None = None) -> str:
     encoder = json.JSONEncoder(ensure_ascii=False, indent=indent, default=str)
-    value = current.get().admit(settled(value))
-    return encoder.encode(value) if indent is None else concatenated(encoder.iterencode(value))
+    value = current.get().admit(to_plain_data(value))
+    return encoder.encode(value) if indent is None else concatenate(encoder.iterencode(value))
 
 
 def pretty(value: Any) -> str:
-    """What Jinja's `pprint` gives. Its indents can make a text of any size, so it is measured as it is written."""
+    """Return what Jinja's `pprint` would. Its indents can make a text of any size, so it is measured as it grows."""
     pprint.pprint(value, text := MeteredText())
     return text.getvalue().removesuffix("\n")
 
@@ -201,10 +198,10 @@ class MeteredText(io.StringIO):
 
 
 def as_text(value: Any) -> str:
-    return plain if isinstance(plain := settled(value), str) else as_json(plain)
+    return plain if isinstance(plain := to_plain_data(value), str) else as_json(plain)
 
 
-def concatenated(parts: Iterable[str]) -> str:
+def concatenate(parts: Iterable[str]) -> str:
     meter, taken, length = current.get(), [], 0
     for part in parts:
         meter.expect(length := length + len(part))

@@ -11,7 +11,7 @@ from typing import Any
 from rulings.base.expressions.meter import ExpressionError, current
 
 Forecast = Callable[..., int]
-"""It takes an operation's own arguments, and gives the most characters that it makes, or work to match."""
+"""A function from an operation's own arguments to the most characters that it makes, or the equal in work."""
 
 SLOW_FILTER_CHARACTERS = 5_000
 
@@ -19,9 +19,9 @@ SELECTING_FILTERS = {
     *("attr", "count", "d", "default", "first", "last", "length", "max", "min"),
     *("reject", "rejectattr", "select", "selectattr"),
 }
-"""These give a count, or part of what they were given, so their results need no measuring."""
+"""The filters that give a count, or part of what they were given, so that their results need no measuring."""
 STEPWISE_FILTERS = {"sum", "unique"}
-"""Each item can cost as much as all before it, so these get their items one by one, from the meter."""
+"""The filters in which an item can cost as much as all before it. They get their items one by one from the meter."""
 PROPORTIONAL_FILTERS = {
     *("abs", "capitalize", "dictsort", "e", "escape", "filesizeformat", "float", "forceescape", "fromjson", "int"),
     *("items", "lower", "map", "pprint", "reverse", "safe", "slice", "string"),
@@ -42,16 +42,16 @@ def _size(value: Any) -> int:
     return len(value) if isinstance(value, str) else current.get().size(value)
 
 
-def _repeated(left: Any, right: Any) -> int:
+def _repetition_size(left: Any, right: Any) -> int:
     items, times = (right, left) if isinstance(left, int) else (left, right)
     return len(items) * times if isinstance(items, Sized) and isinstance(times, int) else 0
 
 
-def _power(base: Any, exponent: Any) -> int:
+def _power_size(base: Any, exponent: Any) -> int:
     return base.bit_length() * exponent * 100 if isinstance(base, int) and isinstance(exponent, int) else 0
 
 
-def _interpolated(text: Any, values: Any) -> int:
+def _interpolation_size(text: Any, values: Any) -> int:
     if not isinstance(text, str):
         return 0
     named = isinstance(values, Mapping)
@@ -64,84 +64,84 @@ def _interpolated(text: Any, values: Any) -> int:
     return widths + (text.count("%") * max(sizes, default=0) if named else sum(sizes))
 
 
-def _padded(text: Any, width: int = 0, *fill: Any) -> int:
+def _padding_size(text: Any, width: int = 0, *fill: Any) -> int:
     return width
 
 
-def _replaced(text: Any, old: Any, new: Any, count: int | None = None) -> int:
+def _replacement_size(text: Any, old: Any, new: Any, count: int | None = None) -> int:
     found = str(text).count(str(old))
     if count is not None and count >= 0:
         found = min(found, count)
     return _size(text) + found * (_size(new) - _size(old))
 
 
-def _joined(value: Any, d: Any = "", attribute: Any = None) -> int:
-    return _listed(value) + (len(value) - 1) * _size(d)
+def _join_size(value: Any, d: Any = "", attribute: Any = None) -> int:
+    return _list_size(value) + (len(value) - 1) * _size(d)
 
 
-def _listed(value: Any) -> int:
-    """Each character of a text becomes an item, with quotes and a comma."""
+def _list_size(value: Any) -> int:
+    """Count each character of a text as an item, with quotes and a comma."""
     return 4 * len(value) if isinstance(value, str) else 0
 
 
-def _indented(text: Any, width: int | str = 4, first: bool = False, blank: bool = False) -> int:
+def _indent_size(text: Any, width: int | str = 4, first: bool = False, blank: bool = False) -> int:
     return (len(str(text).splitlines()) + 1) * (len(width) if isinstance(width, str) else width)
 
 
-def _searched(text: Any, *sought: Any, **named: Any) -> int:
-    """At worst, every character of the text is compared with every one that is sought. A hundred count as one."""
+def _search_work(text: Any, *sought: Any, **named: Any) -> int:
+    """Count the worst case, in which each character is compared with each that is sought. A hundred count as one."""
     return _size(text) * sum(len(each) for each in (*sought, *named.values()) if isinstance(each, str)) // 100
 
 
-def _sorted(value: Any, reverse: bool = False, case_sensitive: bool = False, attribute: Any = None) -> int:
-    """Each attribute after the first can mean another copy of the value, in lower case. Ten characters count as one."""
-    return _listed(value) + str(attribute).count(",") * _size(value) // 10
+def _sort_size(value: Any, reverse: bool = False, case_sensitive: bool = False, attribute: Any = None) -> int:
+    """Count a lower-case copy of the value for each attribute after the first. Ten characters count as one."""
+    return _list_size(value) + str(attribute).count(",") * _size(value) // 10
 
 
-def _grouped(value: Any, attribute: Any, default: Any = None, case_sensitive: bool = False) -> int:
-    return _listed(value) + len(value) * _size(default or "")
+def _grouping_size(value: Any, attribute: Any, default: Any = None, case_sensitive: bool = False) -> int:
+    return _list_size(value) + len(value) * _size(default or "")
 
 
-def _wrapped(
+def _wrapping_size(
     text: str,
     width: int = 79,
     break_long_words: bool = True,
     wrapstring: str | None = None,
     break_on_hyphens: bool = True,
 ) -> int:
-    _slow(max(re.findall(r"[^ \t\n]+|[ \t]+", text), key=len, default=""))
+    _refuse_long_text(max(re.findall(r"[^ \t\n]+|[ \t]+", text), key=len, default=""))
     return 2 * len(text) // max(width, 2) * len(wrapstring or "") + text.count("\n") * len(wrapstring or "")
 
 
-def _slow(*values: Any, **named: Any) -> int:
+def _refuse_long_text(*values: Any, **named: Any) -> int:
     if sum(map(_size, (*values, *named.values()))) > SLOW_FILTER_CHARACTERS:
         raise ExpressionError(f"this filter takes at most {SLOW_FILTER_CHARACTERS:,} characters at once. Cut the text")
     return 0
 
 
-OPERATOR_FORECASTS: dict[str, Forecast] = {"*": _repeated, "**": _power, "%": _interpolated}
+OPERATOR_FORECASTS: dict[str, Forecast] = {"*": _repetition_size, "**": _power_size, "%": _interpolation_size}
 FILTER_FORECASTS: dict[str, Forecast] = {
-    "batch": lambda value, linecount, fill_with=None: _listed(value) + (0 if fill_with is None else linecount),
-    "center": _padded,
-    "format": lambda text, *values, **named: _interpolated(str(text), named or values),
-    "groupby": _grouped,
-    "indent": _indented,
-    "join": _joined,
-    "list": _listed,
+    "batch": lambda value, linecount, fill_with=None: _list_size(value) + (0 if fill_with is None else linecount),
+    "center": _padding_size,
+    "format": lambda text, *values, **named: _interpolation_size(str(text), named or values),
+    "groupby": _grouping_size,
+    "indent": _indent_size,
+    "join": _join_size,
+    "list": _list_size,
     "pick": lambda value, *keys: len(value) * len(keys) if isinstance(value, list) else 0,
-    "replace": _replaced,
+    "replace": _replacement_size,
     "round": lambda value, precision=0, method="common": precision**2,
-    "sort": _sorted,
+    "sort": _sort_size,
     "tojson": lambda value, indent=None: (len(indent) if isinstance(indent, str) else indent or 0) ** 2,
-    "trim": _searched,
-    "urlize": _slow,
-    "wordwrap": _wrapped,
+    "trim": _search_work,
+    "urlize": _refuse_long_text,
+    "wordwrap": _wrapping_size,
 }
 METHOD_FORECASTS: dict[str, Forecast] = {
-    **dict.fromkeys(["center", "ljust", "rjust", "zfill"], _padded),
-    **dict.fromkeys(["lstrip", "rstrip", "strip", "rfind", "rindex", "rpartition", "rsplit"], _searched),
+    **dict.fromkeys(["center", "ljust", "rjust", "zfill"], _padding_size),
+    **dict.fromkeys(["lstrip", "rstrip", "strip", "rfind", "rindex", "rpartition", "rsplit"], _search_work),
     "expandtabs": lambda text, tabsize=8: text.count("\t") * tabsize,
-    "join": lambda separator, items: _joined(items, separator),
-    "replace": _replaced,
+    "join": lambda separator, items: _join_size(items, separator),
+    "replace": _replacement_size,
     "strftime": lambda moment, layout: 256 * len(layout),
 }

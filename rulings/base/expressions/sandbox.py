@@ -14,9 +14,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter
 from jinja2.visitor import NodeTransformer
 
 from rulings.base import text
-from rulings.base.expressions import meter as values
-from rulings.base.expressions import operations
-from rulings.base.expressions.meter import ITEM_BYTES, ExpressionError, current, is_data
+from rulings.base.expressions import meter, operations
+from rulings.base.expressions.meter import ExpressionError, current
 
 MAPPING_METHODS = {"get", "items", "keys", "values"}
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
@@ -41,7 +40,7 @@ COMPARING_TESTS = {
 
 
 class MeteredSyntax(NodeTransformer):
-    """Rewrites the syntax for which Jinja's sandbox has no hook, so that it passes the meter as well."""
+    """A rewrite of the syntax for which Jinja's sandbox has no hook, so that it passes the meter as well."""
 
     def visit_List(self, node: nodes.Expr) -> nodes.Node:
         return _through("(admit)", self.generic_visit(node))
@@ -55,7 +54,7 @@ class MeteredSyntax(NodeTransformer):
         return self.visit_List(node) if isinstance(node.arg, nodes.Slice) else self.generic_visit(node)
 
     def visit_Name(self, node: nodes.Name) -> nodes.Node:
-        """A macro gathers its extra arguments under these names."""
+        """Measure the two names under which a macro gathers its extra arguments."""
         return self.visit_List(node) if node.ctx == "load" and node.name in ("varargs", "kwargs") else node
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
@@ -92,7 +91,7 @@ class MeteredCode(CodeGenerator):
 class Sandbox(ImmutableSandboxedEnvironment):
     code_generator_class = MeteredCode
     intercepted_binops = frozenset(ImmutableSandboxedEnvironment.default_binop_table)
-    concat = staticmethod(values.concatenated)
+    concat = staticmethod(meter.concatenate)
 
     def __init__(self) -> None:
         # The optimizer would work out constant expressions while it compiles, which is in the web process.
@@ -115,9 +114,9 @@ class Sandbox(ImmutableSandboxedEnvironment):
         }
 
     def unmetered_filters(self) -> dict[str, Callable[..., Any]]:
-        """What each filter does. Those that `operations.py` lists are put under the meter, and the rest left out."""
+        """Return every filter. Those that `operations.py` lists are then metered, and the rest left out."""
         # Jinja's own `tojson` escapes for HTML, which models then read literally.
-        ours = {"pick": self._pick, "fromjson": text.load_json, "tojson": values.as_json, "pprint": values.pretty}
+        ours = {"pick": self._pick, "fromjson": text.load_json, "tojson": meter.as_json, "pprint": meter.pretty}
         return self.filters | ours
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -131,11 +130,11 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return super().getitem(obj, argument)
 
     def compare(self, how: str, left: Any, right: Any) -> bool:
-        """Every comparison comes here, whether it is written `a < b`, `a is lt b` or `select("lt", b)`."""
+        """Make any comparison, whether it is written `a < b`, `a is lt b` or `select("lt", b)`."""
         return COMPARISONS[how](left, right)
 
     def compare_chain(self, left: Any, how: str, right: Any, *more: Any) -> bool:
-        """The rest of a chain, such as `a < b < c`, is in `more`."""
+        """Make a chain of comparisons such as `a < b < c`, whose later links are in `more`."""
         current.get().check()
         return self.compare(how, left, right) and (not more or self.compare_chain(right, *more))
 
@@ -148,10 +147,10 @@ class Sandbox(ImmutableSandboxedEnvironment):
         # Without such a key, `page.items` is undefined like any other, and `page.items()` is still the method.
         if isinstance(function, Undefined) and function._undefined_name in MAPPING_METHODS:
             function = getattr(function._undefined_obj, function._undefined_name, function)
-        meter = current.get()
-        meter.hold(ITEM_BYTES * len(args))
+        limits = current.get()
+        limits.hold(meter.ITEM_BYTES * len(args))
         if not isinstance(function, BuiltinMethodType | MethodType):  # It is a macro, `loop` or one of the globals.
-            return meter.admit(super().call(context, function, *args, **kwargs))
+            return limits.admit(super().call(context, function, *args, **kwargs))
         name, call = function.__name__, partial(super().call, context, function)
         if forecast := operations.METHOD_FORECASTS.get(name):
             forecast = partial(forecast, function.__self__)
@@ -159,7 +158,7 @@ class Sandbox(ImmutableSandboxedEnvironment):
             raise ExpressionError(f"a template cannot call the method '{name}'. Use a filter, or do this in a tool")
         # Inside a loop or a block, Jinja adds that scope's variables, which are not for a method.
         named = {key: value for key, value in kwargs.items() if key not in ("_loop_vars", "_block_vars")}
-        return _perform(call, forecast, *meter.admit(args), **named)
+        return _perform(call, forecast, *limits.admit(args), **named)
 
     def wrap_str_format(self, value: Any) -> Callable[..., str] | None:
         if super().wrap_str_format(value) is None:
@@ -172,27 +171,27 @@ class Sandbox(ImmutableSandboxedEnvironment):
         return format
 
     def _pick(self, value: Any, *keys: str) -> Any:
-        """Only these keys of a mapping, or of each mapping in a list."""
-        value = values.settled(value)
+        """Return only these keys of a mapping, or of each mapping in a list."""
+        value = meter.to_plain_data(value)
         if isinstance(value, list):
             return list(current.get().each(self._pick(item, *keys) for item in value))
         return {key: self.getattr(value, key) for key in keys}
 
 
 class MeteredFormatter(SandboxedFormatter):
-    """Fills in one `"{}".format(...)`, and counts the characters as it goes."""
+    """The formatter of one `"{}".format(...)`, which counts the characters as it goes."""
 
     length = 0
 
     def format_field(self, value: Any, format_spec: str) -> str:
-        meter = current.get()
-        meter.check()
-        meter.size(value)
+        limits = current.get()
+        limits.check()
+        limits.size(value)
         # A date's layout can have many widths, and Python lets the result be 256 times as long as the layout.
-        meter.expect(max([256 * len(format_spec), *map(int, re.findall(r"\d+", format_spec))]))
+        limits.expect(max([256 * len(format_spec), *map(int, re.findall(r"\d+", format_spec))]))
         field = super().format_field(value, format_spec)
         self.length += len(field)
-        meter.expect(self.length)
+        limits.expect(self.length)
         return field
 
     def convert_field(self, value: Any, conversion: str | None) -> Any:
@@ -202,7 +201,7 @@ class MeteredFormatter(SandboxedFormatter):
 
 class Namespace(utils.Namespace):
     def __repr__(self) -> str:
-        """Jinja's would print all that it holds, which no one has measured."""
+        """Hide the contents, which Jinja would print though nothing has measured them."""
         return "<Namespace>"
 
 
@@ -211,16 +210,16 @@ def _mapping(pairs: Any = (), /, **named: Any) -> dict[Any, Any]:
 
 
 def _perform(operation: Callable[..., Any], forecast: operations.Forecast | None, /, *args: Any, **kwargs: Any) -> Any:
-    meter = current.get()
+    limits = current.get()
     given: Sequence[Any] = args
     if forecast:
-        given = [list(each) if isinstance(each, Iterator) and is_data(each) else each for each in args]
+        given = [list(each) if isinstance(each, Iterator) and meter.is_data(each) else each for each in args]
         try:
             characters = forecast(*given, **kwargs)
         except TypeError:
             raise ExpressionError("an operator, a filter or a method is given a value of the wrong kind") from None
-        meter.expect(characters)
-    return meter.admit(operation(*given, **kwargs))
+        limits.expect(characters)
+    return limits.admit(operation(*given, **kwargs))
 
 
 def _metered(name: str, filter: Callable[..., Any]) -> Callable[..., Any]:
@@ -228,10 +227,10 @@ def _metered(name: str, filter: Callable[..., Any]) -> Callable[..., Any]:
 
     @pass_context
     def metered(context: Context, value: Any, /, *args: Any, **kwargs: Any) -> Any:
-        meter = current.get()
+        limits = current.get()
         if not isinstance(value, str | list | dict):
-            meter.size(value)
-        value = meter.each(value) if stepwise else value
+            limits.size(value)
+        value = limits.each(value) if stepwise else value
         return _perform(partial(context.call, filter), forecast, value, *args, **kwargs)
 
     return metered
@@ -242,10 +241,10 @@ def _timed(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @pass_context
     def timed(context: Context, /, *args: Any, **kwargs: Any) -> Any:
-        meter = current.get()
-        meter.check()
+        limits = current.get()
+        limits.check()
         result = context.call(function, *args, **kwargs) if wants_more else function(*args, **kwargs)
-        return meter.paced(result) if isinstance(result, GeneratorType) else result
+        return limits.paced(result) if isinstance(result, GeneratorType) else result
 
     return timed
 
@@ -264,7 +263,7 @@ def _check(context: Context, value: Any) -> Any:
 
 @pass_context
 def _print(context: Context, value: Any) -> str:
-    text, meter = values.as_text(value), current.get()
-    meter.check()
-    meter.hold(ITEM_BYTES + len(text))
+    text, limits = meter.as_text(value), current.get()
+    limits.check()
+    limits.hold(meter.ITEM_BYTES + len(text))
     return text
