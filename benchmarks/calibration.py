@@ -31,18 +31,18 @@ class Step(NamedTuple):
 class World:
     steps: list[Step]
 
-    def of_the_poor(self, direction: int, after: int = 0) -> list[int]:
-        """The weeks in which its weight moved that way."""
+    def weeks_of_poor_moves(self, direction: int, after: int = 0) -> list[int]:
+        """Return the weeks in which the poor venue's weight moved that way."""
         return [s.week for s in self.steps if s.venue == POOR and s.move.direction == direction and s.week > after]
 
     def poor_weight(self, week: int) -> float:
         return [1, *(step.move.new for step in self.steps if step.venue == POOR and step.week <= week)][-1]
 
 
-def live(seed: int, poor_until: int = 0) -> World:
-    """Every venue is a usual one, but for the first up to the week `poor_until`."""
+def simulate(seed: int, poor_until: int = 0) -> World:
+    """Simulate a year in which every venue is a usual one, except that the first is poor until week `poor_until`."""
     chance, world = random.Random(seed), World([])
-    standings = {venue: WeightState(venue) for venue in VENUES}
+    states = {venue: WeightState(venue) for venue in VENUES}
     verdicts: list[JoinedVerdict] = []
     for week in range(1, WEEKS + 1):
         now = START + timedelta(weeks=week)
@@ -52,28 +52,28 @@ def live(seed: int, poor_until: int = 0) -> World:
             at, channels = now - timedelta(days=3), frozenset([venue])
             for number, outcome in enumerate(chance.choices(OUTCOMES, odds, k=chance.randint(2, 6))):
                 verdicts.append(JoinedVerdict(f"{venue}-{week}#{number}", at, *outcome, channels))
-        for venue, before in standings.items():
-            standings[venue] = after = sunday(before, verdicts, now)
+        for venue, before in states.items():
+            states[venue] = after = calibrate(before, verdicts, now)
             if after.weight != before.weight:
                 world.steps.append(Step(week, venue, Move(before.weight, after.weight), after.probation is None))
     return world
 
 
-def sunday(standing: WeightState, verdicts: list[JoinedVerdict], now: datetime) -> WeightState:
-    """The damper and then the driver, with whatever they propose applied."""
-    evidence = weigh(standing.name, verdicts, standing.fresh_since(now))
-    if back := control.walk_back(standing, evidence, now):
-        return replace(standing, weight=back.new, changed_at=now, probation=None)
-    if control.judge_probation(standing, evidence, now) == Judgement.KEEP:
-        standing = replace(standing, probation=None)
-    move = control.drive(standing, evidence)
-    return replace(standing, weight=move.new, changed_at=now, probation=move) if move else standing
+def calibrate(state: WeightState, verdicts: list[JoinedVerdict], now: datetime) -> WeightState:
+    """Run the damper and then the driver, and return the state with whatever they propose applied."""
+    evidence = weigh(state.name, verdicts, state.fresh_since(now))
+    if back := control.walk_back(state, evidence, now):
+        return replace(state, weight=back.new, changed_at=now, probation=None)
+    if control.judge_probation(state, evidence, now) == Judgement.KEEP:
+        state = replace(state, probation=None)
+    move = control.drive(state, evidence)
+    return replace(state, weight=move.new, changed_at=now, probation=move) if move else state
 
 
-def live_without_the_interval(seed: int) -> World:
-    """The interval shrunk to a point, so that the gate and the dead-band alone decide."""
+def simulate_without_the_interval(seed: int) -> World:
+    """Simulate a year with the interval shrunk to a point, so that the gate and the dead-band alone decide."""
     with mock.patch.object(Figures, "interval", lambda self, weight: Interval(self.miss(weight), self.miss(weight))):
-        return live(seed)
+        return simulate(seed)
 
 
 def per_venue_year(worlds: list[World], counts: Callable[[Step], bool] = lambda step: True) -> float:
@@ -81,23 +81,23 @@ def per_venue_year(worlds: list[World], counts: Callable[[Step], bool] = lambda 
 
 
 def first_weeks(worlds: list[World], direction: int, after: int = 0) -> list[int]:
-    """Soonest first. A world in which it never moved that way counts as a week past the end."""
-    return sorted([*world.of_the_poor(direction, after), WEEKS + 1][0] - after for world in worlds)
+    """Return each world's first week with such a move, soonest first. Never counts as a week past the end."""
+    return sorted([*world.weeks_of_poor_moves(direction, after), WEEKS + 1][0] - after for world in worlds)
 
 
 def main() -> None:
     seeds = range(WORLDS)
-    for title, run in [("Equal venues", live), ("Without the interval", live_without_the_interval)]:
+    for title, run in [("Equal venues", simulate), ("Without the interval", simulate_without_the_interval)]:
         worlds = list(map(run, seeds))
         reversals = per_venue_year(worlds, lambda step: step.is_reversal)
         print(f"{title}: {per_venue_year(worlds):.3f} moves a venue-year, of which {reversals:.3f} are reversals")
 
-    worlds = [live(seed, poor_until=WEEKS) for seed in seeds]
+    worlds = [simulate(seed, poor_until=WEEKS) for seed in seeds]
     cuts, last = first_weeks(worlds, -1), statistics.median(world.poor_weight(WEEKS) for world in worlds)
     print(f"A poor venue: first cut in week {statistics.median(cuts):g} (p90 {cuts[WORLDS * 9 // 10 - 1]}, ", end="")
     print(f"latest {cuts[-1]}), and ends at {last:.2f}")
 
-    worlds = [live(seed, poor_until=MENDED_AFTER) for seed in seeds]
+    worlds = [simulate(seed, poor_until=MENDED_AFTER) for seed in seeds]
     then, last = ([world.poor_weight(week) for world in worlds] for week in (MENDED_AFTER, WEEKS))
     higher = sum(after > before for before, after in zip(then, last, strict=True))
     rise = statistics.median(first_weeks(worlds, 1, MENDED_AFTER))

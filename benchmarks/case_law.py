@@ -12,7 +12,7 @@ CALLS = 5000
 
 
 def spread_out(number: int) -> dict[str, Any] | None:
-    """A tenth advice and a fiftieth hosts. The rest are conditions, spread over 50 tools."""
+    """Return a ruling's rule: a tenth are advice, a fiftieth forbid hosts, and the rest are conditions on 50 tools."""
     if number % 10 == 0:
         return None
     if number % 50 == 1:
@@ -45,9 +45,9 @@ def measure(rule_for: Callable[[int], dict[str, Any] | None] | None) -> str:
         for _ in range(CALLS + 1):
             began, now = time.perf_counter(), timezone.now()
             law = book.current().in_force(now)
-            findings = law.objections(Attempt(now, ("refunds",), (1,), "tool_7", args))
+            objections = law.objections(Attempt(now, ("refunds",), (1,), "tool_7", args))
             took.append((time.perf_counter() - began) * 1000)
-            assert not findings
+            assert not objections
         first = took.pop(0)
         transaction.set_rollback(True)
     figures = statistics.mean(took), statistics.median(took), statistics.quantiles(took, n=100)[98], first

@@ -19,7 +19,7 @@ from rulings.people.models import Activity, User
 BLOCK, SECONDS = 50, 90 * 86_400
 LOOPS = ["support"] * 5 + ["billing", "shipping", "returns", "reviews", "stock"]
 ENDINGS = {0: "refund", 5: "refund", 11: "refund", 17: "refund", 28: "refund", 20: "circle", 33: "circle", 41: "break"}
-SETTING = """
+DEFINITIONS = """
 {kind: model, name: default, model: "history:model", max_output_tokens: 256, price: {input: 0.40, output: 1.60}}
 ---
 {kind: budget, name: default, period: month, usd: 10000}
@@ -64,11 +64,11 @@ def work(owner: User, count: int, endings: dict[int, str]) -> None:
 
 
 def begin(owner: User) -> None:
-    """Half of the runs are one loop's. One in ten was approved, one in 25 halted and one in 50 failed."""
+    """Make the first fifty runs. Half are one loop's; one in ten is approved, one in 25 halts and one in 50 fails."""
     IN_PROCESS_PROVIDERS.add(history=answer)
     for each in tool(effect="read")(read_order), tool(effect="once", approval=True)(pay_back):
         BUILT_IN_TOOLS.add(each)
-    apply_text(owner, SETTING + "".join(LOOP % name for name in sorted(set(LOOPS))), "history")
+    apply_text(owner, DEFINITIONS + "".join(LOOP % name for name in sorted(set(LOOPS))), "history")
     work(owner, BLOCK, ENDINGS)
     for pause in Pause.objects.open():
         pauses.approve(owner, pause, pause.digest)

@@ -29,7 +29,7 @@ families: [{name: funding, type: funding, phrases: [raises]}]
 
 
 def fill(leads: int) -> None:
-    """Straight into the table, since only reading and ranking are measured."""
+    """Write the leads straight into the table, since only reading and ranking are measured."""
     from django.db import connection
     from django.utils import timezone
 
@@ -91,6 +91,6 @@ def measure(database: str, leads: int) -> None:
 
 
 if __name__ == "__main__":
-    with scratch_console() as make:
+    with scratch_console() as database:
         print("| Database | What | Median | Slowest of 20 |\n|---|---|---|---|")
-        measure(make, int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)
+        measure(database, int(sys.argv[1]) if len(sys.argv) > 1 else 100_000)

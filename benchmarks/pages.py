@@ -32,7 +32,7 @@ FILTERED = [
 class Size:
     heading: str
     pages: dict[str, tuple[float, int]]
-    """Milliseconds at p95, and queries."""
+    """The milliseconds at p95 and the number of queries, by page."""
     megabytes: float
 
 

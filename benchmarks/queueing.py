@@ -77,7 +77,7 @@ def messages_in_redis(console: Console) -> int:
 
 
 @contextmanager
-def working(console: Console, *, workers: int = 2) -> Iterator[list[psutil.Process]]:
+def started_workers(console: Console, *, workers: int = 2) -> Iterator[list[psutil.Process]]:
     commands = [["scheduler"], *[["worker"]] * workers] if REDIS_URL else [["serve", "--port", "0"]]
     with ExitStack() as stack:
         try:
@@ -86,7 +86,7 @@ def working(console: Console, *, workers: int = 2) -> Iterator[list[psutil.Proce
             (console.home / "shut").unlink(missing_ok=True)  # Or a worker would wait for its calls before it ends.
 
 
-def standing_still(console: Console, processes: list[psutil.Process], when: str, seconds: int) -> None:
+def measure_standing_still(console: Console, processes: list[psutil.Process], when: str, seconds: int) -> None:
     def memory() -> int:
         return sum(process.memory_info().rss for process in processes)
 
@@ -98,7 +98,7 @@ def standing_still(console: Console, processes: list[psutil.Process], when: str,
     report(f"Standing still, {when}", f"{growth:+.1f} MB a minute, {share:.1%} of a core{in_redis}")
 
 
-def draining(console: Console, processes: list[psutil.Process], asking: dict[str, Any]) -> None:
+def measure_draining(console: Console, processes: list[psutil.Process], asking: dict[str, Any]) -> None:
     """Open the gate, and while the queue moves, approve a run and start another loop's."""
     began, cpu_before, left = time.monotonic(), cpu_seconds(processes), count(console, "ended_at IS NULL")
     (console.home / "shut").unlink()
@@ -124,16 +124,16 @@ def measure(console: Console, runs: int, seconds: int) -> None:
     asking = console.call("run", "bulk", "--input", '{"ask": true}', status=4)
     fill_queue(console, runs)
     if REDIS_URL:
-        with working(console, workers=0) as processes:
-            standing_still(console, processes, "with no worker", seconds)
+        with started_workers(console, workers=0) as processes:
+            measure_standing_still(console, processes, "with no worker", seconds)
     (console.home / "shut").touch()
-    with working(console) as processes:
+    with started_workers(console) as processes:
         wait_until(lambda: count(console, "state = 'running'") >= THREADS * (2 if REDIS_URL else 1))
         other = console.call("start", "other")
-        standing_still(console, processes, "with every thread held by one loop", seconds)
+        measure_standing_still(console, processes, "with every thread held by one loop", seconds)
         got_through = count(console, f"id = {other['id']} AND state = 'succeeded'")
         report("Another loop's run, meanwhile", "Succeeded" if got_through else "Still queued")
-        draining(console, processes, asking)
+        measure_draining(console, processes, asking)
 
 
 def main() -> None:

@@ -104,7 +104,7 @@ def _prospect(owner: "User") -> list[str]:
 
 
 def _untraced(card: "Card") -> list[str]:
-    """It shares no code with the gate: digits, and capitals within a sentence, must be in the input."""
+    """Return the card's numbers and names that are not in its input. This shares no code with the product's gate."""
     quote = LEADS[card.name][2]
     known = set(re.findall(r"\w+", f"{quote} {MARKET} {card.written_at:%-d %B %Y} I".lower()))
     said = re.findall(r"\d\w*|(?<=[\w,] )[A-Z]\w*", f"{card.why_now}\n{card.ask_for}\n{card.hook}")

@@ -1,3 +1,5 @@
+"""A throwaway console for the benchmarks that run in one process."""
+
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +10,7 @@ import django
 
 @contextmanager
 def scratch_console() -> Iterator[str]:
-    """A console that is thrown away afterwards, beside DATABASE_URL's if that is set. Gives the database's make."""
+    """Set Django up on a new database, on DATABASE_URL's server if that is set, and yield its name, such as SQLite."""
     with TemporaryDirectory() as home:
         os.environ |= {"LOOPCOURT_HOME": home, "DJANGO_SETTINGS_MODULE": "console.settings"}
         django.setup()

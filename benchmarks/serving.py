@@ -54,7 +54,7 @@ def report(what: str, figure: str) -> None:
 
 @contextmanager
 def running(console: Console, *words: str) -> Iterator[tuple[psutil.Process, dict[str, Any]]]:
-    """Gives the process once it is up, and what it said."""
+    """Start a command, and yield its process and what it printed once it is up."""
     command = [str(LOOPCOURT), *words, "--json"]
     with subprocess.Popen(command, env=console.env, cwd=console.folder, stdout=subprocess.PIPE) as process:
         try:
@@ -83,7 +83,7 @@ def idle(when: str, processes: list[psutil.Process], seconds: int) -> None:
 
 
 class Owner:
-    """Someone at the pages."""
+    """The console's owner, who uses its pages over HTTP."""
 
     def __init__(self, said: dict[str, Any]) -> None:
         self.client = httpx2.Client(base_url=said["url"], trust_env=False, timeout=60)
@@ -91,7 +91,7 @@ class Owner:
         self.form(said["link"], username="owner", password=password, again=password)()
 
     def form(self, address: str, **fields: str) -> Callable[[], float]:
-        """Open a page. Gives what sends its form, which gives the time at which it began to."""
+        """Open a page, and return a function that sends its form and returns the time at which it began to."""
         hidden = re.findall(r'name="(csrfmiddlewaretoken|digest)" value="(.*?)"', self.client.get(address).text)
 
         def send() -> float:
@@ -128,7 +128,7 @@ def latencies(console: Console, owner: Owner, model: ModelServer, rounds: int) -
 
 
 def in_flight(console: Console, owner: Owner, model: ModelServer, worker: psutil.Process, runs: int) -> None:
-    """No call is answered until all have been open together for two seconds."""
+    """Measure many model calls in one worker. None is answered until all have been open together for two seconds."""
     held, let_go, peaks = [], threading.Event(), []
 
     def respond(body: dict[str, Any]) -> object:

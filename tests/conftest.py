@@ -1,3 +1,5 @@
+"""The fixtures that every test may use. docs/contributing/testing.md says how the tests are run."""
+
 import gc
 import os
 from pathlib import Path
@@ -32,7 +34,7 @@ hypothesis.register_profile("seeded", derandomize=True, deadline=None, database=
 hypothesis.load_profile("seeded")
 
 PASSWORD = "correct horse battery"
-PUBLIC_DATA = Path(os.environ.get("LOOPCOURT_TEST_DATA") or Path(__file__).resolve().parents[2] / "shared" / "data")
+DEFAULT_PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def pytest_collection_modifyitems(config, items):
@@ -52,8 +54,8 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def flush_past_the_guards():
-    """Django empties every table after a test that commits, which case law would refuse. This is also quicker."""
+def flush_without_guards():
+    """Empty the tables with case law's guards lifted, since they would refuse Django's own flush after a test."""
 
     def delete_everything(operations, statements):
         with guards.lifted(), connection.cursor() as cursor:
@@ -69,10 +71,13 @@ def flush_past_the_guards():
 
 @pytest.fixture
 def public_data():
-    """Saved feeds and transcripts that belong to their publishers, so they are kept outside the repository."""
-    if not PUBLIC_DATA.is_dir():
+    """Return the folder of saved feeds and transcripts, which belong to their publishers and are kept elsewhere."""
+    if named := os.environ.get("LOOPCOURT_TEST_DATA"):
+        assert Path(named).is_dir(), f"LOOPCOURT_TEST_DATA is {named}, which is not a folder. Correct it, or unset it."
+        return Path(named)
+    if not DEFAULT_PUBLIC_DATA.is_dir():  # .ci/run allows this skip alone, and knows it by the variable's name.
         pytest.skip("The public test data is absent. Set LOOPCOURT_TEST_DATA to its folder.")
-    return PUBLIC_DATA
+    return DEFAULT_PUBLIC_DATA
 
 
 @pytest.fixture(autouse=True)
@@ -84,26 +89,26 @@ def home(settings, tmp_path):
 
 @pytest.fixture(autouse=True)
 def no_real_sites(monkeypatch):
-    """Saved feeds link to real companies, whose sites the enrichment after a sweep would fetch."""
+    """Keep tests off real sites: saved feeds link to real companies, which a sweep would go on to look up."""
     monkeypatch.setattr(enriching, "home_page", lambda domain: "")
     for service in ("NEWS", "HACKER_NEWS", "REDDIT"):  # Nor may a draft market's searches have a host.
         monkeypatch.setattr(outlines, service, "")
 
 
 @pytest.fixture(autouse=True)
-def tools_described_here(monkeypatch):
-    """A child process for each test's tool files would double the suite. `tests/tools/test_descriptions.py` has it."""
+def tool_files_loaded_in_process(monkeypatch):
+    """Load tool files in this process. A child for each test, as in production, would double the suite's time."""
     monkeypatch.setattr(catalog, "described_files", files.tool_files)
 
 
 @pytest.fixture(autouse=True)
-def steady_counts(request, monkeypatch):
-    """The law is read again each second, so a count of queries would otherwise depend on the clock."""
+def steady_query_counts(request, monkeypatch):
+    """Read case law afresh each time. It is otherwise read each second, so query counts would depend on the clock."""
     if hasattr(request.module, "CaptureQueriesContext") or "client" in request.fixturenames:
         monkeypatch.setattr(book, "READ_AGAIN_AFTER", 0)
 
 
-def person(role):
+def add_user(role):
     user = User(username=role.value, role=role)
     user.set_password(PASSWORD)
     user.save()
@@ -112,22 +117,22 @@ def person(role):
 
 @pytest.fixture
 def owner(db):
-    return person(Role.OWNER)
+    return add_user(Role.OWNER)
 
 
 @pytest.fixture
 def operator(db):
-    return person(Role.OPERATOR)
+    return add_user(Role.OPERATOR)
 
 
 @pytest.fixture
 def teammate(db):
-    return person(Role.TEAMMATE)
+    return add_user(Role.TEAMMATE)
 
 
 @pytest.fixture
 def viewer(db):
-    return person(Role.VIEWER)
+    return add_user(Role.VIEWER)
 
 
 @pytest.fixture
@@ -138,6 +143,6 @@ def model():
 
 @pytest.fixture
 def engine(transactional_db, owner, home, model):
-    """Runs use threads, which see only what is committed, so the test gets no wrapping transaction."""
+    """Return an `Engine`. Runs use threads, which see only what is committed, so no transaction wraps the test."""
     Definition.objects.update(current=None)  # The default budget, which only the first such test would still have.
     return Engine(owner, home, model)

@@ -19,7 +19,7 @@ from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.outside import Outside
 from tests.support.forks import fork_server
 
-FEWEST_RUNS = 30  # A round: each fault needs runs of its own.
+FEWEST_RUNS = 30  # In each round, since each fault needs runs of its own.
 
 
 def parse() -> argparse.Namespace:
@@ -74,9 +74,9 @@ def make_record(options: argparse.Namespace) -> audit.Record:
         gc.freeze()
         gc.enable()
         logging.getLogger("psycopg.pool").setLevel(logging.ERROR)  # It would report our own faults.
-        from benchmarks.chaos import ordeal
+        from benchmarks.chaos import scenario
 
-        record = ordeal.hold(options, outside, provider, fleet, own)
+        record = scenario.run(options, outside, provider, fleet, own)
         (logs / "record.json").write_text(json.dumps(record))
         return record
 

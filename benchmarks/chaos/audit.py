@@ -1,4 +1,4 @@
-"""Judging a record. Only `runs` and `books` come from the console; the rest was written down outside it."""
+"""The audit of a record. Only `runs` and `books` come from the console; the rest was written down outside it."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -99,6 +99,8 @@ def _bill_past_the_budget(record: Record) -> None:
 
 
 class Promise(NamedTuple):
+    """A promise, with the function that finds its breaches and one that plants a breach to show that it is found."""
+
     name: str
     breaches: Callable[[Record], Iterator[str]]
     doctor: Callable[[Record], None] | None = None
@@ -137,7 +139,7 @@ def _evidence(record: Record) -> list[str]:
 
 
 def report(record: Record) -> tuple[str, bool]:
-    """In Markdown, and whether every promise was kept."""
+    """Return the audit in Markdown, and whether every promise was kept."""
     faults = "; ".join(f"{name} ×{times}" for name, times in sorted(Counter(record["faults"]).items()))
     lines = [f"{record['title']}. Faults: {faults}.", ""]
     lines += ["| Promise | Evidence | Breaches | Doctored record |", "|---|---|---|---|"]

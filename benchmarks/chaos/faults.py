@@ -1,4 +1,4 @@
-"""What goes wrong. Each fault begins by starting its share of the runs, and most wait for a call to be in flight."""
+"""The faults. Each begins by starting its share of the runs, and most wait for a call to be in flight."""
 
 import random
 import time
@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from benchmarks.chaos.fleet import Fleet, Member
 from benchmarks.chaos.outside import Outside, Trap
-from benchmarks.chaos.person import if_possible
+from benchmarks.chaos.person import unless_database_fails
 from benchmarks.chaos.servers import Disk, PostgreSQL, until
 from loops.engine.models import Entry, Run, State
 
@@ -21,12 +21,12 @@ HOLDING_LOCKS = """SELECT application_name FROM pg_stat_activity
 
 
 def wait_for(what: str, condition: Callable[[], Any], every: float = 0.2) -> Any:
-    return until(what, lambda: if_possible(condition), every)
+    return until(what, lambda: unless_database_fails(condition), every)
 
 
 @dataclass
 class Faults:
-    """Each gives its name for the report."""
+    """The faults of one experiment. Each is a method that returns its name for the report."""
 
     chance: random.Random
     outside: Outside
@@ -87,18 +87,18 @@ class Faults:
         return "SIGKILL of the schedulers"
 
     def freeze(self) -> str:
-        """Its call arrives only after the thaw, when others have long had the run."""
+        """Freeze a worker in a call, which then arrives after the thaw, when others have long had the run."""
         with self._during("receipt", before_effect=True) as trap:
             (frozen := self._caller(trap)).freeze()
             if self.disk:
-                wait_for("the lease to run out", lambda: self._is_unheld(trap))
+                wait_for("the lease to run out", lambda: self._has_no_lease(trap))
             else:
                 wait_for("another worker to ask about the call", self._entry(trap).filter(state="unknown").exists)
             frozen.thaw()
         return "frozen past its lease"
 
     def freeze_with_locks(self) -> str:
-        """A worker that stops inside a transaction holds rows that everybody else needs."""
+        """Freeze a worker inside a transaction, where it holds rows that everybody else needs."""
 
         def holders() -> list[str]:
             with connection.cursor() as cursor:
@@ -121,7 +121,7 @@ class Faults:
     def drain(self) -> str:
         with self._during("receipt") as trap:
             self.fleet.ask_to_drain(member := self._caller(trap))
-        self.fleet.see_out(member)
+        self.fleet.wait_for_clean_exit(member)
         entry = wait_for("the journal", self._entry(trap).get)
         if entry.state != Entry.State.DONE and not entry.body.late:
             self.fleet.mishaps.append(f"{member.name} left on SIGTERM without recording {trap.call['key']}.")
@@ -137,7 +137,7 @@ class Faults:
         return f"provider cut for {self.outage:g} s"
 
     def flush_redis(self) -> str:
-        """The workers are away meanwhile, so that there are messages to lose."""
+        """Flush Redis while the workers are away, so that there are messages to lose."""
         workers = [member for member in self.fleet.members if member.works]
         for member in workers:
             self.fleet.drain(member)
@@ -169,12 +169,12 @@ class Faults:
             wait_for("a checkpoint", empty_the_log)
             with self.disk.full(trap.call["pid"]):
                 trap.released.set()
-                wait_for("the lease to run out", lambda: self._is_unheld(trap))
+                wait_for("the lease to run out", lambda: self._has_no_lease(trap))
         return f"disk full ({self.disk.kind})"
 
     def _entry(self, trap: Any) -> Any:
         path = trap.call["key"].partition("/")[2]
         return Entry.objects.filter(run=trap.call["run"], path=path, set_aside=False).select_related("body")
 
-    def _is_unheld(self, trap: Any) -> bool:
+    def _has_no_lease(self, trap: Any) -> bool:
         return not Run.objects.filter(pk=trap.call["run"], lease_until__gt=timezone.now()).exists()

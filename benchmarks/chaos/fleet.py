@@ -16,7 +16,7 @@ class Member:
     command: list[str]
     process: Fork
     log: Path
-    born: float
+    started_at: float
 
     @property
     def works(self) -> bool:
@@ -41,23 +41,21 @@ class Fleet:
         name = f"{command[0]}-{self._started}"
         out, log = self.logs / f"{name}.out", self.logs / f"{name}.log"
         out.touch()
-        born, process = (
-            time.monotonic(),
-            self.forks.start(command, {**os.environ, "PGAPPNAME": name}, self.logs, out, log),
-        )
-        self.members.append(member := Member(name, command, process, log, born))
+        started_at = time.monotonic()
+        process = self.forks.start(command, {**os.environ, "PGAPPNAME": name}, self.logs, out, log)
+        self.members.append(member := Member(name, command, process, log, started_at))
         until(f"{name} to start", lambda: out.read_text() or process.poll() is not None)
         return member
 
     def with_pid(self, pid: int) -> Member:
         return next(member for member in self.members if member.process.pid == pid)
 
-    def all_born_since(self, moment: float) -> bool:
-        return all(member.born > moment for member in list(self.members) if member.works)
+    def all_started_since(self, moment: float) -> bool:
+        return all(member.started_at > moment for member in list(self.members) if member.works)
 
     def kill(self, member: Member) -> None:
         member.process.kill()
-        self._bury(member, -signal.SIGKILL)
+        self._reap(member, -signal.SIGKILL)
 
     def ask_to_drain(self, member: Member) -> None:
         member.process.terminate()
@@ -66,15 +64,15 @@ class Fleet:
             lambda: "Finishing the calls" in member.log.read_text() or member.process.poll() is not None,
         )
 
-    def see_out(self, member: Member) -> None:
-        self._bury(member, 0)
+    def wait_for_clean_exit(self, member: Member) -> None:
+        self._reap(member, 0)
         self.drains += 1
 
     def drain(self, member: Member) -> None:
         self.ask_to_drain(member)
-        self.see_out(member)
+        self.wait_for_clean_exit(member)
 
-    def _bury(self, member: Member, expected: int) -> None:
+    def _reap(self, member: Member, expected: int) -> None:
         until(f"{member.name} to exit", lambda: member.process.poll() is not None)
         if (status := member.process.poll()) != expected:
             self.mishaps.append(f"{member.name} exited with status {status}.")

@@ -14,13 +14,13 @@ from tests.standins.models import ModelServer, Raw, Turn, calls, fails, says
 
 @dataclass
 class Trap:
-    """Holds the next call of one tool, or of the model, so that a fault is sure to meet a call in flight."""
+    """A hold on the next call of one tool, or of the model, so that a fault is sure to meet a call in flight."""
 
     tool: str
     before_effect: bool = False
     call: dict[str, Any] | None = None
     dropped: bool = False
-    """The call never arrives."""
+    """Whether the call is never to arrive."""
     released: threading.Event = field(default_factory=threading.Event)
 
 
@@ -32,14 +32,14 @@ class Outside:
         self.turned_away = 0
         self.provider_is_cut = False
         self.trap: Trap | None = None
-        self._springing = threading.Lock()
+        self._trap_lock = threading.Lock()
 
     def has_seen(self, key: str) -> bool:
         return any(effect["key"] == key for effect in self.effects)
 
     def _hold(self, call: dict[str, Any], *, before_effect: bool) -> bool:
-        """False if the call is to be dropped."""
-        with self._springing:
+        """Keep the call waiting if the trap is set for it. Return false if it is to be dropped."""
+        with self._trap_lock:
             trap = self.trap
             if not trap or trap.call or (trap.tool, trap.before_effect) != (call["tool"], before_effect):
                 return True
@@ -48,7 +48,7 @@ class Outside:
         return not trap.dropped
 
     def act(self, call: dict[str, Any]) -> None:
-        """It takes every call at its word: keeping effects single is the console's job."""
+        """Record an effect, even a repeated one, since keeping effects single is the console's job."""
         if self._hold(call, before_effect=True):
             self.effects.append(call)
             self._hold(call, before_effect=False)
@@ -68,10 +68,10 @@ class Outside:
 
     @contextmanager
     def serving(self) -> Iterator[tuple[str, str]]:
-        """Gives the addresses of the provider and the shop."""
+        """Start the provider and the shop, and yield their addresses."""
         act = self.act
 
-        class Till(BaseHTTPRequestHandler):
+        class ShopHandler(BaseHTTPRequestHandler):
             def do_POST(self) -> None:
                 with suppress(ConnectionError, ValueError):  # The caller was killed.
                     act(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
@@ -84,7 +84,7 @@ class Outside:
         class Shop(ThreadingHTTPServer):
             request_queue_size = 256
 
-        with ModelServer() as provider, Shop(("127.0.0.1", 0), Till) as shop:
+        with ModelServer() as provider, Shop(("127.0.0.1", 0), ShopHandler) as shop:
             provider.respond = self.reply
             threading.Thread(target=shop.serve_forever, args=[0.1], daemon=True).start()
             try:

@@ -20,8 +20,8 @@ from rulings.people.models import User
 T = TypeVar("T")
 
 
-def if_possible(ask: Callable[[], T]) -> T | None:
-    """None while the database is down, locked or full."""
+def unless_database_fails(ask: Callable[[], T]) -> T | None:
+    """Return what `ask` does, or None while the database is down, locked or full."""
     try:
         return ask()
     except Error:
@@ -40,10 +40,10 @@ class Person:
     def start(self, job: Job) -> Run:
         return runs.create(store.get("loop", job.loop), {"job": job.name}, started_by=self.user.username, key=job.name)
 
-    def look_in(self) -> None:
+    def answer_pauses(self) -> None:
         for pause in Pause.objects.open().select_related("run", "entry"):
             with suppress(Refused):
-                (self._decide if pause.kind == Pause.Kind.APPROVAL else self._look_up)(pause)
+                (self._decide if pause.kind == Pause.Kind.APPROVAL else self._answer_doubt)(pause)
         for run in Run.objects.filter(state=State.FAILED, reclaims__gte=worker.MOST_RECLAIMS):
             runs.resume(self.user, run)
 
@@ -59,9 +59,9 @@ class Person:
         pauses.approve(self.user, pause, pause.digest)
         self.decided_twice.append(pause.pk)
 
-    def _look_up(self, pause: Pause) -> None:
-        """A call that has not arrived may yet come from a frozen worker, so "no" waits until all are replaced."""
-        settled = self.fleet.all_born_since(self.unsure_since.setdefault(pause.pk, time.monotonic()))
+    def _answer_doubt(self, pause: Pause) -> None:
+        """Say whether a call happened. It may yet come from a frozen worker, so "no" waits until all are replaced."""
+        settled = self.fleet.all_started_since(self.unsure_since.setdefault(pause.pk, time.monotonic()))
         key = f"{pause.run.pk}-{int(pause.run.created_at.timestamp())}/{pause.entry.path}"
         if happened := self.outside.has_seen(key):
             self.doubts[pause.pk] = happened

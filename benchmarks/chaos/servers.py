@@ -25,7 +25,7 @@ class Stuck(Exception):
 
 
 def until(what: str, condition: Callable[[], T | None], every: float = 0.1) -> T:
-    """Gives the condition's first true value."""
+    """Wait until the condition is true, and return its value."""
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         if time.monotonic() > deadline:
@@ -42,7 +42,7 @@ def postgresql_programs() -> Path | None:
 
 
 class PostgreSQL:
-    """It listens only on a socket in its own folder."""
+    """A PostgreSQL server that listens only on a socket in its own folder."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.url = folder, f"postgres://postgres@{quote(str(folder), safe='')}/postgres"
@@ -66,7 +66,7 @@ class PostgreSQL:
         self._run("pg_ctl", "start", f"--timeout={PATIENCE}", f"--log={self.folder}/log", f"--options={options}")
 
     def crash(self) -> None:
-        """With no checkpoint, so the next start recovers from the write-ahead log."""
+        """Stop with no checkpoint, so that the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--mode=immediate")
 
     def _run(self, program: str, *args: str) -> None:
@@ -76,7 +76,7 @@ class PostgreSQL:
 
 @contextmanager
 def own_redis(folder: Path) -> Iterator[Any]:
-    """Gives a client, with `url`. Its password is new, so no other server would take its orders."""
+    """Start a Redis and yield a client, with `url`. The password is new, so no other server would take its orders."""
     import redis
 
     with socket.create_server(("127.0.0.1", 0)) as probe:

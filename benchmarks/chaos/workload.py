@@ -85,12 +85,12 @@ class Job(NamedTuple):
     name: str
     loop: str
     together: bool
-    """Its first two calls are made in one turn, and so in two threads."""
+    """Whether its first two calls are made in one turn, and so in two threads."""
     refunds: int
-    """The second is the very same call as the first, and needs an approval of its own."""
+    """How many refunds it asks for. A second is the very same call as the first, and needs an approval of its own."""
 
     def calls_in(self, turn: int) -> list[tuple[str, dict[str, Any]]]:
-        """None once it is time to answer."""
+        """Return the tool calls that the model makes in a turn, which are none once it is time to answer."""
         if self.loop != "order":
             return [] if self.loop == "metered" and turn == METERED_CALLS - 1 else [("look", {"page": turn})]
         hold, receipt = ("hold_stock", {"job": self.name}), ("receipt", {"job": self.name})
@@ -107,7 +107,7 @@ def jobs(count: int, chance: random.Random) -> list[Job]:
 
 
 def budget_for(all_jobs: list[Job]) -> int:
-    """Seven tenths of what the metered runs would like to spend."""
+    """Return seven tenths of what the metered runs would like to spend."""
     return sum(job.loop == "metered" for job in all_jobs) * METERED_CALLS * CALL_COST * 7 // 10
 
 

@@ -1,4 +1,4 @@
-"""DATABASE_URL=postgres://… python -m benchmarks.engines [--rounds N] [--only NAME…]"""
+"""Compare the engines: DATABASE_URL=postgres://… python -m benchmarks.engines"""
 
 import argparse
 import os
@@ -21,7 +21,7 @@ SIZE = """SELECT sum(pg_total_relation_size(c.oid)) FROM pg_class c JOIN pg_name
 
 
 def turn_ms(turns: int, contender: Contender) -> float:
-    """The whole run over its turns, so starting and ending it count too."""
+    """Return a whole run's milliseconds divided by its turns, so that starting and ending it count too."""
     runs, began = max(1, 100 // turns), time.perf_counter()
     for _ in range(runs):
         contender.run(turns)
@@ -36,7 +36,7 @@ def runs_a_second(contender: Contender) -> float:
 
 
 def kilobytes(url: str, contender: Contender) -> float:
-    """What one run adds to its tables and their indexes, as it lies, with no vacuum."""
+    """Return what one run adds to its tables and their indexes, with no vacuum."""
     with psycopg.connect(url, autocommit=True) as connection:
         before = connection.execute(SIZE, [contender.schema]).fetchone()[0]
         contender.run(250)
@@ -44,7 +44,10 @@ def kilobytes(url: str, contender: Contender) -> float:
 
 
 def row(label: str, measure: Callable[[Contender], float], contenders: list[Contender], rounds: int) -> str:
-    """Each round takes the contenders in turn, beginning with another, so that none has a quiet minute to itself."""
+    """Measure every contender, and return a row of the table.
+
+    Each round takes the contenders in turn, beginning with another, so that none has a quiet minute to itself.
+    """
     taken: dict[str, list[float]] = {each.name: [] for each in contenders}
     for number in range(rounds):
         start = number % len(contenders)

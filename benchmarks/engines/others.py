@@ -1,4 +1,4 @@
-"""The others, each set up as its own manual says for durable work. Like Loopcourt, each ends on one more model call."""
+"""The other engines, each set up as its manual says for durable work. Like Loopcourt, each ends on a model call."""
 
 import json
 from typing import Annotated, TypedDict

@@ -58,7 +58,7 @@ def look_up(page: int) -> str:
 
 
 def ruling(number: int) -> Draft:
-    """Four are advice, four forbid a host, and twelve are conditions on the one tool that is called."""
+    """Return one of 20 rulings: four are advice, four forbid a host, and twelve are conditions on the one tool."""
     rules = [
         None,
         {"kind": "forbid_host", "host": f"host-{number}.example"},

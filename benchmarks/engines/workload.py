@@ -12,9 +12,9 @@ PAGES = [base64.b64encode(_RANDOM.randbytes(768)).decode() for _ in range(1000)]
 class Contender(NamedTuple):
     name: str
     run: Callable[[int], None]
-    """Start a run of so many turns, and work it to its end in this thread."""
+    """The function that starts a run of so many turns, and works it to its end in this thread."""
     schema: str
-    """Where it keeps all that it stores."""
+    """The PostgreSQL schema in which it keeps all that it stores."""
 
 
 def model(turn: int) -> dict:

@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture
 def shop(console, model):
-    """A console of real processes with a short lease, and the stand-in model at $1 in and $2 out per million."""
+    """Return a console of real processes with a short lease. `model_yaml` defines the stand-in model for it."""
     console.env["LOOPCOURT_LEASE_SECONDS"] = "2"
     console.model_yaml = f"""
         kind: model

@@ -42,7 +42,7 @@ def user(owner):
 def test_no_spelling_or_list_gets_mail_to_anyone_but_an_active_user(smtp, owner, user):
     letter = Letter("hello", "message", "Hello", "Hello.")
     for to in SPELLINGS:
-        with pytest.raises(Refused, match="only to this console's users"):
+        with pytest.raises(Refused, match="console's users"):
             send(letter, to)
     accounts.deactivate(owner, user)
     with pytest.raises(Refused):

@@ -37,7 +37,7 @@ def test_a_tool_that_kills_every_worker_fails_its_run_in_the_end(shop):
     wait_until(lambda: shop.call("work", "--until-idle") == [] and shop.query("SELECT ended_at FROM engine_run")[0][0])
     run = shop.call("runs", "show", run["id"])
     assert (run["state"], len(shop.effects)) == ("failed", 3)
-    assert "lost 3 times" in run["detail"]
+    assert shop.query("SELECT reclaims FROM engine_run") == [(3,)]
 
 
 def test_a_stop_outlives_the_worker_that_was_asked(shop):

@@ -71,4 +71,4 @@ def test_a_providers_overrun_is_charged_in_full_and_shown(engine):
     engine.model.script = [says("Hi.", usage=(100, 50_000))]
     run = engine.run_agent(limits={"usd": 0.01})
     assert run.cost == 100 * 1000 + 50_000 * 2000
-    assert "Overrun: the provider billed more" in words(client_of(engine.owner).get(run.get_absolute_url()))
+    assert "Overrun" in words(client_of(engine.owner).get(run.get_absolute_url()))

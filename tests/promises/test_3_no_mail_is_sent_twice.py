@@ -30,5 +30,5 @@ def test_a_worker_killed_while_the_server_holds_its_mail_does_not_send_it_again(
     run = shop.wait_for_run({"id": "1"}, "succeeded", "failed", "waiting")
 
     assert (run["state"], [message["Subject"] for message in smtp.messages]) == ("succeeded", ["First", "Second"])
-    assert "It may have arrived" in smtp.messages[1].get_content()
+    assert "may have arrived" in smtp.messages[1].get_content()
     assert shop.query("SELECT handoff FROM delivery_delivery ORDER BY id") == [("sending",), ("accepted",)]

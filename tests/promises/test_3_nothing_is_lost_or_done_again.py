@@ -31,7 +31,7 @@ LOOP = """
 """
 
 
-def inside_the_tool(shop, effect):
+def start_and_wait_in_the_tool(shop, effect):
     shop.tools(GATED.format(effect=effect))
     shop.apply(LOOP)
     worker = shop.spawn("run", "pay")
@@ -48,7 +48,7 @@ def names(effects):
 
 
 def test_a_once_call_killed_half_way_is_asked_about_and_never_repeated(shop):
-    worker, run = inside_the_tool(shop, "once")
+    worker, run = start_and_wait_in_the_tool(shop, "once")
     worker.kill()
     let_it_return(shop)
     shop.start_workers()
@@ -60,7 +60,7 @@ def test_a_once_call_killed_half_way_is_asked_about_and_never_repeated(shop):
 
 
 def test_an_idempotent_call_killed_half_way_is_repeated_with_the_same_key(shop):
-    worker, run = inside_the_tool(shop, "idempotent")
+    worker, run = start_and_wait_in_the_tool(shop, "idempotent")
     worker.kill()
     let_it_return(shop)
     shop.start_workers()
@@ -70,7 +70,7 @@ def test_an_idempotent_call_killed_half_way_is_repeated_with_the_same_key(shop):
 
 
 def test_a_tool_slower_than_its_lease_is_left_to_finish(shop):
-    worker, _ = inside_the_tool(shop, "once")
+    worker, _ = start_and_wait_in_the_tool(shop, "once")
     shop.start_workers()
     renewals = set()
     wait_until(lambda: renewals.update(shop.query("SELECT lease_until FROM engine_run")) or len(renewals) > 6)
@@ -84,7 +84,7 @@ def test_a_tool_slower_than_its_lease_is_left_to_finish(shop):
 
 def test_a_worker_frozen_past_its_lease_only_reports_its_late_result(shop):
     shop.env["LOOPCOURT_LEASE_SECONDS"] = "4"
-    worker, run = inside_the_tool(shop, "once")
+    worker, run = start_and_wait_in_the_tool(shop, "once")
     claimed = shop.query("SELECT lease_until FROM engine_run")
     wait_until(lambda: shop.query("SELECT lease_until FROM engine_run") != claimed)
     worker.send_signal(signal.SIGSTOP)  # Just after a renewal, so that it holds no lock.

@@ -1,3 +1,5 @@
+"""A short run of `benchmarks.chaos`. It makes its own SQLite console, so it has no `postgresql` marker."""
+
 import json
 import subprocess
 import sys

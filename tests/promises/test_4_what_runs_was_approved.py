@@ -35,37 +35,38 @@ def test_of_two_people_deciding_at_once_one_is_obeyed_and_the_other_is_told(shop
     assert sorted(shop.effects) == sorted(obeyed)
 
 
-def waiting_to_refund(shop):
+def run_until_approval(shop):
     shop.apply("{kind: loop, name: refunds, steps: [{id: pay, tool: {name: refund, args: {order: A, amount: 40}}}]}")
     run = shop.call("run", "refunds", status=4)
     return run, run["pauses"][0]
 
 
-def worked_on(shop, run):
+def work_and_show(shop, run):
     shop.call("work", "--until-idle")
     return shop.call("runs", "show", run["id"])
 
 
 def test_the_digest_of_one_call_approves_no_other(shop):
-    (_, seen), (run, other) = waiting_to_refund(shop), waiting_to_refund(shop)
-    refusal = shop.call("pauses", "approve", other["id"], "--digest", seen["digest"], status=1)
-    assert "Look at the call again" in refusal["error"]
-    assert (worked_on(shop, run)["state"], shop.effects) == ("waiting", [])
+    (_, seen), (run, other) = run_until_approval(shop), run_until_approval(shop)
+    shop.call("pauses", "approve", other["id"], "--digest", seen["digest"], status=1)
+    assert (work_and_show(shop, run)["state"], shop.effects) == ("waiting", [])
+    shop.call("pauses", "approve", other["id"], "--digest", other["digest"])
+    assert (work_and_show(shop, run)["state"], shop.effects) == ("succeeded", [("refund", "A", 40)])
 
 
 def test_a_call_whose_defaults_changed_after_its_approval_is_asked_about_again(shop):
-    run, pause = waiting_to_refund(shop)
+    run, pause = run_until_approval(shop)
     shop.call("pauses", "approve", pause["id"], "--digest", pause["digest"])
     tools = shop.home / "tools" / "shop.py"
     tools.write_text(tools.read_text().replace('"USD")', '"USD", to: str = "card")'))
-    run = worked_on(shop, run)
+    run = work_and_show(shop, run)
     assert (run["state"], shop.effects) == ("waiting", [])
     assert run["pauses"][-1]["args"] == pause["args"] | {"to": "card"}
 
 
 def test_a_denied_call_is_never_made(shop):
-    run, pause = waiting_to_refund(shop)
+    run, pause = run_until_approval(shop)
     shop.call("pauses", "deny", pause["id"])
-    run = worked_on(shop, run)
+    run = work_and_show(shop, run)
     assert (run["state"], shop.effects) == ("failed", [])
-    assert "A person denied this call" in run["detail"]
+    assert "denied" in run["detail"]

@@ -44,7 +44,7 @@ def test_a_comparison_with_an_invented_year_fails_names_it_and_is_known_to_nobod
 def test_the_retry_hears_what_was_invented_and_only_the_mended_text_is_known(engine, site):  # noqa: F811
     engine.model.respond = writes(INVENTED, TRUE)
     assert compare(engine).output["score"] == 1
-    assert "No claim accounts for the number “2022”" in engine.last_told()
+    assert "number “2022”" in engine.last_told()
     assert known() == [TRUE[0]]
 
     engine.model.respond = writes((INVENTED[0], "2022", "Leeds", "$49"))

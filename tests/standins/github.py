@@ -29,7 +29,7 @@ class Rejected(Exception):
 
 
 def route(method, pattern):
-    """A handler's keyword arguments are all that its query or body may hold."""
+    """Register a handler of the API. Its keyword arguments are all that the query or the body may hold."""
     return lambda handler: ROUTES.append((method, pattern, handler)) or handler
 
 
@@ -100,9 +100,9 @@ class GitHubServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url, self.storage, self.page_size = f"http://127.0.0.1:{self.server_port}", storage, 100
         self.field = f"github: {{repository: {NAME}, api_url: '{self.url}'}}\n"
-        """To add to a repository's definition."""
+        """The line that connects a repository's definition to this server."""
         self.folder = None
-        """Set it to a git repository, and pull requests are of its branches and are merged into it."""
+        """The git repository, if a test sets one, whose branches pull requests are of and are merged into."""
         self.issues, self.comments, self.reviews, self.runs, self.checks, self.statuses = {}, {}, {}, {}, {}, {}
         self.jobs, self.artifacts, self.downloads, self.on_rerun = {}, {}, {}, {}
         self.requests, self.troubles, self.ids = [], [], count(1001)
@@ -140,7 +140,10 @@ class GitHubServer(ThreadingHTTPServer):
         return check
 
     def run(self, conclusion="failure", branch="main", head="b" * 40, log="", junit=None, rerun=None, **more):
-        """`junit` maps file names to XML. `rerun` is what a rerun gives: a dict of `conclusion`, `log` and `junit`."""
+        """Add a workflow run.
+
+        `junit` maps file names to XML. `rerun` is what a rerun gives: a dict of `conclusion`, `log` and `junit`.
+        """
         id = next(self.ids)
         self.runs[id] = {
             **{"id": id, "name": "CI", "workflow_id": 7, "head_branch": branch, "head_sha": head, "run_attempt": 0},

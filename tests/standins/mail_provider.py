@@ -52,7 +52,7 @@ class MailProvider(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.messages = []
-        """As posted (To, Subject, TextBody, HtmlBody), with the MessageID that each was given."""
+        """The mails as they were posted (To, Subject, TextBody, HtmlBody), each with its MessageID."""
         self.inactive, self.status = set(), 200
         self.busy, self.turned_away = None, 0
         """The status with which it turns mail away, and its Retry-After if any."""
@@ -65,7 +65,7 @@ class MailProvider(ThreadingHTTPServer):
         return {f"LOOPCOURT_MAIL_{name}": value for name, value in given.items()}
 
     def report(self, mail, what, secret=WEBHOOK_SECRET, **changes):
-        """Post "delivered", "bounced", "complained" or "delayed" for one of `messages`, and give the response."""
+        """Post "delivered", "bounced", "complained" or "delayed" for one of `messages`, and return the response."""
         event, now = {"MessageID": mail["MessageID"], "Metadata": mail.get("Metadata", {})}, timezone.now().isoformat()
         if what == "delivered":
             event |= {"RecordType": "Delivery", "Recipient": mail["To"], "DeliveredAt": now, "Details": "250 OK"}

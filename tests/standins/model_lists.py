@@ -22,7 +22,7 @@ def anthropic_entry(name, retires_at=None):
 
 
 class ModelListServer(ThreadingHTTPServer):
-    """`instead` is a status, headers and a body to answer with, whatever is asked."""
+    """A provider's list of models. Given `instead` (a status, headers and a body), it answers everything with that."""
 
     def __init__(self, protocol, entries=(), *, key=None, instead=None):
         super().__init__(("127.0.0.1", 0), _Handler)

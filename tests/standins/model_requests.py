@@ -29,7 +29,10 @@ def _fields(typed_dict):
 
 
 def misfits(value, kind, where="body"):
-    """Where a value departs from an SDK's type. pydantic would check iterables only lazily, and let extra keys by."""
+    """Yield each place where a value departs from an SDK's type.
+
+    pydantic would check iterables only lazily, and would let extra keys by.
+    """
     origin, inner = get_origin(kind), get_args(kind)
     if origin in (Required, NotRequired, Annotated):
         yield from misfits(value, inner[0], where)
@@ -57,7 +60,7 @@ def misfits(value, kind, where="body"):
 
 @lru_cache(maxsize=4096)
 def _first_misfit(text, kind):
-    """Remembered, since a conversation brings the same messages again with every turn."""
+    """Return the first misfit of a JSON text. It is cached, since every turn brings the same messages again."""
     return next(misfits(json.loads(text), kind, ""), None)
 
 

@@ -106,7 +106,7 @@ def says(text, usage=USAGE, finish="stop", thought=None):
 
 
 def calls(*wanted, text=None, usage=USAGE, ids=None, finish="tool_calls", thought=None):
-    """Each call is (name, arguments): a dict, or a string to be sent as it is."""
+    """Return a turn that calls tools. Each call is (name, arguments): a dict, or a string to be sent as it is."""
     ids = ids or [f"call_{next(_serial)}" for _ in wanted]
     made = [
         (id, name, arguments if isinstance(arguments, str) else json.dumps(arguments))
@@ -122,12 +122,12 @@ def fails(status, retry_after=None, message="Something went wrong.", code=None, 
 
 
 def raw(body, status=200):
-    """Bytes and strings are sent as they are, anything else as JSON."""
+    """Return a reply of any shape. Bytes and strings are sent as they are, and anything else as JSON."""
     return Raw(body, status)
 
 
 class ModelServer:
-    """Answers from `respond(body)` if that is set, else from `script` in order. `respond` may block."""
+    """A model that answers from `respond(body)` if that is set, or else from `script` in order. `respond` may block."""
 
     def __init__(self, script=(), *, key=None, port=0):
         self.script = list(script)

@@ -64,7 +64,7 @@ class Slack(ThreadingHTTPServer):
         return [ping for text in self.texts for ping in re.findall(r"<[@!][^>]*>|@(?:here|channel|everyone)", text)]
 
     def event(self, text, user="U001", channel="D001", **more):
-        """A direct message, or in a channel a mention."""
+        """Return the event of a direct message or, in a channel, of a mention."""
         number = next(self.serial)
         kind = {"type": "message", "channel_type": "im"} if channel[0] == "D" else {"type": "app_mention"}
         text = text if channel[0] == "D" else f"<@{BOT}> {text}"

@@ -15,11 +15,11 @@ USERNAME, PASSWORD, SENDER = "console", "smtp-stand-in-password", "Loopcourt <lo
 class SmtpServer:
     def __init__(self):
         self.messages = []
-        """Each an `EmailMessage`, with the envelope's `recipients`."""
+        """The mails that it took, each an `EmailMessage` with the envelope's `recipients`."""
         self.unknown = set()
-        """Addresses that it refuses."""
+        """The addresses that it refuses."""
         self.busy = {}
-        """By command (MAIL, RCPT or DATA), the 4xx with which it turns mail away for now."""
+        """The 4xx reply with which it turns mail away for now, by command (MAIL, RCPT or DATA)."""
         self.turned_away = 0
         self.then = "answer"
         """What it does once it has kept a mail: "answer", "hang" or "hang up"."""
@@ -99,7 +99,7 @@ def running_smtp():
 
 @pytest.fixture
 def smtp(monkeypatch):
-    """For a console of real processes, add `smtp.env` to `console.env`."""
+    """Make the console send through a server on loopback. For real processes, add `smtp.env` to `console.env`."""
     with running_smtp() as server:
         for name, value in server.env.items():
             monkeypatch.setenv(name, value)

@@ -8,14 +8,14 @@ from tests.standins.web import Site
 
 
 class Routes(dict):
-    """Routes by path alone, as a static server does."""
+    """Routes that ignore the query, as those of a static server do."""
 
     def get(self, path, default):
         return super().get(urlsplit(path).path, default)
 
 
 def api(site: Site, path, known, respond):
-    """`respond(params, headers)` gives a JSON value, or the status of a refusal."""
+    """Add a JSON route, and return its address. `respond(params, headers)` returns a value, or a refusal's status."""
 
     def route(handler):
         params = dict(parse_qsl(urlsplit(handler.path).query))

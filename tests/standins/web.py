@@ -20,7 +20,7 @@ class Handler(BaseHTTPRequestHandler):
         return self.do_GET()
 
     def answer(self, body=b"", status=200, headers=None):
-        """`body` is bytes, or an iterator of them, which need not end."""
+        """Send a response. `body` is bytes, or an iterator of them, which need not end."""
         self.send_response(status)
         for name, value in (headers or {}).items():
             self.send_header(name, value)
@@ -42,7 +42,7 @@ class Site(ThreadingHTTPServer):
         return f"http://{self.host}{path}"
 
     def serve(self, path, body=b"", content_type="text/html; charset=utf-8", status=200, headers=None):
-        """Answer `path` with this from now on, and give its address."""
+        """Answer `path` with this from now on, and return its address."""
         body = body.encode() if isinstance(body, str) else body
         headers = {"Content-Type": content_type, **(headers or {})}
         return self.route(path, lambda handler: handler.answer(body, status, headers))

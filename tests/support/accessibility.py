@@ -1,4 +1,4 @@
-"""Following a console's links in a browser, and putting each different page through axe."""
+"""An accessibility audit, which follows a console's links in a browser and puts each different page through axe."""
 
 import re
 from collections import Counter, deque
@@ -25,7 +25,7 @@ AUDIT = """async ([whole, only]) => {
 
 
 def audit(page, whole=False):
-    """What is wrong with the page as it stands."""
+    """Return the accessibility faults of the open page, both light at full width and dark on a phone."""
     page.evaluate(AXE_SCRIPT)
     faults = []
     for scheme, width, rules in VIEWS:
@@ -37,7 +37,7 @@ def audit(page, whole=False):
 
 
 def different_pages(page, per_route):
-    """Of the first few pages of every route, opens each that has markup not seen before."""
+    """Open each page that has markup not seen before, among the first few of every route, and yield its route."""
     origin, seen = urljoin(page.url, "/"), set()
     waiting, known, tried = deque([origin]), {origin}, Counter()
     while waiting:

@@ -1,3 +1,5 @@
+"""Fixtures for tests in a real Chromium. Ask for `page`, or for `tab` if the console has a process of its own."""
+
 import asyncio
 import os
 import shutil
@@ -28,7 +30,7 @@ def chromium():
 
 @pytest.fixture
 def browser_errors():
-    """Script errors and policy violations seen so far. Any left at the end fail the test."""
+    """Collect script errors and policy violations. Any that are left at the end fail the test."""
     errors = []
     yield errors
     assert errors == []
@@ -36,7 +38,7 @@ def browser_errors():
 
 @pytest.fixture(scope="session")
 def shared_browser(chromium):
-    """One Chromium, and the event loop that Playwright runs for it in this thread.
+    """Start one Chromium, and yield it with the event loop that Playwright runs for it in this thread.
 
     Between browser tests the loop is hidden, since Django would take it for async code and others run their own.
     """
@@ -76,20 +78,17 @@ def page(shared_browser, live_server, transactional_db, browser_errors):
 
 @pytest.fixture
 def tab(shared_browser, browser_errors):
-    """A page for a console that runs in a process of its own."""
+    """Open a page for a console that runs in a process of its own."""
     with new_tab(shared_browser, browser_errors) as page:
         yield page
 
 
 @pytest.fixture
 def posted_notices(monkeypatch):
-    """A list that stands in for every source of notices."""
+    """Return a list that stands in for every source of notices."""
     posted = []
     monkeypatch.setattr(notices, "NOTICE_SOURCES", {"posted": lambda: posted})
     return posted
-
-
-# MERGED browser:
 
 
 def sign_in(page, user):

@@ -37,13 +37,13 @@ IMPORTED_ON_FIRST_USE = [
 
 
 class Fork:
-    """What tests use of `subprocess.Popen`."""
+    """A forked command, with as much of the interface of `subprocess.Popen` as tests use."""
 
     def __init__(self, server, pid):
         self.server, self.pid, self.returncode = server, pid, None
 
     def poll(self):
-        with self.server.turn:
+        with self.server.lock:
             if self.returncode is None:
                 self.returncode = self.server.ask(self.pid)
         return self.returncode
@@ -57,7 +57,7 @@ class Fork:
         return self.returncode
 
     def send_signal(self, number):
-        with self.server.turn:  # Only a poll reaps it, so its id cannot have passed to another process.
+        with self.server.lock:  # Only a poll reaps it, so its id cannot have passed to another process.
             if self.poll() is None:
                 os.kill(self.pid, number)
 
@@ -69,16 +69,19 @@ class Fork:
 
 
 class ForkServer:
-    def __init__(self, line, env):
-        self.line, self.env, self.turn = line, env, threading.RLock()
+    def __init__(self, pipe, env):
+        self.pipe, self.env, self.lock = pipe, env, threading.RLock()
 
     def ask(self, request):
-        with self.turn:
-            self.line.send(request)
-            return self.line.recv()
+        with self.lock:
+            self.pipe.send(request)
+            return self.pipe.recv()
 
-    def suits(self, args, env):
-        """The demo chooses its home before Django starts, and Python reads its own variables only once."""
+    def can_run(self, args, env):
+        """Return whether a fork can run this command.
+
+        The demo chooses its home before Django starts, and Python reads its own variables only once.
+        """
         changed = {name for name, _ in env.items() ^ self.env.items()}
         return args[0] != "demo" and not any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in changed)
 
@@ -97,7 +100,7 @@ def fork_server():
             yield ForkServer(ours, env)
 
 
-def _load():
+def _import_everything():
     gc.disable()
     from console.cli.root import loopcourt
 
@@ -108,25 +111,26 @@ def _load():
     gc.enable()
 
 
-def _serve(line):
-    """Returns only in a fork, with the request that it was made for."""
-    with line:
+def _serve(pipe):
+    """Answer requests to fork and to poll. Only a fork returns, with the request that it was made for."""
+    with pipe:
         while True:
             try:
-                request = line.recv()
+                request = pipe.recv()
             except EOFError:
                 os._exit(0)
             if isinstance(request, int):
                 ended, status = os.waitpid(request, os.WNOHANG)
-                line.send(os.waitstatus_to_exitcode(status) if ended else None)
+                pipe.send(os.waitstatus_to_exitcode(status) if ended else None)
             elif pid := os.fork():
-                line.send(pid)
+                pipe.send(pid)
             else:
                 os.setsid()  # A group that loses its shell while one member is frozen is sent SIGHUP, all of it.
                 return request
 
 
-def _become(args, env, folder, out, err):
+def _become_command(args, env, folder, out, err):
+    """Give this fork the streams, folder, environment and settings that the command would have started with."""
     from django.conf import settings
     from django.db import connections
 
@@ -150,8 +154,8 @@ def _become(args, env, folder, out, err):
     connections.__init__()
 
 
-def _leave():
-    """After every other exit handler, and in place of freeing each object, which takes longer than most commands."""
+def _exit_quickly():
+    """Exit after every other exit handler, without freeing each object, which takes longer than most commands."""
     if status is not None:
         sys.stdout.flush()
         sys.stderr.flush()
@@ -160,7 +164,7 @@ def _leave():
 
 if __name__ == "__main__":
     status = None
-    atexit.register(_leave)
-    _load()
-    _become(*_serve(Connection(int(sys.argv[1]))))
+    atexit.register(_exit_quickly)
+    _import_everything()
+    _become_command(*_serve(Connection(int(sys.argv[1]))))
     status = import_module("console.cli").main()

@@ -62,7 +62,7 @@ steps:
 
 
 def spend(lineage, at, amount):
-    """As if some other run had."""
+    """Charge an amount to the budgets, as if some other run had spent it."""
     Meter.objects.update(usd=F("usd") + amount.usd, tokens=F("tokens") + amount.tokens)
     row, _ = Spend.objects.get_or_create(quarter=quarter_of(at), lineage=lineage)
     Spend.objects.filter(pk=row.pk).update(usd=F("usd") + amount.usd, tokens=F("tokens") + amount.tokens)
@@ -110,7 +110,7 @@ class Engine:
         return self.run_steps({"id": "work", "agent": {"prompt": "Go.", "tools": tools}}, **fields)
 
     def settle(self, run):
-        """Work all that is due, and give the run as it then stands."""
+        """Work all that is due, and return the run as it then stands."""
         worker.work_until_idle()
         return runs.get(run.pk)
 
@@ -123,7 +123,7 @@ class Engine:
         return self.settle(runs.resume(self.owner, run, limits))
 
     def last_told(self):
-        """What the model was sent since its previous reply, as one text."""
+        """Return what the model was sent since its previous reply, as one text."""
         messages = self.model.requests[-1]["messages"]
         replies = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
         return "\n".join(message["content"] for message in messages[replies[-1] + 1 if replies else 0 :])

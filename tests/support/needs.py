@@ -1,4 +1,4 @@
-"""Programs that a machine may lack."""
+"""Skips for the tests that need a program which a machine may lack."""
 
 import shutil
 

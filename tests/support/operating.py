@@ -28,6 +28,7 @@ def client_of(user):
 
 
 def words(response):
+    """Return a page's text, without its markup and with single spaces."""
     return " ".join(strip_tags(response.text).split())
 
 

@@ -22,7 +22,7 @@ PATIENCE = 60  # Seconds. Only a test that is about to fail waits this long.
 
 
 def wait_until(condition, seconds=PATIENCE):
-    """Gives the condition's first true value."""
+    """Wait until the condition is true, and return its value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Still not true after {seconds} seconds."
@@ -50,7 +50,7 @@ class Console:
         out, err = (self.folder / f"{len(self.processes)}-{args[0]}.{stream}" for stream in ("out", "err"))
         args = [*map(str, args), "--json"]
         with out.open("w") as stdout, err.open("w") as stderr:
-            if self.forked and self.forks.suits(args, self.env):
+            if self.forked and self.forks.can_run(args, self.env):
                 process = self.forks.start(args, self.env, self.folder, out, err)
             else:
                 streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
@@ -60,7 +60,7 @@ class Console:
         return process
 
     def finish(self, process, status=0):
-        """Wait for a spawned command, and give its JSON. With `status=None`, any status will do."""
+        """Wait for a spawned command, and return its JSON. With `status=None`, any status will do."""
         process.wait(PATIENCE)
         assert status in (None, process.returncode), f"Status {process.returncode}: {process.out.read_text()}"
         assert "Traceback" not in process.err.read_text()
@@ -70,13 +70,13 @@ class Console:
         return self.finish(self.spawn(*args), status)
 
     def ready(self, process, seconds=PATIENCE):
-        """Wait until a long-running command says that it is up, and give what it said."""
+        """Wait until a long-running command says that it is up, and return what it said."""
         wait_until(lambda: process.out.read_text().endswith("\n") or process.poll() is not None, seconds)
         assert process.poll() is None, process.err.read_text()
         return json.loads(process.out.read_text())
 
     def start_workers(self):
-        """Gives the processes once they are up. The first is the one that works runs."""
+        """Start the processes that work runs and keep schedules, and return them once they are up, the worker first."""
         commands = [["worker"], ["scheduler"]] if "REDIS_URL" in self.env else [["serve", "--port", "0"]]
         started = [self.spawn(*command) for command in commands]
         for process in started:
@@ -89,9 +89,8 @@ class Console:
 
     def tools(self, source):
         """Add tools to the shop's. They can call `happened(...)`, which `effects` reads back."""
-        from tests.support.harness import (
-            SHOP,  # It needs Django, which a benchmark that uses this module has not set up.
-        )
+        # Imported here because it needs Django, which a benchmark that uses this module has not set up.
+        from tests.support.harness import SHOP
 
         (self.home / "tools").mkdir(parents=True, exist_ok=True)
         (self.home / "tools" / "shop.py").write_text(SHOP + dedent(source))
@@ -102,7 +101,7 @@ class Console:
         return [tuple(json.loads(line)) for line in ledger.read_text().split("\n")[:-1]] if ledger.exists() else []
 
     def wait_for_run(self, run, *states):
-        """Gives the run once it is in one of the states."""
+        """Wait until the run is in one of the states, and return it."""
         wait_until(lambda: self.query(f"SELECT state FROM engine_run WHERE id = {run['id']}")[0][0] in states)
         return self.call("runs", "show", run["id"])
 
@@ -125,18 +124,18 @@ class Console:
                     broker.delete(key)
 
 
-def _administer(sql):
+def _run_as_admin(sql):
     with psycopg.connect(DATABASE_URL, autocommit=True) as connection:
         connection.execute(sql)
 
 
 @contextmanager
 def new_console(folder, like=None, forks=None):
-    """A console that has never been used, or a copy of `like`."""
+    """Yield a console that has never been used, or else a copy of `like`."""
     database = DATABASE_URL and f"loopcourt_test_{uuid.uuid4().hex[:12]}"
     if database:
-        _administer(f"CREATE DATABASE {database}" + (f" TEMPLATE {like.database}" if like else ""))
-        _administer(f"ALTER DATABASE {database} SET synchronous_commit = off")  # No test cuts the power.
+        _run_as_admin(f"CREATE DATABASE {database}" + (f" TEMPLATE {like.database}" if like else ""))
+        _run_as_admin(f"ALTER DATABASE {database} SET synchronous_commit = off")  # No test cuts the power.
     console = Console(folder, database, forks or (like and like.forks))
     try:
         if like:
@@ -145,7 +144,7 @@ def new_console(folder, like=None, forks=None):
     finally:
         console.close()
         if database:
-            _administer(f"DROP DATABASE {database} WITH (FORCE)")
+            _run_as_admin(f"DROP DATABASE {database} WITH (FORCE)")
 
 
 @pytest.fixture(scope="session")
@@ -164,6 +163,6 @@ def migrated_console(tmp_path_factory, forks):
 
 @pytest.fixture
 def console(migrated_console, tmp_path):
-    """It has an owner called `owner`, the default budget and the shop's tools."""
+    """Yield a console that has an owner called `owner`, the default budget and the shop's tools."""
     with new_console(tmp_path, like=migrated_console) as console:
         yield console

@@ -19,7 +19,10 @@ def build(folder):
 
 
 def install(wheel, folder):
-    """Gives its `loopcourt` command. What it declares that it needs is linked in from here, to need no network."""
+    """Install the wheel in a new virtualenv, and return its `loopcourt` command.
+
+    The packages that it declares are linked in from this virtualenv, so that no network is needed.
+    """
     venv.create(folder, symlinks=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "bin" / "python"]
     subprocess.run([*pip, "install", "--quiet", "--no-deps", "--no-index", "--no-compile", wheel], check=True)
@@ -33,6 +36,7 @@ def install(wheel, folder):
 
 
 def needed_by(package, extra="", seen=None):
+    """Yield the installed distributions that a package requires, directly or not."""
     seen = set() if seen is None else seen
     for wanted in map(Requirement, package.requires or []):
         if not wanted.marker or wanted.marker.evaluate({"extra": extra}):

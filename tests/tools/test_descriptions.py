@@ -36,7 +36,7 @@ def rule(value):
 
 
 @pytest.fixture(autouse=True)
-def tools_described_here():
+def tool_files_loaded_in_process():
     """In place of the shortcut that all other tests take."""
     assert catalog.described_files is descriptions.described_files
 

@@ -100,8 +100,8 @@ def test_no_history_moves_a_weight_out_of_bounds_under_the_gate_twice_on_one_ver
                 JoinedVerdict(f"l#{len(verdicts) + n}", at, "", worth, frozenset([channel])) for n in range(number)
             ]
         now += gap
-        before, standing = standing, simulation.sunday(standing, verdicts, now)
-        assert simulation.sunday(standing, verdicts, now) == standing
+        before, standing = standing, simulation.calibrate(standing, verdicts, now)
+        assert simulation.calibrate(standing, verdicts, now) == standing
         assert bounds.floor <= standing.weight <= bounds.ceiling
         if standing.weight != before.weight:
             unspent = [each for each in verdicts if each.key not in spent and now - each.at < 26 * WEEK]
@@ -127,8 +127,8 @@ def test_nothing_moves_a_frozen_weight(won, peers_won, days):
 
 
 def test_in_simulated_worlds_equal_venues_rest_and_a_poor_one_falls_and_climbs_again_once_mended():
-    assert simulation.per_venue_year([simulation.live(seed) for seed in range(4)]) <= 0.5
-    assert simulation.per_venue_year([simulation.live_without_the_interval(0)]) > 5
-    worlds = [simulation.live(seed, poor_until=13) for seed in range(3)]
+    assert simulation.per_venue_year([simulation.simulate(seed) for seed in range(4)]) <= 0.5
+    assert simulation.per_venue_year([simulation.simulate_without_the_interval(0)]) > 5
+    worlds = [simulation.simulate(seed, poor_until=13) for seed in range(3)]
     assert simulation.first_weeks(worlds, -1)[1] <= 4
     assert all(world.poor_weight(13) < world.poor_weight(52) for world in worlds)

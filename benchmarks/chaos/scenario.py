@@ -1,4 +1,4 @@
-"""From an empty console to the record of what happened."""
+"""The whole experiment: set up an empty console, work runs through each fault, and return a record of what happened."""
 
 import random
 import time
@@ -13,7 +13,7 @@ from benchmarks.chaos.audit import Record
 from benchmarks.chaos.faults import Faults, wait_for
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.outside import Outside
-from benchmarks.chaos.person import Person, if_possible
+from benchmarks.chaos.person import Person, unless_database_fails
 from benchmarks.chaos.servers import Stuck
 from console.processes.lifetime import Chore, repeating
 from loops.budgets.models import Spend
@@ -22,7 +22,7 @@ from loops.engine.models import Event, Pause, Run, State
 from rulings.people.models import Role, User
 
 
-def hold(options: Namespace, outside: Outside, provider: str, fleet: Fleet, servers: dict[str, Any]) -> Record:
+def run(options: Namespace, outside: Outside, provider: str, fleet: Fleet, servers: dict[str, Any]) -> Record:
     jobs = list(outside.jobs.values())
     budget = workload.budget_for(jobs)
     owner = User.objects.create(username="owner", role=Role.OWNER)
@@ -44,12 +44,12 @@ def hold(options: Namespace, outside: Outside, provider: str, fleet: Fleet, serv
     try:
         for command in [["serve", "--port", "0"]] if faults.disk else commands:
             fleet.start(command)
-        with repeating(0.3, Chore("answer pauses", lambda: if_possible(person.look_in))):
+        with repeating(0.3, Chore("answer pauses", lambda: unless_database_fails(person.answer_pauses))):
             for fault in plan:
                 wait_for("the runs to catch up", lambda: moving.count() <= backlog)
                 done.append(fault())
                 options.progress(f"{len(done)} of {len(plan)}: {done[-1]}")
-            _work_off(fleet, person)
+            _finish_runs(fleet, person)
         for member in list(fleet.members):
             fleet.drain(member)
     except Stuck as stuck:
@@ -76,13 +76,13 @@ def hold(options: Namespace, outside: Outside, provider: str, fleet: Fleet, serv
     }
 
 
-def _work_off(fleet: Fleet, person: Person) -> None:
-    """Until every run has ended. The person cannot rule a call out before the workers have been replaced."""
+def _finish_runs(fleet: Fleet, person: Person) -> None:
+    """Wait until every run has ended, replacing the workers when the person needs that to rule a call out."""
 
     def unsure() -> bool:
         asked = Pause.objects.open().filter(pk__in=list(person.unsure_since)).values_list("pk", flat=True)
         old = [since for pk in asked if (since := person.unsure_since[pk]) < time.monotonic() - 1]
-        return any(not fleet.all_born_since(since) for since in old)
+        return any(not fleet.all_started_since(since) for since in old)
 
     def unfinished() -> int:
         return Run.objects.live().count() + Run.objects.filter(state=State.FAILED, reclaims__gt=0).count()
