@@ -21,7 +21,7 @@ from loops.ops import health
 from rulings.base.errors import Refused
 from rulings.law import guards
 from rulings.people import links
-from rulings.workspace.secrets import hide_from_children
+from rulings.workspace.credentials import hide_from_children
 
 # MERGED web: The HTTP server.
 

@@ -13,7 +13,7 @@ from loops.tools.files import ToolFile, folder, tool_files, with_checks_as_machi
 from loops.tools.mcp.spec import AllowedTool, McpSpec
 from rulings.base.errors import suggest
 from rulings.base.extensions import Registry
-from rulings.workspace.secrets import is_credential
+from rulings.workspace.credentials import is_credential
 
 # MERGED reserved: The names of the first release's built-in tools, which no tool of the owner's can take.
 # Never add to this list. An owner may already use any other name, so a later built-in tool gives way to theirs.

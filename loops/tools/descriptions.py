@@ -19,7 +19,7 @@ from django.conf import settings
 from loops.tools.base import Arguments, Call, Tool, ToolError
 from loops.tools.files import Source, ToolFile, sources
 from rulings.base.database import release_connection
-from rulings.workspace.secrets import is_credential
+from rulings.workspace.credentials import is_credential
 
 PATIENCE = 30  # Seconds.
 

@@ -1,10 +1,8 @@
 """Secrets, which come from the environment or from Settings, and are blanked wherever they turn up in text."""
 
 import base64
-import ctypes
 import os
 import re
-import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -14,37 +12,14 @@ from django.conf import settings
 from django.utils.crypto import salted_hmac
 
 from rulings.base.errors import Refused
+from rulings.workspace.credentials import is_credential
 from rulings.workspace.models import Secret
 
-CREDENTIALS = {
-    "DATABASE_URL",
-    "REDIS_URL",
-    "LOOPCOURT_SECRET_KEY",
-    "LOOPCOURT_TOKEN",
-    "PGPASSWORD",
-    "PGPASSFILE",
-    "PGSERVICEFILE",
-    "PGSSLKEY",
-}
-"""The variables of Loopcourt's own credentials, which are kept from tool files and from definitions."""
-PR_SET_DUMPABLE = 4
 REDACTED = "[redacted]"
 SHORTEST = 8  # Blanking anything shorter would eat ordinary words.
 SECRET_VARIABLE = re.compile(r"(^|_)(KEY|APIKEY|TOKEN|SECRET|PASSWORD)$")
 
 _known_values: set[str] = set()
-
-
-def is_credential(variable: str) -> bool:
-    """Return whether this environment variable would let its holder into the console's database or API."""
-    password = settings.DATABASES["default"].get("PASSWORD")
-    return variable in CREDENTIALS or bool(password and os.environ.get(variable) == password)
-
-
-def hide_from_children() -> None:
-    """Keep the user's other processes from reading this one's environment and memory, as Linux would let them."""
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
 
 
 @cache
