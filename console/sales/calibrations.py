@@ -17,11 +17,10 @@ from console.sales.filters import current_calibrations
 from console.web.listing import paginate, tabs
 from console.web.requests import Request, came_from, query_choice
 from loops.sales.calibration import decisions, explaining, parameters, tools
-from loops.sales.calibration.control import DEAD_BAND, GATE, Figures, kind_of
+from loops.sales.calibration.control import DEAD_BAND, GATE, Figures, kind_of, parameter_in_words
 from loops.sales.calibration.cycle import VerdictSnapshot
 from loops.sales.calibration.models import Calibration, Parameter, Week
 from loops.sales.calibration.parameters import Policy
-from loops.sales.calibration.sunday_note import movement, parameter_in_words
 from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.text import storable
@@ -202,10 +201,10 @@ def calibration_page(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def calibrate(request: Request) -> HttpResponse:
     outcome = tools.calibrate_now(request.user)
-    done = "applied" if outcome.survey.policy.automatic else "to review"
+    done = "applied" if outcome.snapshot.policy.automatic else "to review"
     found = f"{count(len(outcome.changes), 'new change')} {done}" if outcome.changes else "no new change"
     kept = f", {len(outcome.kept)} kept" if outcome.kept else ""
-    messages.success(request, f"Calibrated on {count(len(outcome.survey.verdicts), 'verdict')}: {found}{kept}.")
+    messages.success(request, f"Calibrated on {count(len(outcome.snapshot.verdicts), 'verdict')}: {found}{kept}.")
     return redirect("calibrations")
 
 
@@ -213,7 +212,7 @@ def calibrate(request: Request) -> HttpResponse:
 def apply(request: Request, pk: int) -> HttpResponse:
     applied = decisions.apply(request.user, get_object_or_404(Calibration, pk=pk), request.POST.get("digest", ""))
     probation = "" if applied.reverses_id else " It is on probation: new verdicts will decide whether it stays."
-    messages.success(request, f"Moved {movement(applied)}.{probation}")
+    messages.success(request, f"Moved {applied.movement}.{probation}")
     return redirect(came_from(request))
 
 
@@ -229,7 +228,7 @@ def dismiss(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def revert(request: Request, pk: int) -> HttpResponse:
     reversal = decisions.revert(request.user, get_object_or_404(Calibration, pk=pk))
-    messages.success(request, f"Put back {movement(reversal)}.")
+    messages.success(request, f"Put back {reversal.movement}.")
     return redirect(came_from(request))
 
 

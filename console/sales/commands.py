@@ -17,7 +17,6 @@ from loops.sales.brain.reading import Brain, LeadSummary
 from loops.sales.calibration import decisions, parameters, tools
 from loops.sales.calibration.models import Calibration
 from loops.sales.calibration.parameters import Policy
-from loops.sales.calibration.sunday_note import movement
 from loops.sales.notes import answers, notes
 from loops.sales.research import engagement
 from loops.sales.research import importing as engagement_files
@@ -301,7 +300,7 @@ def apply(calibration_id: str, digest: str | None) -> None:
     """Move the weight."""
     calibration = decisions.get(calibration_id)
     calibration = decisions.apply(actor(), calibration, calibration.digest if digest is None else digest)
-    show(schemas.Calibration.of(calibration), f"Moved {movement(calibration)}.")
+    show(schemas.Calibration.of(calibration), f"Moved {calibration.movement}.")
 
 
 @calibrations_group.command()
@@ -320,7 +319,7 @@ def dismiss(calibration_id: str, digest: str | None, why: str) -> None:
 def revert(calibration_id: str) -> None:
     """Put a weight back where it was before an applied change."""
     reversal = decisions.revert(actor(), decisions.get(calibration_id))
-    show(schemas.Calibration.of(reversal), f"Moved {movement(reversal)}.")
+    show(schemas.Calibration.of(reversal), f"Moved {reversal.movement}.")
 
 
 @loopcourt.group("parameters")

@@ -7,9 +7,8 @@ from typing import Any, Self
 from pydantic import Field
 
 from console.api.schemas import Id, IsoTime, OrNull, Schema
-from loops.sales.calibration import control, models, sunday_figures, sunday_note
+from loops.sales.calibration import control, models, sunday_note
 from loops.sales.calibration.cycle import CycleResult
-from loops.sales.calibration.sunday_note import sentence
 from loops.sales.cards import models as cards
 from loops.sales.notes import notes
 from loops.sales.research.models import Draft, Kind
@@ -108,7 +107,6 @@ class Calibration(Schema):
         figures, weight = calibration.figures, calibration.judged_against
         return cls.from_row(
             calibration,
-            sentence=sentence(calibration),
             reverses=calibration.reverses_id,
             figures=CalibrationFigures.from_row(figures, miss=figures.miss(weight), interval=figures.interval(weight)),
         )
@@ -130,8 +128,8 @@ class CalibrationRound(Schema):
     def of(cls, outcome: CycleResult) -> Self:
         waiting = [
             WaitingParameter.from_row(evidence.figures, parameter=standing.name, needed=control.GATE)
-            for standing, evidence in outcome.survey.parameters()
-            if not control.gate_is_clear(evidence.figures)
+            for standing, evidence in outcome.snapshot.parameters()
+            if not evidence.figures.gate_is_clear
         ]
         return cls(
             changes=list(map(Calibration.of, outcome.changes)),
@@ -160,7 +158,7 @@ class SundayNote(Schema):
 
     @classmethod
     def of(cls, week: models.Week) -> Self:
-        report = sunday_figures.read(week)
+        report = week.note
         return cls(sunday=week.sunday, text=sunday_note.render(report) if report else None)
 
 

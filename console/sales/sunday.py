@@ -17,7 +17,7 @@ from console.web.requests import Request
 from loops.sales.brain.models import Ranking
 from loops.sales.calibration import decisions, sunday_figures, sunday_note, tools
 from loops.sales.calibration.models import Calibration, Week
-from loops.sales.calibration.sunday_note import SundayNote, action
+from loops.sales.calibration.sunday_note import SundayNote
 from loops.sales.notes import answers, notes
 from rulings.notices import Notice
 from rulings.people.models import Role
@@ -119,7 +119,7 @@ def _questions() -> Iterator[ReviewTask]:
 
 def _calibrations() -> Iterator[ReviewTask]:
     for each in Calibration.objects.pending().defer("evidence", "peer_evidence"):
-        yield ReviewTask(f"calibration:{each.pk}", f"{action(each)}?", each.get_absolute_url())
+        yield ReviewTask(f"calibration:{each.pk}", f"{each.action}?", each.get_absolute_url())
 
 
 # MERGED sunday: The Sunday note of every week, and the review that starts from the latest.
@@ -129,7 +129,7 @@ def _calibrations() -> Iterator[ReviewTask]:
 def latest(request: Request) -> HttpResponse:
     leave(request)
     decisions.supersede_by_date()
-    report = sunday_figures.read(Week.objects.filter(report__isnull=False).first())
+    report = Week.objects.latest_note()
     return _show(request, report.sunday if report else None, report, review=SundayReview(request))
 
 
@@ -143,7 +143,7 @@ def next_thing(request: Request) -> HttpResponse:
 def weeks(request: Request) -> HttpResponse:
     page = paginate(request, sunday_figures.sundays(timezone.now()), 26)
     held = Week.objects.in_bulk(page.object_list)
-    rows = [(sunday, sunday_figures.read(held.get(sunday))) for sunday in page]
+    rows = [(sunday, held[sunday].note if sunday in held else None) for sunday in page]
     return render(request, "sales/sunday/list.html", {"page": page, "rows": rows})
 
 
@@ -156,7 +156,7 @@ def note(request: Request, day: str) -> HttpResponse:
         raise Http404 from None
     if day != sunday.isoformat():
         return redirect("sunday-note", sunday.isoformat())
-    report = sunday_figures.read(Week.objects.filter(sunday=sunday).first())
+    report = Week.objects.filter(sunday=sunday).latest_note()
     if report and request.GET.get("as") == "text":
         return HttpResponse(sunday_note.render(report), content_type="text/plain; charset=utf-8")
     if report and not Week.objects.filter(sunday__gt=sunday, report__isnull=False).exists():

@@ -12,8 +12,8 @@ from console.sales import checklist, sunday
 from console.sales.calibrations import interval_plot
 from console.web.display import with_code
 from loops.sales.brain.reading import LeadView
-from loops.sales.calibration import explaining, sunday_note
-from loops.sales.calibration.models import Calibration
+from loops.sales.calibration.control import parameter_in_words
+from loops.sales.calibration.models import Calibration, Week
 from loops.sales.cards import weekly
 from loops.sales.cards.models import Card
 from loops.sales.notes import answers, notes
@@ -22,11 +22,13 @@ from rulings.feedback import taxonomy
 from rulings.people.models import Role, User
 
 register = template.Library()
-register.filter("sentence", sunday_note.sentence)
-register.filter("effect", sunday_note.effect)
-register.filter("subject", sunday_note.parameter_in_words)
-register.simple_tag(sunday_note.finding)
-register.simple_tag(explaining.latest_clear_gates)
+register.filter("subject", parameter_in_words)
+
+
+@register.simple_tag
+def latest_week_with_a_clear_gate() -> Week | None:
+    """Return the week on whose evidence automatic mode is offered."""
+    return Week.objects.with_a_clear_gate().defer("report").first()
 
 
 @register.filter

@@ -195,7 +195,7 @@ def test_hundreds_of_phrases_are_paged_and_searched_with_the_most_judged_first(h
     client = client_of(owner)
 
     def listed(address, **query):
-        return [row.standing.name for row in client.get(address, query).context["rows"]]
+        return [row.state.name for row in client.get(address, query).context["rows"]]
 
     assert "The venue news Needs 6 more verdicts and 10 more verdicts on its peers." in words(
         client.get("/calibrations/standing/")

@@ -1,10 +1,10 @@
-"""The weekly cycle: the damper, then the driver."""
+"""The weekly cycle, in which the damper runs and then the driver, and the writes that change a calibration."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
-from itertools import takewhile
+from itertools import groupby
 from typing import NamedTuple
 
 from django.db import transaction
@@ -36,19 +36,117 @@ from rulings.feedback.models import Verdict
 from rulings.law import book
 from rulings.workspace.models import zone
 
-# MERGED changes: What happens to a calibration. Call these inside a transaction that has taken its turn.
-
-
 State = Calibration.State
+
+DAMPER = "the damper"
+
+
+class VerdictSnapshot:
+    """The law and the verdicts of the last 26 weeks, read once."""
+
+    def __init__(self, now: datetime, counting_back_from: datetime | None = None) -> None:
+        self.now, self.policy, self._anchor = now, Policy(now), counting_back_from or now
+        self.last_verdict: int = Verdict.objects.aggregate(last=Max("pk", default=0))["last"]
+        horizon = self._anchor - FRESH_FOR
+        recent = Verdict.objects.filter(about__startswith="lead:", at__gt=horizon).order_by()
+        leads = (about.removeprefix("lead:") for about in recent.values_list("about", flat=True).distinct())
+        self.verdicts = [each for each in join_verdicts(leads, self.policy, now) if each.at > horizon]
+
+    def evidence(self, state: WeightState) -> Evidence:
+        return weigh(state.name, self.verdicts, state.fresh_since(self._anchor))
+
+    def parameters(self, of: Iterable[str] | None = None) -> list[tuple[WeightState, Evidence]]:
+        """Return each parameter's state and evidence, read afresh, since a change makes its verdicts stale."""
+        return [(state, self.evidence(state)) for state in parameters.weight_states(self.policy, of)]
+
+
+@dataclass
+class CycleResult:
+    snapshot: VerdictSnapshot
+    week: Week
+    changes: list[Calibration] = field(default_factory=list)
+    """The changes and reversals that this run proposed or applied."""
+    kept: list[Calibration] = field(default_factory=list)
+
+
+def sunday_of(moment: datetime) -> date:
+    day = moment.astimezone(zone()).date()
+    return day + timedelta(days=6 - day.weekday())
+
+
+@transaction.atomic
+def damp() -> CycleResult:
+    """Judge every change that is on probation."""
+    lock_weights()
+    progress.report("reading verdicts")
+    now = timezone.now()
+    week, _ = Week.objects.update_or_create(sunday=sunday_of(now), defaults={"reviewed_at": now})
+    result = CycleResult(VerdictSnapshot(now), week)
+    on_probation = {change.parameter: change for change in Calibration.objects.on_probation()}
+    for state, evidence in result.snapshot.parameters(on_probation):
+        change = on_probation[state.name]
+        _propose(result, state, control.walk_back(state, evidence, now), evidence, reverses=change)
+        if control.judge_probation(state, evidence, now) == Judgement.KEEP:
+            close(change, State.KEPT, DAMPER, now)
+            result.kept.append(change)
+    return result
+
+
+@transaction.atomic
+def damp_and_drive() -> CycleResult:
+    """Judge the changes on probation, then propose new ones.
+
+    There is no way to run the driver alone, so it never meets a weight that the damper has not just reviewed.
+    """
+    result = damp()
+    week, now = result.week, result.snapshot.now
+    names = parameters.names()
+    for orphan in Calibration.objects.pending().exclude(parameter__in=names):
+        supersede(orphan, "No venue or market has that weight any more.", now)
+    for state, evidence in progress.track("parameters", result.snapshot.parameters(names)):
+        if evidence.figures.gate_is_clear:
+            week.clear_gates[state.name] = evidence.figures._asdict()
+        if not state.probation:
+            _propose(result, state, control.drive(state, evidence), evidence)
+    week.calibrated_at = now
+    week.save()
+    return result
+
+
+def _propose(
+    result: CycleResult,
+    state: WeightState,
+    move: Move | None,
+    evidence: Evidence,
+    reverses: Calibration | None = None,
+) -> None:
+    """Leave this move, or none, as the parameter's pending calibration, or apply it if a ruling says so."""
+    now, policy = result.snapshot.now, result.snapshot.policy
+    new = draft(state.name, move, evidence, reverses, now) if move else None
+    if pending := Calibration.objects.pending().filter(parameter=state.name).first():
+        if new and new.digest == pending.digest:
+            new = pending
+        else:
+            why = "A later run on other verdicts replaced it." if new else "A later run no longer proposed it."
+            supersede(pending, why, now)
+    if new is None or (new is pending and not policy.automatic):
+        return
+    if policy.automatic:
+        put_into_effect(new, f"ruling {policy.mode_ruling and policy.mode_ruling.number}", now)
+    else:
+        new.save()
+    result.changes.append(new)
 
 
 def lock_weights() -> None:
+    """Take the lock that `put_into_effect`, `supersede` and `close` need, until the transaction ends."""
     advisory_lock("brain")  # The lock under which verdicts are given, so none changes between a check and a move.
     if fault := book.current().fault:
         raise Refused(f"No weight moves while the case law fails verification at ruling {fault.number}.", "Restore it.")
 
 
 def draft(parameter: str, move: Move, evidence: Evidence, reverses: Calibration | None, now: datetime) -> Calibration:
+    """Return an unsaved calibration that proposes this move."""
     return Calibration(
         parameter=parameter,
         old=move.old,
@@ -62,7 +160,7 @@ def draft(parameter: str, move: Move, evidence: Evidence, reverses: Calibration 
 
 
 def put_into_effect(calibration: Calibration, by: str, now: datetime) -> None:
-    """The one place where a weight is written."""
+    """Apply the calibration, and close those that it overtakes. No other function writes a weight."""
     ours = Calibration.objects.filter(parameter=calibration.parameter).exclude(pk=calibration.pk)
     for overtaken in ours.pending():
         supersede(overtaken, "Its weight has changed.", now)
@@ -86,36 +184,11 @@ def close(calibration: Calibration, state: Calibration.State, by: str, now: date
     calibration.save(update_fields=["state", "closed_by", "closed_at", "why"])
 
 
-# MERGED joining: Joining each verdict back through its lead to the venues, families and phrases that found it.
-
-
-class _VerdictRow(NamedTuple):
-    id: int
-    status: str
-    at: datetime
-
-
-class VerdictSnapshot:
-    """The law and the verdicts of the last 26 weeks, read once."""
-
-    def __init__(self, now: datetime, counting_back_from: datetime | None = None) -> None:
-        self.now, self.policy, self._anchor = now, Policy(now), counting_back_from or now
-        self.last_verdict: int = Verdict.objects.aggregate(last=Max("pk", default=0))["last"]
-        horizon = self._anchor - FRESH_FOR
-        recent = Verdict.objects.filter(about__startswith="lead:", at__gt=horizon).order_by()
-        leads = (about.removeprefix("lead:") for about in recent.values_list("about", flat=True).distinct())
-        self.verdicts = [each for each in join_verdicts(leads, self.policy, now) if each.at > horizon]
-
-    def evidence(self, standing: WeightState) -> Evidence:
-        return weigh(standing.name, self.verdicts, standing.fresh_since(self._anchor))
-
-    def parameters(self, of: Iterable[str] | None = None) -> list[tuple[WeightState, Evidence]]:
-        """Each as it stands at this call, since a change of one makes its verdicts stale."""
-        return [(standing, self.evidence(standing)) for standing in parameters.weight_states(self.policy, of)]
-
-
 def join_verdicts(leads: Iterable[str], policy: Policy, now: datetime) -> list[JoinedVerdict]:
-    """The one verdict of each of these leads, oldest first. Leads that people have merged are one lead."""
+    """Return one verdict for each lead, oldest first, joined to the parameters that it bears on.
+
+    Leads that people have merged are one lead.
+    """
     brain, channel_of = Brain(now), {venue.name: venue.channel for venue in store.all_of(VenueSpec)}
     found = []
     for keys in in_batches({brain.resolve(lead) for lead in leads}, 2000):
@@ -131,24 +204,27 @@ def join_verdicts(leads: Iterable[str], policy: Policy, now: datetime) -> list[J
     return sorted(found, key=lambda each: (each.at, each.key))
 
 
+class _VerdictRow(NamedTuple):
+    id: int
+    status: str
+    at: datetime
+
+
 def _with_verdicts(leads: list[LeadView], now: datetime) -> Iterator[tuple[LeadView, _VerdictRow]]:
-    """The latest status, as it was first given. To say "still talking" every month is no new evidence."""
+    """Pair each lead with the verdict that first gave its latest status, since to repeat one is no new evidence."""
     key_by_subject = {subject: lead.key for lead in leads for subject in lead.subjects}
     history = defaultdict(list)
     verdicts = Verdict.objects.filter(about__in=key_by_subject, at__lte=now).reverse()
-    for about, *said in verdicts.values_list("about", *_VerdictRow._fields):
-        history[key_by_subject[about]].append(_VerdictRow(*said))
+    for about, *row in verdicts.values_list("about", *_VerdictRow._fields):
+        history[key_by_subject[about]].append(_VerdictRow(*row))
     for lead in leads:
         if latest_first := history[lead.key]:
-            yield lead, _first_of_the_last_status(latest_first)
-
-
-def _first_of_the_last_status(latest_first: list[_VerdictRow]) -> _VerdictRow:
-    return list(takewhile(lambda said: said.status == latest_first[0].status, latest_first))[-1]
+            *_, first = next(groupby(latest_first, key=lambda row: row.status))[1]
+            yield lead, first
 
 
 def _venues_of_imports(aliases: Iterable[str]) -> dict[str, str]:
-    """A lead's view does not say where those that were merged into it came from."""
+    """Return the venue of each of these merged leads that was imported, which the surviving lead does not show."""
     stored = Record.objects.filter(kind="lead", key__in=list(aliases)).values_list("key", "data")
     return {key: data["venue"] for key, data in stored if data.get("imported")}
 
@@ -164,84 +240,3 @@ def _channels(
             yield f"family:{signal['family']}"
             if phrase := signal.get("phrase"):
                 yield f"phrase:{phrase.casefold()}"
-
-
-# MERGED cycle: The weekly cycle: the damper, then the driver.
-
-
-DAMPER = "the damper"
-
-
-@dataclass
-class CycleResult:
-    survey: VerdictSnapshot
-    week: Week
-    changes: list[Calibration] = field(default_factory=list)
-    """The changes and reversals that this run proposed or applied."""
-    kept: list[Calibration] = field(default_factory=list)
-
-
-def sunday_of(moment: datetime) -> date:
-    day = moment.astimezone(zone()).date()
-    return day + timedelta(days=6 - day.weekday())
-
-
-@transaction.atomic
-def damp() -> CycleResult:
-    """Judge every change that is on probation."""
-    lock_weights()
-    progress.report("reading verdicts")
-    now = timezone.now()
-    week, _ = Week.objects.update_or_create(sunday=sunday_of(now), defaults={"reviewed_at": now})
-    outcome = CycleResult(VerdictSnapshot(now), week)
-    on_probation = {change.parameter: change for change in Calibration.objects.on_probation()}
-    for standing, evidence in outcome.survey.parameters(on_probation):
-        change = on_probation[standing.name]
-        _propose(outcome, standing, control.walk_back(standing, evidence, now), evidence, reverses=change)
-        if control.judge_probation(standing, evidence, now) == Judgement.KEEP:
-            close(change, Calibration.State.KEPT, DAMPER, now)
-            outcome.kept.append(change)
-    return outcome
-
-
-@transaction.atomic
-def damp_and_drive() -> CycleResult:
-    """There is no way to run the driver alone, so it never meets a baseline that the damper has not just reviewed."""
-    outcome = damp()
-    week, now = outcome.week, outcome.survey.now
-    names = parameters.names()
-    for orphan in Calibration.objects.pending().exclude(parameter__in=names):
-        supersede(orphan, "No venue or market has that weight any more.", now)
-    for standing, evidence in progress.track("parameters", outcome.survey.parameters(names)):
-        if control.gate_is_clear(evidence.figures):
-            week.clear_gates[standing.name] = evidence.figures._asdict()
-        if not standing.probation:
-            _propose(outcome, standing, control.drive(standing, evidence), evidence)
-    week.calibrated_at = now
-    week.save()
-    return outcome
-
-
-def _propose(
-    outcome: CycleResult,
-    standing: WeightState,
-    move: Move | None,
-    evidence: Evidence,
-    reverses: Calibration | None = None,
-) -> None:
-    """Leave this move, or none, as the parameter's pending calibration, or apply it if a ruling says so."""
-    now, policy = outcome.survey.now, outcome.survey.policy
-    new = draft(standing.name, move, evidence, reverses, now) if move else None
-    if pending := Calibration.objects.pending().filter(parameter=standing.name).first():
-        if new and new.digest == pending.digest:
-            new = pending
-        else:
-            why = "A later run on other verdicts replaced it." if new else "A later run no longer proposed it."
-            supersede(pending, why, now)
-    if new is None or (new is pending and not policy.automatic):
-        return
-    if policy.automatic:
-        put_into_effect(new, f"ruling {policy.mode_ruling and policy.mode_ruling.number}", now)
-    else:
-        new.save()
-    outcome.changes.append(new)

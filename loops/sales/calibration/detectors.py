@@ -1,4 +1,4 @@
-"""Where the verdicts say that policy is wrong, which the Analyst may not adjust. Plain values in, cases out."""
+"""Pure functions that find where the verdicts speak against policy, which the Analyst may only propose to change."""
 
 import json
 import re
@@ -12,19 +12,20 @@ from pydantic import ValidationError
 
 from loops.sales.brain.market import ForbidValues, ValueRule, has_words
 from loops.sales.calibration import control
-from loops.sales.calibration.control import Evidence, WeightState, split_verdict_key
+from loops.sales.calibration.control import Evidence, WeightState, parameter_in_words, split_verdict_key
 from loops.sales.calibration.parameters import BoundsRule
-from loops.sales.calibration.sunday_note import TroubledVenue, finding, parameter_in_words
+from loops.sales.calibration.sunday_note import TroubledVenue
 from rulings.base.formats import count
+from rulings.base.text import one_line
 from rulings.feedback.taxonomy import LeadStatus
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
 from rulings.proposals.filing import LARGEST_SUGGESTION, LONGEST_TITLE, MOST_EVIDENCE, ProposalDraft
 
-WINS = 2
-MIX_UPS = 5
+FEWEST_WINS = 2
+FEWEST_MIX_UPS = 5
 MIX_UP_SHARE = 0.2
-UNFIT_LEADS = 3
+FEWEST_UNFIT_LEADS = 3
 LASTING_TROUBLE = timedelta(weeks=2)
 WIDEN = {"floor": 0.5, "ceiling": 1.5}
 FILLER = frozenset(
@@ -41,7 +42,7 @@ FILLER = frozenset(
 class ExcludedWin(NamedTuple):
     verdict: int
     value: str
-    """The lead's, in the field that the ruling is about."""
+    """The lead's value in the field that the ruling is about."""
     also_excluded_by: frozenset[int] = frozenset()
 
 
@@ -60,11 +61,11 @@ class UnfitNote(NamedTuple):
 
 
 def find_pinned_weight(
-    standing: WeightState, evidence: Evidence, bounding: Iterable[tuple[Ruling, BoundsRule]], last_change: int | None
+    state: WeightState, evidence: Evidence, bounding: Iterable[tuple[Ruling, BoundsRule]], last_change: int | None
 ) -> Iterator[ProposalDraft]:
-    if standing.frozen or not control.is_pinned(standing, evidence.figures):
+    if state.frozen or not control.is_pinned(state, evidence.figures):
         return
-    name, weight = standing.name, standing.weight
+    name, weight = state.name, state.weight
     side = "floor" if control.direction_of_push(evidence.figures, weight) < 0 else "ceiling"
     ours = [(ruling, rule, at) for ruling, rule in bounding if rule.covers(name) and (at := getattr(rule, side))]
     holding = [(ruling, rule) for ruling, rule, at in ours if at == weight]
@@ -74,7 +75,7 @@ def find_pinned_weight(
     )
     argument = (
         f"The weight of {parameter_in_words(name)} is at its {side} of {weight:g}, and the verdicts still push it: "
-        f"{finding(name, evidence.figures)}."
+        f"{evidence.figures.in_words(name)}."
     )
     draft, questioned = None, None
     if wider == weight:
@@ -84,22 +85,22 @@ def find_pinned_weight(
         argument += f" Each of rulings {numbers} holds it there, so no one ruling can free it. Widen them all."
     elif holding:
         [(ruling, rule)] = holding
-        draft, questioned = _amending(ruling, rule.model_copy(update={side: wider})), ruling.number
+        draft, questioned = _amendment(ruling, rule.model_copy(update={side: wider})), ruling.number
         argument += f" {ruling} holds it there, and a second ruling could only narrow that."
         if "*" in rule.parameter:
             argument += f" The suggestion widens the {side} of every weight that it covers: {rule.parameter}."
     else:
         text = f"The weight of {parameter_in_words(name)} may go as far as {wider:g}."
-        draft = _draft(text=text, rule={"kind": "bounds", "parameter": name, side: wider})
+        draft = _valid_draft(text=text, rule={"kind": "bounds", "parameter": name, side: wider})
     cited = [f"calibration:{last_change}"] if last_change else []
     title = f"{'Lower' if side == 'floor' else 'Raise'} the {side} of {parameter_in_words(name)}?"
-    yield _case(
+    yield _proposal(
         title, argument, [*_verdicts(split_verdict_key(key)[1] for key in evidence.keys), *cited], draft, questioned
     )
 
 
 def find_excluded_wins(ruling: Ruling, rule: ValueRule, wins: Sequence[ExcludedWin]) -> Iterator[ProposalDraft]:
-    if len(wins) < WINS:
+    if len(wins) < FEWEST_WINS:
         return
     values = sorted({win.value.casefold(): win.value for win in wins}.values())
     if isinstance(rule, ForbidValues):
@@ -107,9 +108,9 @@ def find_excluded_wins(ruling: Ruling, rule: ValueRule, wins: Sequence[ExcludedW
     else:
         listed = [*rule.values, *values]
     if listed:
-        draft = _amending(ruling, rule.model_copy(update={"values": listed}))
+        draft = _amendment(ruling, rule.model_copy(update={"values": listed}))
     else:
-        draft = _draft(text=f"{ruling} excludes leads that buy from us, and is repealed.", repeals=ruling.number)
+        draft = _valid_draft(text=f"{ruling} excludes leads that buy from us, and is repealed.", repeals=ruling.number)
     argument = (
         f"{ruling} excludes {count(len(wins), 'lead')} that bought from us all the same. Their {rule.field}: "
         f"{Truncator('; '.join(values)).chars(1000)}. If it stands for reasons other than sales, reject this."
@@ -117,13 +118,13 @@ def find_excluded_wins(ruling: Ruling, rule: ValueRule, wins: Sequence[ExcludedW
     for other in sorted({number for win in wins for number in win.also_excluded_by}):
         argument += f" Ruling {other} excludes at least one of them too, and would still do so."
     title = f"Loosen ruling {ruling.number}, which excludes leads that were won?"
-    yield _case(title, argument, _verdicts(win.verdict for win in wins), draft, ruling.number)
+    yield _proposal(title, argument, _verdicts(win.verdict for win in wins), draft, ruling.number)
 
 
 def find_confused_statuses(
     answers: Sequence[AnsweredReading], statuses: Mapping[str, LeadStatus]
 ) -> Iterator[ProposalDraft]:
-    """To pick one of two that were offered is no mix-up: the reader knew to ask."""
+    """Propose to reword statuses that the reader mixes up. A choice between two that it offered is no mix-up."""
     mix_ups = defaultdict(list)
     for answer in answers:
         if answer.meant not in answer.offered:
@@ -131,7 +132,7 @@ def find_confused_statuses(
                 mix_ups[tuple(sorted([offered, answer.meant]))].append(answer)
     for (one, other), wrong in sorted(mix_ups.items()):
         of = sum(bool({one, other} & {answer.meant, *answer.offered}) for answer in answers)
-        if len(wrong) < MIX_UPS or len(wrong) / of < MIX_UP_SHARE:
+        if len(wrong) < FEWEST_MIX_UPS or len(wrong) / of < MIX_UP_SHARE:
             continue
         meant = statuses[Counter(answer.meant for answer in wrong).most_common(1)[0][0]]
         misread = statuses[other if meant.name == one else one]
@@ -141,69 +142,75 @@ def find_confused_statuses(
         )
         contrast = f"It is {meant.name} instead if: {meant.meaning}"
         rule = {"status": misread.name, "question": misread.question, "demotes": misread.demotes}
-        draft = _draft(
+        draft = _valid_draft(
             text=f"A note that means {meant.name} is not to be read as {misread.name}.",
             rule={"kind": "taxonomy", "meaning": f"{misread.meaning} {contrast}", **rule},
         )
         cited = _verdicts(answer.verdict for answer in wrong)
-        yield _case(f"Tell {one} from {other}?", argument, cited, None if contrast in misread.meaning else draft)
+        yield _proposal(f"Tell {one} from {other}?", argument, cited, None if contrast in misread.meaning else draft)
 
 
 def find_missing_statuses(unfit: Sequence[UnfitNote], statuses: Mapping[str, LeadStatus]) -> Iterator[ProposalDraft]:
-    """Each note speaks for one wording: the one said of the most leads, and of those the longest."""
+    """Propose a status for words that keep fitting none.
+
+    Each note speaks for one wording: the one said of the most leads, and of those the longest.
+    """
     saying = defaultdict(list)
     for each in unfit:
         for wording in _wordings(each.words):
             saying[wording].append(each)
     taken: set[UnfitNote] = set()
-    for wording in sorted(saying, key=lambda wording: (-_leads(saying[wording]), -len(wording), wording)):
+    for wording in sorted(saying, key=lambda wording: (-_count_leads(saying[wording]), -len(wording), wording)):
         notes = [each for each in saying[wording] if each not in taken]
-        if _leads(notes) < UNFIT_LEADS:
+        if _count_leads(notes) < FEWEST_UNFIT_LEADS:
             continue
         taken.update(notes)
         if (status := slugify(wording)) in statuses:
             continue
         argument = (
-            f"People wrote “{wording}” of {count(_leads(notes), 'lead')}, and it fitted no status. A new status would "
-            "let them say it. It moves no weight until a ruling says what it is worth."
+            f"People wrote “{wording}” of {count(_count_leads(notes), 'lead')}, and it fitted no status. A new "
+            "status would let them say it. It moves no weight until a ruling says what it is worth."
         )
         rule = {"meaning": f"The note says “{wording}”, or the like.", "question": f"Is “{wording}” what happened?"}
-        draft = _draft(text=f"A note can mean “{wording}”.", rule={"kind": "taxonomy", "status": status, **rule})
-        yield _case(f"Add a status for “{wording}”?", argument, [f"note:{each.note}" for each in notes], draft)
+        draft = _valid_draft(text=f"A note can mean “{wording}”.", rule={"kind": "taxonomy", "status": status, **rule})
+        yield _proposal(f"Add a status for “{wording}”?", argument, [f"note:{each.note}" for each in notes], draft)
 
 
 def find_lasting_trouble(venue: TroubledVenue, sunday: date, wrong_verdicts: Iterable[int]) -> Iterator[ProposalDraft]:
-    """No ruling retires a venue, and one that forbade its host would only turn its trouble into a failure."""
+    """Propose to retire the venue. No ruling is suggested, since to forbid its host would only make it fail."""
     if venue.health == "failing" or venue.snoozed or sunday - venue.since < LASTING_TROUBLE:
         return
     misleading = venue.health == "misleading"
     mend = "narrow the phrases that match there" if misleading else "check its address and the market's phrases"
     argument = (
-        f"Every Sunday note since {venue.since.day} {venue.since:%B %Y} has found the venue {venue.name} "
+        f"Every Sunday note since {venue.since:%-d %B %Y} has found the venue {venue.name} "
         f"{venue.health}. {venue.cause} Retire it, or {mend}."
     )
     cited = [*_verdicts(wrong_verdicts if misleading else []), f"venue:{venue.name}"]
-    yield _case(f"Retire the venue {venue.name}, which stays {venue.health}?", argument, cited, None)
+    yield _proposal(f"Retire the venue {venue.name}, which stays {venue.health}?", argument, cited, None)
 
 
-def _case(title: str, argument: str, cited: list[str], draft: Draft | None, ruling: int | None = None) -> ProposalDraft:
-    """The title has no figure that grows, since it is how a question that has been answered is known again."""
-    return ProposalDraft(
-        Truncator(" ".join(title.split())).chars(LONGEST_TITLE), argument, cited[-MOST_EVIDENCE:], draft, ruling
-    )
+def _proposal(
+    title: str, argument: str, cited: list[str], draft: Draft | None, ruling: int | None = None
+) -> ProposalDraft:
+    """Build a proposal. Its title must hold no figure that grows, since an answered question is known again by it."""
+    title = Truncator(one_line(title)).chars(LONGEST_TITLE)
+    return ProposalDraft(title, argument, cited[-MOST_EVIDENCE:], draft, ruling)
 
 
 def _verdicts(ids: Iterable[int]) -> list[str]:
     return [f"verdict:{number}" for number in ids]
 
 
-def _amending(ruling: Ruling, rule: BoundsRule | ValueRule) -> Draft | None:
+def _amendment(ruling: Ruling, rule: BoundsRule | ValueRule) -> Draft | None:
     text = Truncator(rule.sentence()).chars(1000)
-    return _draft(text=text, rule=rule.as_data(), loops=ruling.loops, until=ruling.until, supersedes=ruling.number)
+    return _valid_draft(
+        text=text, rule=rule.as_data(), loops=ruling.loops, until=ruling.until, supersedes=ruling.number
+    )
 
 
-def _draft(**fields: Any) -> Draft | None:
-    """None where people's words make no valid ruling. The case is then made without one."""
+def _valid_draft(**fields: Any) -> Draft | None:
+    """Return the ruling to suggest, or None where people's words make no valid one."""
     try:
         draft = Draft.model_validate(fields)
     except ValidationError:
@@ -212,11 +219,11 @@ def _draft(**fields: Any) -> Draft | None:
 
 
 def _wordings(text: str) -> set[str]:
-    """Every run of up to three words that is more than filler, and does not end in it."""
+    """Return every run of up to three words that is more than filler, and does not end in it."""
     words = re.findall(r"\w+", text.casefold())
     runs = (words[start : start + length] for start in range(len(words)) for length in (1, 2, 3))
     return {" ".join(run) for run in runs if run[-1] not in FILLER and not run[-1].isdigit()}
 
 
-def _leads(notes: Iterable[UnfitNote]) -> int:
+def _count_leads(notes: Iterable[UnfitNote]) -> int:
     return len({each.about for each in notes})

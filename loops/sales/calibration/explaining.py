@@ -1,4 +1,4 @@
-"""How near each weight is to its gate, and what a change on probation still waits for."""
+"""What the pages say of a weight: how near it is to moving, which leads a move would shift, and the verdicts cited."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,91 +12,21 @@ from loops.sales.brain.scoring import Scorer
 from loops.sales.calibration import control
 from loops.sales.calibration.control import GATE, Evidence, Figures, Judgement, WeightState, kind_of, split_verdict_key
 from loops.sales.calibration.cycle import VerdictSnapshot
-from loops.sales.calibration.models import Calibration, Week
+from loops.sales.calibration.models import Calibration
 from rulings.base.formats import count
 from rulings.feedback.models import Verdict
 from rulings.workspace.models import zone
 
-
-class GateProgress(NamedTuple):
-    standing: WeightState
-    figures: Figures
-    outlook: str
-
-
-class ClearGates(NamedTuple):
-    week: Week
-    gates: list[tuple[str, Figures]]
-
-
-def most_judged_first(survey: VerdictSnapshot, names: Iterable[str]) -> list[str]:
-    """One pass over the verdicts, so that only the few parameters that are shown need weighing."""
-    judged = Counter(channel for verdict in survey.verdicts for channel in verdict.channels)
-    judged.update(name for verdict in survey.verdicts for name, met in verdict.fit.items() if met)
-    return sorted(names, key=lambda name: -judged[name])
-
-
-def gate_progress(survey: VerdictSnapshot, names: Iterable[str]) -> list[GateProgress]:
-    return [
-        GateProgress(standing, evidence.figures, _outlook(standing, evidence, survey.now))
-        for standing, evidence in survey.parameters(names)
-    ]
-
-
-def latest_clear_gates() -> ClearGates | None:
-    """The evidence on which automatic mode is offered."""
-    if week := Week.objects.with_a_clear_gate().defer("report").first():
-        gates = [(name, Figures(**counted)) for name, counted in week.clear_gates.items()]
-        return ClearGates(week, sorted(gates, key=lambda gate: -gate[1].verdicts))
-    return None
-
-
-def _outlook(standing: WeightState, evidence: Evidence, now: datetime) -> str:
-    figures = evidence.figures
-    if standing.frozen:
-        return "Frozen by a ruling."
-    if standing.probation:
-        return f"On probation. {_on_probation(standing, evidence, now)}"
-    if not control.gate_is_clear(figures):
-        return f"Needs {' and '.join(_short_of_the_gate(figures))}."
-    if control.is_pinned(standing, figures):
-        return "At its bound, with the verdicts still pushing."
-    if move := control.drive(standing, evidence):
-        return f"Gate clear. The verdicts would {'raise' if move.direction > 0 else 'lower'} it."
-    if control.direction_of_push(figures, standing.weight):
-        return f"Gate clear. A dismissed change returns on {GATE} further verdicts."
-    return "Gate clear. The verdicts give no sure reason to move it."
-
-
-def _on_probation(standing: WeightState, evidence: Evidence, now: datetime) -> str:
-    match control.judge_probation(standing, evidence, now):
-        case Judgement.KEEP:
-            return "The next review will keep it."
-        case Judgement.REVERT if control.walk_back(standing, evidence, now):
-            return "The verdicts since the change are against it."
-        case Judgement.REVERT:
-            return "The verdicts are against it, but its reversal was dismissed."
-    wanted = list(_short_of_the_gate(evidence.figures))
-    if standing.changed_at and (ends := standing.changed_at + control.DWELL) > now:
-        day = ends.astimezone(zone())
-        wanted.append(f"two weeks to pass, on {day.day} {day:%b}")
-    if wanted:
-        return f"Waits for {'; '.join(wanted)}."
-    return f"Undecided so far. If it stays so, it is kept at {control.ENOUGH_TO_KEEP} verdicts or after 26 weeks."
-
-
-def _short_of_the_gate(figures: Figures) -> Iterator[str]:
-    if figures.verdicts < GATE:
-        yield count(GATE - figures.verdicts, "more verdict")
-    if figures.peers < GATE:
-        yield f"{count(GATE - figures.peers, 'more verdict')} on its peers"
-
-
-# MERGED previews: Which of the top leads would change place if a weight moved.
-
-
 TOP = 10
 CANDIDATES = 500
+
+SEARCHED_FOR_WORDS = 30
+
+
+class GateProgress(NamedTuple):
+    state: WeightState
+    figures: Figures
+    outlook: str
 
 
 class Shift(NamedTuple):
@@ -107,9 +37,69 @@ class Shift(NamedTuple):
 
 class RankingPreview(NamedTuple):
     shifts: list[Shift]
-    """Of the leads that are in the top now or would be, in their new order."""
+    """The leads that are in the top now or would be, in their new order."""
     among: int | None
     """How many were looked at, if one further down might reach the top too."""
+
+
+class CitedVerdict(NamedTuple):
+    lead: Ranking | None
+    """It is None if the lead has since been merged into another, or retracted."""
+    verdict: Verdict
+
+
+def most_judged_first(snapshot: VerdictSnapshot, names: Iterable[str]) -> list[str]:
+    """Order the parameters in one pass over the verdicts, so that only the few that are shown need weighing."""
+    judged = Counter(channel for verdict in snapshot.verdicts for channel in verdict.channels)
+    judged.update(name for verdict in snapshot.verdicts for name, met in verdict.fit.items() if met)
+    return sorted(names, key=lambda name: -judged[name])
+
+
+def gate_progress(snapshot: VerdictSnapshot, names: Iterable[str]) -> list[GateProgress]:
+    return [
+        GateProgress(state, evidence.figures, _outlook(state, evidence, snapshot.now))
+        for state, evidence in snapshot.parameters(names)
+    ]
+
+
+def _outlook(state: WeightState, evidence: Evidence, now: datetime) -> str:
+    figures = evidence.figures
+    if state.frozen:
+        return "Frozen by a ruling."
+    if state.probation:
+        return f"On probation. {_on_probation(state, evidence, now)}"
+    if not figures.gate_is_clear:
+        return f"Needs {' and '.join(_short_of_the_gate(figures))}."
+    if control.is_pinned(state, figures):
+        return "At its bound, with the verdicts still pushing."
+    if move := control.drive(state, evidence):
+        return f"Gate clear. The verdicts would {'raise' if move.direction > 0 else 'lower'} it."
+    if control.direction_of_push(figures, state.weight):
+        return f"Gate clear. A dismissed change returns on {GATE} further verdicts."
+    return "Gate clear. The verdicts give no sure reason to move it."
+
+
+def _on_probation(state: WeightState, evidence: Evidence, now: datetime) -> str:
+    match control.judge_probation(state, evidence, now):
+        case Judgement.KEEP:
+            return "The next review will keep it."
+        case Judgement.REVERT if control.walk_back(state, evidence, now):
+            return "The verdicts since the change are against it."
+        case Judgement.REVERT:
+            return "The verdicts are against it, but its reversal was dismissed."
+    wanted = list(_short_of_the_gate(evidence.figures))
+    if state.changed_at and (ends := state.changed_at + control.SHORTEST_PROBATION) > now:
+        wanted.append(f"two weeks to pass, on {ends.astimezone(zone()):%-d %b}")
+    if wanted:
+        return f"Waits for {'; '.join(wanted)}."
+    return f"Undecided so far. If it stays so, it is kept at {control.ENOUGH_TO_KEEP} verdicts or after 26 weeks."
+
+
+def _short_of_the_gate(figures: Figures) -> Iterator[str]:
+    if figures.verdicts < GATE:
+        yield count(GATE - figures.verdicts, "more verdict")
+    if figures.peers < GATE:
+        yield f"{count(GATE - figures.peers, 'more verdict')} on its peers"
 
 
 class TopLeads:
@@ -141,20 +131,8 @@ def _places(scores: Mapping[str, float]) -> dict[str, int]:
 
 
 def _greatest_gain(parameter: str, ratio: float) -> float:
-    """Fit is a share of the whole, so lowering a criterion lifts the leads that miss it."""
+    """Return the most that a score can grow by. Fit is a share, so a lower criterion lifts the leads that miss it."""
     return max(ratio, 1 / ratio if kind_of(parameter) == "fit" else 1)
-
-
-# MERGED testimony: The verdicts that a calibration cites, with what people wrote.
-
-
-SEARCHED_FOR_WORDS = 30
-
-
-class CitedVerdict(NamedTuple):
-    lead: Ranking | None
-    """None for one that has since been merged into another, or retracted."""
-    verdict: Verdict
 
 
 def cited_verdicts(keys: Iterable[str]) -> dict[str, CitedVerdict]:
@@ -165,7 +143,7 @@ def cited_verdicts(keys: Iterable[str]) -> dict[str, CitedVerdict]:
 
 
 def sample_verdicts(calibrations: Sequence[Calibration], few: int) -> list[list[CitedVerdict]]:
-    """For each, its latest verdicts. Those that came with words go first."""
+    """Return a few of each calibration's latest verdicts, those that came with a note first."""
     latest = [calibration.evidence[::-1][:SEARCHED_FOR_WORDS] for calibration in calibrations]
     found = cited_verdicts(key for keys in latest for key in keys)
     return [

@@ -2,7 +2,8 @@ from django.db import models
 from django.utils import timezone
 
 from loops.engine.values import digest
-from loops.sales.calibration.control import Figures
+from loops.sales.calibration.control import Figures, kind_of, parameter_in_words
+from loops.sales.calibration.sunday_note import SundayNote
 from rulings.fields import JSONText
 
 
@@ -28,7 +29,7 @@ class CalibrationQuerySet(models.QuerySet["Calibration"]):
         return self.filter(state=Calibration.State.APPLIED, reverses=None)
 
     def in_effect(self) -> "CalibrationQuerySet":
-        """The changes that a person could revert."""
+        """Keep the changes that a person could revert."""
         return self.filter(state__in=[Calibration.State.APPLIED, Calibration.State.KEPT], reverses=None)
 
 
@@ -98,10 +99,36 @@ class Calibration(models.Model):
     def digest(self) -> str:
         return digest(self.parameter, f"{self.old:f} {self.new:f}", self.reverses_id, self.evidence, self.counted)
 
+    @property
+    def movement(self) -> str:
+        return f"{parameter_in_words(self.parameter)} from {self.old:.2f} to {self.new:.2f}"
+
+    @property
+    def action(self) -> str:
+        verb = "Put back" if self.reverses_id else "Raise" if self.new > self.old else "Lower"
+        return f"{verb} {self.movement}"
+
+    @property
+    def sentence(self) -> str:
+        if not (self.figures.verdicts and self.figures.peers):  # A person needs no evidence to revert.
+            return f"{self.action}."
+        since = "since the change, " if self.reverses_id else ""
+        return f"{self.action}: {since}{self.figures.in_words(self.parameter)}."
+
+    @property
+    def effect(self) -> str:
+        what = "meeting this criterion counts" if kind_of(self.parameter) == "fit" else "its signals count"
+        change = self.new / self.old - 1
+        return f"With this change, {what} {abs(change):.0%} {'more' if change > 0 else 'less'} in a lead's score."
+
 
 class WeekQuerySet(models.QuerySet["Week"]):
     def with_a_clear_gate(self) -> "WeekQuerySet":
         return self.exclude(clear_gates={})
+
+    def latest_note(self) -> SundayNote | None:
+        week = self.filter(report__isnull=False).first()
+        return week.note if week else None
 
 
 class Week(models.Model):
@@ -124,9 +151,20 @@ class Week(models.Model):
     def get_absolute_url(self) -> str:
         return f"/sunday/{self.sunday}/"
 
+    @property
+    def note(self) -> SundayNote | None:
+        return SundayNote.model_validate(self.report) if self.report else None
+
+    @property
+    def cleared(self) -> list[tuple[str, Figures, str]]:
+        """Each parameter whose gate was clear, with its figures and their wording, the most judged first."""
+        gates = [(name, Figures(**counted)) for name, counted in self.clear_gates.items()]
+        gates.sort(key=lambda gate: -gate[1].verdicts)
+        return [(name, figures, figures.in_words(name)) for name, figures in gates]
+
 
 class Narration(models.Model):
-    """A model's telling of one wording of a week's note, or why there is none."""
+    """A model's retelling of one version of a week's note, or the reason that there is none."""
 
     week = models.ForeignKey(Week, models.CASCADE, related_name="narrations")
     version = models.CharField(max_length=32, help_text="A digest of the note's text.")

@@ -1,4 +1,7 @@
-"""Which weights there are, and where each stands."""
+"""The parameters that have a weight, the kinds of ruling that govern them, and the state of each.
+
+Those rulings are policy: the Analyst obeys them, and never adjusts one.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -11,9 +14,8 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from loops.engine.definitions import store
 from loops.sales.brain import market
-from loops.sales.calibration.control import Bounds, Dismissal, Move, WeightState, kind_of
+from loops.sales.calibration.control import Bounds, Dismissal, Move, WeightState, kind_of, parameter_in_words
 from loops.sales.calibration.models import Calibration, Parameter, Week
-from loops.sales.calibration.sunday_note import parameter_in_words
 from loops.sales.venues.spec import VenueSpec
 from rulings.base.errors import suggest
 from rulings.base.specs import invalid
@@ -21,9 +23,6 @@ from rulings.feedback import taxonomy
 from rulings.law import book
 from rulings.law.models import Ruling
 from rulings.law.rules import STORED, PolicyRule, Rule, Tools
-
-# MERGED rule_kinds: Rulings on calibration. They are policy: the Analyst obeys them, and never adjusts one.
-
 
 KINDS = ("venue", "family", "phrase", "fit")
 WORTH = {"closed-won": 1, "closed-lost": 0.5, "in-conversation": 0.5, "bad-fit": 0, "not-in-market": 0}
@@ -48,7 +47,6 @@ class ParameterRule(PolicyRule):
         return fnmatchcase(parameter.casefold(), only_stars.casefold())
 
     def warnings(self, tools: Tools) -> Iterator[str]:
-
         if not any(map(self.covers, known := names())):
             yield f"'{self.parameter}' matches no parameter. {suggest(self.parameter, known)}"
 
@@ -156,7 +154,10 @@ class Policy:
         return _bounds(parameter, self.bounding)
 
     def weight(self, parameter: str, learned: float) -> float:
-        """A frozen weight keeps the bounds that it had when it was frozen, so none that begins or ends moves it."""
+        """Return the learned weight, held within its bounds.
+
+        A frozen weight keeps the bounds that it had when it was frozen, so none that begins or ends moves it.
+        """
         bounding = self.bounding
         if freeze := self._frozen_since(parameter):
             bounding = [
@@ -168,7 +169,7 @@ class Policy:
         return next((ruling for ruling, rule in self._freezing if rule.covers(parameter)), None)
 
     def _frozen_since(self, parameter: str) -> Ruling | None:
-        """The first of the freezes that have covered it without a break until now."""
+        """Return the first of the freezes that have covered the parameter without a break until now."""
         if first := self.frozen_by(parameter):
             for ruling, rule in reversed(_rules_of_kind(Freeze, self._law.rulings)):
                 if rule.covers(parameter) and self._held_until(ruling, first):
@@ -176,7 +177,7 @@ class Policy:
         return first
 
     def _held_until(self, earlier: Ruling, later: Ruling) -> bool:
-        """Whether the earlier ruling was in force when the later one began."""
+        """Say whether the earlier ruling was in force when the later one began."""
         ends_at = self._law.ends_at(earlier)
         return _order(earlier) < _order(later) and earlier.starts_at < ends_at >= later.starts_at
 
@@ -198,11 +199,8 @@ def _rules_of_kind(kind: type[R], rulings: Iterable[Ruling]) -> list[tuple[Rulin
     return sorted(ours, key=lambda each: _order(each[0]))
 
 
-# MERGED parameters: Which weights there are, and where each stands.
-
-
 def names() -> list[str]:
-    """Those of the venues and the market as they are now, and any other that has moved."""
+    """Return the parameters of the venues and the market as they are now, and any other that has moved."""
     ours = market.current()
     found = {
         *(f"venue:{venue.channel}" for venue in store.all_of(VenueSpec)),
@@ -215,7 +213,7 @@ def names() -> list[str]:
 
 
 def weights() -> dict[str, float]:
-    """Of those that have moved. Bounds hold from the day that they are ruled, and what was learned outlasts them."""
+    """Return the weights that have moved. A bound holds while it is ruled, and what was learned outlasts it."""
     learned = dict(Parameter.objects.values_list("name", "value"))
     if not learned:
         return {}

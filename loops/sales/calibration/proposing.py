@@ -1,4 +1,4 @@
-"""Running the Analyst's detectors, and filing what they find."""
+"""Feeding the Analyst's detectors from the database, filing their proposals, and showing the evidence cited."""
 
 import logging
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from typing import TypeVar
 from urllib.parse import quote
 
 from django.db import transaction
@@ -18,7 +19,7 @@ from loops.sales.calibration.control import split_verdict_key
 from loops.sales.calibration.cycle import VerdictSnapshot
 from loops.sales.calibration.detectors import AnsweredReading, ExcludedWin, UnfitNote
 from loops.sales.calibration.models import Calibration
-from loops.sales.calibration.sunday_note import TroubledVenue, sentence
+from loops.sales.calibration.sunday_note import TroubledVenue
 from loops.sales.notes import answers
 from loops.sales.venues.health import WRONG_LEADS
 from loops.sales.venues.models import Venue
@@ -34,53 +35,57 @@ FILED_BY = "the Analyst"
 
 logger = logging.getLogger(__name__)
 
+Exhibits = Iterator[tuple[str, Exhibit]]
+Feedback = TypeVar("Feedback", Note, Verdict)
 
-def propose(survey: VerdictSnapshot, troubled: Sequence[TroubledVenue], sunday: date) -> list[str]:
-    """Gives what could not be looked for. One detector's fault stops neither the others nor the note."""
+
+def propose(snapshot: VerdictSnapshot, troubled: Sequence[TroubledVenue], sunday: date) -> list[str]:
+    """File what each detector finds, and return the searches that failed. One's fault stops no other."""
     searches = [
-        ("weights pinned at a bound", _pinned_weights(survey), control.GATE),
-        ("excluded leads that were won", _excluded_wins(survey), detectors.WINS),
-        ("statuses that get confused", _confused_statuses(survey), detectors.MIX_UPS),
-        ("words that fit no status", _missing_statuses(survey), detectors.UNFIT_LEADS),
-        ("venues that stay in trouble", _lasting_trouble(survey, troubled, sunday), control.GATE),
+        ("weights pinned at a bound", _pinned_weights(snapshot), control.GATE),
+        ("excluded leads that were won", _excluded_wins(snapshot), detectors.FEWEST_WINS),
+        ("statuses that get confused", _confused_statuses(snapshot), detectors.FEWEST_MIX_UPS),
+        ("words that fit no status", _missing_statuses(snapshot), detectors.FEWEST_UNFIT_LEADS),
+        ("venues that stay in trouble", _lasting_trouble(snapshot, troubled, sunday), control.GATE),
     ]
     unchecked = []
-    for what, cases, new_evidence in searches:
+    for what, proposals, new_evidence in searches:
         try:
             with transaction.atomic():
-                for case in list(cases):
-                    _file(case, new_evidence)
+                for proposal in list(proposals):
+                    _file(proposal, new_evidence)
         except Exception:
             logger.exception("The Analyst failed to look for %s.", what)
             unchecked.append(what)
     return unchecked
 
 
-def _file(case: ProposalDraft, new_evidence: int) -> None:
-    """Filing knows a case by its suggestion. Ours shift as evidence grows, so they are known by their question too."""
-    notes = {reference for reference in case.evidence if reference.startswith("note:")}
+def _file(proposal: ProposalDraft, new_evidence: int) -> None:
+    """File the proposal, unless its question was answered and has less than `new_evidence` that is new.
+
+    `filing` knows a proposal by its suggestion. Ours shift as evidence grows, so they are known by their question too.
+    """
+    notes = {reference for reference in proposal.evidence if reference.startswith("note:")}
     ours = Proposal.objects.filter(filed_by=FILED_BY)
-    alike = [each for each in ours if each.title == case.title or notes.intersection(each.evidence)]
+    alike = [each for each in ours if each.title == proposal.title or notes.intersection(each.evidence)]
     seen = {reference for each in alike if each.answer for reference in each.evidence}
     if asked := next((each for each in alike if each.is_open), None):
-        case = replace(case, title=asked.title, suggestion=asked.draft, ruling=asked.ruling)
-    elif seen and len(set(case.evidence) - seen) < new_evidence:
+        proposal = replace(proposal, title=asked.title, suggestion=asked.draft, ruling=asked.ruling)
+    elif seen and len(set(proposal.evidence) - seen) < new_evidence:
         return
     with suppress(Refused):  # Answered already, or there is no room. The next cycle tries again.
-        filing.file(case, FILED_BY, new_evidence=new_evidence)
+        filing.file(proposal, FILED_BY, new_evidence=new_evidence)
 
 
-def _pinned_weights(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
+def _pinned_weights(snapshot: VerdictSnapshot) -> Iterator[ProposalDraft]:
     last_change = dict(Calibration.objects.in_effect().values_list("parameter", "pk"))
-    for standing, evidence in survey.parameters():
-        yield from detectors.find_pinned_weight(
-            standing, evidence, survey.policy.bounding, last_change.get(standing.name)
-        )
+    for state, evidence in snapshot.parameters():
+        yield from detectors.find_pinned_weight(state, evidence, snapshot.policy.bounding, last_change.get(state.name))
 
 
-def _excluded_wins(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
-    brain, wins = Brain(survey.now), defaultdict(list)
-    won = dict(split_verdict_key(verdict.key) for verdict in survey.verdicts if verdict.status == "closed-won")
+def _excluded_wins(snapshot: VerdictSnapshot) -> Iterator[ProposalDraft]:
+    brain, wins = Brain(snapshot.now), defaultdict(list)
+    won = dict(split_verdict_key(verdict.key) for verdict in snapshot.verdicts if verdict.status == "closed-won")
     for keys in in_batches(won if brain.rules else []):
         for lead in brain.leads(keys):
             numbers = frozenset(ruling.number for ruling in lead.excluded_by)
@@ -93,58 +98,46 @@ def _excluded_wins(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
         yield from detectors.find_excluded_wins(ruling, rule, wins[ruling.number])
 
 
-def _confused_statuses(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
-    """A reading counts by its latest answer, and only while its statuses are worded as they were then."""
+def _confused_statuses(snapshot: VerdictSnapshot) -> Iterator[ProposalDraft]:
+    """Count each reading by its latest answer, and only while its statuses are worded as they were then."""
     versions = taxonomy.versions()
     statuses = versions[-1].statuses
     unchanged = {
         each.version: {name for name in statuses if each.statuses.get(name) == statuses[name]} for each in versions
     }
-    recent = Verdict.objects.exclude(reading=None).filter(at__gt=survey.now - control.FRESH_FOR)
+    recent = Verdict.objects.exclude(reading=None).filter(at__gt=snapshot.now - control.FRESH_FOR)
     rows = recent.values_list("reading", "reading__taxonomy", "pk", "reading__statuses", "status")
     latest = {reading: (version, AnsweredReading(*answer)) for reading, version, *answer in rows}.values()
-    answers = [each for version, each in latest if {each.meant, *each.offered} <= unchanged.get(version, set())]
-    yield from detectors.find_confused_statuses(answers, statuses)
+    answered = [each for version, each in latest if {each.meant, *each.offered} <= unchanged.get(version, set())]
+    yield from detectors.find_confused_statuses(answered, statuses)
 
 
-def _missing_statuses(survey: VerdictSnapshot) -> Iterator[ProposalDraft]:
-    readings = answers.unfit_readings().filter(note__at__gt=survey.now - control.FRESH_FOR).reverse()
+def _missing_statuses(snapshot: VerdictSnapshot) -> Iterator[ProposalDraft]:
+    readings = answers.unfit_readings().filter(note__at__gt=snapshot.now - control.FRESH_FOR).reverse()
     unfit = [UnfitNote(*row) for row in readings.values_list("note", "note__about", "unfit")]
     yield from detectors.find_missing_statuses(unfit, taxonomy.current().statuses)
 
 
 def _lasting_trouble(
-    survey: VerdictSnapshot, troubled: Sequence[TroubledVenue], sunday: date
+    snapshot: VerdictSnapshot, troubled: Sequence[TroubledVenue], sunday: date
 ) -> Iterator[ProposalDraft]:
-    wrong = [split_verdict_key(verdict.key) for verdict in survey.verdicts if verdict.status in WRONG_LEADS]
+    wrong = [split_verdict_key(verdict.key) for verdict in snapshot.verdicts if verdict.status in WRONG_LEADS]
     for venue in troubled:
         judged = Ranking.objects.filter(venues__contains=f" {venue.name} ", verdict__in=WRONG_LEADS)
         leads = set(judged.values_list("key", flat=True))
         yield from detectors.find_lasting_trouble(venue, sunday, [verdict for lead, verdict in wrong if lead in leads])
 
 
-# MERGED exhibits: What the Analyst cites, as evidence.
-
-
-Exhibits = Iterator[tuple[str, Exhibit]]
-
-
 def verdict_exhibits(keys: list[str]) -> Exhibits:
     found = Verdict.objects.filter(pk__in=filing.row_ids(keys)).select_related("note")
-    names = _names(found)
-    for verdict in found:
-        lead = verdict.about.removeprefix("lead:")
-        said = f"{names.get(lead, lead)} is {verdict.status}, said {verdict.by}"
-        yield str(verdict.pk), Exhibit(said, f"/leads/{quote(lead)}/", verdict.at, _quoted(verdict.note))
+    for verdict, lead, link in _with_leads(found):
+        said = f"{lead} is {verdict.status}, said {verdict.by}"
+        yield str(verdict.pk), Exhibit(said, link, verdict.at, _quoted(verdict.note))
 
 
 def note_exhibits(keys: list[str]) -> Exhibits:
-    found = Note.objects.filter(pk__in=filing.row_ids(keys))
-    names = _names(found)
-    for note in found:
-        lead = note.about.removeprefix("lead:")
-        said = f"{note.author} wrote of {names.get(lead, lead)}"
-        yield str(note.pk), Exhibit(said, f"/leads/{quote(lead)}/", note.at, _quoted(note))
+    for note, lead, link in _with_leads(Note.objects.filter(pk__in=filing.row_ids(keys))):
+        yield str(note.pk), Exhibit(f"{note.author} wrote of {lead}", link, note.at, _quoted(note))
 
 
 def venue_exhibits(keys: list[str]) -> Exhibits:
@@ -157,12 +150,14 @@ def venue_exhibits(keys: list[str]) -> Exhibits:
 def calibration_exhibits(keys: list[str]) -> Exhibits:
     for each in Calibration.objects.filter(pk__in=filing.row_ids(keys)):
         said = f"Calibration {each.pk} is {each.state}"
-        yield str(each.pk), Exhibit(said, each.get_absolute_url(), each.applied_at or each.made_at, sentence(each))
+        yield str(each.pk), Exhibit(said, each.get_absolute_url(), each.applied_at or each.made_at, each.sentence)
 
 
-def _names(found: Iterable[Note | Verdict]) -> dict[str, str]:
-    keys = [each.about.removeprefix("lead:") for each in found]
-    return dict(Ranking.objects.filter(key__in=keys).values_list("key", "name"))
+def _with_leads(rows: Iterable[Feedback]) -> list[tuple[Feedback, str, str]]:
+    """Give each row the name of its lead, and the path of that lead's page."""
+    keys = {row: row.about.removeprefix("lead:") for row in rows}
+    names = dict(Ranking.objects.filter(key__in=keys.values()).values_list("key", "name"))
+    return [(row, names.get(key, key), f"/leads/{quote(key)}/") for row, key in keys.items()]
 
 
 def _quoted(note: Note | None) -> str:

@@ -1,59 +1,16 @@
-"""The Sunday note as data. It holds every figure that the note gives, so that words about it can be checked."""
+"""The Sunday note as data and as plain text.
+
+It holds every figure that the note gives, so that a model's words about it can be checked. Notes are stored as JSON in
+`Week.report`, so no field here can be renamed.
+"""
 
 from collections.abc import Iterator
 from datetime import date, datetime
 
 from pydantic import BaseModel, ConfigDict
 
-from loops.sales.calibration.control import Figures, kind_of
-from loops.sales.calibration.models import Calibration
-from rulings.base.formats import count, percent
-
-# MERGED sentences: Calibrations in plain words.
-
-
-def parameter_in_words(parameter: str) -> str:
-    kind, _, name = parameter.partition(":")
-    return {"phrase": f"the phrase “{name}”", "fit": f"the criterion {name}"}.get(kind, f"the {kind} {name}")
-
-
-def movement(calibration: Calibration) -> str:
-    return f"{parameter_in_words(calibration.parameter)} from {calibration.old:.2f} to {calibration.new:.2f}"
-
-
-def finding(parameter: str, figures: Figures) -> str:
-    """A channel's worth is a weighted sum, in which two lost leads equal one sale, so it is never told as a count."""
-    leads = count(figures.verdicts, "lead")
-    mean, peer_mean = percent(figures.mean, 1), percent(figures.peer_mean, 1)
-    if kind_of(parameter) == "fit":  # Each of these is worth 0 or 1.
-        ours = f"{figures.worth:,.0f} of {leads} that meet it were a fit"
-        return f"{ours}, against {peer_mean} of those that do not"
-    ours = f"{leads} {'was' if figures.verdicts == 1 else 'were on average'} worth {mean} of a sale"
-    return f"{ours}, against {peer_mean} elsewhere"
-
-
-def action(calibration: Calibration) -> str:
-    verb = "Put back" if calibration.reverses_id else "Raise" if calibration.new > calibration.old else "Lower"
-    return f"{verb} {movement(calibration)}"
-
-
-def effect(calibration: Calibration) -> str:
-    what = "meeting this criterion counts" if kind_of(calibration.parameter) == "fit" else "its signals count"
-    change = calibration.new / calibration.old - 1
-    return f"With this change, {what} {abs(change):.0%} {'more' if change > 0 else 'less'} in a lead's score."
-
-
-def sentence(calibration: Calibration) -> str:
-    said, figures = action(calibration), calibration.figures
-    if not (figures.verdicts and figures.peers):  # A person needs no evidence to revert.
-        return f"{said}."
-    since = "since the change, " if calibration.reverses_id else ""
-    return f"{said}: {since}{finding(calibration.parameter, figures)}."
-
-
-# MERGED report: The Sunday note as data. It holds every figure that the note gives, so that words about it can be
-# checked.
-
+from loops.sales.calibration.control import parameter_in_words
+from rulings.base.formats import count
 
 SMALL_NUMBERS = ["no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
 FATES = {
@@ -76,9 +33,9 @@ class NotedChange(NotePart):
     new: float
     state: str
     by: str
-    """Who put it in that state."""
+    """The person or ruling that put it in that state."""
     moved: bool
-    """It was put into effect in the time that the note covers."""
+    """Whether it was put into effect in the time that the note covers."""
     sentence: str
 
     @property
@@ -100,15 +57,15 @@ class GateSummary(NotePart):
     needed: int
     clear: int
     approaching: list[OpenGate]
-    """Nearest first."""
+    """The gates that have some verdicts but too few, nearest first."""
     untouched: int
-    """How many have no fresh verdict."""
+    """The number of parameters that have no fresh verdict."""
 
 
 class RankedVenue(NotePart):
     name: str
     rank: int | None
-    """By its verdicts. With none, it has none."""
+    """Its place by what its verdicts were worth, or None if it has no verdicts."""
     verdicts: int
     mean_worth: float | None
     tier_one: int
@@ -143,7 +100,7 @@ class Stray(NotePart):
 
 
 class Strays(NotePart):
-    """Verdicts that join to no channel."""
+    """The verdicts that could be traced to no venue, family or phrase."""
 
     total: int
     latest: list[Stray]
@@ -172,7 +129,7 @@ class SundayNote(NotePart):
     written_at: datetime
     automatic: bool
     verdicts: int
-    """Of the last 26 weeks."""
+    """The number of verdicts in the last 26 weeks."""
     new_verdicts: int
     """Those of them that were recorded since the last note, whatever dates they bear."""
     last_verdict: int | None = None
@@ -214,29 +171,27 @@ def _spelled(number: int, noun: str) -> str:
     return said.replace(str(number), SMALL_NUMBERS[number], 1) if number < len(SMALL_NUMBERS) else said
 
 
-# MERGED plain_text: The Sunday note as plain text.
-
-
-def render(report: SundayNote) -> str:
+def render(note: SundayNote) -> str:
+    """Return the note as plain text."""
     opening = [
-        f"Sunday note, {report.sunday.day} {report.sunday:%B %Y}",
-        report.headline,
-        f"{count(report.new_verdicts, 'verdict')} new. {count(report.on_probation, 'change')} on probation.",
+        f"Sunday note, {note.sunday:%-d %B %Y}",
+        note.headline,
+        f"{count(note.new_verdicts, 'verdict')} new. {count(note.on_probation, 'change')} on probation.",
     ]
-    changes = [f"{change.sentence} {change.fate}." for change in report.changes]
-    channels = f"Venues, ranked by verdicts (yield over {report.yield_days} days is only a proxy)"
-    troubled = [f"{venue.name} is {venue.health}. {venue.cause}" for venue in report.troubled]
-    strays = [f"{stray.lead}: {stray.status}" for stray in report.strays.latest]
-    proposals = [f"Proposal {each.proposal}, {each.state}: {each.title}" for each in report.proposals]
-    faults = [f"A fault stopped the search for {what}." for what in report.unchecked]
-    head = report.head and f"The head of the chain is ruling {report.head.number}: {report.head.hash}"
+    changes = [f"{change.sentence} {change.fate}." for change in note.changes]
+    channels = f"Venues, ranked by verdicts (yield over {note.yield_days} days is only a proxy)"
+    troubled = [f"{venue.name} is {venue.health}. {venue.cause}" for venue in note.troubled]
+    strays = [f"{stray.lead}: {stray.status}" for stray in note.strays.latest]
+    proposals = [f"Proposal {each.proposal}, {each.state}: {each.title}" for each in note.proposals]
+    faults = [f"A fault stopped the search for {what}." for what in note.unchecked]
+    head = note.head and f"The head of the chain is ruling {note.head.number}: {note.head.hash}"
     sections = {
         "What moved, or would": changes or ["Nothing."],
-        "Gates": list(_gates(report.gates)),
-        channels: list(map(_channel, report.channels)) or ["There are no venues."],
+        "Gates": list(_gates(note.gates)),
+        channels: list(map(_channel, note.channels)) or ["There are no venues."],
         "Silent and troubled venues": troubled or ["None."],
-        "The reader": [report.reader.sentence],
-        "Verdicts that join to no channel": [report.strays.sentence, *strays],
+        "The reader": [note.reader.sentence],
+        "Verdicts that join to no channel": [note.strays.sentence, *strays],
         "Open proposals": [*(proposals or ["None."]), *faults],
         "Case law": [head or "There are no rulings yet."],
     }

@@ -1,7 +1,6 @@
-"""The Analyst's Sunday, and the tools through which its two scheduled loops hold it."""
+"""The Analyst's Sunday, in which it calibrates, writes the note and has a model narrate it, and the tools for that."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -17,131 +16,32 @@ from loops.sales.brain.claims import describe_atoms, find_untraced
 from loops.sales.calibration import cycle, sunday_figures, sunday_note
 from loops.sales.calibration.cycle import CycleResult
 from loops.sales.calibration.models import Narration, Week
-from loops.sales.calibration.sunday_note import SundayNote, sentence
+from loops.sales.calibration.sunday_note import SundayNote
 from loops.tools import Call, ToolError, tool
 from rulings.base.errors import Refused
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
-# MERGED narrating: A model's narration of the Sunday note. It is shown only beside the very note that it was checked
-# against.
-
-
+LOOPS = ["review-calibrations", "calibrate"]
 NARRATOR = "narrate-week"
 LONGEST_SOURCE = 12_000
 LONGEST_NARRATION = 2_000
 
 
-@dataclass(frozen=True)
-class NarrationStatus:
-    """What a page can say: the narration, or why there is none."""
-
-    run: int
-    text: str = ""
-    why_not: str = ""
-
-
-def _answered(call: Body) -> list[str]:
-    """A narration that the claims check turned down was still written, and the note's page says what it invented."""
-    replies = Entry.objects.filter(run=call.entry.run_id, kind=Entry.Kind.MODEL, state=Entry.State.DONE)
-    return [call.arguments["sunday"]] if call.arguments["text"] or replies.exists() else []
-
-
-NARRATING = Job(
-    "narrate",
-    noun="Sunday note",
-    verb="narrated",
-    outlook="The computed note stands without it.",
-    taken_by="get_sunday_note",
-    taken=lambda call: [call.arguments["sunday"]],
-    finished_by="record_narration",
-    finished=_answered,
-)
-
-
-def _start_narration(report: SundayNote) -> None:
-    """Once for each wording of a note, so that calibrating again with nothing new costs nothing."""
-    if not installing.has_a_model():
-        return
-    with suppress(Refused):  # The owner has disabled or removed it, or stopped everything.
-        loop = installing.unless_removed(NARRATOR)
-        if not budget_status.budget_holding(loop, timezone.now()):
-            with transaction.atomic():
-                runs.create(loop, {"sunday": str(report.sunday)}, started_by="the calibration", key=_version(report))
-
-
-def narration_of(report: SundayNote) -> NarrationStatus | None:
-    version, narrations = _version(report), Narration.objects.filter(week=report.sunday)
-    if current := narrations.filter(version=version).first():
-        return NarrationStatus(current.run, current.text, current.why_not)
-    if run := Run.objects.filter(loop__name=NARRATOR, key=version).first():
-        return NarrationStatus(
-            run.pk, why_not="It is being written." if run.is_live else run.detail or "Its run gave none."
-        )
-    if earlier := narrations.order_by("run").last():
-        return NarrationStatus(earlier.run, why_not="The note was rewritten after it was narrated.")
-    return None
-
-
-@tool(effect="read")
-def get_sunday_note(sunday: date) -> dict[str, str]:
-    """One week's computed report as text, and the version of it that this is."""
-    report = _note_of(sunday)
-    text = sunday_note.render(report)
-    if len(text) > LONGEST_SOURCE:  # At a line's end, or half a figure would pass for a whole one.
-        text = text[:LONGEST_SOURCE].rpartition("\n")[0]
-    return {"text": text, "version": _version(report)}
-
-
-@tool(effect="idempotent")
-def record_narration(sunday: date, version: str, text: str, call: Call, failure: str = "") -> str:
-    """Keep a narration if every number, date and name in it is in the report, or else why there is none."""
-    report, text = _note_of(sunday), safe_text(text).strip()
-    if version != _version(report):
-        return "The note was rewritten meanwhile, so this narration was dropped."
-    if not text:
-        why_not = safe_text(failure)[:LONGEST_NARRATION] or "The model wrote nothing."
-    elif len(text) > LONGEST_NARRATION:
-        why_not = f"It was longer than {LONGEST_NARRATION:,} characters."
-    elif invented := find_untraced(text, [sunday_note.render(report)]):
-        why_not = f"The computed note does not have {describe_atoms(invented)}."
-    else:
-        why_not = ""
-    outcome = {"text": "" if why_not else text, "why_not": why_not, "run": call.run_id}
-    Narration.objects.update_or_create(week_id=sunday, version=version, defaults=outcome)
-    return why_not or text
-
-
-def _note_of(sunday: date) -> SundayNote:
-    if report := sunday_figures.read(Week.objects.filter(sunday=sunday).first()):
-        return report
-    raise ToolError(f"There is no Sunday note of {sunday}. Give the date of one that /sunday/weeks/ lists.")
-
-
-def _version(report: SundayNote) -> str:
-    return digest(sunday_note.render(report))[:32]
-
-
-# MERGED sunday: The Analyst's Sunday, and the tools through which its two scheduled loops hold it.
-
-
-LOOPS = ["review-calibrations", "calibrate"]
-
-
 def run_sunday() -> CycleResult:
-    """The calibration commits first, so no fault in the proposals or the note can undo it."""
-    outcome = cycle.damp_and_drive()
-    _start_narration(sunday_figures.write(outcome))
-    return outcome
+    """Calibrate, then write the note. The calibration commits first, so no fault in what follows can undo it."""
+    result = cycle.damp_and_drive()
+    _start_narration(sunday_figures.write(result))
+    return result
 
 
 def calibrate_now(by: User) -> CycleResult:
     require(by, Role.OPERATOR, "calibrate")
     with transaction.atomic():
-        outcome = cycle.damp_and_drive()
+        result = cycle.damp_and_drive()
         log(by, "ran the calibration")
-    _start_narration(sunday_figures.write(outcome))
-    return outcome
+    _start_narration(sunday_figures.write(result))
+    return result
 
 
 @tool(effect="idempotent", timeout=600)
@@ -156,6 +56,10 @@ def calibrate() -> dict[str, list[str]]:
     return _in_words(run_sunday())
 
 
+def _in_words(result: CycleResult) -> dict[str, list[str]]:
+    return {"changes": [each.sentence for each in result.changes], "kept": [each.sentence for each in result.kept]}
+
+
 def install_with_the_first_venue(definition: Definition, **kwargs: Any) -> None:
     if definition.kind == "venue":
         had = Definition.objects.filter(kind="loop", name__in=LOOPS).values_list("name", flat=True)
@@ -163,5 +67,82 @@ def install_with_the_first_venue(definition: Definition, **kwargs: Any) -> None:
             installing.ensure(name)
 
 
-def _in_words(outcome: CycleResult) -> dict[str, list[str]]:
-    return {"changes": list(map(sentence, outcome.changes)), "kept": list(map(sentence, outcome.kept))}
+def _narrated_sundays(call: Body) -> list[str]:
+    """Count a narration that the claims check turned down too, since the note's page says what it invented."""
+    replies = Entry.objects.filter(run=call.entry.run_id, kind=Entry.Kind.MODEL, state=Entry.State.DONE)
+    return [call.arguments["sunday"]] if call.arguments["text"] or replies.exists() else []
+
+
+NARRATING = Job(
+    "narrate",
+    noun="Sunday note",
+    verb="narrated",
+    outlook="The computed note stands without it.",
+    taken_by="get_sunday_note",
+    taken=lambda call: [call.arguments["sunday"]],
+    finished_by="record_narration",
+    finished=_narrated_sundays,
+)
+
+
+def _start_narration(note: SundayNote) -> None:
+    """Queue the narrator once for each version of a note, so that calibrating again with nothing new is free."""
+    if not installing.has_a_model():
+        return
+    with suppress(Refused):  # The owner has disabled or removed it, or stopped everything.
+        loop = installing.unless_removed(NARRATOR)
+        if not budget_status.budget_holding(loop, timezone.now()):
+            with transaction.atomic():
+                runs.create(loop, {"sunday": str(note.sunday)}, started_by="the calibration", key=_version(note))
+
+
+def narration_of(note: SundayNote) -> Narration | None:
+    """Return the narration that was checked against this very note, or an unsaved one that says why there is none."""
+    version, narrations = _version(note), Narration.objects.filter(week=note.sunday)
+    if current := narrations.filter(version=version).first():
+        return current
+    if run := Run.objects.filter(loop__name=NARRATOR, key=version).first():
+        why_not = "It is being written." if run.is_live else run.detail or "Its run gave none."
+        return Narration(run=run.pk, why_not=why_not)
+    if earlier := narrations.order_by("run").last():
+        return Narration(run=earlier.run, why_not="The note was rewritten after it was narrated.")
+    return None
+
+
+@tool(effect="read")
+def get_sunday_note(sunday: date) -> dict[str, str]:
+    """One week's computed report as text, and the version of it that this is."""
+    note = _note_of(sunday)
+    text = sunday_note.render(note)
+    if len(text) > LONGEST_SOURCE:  # At a line's end, or half a figure would pass for a whole one.
+        text = text[:LONGEST_SOURCE].rpartition("\n")[0]
+    return {"text": text, "version": _version(note)}
+
+
+@tool(effect="idempotent")
+def record_narration(sunday: date, version: str, text: str, call: Call, failure: str = "") -> str:
+    """Keep a narration if every number, date and name in it is in the report, or else why there is none."""
+    note, text = _note_of(sunday), safe_text(text).strip()
+    if version != _version(note):
+        return "The note was rewritten meanwhile, so this narration was dropped."
+    if not text:
+        why_not = safe_text(failure)[:LONGEST_NARRATION] or "The model wrote nothing."
+    elif len(text) > LONGEST_NARRATION:
+        why_not = f"It was longer than {LONGEST_NARRATION:,} characters."
+    elif invented := find_untraced(text, [sunday_note.render(note)]):
+        why_not = f"The computed note does not have {describe_atoms(invented)}."
+    else:
+        why_not = ""
+    fields = {"text": "" if why_not else text, "why_not": why_not, "run": call.run_id}
+    Narration.objects.update_or_create(week_id=sunday, version=version, defaults=fields)
+    return why_not or text
+
+
+def _note_of(sunday: date) -> SundayNote:
+    if note := Week.objects.filter(sunday=sunday).latest_note():
+        return note
+    raise ToolError(f"There is no Sunday note of {sunday}. Give the date of one that /sunday/weeks/ lists.")
+
+
+def _version(note: SundayNote) -> str:
+    return digest(sunday_note.render(note))[:32]

@@ -13,7 +13,7 @@ from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Run, State
 from loops.engine.values import as_text, digest, safe_text, shorten
-from loops.sales.calibration import sunday_figures, sunday_note
+from loops.sales.calibration import sunday_note
 from loops.sales.calibration.models import Week
 from loops.sales.team import questions
 from loops.sales.team.models import Errand
@@ -155,7 +155,7 @@ def latest_sunday_note(call: Call) -> str:
     """The latest weekly report: which weights moved, how the venues did, and the open proposals."""
     _require_asker(call)
     for week in Week.objects.all()[:2]:  # This week's may be reviewed and not yet written.
-        if report := sunday_figures.read(week):
+        if report := week.note:
             return f"{sunday_note.render(report)}\nIts page is /sunday/{week.sunday}/"
     return "There is no Sunday note yet."
 

@@ -8,7 +8,7 @@ from django.test import Client
 
 from loops.engine import worker
 from loops.mail import deliveries
-from loops.sales.calibration import sunday_figures, sunday_note
+from loops.sales.calibration import sunday_note
 from loops.sales.calibration.models import Week
 from loops.sales.team import agents
 from rulings import notices
@@ -85,7 +85,7 @@ def the_rest_of_the_week(clock, cards, dossiers):
     assert Verdict.objects.values_list("about", "status", "by").get() == ("lead:acme", "in-conversation", "seller")
 
     assert live_until(clock, day=7, hour=12)["calibrate"].state == "succeeded"
-    report = sunday_figures.read(Week.objects.get())
+    report = Week.objects.get().note
     assert (report.new_verdicts, report.reader.right, report.strays.total) == (1, 1, 0)
     assert "One verdict, ten needed, no change." in sunday_note.render(report)
 

@@ -8,7 +8,6 @@ from loops.sales.brain import corrections
 from loops.sales.brain.models import Ranking
 from loops.sales.calibration import cycle, decisions, parameters, tools
 from loops.sales.calibration.models import Calibration
-from loops.sales.calibration.sunday_note import sentence
 from rulings import notices
 from rulings.base.errors import NotAllowed, Refused
 from rulings.feedback.models import Verdict
@@ -59,7 +58,7 @@ def the_tables_turn(by):
 
 
 def test_a_change_waits_with_its_evidence_and_a_second_run_changes_nothing(cut, poor_leads):
-    assert sentence(cut) == (
+    assert cut.sentence == (
         "Lower the venue poor from 1.00 to 0.80: 10 leads were on average worth 0% of a sale, against 100% elsewhere."
     )
     cited = Verdict.objects.filter(status=IDLE)

@@ -10,7 +10,6 @@ from loops.sales.brain import corrections
 from loops.sales.brain.reading import Brain
 from loops.sales.calibration import cycle, parameters
 from loops.sales.calibration.cycle import VerdictSnapshot
-from loops.sales.calibration.sunday_note import sentence
 from tests.sales.brain.knowledge import MARKET, add_lead, add_signal
 from tests.sales.calibration.judging import (
     IDLE,
@@ -107,7 +106,7 @@ def test_a_criterion_gains_weight_if_the_leads_that_meet_it_escape_bad_fit(owner
     judge_found("news", UNFIT, 1)  # Its industry is unknown, so it is on neither side.
     [change] = cycle.damp_and_drive().changes
     assert change.figures == (10, 10, 10, 0)
-    assert sentence(change).startswith("Raise the criterion software from 1.00 to 1.20: 10 of 10 leads that meet it")
+    assert change.sentence.startswith("Raise the criterion software from 1.00 to 1.20: 10 of 10 leads that meet it")
     apply_pending(owner, "fit:software")
     assert [term.weight for term in Brain().lead(met).score.fit_terms] == [pytest.approx(3 * 1.2), 1]
 

@@ -6,7 +6,7 @@ from django.utils import timezone
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from loops.sales.calibration import cycle, decisions, sunday_note
+from loops.sales.calibration import cycle, decisions
 from loops.sales.calibration.control import JoinedVerdict, weigh
 from loops.sales.calibration.models import Calibration, Parameter
 from loops.sales.calibration.parameters import WORTH, Policy
@@ -44,7 +44,7 @@ def test_two_lost_leads_are_not_told_as_a_buyer(owner, clock):
     judge(owner, "poor", LOST, 2)
     judge(owner, "poor", IDLE, 8)
     cycle.damp_and_drive()
-    assert sunday_note.sentence(pending("venue:poor")) == (
+    assert pending("venue:poor").sentence == (
         "Lower the venue poor from 1.00 to 0.80: 10 leads were on average worth 10% of a sale, against 100% elsewhere."
     )
 
@@ -58,9 +58,7 @@ def test_a_sentence_counts_only_leads_and_gives_their_worth_as_a_mean(ours, thei
         )
         for number, (status, venue) in enumerate(sides)
     ]
-    channel, fit = (
-        sunday_note.finding(name, weigh(name, verdicts, SUNDAY - DAY).figures) for name in ["venue:a", "fit:a"]
-    )
+    channel, fit = (weigh(name, verdicts, SUNDAY - DAY).figures.in_words(name) for name in ["venue:a", "fit:a"])
     mean = (ours.count(WON) + (ours.count(LOST) + ours.count("in-conversation")) / 2) / len(ours)
     said = re.fullmatch(rf"{len(ours)} leads were on average worth ([\d.]+)% of a sale, against .*", channel)
     assert float(said[1]) == pytest.approx(100 * mean, abs=0.501)

@@ -26,6 +26,6 @@ def test_only_the_channels_that_really_differ_would_move(
     ]
     take(operator, "\n".join(["name,venue,verdict", *lines]))
     found = cycle.damp_and_drive()
-    assert len(found.survey.verdicts) == len(lines)
+    assert len(found.snapshot.verdicts) == len(lines)
     expected = {f"venue:{name}": new for names, new in [(up, 1.2), (down, 0.8)] for name in names}
     assert {each.parameter: each.new for each in found.changes} == expected

@@ -27,7 +27,7 @@ def clock():
 
 def held():
     tools.run_sunday()
-    return sunday_figures.read(Week.objects.first())
+    return Week.objects.first().note
 
 
 @pytest.mark.postgresql
@@ -110,7 +110,7 @@ def test_a_fault_in_one_detector_spares_the_calibration_the_others_and_the_note(
     lopsided(engine)
     for _ in range(5):
         answer("bad-fit", "not-in-market")
-    monkeypatch.setattr(detectors, "pinned", lambda *args: Week.objects.create(sunday=date(2020, 1, 5)))
+    monkeypatch.setattr(detectors, "find_pinned_weight", lambda *args: Week.objects.create(sunday=date(2020, 1, 5)))
     report = held()
     assert (report.waiting, len(report.proposals)) == (2, 1)
     assert "A fault stopped the search for weights pinned at a bound." in sunday_note.render(report)
