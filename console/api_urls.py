@@ -15,9 +15,6 @@ from console.api.root import api, routes, schema
 from console.api.schemas import Schema
 from rulings.people.models import Scope
 
-# MERGED schema: The API's description of itself.
-
-
 router = routes("schema", "OpenAPI", Scope.ADMIN)
 
 
@@ -36,6 +33,4 @@ def describe_the_api(request: TokenRequest) -> OpenApiDocument:
     return OpenApiDocument(**schema())
 
 
-urlpatterns = [
-    path("api/v1/", api.urls),
-]
+urlpatterns = [path("api/v1/", api.urls)]

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import dj_database_url
 from csp.constants import NONE, SELF
 
-from console.processes.home import find_home, secret_key
+from console.processes.environment import find_home, secret_key
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 

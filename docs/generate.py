@@ -9,7 +9,7 @@ import click
 
 from console.cli.root import loopcourt
 from console.processes import startup
-from console.processes.startup import VARIABLES
+from console.processes.environment import VARIABLES
 
 Schema = dict[str, Any]
 Row = list[str]

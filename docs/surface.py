@@ -15,7 +15,7 @@ from django.urls import URLResolver, get_resolver
 
 from console.cli.root import loopcourt
 from console.processes import startup
-from console.processes.startup import VARIABLES
+from console.processes.environment import VARIABLES
 
 Schema = dict[str, Any]
 

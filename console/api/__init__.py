@@ -1,1 +1,1 @@
-"""The JSON API. Only `guard` is imported with the pages: django-ninja is loaded by the first call."""
+"""The JSON API. Pages import only `guard` and `errors`, so django-ninja is not loaded until the first call."""

@@ -23,52 +23,10 @@ from rulings.people import tokens
 from rulings.people.models import Receipt, Token, User
 from rulings.workspace.models import zone
 
-# MERGED receipts: Idempotency keys. The key is claimed by a unique row before the work begins, so one of any racers
-# does it.
-
-
-KEPT_FOR = timedelta(hours=24)
-LONGEST_KEY = 200
-
-
-def once(request: HttpRequest, token: Token, secret: str, work: Callable[[], HttpResponse]) -> HttpResponse:
-    """Do the work for the first request with this key, and give later ones the same answer.
-
-    An answer may hold a sign-in link, so it is sealed with the token's text, which the database does not have.
-    """
-    from cryptography.fernet import Fernet
-
-    key = request.headers["Idempotency-Key"]
-    if not (0 < len(key) <= LONGEST_KEY and key.isascii() and key.isprintable()):
-        return error(400, f"An Idempotency-Key is 1 to {LONGEST_KEY} printable ASCII characters.", "Use a UUID.")
-    asked = f"{request.method} {request.get_full_path()}\n".encode() + request.body
-    digest = hmac.digest(secret.encode(), asked, "sha256").hex()
-    seal = Fernet(urlsafe_b64encode(hmac.digest(secret.encode(), b"receipts", "sha256")))
-    Receipt.objects.filter(at__lt=timezone.now() - KEPT_FOR).delete()
-    try:
-        with transaction.atomic():
-            receipt = token.receipts.create(key=key, request_digest=digest)
-    except IntegrityError:
-        first = token.receipts.filter(key=key).first()
-        if first and first.request_digest != digest:
-            return error(422, "That Idempotency-Key was used for another request.", "Use a new key for each request.")
-        if first is None or first.status is None:
-            cause = "The first request with that Idempotency-Key is still at work, or was cut off."
-            fix = "Send it again shortly. If this lasts, see whether it took effect."
-            return error(409, cause, fix, {"Retry-After": "1"})
-        replayed = {"Idempotent-Replayed": "true"}
-        return HttpResponse(seal.decrypt(first.answer), "application/json", first.status, headers=replayed)
-    response = work()
-    answer = seal.encrypt(response.content).decode()
-    Receipt.objects.filter(pk=receipt.pk).update(status=response.status_code, answer=answer)
-    return response
-
-
-# MERGED guard: The checks that every request with an API token passes, and the one view behind /api/v1/.
-
-
 LARGEST_BODY = 2_000_000
 LONGEST_ADDRESS = 2000
+RECEIPTS_KEPT_FOR = timedelta(hours=24)
+LONGEST_KEY = 200
 SEE_THE_LIST = "See the operations at /api/."
 
 logger = logging.getLogger(__name__)
@@ -81,14 +39,14 @@ class TokenRequest(HttpRequest):
     actor: User
 
 
-def bearer_secret(request: HttpRequest) -> str:
+def _bearer_secret(request: HttpRequest) -> str:
     """Return the text of the token that the request carries, or "" if it carries none."""
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
 def token_of(request: HttpRequest) -> Token | None:
-    return tokens.authenticate(secret) if (secret := bearer_secret(request)) else None
+    return tokens.authenticate(secret) if (secret := _bearer_secret(request)) else None
 
 
 def token_required(view: Callable[[TokenRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
@@ -99,7 +57,7 @@ def token_required(view: Callable[[TokenRequest], HttpResponse]) -> Callable[[Ht
     @wraps(view)
     def guarded(request: HttpRequest) -> HttpResponse:
         if not (token := token_of(request)):
-            sent_one = bearer_secret(request)
+            sent_one = _bearer_secret(request)
             cause = "That token is unknown, expired or revoked." if sent_one else "The request has no token."
             fix = "Make one at /tokens/, and send `Authorization: Bearer TOKEN`."
             return error(401, cause, fix, {"WWW-Authenticate": "Bearer"})
@@ -125,7 +83,7 @@ def authenticate_and_route(request: TokenRequest) -> HttpResponse:
     if "%00" in (address := request.get_full_path()) or len(address) > LONGEST_ADDRESS:
         return error(400, f"The address holds a NUL, or is longer than {LONGEST_ADDRESS} characters.", "Correct it.")
     if request.method != "GET" and "Idempotency-Key" in request.headers:
-        return once(request, request.token, bearer_secret(request), lambda: _call_operation(request))
+        return _call_once(request)
     return _call_operation(request)
 
 
@@ -145,4 +103,38 @@ def _call_operation(request: TokenRequest) -> HttpResponse:
     if response.status_code == 405:
         allowed = response["Allow"]
         return error(405, f"{request.path} takes {allowed}, not {request.method}.", SEE_THE_LIST, {"Allow": allowed})
+    return response
+
+
+def _call_once(request: TokenRequest) -> HttpResponse:
+    """Call the operation for the first request with this Idempotency-Key, and give later ones the same answer.
+
+    The key is claimed by a unique row before the work begins, so only one of any racing requests does it.
+    An answer may hold a sign-in link, so it is sealed with the token's text, which the database does not have.
+    """
+    from cryptography.fernet import Fernet
+
+    key, token, secret = request.headers["Idempotency-Key"], request.token, _bearer_secret(request)
+    if not (0 < len(key) <= LONGEST_KEY and key.isascii() and key.isprintable()):
+        return error(400, f"An Idempotency-Key is 1 to {LONGEST_KEY} printable ASCII characters.", "Use a UUID.")
+    asked = f"{request.method} {request.get_full_path()}\n".encode() + request.body
+    digest = hmac.digest(secret.encode(), asked, "sha256").hex()
+    seal = Fernet(urlsafe_b64encode(hmac.digest(secret.encode(), b"receipts", "sha256")))
+    Receipt.objects.filter(at__lt=timezone.now() - RECEIPTS_KEPT_FOR).delete()
+    try:
+        with transaction.atomic():
+            receipt = token.receipts.create(key=key, request_digest=digest)
+    except IntegrityError:
+        first = token.receipts.filter(key=key).first()
+        if first and first.request_digest != digest:
+            return error(422, "That Idempotency-Key was used for another request.", "Use a new key for each request.")
+        if first is None or first.status is None:
+            cause = "The first request with that Idempotency-Key is still at work, or was cut off."
+            fix = "Send it again shortly. If this lasts, see whether it took effect."
+            return error(409, cause, fix, {"Retry-After": "1"})
+        replayed = {"Idempotent-Replayed": "true"}
+        return HttpResponse(seal.decrypt(first.answer), "application/json", first.status, headers=replayed)
+    response = _call_operation(request)
+    answer = seal.encrypt(response.content).decode()
+    Receipt.objects.filter(pk=receipt.pk).update(status=response.status_code, answer=answer)
     return response

@@ -1,4 +1,4 @@
-"""The API object, and routers that name who may call them."""
+"""What API operations are built from: routers that name who may call them, request bodies and pages of lists."""
 
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -26,6 +26,7 @@ from rulings.people import tokens
 from rulings.people.access import require
 from rulings.people.models import Role, Scope
 
+T = TypeVar("T")
 KEY_HEADER = {
     "in": "header",
     "name": "Idempotency-Key",
@@ -48,7 +49,7 @@ class StrictJson(Parser):
 
 
 class BearerToken(HttpBearer):
-    """The guard has already found the token. This weighs it, before the body is read."""
+    """The scope and role that an operation needs. They are checked before the body is read."""
 
     def __init__(self, scope: Scope, role: Role) -> None:
         super().__init__()
@@ -98,28 +99,28 @@ def routes(
 
 
 @api.exception_handler(Refused)
-def refused(request: HttpRequest, raised: Refused) -> HttpResponse:
+def _refused(request: HttpRequest, raised: Refused) -> HttpResponse:
     return refusal(raised)
 
 
 @api.exception_handler(Http404)
-def not_found(request: HttpRequest, raised: Http404) -> HttpResponse:
+def _not_found(request: HttpRequest, raised: Http404) -> HttpResponse:
     return error(404, f"There is nothing at {request.path}.", "Check the name or id against its list.")
 
 
 @api.exception_handler(ValidationError)
-def invalid(request: HttpRequest, raised: ValidationError) -> HttpResponse:
+def _invalid(request: HttpRequest, raised: ValidationError) -> HttpResponse:
     problems = [f"{'.'.join(map(str, each['loc'][1:]))[:100]}: {each['msg']}." for each in raised.errors[:10]]
     cause = " ".join(problem.removeprefix("body.") for problem in problems)
     return error(400, cause, "See the operation's fields at /api/.")
 
 
 @api.exception_handler(HttpError)
-def unreadable(request: HttpRequest, raised: HttpError) -> HttpResponse:
+def _unreadable(request: HttpRequest, raised: HttpError) -> HttpResponse:
     return error(raised.status_code, f"{raised}. {raised.__cause__ or ''}".strip(), "Send one JSON object, in UTF-8.")
 
 
-class Document(OpenAPISchema):
+class ApiDocument(OpenAPISchema):
     """The OpenAPI document, with the choices of each enum written out where it is used.
 
     django-ninja files every class under its bare name and keeps the last, and many of our enums are called `State`.
@@ -144,14 +145,9 @@ def _write_out(enums: dict[str, Any], part: Any) -> None:
 
 @cache
 def schema() -> dict[str, Any]:
+    """Return the OpenAPI document."""
     import_module(settings.API_URLCONF)
-    return dict(Document(api, "/api/v1/"))
-
-
-# MERGED paging: Every list answers with one page: its items, how many there are in all, and the address of the next.
-
-
-T = TypeVar("T")
+    return dict(ApiDocument(api, "/api/v1/"))
 
 
 class Window(Schema):
@@ -162,15 +158,15 @@ class Window(Schema):
 Paging = Annotated[Window, Query(...)]
 
 
-def page(call: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], T]) -> Page[T]:
+def page(request: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], T]) -> Page[T]:
     """Return the page of a query set or list that `window` asks for, with each row described."""
-    return page_of(call, window, rows, lambda some: map(describe, some))
+    return page_of(request, window, rows, lambda some: map(describe, some))
 
 
-def page_of(call: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], Iterable[T]]) -> Page[T]:
+def page_of(request: TokenRequest, window: Window, rows: Any, describe: Callable[[Any], Iterable[T]]) -> Page[T]:
     """Return one page of a query set or list whose rows are cheaper to describe together than one by one."""
     count, end = Paginator(rows, window.limit).count, window.offset + window.limit
-    query = call.GET.copy()
+    query = request.GET.copy()
     query["offset"] = str(end)
-    following = f"{call.path}?{query.urlencode()}" if end < count else None
+    following = f"{request.path}?{query.urlencode()}" if end < count else None
     return Page(items=list(describe(rows[window.offset : end])), count=count, next=following)

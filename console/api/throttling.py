@@ -13,7 +13,7 @@ LIMIT = f"A token may make {A_MINUTE:,} requests a minute. Past that, the answer
 
 
 class TokenThrottle(SimpleRateThrottle):
-    """A throttle keeps a request's state on itself, so each request makes its own."""
+    """The throttle of one request. It keeps that request's state on itself, so it cannot be shared."""
 
     def __init__(self, token: Token) -> None:
         super().__init__(f"{A_MINUTE}/min")
@@ -24,6 +24,7 @@ class TokenThrottle(SimpleRateThrottle):
 
 
 def over_the_limit(request: HttpRequest, token: Token) -> HttpResponse | None:
+    """Count the request, and return a 429 if the token has made too many."""
     throttle = TokenThrottle(token)
     if throttle.allow_request(request):
         return None

@@ -56,7 +56,7 @@ class _Parts:
         self.of(base).clear()
         self.of(base).update(schema)
 
-    def file(self, title: str, document: Schema) -> Schema:
+    def as_file(self, title: str, document: Schema) -> Schema:
         return {"$schema": _AsWritten.schema_dialect, "title": title, **document, "$defs": self.all}
 
 
@@ -65,11 +65,11 @@ def definitions() -> Schema:
     parts = _Parts(*KINDS.values(), Step, *steps, Check, *checks)
     parts.replace(Step, {"oneOf": parts.one_of(steps)})
     parts.replace(Check, {"oneOf": [*parts.one_of(checks), {"type": ["string", "boolean"]}]})
-    return parts.file("A Loopcourt definition", parts.told_apart_by_kind(KINDS))
+    return parts.as_file("A Loopcourt definition", parts.told_apart_by_kind(KINDS))
 
 
 def rulings() -> Schema:
     parts = _Parts(Draft, Rule, *RULE_KINDS.values())
     parts.replace(Rule, parts.told_apart_by_kind(RULE_KINDS))
     parts.of(Draft)["properties"]["kind"] = {"const": "ruling"}
-    return parts.file("A Loopcourt ruling", parts.refs[Draft])
+    return parts.as_file("A Loopcourt ruling", parts.refs[Draft])

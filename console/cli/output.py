@@ -1,4 +1,4 @@
-"""What a command prints: one JSON value for programs, or a few lines for people."""
+"""What a command prints: one JSON value for programs, or a few lines and a line of progress for people."""
 
 import json
 import os
@@ -16,9 +16,14 @@ import click
 from rulings.base import formats, progress
 from rulings.base.progress import ProgressUpdate
 
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
 # Escape sequences can retitle or repaint a terminal, and direction marks can reorder what a person approves.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 WIPE_LINE = "\r\033[K"
+QUIET_FOR = 0.5  # Seconds, for work that has told nothing. Most of it is over by then.
+BAR_WIDTH = 20
 MACHINE_ZONE = os.environ.get("TZ") or "/etc/localtime"  # Read before Django starts, which sets TZ to UTC.
 
 
@@ -91,23 +96,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
     return "\n".join("".join(piece.text for piece in line).rstrip() for line in lines)
 
 
-# MERGED progress: One line on standard error that shows long work going on, for a person at a terminal.
-
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-QUIET_FOR = 0.5  # Seconds, for work that has told nothing. Most of it is over by then.
-BAR_WIDTH = 20
-
-
 class ProgressLine:
     """The latest stage of the work, which rich draws several times a second."""
 
     def __init__(self, label: str) -> None:
         self.label, self.stage, self.began = label, ProgressUpdate(""), time.monotonic()
 
-    def hear(self, stage: ProgressUpdate) -> None:
+    def update(self, stage: ProgressUpdate) -> None:
         # An eval's count of runs stays in view while each of those runs tells its steps.
         inside_a_count = not stage.total and self.stage.done < self.stage.total
         self.stage = self.stage._replace(doing=stage.doing) if inside_a_count else stage
@@ -141,5 +136,5 @@ def showing_progress(label: str) -> Iterator[None]:
     line, terminal = ProgressLine(label), Console(stderr=True)
     with Live(line, console=terminal, transient=True, redirect_stdout=False, redirect_stderr=False):
         terminal.show_cursor()  # Rich has hidden it, and a second Ctrl-C would exit before it is shown again.
-        with progress.PROGRESS_LISTENERS.including(line.hear):
+        with progress.PROGRESS_LISTENERS.including(line.update):
             yield

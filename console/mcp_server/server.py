@@ -1,4 +1,4 @@
-"""The protocol, for one caller. A token's scopes decide which tools it is shown."""
+"""The MCP server that one caller talks to. Their token's scopes decide which tools it lists."""
 
 import json
 import logging
@@ -15,9 +15,10 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
-from console.mcp_server.tools import MCP_TOOLS, ScopedTool, caller
+from console.mcp_server.tools import MCP_TOOLS, caller
 from loops.engine.values import as_text, plain
 from loops.tools import Call, ToolError
+from loops.tools.base import Tool
 from rulings import outages
 from rulings.base import text
 from rulings.base.database import release_connection
@@ -35,8 +36,8 @@ INSTRUCTIONS = (
 
 def server_for(by: User) -> Server[Any]:
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
-        open_to_them = [offer for offer in MCP_TOOLS.values() if by.token is None or by.token.allows(offer.scope)]
-        return types.ListToolsResult(tools=[_described(offer) for offer in open_to_them])
+        open_to_them = [tool for tool, scope in MCP_TOOLS.values() if by.token is None or by.token.allows(scope)]
+        return types.ListToolsResult(tools=[_describe(tool) for tool in open_to_them])
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         text, failed = await sync_to_async(_call)(by, params.name, params.arguments or {})
@@ -46,13 +47,13 @@ def server_for(by: User) -> Server[Any]:
     return Server("loopcourt", **about, on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-def _described(offer: ScopedTool) -> types.Tool:
-    tool = offer.tool
+def _describe(tool: Tool) -> types.Tool:
     hints = types.ToolAnnotations(read_only_hint=tool.effect == "read", idempotent_hint=tool.effect != "once")
     return types.Tool(name=tool.name, description=tool.description, input_schema=tool.parameters, annotations=hints)
 
 
 def _call(by: User, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
+    """Call a tool, and return the text of its answer and whether it failed."""
     try:
         if name not in MCP_TOOLS:
             raise Refused(f"There is no tool {name[:64]!r}.", suggest(name[:64], MCP_TOOLS))
@@ -72,7 +73,7 @@ def _call(by: User, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:
 
 
 def duplicate_key_error(message: str | bytes) -> types.JSONRPCError | None:
-    """The answer to a message with a key in it twice, of which the library would silently keep the last."""
+    """Return an error for a message with a key in it twice, of which the library would silently keep the last."""
     with suppress(ValueError, RecursionError):  # The library answers whatever else is wrong with it.
         try:
             text.load_json(message)

@@ -34,7 +34,7 @@ MOST_ENTRIES, LONGEST_VALUE = 50, 2000
 Limit = Annotated[int, Field(ge=1, le=100)]
 RunId = int | str
 
-caller: ContextVar[User] = ContextVar("acting")
+caller: ContextVar[User] = ContextVar("caller")
 
 
 class ScopedTool(NamedTuple):
@@ -169,12 +169,12 @@ def note_goal(key: str, text: str) -> str:
     return "Noted."
 
 
-def _offers(scope: Scope, *functions: object) -> dict[str, ScopedTool]:
+def _scoped(scope: Scope, *functions: object) -> dict[str, ScopedTool]:
     return {found.name: ScopedTool(found, scope) for found in map(tool_of, functions) if found}
 
 
 MCP_TOOLS = {
-    **_offers(
+    **_scoped(
         Scope.READ,
         brain.get_market,
         brain.list_leads,
@@ -184,9 +184,9 @@ MCP_TOOLS = {
         list_rulings,
         list_proposals,
     ),
-    **_offers(Scope.PROPOSALS, propose),
-    **_offers(Scope.READ, list_loops, list_runs, get_run),
-    **_offers(Scope.RUNS, start_run, stop_run),
-    **_offers(Scope.LEDGER, add_goal, link_goals, note_goal),
+    **_scoped(Scope.PROPOSALS, propose),
+    **_scoped(Scope.READ, list_loops, list_runs, get_run),
+    **_scoped(Scope.RUNS, start_run, stop_run),
+    **_scoped(Scope.LEDGER, add_goal, link_goals, note_goal),
 }
 """Every tool that a client is shown, with the scope that its token needs."""

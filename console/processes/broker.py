@@ -33,6 +33,7 @@ QUEUE = "runs"
 _turns = FairOrder()
 _unread = threading.Event()
 """This is set while a message waits in memory. The queue cannot tell, since Celery takes each off it at once."""
+_arrived = threading.Event()
 
 
 def advance(*ignored: object) -> None:
@@ -146,13 +147,6 @@ def working(threads: int) -> Iterator[None]:
         raise Refused("The worker stopped by itself. The log above says why.", "Mend that, then start it again.")
 
 
-# MERGED memory: An in-memory broker that wakes its consumer when a message arrives.
-# Kombu's own memory transport polls, which is either slow to answer or costly when idle.
-
-
-_arrived = threading.Event()
-
-
 class Channel(memory.Channel):
     def _put(self, queue: str, message: Any, **options: Any) -> None:
         super()._put(queue, message, **options)
@@ -160,6 +154,8 @@ class Channel(memory.Channel):
 
 
 class Transport(memory.Transport):
+    """An in-memory broker that wakes its consumer. Kombu's own polls, so it is slow to answer or costly when idle."""
+
     Channel = Channel
 
     def drain_events(self, connection: Any, timeout: float | None = None) -> None:  # type: ignore[override]

@@ -22,7 +22,7 @@ class Redacting(logging.Formatter):
 
 
 class JSONLines(logging.Formatter):
-    """Texts are blanked before they are encoded, since escaping could change a secret past recognition."""
+    """One JSON object a line. Secrets are blanked before encoding, since escaping could make one unrecognisable."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = {

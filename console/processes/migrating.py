@@ -12,7 +12,7 @@ from django.conf import settings
 from django.core.files import locks
 from django.db import DatabaseError, ProgrammingError, connection
 
-from console.processes.home import unusable_home
+from console.processes.environment import unusable_home
 from rulings import outages
 from rulings.base import progress
 from rulings.base.errors import Refused

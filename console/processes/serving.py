@@ -23,59 +23,8 @@ from rulings.law import guards
 from rulings.people import links
 from rulings.workspace.credentials import hide_from_children
 
-# MERGED web: The HTTP server.
-
-
-LARGEST_REQUEST = 50_000_000  # Bytes.
-
-
-class PersonMarkingHandler(WSGIHandler):
-    """A handler that marks each request's thread as a person's.
-
-    Under `serve`, tools run in this process too, and only the threads that answer requests may record a ruling.
-    """
-
-    def __call__(self, environ: Any, start_response: Any) -> Any:
-        guards.mark_as_person()
-        return super().__call__(environ, start_response)
-
-
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        cause = str(error.strerror).partition(" (while")[0]
-        raise Refused(
-            f"Cannot listen on port {port} of {host}: {cause}.", "Choose another with --port (0 picks a free one)."
-        ) from None
-
-
-@contextmanager
-def answering(listener: socket.socket) -> Iterator[None]:
-    """Answer HTTP requests on the socket while the block lasts."""
-    from waitress import create_server
-
-    server = create_server(
-        PersonMarkingHandler(),
-        sockets=[listener],
-        threads=8,
-        ident="Loopcourt",
-        asyncore_use_poll=True,
-        max_request_body_size=LARGEST_REQUEST,
-        clear_untrusted_proxy_headers=False,  # The settings say which of them Django believes.
-    )
-    threading.Thread(target=server.run, name="web", daemon=True).start()
-    try:
-        yield
-    finally:
-        server.task_dispatcher.shutdown()  # Waits up to five seconds for open requests.
-
-
-# MERGED serving: The processes that a console is made of: all in one, or one job each. Each runs until SIGINT or
-# SIGTERM.
-
-
 LOOPBACK = "127.0.0.1"
+LARGEST_REQUEST = 50_000_000  # Bytes.
 VERSION_EVERY = 5  # Seconds.
 
 Show = Callable[[Any, str], None]  # Prints that the process is ready, given the news as JSON and as text.
@@ -166,3 +115,45 @@ def _say_where(show: Show, listener: socket.socket, link: str | None = None) -> 
         way_in = (settings.LOOPCOURT_URL or url) + path
         lines += ["", "Open this link to go in:" if link else "Open this one-time link to create the owner:", way_in]
     show({"url": url, "link": way_in}, "\n".join(lines))
+
+
+class PersonMarkingHandler(WSGIHandler):
+    """A handler that marks each request's thread as a person's.
+
+    Under `serve`, tools run in this process too, and only the threads that answer requests may record a ruling.
+    """
+
+    def __call__(self, environ: Any, start_response: Any) -> Any:
+        guards.mark_as_person()
+        return super().__call__(environ, start_response)
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (while")[0]
+        raise Refused(
+            f"Cannot listen on port {port} of {host}: {cause}.", "Choose another with --port (0 picks a free one)."
+        ) from None
+
+
+@contextmanager
+def answering(listener: socket.socket) -> Iterator[None]:
+    """Answer HTTP requests on the socket while the block lasts."""
+    from waitress import create_server
+
+    server = create_server(
+        PersonMarkingHandler(),
+        sockets=[listener],
+        threads=8,
+        ident="Loopcourt",
+        asyncore_use_poll=True,
+        max_request_body_size=LARGEST_REQUEST,
+        clear_untrusted_proxy_headers=False,  # The settings say which of them Django believes.
+    )
+    threading.Thread(target=server.run, name="web", daemon=True).start()
+    try:
+        yield
+    finally:
+        server.task_dispatcher.shutdown()  # Waits up to five seconds for open requests.

@@ -15,9 +15,8 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 
-from console.runs import timeline
+from console.runs import bulk, timeline
 from console.runs.budgets import spent_budgets
-from console.web import forms as tallies
 from console.web.display import editable_json, has_invisible
 from console.web.forms import refusals_on
 from console.web.listing import paginate, tabs
@@ -89,11 +88,11 @@ def _hard_to_read(pause: Pause) -> str:
 
 def _decide(request: Request) -> None:
     decision, why = request.POST.get("decision"), request.POST.get("words", "").replace("\r\n", "\n")
-    seen = tallies.seen_in(request, "shown" if decision == "deny-shown" else "ticked")
+    seen = bulk.posted_marks(request, "shown" if decision == "deny-shown" else "ticked")
     if decision == "approve":
-        tallies.tell(request, pauses.approve_many(request.user, seen), "Approved", "call")
+        bulk.report(request, pauses.approve_many(request.user, seen), "Approved", "call")
     else:
-        tallies.tell(request, pauses.deny_many(request.user, seen if decision else {}, why), "Denied", "call")
+        bulk.report(request, pauses.deny_many(request.user, seen if decision else {}, why), "Denied", "call")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -11,11 +11,10 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
 
+from console.runs import bulk
 from console.runs.definitions import definition_or_404
 from console.web import charts
-from console.web import forms as stale_saves
-from console.web import forms as tallies
-from console.web.forms import refusals_on
+from console.web.forms import refusals_on, unless_stale, version_context
 from console.web.listing import tabs
 from console.web.requests import Request
 from console.web.schema_forms import SchemaForm
@@ -146,19 +145,19 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
     form = BudgetForm(request.POST or None, budget)
     if form.is_valid():
         with refusals_on(form):
-            with stale_saves.unless_stale(request, version):
+            with unless_stale(request, version):
                 saved = _save(request, name, form)
             messages.success(request, f"Saved the budget {saved}.")
             if "resume" in request.POST:
                 _resume(request)
             return redirect("budgets")
-    context = {"form": form, "name": name, **stale_saves.context(request, version), **_waiting(name)}
+    context = {"form": form, "name": name, **version_context(request, version), **_waiting(name)}
     return render(request, "runs/budgets/form.html", context)
 
 
 def _resume(request: Request) -> None:
     try:
-        tallies.tell(request, resuming.resume(request.user, tallies.halts_seen(request), {}), "Resumed", "run")
+        bulk.report(request, resuming.resume(request.user, bulk.posted_halts(request), {}), "Resumed", "run")
     except Refused as refusal:  # The budget is saved all the same.
         messages.error(request, str(refusal))
 
@@ -173,7 +172,7 @@ def _waiting(name: str | None) -> dict[str, Any]:
     return {
         "standing": standing,
         "halted": len(halted),
-        "signature": tallies.signature(halted),
+        "signature": bulk.signature(halted),
         "likely": likely if all(usual.values()) and likely != Amount() else None,
         "enough": [cap.say(cap.limit) for cap in resuming.caps_to_resume(standing, halted)],
     }

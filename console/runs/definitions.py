@@ -14,8 +14,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from console.runs.filters import definitions_in_use
-from console.web import forms as stale_saves
-from console.web.forms import refusals_on
+from console.web.forms import refusals_on, version_seen
 from console.web.requests import Request, query_choice
 from loops.engine import applying
 from loops.engine.applying import Applied
@@ -144,7 +143,7 @@ def edit(request: Request, kind: str, name: str) -> HttpResponse:
 @require_POST
 def adopt(request: Request, name: str, number: int) -> HttpResponse:
     version = applying.get_version(definition_or_404("loop", name, or_removed=True), number)
-    applying.adopt_version(request.user, version, stale_saves.version_seen(request))
+    applying.adopt_version(request.user, version, version_seen(request))
     messages.success(request, f"New runs of {name} use version {number}.")
     return redirect("loop", name)
 

@@ -16,8 +16,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
+from console.runs import bulk
 from console.runs.budgets import owners, spent_budgets
-from console.web import forms
 from console.web.listing import paginate, tabs
 from console.web.requests import Request, came_from
 from loops.budgets.ledger import BudgetStatus
@@ -141,7 +141,7 @@ def _groups(halted: QuerySet[Run], most_named: int) -> list[Group]:
     for (_, reason), rows in members.items():
         shown = [found[row.pk] for row in rows[:MOST_LISTED]]
         totals = rows[0].total, formats.cost(int(rows[0].total_cost), rows[0].known_costs < rows[0].total)
-        groups.append((rows[-1].pk, Group(shown[0].loop.name, reason, *totals, shown, forms.signature(rows))))
+        groups.append((rows[-1].pk, Group(shown[0].loop.name, reason, *totals, shown, bulk.signature(rows))))
     return [group for _, group in sorted(groups, key=lambda each: (-each[1].advice.severity, each[0]))]
 
 
@@ -164,7 +164,7 @@ def listing(request: Request, template: str) -> HttpResponse:
 def acknowledge(request: Request) -> HttpResponse:
     """Only the halts that the person saw. One that has joined their group since is left alone."""
     require(request.user, Role.OPERATOR, "acknowledge a halt")
-    seen = forms.halts_seen(request)
+    seen = bulk.posted_halts(request)
     if done := runs.acknowledge(request.user, seen, seen):
         messages.success(request, f"Acknowledged {formats.count(done, 'run')}.")
     if left := len(seen) - done:
@@ -176,7 +176,7 @@ def acknowledge(request: Request) -> HttpResponse:
 def resume(request: Request) -> HttpResponse:
     require(request.user, Role.OPERATOR, "resume a run")
     limits = posted_limits(request, request.POST.get("limit"))
-    pk, seen = forms.halts_seen(request).popitem()
+    pk, seen = bulk.posted_halts(request).popitem()
     messages.success(request, f"Resumed {runs.resume(request.user, runs.get(pk), limits, seen)}.")
     return redirect(came_from(request))
 
@@ -223,7 +223,7 @@ def many(request: Request) -> HttpResponse:
         return render(request, "runs/halts/many.html", context | {"error": str(refusal)})
     if advice.limit and halted:
         context["offer"] = Offer(suggested | {advice.limit: getattr(runs.limits_with(halted[0], limits), advice.limit)})
-    return render(request, "runs/halts/many.html", context | {"plan": plan, "signature": forms.signature(plan.go)})
+    return render(request, "runs/halts/many.html", context | {"plan": plan, "signature": bulk.signature(plan.go)})
 
 
 def _resume(request: Request, limit: str | None, first: Run | None) -> HttpResponse:
@@ -233,11 +233,11 @@ def _resume(request: Request, limit: str | None, first: Run | None) -> HttpRespo
     if "again" in request.POST or value != request.POST.get("priced", ""):
         messages.info(request, "Nothing is resumed yet. This is what the new limit may cost.")
         return redirect(f"{request.path}?{query.urlencode()}")
-    tally = resuming.resume(request.user, forms.halts_seen(request), posted_limits(request, limit), first)
+    tally = resuming.resume(request.user, bulk.posted_halts(request), posted_limits(request, limit), first)
     if "trial" in request.POST and tally.done:
         query["first"] = str(tally.done[0])
         return redirect(f"{request.path}?{query.urlencode()}")
-    forms.tell(request, tally, "Resumed", "run")
+    bulk.report(request, tally, "Resumed", "run")
     if tally.done:
         messages.info(request, "Any that gives up again comes back here.")
     return redirect("halts")

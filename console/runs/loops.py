@@ -14,8 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console.runs.definitions import definition_or_404, diff
 from console.runs.webhooks import show_secret
-from console.web import forms
-from console.web.forms import refusals_on
+from console.web.forms import refusals_on, version_seen
 from console.web.requests import Request, came_from
 from console.web.schema_forms import Schema, SchemaForm
 from loops.engine import applying, runs, statistics
@@ -145,7 +144,7 @@ def set_enabled(request: Request, name: str, enabled: bool) -> HttpResponse:
 
 @require_POST
 def take_offer(request: Request, name: str) -> HttpResponse:
-    saved = updating.take_update(request.user, definition_or_404("loop", name).name, forms.version_seen(request) or 0)
+    saved = updating.take_update(request.user, definition_or_404("loop", name).name, version_seen(request) or 0)
     messages.success(request, f"Saved the ready-made {name} as version {saved.version}. It follows releases again.")
     return redirect("loop", name)
 

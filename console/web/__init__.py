@@ -1,1 +1,5 @@
-"""What every page is built from: middleware, navigation, forms, lists, charts and template filters."""
+"""What every page is built from.
+
+A new page is a view in its area's folder, a line in that area's `urls.py`, and a template that extends `web/base.html`.
+`navigation.py` puts it in the sidebar. docs/contributing/pages.md has an example.
+"""

@@ -31,7 +31,7 @@ class Chart:
 
 
 def stacked_bars(series: Mapping[str, Sequence[int]], cap: int | None = None) -> Chart:
-    """Each series has one amount for every slot. Those that no colour is left for are drawn as one."""
+    """Stack the series, which have one amount for every slot. Those that no colour is left for are drawn as one."""
     ranked = sorted((item for item in series.items() if any(item[1])), key=lambda item: (-sum(item[1]), item[0]))
     if len(ranked) > COLOURS:
         rest = [sum(slot) for slot in zip(*(amounts for _, amounts in ranked[COLOURS - 1 :]), strict=True)]
@@ -53,6 +53,6 @@ def stacked_bars(series: Mapping[str, Sequence[int]], cap: int | None = None) ->
 
 
 def round_top(highest: int) -> int:
-    """The least round number that is no lower, and whose half is round too."""
+    """Return the least round number that is no lower, and whose half is round too."""
     power = 10 ** (len(str(highest)) - 1)
     return next(power * step for step in (1, 2, 4, 6, 8, 10) if power * step >= max(highest, 2))

@@ -19,7 +19,7 @@ class Tab:
 def tabs(
     request: HttpRequest, choices: Iterable[tuple[str, str, int | None]], current: str, parameter: str = "state"
 ) -> list[Tab]:
-    """Tabs from (key, label, count). Each link keeps the filters and starts again at the first page."""
+    """Make a tab of each (key, label, count). Its link keeps the filters, and starts again at the first page."""
     query = request.GET.copy()
     query.pop("page", None)
 
@@ -31,7 +31,7 @@ def tabs(
 
 
 def paginate(request: HttpRequest, rows: Any, size: int = 50, count: int | None = None) -> Page:
-    """Give the `count` if a tab has it already."""
+    """Return the page of rows that the address asks for. Pass `count` if it is known already, to spare a query."""
     paginator = Paginator(rows, size)
     if count is not None:
         paginator.count = count

@@ -1,4 +1,4 @@
-"""What every page request passes through: health probes, sign-in, time zones and refusals."""
+"""What every request passes through: health probes, sign-in, time zones, refusals and hiding callback tokens."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +13,8 @@ from django.utils import timezone
 from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
 
-from console.web import requests
-from console.web.requests import Request, came_from
+from console.web.display import readers_zone
+from console.web.requests import Request, browser_zone, came_from
 from console.web.status import healthz
 from loops.engine import callbacks
 from rulings.base import database
@@ -46,15 +46,23 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
 
 
 class TimeZoneMiddleware:
-    """Count days in the console's time zone, and show times in the reader's."""
+    """Count days in the console's time zone, and show times of day in the reader's.
+
+    Django's current zone stays the console's, because it decides on which day a ruling takes effect or a week ends,
+    and those are the same for everyone.
+    """
 
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
         consoles = zone() if request.user.is_authenticated else None  # A stranger is not worth the query.
-        with timezone.override(consoles), requests.read_in(requests.browser_zone(request)):
-            return self.get_response(request)
+        before = readers_zone.set(browser_zone(request))
+        try:
+            with timezone.override(consoles):
+                return self.get_response(request)
+        finally:
+            readers_zone.reset(before)
 
 
 class RefusalMiddleware(MiddlewareMixin):
@@ -74,12 +82,13 @@ class RefusalMiddleware(MiddlewareMixin):
         return render(request, "400.html", {"refusal": error}, status=400)
 
 
-# MERGED callback_privacy: Keeps runs' callback addresses from those who may only read.
-# An address turns up wherever a loop has put it: in arguments, prompts, results, errors and a child's input. So it is
-# blanked in the one place that every page, API answer and MCP result passes through.
-
-
 class HideCallbackTokensMiddleware(MiddlewareMixin):
+    """Keep runs' callback addresses from those who may only read.
+
+    An address turns up wherever a loop has put it: in arguments, prompts, results, errors and a child's input. So it
+    is blanked in the one place that every page, API answer and MCP result passes through.
+    """
+
     def process_response(self, request: Any, response: HttpResponseBase) -> HttpResponseBase:
         if isinstance(response, HttpResponse) and b"callbacks" in response.content:
             reader = getattr(request, "actor", request.user)  # The API names an actor, for whom a token speaks.

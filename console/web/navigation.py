@@ -1,14 +1,15 @@
-"""The sidebar as one person sees it on one page, with the counts and worker health that it reads from notices."""
+"""The sidebar: which pages it lists, and what one person sees of it on one page.
+
+To list a new page, add a `Page` to a section of `SIDEBAR`, or add a `Section` to give it a line of its own.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 from django.conf import settings
-from django.db.models import QuerySet
 from django.urls import reverse
 
 from console.web.requests import Request
@@ -19,9 +20,6 @@ from rulings import notices
 from rulings.base.database import Probe, probes_with_rows
 from rulings.notices import Notice
 from rulings.people.models import Role
-
-# MERGED sections: The map of the console: a few sections, each of a few pages.
-
 
 EVERY_TOPIC = ("*",)
 SUNDAY_REVIEW_TOPICS = {
@@ -35,146 +33,138 @@ SUNDAY_REVIEW_TOPICS = {
 
 @dataclass(frozen=True)
 class Page:
+    """A page that the sidebar leads to. It is marked as current at every address under its own."""
+
     label: str
     url_name: str
     role: Role = Role.VIEWER
+    """The least role that is shown the link. This guards nothing: the view checks the role for itself."""
     topics: tuple[str, ...] = ()
-    """The notices that it counts."""
+    """The topics of the notices that are counted beside the link."""
     also_under: tuple[str, ...] = ()
-    """Addresses for which it is current, besides those under its own."""
-
-    def count(self, current: list[Notice]) -> int:
-        return sum(notice.count for notice in current if self.topics == EVERY_TOPIC or notice.topic in self.topics)
+    """Other addresses under which the page is marked as current."""
 
 
 @dataclass(frozen=True)
 class Section:
-    """A line of the sidebar. It leads to the first of its pages that the reader may see; a strip links the rest."""
+    """A line of the sidebar. It opens the first page that the reader may see, and tabs lead to the others."""
 
-    group: str
     label: str
     icon: str
+    """A key of `console.web.icons.ICONS`."""
     pages: list[Page]
     in_use: Probe | None = None
-    """While this finds no row, the section waits under "More"."""
-    gathers: Mapping[str, Role] | None = None
-    """If it leads through what waits on other pages: the topics that it counts in place of its pages', and for whom."""
+    """A query that keeps the section folded under "More" for as long as it finds no row."""
+    review_topics: Mapping[str, Role] | None = None
+    """The topics that are counted in place of its pages' own, each for the readers who have that role."""
 
 
 def any_defined(*kinds: str) -> Probe:
-    def probe(now: datetime) -> QuerySet[Definition]:
-        return Definition.objects.filter(kind__in=kinds, current__isnull=False)
-
-    return probe
+    """Return a query for the definitions of these kinds that have not been removed."""
+    return lambda now: Definition.objects.filter(kind__in=kinds, current__isnull=False)
 
 
 SALES_IN_USE = any_defined("market", "venue")
 
-SECTIONS = [
-    Section("", "Today", "today", [Page("Today", "today", topics=EVERY_TOPIC)]),
-    Section("", "Approvals", "approvals", [Page("Approvals", "approvals", topics=("pause",))]),
-    Section("", "Halts", "halts", [Page("Halts", "halts", topics=("halt",))]),
-    Section(
-        "",
-        "Ask",
-        "ask",
-        [Page("Chief of Staff", "ask", also_under=("/slack/",))],
-        in_use=lambda now: Conversation.objects.all(),
-    ),
-    Section("Work", "Runs", "runs", [Page("Runs", "runs")]),
-    Section(
-        "Work",
-        "Loops",
-        "loops",
-        [
-            Page("Loops", "loops"),
-            Page("Evals", "evals", topics=("trial", "score"), also_under=("/evaluations/", "/trials/")),
-            Page("Definitions", "definitions"),
-        ],
-    ),
-    Section("Work", "Ledger", "ledger", [Page("Ledger", "ledger", topics=("ledger",))], lambda now: Node.objects.all()),
-    Section(
-        "Work",
-        "Repositories",
-        "repo",
-        [Page("Repositories", "repos", topics=("item",), also_under=("/candidates/",)), Page("Triage", "triage")],
-        in_use=any_defined("repo"),
-    ),
-    Section(
-        "Hunting",
-        "Leads",
-        "leads",
-        [
-            Page("Leads", "leads", topics=("note",)),
-            Page("Cards", "cards"),
-            Page("Briefings", "briefings", topics=("briefings",)),
-            Page("Research", "research"),
-        ],
-        in_use=SALES_IN_USE,
-    ),
-    Section(
-        "Hunting",
-        "Market",
-        "market",
-        [
-            Page("Market", "market", topics=("welcome",), also_under=("/welcome/",)),
-            Page("Team", "team"),
-        ],
-        in_use=SALES_IN_USE,
-    ),
-    Section("Hunting", "Venues", "venues", [Page("Venues", "venues", topics=("venue",))], in_use=SALES_IN_USE),
-    Section(
-        "Hunting",
-        "Sunday review",
-        "sunday",
-        [
-            Page("Sunday note", "sunday"),
-            Page("Calibrations", "calibrations", topics=("calibration",)),
-            Page("Reader", "reader"),
-        ],
-        in_use=SALES_IN_USE,
-        gathers=SUNDAY_REVIEW_TOPICS,
-    ),
-    Section(
-        "Control",
-        "Case law",
-        "case-law",
-        [Page("Rulings", "rulings", topics=("law",)), Page("Proposals", "proposals", topics=("proposal",))],
-    ),
-    Section("Control", "Budgets", "budgets", [Page("Budgets", "budgets", topics=("budget",))]),
-    Section(
-        "Control",
-        "Health",
-        "health",
-        [
-            Page("Health", "health", topics=("finding", "worker")),
-            Page("Deliveries", "deliveries", topics=("mail",), also_under=("/go-live/",)),
-            Page("Alerts", "alerts", Role.OPERATOR),
-            Page("Activity", "activity"),
-        ],
-    ),
-    Section(
-        "Control",
-        "Settings",
-        "settings",
-        [
-            Page("Settings", "settings", Role.OWNER),
-            Page("People", "people", Role.OWNER),
-            Page("Your account", "account"),
-            Page("API tokens", "tokens", also_under=("/api/",)),
-        ],
-    ),
-]
-PAGES = [page for section in SECTIONS for page in section.pages]
+SIDEBAR = {
+    "": [
+        Section("Today", "today", [Page("Today", "today", topics=EVERY_TOPIC)]),
+        Section("Approvals", "approvals", [Page("Approvals", "approvals", topics=("pause",))]),
+        Section("Halts", "halts", [Page("Halts", "halts", topics=("halt",))]),
+        Section(
+            "Ask",
+            "ask",
+            [Page("Chief of Staff", "ask", also_under=("/slack/",))],
+            in_use=lambda now: Conversation.objects.all(),
+        ),
+    ],
+    "Work": [
+        Section("Runs", "runs", [Page("Runs", "runs")]),
+        Section(
+            "Loops",
+            "loops",
+            [
+                Page("Loops", "loops"),
+                Page("Evals", "evals", topics=("trial", "score"), also_under=("/evaluations/", "/trials/")),
+                Page("Definitions", "definitions"),
+            ],
+        ),
+        Section("Ledger", "ledger", [Page("Ledger", "ledger", topics=("ledger",))], lambda now: Node.objects.all()),
+        Section(
+            "Repositories",
+            "repo",
+            [Page("Repositories", "repos", topics=("item",), also_under=("/candidates/",)), Page("Triage", "triage")],
+            in_use=any_defined("repo"),
+        ),
+    ],
+    "Hunting": [
+        Section(
+            "Leads",
+            "leads",
+            [
+                Page("Leads", "leads", topics=("note",)),
+                Page("Cards", "cards"),
+                Page("Briefings", "briefings", topics=("briefings",)),
+                Page("Research", "research"),
+            ],
+            in_use=SALES_IN_USE,
+        ),
+        Section(
+            "Market",
+            "market",
+            [Page("Market", "market", topics=("welcome",), also_under=("/welcome/",)), Page("Team", "team")],
+            in_use=SALES_IN_USE,
+        ),
+        Section("Venues", "venues", [Page("Venues", "venues", topics=("venue",))], in_use=SALES_IN_USE),
+        Section(
+            "Sunday review",
+            "sunday",
+            [
+                Page("Sunday note", "sunday"),
+                Page("Calibrations", "calibrations", topics=("calibration",)),
+                Page("Reader", "reader"),
+            ],
+            in_use=SALES_IN_USE,
+            review_topics=SUNDAY_REVIEW_TOPICS,
+        ),
+    ],
+    "Control": [
+        Section(
+            "Case law",
+            "case-law",
+            [Page("Rulings", "rulings", topics=("law",)), Page("Proposals", "proposals", topics=("proposal",))],
+        ),
+        Section("Budgets", "budgets", [Page("Budgets", "budgets", topics=("budget",))]),
+        Section(
+            "Health",
+            "health",
+            [
+                Page("Health", "health", topics=("finding", "worker")),
+                Page("Deliveries", "deliveries", topics=("mail",), also_under=("/go-live/",)),
+                Page("Alerts", "alerts", Role.OPERATOR),
+                Page("Activity", "activity"),
+            ],
+        ),
+        Section(
+            "Settings",
+            "settings",
+            [
+                Page("Settings", "settings", Role.OWNER),
+                Page("People", "people", Role.OWNER),
+                Page("Your account", "account"),
+                Page("API tokens", "tokens", also_under=("/api/",)),
+            ],
+        ),
+    ],
+}
+"""The sections of the sidebar, from the top, under their headings."""
 
-
-# MERGED navigation: The sidebar as one person sees it on one page, with the counts and worker health that it reads
-# from notices.
+PAGES = [page for sections in SIDEBAR.values() for section in sections for page in section.pages]
 
 
 @dataclass(frozen=True)
 class Link:
-    """A page as one person sees it from another."""
+    """A page of the sidebar, as the reader sees it now."""
 
     page: Page
     url: str
@@ -183,102 +173,88 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Item:
-    """A section, likewise."""
+class SidebarItem:
+    """A section of the sidebar, as the reader sees it now."""
 
+    heading: str
     section: Section
     links: list[Link]
-    gathered: int
-    """How many of the things that the section gathers wait for this person."""
-
-    @property
-    def name(self) -> str:
-        return self.section.pages[0].url_name
-
-    @property
-    def count(self) -> int:
-        return self.gathered if self.section.gathers else self.on_its_pages
-
-    @property
-    def on_its_pages(self) -> int:
-        return sum(link.count for link in self.links)
-
-    @property
-    def counts(self) -> bool:
-        return any(link.page.topics for link in self.links)
-
-    @property
-    def current(self) -> bool:
-        return any(link.current for link in self.links)
+    count: int | None
+    """How many things wait for a person, or None if the section never counts any."""
+    current: bool
 
 
 class Shell:
-    """What surrounds a page. Nothing is computed until a template asks, so fragments do not pay for it."""
+    """The sidebar, counts and banners around a page. They are worked out lazily, so fragments do not pay for them."""
 
     def __init__(self, request: Request) -> None:
         self.request = request
 
     @cached_property
-    def items(self) -> list[Item]:
-        here = urlsplit(self.request.htmx.current_url_abs_path or self.request.get_full_path()).path
-
-        def link(page: Page) -> Link:
-            url = reverse(page.url_name)
-            current = here == url or (url != "/" and here.startswith((url, *page.also_under)))
-            return Link(page, url, page.count(notices_of(self.request)), current)
-
-        def item(section: Section) -> Item:
-            has_role = self.request.user.has_role
-            topics = {topic for topic, role in (section.gathers or {}).items() if has_role(role)}
-            gathered = sum(notice.count for notice in notices_of(self.request) if notice.topic in topics)
-            return Item(section, [link(page) for page in section.pages if has_role(page.role)], gathered)
-
-        return list(map(item, SECTIONS))
+    def path(self) -> str:
+        """The path of the page on screen. The counts are polled from another, and htmx says who is asking."""
+        return urlsplit(self.request.htmx.current_url_abs_path or self.request.get_full_path()).path
 
     @cached_property
-    def unused(self) -> list[Item]:
-        """A section counts as in use while the reader is in it, or something in it waits for a person."""
-        found = probes_with_rows(*dict.fromkeys(section.in_use for section in SECTIONS if section.in_use))
-        quiet = (item for item in self.items if not (item.current or item.on_its_pages))
+    def items(self) -> list[SidebarItem]:
+        return [self._item(heading, section) for heading, sections in SIDEBAR.items() for section in sections]
+
+    @cached_property
+    def unused(self) -> list[SidebarItem]:
+        """The sections under "More". One comes out while the reader is in it, or something in it waits for a person."""
+        found = probes_with_rows(*dict.fromkeys(item.section.in_use for item in self.items if item.section.in_use))
+        quiet = (item for item in self.items if not (item.current or any(link.count for link in item.links)))
         return [item for item in quiet if item.section.in_use and item.section.in_use not in found]
 
     @property
-    def in_use(self) -> list[Item]:
+    def in_use(self) -> list[SidebarItem]:
         return [item for item in self.items if item not in self.unused]
 
     @property
-    def siblings(self) -> list[Link]:
+    def tabs(self) -> list[Link]:
         """The pages of the current section, if it has several."""
         return next((item.links for item in self.items if item.current and len(item.links) > 1), [])
 
     @property
+    def banners(self) -> dict[str, list[Notice]]:
+        """The notices that are shown on every page, by topic."""
+        current = notices_of(self.request)
+        return {topic: [notice for notice in current if notice.topic == topic] for topic in ("law", "stop", "worker")}
+
+    @property
     def total(self) -> int:
-        return sum(notice.count for notice in notices_of(self.request))
+        return self._count(EVERY_TOPIC)
 
     @property
     def title_count(self) -> int:
-        """The count beside this page's section in the sidebar. One that has none shows Today's."""
-        return next((item.count for item in self.items if item.current and item.counts), self.total)
+        """The count in the browser's tab, which is the current section's, or Today's if that section has none."""
+        return next((item.count for item in self.items if item.current and item.count is not None), self.total)
 
-    @property
-    def stop_notices(self) -> list[Notice]:
-        return [notice for notice in notices_of(self.request) if notice.topic == "stop"]
+    def _item(self, heading: str, section: Section) -> SidebarItem:
+        has_role = self.request.user.has_role
+        links = [self._link(page) for page in section.pages if has_role(page.role)]
+        count = sum(link.count for link in links) if any(link.page.topics for link in links) else None
+        if section.review_topics:
+            count = self._count(tuple(topic for topic, role in section.review_topics.items() if has_role(role)))
+        return SidebarItem(heading, section, links, count, any(link.current for link in links))
 
-    @property
-    def law_notices(self) -> list[Notice]:
-        return [notice for notice in notices_of(self.request) if notice.topic == "law"]
+    def _link(self, page: Page) -> Link:
+        url = reverse(page.url_name)
+        current = self.path == url or (url != "/" and self.path.startswith((url, *page.also_under)))
+        return Link(page, url, self._count(page.topics), current)
 
-    @property
-    def worker_notices(self) -> list[Notice]:
-        return [notice for notice in notices_of(self.request) if notice.topic == "worker"]
+    def _count(self, topics: tuple[str, ...]) -> int:
+        current = notices_of(self.request)
+        return sum(notice.count for notice in current if topics == EVERY_TOPIC or notice.topic in topics)
 
 
 def notices_of(request: Request) -> list[Notice]:
-    """The current notices, found once per request."""
+    """Return the current notices, which are looked for only once in a request."""
     if "notices" not in vars(request):
         vars(request)["notices"] = notices.current()
     return vars(request)["notices"]
 
 
 def shell(request: Request) -> dict[str, Any]:
+    """Give every template `shell` and `demo`. The settings name this as a context processor."""
     return {"shell": Shell(request), "demo": settings.LOOPCOURT_DEMO}

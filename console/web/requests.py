@@ -1,19 +1,11 @@
-"""The reader's time zone, which their browser names in a cookie.
+"""Helpers for views: the type of their request, reading what the browser sent, and answering with a file."""
 
-It applies to times of day alone. Django's current zone stays the console's, because that decides on which day a
-ruling takes effect or a week ends, and those are the same for everyone.
-"""
-
-from collections.abc import Container, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from datetime import datetime
+from collections.abc import Container
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from csp.constants import NONE, SELF, UNSAFE_INLINE
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.utils.http import content_disposition_header, url_has_allowed_host_and_scheme
 from django_htmx.middleware import HtmxDetails
 
@@ -32,14 +24,14 @@ MAIL_POLICY: dict[str, Any] = {
 
 
 class Request(HttpRequest):
-    """For annotations: a request as the middleware hands it to a page that needs a sign-in."""
+    """The type of a view's request once the middleware has found who is signed in. It is only for annotations."""
 
     user: User
     htmx: HtmxDetails
 
 
 def came_from(request: HttpRequest) -> str:
-    """The page of ours that sent this request, or else the front page."""
+    """Return the address of the page of ours that sent this request, or else that of the front page."""
     referrer = request.headers.get("Referer", "")
     return referrer if url_has_allowed_host_and_scheme(referrer, request.get_host()) else "/"
 
@@ -55,28 +47,7 @@ def download(content: str | bytes, content_type: str, name: str) -> HttpResponse
     return HttpResponse(content, content_type, headers={"Content-Disposition": content_disposition_header(True, name)})
 
 
-# MERGED zones: The reader's time zone, which their browser names in a cookie.
-# It applies to times of day alone. Django's current zone stays the console's, because that decides on which day a
-# ruling takes effect or a week ends, and those are the same for everyone.
-
-
-_readers: ContextVar[ZoneInfo | None] = ContextVar("readers_zone", default=None)
-
-
 def browser_zone(request: HttpRequest) -> ZoneInfo | None:
+    """Return the time zone that the reader's browser names in a cookie, if it is a real one."""
     name = zone_names().get(request.COOKIES.get("loopcourt_zone", "").lower())
     return ZoneInfo(name) if name else None
-
-
-@contextmanager
-def read_in(zone: ZoneInfo | None) -> Iterator[None]:
-    before = _readers.set(zone)
-    try:
-        yield
-    finally:
-        _readers.reset(before)
-
-
-def for_reader(moment: datetime) -> datetime:
-    """In the console's zone, for a reader who has named none."""
-    return timezone.localtime(moment, _readers.get())

@@ -60,7 +60,7 @@ class Json(Text):
 
 
 class Anything(Text):
-    """For a value whose type nobody has stated: JSON if it reads as JSON, and otherwise text."""
+    """A field for a value of no stated type, which is JSON if it reads as JSON, and otherwise text."""
 
     def clean(self, value: Any) -> Any:
         text = super().clean(value)
@@ -120,7 +120,7 @@ class Part:
 
 
 class SchemaForm(forms.Form):
-    """Once valid, `value` is plain JSON that fits the schema. What was left blank is left out of it."""
+    """A form made from a schema. Once it is valid, `value` is JSON that fits the schema, less what was left blank."""
 
     value: Any
 
@@ -130,8 +130,8 @@ class SchemaForm(forms.Form):
         self._root = self._add((), schema, value, label="", required=True, certain=True)
 
     def _add(self, path: Path, given: Any, value: Any, *, label: str, required: bool, certain: bool) -> Part:
-        """`certain` says that the enclosing object will be in the value, whatever is typed."""
-        schema, nullable = self._simplified(given)
+        """Add the fields for one place. `certain` says that the enclosing object is in the value whatever is typed."""
+        schema, nullable = self._simplify(given)
         if path:
             own = str(schema.get("title") or capfirst(path[-1].replace("_", " ")))
             label = f"{label}: {own}" if label else own
@@ -162,20 +162,20 @@ class SchemaForm(forms.Form):
         self.fields[_name(path)] = field
         return Part(path, schema, required, nullable)
 
-    def _simplified(self, schema: Any) -> tuple[Schema, bool]:
-        """The schema with its reference followed and its null taken out, and whether it had one."""
-        schema = self._followed(schema)
+    def _simplify(self, schema: Any) -> tuple[Schema, bool]:
+        """Return the schema with its reference followed and its null taken out, and whether it allowed null."""
+        schema = self._follow_ref(schema)
         if isinstance(types := schema.get("type"), list):
             others = [each for each in types if each != "null"]
             return {**schema, "type": others[0] if len(others) == 1 else others}, "null" in types
-        options = [self._followed(option) for option in schema.get("anyOf") or schema.get("oneOf") or ()]
+        options = [self._follow_ref(option) for option in schema.get("anyOf") or schema.get("oneOf") or ()]
         others = [option for option in options if option.get("type") != "null"]
         nullable = len(others) < len(options)
         if len(others) == 1 or [option.get("type") for option in others] == ["number", "string"]:  # Pydantic's Decimal.
             return {**others[0], **schema}, nullable
         return schema, nullable
 
-    def _followed(self, schema: Any) -> Schema:
+    def _follow_ref(self, schema: Any) -> Schema:
         if not isinstance(schema, dict):
             return {}
         with suppress(KeyError, Unresolvable):
@@ -199,25 +199,25 @@ class SchemaForm(forms.Form):
             self.add_error(name, _in_words(fault))
 
     def _gather(self, part: Part) -> Iterator[Any]:
-        """The part's value, or nothing if it is to be left out."""
+        """Yield the part's value, or nothing if it is to be left out."""
         if part.parts is not None:
             found = {inner.path[-1]: value for inner in part.parts for value in self._gather(inner)}
-            if any(self._filled(inner) for inner in part.parts) or (part.required and not part.nullable):
+            if any(self._is_filled(inner) for inner in part.parts) or (part.required and not part.nullable):
                 yield found
                 return
-        elif self._filled(part) or self._blank_is_an_answer(part):
+        elif self._is_filled(part) or self._blank_is_an_answer(part):
             yield self.cleaned_data[part.name]
             return
         if part.required and part.nullable:
             yield None
 
-    def _filled(self, part: Part) -> bool:
+    def _is_filled(self, part: Part) -> bool:
         if part.parts is not None:
-            return any(map(self._filled, part.parts))
+            return any(map(self._is_filled, part.parts))
         return bool(self[part.name].data and str(self[part.name].data).strip())
 
     def _blank_is_an_answer(self, part: Part) -> bool:
-        """An unticked box is false, and an emptied list must not get its default back."""
+        """Say whether a blank counts. An unticked box is false, and an emptied list must not get its default back."""
         field = self.fields[part.name]
         insisted_on = (part.required and not part.nullable) or bool(part.schema.get("default"))
         return isinstance(field, forms.BooleanField) or (isinstance(field, Lines | Choices) and insisted_on)
@@ -234,7 +234,7 @@ def _name(path: Path) -> str:
 
 
 def _field(schema: Schema, *, always: bool) -> forms.Field:
-    """`always`: there is a value whatever the person does, so a choice needs no blank."""
+    """Return the field that suits a schema. With `always` there is a value in any case, so a choice needs no blank."""
     box = {"rows": 2, "class": "grows"}
     bounds: dict[str, Any] = {"min_value": schema.get("minimum"), "max_value": schema.get("maximum")}
     match schema:

@@ -1,7 +1,4 @@
-"""What is polled: the sidebar's counts and the sign-in by every open page, and /healthz and /metrics by monitors.
-
-Also the answer to any request that fails.
-"""
+"""The addresses that open pages and monitors poll, and the answer to a request that fails."""
 
 import sys
 
@@ -30,7 +27,7 @@ def counts(request: HttpRequest) -> HttpResponse:
 @require_safe
 @never_cache
 def signed_in(request: HttpRequest) -> HttpResponse:
-    """The script asks before it sends a form. Signing in again changes the CSRF token, so this gives it."""
+    """Tell loopcourt.js, before it sends a form, the CSRF token, which changes when a person signs in again."""
     return JsonResponse({"csrf_token": get_token(request)})
 
 
@@ -59,7 +56,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    """Django calls this while it handles the error. The page is drawn without the request, which would need rows."""
+    """Answer a request that failed. The page is drawn without the request, whose sidebar would need the database."""
     if not (advice := outages.advice(sys.exception())):
         return defaults.server_error(request)
     if "text/html" in request.headers.get("Accept", ""):

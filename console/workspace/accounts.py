@@ -14,9 +14,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
-from console.web import requests
 from console.web.forms import password_field, refusals_on
-from console.web.requests import Request
+from console.web.requests import Request, browser_zone
 from loops.sales.brain.models import Ranking
 from rulings.people import accounts, links
 from rulings.people.access import log
@@ -105,7 +104,7 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
         with refusals_on(form):
             typed = form.cleaned_data
             owner = links.set_up(token, typed["username"], typed["email"], typed["password"])
-            if zone := requests.browser_zone(request):
+            if zone := browser_zone(request):
                 preferences.suggest_time_zone(owner, zone.key)
             return _let_in(request, owner)
     return render(request, "workspace/accounts/setup.html", {"form": form})

@@ -10,8 +10,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
 
 from console.runs.definitions import definition_or_404
-from console.web import forms as stale_saves
-from console.web.forms import refusals_on
+from console.web.forms import refusals_on, unless_stale, version_context
 from console.web.requests import Request
 from console.web.schema_forms import Lines, SchemaForm
 from console.workspace.settings import SecretField
@@ -132,7 +131,7 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
         with refusals_on(form):
             typed = form.cleaned_data
             provider = typed["provider"]
-            with stale_saves.unless_stale(request, version):
+            with unless_stale(request, version):
                 saved = model_setup.save_model(
                     request.user,
                     typed["name"],
@@ -151,7 +150,7 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
         "retirement": spec and retirement_of(spec),
         "suggested": SUGGESTED,
     }
-    return render(request, "workspace/settings/model.html", context | stale_saves.context(request, version))
+    return render(request, "workspace/settings/model.html", context | version_context(request, version))
 
 
 @require_POST

@@ -65,13 +65,10 @@ def revoke(request: Request, pk: int) -> HttpResponse:
 
 @require_safe
 def reference(request: Request) -> HttpResponse:
-    """Drawn here from the OpenAPI document, since Swagger UI needs inline styles that the policy forbids."""
-    from console.api.reference import error_fields, groups
-    from console.api.throttling import LIMIT
+    """Draw the OpenAPI document. Swagger UI would need inline styles, which the content security policy forbids."""
+    from console.api.reference import page_context  # It loads django-ninja, which other pages do without.
 
-    return render(
-        request, "workspace/tokens/reference.html", {"tags": groups(), "error": error_fields(), "limit": LIMIT}
-    )
+    return render(request, "workspace/tokens/reference.html", page_context())
 
 
 @require_safe

@@ -8,8 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from console.cli import main, output
-from console.processes.home import find_home
-from console.processes.startup import check_environment
+from console.processes.environment import check_environment, find_home
 from loops.engine import queue, runs
 from loops.engine.models import Run
 from rulings.base.errors import Refused

@@ -14,7 +14,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import ValidationError
 
-from console.processes.startup import VARIABLES
+from console.processes.environment import VARIABLES
 from loops.engine.applying import fields_of
 from loops.engine.definitions.store import KINDS
 from loops.mail import servers

@@ -134,7 +134,7 @@ def _become_command(args, env, folder, out, err):
     from django.conf import settings
     from django.db import connections
 
-    from console.processes import startup
+    from console.processes.environment import check_environment
     from rulings.base.errors import Refused
 
     for number, path in [(1, out), (2, err)]:
@@ -145,7 +145,7 @@ def _become_command(args, env, folder, out, err):
     os.environ.update(env, DJANGO_SETTINGS_MODULE="console.settings")
     sys.argv = [str(LOOPCOURT), *args]
     try:
-        startup.check_environment()
+        check_environment()
         del sys.modules["console.settings"]
         settings._setup()
     except (Refused, OSError):
