@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 APART := env -u DATABASE_URL -u REDIS_URL -u LOOPCOURT_URL -u LOOPCOURT_LEASE_SECONDS -u LOOPCOURT_PRIVATE_HOSTS \
 	-u LOOPCOURT_SECRET_KEY -u DJANGO_SETTINGS_MODULE -u PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test suite on-sqlite on-postgresql lint docs screenshots pins
+.PHONY: run demo quick test on-sqlite on-postgresql fast-lint lint docs screenshots pins
 
 run: .venv/has-product
 	@exec $(BIN)/loopcourt serve --port $(PORT)
@@ -14,9 +14,11 @@ run: .venv/has-product
 demo: .venv/has-product
 	@exec $(BIN)/loopcourt demo --port $(PORT)
 
-test: lint suite
+# What to run while you work: the fast linters, and the tests that are not marked `slow`.
+quick: fast-lint
+	$(APART) $(BIN)/pytest -n 2 --dist worksteal -m "not slow" --quiet
 
-suite: on-sqlite $(if $(TEST_DATABASE_URL),on-postgresql)
+test: lint on-sqlite $(if $(TEST_DATABASE_URL),on-postgresql)
 
 on-sqlite: .venv/has-tools
 	$(APART) $(BIN)/pytest -n 2 --dist worksteal
@@ -26,11 +28,13 @@ on-postgresql: .venv/has-tools
 	@$(APART) DATABASE_URL="$${TEST_DATABASE_URL:?Set it.}" REDIS_URL="$${TEST_REDIS_URL:?Set it too.}" \
 		$(BIN)/pytest -n 2 --dist worksteal -m postgresql
 
-lint: .venv/has-tools
+fast-lint: .venv/has-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(APART) $(BIN)/mypy
 	$(BIN)/lint-imports
+
+lint: fast-lint
+	$(APART) $(BIN)/mypy
 	$(APART) $(BIN)/python manage.py makemigrations --check --dry-run --settings tests.settings
 
 # Rewrites the generated references and docs/schema/ from the source, and adds new names to docs/surface.txt.

@@ -9,6 +9,7 @@ from django.contrib.contenttypes.management import create_contenttypes
 from django.db import connection
 from django.db.backends.base.operations import BaseDatabaseOperations
 from django.db.models.signals import post_migrate
+from hypothesis import is_hypothesis_test
 from hypothesis import settings as hypothesis
 
 from loops.engine.models import Definition
@@ -35,11 +36,18 @@ hypothesis.load_profile("seeded")
 
 PASSWORD = "correct horse battery"
 DEFAULT_PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+# These commit to the database, start a console, a browser or a server, or read large files.
+SLOW_FIXTURES = {"transactional_db", "forks", "chromium", "public_data"}
+SLOW_FIXTURES |= {"github", "mail_provider", "model", "site", "slack", "smtp"}
 
 
+@pytest.hookimpl(tryfirst=True)  # Before `-m` reads the markers.
 def pytest_collection_modifyitems(config, items):
-    """Deselect on SQLite the tests that mean nothing there. Skipping them would say that a program is missing."""
-    if connection.vendor == "sqlite":
+    """Mark the tests that `make quick` leaves out, and on SQLite drop those that are only for PostgreSQL."""
+    for item in items:
+        if SLOW_FIXTURES & set(item.fixturenames) or is_hypothesis_test(item.obj):
+            item.add_marker(pytest.mark.slow)
+    if connection.vendor == "sqlite":  # Not by a skip, which would say that the machine lacks something.
         left_out = [item for item in items if any(mark.kwargs.get("only") for mark in item.iter_markers("postgresql"))]
         items[:] = [item for item in items if item not in left_out]
         config.hook.pytest_deselected(items=left_out)

@@ -24,6 +24,7 @@ def test_a_refusal_reads_as_one_text_and_survives_pickling(refusal, text):
     assert (str(copy), type(copy), vars(copy)) == (text, type(refusal), vars(refusal))
 
 
+@pytest.mark.slow
 def test_no_refusal_writes_its_fix_into_its_cause():
     root = Path(__file__).parents[2]
     joined = [

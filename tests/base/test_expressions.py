@@ -66,6 +66,7 @@ def doubled(how, start="'ab'"):
     return f"{{% set a = {start} %}}" + f"{{% set a = {how} %}}" * 40
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "template",
     [

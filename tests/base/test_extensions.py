@@ -158,6 +158,7 @@ def additions(source):
     return found
 
 
+@pytest.mark.slow
 def test_only_an_apps_file_adds_to_a_registry_or_connects_a_signal():
     files = source_files("console", "loops", "rulings")
     # The demo is no app. It adds its scripted model to its own process, when it is started.

@@ -5,6 +5,7 @@ import tomllib
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import pytest
 import yaml
 
 from console.cli.root import loopcourt
@@ -24,6 +25,7 @@ assert client.get("/healthz").status_code != 301
 """
 
 
+@pytest.mark.slow
 def test_the_deployment_checks_are_clean_with_an_https_address(tmp_path):
     env = {"LOOPCOURT_HOME": str(tmp_path), "LOOPCOURT_URL": "https://loops.example.org"}
     env |= {"PATH": os.environ["PATH"], "DJANGO_SETTINGS_MODULE": "console.settings"}

@@ -13,6 +13,8 @@ from tests.support.accessibility import audit, different_pages
 from tests.support.needs import skip_without_repositories
 from tests.support.processes import Console
 
+pytestmark = pytest.mark.slow
+
 LOOP = """
 kind: loop
 name: first

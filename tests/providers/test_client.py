@@ -366,6 +366,7 @@ portal().start_task_soon(anyio.sleep_forever)
 """
 
 
+@pytest.mark.slow
 def test_an_in_process_model_loads_no_sdk_and_a_busy_loop_does_not_hold_up_exit(pytestconfig):
     command = [sys.executable, "-c", IN_PROCESS]
     assert subprocess.check_output(command, cwd=pytestconfig.rootpath, text=True, timeout=60) == "hello False\n"

@@ -94,6 +94,7 @@ def test_an_edited_approval_is_checked_by_the_tools_own_validators(engine):
     assert ("checked", os.getpid()) not in engine.effects[in_the_run:]
 
 
+@pytest.mark.slow
 def test_a_file_that_ends_or_holds_up_the_child_spares_the_others(home, monkeypatch):
     for name, code in [("a", "import os; os._exit(3)"), ("b", "from loops.tools import tool\n@tool\ndef fine(): ...")]:
         (home / "tools" / f"{name}.py").write_text(code)

@@ -83,6 +83,7 @@ def test_a_large_feed_gives_the_same_items_as_a_small_one():
     assert (small.title, small.published) == ("Café", "2025-03-03T10:00:00Z")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "content",
     [

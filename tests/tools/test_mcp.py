@@ -16,6 +16,8 @@ from loops.tools.mcp.spec import McpSpec, connections
 from rulings.workspace import secrets
 from tests.standins import mcp_server
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "token-for-the-shop"
 TOOLS = [{"name": "add", "alias": "sum", "effect": "read"}, "refuse", "whoami", "hang", "ad"]
 STDIO = McpSpec(name="shop", command=sys.executable, args=[mcp_server.__file__], tools=[*TOOLS, "crash"])

@@ -15,6 +15,8 @@ from loops.tools import OutcomeUnknown, ToolError
 from loops.tools.mcp.spec import McpSpec, connections
 from tests.standins import mcp_server
 
+pytestmark = pytest.mark.slow
+
 
 def encoded(data):
     return base64.b64encode(data).decode()

@@ -129,6 +129,7 @@ def test_so_does_a_pattern_for_the_names_of_fields(closed):
     assert [fits(schema, value) for value in ({"É": 1}, {"É": "one"}, {"é": 1})] == [True, False, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schema", "value"),
     [

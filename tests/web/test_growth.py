@@ -17,6 +17,7 @@ def without_the_benchmarks_tools_afterwards():
         yield
 
 
+@pytest.mark.slow
 def test_no_page_makes_more_queries_for_more_runs(owner, monkeypatch):
     monkeypatch.setitem(IN_PROCESS_PROVIDERS, "history", history.answer)
     monkeypatch.setattr(book, "READ_AGAIN_AFTER", 0)  # Or a count of queries would depend on the clock.

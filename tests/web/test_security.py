@@ -107,6 +107,7 @@ print(json.dumps([s.SESSION_COOKIE_NAME, s.CSRF_COOKIE_NAME, secure, s.CSRF_TRUS
     assert public[2:] == [True, ["https://loops.example.org"]]
 
 
+@pytest.mark.slow
 def test_the_log_holds_neither_secrets_nor_links():
     script = """import django, logging
 django.setup()

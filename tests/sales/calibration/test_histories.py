@@ -17,6 +17,7 @@ from tests.sales.calibration.judging import IDLE, WON, give_verdict, good_and_po
 FLOOR, CEILING = 0.7, 1.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_every_weight_is_the_end_of_an_unbroken_chain_of_lawful_moves(owner, clock, seed):
     chance, leads = Random(seed), good_and_poor(owner)

@@ -23,7 +23,7 @@ from tests.sales.calibration.judging import (
     rule,
 )
 
-pytestmark = pytest.mark.usefixtures("db", "clock")
+pytestmark = [pytest.mark.usefixtures("db", "clock"), pytest.mark.slow]
 
 
 def verdicts():

@@ -16,6 +16,8 @@ from rulings.law.recording import record
 from tests.sales.calibration.judging import IDLE, LOST, SUNDAY, WON, good_and_poor, judge, pending, weight
 from tests.support.operating import client_of
 
+pytestmark = pytest.mark.slow
+
 DAY = timedelta(days=1)
 MONDAY = (SUNDAY + DAY).date()
 FREEZE = {"kind": "freeze", "parameter": "venue:poor"}

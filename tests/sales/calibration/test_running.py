@@ -108,6 +108,7 @@ def test_the_commands_report_apply_dismiss_and_revert(owner, viewer, cli):  # no
         assert "no calibration" in cli("calibrations", "apply", typed, status=1)["error"]
 
 
+@pytest.mark.slow
 def test_every_kind_of_rule_can_be_recorded_from_a_file_and_from_the_form(owner, cli, tmp_path):  # noqa: F811
     good_and_poor(owner)
     cycle.damp_and_drive()

@@ -35,6 +35,7 @@ def budget():
     return store.named(BudgetSpec, agents.BUDGET)
 
 
+@pytest.mark.slow
 @pytest.mark.postgresql
 def test_one_click_with_a_key_installs_every_loop_under_a_budget_on_the_consoles_clock_and_a_second_nothing(owner):
     preferences.set_time_zone(owner, "Asia/Tokyo")
