@@ -1,4 +1,4 @@
-"""Repositories, their items, and what loops made of those."""
+"""The API of repositories, their items and candidates, and the work ledger."""
 
 from django.http import Http404
 from django.shortcuts import get_object_or_404
@@ -8,7 +8,7 @@ from console.api.guard import TokenRequest
 from console.api.root import Body, Paging, page, routes
 from console.api.schemas import Page
 from console.code import schemas
-from loops.code.ledger import editing, graph, markdown, steps, tools
+from loops.code.ledger import editing, graph, markdown, report, steps
 from loops.code.ledger.board import Board, LedgerEntry
 from loops.code.ledger.graph import Link
 from loops.code.repos import items
@@ -18,51 +18,13 @@ from rulings.base.errors import Refused, suggest
 from rulings.people.models import Scope
 
 repos_router = routes("repos", "Repositories", Scope.DECIDE)
+ledger_router = routes("ledger", "Work ledger", Scope.LEDGER)
+ledger_runs_router = routes("ledger", "Work ledger", Scope.RUNS)
+ledger_decisions_router = routes("ledger", "Work ledger", Scope.DECIDE)
 
 
 class Mark(Body):
     right: bool
-
-
-@repos_router.get("/repos")
-def list_repositories(request: TokenRequest, window: Paging) -> Page[schemas.Repository]:
-    return page(request, window, store.defined("repo"), schemas.Repository.of)
-
-
-@repos_router.get("/items")
-def list_items(request: TokenRequest, window: Paging, repo: str = "") -> Page[schemas.Item]:
-    found = Item.objects.defer("text", "facts").order_by("-pk")
-    return page(request, window, found.filter(repo=repo) if repo else found, schemas.Item.of)
-
-
-@repos_router.post("/items/{int:id}/allow-more")
-def allow_more_attempts(request: TokenRequest, id: int) -> schemas.Item:
-    items.allow_more(request.actor, get_object_or_404(Item, pk=id))
-    return schemas.Item.of(Item.objects.get(pk=id))
-
-
-@repos_router.get("/candidates")
-def list_candidates(request: TokenRequest, window: Paging) -> Page[schemas.Candidate]:
-    return page(request, window, Candidate.objects.defer("patch").order_by("-pk"), schemas.Candidate.of)
-
-
-@repos_router.get("/reports")
-def list_reports(request: TokenRequest, window: Paging, repo: str = "") -> Page[schemas.ItemReport]:
-    found = Report.objects.order_by("-pk")
-    return page(request, window, found.filter(item__repo=repo) if repo else found, schemas.ItemReport.of)
-
-
-@repos_router.post("/reports/{int:id}/mark")
-def mark_a_report(request: TokenRequest, id: int, body: Mark) -> schemas.ItemReport:
-    return schemas.ItemReport.of(items.mark_report(request.actor, get_object_or_404(Report, pk=id), body.right))
-
-
-# MERGED ledger: The work ledger.
-
-
-ledger_router = routes("ledger", "Work ledger", Scope.LEDGER)
-ledger_runs_router = routes("ledger", "Work ledger", Scope.RUNS)
-ledger_decisions_router = routes("ledger", "Work ledger", Scope.DECIDE)
 
 
 class Changes(Body):
@@ -102,6 +64,39 @@ class Table(Body):
 
 class Next(Body):
     loop: str = ""
+
+
+@repos_router.get("/repos")
+def list_repositories(request: TokenRequest, window: Paging) -> Page[schemas.Repository]:
+    return page(request, window, store.defined("repo"), schemas.Repository.of)
+
+
+@repos_router.get("/items")
+def list_items(request: TokenRequest, window: Paging, repo: str = "") -> Page[schemas.Item]:
+    found = Item.objects.defer("text", "facts").order_by("-pk")
+    return page(request, window, found.filter(repo=repo) if repo else found, schemas.Item.of)
+
+
+@repos_router.post("/items/{int:id}/allow-more")
+def allow_more_attempts(request: TokenRequest, id: int) -> schemas.Item:
+    items.allow_more(request.actor, get_object_or_404(Item, pk=id))
+    return schemas.Item.of(Item.objects.get(pk=id))
+
+
+@repos_router.get("/candidates")
+def list_candidates(request: TokenRequest, window: Paging) -> Page[schemas.Candidate]:
+    return page(request, window, Candidate.objects.defer("patch").order_by("-pk"), schemas.Candidate.of)
+
+
+@repos_router.get("/reports")
+def list_reports(request: TokenRequest, window: Paging, repo: str = "") -> Page[schemas.ItemReport]:
+    found = Report.objects.order_by("-pk")
+    return page(request, window, found.filter(item__repo=repo) if repo else found, schemas.ItemReport.of)
+
+
+@repos_router.post("/reports/{int:id}/mark")
+def mark_a_report(request: TokenRequest, id: int, body: Mark) -> schemas.ItemReport:
+    return schemas.ItemReport.of(items.mark_report(request.actor, get_object_or_404(Report, pk=id), body.right))
 
 
 @ledger_router.get("/ledger/entries")
@@ -148,20 +143,20 @@ def remove_an_edge(request: TokenRequest, body: Edge) -> LedgerEntry:
 
 @ledger_decisions_router.post("/ledger/entries/{key}/attest")
 def attest_a_check(request: TokenRequest, key: str, body: Attestation) -> LedgerEntry:
-    steps.attest(request.actor, key, body.words)
+    editing.attest(request.actor, key, body.words)
     row = Board()[key]
     return LedgerEntry.of(row.goal or row)
 
 
 @ledger_decisions_router.post("/ledger/entries/{key}/withdraw")
 def withdraw_evidence(request: TokenRequest, key: str) -> LedgerEntry:
-    steps.withdraw(request.actor, key)
+    editing.withdraw(request.actor, key)
     return show_an_entry(request, key)
 
 
 @ledger_decisions_router.post("/ledger/entries/{key}/retry")
 def hand_a_goal_to_the_loops_again(request: TokenRequest, key: str) -> LedgerEntry:
-    steps.retry(request.actor, key)
+    editing.retry(request.actor, key)
     return show_an_entry(request, key)
 
 
@@ -187,4 +182,4 @@ def import_a_table(request: TokenRequest, body: Table) -> markdown.Imported:
 
 @ledger_router.get("/ledger/report")
 def show_the_report(request: TokenRequest) -> schemas.LedgerReport:
-    return schemas.LedgerReport.of(tools.current())
+    return schemas.LedgerReport.of(report.summarize())

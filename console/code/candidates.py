@@ -1,4 +1,4 @@
-"""A candidate's diff, checks and findings: on its own page, and on that of its approval."""
+"""A candidate's page, and its patch cut into files and lines for that page."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,26 +15,23 @@ from console.web.requests import Request, download
 from loops.code.repos import candidates
 from loops.code.repos.models import Candidate
 
-# MERGED patches: A git patch, cut into files and lines for a page.
-
-
 OPEN_LINES = 300  # A file that would take the page past this many is folded.
 MOST_LINES = 5_000
 
 
-class File(NamedTuple):
+class FileDiff(NamedTuple):
     path: str
     notes: list[str]
-    """What git says of its mode."""
+    """What git says of the file's mode."""
     lines: list[tuple[str, str]]
-    """The first character of each, and the line as HTML."""
+    """Each line's first character, and the line as HTML."""
     added: int
     removed: int
     left_out: int
     folded: bool
 
 
-def files(patch: bytes, changes: Sequence[dict[str, str]]) -> Iterator[File]:
+def files(patch: bytes, changes: Sequence[dict[str, str]]) -> Iterator[FileDiff]:
     # Git writes a change of type as a deletion and an addition.
     paths = chain.from_iterable(repeat(each["path"], 2 if each["status"] == "T" else 1) for each in changes)
     parts = re.split(r"(?:\A|\n)diff --git .*", patch.decode(errors="replace").removesuffix("\n"))[1:]
@@ -47,15 +44,12 @@ def files(patch: bytes, changes: Sequence[dict[str, str]]) -> Iterator[File]:
         folded = unfolded + len(lines) > OPEN_LINES
         shown, unfolded = shown + len(kept), unfolded + (0 if folded else len(lines))
         added, removed = (sum(line.startswith(sign) for line in lines) for sign in "+-")
-        yield File(name, notes, kept, added, removed, len(lines) - len(kept), folded)
+        yield FileDiff(name, notes, kept, added, removed, len(lines) - len(kept), folded)
 
 
 def _as_html(line: str) -> str:
-    """Invisible characters are shown. The bars keep ordinary indentation from counting as such."""
+    """Return the line with its invisible characters shown. The bars keep indentation from counting as such."""
     return mark_safe(revealed("|" + line.removesuffix("\r") + "|")[1:-1])
-
-
-# MERGED candidates: A candidate's diff, checks and findings: on its own page, and on that of its approval.
 
 
 @require_safe
@@ -72,6 +66,6 @@ def patch(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def read(request: Request, pk: int) -> HttpResponse:
-    """The page posts this when lines of the diff come into view, which a prefetch or a folded file never does."""
+    """Note who first read a diff. The page posts this when its lines come into view, which a prefetch never does."""
     candidates.note_read(request.user, get_object_or_404(Candidate.objects.defer("patch", "checks"), pk=pk))
     return HttpResponse(status=204)

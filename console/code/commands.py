@@ -1,3 +1,5 @@
+"""The `loopcourt ledger` commands."""
+
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
@@ -8,7 +10,7 @@ from console.cli.output import invocation, show, table
 from console.cli.people import actor
 from console.cli.root import loopcourt
 from console.code import schemas
-from loops.code.ledger import editing, graph, markdown, steps, tools
+from loops.code.ledger import editing, graph, markdown, report, steps
 from loops.code.ledger.board import STATES, Board, LedgerEntry
 from loops.code.ledger.graph import Link
 from rulings.base.errors import Refused
@@ -93,7 +95,7 @@ def remove(key: str) -> None:
 @click.argument("words")
 def attest(key: str, words: str) -> None:
     """Pass a check by saying what you saw."""
-    steps.attest(actor(), key, words)
+    editing.attest(actor(), key, words)
     row = Board()[key]
     _show((row.goal or row).node.key)
 
@@ -102,7 +104,7 @@ def attest(key: str, words: str) -> None:
 @click.argument("key", metavar="CHECK")
 def withdraw(key: str) -> None:
     """Withdraw a check's evidence, which opens its goal again."""
-    steps.withdraw(actor(), key)
+    editing.withdraw(actor(), key)
     _show(key)
 
 
@@ -126,7 +128,7 @@ def take_next(loop: str) -> None:
 @click.argument("key", metavar="ID")
 def retry(key: str) -> None:
     """Let loops take a goal that waits for a person."""
-    steps.retry(actor(), key)
+    editing.retry(actor(), key)
     _show(key)
 
 
@@ -165,11 +167,11 @@ def show_report() -> None:
 
     It gives stale entries, restarts, interventions, repair cycles and upkeep.
     """
-    figures = schemas.LedgerReport.of(found := tools.current())
+    figures = schemas.LedgerReport.of(found := report.summarize())
     counts = {"restart": figures.restarts, "intervention": figures.interventions, "repair cycle": figures.repairs}
     lines = [
         f"Stale: {', '.join(figures.stale) or 'nothing'}.",
-        f"{count(figures.jobs, 'job')} in {tools.REPORT_DAYS} days: "
+        f"{count(figures.jobs, 'job')} in {report.REPORT_DAYS} days: "
         f"{', '.join(count(number, noun) for noun, number in counts.items())}.",
         f"Upkeep: {found.upkeep_in_words or 'no tokens spent'}.",
     ]

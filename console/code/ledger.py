@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from console.web.forms import refusals_on
 from console.web.listing import paginate, tabs
 from console.web.requests import Request, came_from, download, query_choice
-from loops.code.ledger import editing, markdown, steps, tools
+from loops.code.ledger import editing, markdown, report, steps
 from loops.code.ledger.board import STATES, Board
 from loops.code.ledger.graph import Link
 from loops.code.ledger.models import Node
@@ -72,7 +72,6 @@ def listing(request: Request) -> HttpResponse:
         "ways_back": board.ways_back()[:3],
         "any": bool(rows),
         "can_work": any(row.state == "ready" and row.node.loop and row.checks for row in rows),
-        "may": request.user.has_role(Role.OPERATOR),
     }
     return render(request, "code/ledger/list.html", context)
 
@@ -81,17 +80,19 @@ def detail(request: Request, pk: int) -> HttpResponse:
     node, form = get_object_or_404(Node, pk=pk), AttestForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
-            steps.attest(request.user, node.key, form.cleaned_data["words"])
+            editing.attest(request.user, node.key, form.cleaned_data["words"])
             row = Board()[node.key]
             return redirect((row.goal or row).node)
     board = Board()
-    context = {"row": board[node.key], "node": node, "form": form, "may": request.user.has_role(Role.OPERATOR)}
-    context |= {
+    context = {
+        "row": board[node.key],
+        "node": node,
+        "form": form,
         "evidence": node.evidence.order_by("-pk")[:20],
         "jobs": node.jobs.exclude(run=None).order_by("-pk")[:20],
+        "extra": list(node.extra.items()),
+        "others": [row.node for row in board.rows.values() if row.node != node and row.state != "done"],
     }
-    context["extra"] = list(node.extra.items())
-    context["others"] = [row.node for row in board.rows.values() if row.node != node and row.state != "done"]
     return render(request, "code/ledger/detail.html", context)
 
 
@@ -119,6 +120,7 @@ def edit(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def act(request: Request, pk: int, do: Callable[..., Any], then: str = "") -> HttpResponse:
+    """Apply a service to one entry, and go to the run that it started, or else to `then` or the entry."""
     node = get_object_or_404(Node, pk=pk)
     return redirect(do(request.user, node.key) or then or node)
 
@@ -152,9 +154,9 @@ def export_table(request: Request) -> HttpResponse:
 
 def show_report(request: Request) -> HttpResponse:
     if request.method == "POST":
-        tools.acknowledge_upkeep(request.user)
+        report.acknowledge_upkeep(request.user)
         return redirect("ledger-report")
-    found = tools.current()
-    context = {"report": found, "page": paginate(request, found.jobs), "warnings": list(tools.high_upkeep())}
-    context |= {"days": tools.REPORT_DAYS, "stale_days": tools.STALE_DAYS}
-    return render(request, "code/ledger/report.html", {**context, "may": request.user.has_role(Role.OPERATOR)})
+    found = report.summarize()
+    context = {"report": found, "page": paginate(request, found.jobs), "warnings": list(report.high_upkeep())}
+    context |= {"days": report.REPORT_DAYS, "stale_days": report.STALE_DAYS}
+    return render(request, "code/ledger/report.html", context)

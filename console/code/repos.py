@@ -1,5 +1,6 @@
-"""Repositories, and the items in them."""
+"""The pages of repositories and their items, and a repository's GitHub webhook."""
 
+from contextlib import suppress
 from typing import Any
 
 from django import forms
@@ -16,6 +17,7 @@ from console.web.listing import paginate, tabs
 from console.web.requests import Request, query_choice
 from console.web.schema_forms import Lines
 from loops.code.github import syncing, webhooks
+from loops.code.github.models import Contact
 from loops.code.repos import autonomy, items
 from loops.code.repos.models import Item, Report
 from loops.code.repos.spec import RepoSpec
@@ -23,10 +25,19 @@ from loops.code.upkeep import setup
 from loops.engine import runs
 from loops.engine.definitions import store
 from loops.sandbox import bubblewrap
+from rulings.base.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role
+from rulings.workspace import secrets
 
-# MERGED repo_forms: The form that connects a repository.
+MOST_SHOWN = 20
+STATES = {
+    "escalated": ("Needs you", Q(closed_at=None, escalated_at__isnull=False)),
+    "open": ("Open", Q(closed_at=None)),
+    "closed": ("Closed", Q(closed_at__isnull=False)),
+}
+COUNTS = {state: Count("pk", filter=which) for state, (_, which) in STATES.items()}
+ADVICE = {"github": "Write it as owner/name.", "branch": "This is not the name of a branch."}
 
 
 def _lines(rows: int = 2, **options: Any) -> Lines:
@@ -83,21 +94,6 @@ class ConnectForm(forms.Form):
         return given
 
 
-ADVICE = {"github": "Write it as owner/name.", "branch": "This is not the name of a branch."}
-
-
-# MERGED repos: Repositories, and the items in them.
-
-
-STATES = {
-    "escalated": ("Needs you", Q(closed_at=None, escalated_at__isnull=False)),
-    "open": ("Open", Q(closed_at=None)),
-    "closed": ("Closed", Q(closed_at__isnull=False)),
-}
-COUNTS = {state: Count("pk", filter=which) for state, (_, which) in STATES.items()}
-MOST_SHOWN = 20
-
-
 @require_safe
 def index(request: Request) -> HttpResponse:
     counts = {row["repo"]: row for row in Item.objects.order_by().values("repo").annotate(**COUNTS)}
@@ -136,8 +132,21 @@ def repo(request: Request, name: str) -> HttpResponse:
         "missing": setup.missing_loops(),
         "has_sandbox": bubblewrap.is_available(),
         "most_attempts": items.MOST_ATTEMPTS,
+        "github": spec.github and _github_panel(request, name, spec.github.token_env),
     }
     return render(request, "code/repos/repo.html", context)
+
+
+def _github_panel(request: Request, name: str, token_env: str) -> dict[str, Any]:
+    has_token = False
+    with suppress(Refused):
+        has_token = secrets.read(token_env) is not None
+    return {
+        "contact": Contact.objects.filter(repo=name).first(),
+        "has_token": has_token,
+        "has_secret": webhooks.has_secret(name),
+        "address": request.build_absolute_uri(webhooks.address(name)),
+    }
 
 
 @require_POST
@@ -173,9 +182,6 @@ def allow_more(request: Request, name: str, pk: int) -> HttpResponse:
 def repair(request: Request, name: str, pk: int) -> HttpResponse:
     found = get_object_or_404(Item, repo=name, pk=pk)
     return redirect(runs.start(request.user, "repair", {"repo": name, "item": found.key}))
-
-
-# MERGED github: A repository's link with GitHub: syncing now, and its webhook.
 
 
 @require_POST

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field
 
 from console.api.schemas import Id, Schema
-from loops.code.ledger import tools
+from loops.code.ledger.report import REPORT_DAYS, Summary, high_upkeep
 from loops.code.repos import models
 from loops.engine.models import Definition
 
@@ -85,7 +85,7 @@ class ItemReport(Schema):
 
 class LedgerReport(Schema):
     stale: list[str] = Field(description="The keys of the entries that have lain idle.")
-    jobs: int = Field(description=f"Of the last {tools.REPORT_DAYS} days. The other figures are of these.")
+    jobs: int = Field(description=f"Of the last {REPORT_DAYS} days. The other figures are of these.")
     restarts: int
     interventions: int
     repairs: int
@@ -95,13 +95,13 @@ class LedgerReport(Schema):
     warnings: list[str]
 
     @classmethod
-    def of(cls, report: tools.Report) -> Self:
+    def of(cls, report: Summary) -> Self:
         return cls(
             stale=[row.node.key for row in report.stale],
             jobs=len(report.jobs),
             **report.totals,
             upkeep=report.upkeep,
-            warnings=[notice.sentence for notice in tools.high_upkeep()],
+            warnings=[notice.sentence for notice in high_upkeep()],
         )
 
 

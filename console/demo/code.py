@@ -9,9 +9,8 @@ from pathlib import Path
 from django.conf import settings
 
 from console.demo.stage import Stage, call, say
-from loops.code.ledger import markdown
-from loops.code.ledger import steps as jobs
-from loops.code.ledger import steps as proving
+from loops.code.ledger import editing, markdown
+from loops.code.ledger.steps import start as start_next_goal
 from loops.code.repos import steps
 from loops.code.repos.git import ALONE
 from loops.code.upkeep.setup import TRIAGE_LOOP
@@ -89,9 +88,6 @@ def plan_repairs(stage: Stage) -> None:
         stage.run(stage.ago(hours=2), "repair", TASK)
 
 
-# MERGED triage: The morning's triage of the sample repository.
-
-
 def _triage(prompt: str, results: list[ToolResult]) -> Reply:
     item, _ = json.JSONDecoder().raw_decode(prompt)
     return _diagnose(item["text"], results)
@@ -109,10 +105,6 @@ def plan_triage(stage: Stage) -> None:
     if can_play():
         stage.at(stage.ago(minutes=14), partial(installing.ensure, TRIAGE_LOOP))
         stage.run(stage.ago(minutes=13), TRIAGE_LOOP)
-
-
-# MERGED ledger: A release that waits for a parity proof, whose agent finds that staging comes first. That detour has
-# just ended.
 
 
 PROVER = "You work on one goal of the new web shop of Moon Mugs, a made-up shop."
@@ -151,5 +143,5 @@ def plan_ledger(stage: Stage) -> None:
     stage.parts[PROVER] = _work
     stage.at(stage.ago(days=10), partial(stage.apply, LOOP))
     stage.at(stage.ago(days=9), partial(markdown.import_table, stage.operator, TABLE.encode()))
-    stage.at(stage.ago(days=2), partial(jobs.start, stage.operator))
-    stage.at(stage.ago(hours=3), partial(proving.attest, stage.operator, "staging.check", "I counted 412 orders."))
+    stage.at(stage.ago(days=2), partial(start_next_goal, stage.operator))
+    stage.at(stage.ago(hours=3), partial(editing.attest, stage.operator, "staging.check", "I counted 412 orders."))

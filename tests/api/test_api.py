@@ -17,7 +17,7 @@ from console.api import throttling
 from console.api.root import schema
 from console.api.schemas import Error
 from console.runs import schemas
-from loops.code.ledger import editing, steps
+from loops.code.ledger import editing
 from loops.engine import pauses, runs
 from loops.engine.models import Run
 from loops.sales.notes import notes
@@ -97,7 +97,7 @@ def test_a_person_can_approve_and_the_services_themselves_refuse_a_machine(engin
         lambda: pauses.approve(machine, pause, pause.digest),
         lambda: pauses.deny(machine, pause),
         lambda: notes.add(machine, lead, "They signed."),
-        lambda: steps.attest(machine, "ship", "I saw it."),
+        lambda: editing.attest(machine, "ship", "I saw it."),
         lambda: runs.resume_everything(machine),
         lambda: accounts.add_user(machine, "accomplice", "owner"),
         lambda: tokens.make(machine, "another", ["read"], is_machine=False),

@@ -5,11 +5,11 @@ import re
 import zipfile
 import zlib
 
-from loops.code.github.client import LARGEST_ANSWER, GitHub, GitHubError
+from loops.code.github.client import LARGEST_ANSWER, GitHub, GitHubError, ignoring
 from loops.code.github.payloads import Artifact, Check, WorkflowRun
 from loops.code.repos.spec import RepoSpec
 from loops.engine.values import safe_text
-from loops.tools import Call, ToolError
+from loops.tools import Call
 
 MOST_JOBS, LONGEST_LOG = 5, 8000  # Characters, of each job.
 MOST_ARTIFACTS, MOST_MEMBERS, LARGEST_UNPACKED = 20, 5000, 50_000_000
@@ -18,23 +18,23 @@ LIKE_REPORTS = re.compile(r"test|junit|report|result|surefire", re.IGNORECASE)
 
 
 def checks(github: GitHub, commit: str) -> list[Check]:
-    """The latest of each, whether it reports as a check run or as a commit status."""
+    """Return the latest result of each of a commit's checks, whether it is a check run or a commit status."""
     runs = github.listing(Check, f"commits/{commit}/check-runs", under="check_runs")
     return runs.entries + github.listing(Check, f"commits/{commit}/status", under="statuses").entries
 
 
-def run(repo: RepoSpec, run_id: int, call: Call | None = None) -> WorkflowRun:
-    """As its latest attempt stands."""
+def get_run(repo: RepoSpec, run_id: int, call: Call | None = None) -> WorkflowRun:
+    """Return a workflow run as its latest attempt stands."""
     return GitHub(repo, call).get(WorkflowRun, f"actions/runs/{run_id}")
 
 
 def rerun(repo: RepoSpec, run_id: int, call: Call | None = None) -> None:
-    """Only the jobs that failed, on the same commit."""
+    """Run the jobs that failed again, on the same commit."""
     GitHub(repo, call).write("POST", f"actions/runs/{run_id}/rerun-failed-jobs", {})
 
 
 def logs(repo: RepoSpec, run_id: int, call: Call | None = None, *, attempt: int | None = None) -> str:
-    """What led up to the error in each job that failed."""
+    """Return what led up to the error in each job that failed."""
     github = GitHub(repo, call)
     path = f"actions/runs/{run_id}/attempts/{attempt}/jobs" if attempt else f"actions/runs/{run_id}/jobs"
     failed = [job for job in github.listing(Check, path, under="jobs").entries if job.passed is False]
@@ -45,7 +45,7 @@ def logs(repo: RepoSpec, run_id: int, call: Call | None = None, *, attempt: int 
 
 
 def junit_files(repo: RepoSpec, run_id: int, call: Call | None = None) -> dict[str, bytes]:
-    """The JUnit XML in a run's artifacts, by `ARTIFACT-ID/PATH`."""
+    """Return the JUnit XML in a run's artifacts, by `ARTIFACT-ID/PATH`."""
     github = GitHub(repo, call)
     listed = github.listing(Artifact, f"actions/runs/{run_id}/artifacts", under="artifacts").entries
     usable = [each for each in listed if not each.expired and each.size_in_bytes <= LARGEST_ANSWER]
@@ -76,7 +76,7 @@ def _is_junit(xml: bytes) -> bool:
 
 
 def _unpack(archive: bytes, room: int) -> dict[str, bytes]:
-    """In memory, so a member's name leads nowhere. Sizes are counted, since the ones that a zip states can lie."""
+    """Unzip the reports in memory, where a name leads nowhere. Bytes are counted, since a zip's sizes can lie."""
     found = {}
     try:
         with zipfile.ZipFile(io.BytesIO(archive)) as zipped:
@@ -97,13 +97,10 @@ def _unpack(archive: bytes, room: int) -> dict[str, bytes]:
 
 
 def _log_of(github: GitHub, job: Check) -> str:
-    try:
+    with ignoring(404, 410):
         log = github.download(f"actions/jobs/{job.id}/logs").decode(errors="replace")
-    except ToolError as error:
-        if getattr(error, "status", None) not in (404, 410):
-            raise
-        return "[GitHub no longer has this log.]"
-    # What follows the last error is only the runner tidying up.
-    before, marker, after = log.rpartition("##[error]")
-    log = safe_text(NOISE.sub("", before + marker + after.partition("\n")[0] if marker else log))
-    return log if len(log) <= LONGEST_LOG else f"[… earlier lines left out …]\n{log[-LONGEST_LOG:]}"
+        # What follows the last error is only the runner tidying up.
+        before, marker, after = log.rpartition("##[error]")
+        log = safe_text(NOISE.sub("", before + marker + after.partition("\n")[0] if marker else log))
+        return log if len(log) <= LONGEST_LOG else f"[… earlier lines left out …]\n{log[-LONGEST_LOG:]}"
+    return "[GitHub no longer has this log.]"

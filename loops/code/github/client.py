@@ -1,9 +1,10 @@
-"""GitHub's REST API. The token goes to the definition's `api_url`, and nowhere else."""
+"""A client of GitHub's REST API that keeps to its rate limits. The token goes only to the definition's `api_url`."""
 
 import re
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -27,73 +28,12 @@ from rulings.base.specs import in_one_line
 from rulings.base.text import sha256_of
 from rulings.workspace import secrets
 
-# MERGED allowances: Keeping to GitHub's rate limits, as its documentation asks.
-
-
 LONGEST_HOLD = timedelta(hours=1)  # The primary limit's own period.
 BETWEEN_WRITES = timedelta(seconds=1)
-
-
-def is_refusal(status: int, headers: Mapping[str, str], message: str) -> bool:
-    """A 403 is also how GitHub says that the token may not do something."""
-    signs = "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0" or "rate limit" in message.lower()
-    return status == 429 or (status == 403 and signs)
-
-
-def hold(headers: Mapping[str, str], refusals: int, now: datetime) -> timedelta:
-    """How long to send nothing after an answer. `refusals` counts those in a row, this one included."""
-    waits = []
-    if headers.get("x-ratelimit-remaining") == "0" and (reset := _number(headers.get("x-ratelimit-reset"))):
-        waits.append(datetime.fromtimestamp(reset + 1, UTC) - now)
-    if refusals and (seconds := _number(headers.get("retry-after"))):
-        waits.append(timedelta(seconds=seconds))
-    wait = max([timedelta(), *waits])
-    if refusals > 1 or (refusals and not wait):
-        wait = max(wait, timedelta(minutes=2 ** min(refusals - 1, 6)))
-    return min(wait, LONGEST_HOLD)
-
-
-def held_until(digest: str) -> datetime | None:
-    held = Allowance.objects.filter(pk=digest, held_until__gt=timezone.now())
-    return held.values_list("held_until", flat=True).first()
-
-
-def note(digest: str, headers: Mapping[str, str], *, refused: bool) -> None:
-    if not refused and headers.get("x-ratelimit-remaining") != "0":
-        if (was_refused := Allowance.objects.filter(pk=digest, refusals__gt=0)).exists():
-            was_refused.update(refusals=0)
-        return
-    with transaction.atomic():
-        allowance, now = _locked(digest), timezone.now()
-        allowance.refusals = allowance.refusals + 1 if refused else 0
-        allowance.held_until = max(allowance.held_until or now, now + hold(headers, allowance.refusals, now))
-        allowance.save()
-
-
-@transaction.atomic
-def turn_to_write(digest: str) -> datetime:
-    allowance = _locked(digest)
-    turn = max(allowance.next_write_at, timezone.now())
-    allowance.next_write_at = turn + BETWEEN_WRITES
-    allowance.save()
-    return turn
-
-
-def _locked(digest: str) -> Allowance:
-    return Allowance.objects.select_for_update().get_or_create(pk=digest)[0]
-
-
-def _number(header: str | None) -> int:
-    return int(header) if header and header.isdecimal() and len(header) <= 10 else 0
-
-
-# MERGED client: GitHub's REST API. The token goes to the definition's `api_url`, and nowhere else.
-
-
 PER_PAGE, MOST_PAGES = 100, 30
 LARGEST_ANSWER = 20_000_000
 SECONDS = 30
-PATIENCE = timedelta(seconds=10)  # A longer wait for a rate limit is an error, so that it holds no worker.
+LONGEST_WAIT = timedelta(seconds=10)  # A longer wait for a rate limit is an error, so that it holds no worker.
 HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28", "User-Agent": "Loopcourt"}
 NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
@@ -116,11 +56,11 @@ class RateLimited(GitHubError):
 class Listing(NamedTuple, Generic[M]):
     entries: list[M]
     whole: bool
-    """Otherwise there were more pages, and what is missing here may well exist."""
+    """Whether every page was read. If not, what is missing here may well exist."""
 
 
 class GitHub:
-    """Paths are under the repository's own, as in `issues/12`. Give the `call`, so that its loop's rulings apply."""
+    """One repository's API. Paths are relative, as in `issues/12`. With a `call`, its loop's rulings apply."""
 
     def __init__(self, repo: RepoSpec, call: Call | None = None) -> None:
         if repo.github is None:
@@ -137,18 +77,18 @@ class GitHub:
     def about(self) -> Repository:
         return self.get(Repository, "")
 
-    def get(self, shape: type[M], path: str, **query: Any) -> M:
-        return _as(shape, self._read(self._url(path, query))[0])
+    def get(self, model: type[M], path: str, **query: Any) -> M:
+        return _parse(model, self._read(self._url(path, query))[0])
 
-    def listing(self, shape: type[M], path: str, *, under: str = "", pages: int = 0, **query: Any) -> Listing[M]:
-        """`under` is the key of the list, where the answer is an object."""
+    def listing(self, model: type[M], path: str, *, under: str = "", pages: int = 0, **query: Any) -> Listing[M]:
+        """Read a list, page by page. `under` is the key of the list, where the answer is an object."""
         url, entries = self._url(path, {**query, "per_page": PER_PAGE}), []
         for _ in range(pages or MOST_PAGES):
             page, next_page = self._read(url)
             listed = page.get(under) if under and isinstance(page, dict) else page
             if not isinstance(listed, list):
                 raise GitHubError(f"GitHub's answer for {path} is not a list. Check github.api_url.")
-            entries += [_as(shape, entry) for entry in listed]
+            entries += [_parse(model, entry) for entry in listed]
             if not next_page:
                 return Listing(entries, whole=True)
             if not self._is_ours(url := _address(next_page, url)):
@@ -156,7 +96,7 @@ class GitHub:
         return Listing(entries, whole=False)
 
     def download(self, path: str) -> bytes:
-        """Logs and artifacts are kept on another host, which is fetched like any address that a page has chosen."""
+        """Return a log or an artifact. Those are on another host, which is fetched as an untrusted address."""
         url, response = self._follow(self._url(path), {})
         if response is None:
             check_host(url.raw_host.decode(), self.call)
@@ -164,7 +104,7 @@ class GitHub:
         return response.content
 
     def write(self, method: str, path: str, body: Mapping[str, Any]) -> Any:
-        """Raises GitHubError if it was not done, and OutcomeUnknown if there is no telling."""
+        """Send a change. Raise `GitHubError` if it was not made, and `OutcomeUnknown` if there is no telling."""
         if not self._token:
             raise GitHubError(f"Writing to GitHub needs a token. Set {self.spec.token_env}, or paste it in Settings.")
         response = self._send(method, self._url(path), {}, values.plain(dict(body)))
@@ -176,6 +116,7 @@ class GitHub:
             raise OutcomeUnknown(f"GitHub's answer to {method} {path} could not be read.") from None
 
     def _read(self, url: httpx2.URL) -> tuple[Any, str]:
+        """Return a page's JSON and the address of the next, from the stored answer if GitHub says that it holds."""
         kept = Answer.objects.filter(pk=(digest := sha256_of(str(url)))).first()
         last, response = self._follow(url, {"If-None-Match": kept.etag} if kept else {})
         if response is None:
@@ -195,7 +136,7 @@ class GitHub:
         return page, next_page
 
     def _follow(self, url: httpx2.URL, headers: Mapping[str, str]) -> tuple[httpx2.URL, httpx2.Response | None]:
-        """The last address, and its answer unless it is on another host."""
+        """Follow redirects. Return the last address, and its response unless it is on another host."""
         for _ in range(web.MAX_REDIRECTS + 1):
             response = self._send("GET", url, headers)
             if not response.has_redirect_location:
@@ -207,15 +148,15 @@ class GitHub:
     def _send(self, method: str, url: httpx2.URL, headers: Mapping[str, str], body: Any = None) -> httpx2.Response:
         check_host(url.raw_host.decode(), self.call)
         for _ in range(2):  # A request that a rate limit turned away did nothing, so it is safe to send once more.
-            if until := held_until(self.allowance):
-                if until - timezone.now() > PATIENCE:
+            if until := _held_until(self.allowance):
+                if until - timezone.now() > LONGEST_WAIT:
                     raise RateLimited(until)
                 self._wait(until)
-            self._wait(timezone.now() if method == "GET" else turn_to_write(self.allowance))
+            self._wait(timezone.now() if method == "GET" else reserve_write(self.allowance))
             response = self._exchange(method, url, headers, body)
             said = _message(response) if response.is_error else ""
-            refused = is_refusal(response.status_code, response.headers, said)
-            note(self.allowance, response.headers, refused=refused)
+            refused = _is_rate_limited(response.status_code, response.headers, said)
+            _record_limits(self.allowance, response.headers, refused=refused)
             if refused:
                 continue
             if response.is_server_error and method != "GET":
@@ -223,15 +164,13 @@ class GitHub:
             if response.is_error:
                 raise self._error(response.status_code, url, said)
             return response
-        raise RateLimited(held_until(self.allowance) or timezone.now())
+        raise RateLimited(_held_until(self.allowance) or timezone.now())
 
     def _exchange(self, method: str, url: httpx2.URL, headers: Mapping[str, str], body: Any) -> httpx2.Response:
         headers = {**HEADERS, **headers, **({"Authorization": f"Bearer {self._token}"} if self._token else {})}
-        deadline, content = time.monotonic() + SECONDS, bytearray()
+        deadline, content, tls = time.monotonic() + SECONDS, bytearray(), ssl_context()
         try:
-            with httpx2.stream(
-                method, url, headers=headers, json=body, timeout=SECONDS, verify=ssl_context()
-            ) as response:
+            with httpx2.stream(method, url, headers=headers, json=body, timeout=SECONDS, verify=tls) as response:
                 for chunk in response.iter_bytes():
                     content += chunk
                     if len(content) > LARGEST_ANSWER or time.monotonic() > deadline:
@@ -266,6 +205,16 @@ class GitHub:
         return (url.scheme, url.netloc) == (self.root.scheme, self.root.netloc)
 
 
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Leave the block quietly if a request in it is answered with one of these statuses."""
+    try:
+        yield
+    except ToolError as error:
+        if getattr(error, "status", None) not in statuses:
+            raise
+
+
 def _address(link: str, base: httpx2.URL | None = None) -> httpx2.URL:
     try:
         return base.join(link) if base else httpx2.URL(link)
@@ -273,9 +222,9 @@ def _address(link: str, base: httpx2.URL | None = None) -> httpx2.URL:
         raise GitHubError(f"{link[:100]!r} is not a web address. Check github.api_url.") from None
 
 
-def _as(shape: type[M], given: Any) -> M:
+def _parse(model: type[M], given: Any) -> M:
     try:
-        return shape.model_validate(given)
+        return model.model_validate(given)
     except ValidationError as error:
         raise GitHubError(f"GitHub's answer is not what its API describes. {in_one_line(error)[:300]}") from None
 
@@ -287,3 +236,58 @@ def _message(response: httpx2.Response) -> str:
         return ": ".join(filter(None, [said["message"], *details]))[:500].rstrip(".") + "."
     except (ValueError, AttributeError, KeyError, TypeError):
         return ""
+
+
+def _is_rate_limited(status: int, headers: Mapping[str, str], message: str) -> bool:
+    """Return whether a rate limit turned the request away. A 403 can also mean a lack of permission."""
+    signs = "retry-after" in headers or headers.get("x-ratelimit-remaining") == "0" or "rate limit" in message.lower()
+    return status == 429 or (status == 403 and signs)
+
+
+def backoff(headers: Mapping[str, str], refusals: int, now: datetime) -> timedelta:
+    """Return how long to send nothing after an answer. `refusals` counts those in a row, this one included."""
+    waits = []
+    if headers.get("x-ratelimit-remaining") == "0" and (reset := _number(headers.get("x-ratelimit-reset"))):
+        waits.append(datetime.fromtimestamp(reset + 1, UTC) - now)
+    if refusals and (seconds := _number(headers.get("retry-after"))):
+        waits.append(timedelta(seconds=seconds))
+    wait = max([timedelta(), *waits])
+    if refusals > 1 or (refusals and not wait):
+        wait = max(wait, timedelta(minutes=2 ** min(refusals - 1, 6)))
+    return min(wait, LONGEST_HOLD)
+
+
+def _held_until(digest: str) -> datetime | None:
+    held = Allowance.objects.filter(pk=digest, held_until__gt=timezone.now())
+    return held.values_list("held_until", flat=True).first()
+
+
+def _record_limits(digest: str, headers: Mapping[str, str], *, refused: bool) -> None:
+    """Record what an answer says of the rate limit, so that every worker holds back."""
+    if not refused and headers.get("x-ratelimit-remaining") != "0":
+        if (was_refused := Allowance.objects.filter(pk=digest, refusals__gt=0)).exists():
+            was_refused.update(refusals=0)
+        return
+    with transaction.atomic():
+        allowance, now = _lock_allowance(digest), timezone.now()
+        allowance.refusals = allowance.refusals + 1 if refused else 0
+        allowance.held_until = max(allowance.held_until or now, now + backoff(headers, allowance.refusals, now))
+        allowance.save()
+
+
+@transaction.atomic
+def reserve_write(digest: str) -> datetime:
+    """Reserve a time for one write, since GitHub asks for a second between writes."""
+    allowance = _lock_allowance(digest)
+    turn = max(allowance.next_write_at, timezone.now())
+    allowance.next_write_at = turn + BETWEEN_WRITES
+    allowance.save()
+    return turn
+
+
+def _lock_allowance(digest: str) -> Allowance:
+    return Allowance.objects.select_for_update().get_or_create(pk=digest)[0]
+
+
+def _number(header: str | None) -> int:
+    return int(header) if header and header.isdecimal() and len(header) <= 10 else 0

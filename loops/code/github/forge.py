@@ -22,7 +22,7 @@ def find(repo: RepoSpec, call: Call) -> Forge | None:
 
 
 class GitHubForge:
-    """Opening and merging look before they write, so each can be called again after a lost answer."""
+    """A repository on GitHub. Opening and merging look before they write, so a lost answer can be retried."""
 
     def __init__(self, github: GitHub) -> None:
         self.github = github
@@ -69,5 +69,5 @@ class GitHubForge:
             self.github.write("POST", f"issues/{number}/comments", {"body": text})
 
     def _pull(self, number: int) -> Pull:
-        syncing.take_issue(self.github.repo.name, pull := self.github.get(Pull, f"pulls/{number}"))
+        syncing.store_issue(self.github.repo.name, pull := self.github.get(Pull, f"pulls/{number}"))
         return pull

@@ -1,3 +1,5 @@
+"""What is remembered of GitHub: syncs, stored answers, rate limits, webhook deliveries and CI's results."""
+
 from django.db import models
 from django.utils import timezone
 
@@ -30,7 +32,7 @@ class Answer(models.Model):
 
 
 class Allowance(models.Model):
-    """One token's standing with the rate limits. It is a row so that every worker holds back, and not only one."""
+    """One token's state under the rate limits. It is a row so that every worker holds back."""
 
     digest = models.CharField(max_length=64, primary_key=True, help_text="Of the API's address and the token.")
     held_until = models.DateTimeField(null=True, blank=True)
@@ -42,7 +44,7 @@ class Allowance(models.Model):
 
 
 class Delivery(models.Model):
-    """A webhook that has been taken."""
+    """A webhook delivery that has been received, so that a repeat of it changes nothing."""
 
     repo = models.CharField(max_length=64)
     name = models.CharField(max_length=210)

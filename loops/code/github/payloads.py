@@ -13,7 +13,7 @@ Number = Annotated[int, Field(ge=1, lt=2**31)]
 Label = Annotated[str, BeforeValidator(lambda given: given.get("name") if isinstance(given, dict) else given)]
 
 
-def at(*path: str, default: Any = "") -> Any:
+def _nested(*path: str, default: Any = "") -> Any:
     return Field(default, validation_alias=AliasPath(*path))
 
 
@@ -31,7 +31,7 @@ class Issue(BaseModel):
     body: Text = ""
     state: str
     html_url: Link = ""
-    author: Text = at("user", "login")
+    author: Text = _nested("user", "login")
     labels: list[Label] = []
     created_at: AwareDatetime
     updated_at: AwareDatetime
@@ -57,22 +57,22 @@ class Issue(BaseModel):
         }
 
 
-class Side(BaseModel):
+class PullBranch(BaseModel):
     ref: str
     sha: Commit
-    repository: Text = at("repo", "full_name")
-    """Empty once a fork has been deleted."""
+    repository: Text = _nested("repo", "full_name")
+    """The branch's repository, which is empty once a fork has been deleted."""
 
 
 class Pull(Issue):
-    head: Side
-    base: Side
+    head: PullBranch
+    base: PullBranch
     draft: bool = False
     merged_at: AwareDatetime | None = None
     merge_commit_sha: Commit | None = None
     """Until it is merged, this is only GitHub's trial merge."""
     mergeable: bool | None = None
-    """Not in lists, nor until GitHub has worked it out."""
+    """This is None in lists, and until GitHub has worked it out."""
 
     @property
     def kind(self) -> str:
@@ -93,20 +93,22 @@ class Pull(Issue):
 
 
 class Comment(BaseModel):
-    author: Text = at("user", "login")
+    author: Text = _nested("user", "login")
     body: Text = ""
     html_url: Link = ""
     state: Text = ""
-    """Of a review."""
+    """A review's decision, such as APPROVED."""
     path: Text = ""
-    """Of a comment on a line."""
+    """The file, for a comment on a line."""
 
 
-class Linked(BaseModel):
+class PullNumber(BaseModel):
     number: Number
 
 
-class Concluding(BaseModel):
+class Check(BaseModel):
+    """A check run, a job, a workflow run, or the commit status that other CI services often set."""
+
     id: int = Field(ge=0, lt=2**63)
     name: Text = Field("", validation_alias=AliasChoices("name", "context"))
     conclusion: str | None = Field(None, validation_alias=AliasChoices("conclusion", "state"))
@@ -114,28 +116,24 @@ class Concluding(BaseModel):
 
     @property
     def passed(self) -> bool | None:
-        """None while it runs, and if it was skipped or cancelled."""
+        """Whether it passed. This is None while it runs, and if it was skipped or cancelled."""
         return True if self.conclusion == "success" else False if self.conclusion in FAILED else None
-
-
-class Check(Concluding):
-    """A check run, a job, or a commit status of the kind that CI services other than Actions often set."""
 
 
 class CheckRun(Check):
     head_sha: Commit
 
 
-class WorkflowRun(Concluding):
+class WorkflowRun(Check):
     workflow_id: int
     run_attempt: int = 1
     status: Text
     head_branch: Text
     head_sha: Commit
     updated_at: AwareDatetime
-    pull_requests: list[Linked | None] | None = None
-    repository_name: Text = at("repository", "full_name")
-    head_repository_name: Text = at("head_repository", "full_name")
+    pull_requests: list[PullNumber | None] | None = None
+    repository_name: Text = _nested("repository", "full_name")
+    head_repository_name: Text = _nested("head_repository", "full_name")
 
 
 class Artifact(BaseModel):

@@ -17,14 +17,14 @@ from loops.tools import Call, ToolError, tool
 
 LATEST_COMMENTS = 20
 TIMEOUT = 300
-# Many repositories have a bot that merges or deploys when it is told to, which would be merging by another hand.
+# Many repositories have a bot that merges or deploys when it is about to, which would be merging by another hand.
 COMMAND = re.compile(r"^[^\S\n]*(/\w|bors\b)|@[\w-]+\s+(r\+|merge|squash|queue|deploy)", re.IGNORECASE | re.MULTILINE)
 TRIGGER = re.compile(r"merge|lgtm|approved|deploy|ship", re.IGNORECASE)
 
 Label = Annotated[str, Field(min_length=1, max_length=50)]
 
 
-def _unless_plain(name: str, pattern: re.Pattern[str]) -> Callable[[dict[str, Any], int], str | None]:
+def _ask_if_matches(name: str, pattern: re.Pattern[str]) -> Callable[[dict[str, Any], int], str | None]:
     def asks(args: dict[str, Any], run_id: int) -> str | None:
         if pattern.search(str(args[name])) and _level(args["repo"], run_id).number > 1:
             return "A bot could take this as an order to merge or deploy."
@@ -42,8 +42,8 @@ def github_list(
     Args:
         repo: Its name in Loopcourt.
     """
-    shape, path = (Pull, "pulls") if kind == "pull" else (Issue, "issues")
-    listed = _github(repo, call).listing(shape, path, pages=1, state=state, sort="updated", direction="desc")
+    model, path = (Pull, "pulls") if kind == "pull" else (Issue, "issues")
+    listed = _github(repo, call).listing(model, path, pages=1, state=state, sort="updated", direction="desc")
     found = [{"title": each.title, **each.facts} for each in listed.entries if each.kind == kind]
     return {"found": found, "more": not listed.whole}
 
@@ -62,11 +62,11 @@ def github_read(repo: str, number: Number, call: Call) -> dict[str, Any]:
         checks = ci.checks(github, pull.head.sha)
         more = {
             "checks": [{"name": each.name, "conclusion": each.conclusion or "pending"} for each in checks],
-            "reviews": _latest(github, f"pulls/{number}/reviews"),
-            "review_comments": _latest(github, f"pulls/{number}/comments"),
+            "reviews": _latest_comments(github, f"pulls/{number}/reviews"),
+            "review_comments": _latest_comments(github, f"pulls/{number}/comments"),
         }
-    told = {"kind": found.kind, "title": found.title, "state": found.state, "text": shorten(found.body, 8000)}
-    return {**told, **found.facts, "comments": _latest(github, f"issues/{number}/comments"), **more}
+    about = {"kind": found.kind, "title": found.title, "state": found.state, "text": shorten(found.body, 8000)}
+    return {**about, **found.facts, "comments": _latest_comments(github, f"issues/{number}/comments"), **more}
 
 
 @tool(effect="read", timeout=TIMEOUT)
@@ -80,7 +80,7 @@ def github_logs(repo: str, run: Annotated[int, Field(ge=1)], call: Call) -> str:
     return ci.logs(merging.repo_named(repo), run, call) or "No job of this run has failed."
 
 
-@tool(effect="once", timeout=TIMEOUT, asks=_unless_plain("text", COMMAND))
+@tool(effect="once", timeout=TIMEOUT, asks=_ask_if_matches("text", COMMAND))
 def github_comment(
     repo: str, number: Number, text: Annotated[str, Field(max_length=60_000, pattern=r"\S")], call: Call
 ) -> str:
@@ -90,11 +90,11 @@ def github_comment(
         repo: Its name in Loopcourt.
         text: In Markdown.
     """
-    made = _writing_to(repo, number, call).write("POST", f"issues/{number}/comments", {"body": text})
+    made = _for_writing(repo, number, call).write("POST", f"issues/{number}/comments", {"body": text})
     return Comment.model_validate(made).html_url
 
 
-@tool(effect="idempotent", timeout=TIMEOUT, asks=_unless_plain("labels", TRIGGER))
+@tool(effect="idempotent", timeout=TIMEOUT, asks=_ask_if_matches("labels", TRIGGER))
 def github_label(
     repo: str, number: Number, labels: Annotated[list[Label], Field(min_length=1, max_length=20)], call: Call
 ) -> list[str]:
@@ -103,7 +103,7 @@ def github_label(
     Args:
         repo: Its name in Loopcourt.
     """
-    now = _writing_to(repo, number, call).write("POST", f"issues/{number}/labels", {"labels": labels})
+    now = _for_writing(repo, number, call).write("POST", f"issues/{number}/labels", {"labels": labels})
     return [label["name"] for label in now]
 
 
@@ -120,7 +120,7 @@ def github_open_pull(candidate: str, call: Call) -> str:
     raise ToolError(f"The {found} repairs a pull request, so it lands on that one's branch and needs no other.")
 
 
-def _writing_to(repo: str, number: int, call: Call) -> GitHub:
+def _for_writing(repo: str, number: int, call: Call) -> GitHub:
     github = _github(repo, call)
     if (level := _level(repo, call.run_id)).number == 1:
         raise ToolError(f"At L1 a loop only reports, so nothing was written. {level.why} Say what you would do.")
@@ -129,7 +129,7 @@ def _writing_to(repo: str, number: int, call: Call) -> GitHub:
     return github
 
 
-def _latest(github: GitHub, path: str) -> list[dict[str, str]]:
+def _latest_comments(github: GitHub, path: str) -> list[dict[str, str]]:
     comments = github.listing(Comment, path).entries[-LATEST_COMMENTS:]
     shown = (each.model_dump(exclude_defaults=True, exclude={"html_url"}) for each in comments)
     return [{name: shorten(text, 2000) for name, text in each.items()} for each in shown]

@@ -32,7 +32,7 @@ REMEMBERED = timedelta(days=30)  # A replay after that is old news, and loses to
 
 
 class Event(BaseModel):
-    """What it is about is read from the body, since the header that names the event is not signed."""
+    """A delivery's body. What it is about is read from here, since the header that names the event is not signed."""
 
     action: str = ""
     repository: Repository | None = None
@@ -44,7 +44,7 @@ class Event(BaseModel):
 
 
 def receive(name: str, headers: Mapping[str, str], body: bytes) -> bool:
-    """Whether it is the first delivery of this body."""
+    """Verify and store a delivery, and return whether it is the first of this body."""
     # With no secret, check against one that nobody has: the answer is that to a wrong signature.
     delivery = webhooks.verify(_secret(name) or random_secret(), headers, body, timezone.now())
     repo = store.named(RepoSpec, name)
@@ -63,12 +63,12 @@ def receive(name: str, headers: Mapping[str, str], body: bytes) -> bool:
         taken.filter(at__lt=now - REMEMBERED).delete()
         Delivery.objects.create(repo=name, name=delivery)
         Contact.objects.update_or_create(repo=name, defaults={"delivered_at": now})
-        _take(repo, event)
+        _store(repo, event)
     return True
 
 
 def address(name: str) -> str:
-    """Only the path, if LOOPCOURT_URL is not set."""
+    """Return the webhook's address, which is only a path if LOOPCOURT_URL is not set."""
     return f"{settings.LOOPCOURT_URL}/hooks/repos/{name}/"
 
 
@@ -78,7 +78,7 @@ def has_secret(name: str) -> bool:
 
 @transaction.atomic
 def new_secret(by: User, name: str) -> str:
-    """The old one stops working at once. Show this one to the person now: nothing gives it again."""
+    """Replace the webhook's secret at once, and return the new one. Nothing shows it again."""
     require(by, Role.OWNER, "make a webhook's secret")
     if not store.named(RepoSpec, name).github:
         raise Refused(f"The repository '{name}' is not on GitHub.", "Add 'github' to its definition first.")
@@ -93,19 +93,19 @@ def forget_removed(definition: Definition, **signal: Any) -> None:
         Contact.objects.filter(repo=definition.name).delete()
 
 
-def _take(repo: RepoSpec, event: Event) -> None:
+def _store(repo: RepoSpec, event: Event) -> None:
     if event.repository is None:  # An organization's ping.
         return
     if event.pull_request:
-        syncing.take_issue(repo.name, event.pull_request, pushed=True)
+        syncing.store_issue(repo.name, event.pull_request, pushed=True)
     elif (issue := event.issue) and issue.pull_request is None:
         if event.action in ("deleted", "transferred") and event.comment is None:
             issue.state = "closed"
-        syncing.take_issue(repo.name, issue, pushed=True)
+        syncing.store_issue(repo.name, issue, pushed=True)
     elif event.check_run:
-        syncing.take_checks(repo.name, event.check_run.head_sha, [event.check_run], whole=False)
+        syncing.store_checks(repo.name, event.check_run.head_sha, [event.check_run], whole=False)
     elif event.workflow_run:
-        syncing.take_run(repo.name, event.workflow_run, repo.branch or event.repository.default_branch)
+        syncing.store_run(repo.name, event.workflow_run, repo.branch or event.repository.default_branch)
 
 
 def _parse(body: bytes) -> Event:

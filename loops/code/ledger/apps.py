@@ -8,11 +8,11 @@ class LedgerConfig(AppConfig):
     label = "goals"
 
     def ready(self) -> None:
-        from loops.code.ledger import steps, tools
+        from loops.code.ledger import report, steps, tools
         from loops.engine.loop_spec import STEP_KINDS
         from loops.tools.catalog import BUILT_IN_TOOLS
         from rulings.notices import NOTICE_SOURCES
 
         STEP_KINDS.add(steps.NextGoalStep, steps.ConfirmCheckStep)
         BUILT_IN_TOOLS.add(tools.read_ledger, tools.add_goal, tools.link_goals, tools.note_goal)
-        NOTICE_SOURCES.add(tools.high_upkeep, tools.handed_back)
+        NOTICE_SOURCES.add(report.high_upkeep, report.handed_back)

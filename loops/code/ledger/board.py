@@ -43,7 +43,7 @@ class Board:
         return [row for row in self.rows.values() if not state or row.state == state]
 
     def ways_back(self) -> list["Row"]:
-        """Detours that have ended, latest first, each for as long as the goal that it held up is open."""
+        """Return the detours that have ended, latest first, while the goal that each held up is still open."""
         ended = (row for row in self.goals if row.state == "done" and row.way_back)
         latest = sorted(ended, key=lambda row: row.last_moved)
         return list({row.way_back[0].node.key: row for row in latest}.values())[::-1]
@@ -51,6 +51,8 @@ class Board:
 
 @dataclass(frozen=True, eq=False)
 class Row:
+    """A goal or a check, with all that the rest of the board says of it."""
+
     board: Board
     node: Node
 
@@ -89,7 +91,7 @@ class Row:
 
     @property
     def goal(self) -> "Row | None":
-        """The one that it verifies."""
+        """The goal that this check verifies."""
         return self.board.rows.get(self.board.graph.goal_of.get(self.node.key, ""))
 
     @cached_property
@@ -102,7 +104,7 @@ class Row:
 
     @property
     def last_moved(self) -> datetime:
-        """A goal that has only just come free has not been lying idle."""
+        """When it or what it waits for last changed, so that a goal that has just come free is not idle."""
         needs = self._rows(self.board.graph.needs[self.node.key])
         near = [self, *self.checks, *needs, *(check for need in needs for check in need.checks)]
         return max([self.node.touched_at, *(row.evidence.at for row in near if row.evidence)])

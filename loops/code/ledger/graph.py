@@ -31,7 +31,7 @@ def _sorter(links: Iterable[Link]) -> TopologicalSorter[str]:
 
 
 def cycle(links: Collection[Link]) -> list[Link]:
-    """The links of one cycle, if there is any."""
+    """Return the links of one cycle, if there is any."""
     try:
         _sorter(links).prepare()
     except CycleError as error:
@@ -41,7 +41,7 @@ def cycle(links: Collection[Link]) -> list[Link]:
 
 
 class Graph:
-    """Of links with no cycle. `passed` holds the checks that have evidence, and is all that can make a goal done."""
+    """What follows from links with no cycle. Only `passed`, the checks that have evidence, can make a goal done."""
 
     def __init__(self, links: Collection[Link], passed: Collection[str]) -> None:
         self.needs: dict[str, list[str]] = defaultdict(list)
@@ -62,14 +62,14 @@ class Graph:
                 self.done.add(key)
 
     def blockers(self, key: str) -> list[str]:
-        """A check waits for whatever its goal waits for."""
+        """Return what an entry still waits for. A check waits for whatever its goal waits for."""
         return [each for each in self.needs[self.goal_of.get(key, key)] if each not in self.done]
 
     def is_ready(self, key: str) -> bool:
         return key not in self.done and not self.blockers(key)
 
     def way_back(self, key: str) -> list[str]:
-        """The open goals that this one was a detour from: the nearest first, and last the one that began it all."""
+        """Return the open goals that this one was a detour from, the nearest first."""
         came_from, pending, last = {key: key}, deque([key]), key
         while pending:
             last = pending.popleft()

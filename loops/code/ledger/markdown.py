@@ -1,4 +1,7 @@
-"""The ledger as a Markdown table, in and out."""
+"""Importing and exporting the ledger as a table in a Markdown file.
+
+Markdown libraries drop surplus cells and cannot write, and this must lose nothing, so it parses the table itself.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -18,16 +21,36 @@ from rulings.base.formats import count
 from rulings.people.access import log
 from rulings.people.models import User
 
-# MERGED markdown: One table in a Markdown file. Markdown libraries drop surplus cells and cannot write, and this must
-# lose nothing.
-
-
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 PIPE = re.compile(r"(?<!\\)\|")
 RULE = re.compile(r":?-+:?")
 FENCE = re.compile(r" {0,3}(```|~~~)")
 BREAK = r"(?i:<br ?/?>)"
 ENTITY = r"&#([0-9]{1,5});"
+
+LARGEST = 5_000_000  # Bytes.
+MOST_COLUMNS = 50
+
+BLOCKED_BY, STATE, EVIDENCE = "blocked by", "state", "evidence"
+HEADINGS = {
+    "key": ["ID", "Key", "#"],
+    "kind": ["Kind"],
+    "title": ["Title", "Goal", "Task", "Name"],
+    BLOCKS: ["Blocks"],
+    BLOCKED_BY: ["Blocked by"],
+    REQUIRES: ["Requires", "Depends on"],
+    VERIFIES: ["Verifies"],
+    "loop": ["Loop"],
+    "input": ["Input"],
+    "expect": ["Expect"],
+    "notes": ["Notes"],
+    STATE: ["Computed state"],
+    EVIDENCE: ["Evidence on record"],
+}
+"""What a column can mean, and the headings that say so, best first. Any other column is kept as it is."""
+FIRST_LAYOUT = ["key", "kind", "title", STATE, BLOCKS, REQUIRES, VERIFIES, EVIDENCE]
+SAYS_DONE = {"done", "closed", "complete", "completed", "passed", "[x]", "✅", "✓", "✔"}
+SAYS_NOTHING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "none", "n/a"}
 
 
 @dataclass
@@ -43,20 +66,20 @@ class Table:
         return len(LINE.findall(self.before)) + 3 + row
 
 
-def _is_ours(entity: re.Match[str]) -> bool:
-    """Other entities, like all other markup, stay as they were typed."""
+def _is_our_entity(entity: re.Match[str]) -> bool:
+    """Return whether `escape` writes this entity. Others, like all other markup, stay as they were typed."""
     return (char := chr(int(entity[1]))).isspace() or char in "&<"
 
 
 def escape(text: str) -> str:
-    text = re.sub(ENTITY, lambda found: f"&#38;{found[0][1:]}" if _is_ours(found) else found[0], text)
+    text = re.sub(ENTITY, lambda found: f"&#38;{found[0][1:]}" if _is_our_entity(found) else found[0], text)
     text = re.sub(BREAK, lambda found: f"&#60;{found[0][1:]}", text).replace("\n", "<br>").replace("|", r"\|")
     return re.sub(r"\A\s|\s\Z|\r", lambda found: f"&#{ord(found[0])};", text)
 
 
 def unescape(cell: str) -> str:
     text = re.sub(BREAK, "\n", cell.strip().replace(r"\|", "|"))
-    return re.sub(ENTITY, lambda found: chr(int(found[1])) if _is_ours(found) else found[0], text)
+    return re.sub(ENTITY, lambda found: chr(int(found[1])) if _is_our_entity(found) else found[0], text)
 
 
 def _cells(line: str) -> list[str]:
@@ -68,8 +91,8 @@ def _is_rule(line: str) -> bool:
     return "|" in line and bool(cells := _cells(line)) and all(map(RULE.fullmatch, cells))
 
 
-def _starts(lines: list[str]) -> Iterator[tuple[int, bool]]:
-    """The first line of each table, and whether it is in a code block."""
+def _table_starts(lines: list[str]) -> Iterator[tuple[int, bool]]:
+    """Yield the index of each table's first line, and whether it is in a code block."""
     fenced = False
     for index, line in enumerate(lines[:-1]):
         fenced ^= bool(FENCE.match(line))
@@ -78,9 +101,9 @@ def _starts(lines: list[str]) -> Iterator[tuple[int, bool]]:
 
 
 def read(text: str, is_wanted: Callable[[list[str]], bool], wanted: str) -> Table:
-    """The one table whose headings are wanted. One in a code block counts only if there is no other."""
+    """Return the one table whose headings are wanted. One in a code block counts only if there is no other."""
     lines = LINE.findall(text)
-    starts = dict(_starts(lines))
+    starts = dict(_table_starts(lines))
     fitting = [index for index in starts if is_wanted(_cells(lines[index]))]
     found = [index for index in fitting if not starts[index]] or fitting
     if not found:
@@ -114,34 +137,6 @@ def write(table: Table) -> str:
     return table.before + "".join(line + table.newline for line in lines) + table.after
 
 
-# MERGED files: The ledger as a Markdown table, in and out.
-
-
-LARGEST = 5_000_000  # Bytes.
-MOST_COLUMNS = 50
-
-BLOCKED_BY, STATE, EVIDENCE = "blocked by", "state", "evidence"
-HEADINGS = {
-    "key": ["ID", "Key", "#"],
-    "kind": ["Kind"],
-    "title": ["Title", "Goal", "Task", "Name"],
-    BLOCKS: ["Blocks"],
-    BLOCKED_BY: ["Blocked by"],
-    REQUIRES: ["Requires", "Depends on"],
-    VERIFIES: ["Verifies"],
-    "loop": ["Loop"],
-    "input": ["Input"],
-    "expect": ["Expect"],
-    "notes": ["Notes"],
-    STATE: ["Computed state"],
-    EVIDENCE: ["Evidence on record"],
-}
-"""What a column can mean, and the headings that say so, best first. Any other column is kept as it is."""
-FIRST_LAYOUT = ["key", "kind", "title", STATE, BLOCKS, REQUIRES, VERIFIES, EVIDENCE]
-SAYS_DONE = {"done", "closed", "complete", "completed", "passed", "[x]", "✅", "✓", "✔"}
-SAYS_NOTHING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "none", "n/a"}
-
-
 class Imported(BaseModel, defer_build=True):
     added: int = 0
     changed: int = 0
@@ -164,7 +159,7 @@ def _meanings(headings: list[str]) -> dict[int, str]:
     return found
 
 
-def _read(data: bytes) -> Table:
+def _read_file(data: bytes) -> Table:
     if len(data) > LARGEST:
         raise Refused(f"The file is larger than {LARGEST // 10**6} MB.", "Leave out what is finished.")
     try:
@@ -191,23 +186,23 @@ def _links(key: str, cells: dict[str, str]) -> list[Link]:
 
 
 def _node(board: Board, by: User, key: str, cells: dict[str, str]) -> Node:
-    fields = {name: text for name, text in cells.items() if name in editing.Draft.model_fields} | {"key": key}
+    fields = {name: text for name, text in cells.items() if name in editing.NodeFields.model_fields} | {"key": key}
     if kind := _bare(fields.pop("kind", "")).casefold():
         fields["kind"] = kind
     elif key not in board.rows and any(link.kind == VERIFIES for link in _links(key, cells)):
         fields["kind"] = Node.Kind.CHECK
-    draft = editing.drafted(board, fields)
+    draft = editing.checked_fields(board, fields)
     there = board.rows[key].node if key in board.rows else Node(added_by=str(by))
     return Node(**{**{each.attname: getattr(there, each.attname) for each in Node._meta.fields}, **draft})
 
 
 @transaction.atomic
 def import_table(by: User, data: bytes) -> Imported:
-    """All or nothing. A row sets what its columns say; entries that have no row stay. No cell is evidence."""
-    table = _read(data)
-    board, meanings = editing.turn(by, "import a ledger", people_only=True), _meanings(table.headings)
+    """Import all rows, or none. A row sets what its columns say, other entries stay, and no cell is evidence."""
+    table = _read_file(data)
+    board, meanings = editing.begin_change(by, "import a ledger", people_only=True), _meanings(table.headings)
     nodes: dict[str, Node] = {}
-    said: list[Link] = []
+    links: list[Link] = []
     claimed = []
     for index, row in enumerate(table.rows):
         if not any(row):
@@ -222,7 +217,7 @@ def import_table(by: User, data: bytes) -> Imported:
             raise Refused(f"Line {table.line_of(index)}: {refusal}", "Nothing was imported.") from None
         extra = {heading: row[column] for column, heading in enumerate(table.headings) if column not in meanings}
         node.extra = {heading: text for heading, text in (node.extra | extra).items() if text}
-        said += _links(key, cells)
+        links += _links(key, cells)
         if key not in board.graph.done and SAYS_DONE & {_bare(cell).casefold() for cell in row}:
             claimed.append(key)
 
@@ -232,7 +227,7 @@ def import_table(by: User, data: bytes) -> Imported:
         backwards = link.kind == BLOCKS and BLOCKED_BY in columns and link.target in nodes
         return backwards or (link.kind in columns and link.source in nodes)
 
-    old, new = set(board.links), dict.fromkeys(said)
+    old, new = set(board.links), dict.fromkeys(links)
     gone = [link for link in board.links if is_covered(link) and link not in new]
     kinds = {key: row.node.kind for key, row in board.rows.items()} | {key: node.kind for key, node in nodes.items()}
     editing.require_sound(board, kinds, old.difference(gone).union(new))
@@ -258,7 +253,7 @@ def _store(board: Board, nodes: dict[str, Node]) -> Imported:
     for position, node in enumerate([*nodes.values(), *others], 1):
         there = board.rows[node.key].node if node.pk else None
         differs = there and any(
-            getattr(node, name) != getattr(there, name) for name in [*editing.Draft.model_fields, "extra"]
+            getattr(node, name) != getattr(there, name) for name in [*editing.NodeFields.model_fields, "extra"]
         )
         if differs:
             node.touched_at = timezone.now()
@@ -271,7 +266,7 @@ def _store(board: Board, nodes: dict[str, Node]) -> Imported:
 
 
 def export_table() -> str:
-    """In the layout of the last import, with a column more for anything that has none there."""
+    """Return the ledger in the layout of the last import, with a column more for whatever has none there."""
     board, first = Board(), [HEADINGS[meaning][0] for meaning in FIRST_LAYOUT]
     layout = Layout.objects.first() or Layout(headings=first, rules=["---"] * len(first), newline="\n")
     there = set(_meanings(layout.headings).values())
@@ -281,7 +276,7 @@ def export_table() -> str:
         if kind == BLOCKS:
             ends[target, BLOCKED_BY].append(source)
     rows = [
-        {name: getattr(row.node, name) for name in editing.Draft.model_fields}
+        {name: getattr(row.node, name) for name in editing.NodeFields.model_fields}
         | {meaning: ", ".join(ends[key, meaning]) for meaning in [*KINDS, BLOCKED_BY]}
         | {STATE: row.state, EVIDENCE: str(row.evidence or "")}
         for key, row in board.rows.items()

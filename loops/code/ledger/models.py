@@ -1,4 +1,4 @@
-"""No row says that a goal is ready or done. That is worked out from the edges and the evidence, in `graph`."""
+"""The ledger's tables. No row says that a goal is ready or done: `graph` works that out from edges and evidence."""
 
 from django.db import models
 from django.db.models import F, Q
@@ -102,7 +102,7 @@ class Evidence(models.Model):
 
 class JobQuerySet(models.QuerySet["Job"]):
     def holding(self) -> "JobQuerySet":
-        """Read off the runs, so that however they end there is no lock to give back."""
+        """Return the jobs that hold their goal. The runs say so, which leaves no lock to release."""
         stirring = Q(root__state__in=LIVE) | Q(root__descendants__state=State.RUNNING)  # The last may be stopping.
         return self.filter(stirring, finished=False).distinct()
 
@@ -133,10 +133,6 @@ class Job(models.Model):
 
     def __str__(self) -> str:
         return f"job {self.pk}"
-
-    @property
-    def upkeep(self) -> float | None:
-        return self.upkeep_tokens / self.tokens if self.tokens else None
 
     @property
     def upkeep_in_words(self) -> str:

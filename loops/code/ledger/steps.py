@@ -1,4 +1,7 @@
-"""The `next_goal` and `confirm_check` steps. Each runs loops that the ledger names, as child runs."""
+"""The `next_goal` and `confirm_check` steps, which run the loops that the ledger names as child runs.
+
+One run at a time works on a goal, and three jobs are all that it gets before a person must look.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -7,9 +10,9 @@ from typing import Any
 from django.db import transaction
 from django.db.models import F
 
-from loops.code.ledger import tools
+from loops.code.ledger import report
 from loops.code.ledger.board import Board, LedgerEntry, Row
-from loops.code.ledger.editing import LONGEST_TEXT, Actor, record, turn
+from loops.code.ledger.editing import begin_change, file_evidence, note_change, open_check
 from loops.code.ledger.models import Evidence, Job, Node
 from loops.engine import runs, values
 from loops.engine.checks import Expect, Subject
@@ -29,171 +32,8 @@ from rulings.base.text import storable
 from rulings.people.access import require
 from rulings.people.models import Role, User
 
-# MERGED jobs: One run at a time works on a goal, and three jobs are all that it gets before a person must look.
-
-
 MOST_TRIES = 3
 OUT_OF_TRIES = f"{MOST_TRIES} jobs have not closed it."
-
-
-@transaction.atomic
-def start(by: User, default_loop: str = "") -> Run:
-    require(by, Role.OPERATOR, "start a run")
-    given = {"loop": store.get("loop", default_loop).name} if default_loop else {}
-    return runs.start(by, installing.unless_removed("work-ledger").name, given)
-
-
-@transaction.atomic
-def take(by: Run, default_loop: str) -> dict[str, Any] | None:
-    """Begin a job on the first ready goal, and give the loop to run with its input."""
-    board = turn(by, "take a goal")
-    tools.measure_ended()
-    for row in board.goals:
-        goal = row.node
-        if row.state != "ready" or not row.checks or not (goal.loop or default_loop):
-            continue
-        if goal.tries >= MOST_TRIES:  # The last was stopped, and so never finished.
-            Node.objects.filter(pk=goal.pk).update(handed_back=OUT_OF_TRIES)
-            continue
-        Node.objects.filter(pk=goal.pk).update(tries=F("tries") + 1)
-        record(by, f"took {goal}", goal)
-        job = Job.objects.create(goal=goal, root_id=by.family[0])
-        given = values.parse(goal.input) if goal.input else _brief(row)
-        return {"job": job.pk, "goal": goal.key, "loop": goal.loop or default_loop, "input": given}
-    return None
-
-
-def _brief(row: Row) -> dict[str, Any]:
-    failed = Evidence.objects.filter(node__in=[check.node for check in row.open_checks], passed=False).last()
-    return {
-        "goal": row.node.key,
-        "title": row.node.title,
-        "notes": row.node.notes,
-        "done_when": [check.node.title for check in row.open_checks],
-        "way_back": [each.node.title for each in row.way_back],
-        "last_failure": failed.words if failed else "",
-    }
-
-
-@transaction.atomic
-def hold(by: Run, job_id: int) -> Job:
-    """A run that gave up let go of its goal. Resumed, it goes on only if no other has taken the goal since."""
-    turn(by, "take a goal")
-    if not (job := Job.objects.filter(pk=job_id).first()):
-        raise Refused("Its goal has been removed from the ledger.")
-    if later := Job.objects.filter(goal=job.goal_id, pk__gt=job.pk).first():
-        raise Refused(f"Run {later.root_id} has taken {job.goal} since.", "Start a new run for the next goal.")
-    Job.objects.filter(pk=job.pk).update(finished=False, measured=False)
-    return job
-
-
-@transaction.atomic
-def finish(by: Run, job: Job, *, worked: bool) -> dict[str, Any]:
-    """Let go of the goal, and hand it to a person if another job would not help."""
-    Job.objects.filter(pk=job.pk).update(finished=True)
-    row = turn(by, "finish a job")[job.goal.key]
-    goal = row.node
-    if row.state == "blocked" and worked:  # Finding a detour is not a failure.
-        goal.tries = max(0, goal.tries - 1)
-    elif row.state == "ready" and worked and not any(check.node.loop for check in row.open_checks):
-        goal.handed_back = f"Run {job.run_id} has finished its work. A person must attest it."
-    elif row.state == "ready" and goal.tries >= MOST_TRIES:
-        goal.handed_back = OUT_OF_TRIES
-    goal.save(update_fields=["tries", "handed_back"])
-    record(by, f"finished with {goal}", goal)
-    tools.measure_ended()
-    return LedgerEntry.of(row).model_dump()
-
-
-@transaction.atomic
-def retry(by: Actor, key: str) -> None:
-    goal = turn(by, "hand a goal to the loops again", people_only=True)[key].node
-    if not goal.handed_back:
-        raise Refused(f"{key} is not waiting for a person, so there is nothing to hand back.")
-    Node.objects.filter(pk=goal.pk).update(tries=0, handed_back="")
-    record(by, f"handed {key} to the loops again", goal)
-
-
-# MERGED proving: The two ways in which a check passes: code judges a run that no model took part in, or a person
-# attests it.
-
-
-def open_check(board: Board, key: str, *, by_code: bool) -> Row:
-    row = board[key]
-    if row.node.is_goal:
-        checks = ", ".join(check.node.key for check in row.open_checks) or "none is open"
-        raise Refused(f"{key} is a goal, which closes when its checks pass.", f"Name one of those ({checks}).")
-    if row.evidence:
-        raise Refused(f"{key} has already passed. {row.evidence}")
-    if row.blockers:
-        raise Refused(f"It is too early for {key}. {row.why}", "Finish that first.")
-    if by_code and not row.node.loop:
-        raise Refused(f"{key} has no loop to confirm it, so a person must attest it.")
-    if row.node.loop and not by_code:
-        raise Refused(f"The loop {row.node.loop} confirms {key}, and a person's word does not.", "Run the check.")
-    return row
-
-
-@transaction.atomic
-def attest(by: Actor, key: str, words: str) -> Evidence:
-    row = open_check(turn(by, "attest a check", people_only=True), key, by_code=False)
-    if not 0 < len(words.strip()) <= LONGEST_TEXT:
-        raise Refused(f"Say what you saw, in up to {LONGEST_TEXT:,} characters.", "That is the evidence.")
-    record(by, f"attested {key}", row.node)
-    return _file(row, passed=True, attested_by=str(by), words=storable(words.strip()))
-
-
-@transaction.atomic
-def start_check(by: User, key: str) -> Run:
-    require(by, Role.OPERATOR, "run a check")
-    open_check(Board(), key, by_code=True)
-    return runs.start(by, installing.unless_removed("confirm-check").name, {"check": key})
-
-
-@transaction.atomic
-def judge_check(by: Run, asked: dict[str, str], run: Run) -> Evidence:
-    """`run` is the one that `by` started for a check, which then read as `asked`."""
-    row = open_check(turn(by, "confirm a check"), asked["key"], by_code=True)
-    if asked != question(row.node):
-        faults = ["The check was edited while it ran. Run it again."]
-    elif run.state != State.SUCCEEDED:
-        faults = [f"It {run.state}. {run.detail}"]
-    elif _had_a_model(run):
-        faults = ["A model took part in it, and a model's word is not evidence. Use a loop of tool steps."]
-    elif faults := Expect(expect=row.node.expect).reasons(Subject.of_run(run)):
-        faults.append(f"Its output: {shorten(as_text(run.output), 2000)}")
-    record(by, f"ran {row.node}", row.node)
-    return _file(row, passed=not faults, run=run, words=storable(" ".join(faults) or f"{row.node.expect} is true."))
-
-
-def _had_a_model(run: Run) -> bool:
-    """A coding CLI calls its model out of our sight, and may report no usage at all."""
-    calls = Entry.objects.filter(run__in=[run, *run.offspring()], kind=Entry.Kind.TOOL, starts__gt=0)
-    return bool(run.model_calls) or calls.filter(name="coding_cli").exists()
-
-
-def question(check: Node) -> dict[str, str]:
-    return {name: getattr(check, name) for name in ["key", "loop", "input", "expect"]}
-
-
-@transaction.atomic
-def withdraw(by: Actor, key: str) -> None:
-    """Its goal opens again, and so do those that rested on it."""
-    row = turn(by, "withdraw evidence", people_only=True)[key]
-    if not row.evidence:
-        raise Refused(f"{key} is not a check that has passed, so there is nothing to withdraw.")
-    Evidence.objects.filter(pk=row.evidence.pk).update(withdrawn_by=str(by))
-    record(by, f"withdrew the evidence for {key}", row.node)
-
-
-def _file(check: Row, **fields: object) -> Evidence:
-    evidence = Evidence.objects.create(node=check.node, **fields)
-    if evidence.passed and check.goal and check.goal.open_checks == [check]:
-        Node.objects.filter(pk=check.goal.node.pk).update(tries=0, handed_back="")
-    return evidence
-
-
-# MERGED steps: The `next_goal` and `confirm_check` steps. Each runs loops that the ledger names, as child runs.
 
 
 class NextGoal(Spec):
@@ -213,19 +53,19 @@ class NextGoalStep(Step):
         place.walk.checkpoint()
         run = place.walk.run
         with _refusals_fail(place):
-            taken = _once(place, "goal", lambda: take(run, values.as_text(place.render(self.next_goal.loop))))
+            taken = _once(place, "goal", lambda: _take_goal(run, values.as_text(place.render(self.next_goal.loop))))
             if taken is None:
                 return None
             with holding(place.walk.lease):
-                job = hold(run, taken["job"])
+                job = _hold_goal(run, taken["job"])
         try:
             with _refusals_fail(place):
                 self._work(place, job, taken)
         except Failure:
             with holding(place.walk.lease):
-                finish(run, job, worked=False)
+                _finish_job(run, job, worked=False)
             raise
-        return _once(place, "outcome", lambda: finish(run, job, worked=True))
+        return _once(place, "outcome", lambda: _finish_job(run, job, worked=True))
 
     def summary(self) -> str:
         return "from the work ledger"
@@ -257,12 +97,118 @@ class ConfirmCheckStep(Step):
         return self.confirm_check
 
 
+@transaction.atomic
+def start(by: User, default_loop: str = "") -> Run:
+    """Queue a run that takes the next ready goal."""
+    require(by, Role.OPERATOR, "start a run")
+    given = {"loop": store.get("loop", default_loop).name} if default_loop else {}
+    return runs.start(by, installing.unless_removed("work-ledger").name, given)
+
+
+@transaction.atomic
+def start_check(by: User, key: str) -> Run:
+    """Queue a run that confirms a check."""
+    require(by, Role.OPERATOR, "run a check")
+    open_check(Board(), key, by_code=True)
+    return runs.start(by, installing.unless_removed("confirm-check").name, {"check": key})
+
+
+@transaction.atomic
+def _take_goal(by: Run, default_loop: str) -> dict[str, Any] | None:
+    """Begin a job on the first ready goal, and return the loop to run with its input."""
+    board = begin_change(by, "take a goal")
+    report.measure_ended_jobs()
+    for row in board.goals:
+        goal = row.node
+        if row.state != "ready" or not row.checks or not (goal.loop or default_loop):
+            continue
+        if goal.tries >= MOST_TRIES:  # The last was stopped, and so never finished.
+            Node.objects.filter(pk=goal.pk).update(handed_back=OUT_OF_TRIES)
+            continue
+        Node.objects.filter(pk=goal.pk).update(tries=F("tries") + 1)
+        note_change(by, f"took {goal}", goal)
+        job = Job.objects.create(goal=goal, root_id=by.family[0])
+        given = values.parse(goal.input) if goal.input else _brief(row)
+        return {"job": job.pk, "goal": goal.key, "loop": goal.loop or default_loop, "input": given}
+    return None
+
+
+def _brief(row: Row) -> dict[str, Any]:
+    """Return the input for a goal that has none of its own."""
+    failed = Evidence.objects.filter(node__in=[check.node for check in row.open_checks], passed=False).last()
+    return {
+        "goal": row.node.key,
+        "title": row.node.title,
+        "notes": row.node.notes,
+        "done_when": [check.node.title for check in row.open_checks],
+        "way_back": [each.node.title for each in row.way_back],
+        "last_failure": failed.words if failed else "",
+    }
+
+
+@transaction.atomic
+def _hold_goal(by: Run, job_id: int) -> Job:
+    """Hold the job's goal again after a halt let go of it, unless another run has taken it since."""
+    begin_change(by, "take a goal")
+    if not (job := Job.objects.filter(pk=job_id).first()):
+        raise Refused("Its goal has been removed from the ledger.")
+    if later := Job.objects.filter(goal=job.goal_id, pk__gt=job.pk).first():
+        raise Refused(f"Run {later.root_id} has taken {job.goal} since.", "Start a new run for the next goal.")
+    Job.objects.filter(pk=job.pk).update(finished=False, measured=False)
+    return job
+
+
+@transaction.atomic
+def _finish_job(by: Run, job: Job, *, worked: bool) -> dict[str, Any]:
+    """Let go of the goal, and hand it to a person if another job would not help."""
+    Job.objects.filter(pk=job.pk).update(finished=True)
+    row = begin_change(by, "finish a job")[job.goal.key]
+    goal = row.node
+    if row.state == "blocked" and worked:  # Finding a detour is not a failure.
+        goal.tries = max(0, goal.tries - 1)
+    elif row.state == "ready" and worked and not any(check.node.loop for check in row.open_checks):
+        goal.handed_back = f"Run {job.run_id} has finished its work. A person must attest it."
+    elif row.state == "ready" and goal.tries >= MOST_TRIES:
+        goal.handed_back = OUT_OF_TRIES
+    goal.save(update_fields=["tries", "handed_back"])
+    note_change(by, f"finished with {goal}", goal)
+    report.measure_ended_jobs()
+    return LedgerEntry.of(row).model_dump()
+
+
+@transaction.atomic
+def _judge_check(by: Run, asked: dict[str, str], run: Run) -> Evidence:
+    """File the evidence of `run`, which `by` started for a check that then read as `asked`."""
+    row = open_check(begin_change(by, "confirm a check"), asked["key"], by_code=True)
+    if asked != _check_as_asked(row.node):
+        faults = ["The check was edited while it ran. Run it again."]
+    elif run.state != State.SUCCEEDED:
+        faults = [f"It {run.state}. {run.detail}"]
+    elif _had_a_model(run):
+        faults = ["A model took part in it, and a model's word is not evidence. Use a loop of tool steps."]
+    elif faults := Expect(expect=row.node.expect).reasons(Subject.of_run(run)):
+        faults.append(f"Its output: {shorten(as_text(run.output), 2000)}")
+    note_change(by, f"ran {row.node}", row.node)
+    words = storable(" ".join(faults) or f"{row.node.expect} is true.")
+    return file_evidence(row, passed=not faults, run=run, words=words)
+
+
+def _had_a_model(run: Run) -> bool:
+    """Return whether a model took part. A coding CLI calls its own, and may report no usage at all."""
+    calls = Entry.objects.filter(run__in=[run, *run.offspring()], kind=Entry.Kind.TOOL, starts__gt=0)
+    return bool(run.model_calls) or calls.filter(name="coding_cli").exists()
+
+
+def _check_as_asked(check: Node) -> dict[str, str]:
+    return {name: getattr(check, name) for name in ["key", "loop", "input", "expect"]}
+
+
 def _confirm(place: Place, key: str) -> dict[str, Any]:
-    asked = place.note("asked", lambda: question(open_check(Board(), key, by_code=True).node))
+    asked = place.note("asked", lambda: _check_as_asked(open_check(Board(), key, by_code=True).node))
     child = _start(place, asked["loop"], values.parse(asked["input"] or "{}"))
 
     def judge() -> dict[str, Any]:
-        evidence = judge_check(place.walk.run, asked, runs.get(child))
+        evidence = _judge_check(place.walk.run, asked, runs.get(child))
         return {"passed": evidence.passed, "words": evidence.words}
 
     if not place.walk.journal.find(f"{place.path}/.evidence"):
@@ -272,7 +218,7 @@ def _confirm(place: Place, key: str) -> dict[str, Any]:
 
 
 def _start(place: Place, loop: str, given: Any) -> int:
-    """Journalled as a `call` step would. The input is not a template, since an agent may have written some of it."""
+    """Start a child run, journalled as by a `call` step. The input is no template, as an agent may have written it."""
 
     def start() -> dict[str, Any]:
         parent = runs.get(place.walk.run.pk)
@@ -288,7 +234,7 @@ def _wait(place: Place, loop: str) -> None:
 
 
 def _once(place: Place, name: str, do: Callable[[], Any]) -> Any:
-    """The ledger and the journal change together, or neither does."""
+    """Do something once, in the transaction that journals it, so that the ledger and the journal stay in step."""
     with holding(place.walk.lease):
         return place.note(name, do)
 

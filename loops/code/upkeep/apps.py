@@ -8,7 +8,7 @@ class UpkeepConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.backlog.jobs import JOBS
-        from loops.code.upkeep import tools, triage
+        from loops.code.upkeep import tools
         from loops.tools.catalog import BUILT_IN_TOOLS
 
         BUILT_IN_TOOLS.add(
@@ -23,4 +23,4 @@ class UpkeepConfig(AppConfig):
             tools.finish_item,
             tools.sum_up_round,
         )
-        JOBS.add(triage.TRIAGE)
+        JOBS.add(tools.TRIAGE)

@@ -1,4 +1,7 @@
-"""JUnit XML, as test runners really write it. Figures come from the cases, since the totals in attributes often lie."""
+"""How each test of one run of the checks ended, read from JUnit XML as test runners really write it.
+
+Figures come from the cases, since the totals in the attributes often lie.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
@@ -23,20 +26,19 @@ Outcome = Literal["passed", "failed", "error", "skipped"]
 OUTCOMES: dict[str, Outcome] = {"failure": "failed", "error": "error", "skipped": "skipped"}  # The gravest first.
 RETRIES = {"flakyFailure", "flakyError"}  # Surefire's failed tries of a test that then passed.
 
+LONGEST_LOG = 8000
+MOST_DESCRIBED, LONGEST_EXCERPT = 10, 800
 
-class Case(NamedTuple):
+
+class CaseResult(NamedTuple):
     name: str
-    """With its class. Runners give every variant of a parameterised test the same one."""
+    """The test's name with its class. Runners give every variant of a parameterised test the same one."""
     outcome: Outcome
     message: str = ""
     failed_tries: int = 0
 
-    @property
-    def failed(self) -> bool:
-        return self.outcome in ("failed", "error")
 
-
-def read(content: bytes, source: str = "The report") -> list[Case]:
+def read(content: bytes, source: str = "The report") -> list[CaseResult]:
     if len(content) > LARGEST:
         raise Refused(f"{source} is over {LARGEST:,} bytes.", "Leave the tests' output out of it, or split it.")
     try:
@@ -45,8 +47,8 @@ def read(content: bytes, source: str = "The report") -> list[Case]:
         raise Refused(f"{source} is not well-formed XML: {error}.", "Have the test runner write it again.") from None
 
 
-def _cases(content: bytes, source: str) -> list[Case]:
-    cases: list[Case] = []
+def _cases(content: bytes, source: str) -> list[CaseResult]:
+    cases: list[CaseResult] = []
     tree, depth, elements = TreeBuilder(), 0, 0
 
     def start(name: str, attributes: dict[str, str]) -> None:
@@ -77,63 +79,59 @@ def _cases(content: bytes, source: str) -> list[Case]:
     return cases
 
 
-def _case(element: Element) -> Case:
+def _case(element: Element) -> CaseResult:
     parts = [element.get("classname", "").strip(), element.get("name", "").strip()]
     name = shorten(".".join(dict.fromkeys(filter(None, parts))), LONGEST_NAME)
     for tag, outcome in OUTCOMES.items():
         if (found := element.find(tag)) is not None:
             said = dict.fromkeys([found.get("message", "").strip(), "".join(found.itertext()).strip()])
-            return Case(name, outcome, shorten("\n".join(filter(None, said)), LONGEST_MESSAGE))
+            return CaseResult(name, outcome, shorten("\n".join(filter(None, said)), LONGEST_MESSAGE))
     if element.get("status") in ("notrun", "disabled"):  # GoogleTest and CTest.
-        return Case(name, "skipped")
-    return Case(name, "passed", failed_tries=sum(child.tag in RETRIES for child in element))
+        return CaseResult(name, "skipped")
+    return CaseResult(name, "passed", failed_tries=sum(child.tag in RETRIES for child in element))
 
 
 class Results(NamedTuple):
-    """Of one run of the tests, by name. A name with any failing case has failed: the others are its variants."""
+    """One run's tests by name. A name with any failing case has failed, since the others are its variants."""
 
     failed: dict[str, str]
     passed: list[str]
     retried: list[str]
-    """Passed, but only when the runner tried again."""
+    """The tests that passed only when the runner tried again."""
 
     @classmethod
-    def of(cls, cases: Iterable[Case]) -> "Results":
+    def of(cls, cases: Iterable[CaseResult]) -> "Results":
         cases = list(cases)
-        failed = {case.name: case.message for case in cases if case.failed}
+        failed = {case.name: case.message for case in cases if case.outcome in ("failed", "error")}
         passed = [case for case in cases if case.outcome == "passed" and case.name not in failed]
         retried = sorted({case.name for case in passed if case.failed_tries})
         return cls(failed, sorted({case.name for case in passed}), retried)
 
 
-# MERGED evidence: What one run of the checks has to say: its log, and how each test ended.
+class RunOutput(NamedTuple):
+    """One run's log, its tests' results, and the names of the reports that those were read from."""
 
-
-LONGEST_LOG = 8000
-MOST_TOLD, LONGEST_MESSAGE_TOLD = 10, 800
-
-
-class Evidence(NamedTuple):
     log: str
     results: Results
     files: Sequence[str] = ()
 
-    def told(self, tests: list[str] | None = None) -> str:
-        """For a model: these tests' messages, by default those of all that failed, and then the log."""
+    def describe(self, tests: list[str] | None = None) -> str:
+        """Return for a model these tests' messages, by default those of all that failed, and the log."""
         failed = [(name, said) for name, said in self.results.failed.items() if tests is None or name in tests]
-        parts = [f"FAILED {name}\n{shorten(said, LONGEST_MESSAGE_TOLD)}".strip() for name, said in failed[:MOST_TOLD]]
-        if more := failed[MOST_TOLD:]:
+        parts = [f"FAILED {name}\n{shorten(said, LONGEST_EXCERPT)}".strip() for name, said in failed[:MOST_DESCRIBED]]
+        if more := failed[MOST_DESCRIBED:]:
             parts.append(f"{len(more):,} more failed.")
         return "\n\n".join([*parts, f"Log:\n{self.log}"])
 
 
-def of_item(repo: RepoSpec, item: Item, call: Call) -> Evidence:
+def of_item(repo: RepoSpec, item: Item, call: Call) -> RunOutput:
     if "run" in item.facts:
         return of_ci_run(repo, item.facts["run"], call)
-    return Evidence(item.text, _by_check(repo, item.facts["failing"]))
+    return RunOutput(item.text, _by_check(repo, item.facts["failing"]))
 
 
-def of_ci_run(repo: RepoSpec, run_id: int, call: Call, but: Sequence[str] = ()) -> Evidence:
+def of_ci_run(repo: RepoSpec, run_id: int, call: Call, but: Sequence[str] = ()) -> RunOutput:
+    """Read a workflow run's logs and test reports, `but` for the reports of these names."""
     cases, notes = [], [shorten(ci.logs(repo, run_id, call), LONGEST_LOG)]
     files = {name: content for name, content in ci.junit_files(repo, run_id, call).items() if name not in but}
     for name, content in files.items():
@@ -141,15 +139,15 @@ def of_ci_run(repo: RepoSpec, run_id: int, call: Call, but: Sequence[str] = ()) 
             cases += read(content, name[:200])
         except Refused as refusal:  # A runner that crashed leaves half a report, and the log still says why.
             notes.append(f"[{refusal}]")
-    return Evidence("\n".join(notes[:MOST_TOLD]), Results(*plain(list(Results.of(cases)))), list(files))
+    return RunOutput("\n".join(notes[:MOST_DESCRIBED]), Results(*plain(list(Results.of(cases)))), list(files))
 
 
-def of_checks(repo: RepoSpec, branch: str, commit: str, call: Call) -> Evidence:
+def of_checks(repo: RepoSpec, branch: str, commit: str, call: Call) -> RunOutput:
     results = verifying.run_checks(repo, branch, commit, call)
     log = shorten("\n\n".join(verifying.failures(results)), LONGEST_LOG)
-    return Evidence(log, _by_check(repo, [result["command"] for result in results if result["exit_code"]]))
+    return RunOutput(log, _by_check(repo, [result["command"] for result in results if result["exit_code"]]))
 
 
 def _by_check(repo: RepoSpec, failing: list[str]) -> Results:
-    """Here each check counts as one test."""
+    """Return results in which each check counts as one test."""
     return Results(dict.fromkeys(failing, ""), [check for check in repo.checks if check not in failing], [])

@@ -3,11 +3,12 @@
 from django.db import models
 
 from loops.code.repos.models import Item
+from loops.engine.models import Run
 from rulings.fields import JSONText
 
 
 class Visit(models.Model):
-    """How an item stood when a job last dealt with it."""
+    """How an item stood when a job last dealt with it. The job comes back only once that has changed."""
 
     item = models.ForeignKey(Item, models.CASCADE, related_name="+")
     job = models.CharField(max_length=100)
@@ -18,6 +19,15 @@ class Visit(models.Model):
 
     def __str__(self) -> str:
         return f"visit {self.pk}"
+
+    @staticmethod
+    def job_name(kind: str, run: Run, *, shared: bool = False) -> str:
+        """Return a visit's `job`. Each loop makes its own reports, but what one has done is `shared` with all."""
+        return kind if shared else f"{kind} by {run.loops[0]}"
+
+    @classmethod
+    def is_news(cls, job: str, item: Item, digest: str) -> bool:
+        return not cls.objects.filter(job=job, item=item, digest=digest).exists()
 
 
 class Baseline(models.Model):
@@ -48,3 +58,9 @@ class Failure(models.Model):
 
     def __str__(self) -> str:
         return f"failure {self.pk}"
+
+
+def watched_items(repo: str, *kinds: str) -> list[Item]:
+    """Return the open items of these kinds, but for candidates' own pull requests, which belong to their runs."""
+    found = Item.objects.filter(repo=repo, kind__in=kinds, closed_at=None).order_by("-updated_at", "-pk")
+    return [item for item in found if not item.facts.get("branch", "").startswith("loopcourt/")]

@@ -61,7 +61,7 @@ def test_a_full_last_page_is_not_trusted_to_stay_the_last(repo, github, monkeypa
     ],
 )
 def test_the_hold_is_what_github_asks_or_else_doubles(headers, refusals, seconds):
-    assert client.hold(headers, refusals, NOW) == timedelta(seconds=seconds)
+    assert client.backoff(headers, refusals, NOW) == timedelta(seconds=seconds)
 
 
 @pytest.mark.postgresql
@@ -84,7 +84,7 @@ def test_a_short_limit_is_waited_out_and_writes_take_turns(repo, github, monkeyp
     assert issues(repo) == []
     assert [status for *_, status in github.requests] == [429, 200]
     monkeypatch.setattr(client, "BETWEEN_WRITES", timedelta(minutes=1))
-    first, second = client.turn_to_write("a token"), client.turn_to_write("a token")
+    first, second = client.reserve_write("a token"), client.reserve_write("a token")
     assert second - first == timedelta(minutes=1)
 
 
@@ -137,7 +137,7 @@ def test_a_rerun_is_a_new_attempt_whose_reports_can_be_told_apart(repo, github):
     run = github.run(log="first", junit={"a.xml": XML}, rerun={"conclusion": "success", "junit": {"b.xml": XML}})["id"]
     first = ci.junit_files(repo, run)
     ci.rerun(repo, run)
-    assert (ci.run(repo, run).run_attempt, ci.run(repo, run).passed) == (2, True)
+    assert (ci.get_run(repo, run).run_attempt, ci.get_run(repo, run).passed) == (2, True)
     assert "first" in ci.logs(repo, run, attempt=1)
     assert [name[-5:] for name in ci.junit_files(repo, run) if name not in first] == ["b.xml"]
 

@@ -71,7 +71,7 @@ def test_a_nameless_workflow_run_that_passed_is_no_item(take):
 def test_a_recorded_list_gives_its_items(repo, github, recorded, name, shape, first, kinds, closed):
     github.fail("list", 200, value=json.loads(recorded(f"rest-{name}")))
     for entry in GitHub(repo).listing(shape, "list").entries:
-        syncing.take_issue("calc", entry)
+        syncing.store_issue("calc", entry)
     assert Item.objects.first().facts["number"] == first
     assert Counter(item.kind for item in Item.objects.all()) == kinds
     assert Item.objects.exclude(closed_at=None).count() == closed

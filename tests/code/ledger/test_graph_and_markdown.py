@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from loops.code.ledger import markdown
 from loops.code.ledger.graph import Graph, Link, cycle
-from loops.code.ledger.tools import is_high
+from loops.code.ledger.report import is_high
 from rulings.base.errors import Refused
 
 quick = settings(max_examples=100, derandomize=True, deadline=None)

@@ -9,7 +9,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.utils import timezone
 
-from loops.code.ledger import editing, markdown, steps, tools
+from loops.code.ledger import editing, markdown, report, steps
 from loops.code.ledger.board import Board, LedgerEntry
 from loops.code.ledger.graph import Link
 from loops.code.ledger.models import Edge, Evidence, Job, Node
@@ -64,7 +64,7 @@ def test_when_a_detour_ends_the_page_shows_the_way_back(owner, viewer):
     assert "The way back" not in page
     assert states() == {"release": "blocked", "parity": "blocked", "staging": "ready"}
     with pytest.raises(Refused, match="too early"):
-        steps.attest(owner, "same", "They match.")
+        editing.attest(owner, "same", "They match.")
     address = Node.objects.get(key="up").get_absolute_url()
     assert client_of(viewer).post(address, {"words": "Seen."}).status_code == 403
     client.post(address, {"words": "<b>Seen</b>"})
@@ -114,7 +114,7 @@ def test_a_bad_table_changes_nothing(owner, row, why):
 def test_leaving_out_the_last_open_check_does_not_close_a_goal(owner):
     markdown.import_table(owner, PLAN.encode())
     editing.add(owner, "fast", "Fast", verifies="staging")
-    steps.attest(owner, "up", "Seen.")
+    editing.attest(owner, "up", "Seen.")
     with pytest.raises(Refused, match="no new evidence"):
         markdown.import_table(owner, b"ID | Title | Verifies\n-|-|-\nfast | Fast | -")
     with pytest.raises(Refused, match="no new evidence"):
@@ -148,11 +148,11 @@ def test_three_jobs_that_fail_their_check_go_to_a_person_and_code_then_closes_th
     assert [work(engine, says("Done!")).output["state"] for _ in range(3)] == ["ready", "ready", "waiting"]
     assert "Ship {{ it }}" in engine.last_told()
     assert work(engine).output is None
-    assert [notice.detail for notice in tools.handed_back()] == ["3 jobs have not closed it."]
-    assert (tools.current().totals["restarts"], tools.current().totals["repairs"]) == (2, 3)
+    assert [notice.detail for notice in report.handed_back()] == ["3 jobs have not closed it."]
+    assert (report.summarize().totals["restarts"], report.summarize().totals["repairs"]) == (2, 3)
     editing.edit(engine.owner, "proof", input='{"code": 0}')
     assert engine.settle(steps.start_check(engine.owner, "proof")).output["passed"]
-    assert (states(), list(tools.handed_back())) == ({"ship": "done"}, [])
+    assert (states(), list(report.handed_back())) == ({"ship": "done"}, [])
 
 
 def test_a_models_word_is_not_evidence(engine):
@@ -161,7 +161,7 @@ def test_a_models_word_is_not_evidence(engine):
     assert run.output["state"] == "ready"
     assert "A model took part" in client_of(engine.owner).get(run.get_absolute_url()).text
     with pytest.raises(NotAllowed):
-        steps.attest(run, "proof", "Trust me.")
+        editing.attest(run, "proof", "Trust me.")
 
 
 def test_a_coding_clis_word_is_not_evidence_and_its_tokens_are_the_jobs(engine, tmp_path):
@@ -175,7 +175,7 @@ def test_a_coding_clis_word_is_not_evidence_and_its_tokens_are_the_jobs(engine, 
     editing.edit(engine.owner, "ship", loop="caller")
     assert work(engine).output["state"] == "ready"
     assert "A model took part" in Evidence.objects.get().words
-    assert tools.current().totals["tokens"] == 1000
+    assert report.summarize().totals["tokens"] == 1000
 
 
 @pytest.mark.postgresql
@@ -187,7 +187,7 @@ def test_two_runs_never_work_on_one_goal(engine):
     second = work(engine, calls(("ask_user", {"question": "Which?"})))
     assert f"Run {second.pk} has taken ship" in engine.resume(first).detail
     assert [job.root_id for job in Job.objects.holding()] == [second.pk]
-    assert tools.current().totals["interventions"] == 1
+    assert report.summarize().totals["interventions"] == 1
 
 
 @pytest.mark.postgresql
@@ -196,9 +196,9 @@ def test_upkeep_counts_turns_that_only_touch_the_ledger_and_warns_the_second_tim
     detour = ("add_goal", {"key": "staging", "title": "Staging", "done_when": "It answers", "blocks": "ship"})
     mixed = calls(("read_ledger", {}), ("echo", {}), usage=(290, 10))
     run = work(engine, calls(detour, usage=(190, 10)), mixed, says("Blocked.", usage=(490, 10)))
-    assert (run.output["blocked_by"], tools.current().upkeep) == (["staging"], 0.2)
-    assert not list(tools.high_upkeep())
-    steps.attest(engine.owner, "staging.check", "Seen.")
+    assert (run.output["blocked_by"], report.summarize().upkeep) == (["staging"], 0.2)
+    assert not list(report.high_upkeep())
+    editing.attest(engine.owner, "staging.check", "Seen.")
     run = work(engine, calls(("note_goal", {"key": "ship", "text": "All done."})), says("Done."))
     assert run.output["state"] == "waiting"
     assert "ledger:upkeep" in [notice.key for notice in notices.current()]
@@ -210,8 +210,8 @@ def test_upkeep_counts_turns_that_only_touch_the_ledger_and_warns_the_second_tim
 @pytest.mark.postgresql
 def test_what_could_move_and_has_not_for_a_week_is_stale(owner):
     markdown.import_table(owner, PLAN.encode())
-    assert tools.current().stale == []
+    assert report.summarize().stale == []
     with time_machine.travel(timezone.now() + timedelta(days=8)):
-        assert [row.node.key for row in tools.current().stale] == ["staging"]
-        steps.attest(owner, "up", "Seen.")
-        assert tools.current().stale == []
+        assert [row.node.key for row in report.summarize().stale] == ["staging"]
+        editing.attest(owner, "up", "Seen.")
+        assert report.summarize().stale == []

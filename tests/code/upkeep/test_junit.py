@@ -38,7 +38,7 @@ def test_published_reports_give_their_figures(public_data, name, figures, distin
     ],
 )
 def test_a_report_reads_the_same_however_it_was_saved(content):
-    assert junit.read(content) == [junit.Case("café.a", "failed", "no")]
+    assert junit.read(content) == [junit.CaseResult("café.a", "failed", "no")]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ def test_what_is_no_report_is_refused_with_its_cause(content, cause):
 
 
 def test_variants_of_one_test_that_differ_are_a_failure_and_no_flake():
-    results = junit.Results.of([junit.Case("a", "passed"), junit.Case("a", "failed", "no")])
+    results = junit.Results.of([junit.CaseResult("a", "passed"), junit.CaseResult("a", "failed", "no")])
 
     assert results == ({"a": "no"}, [], [])
 
@@ -73,7 +73,7 @@ def test_one_long_declaration_is_not_copied_into_every_element(opening):
     report = f"{opening.format(long='x' * 100_000)}{elements}<testcase name='a'/></testsuite>".encode()
     tracemalloc.start()
     try:
-        assert junit.read(report) == [junit.Case("a", "passed")]
+        assert junit.read(report) == [junit.CaseResult("a", "passed")]
         assert tracemalloc.get_traced_memory()[1] < 10_000_000
     finally:
         tracemalloc.stop()
