@@ -1,4 +1,4 @@
-"""What an owner who has begun to hunt has still to set up. A step is done when its thing exists."""
+"""The checklist of what an owner who has begun on sales has still to set up. A step is done when its thing exists."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -30,7 +30,7 @@ class SetupStep:
 
     @property
     def subject(self) -> str:
-        """A skip is kept in the activity log, under this."""
+        """Return the subject under which a skip of this step is kept in the activity log."""
         return f"set-up:{self.key}"
 
 
@@ -92,7 +92,7 @@ STEPS = [
 class Checklist:
     left: list[SetupStep]
     done: int
-    """With those that were skipped."""
+    """The number of steps that are done or skipped."""
     total: int = len(STEPS)
 
 
@@ -110,7 +110,7 @@ FOUND_BY = {
 
 
 def for_user(user: User) -> Checklist | None:
-    """None when it has nothing to ask of this person."""
+    """Return the checklist, or None if it has nothing to ask of this person."""
     if settings.LOOPCOURT_DEMO or not user.is_owner:
         return None
     found = probes_with_rows(SALES_IN_USE, _drafts, *FOUND_BY.values())

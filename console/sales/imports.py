@@ -1,4 +1,7 @@
-"""Uploads. While columns are being mapped the file stays in the browser, which sends it again with each change."""
+"""The pages that import leads and fill an inbox from a file.
+
+While columns are being mapped, the file stays in the browser, which sends it again with each change.
+"""
 
 from collections import Counter
 from typing import Any
@@ -22,7 +25,7 @@ MOST_STAGES = 60
 LABELS = {"name": "Company", "venue": "Venue", "key": "Key", "date": "Date", "verdict": "Stage", "note": "Note"}
 
 
-def _dates() -> forms.Field:
+def _date_order_field() -> forms.Field:
     return forms.ChoiceField(required=False, choices=[("", "Tell from the file"), *ORDERS.items()])
 
 
@@ -38,14 +41,14 @@ class FileForm(forms.Form):
 
 
 class InboxForm(FileForm):
-    dates = _dates()
+    dates = _date_order_field()
 
 
-class LayoutForm(forms.Form):
-    """Whatever has not been chosen for this very table is guessed."""
+class MappingForm(forms.Form):
+    """Asks what each column and stage of a table means. What was not chosen for this very table is guessed."""
 
     one_venue = forms.CharField(label="Default venue", required=False, max_length=64)
-    dates = _dates()
+    dates = _date_order_field()
 
     def __init__(self, table: tables.Table, posted: dict[str, Any]) -> None:
         this_table = digest(table.sheet, table.header.cells)
@@ -65,8 +68,8 @@ class LayoutForm(forms.Form):
         self.stages = {} if self.too_many_stages else {f"stage-{digest(stage)[:12]}": stage for stage in stages}
         statuses = [("", "No verdict"), *((status, status) for status in taxonomy.current().statuses)]
         for name, stage in self.stages.items():
-            self.fields[name] = forms.ChoiceField(label=f"{stage:.80} ({stages[stage]:,})", choices=statuses)
-            self.fields[name].required = False
+            label = f"{stage:.80} ({stages[stage]:,})"
+            self.fields[name] = forms.ChoiceField(label=label, choices=statuses, required=False)
             data.setdefault(name, importing.guess_status(stage))
 
     def clean(self) -> None:
@@ -81,7 +84,7 @@ class LayoutForm(forms.Form):
     def stage_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in self.stages]
 
-    def layout(self) -> importing.ColumnMapping:
+    def mapping(self) -> importing.ColumnMapping:
         chosen = self.cleaned_data
         columns = {what: int(chosen[what]) for what in LABELS if chosen[what]}
         stages = {stage: chosen[name] for name, stage in self.stages.items()}
@@ -94,18 +97,18 @@ def import_leads(request: Request) -> HttpResponse:
     context: dict[str, Any] = {"upload": upload}
     if upload.is_valid():
         try:
-            context |= _map(request, upload.table(importing.CRM_COLUMNS))
+            context |= _preview_or_import(request, upload.table(importing.CRM_COLUMNS))
         except Refused as refusal:
             context["refusal"] = str(refusal)
     return render(request, "sales/imports/leads.html", context)
 
 
-def _map(request: Request, table: tables.Table) -> dict[str, Any]:
-    form = LayoutForm(table, request.POST.dict())
+def _preview_or_import(request: Request, table: tables.Table) -> dict[str, Any]:
+    form = MappingForm(table, request.POST.dict())
     context: dict[str, Any] = {"form": form, "table": table}
     if form.is_valid():
         with refusals_on(form):
-            plan = importing.plan_import(table, form.layout())
+            plan = importing.plan_import(table, form.mapping())
             previewed = digest(form.cleaned_data, [row.cells for row in table.rows])
             if request.POST.get("take") == previewed:  # Nothing is stored under a mapping that nobody has seen.
                 return {"report": importing.store_plan(request.user, plan)}

@@ -1,6 +1,10 @@
-"""The ranked list of leads, and one lead with the whole sum behind its score."""
+"""The ranked list of leads with its CSV export, and one lead with the whole sum behind its score."""
 
+import csv
+import io
 import re
+import unicodedata
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django import forms
@@ -20,7 +24,7 @@ from loops.engine.definitions import store
 from loops.sales.brain import corrections, market, ranking
 from loops.sales.brain.contracts import Company
 from loops.sales.brain.models import Ranking
-from loops.sales.brain.reading import Brain, LeadView
+from loops.sales.brain.reading import FACTS, Brain, LeadSummary, LeadView
 from rulings.base.text import storable
 from rulings.feedback import taxonomy
 from rulings.feedback.models import Correction
@@ -35,10 +39,13 @@ TABS = {
     "excluded": ("Excluded", [Shelf.EXCLUDED]),
 }
 TIERS = {"1": 1, "2": 2, "3": 3}
+CSV_FIELDS = ["key", "name", "score", "fit", "intent", "tier", "verdict", *FACTS, "venues", "signals", "imported"]
+CSV_FIELDS += ["excluded_by", "unverified"]
+CSV_SIGNAL_FIELDS = ["date", "quote", "link"]
 
 
 class KeyConverter(PathConverter):
-    """Any key. A part that a browser would resolve away, or that names another page, gets a tilde in front."""
+    """Matches any lead's key. A part that a browser would resolve away, or that names another page, gets a tilde."""
 
     TAKEN = r"(?=~*(\.\.?|import|mentions|export\.csv)(/|$))"
 
@@ -87,14 +94,14 @@ class SplitForm(forms.Form):
 
 @require_safe
 def leads(request: Request) -> HttpResponse:
-    brain, state = Brain(), _state(request)
+    brain, state = Brain(), _tab(request)
     found = _filtered(request, brain)
     on_shelf = ranking.count_by_shelf(found)
     counts = {key: sum(on_shelf[shelf] for shelf in shelves) for key, (_, shelves) in TABS.items()}
     page = paginate(request, _under_tab(found, state).values_list("key", flat=True), PAGE_SIZE, counts[state])
     asked = {name: storable(request.GET.get(name, "")) for name in ("q", "tier", "venue", "verdict")}
     context = {
-        "leads": [(lead, lead.signals and _dated(lead.signals[0])) for lead in brain.leads(page.object_list)],
+        "leads": [(lead, lead.signals and _with_date(lead.signals[0])) for lead in brain.leads(page.object_list)],
         "page": page,
         "tabs": tabs(request, [(key, label, counts[key]) for key, (label, _) in TABS.items()], state),
         "state": state,
@@ -114,7 +121,7 @@ def leads(request: Request) -> HttpResponse:
 @require_safe
 def export(request: Request) -> StreamingHttpResponse:
     brain = Brain()
-    lines = ranking.as_csv(ranking.read_leads(brain, _under_tab(_filtered(request, brain), _state(request))))
+    lines = _as_csv(ranking.read_leads(brain, _under_tab(_filtered(request, brain), _tab(request))))
     headers = {"Content-Disposition": f'attachment; filename="leads-{brain.now:%Y-%m-%d}.csv"'}
     return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)
 
@@ -123,7 +130,7 @@ def export(request: Request) -> StreamingHttpResponse:
 def mentions(request: Request) -> HttpResponse:
     page = paginate(request, ranking.mention_keys(), PAGE_SIZE)
     signals = Brain().records("signal", Q(key__in=list(page)), latest=PAGE_SIZE)
-    return render(request, "sales/leads/mentions.html", {"page": page, "signals": list(map(_dated, signals))})
+    return render(request, "sales/leads/mentions.html", {"page": page, "signals": list(map(_with_date, signals))})
 
 
 def lead(request: Request, key: str) -> HttpResponse:
@@ -135,9 +142,9 @@ def lead(request: Request, key: str) -> HttpResponse:
             messages.error(request, f"That lead was merged into {found.name} meanwhile, so nothing was changed.")
         return redirect("lead", found.key)
     kinds: dict[str, Any] = {"correct": CorrectForm, "merge": MergeForm, "split": SplitForm}
-    shown = {name: kind(request.POST if request.POST.get("do") == name else None) for name, kind in kinds.items()}
-    shown["split"].fields["signals"].choices = [(signal["key"], signal["quote"][:120]) for signal in found.signals]
-    for form in shown.values():
+    lead_forms = {do: kind(request.POST if request.POST.get("do") == do else None) for do, kind in kinds.items()}
+    lead_forms["split"].fields["signals"].choices = [(signal["key"], signal["quote"][:120]) for signal in found.signals]
+    for form in lead_forms.values():
         if form.is_valid():
             with refusals_on(form):
                 return redirect("lead", form.carry_out(request, found))
@@ -147,12 +154,12 @@ def lead(request: Request, key: str) -> HttpResponse:
         "market": brain.market,
         "weights": brain.scorer.weights,
         "facts": [(name, found.fields.get(name)) for name in Company.correctable],
-        "terms": [(t, _dated(t.signal), moves.get(f"signal:{t.signal['key']}")) for t in found.score.intent_terms],
+        "terms": [(t, _with_date(t.signal), moves.get(f"signal:{t.signal['key']}")) for t in found.score.intent_terms],
         "fit_points": sum(term.points for term in found.score.fit_terms),
         "fit_weight": sum(term.weight for term in found.score.fit_terms),
         "merges": [(alias, moves.get(f"lead:{alias}")) for alias in found.aliases],
         "may_correct": request.user.has_role(Role.TEAMMATE),
-        "forms": shown,
+        "forms": lead_forms,
     }
     return render(request, "sales/leads/lead.html", context)
 
@@ -164,7 +171,7 @@ def withdraw(request: Request, pk: int) -> HttpResponse:
     return redirect(came_from(request))
 
 
-def _state(request: Request) -> str:
+def _tab(request: Request) -> str:
     return query_choice(request, "state", TABS, "ranked")
 
 
@@ -178,8 +185,33 @@ def _under_tab(found: QuerySet[Ranking], state: str) -> QuerySet[Ranking]:
     return found.filter(shelf__in=TABS[state][1])
 
 
-def _dated(signal: Any) -> dict[str, Any]:
+def _with_date(signal: Any) -> dict[str, Any]:
     return {**signal, "date": parse_datetime(signal["date"])}
+
+
+def _as_csv(leads: Iterable[LeadView]) -> Iterator[str]:
+    # The byte order mark is what makes Excel read the file as UTF-8.
+    yield "\ufeff" + _csv_line([*CSV_FIELDS, *(f"latest_{name}" for name in CSV_SIGNAL_FIELDS)])
+    for lead in leads:
+        fields, latest = LeadSummary.of(lead).model_dump(), lead.signals[0] if lead.signals else {}
+        yield _csv_line([*(fields[name] for name in CSV_FIELDS), *map(latest.get, CSV_SIGNAL_FIELDS)])
+
+
+def _csv_line(values: list[Any]) -> str:
+    line = io.StringIO()
+    # All text is quoted, or a spreadsheet that splits at semicolons would start a new cell in the middle of it.
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_csv_cell, values))
+    return line.getvalue()
+
+
+def _csv_cell(value: Any) -> Any:
+    """Return a value for a cell, with an apostrophe before text that a spreadsheet would run as a formula."""
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
+    if not isinstance(value, str):
+        return value
+    first = next((each for each in value if each.isprintable() and not each.isspace()), "")
+    return f"'{value}" if unicodedata.normalize("NFKC", first) in ("=", "+", "-", "@") else value
 
 
 register_converter(KeyConverter, "lead")

@@ -1,4 +1,4 @@
-"""The market: who we sell to, and the signs that they will buy. Also the check of the brain's records."""
+"""The pages that show and edit the market, and the page that checks the brain's records."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, get_args
@@ -25,8 +25,8 @@ from rulings.base.specs import explain
 from rulings.people.access import require
 from rulings.people.models import Role
 
-# MERGED market_forms: The market as a form. It only gathers what was typed: `MarketSpec` judges it, and each fault
-# goes to its field.
+BLANK = MarketSpec(name="ours")
+NOT_SAVED = "Nothing was saved. Put right what is marked below."
 
 
 def lines_field(label: str, hint: str = "") -> Lines:
@@ -73,7 +73,9 @@ class OfferForm(ProductForm):
     cold = forms.BooleanField(label="May be offered cold", required=False)
 
 
-class Part(NamedTuple):
+class MarketPart(NamedTuple):
+    """One of the market's lists, which the form shows as a formset. `one` is what a single row is called."""
+
     title: str
     one: str
     hint: str
@@ -81,16 +83,18 @@ class Part(NamedTuple):
 
 
 PARTS = {
-    "fit": Part("Who we sell to", "a criterion", "Fit is the weighted share of these that are met.", CriterionForm),
-    "families": Part("Signs that they will buy", "a family", "Phrases match as whole words.", FamilyForm),
-    "competitors": Part("Competitors", "a competitor", "", CompetitorForm),
-    "products": Part("Products", "a product", "", ProductForm),
-    "offers": Part("Offers", "an offer", "", OfferForm),
+    "fit": MarketPart(
+        "Who we sell to", "a criterion", "Fit is the weighted share of these that are met.", CriterionForm
+    ),
+    "families": MarketPart("Signs that they will buy", "a family", "Phrases match as whole words.", FamilyForm),
+    "competitors": MarketPart("Competitors", "a competitor", "", CompetitorForm),
+    "products": MarketPart("Products", "a product", "", ProductForm),
+    "offers": MarketPart("Offers", "an offer", "", OfferForm),
 }
 
 
 class MarketForm(forms.Form):
-    """Once valid, `changes` holds the fields that differ from the market's, for `applying.put`."""
+    """Gathers what was typed. `MarketSpec` judges it, and each fault goes to its field."""
 
     seen = forms.IntegerField(widget=forms.HiddenInput)
     description = Text(required=False, widget=growing_box())
@@ -100,21 +104,22 @@ class MarketForm(forms.Form):
     half_life_days = forms.FloatField(label="Days for a signal to halve", help_text="14 to 28.")
 
     changes: dict[str, Any]
+    """The fields that differ from the market's, once the form is valid."""
 
     def __init__(self, data: QueryDict | None, market: MarketSpec, version: int) -> None:
         now = market.model_dump()
-        super().__init__(data, initial=_shown(now | now["tiers"] | {"seen": version}))
+        super().__init__(data, initial=_as_initial(now | now["tiers"] | {"seen": version}))
         self.market = market
         self.formsets = {
             name: forms.formset_factory(part.form, can_delete=True, can_delete_extra=False)(
-                data, prefix=name, initial=list(map(_shown, now[name]))
+                data, prefix=name, initial=list(map(_as_initial, now[name]))
             )
             for name, part in PARTS.items()
         }
         for formset in self.formsets.values():  # A row saved since the page was opened must not fill its blank one.
             formset.initial = list(formset.initial or ())[: formset.initial_form_count()]
 
-    def parts(self) -> Iterator[tuple[Part, Any]]:
+    def parts(self) -> Iterator[tuple[MarketPart, Any]]:
         return ((PARTS[name], formset) for name, formset in self.formsets.items())
 
     def allow_saving_over(self, version: int) -> None:
@@ -123,7 +128,7 @@ class MarketForm(forms.Form):
 
     def clean(self) -> None:
         if not forms.all_valid(list(self.formsets.values())) or self.errors:
-            raise forms.ValidationError("Nothing was saved. Put right what is marked below.")
+            raise forms.ValidationError(NOT_SAVED)
         rows = {
             name: [row for row in formset if row.cleaned_data and not row.cleaned_data.get("DELETE")]
             for name, formset in self.formsets.items()
@@ -137,7 +142,7 @@ class MarketForm(forms.Form):
             for where, why in explain(error):
                 form = rows[str(where[0])][int(where[1])] if where[0] in PARTS and where[1:] else self
                 form.add_error(next((str(name) for name in where if name in form.fields), None), why)
-            raise forms.ValidationError("Nothing was saved. Put right what is marked below.") from None
+            raise forms.ValidationError(NOT_SAVED) from None
         plain = edited.model_dump(mode="json", exclude_defaults=True)
         self.changes = {name: plain.get(name) for name in typed if getattr(edited, name) != getattr(self.market, name)}
 
@@ -146,7 +151,7 @@ def _filled(row: forms.Form) -> dict[str, Any]:
     return {name: value for name, value in row.cleaned_data.items() if value not in (None, "") and name != "DELETE"}
 
 
-def _shown(values: dict[str, Any]) -> dict[str, Any]:
+def _as_initial(values: dict[str, Any]) -> dict[str, Any]:
     def show(value: Any) -> Any:
         if isinstance(value, list):
             return "\n".join(map(str, value))
@@ -155,24 +160,17 @@ def _shown(values: dict[str, Any]) -> dict[str, Any]:
     return {name: show(value) for name, value in values.items()}
 
 
-# MERGED market: The market: who we sell to, and the signs that they will buy. Also the check of the brain's records.
-
-
-BLANK = MarketSpec(name="ours")
-
-
 @require_safe
 def market(request: Request) -> HttpResponse:
-    if version := _saved():
-        return render(
-            request, "sales/market/market.html", {"market": store.read(MarketSpec, version), "version": version}
-        )
+    if version := _current_version():
+        context = {"market": store.read(MarketSpec, version), "version": version}
+        return render(request, "sales/market/market.html", context)
     return render(request, "sales/market/starters.html", {"starters": markets.all()})
 
 
 @require_POST
 def start(request: Request) -> HttpResponse:
-    if _saved():
+    if _current_version():
         raise Refused("There is a market already.", "Edit that one.")
     markets.install(request.user, request.POST.get("slug", ""))
     messages.success(request, "This is now your market. Edit it until it describes your own customers.")
@@ -181,7 +179,7 @@ def start(request: Request) -> HttpResponse:
 
 def edit(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "change the market")
-    version = _saved()
+    version = _current_version()
     now, number = (store.read(MarketSpec, version), version.number) if version else (BLANK, 0)
     form = MarketForm(request.POST or None, now, number)
     if form.is_valid():
@@ -204,6 +202,6 @@ def check(request: Request) -> HttpResponse:
     )
 
 
-def _saved() -> Version | None:
+def _current_version() -> Version | None:
     definition = store.defined("market").first()
     return definition.current if definition else None

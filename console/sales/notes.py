@@ -1,4 +1,4 @@
-"""The note box's requests, and the Reader page."""
+"""The note box on a lead's page, the same box behind a briefing's link, and the Reader page."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,7 +35,7 @@ MOST_WAITING = 25
 @require_POST
 def add(request: Request) -> HttpResponse:
     lead = Brain().lead(request.POST.get("lead", ""))
-    text = request.POST.get("text", "").replace("\r\n", "\n")  # The browser's line ends, not the writer's.
+    text = _typed(request)
     try:
         notes.add(request.user, lead.key, text, saw=row_id(request.POST.get("saw", "")))
     except NotAllowed:
@@ -47,7 +47,7 @@ def add(request: Request) -> HttpResponse:
 
 @require_safe
 def question(request: Request) -> HttpResponse:
-    """With `answers`, even none, it is the next plain question, whatever the reader has said."""
+    """Show what is being asked about a lead. With `answers`, even empty, show the next plain question instead."""
     lead, given = Brain().lead(request.GET.get("lead", "")), request.GET.get("answers")
     asking = notes.open_question(lead)
     if asking and request.GET.get("note") != str(asking.note.pk):
@@ -62,6 +62,7 @@ def question(request: Request) -> HttpResponse:
 
 @require_safe
 def late(request: Request) -> HttpResponse:
+    """Say whether a slow reading has come, while the person answers the plain questions."""
     lead = Brain().lead(request.GET.get("lead", ""))
     return render(request, "sales/notes/late.html", {"lead": lead, "asking": notes.open_question(lead)})
 
@@ -117,17 +118,11 @@ def _back_to(lead: str) -> HttpResponse:
 
 @contextmanager
 def _refusals_as_messages(request: Request) -> Iterator[None]:
-    """Left to the middleware, a refusal would reload the page, and lose whatever is in the note box."""
+    """Show a refusal as a message. The middleware would reload the page, and lose what is in the note box."""
     try:
         yield
     except Refused as refusal:
         messages.error(request, str(refusal))
-
-
-# MERGED note_link: Where a briefing's links lead: one lead's note box, in plain forms that work in any mail app's
-# browser.
-# The address is the only credential. No cookie is read or set, so there is no session to widen and no request to
-# forge. Mail scanners follow links, so a GET only shows the box.
 
 
 @login_not_required
@@ -135,16 +130,25 @@ def _refusals_as_messages(request: Request) -> Iterator[None]:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def note_box(request: HttpRequest, token: str) -> HttpResponse:
+    """Show one lead's note box at a briefing's link, in plain forms that work in any mail app's browser.
+
+    The address is the only credential. No cookie is read or set, so there is no session to widen and no request to
+    forge. Mail scanners follow links, so a GET only shows the box.
+    """
     link = recipients.find_note_link(token)
     if link and (found := Brain().leads([link.lead])):
-        response = _act(request, link, found[0]) if request.method == "POST" else _show(request, link, found[0])
+        response = (
+            _post_linked_box(request, link, found[0])
+            if request.method == "POST"
+            else _show_linked_box(request, link, found[0])
+        )
     else:
         response = render(request, "sales/briefings/dead_link.html", {"typed": _typed(request)}, status=410)
     response["Referrer-Policy"] = "no-referrer"
     return response
 
 
-def _act(request: HttpRequest, link: NoteLink, lead: LeadView) -> HttpResponse:
+def _post_linked_box(request: HttpRequest, link: NoteLink, lead: LeadView) -> HttpResponse:
     posted, saw = request.POST, row_id(request.POST.get("saw", ""))
     try:
         recipients.count_a_write(link)
@@ -162,12 +166,14 @@ def _act(request: HttpRequest, link: NoteLink, lead: LeadView) -> HttpResponse:
             answers.decline(link.user, note, saw)
     except Refused as refusal:
         status = 429 if isinstance(refusal, recipients.TooOften) else 400
-        return _show(request, link, lead, status, refusal=refusal, typed=_typed(request))
+        return _show_linked_box(request, link, lead, status, refusal=refusal, typed=_typed(request))
     return redirect(f"{request.path}?answered")
 
 
-def _show(request: HttpRequest, link: NoteLink, lead: LeadView, status: int = 200, **more: Any) -> HttpResponse:
-    """With `answers`, even none, it shows the next plain question, whatever the reader has said."""
+def _show_linked_box(
+    request: HttpRequest, link: NoteLink, lead: LeadView, status: int = 200, **more: Any
+) -> HttpResponse:
+    """Render the box behind a link. With `answers`, even empty, it has the next plain question, as in `question`."""
     asking, given = notes.open_question(lead), request.GET.get("answers")
     if not asking or request.GET.get("note") != str(asking.note.pk):
         given = None  # They were about an earlier note.

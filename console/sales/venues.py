@@ -1,7 +1,5 @@
-"""Venues: which are in trouble, what each yields, and adding one by pasting its address."""
+"""The pages of venues: which are in trouble, what each yields, and adding one by pasting its address."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +11,7 @@ from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.utils.text import slugify
 from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
 from pydantic import ValidationError
 
 from console.runs.definitions import definition_or_404
@@ -39,13 +38,8 @@ FEWEST_SLOTS = 10  # So that a first sweep is not drawn as a wall.
 
 
 class AddressForm(forms.Form):
-    url = forms.CharField(
-        label="Address",
-        max_length=2000,
-        widget=forms.TextInput(
-            {"inputmode": "url", "placeholder": "https://", "spellcheck": "false", "autofocus": True}
-        ),
-    )
+    url = forms.CharField(label="Address", max_length=2000)
+    url.widget.attrs.update(inputmode="url", placeholder="https://", spellcheck="false", autofocus=True)
 
 
 class NameForm(forms.Form):
@@ -55,26 +49,6 @@ class NameForm(forms.Form):
         if name := slugify(self.cleaned_data["name"].replace(".", " ")):
             return name
         raise forms.ValidationError("That name has no Latin letter or digit. Put one in.")
-
-
-@dataclass(frozen=True)
-class Yields:
-    """A bar for each sweep, in percent of the drawing. One that found nothing, or failed, keeps a mark."""
-
-    bars: list[dict[str, Any]]
-    top: int
-    signals: int
-    failures: int
-
-
-def yields(sweeps: Sequence[Sweep]) -> Yields:
-    top = charts.round_top(max((sweep.signals for sweep in sweeps), default=0))
-    step, bars = 100 / max(len(sweeps), FEWEST_SLOTS), []
-    for slot, sweep in enumerate(sweeps, max(FEWEST_SLOTS - len(sweeps), 0)):
-        height = 100 * sweep.signals / top
-        x = step * (slot + (1 - charts.BAR_SHARE) / 2)
-        bars.append({"sweep": sweep, "x": x, "y": 100 - height, "width": step * charts.BAR_SHARE, "height": height})
-    return Yields(bars, top, sum(sweep.signals for sweep in sweeps), sum(bool(sweep.error) for sweep in sweeps))
 
 
 @require_safe
@@ -103,10 +77,8 @@ def venue(request: Request, name: str) -> HttpResponse:
         raise Http404
     moving = Run.objects.real().filter(loop__name=sweeping.LOOP, state__in=[State.QUEUED, State.RUNNING])
     under_way = next((run for run in moving.order_by("pk") if name in (run.input or {}).get("venues", [])), None)
-    if request.htmx and under_way:
-        return HttpResponse(status=204)
-    if request.htmx:
-        return HttpResponse(headers={"HX-Refresh": "true"})
+    if request.htmx:  # The page polls while a sweep is under way.
+        return HttpResponse(status=204) if under_way else HttpResponseClientRefresh()
 
     brain = Brain()
     signals = brain.records("signal", Q(venue=name), latest=LATEST)
@@ -134,7 +106,7 @@ def venue(request: Request, name: str) -> HttpResponse:
 
 
 def add(request: Request) -> HttpResponse:
-    """The first POST has only an address, and is answered with a preview. The second has a name too."""
+    """Add a venue in two posts. The first has only an address, and gets a preview. The second has a name too."""
     require(request.user, Role.OWNER, "add a venue")
     form = AddressForm(request.POST if request.method == "POST" else None)
     context: dict[str, Any] = {"form": form, "has_market": _has_market()}
@@ -200,13 +172,25 @@ def webhook_secret(request: Request, name: str) -> HttpResponse:
     return show_secret(request, "venue", name, secret, inbox.webhook_url(name))
 
 
-def _row(found: health.VenueHealth, most_sweeps: int) -> dict[str, Any]:
+def _row(venue: health.VenueHealth, most_sweeps: int) -> dict[str, Any]:
     return {
-        "venue": found,
-        "yields": yields(found.sweeps[-most_sweeps:]),
-        "verdicts": sorted(found.verdicts.items(), key=lambda each: (-each[1], each[0])),
-        "judged": sum(found.verdicts.values()),
+        "venue": venue,
+        "yields": _chart(venue.sweeps[-most_sweeps:]),
+        "verdicts": sorted(venue.verdicts.items(), key=lambda each: (-each[1], each[0])),
+        "judged": sum(venue.verdicts.values()),
     }
+
+
+def _chart(sweeps: list[Sweep]) -> dict[str, Any]:
+    """Return a bar for each sweep's new signals, in percent of the drawing, with the totals for its caption."""
+    top = charts.round_top(max((sweep.signals for sweep in sweeps), default=0))
+    step, bars = 100 / max(len(sweeps), FEWEST_SLOTS), []
+    for slot, sweep in enumerate(sweeps, max(FEWEST_SLOTS - len(sweeps), 0)):
+        height = 100 * sweep.signals / top
+        x = step * (slot + (1 - charts.BAR_SHARE) / 2)
+        bars.append({"sweep": sweep, "x": x, "y": 100 - height, "width": step * charts.BAR_SHARE, "height": height})
+    signals, failures = sum(sweep.signals for sweep in sweeps), sum(bool(sweep.error) for sweep in sweeps)
+    return {"bars": bars, "top": top, "signals": signals, "failures": failures}
 
 
 def _has_market() -> bool:

@@ -1,4 +1,4 @@
-"""From a website and an interview, or a form, to a market that is being swept. One address shows each stage."""
+"""The welcome page, which leads from an interview or a form to a market. One address shows whichever stage is due."""
 
 from typing import Any
 
@@ -35,10 +35,8 @@ from rulings.law.recording import record
 from rulings.people.access import require
 from rulings.people.models import Role
 
-# MERGED welcome_forms: The forms of the welcome page.
-
-
 TYPED_IN = {"rulings": "never", "offers": "offer"}
+"""The field of `StarterForm` in which each of these parts of an outline is typed."""
 
 
 class WebsiteForm(forms.Form):
@@ -62,7 +60,7 @@ class AnswerForm(forms.Form):
 
 
 class StarterForm(forms.Form):
-    """Once valid, it has a `market` and `rulings`."""
+    """Asks for a starter and for what differs from it. Once valid, it has a `market` and `rulings`."""
 
     starter = forms.ChoiceField(choices=markets.TITLES, error_messages={"required": "Pick the nearest of these."})
     description = Text(label="What you sell, and to whom", required=False, widget=growing_box())
@@ -101,7 +99,7 @@ class StarterForm(forms.Form):
 
 
 class AdoptForm(forms.Form):
-    """Venues come ticked. Rulings never do: each is the owner's own decision, and they may reword it."""
+    """Asks which venues and rulings to adopt. No ruling comes ticked, since each is the owner's own decision."""
 
     seen = forms.CharField()
 
@@ -131,12 +129,8 @@ class AdoptForm(forms.Form):
                     self.add_error(text.name, explain(error)[0][1])
 
 
-# MERGED welcome: From a website and an interview, or a form, to a market that is being swept. One address shows each
-# stage.
-
-
 class Password(Signature):
-    """Asked for with any ruling, as on the New ruling page."""
+    """Asks for the owner's password when a ruling is ticked, as the New ruling page does."""
 
     use_required_attribute = False
     number = None  # type: ignore[assignment]
@@ -156,8 +150,12 @@ def welcome(request: Request) -> HttpResponse:
 
 @require_safe
 def wait(request: Request) -> HttpResponse:
-    """Polled while the machine has the turn."""
-    return HttpResponse(status=204) if request.GET.get("at") == _moment(_plan(request)) else HttpResponseClientRefresh()
+    """Answer the page's poll while it waits for a run, with a refresh once there is something new to show."""
+    return (
+        HttpResponse(status=204)
+        if request.GET.get("at") == _state_token(_plan(request))
+        else HttpResponseClientRefresh()
+    )
 
 
 @require_POST
@@ -233,7 +231,7 @@ def adopt(request: Request) -> HttpResponse:
                 plans.adopt(request.user, form.cleaned_data["seen"], form.venues)
                 if form.ticked:
                     record(request.user, form.ticked)
-            return _sweep(request, form)
+            return _start_first_sweep(request, form)
     return _review(request, plan, form, password)
 
 
@@ -243,7 +241,7 @@ def skip(request: Request) -> HttpResponse:
     return redirect("today")
 
 
-def _sweep(request: Request, form: AdoptForm) -> HttpResponse:
+def _start_first_sweep(request: Request, form: AdoptForm) -> HttpResponse:
     counts = {"venue": len(set(form.venues)), "ruling": len(form.ticked)}
     brought = " and ".join(formats.count(number, thing) for thing, number in counts.items() if number)
     adopted = f"Adopted the market, with {brought}." if brought else "Adopted the market."
@@ -264,8 +262,8 @@ def _plan(request: Request) -> Plan | None:
     return plans.current()
 
 
-def _moment(plan: Plan | None) -> str:
-    """It changes whenever a page that is waiting has something new to show."""
+def _state_token(plan: Plan | None) -> str:
+    """Return a token that changes whenever a waiting page has something new to show."""
     if not plan:
         return ""
     run = plan.interview
@@ -274,14 +272,14 @@ def _moment(plan: Plan | None) -> str:
 
 
 def _show(request: Request, stage: str, plan: Plan | None, **more: Any) -> HttpResponse:
-    context = {"plan": plan, "at": _moment(plan), "has_market": store.defined("market").exists()}
+    context = {"plan": plan, "at": _state_token(plan), "has_market": store.defined("market").exists()}
     return render(request, f"sales/welcome/{stage}.html", context | more)
 
 
 def _interview(request: Request, plan: Plan | None, form: AnswerForm | None = None) -> HttpResponse:
     if not (plan and plan.interview):
         raise Refused("That interview has ended.", "Go on from the welcome page.")
-    at = _moment(plan)  # Read first: a question that opens after this makes the page refresh.
+    at = _state_token(plan)  # Read first: a question that opens after this makes the page refresh.
     progress = plans.progress(plan, plan.interview)
     asking, late = progress.asking, None
     if form and not (asking and form.data.get("pause") == str(asking.pk)):

@@ -1,1 +1,1 @@
-"""The one store of knowledge. Writes are validated; reads merge in what people said."""
+"""The one store of knowledge. `writing` validates what goes in, and `reading.merge` lets what people said beat it."""

@@ -1,4 +1,7 @@
-"""Holding a text to its sources: every number, date and name in it must be found, by code, in one of them."""
+"""Checks that every number, date and name in an English text is in one of its sources.
+
+It errs towards finding too many: a word taken for a name costs a model one retry, and a name missed reaches a reader.
+"""
 
 import re
 import unicodedata
@@ -15,12 +18,6 @@ from loops.engine.checks import Check, Subject
 from loops.engine.definitions.fields import Expression
 from rulings.base import expressions
 from rulings.base.specs import Spec
-
-# MERGED atoms: Finding the numbers, dates and names in English text, and looking for them in other text. Pure
-# functions.
-# It errs towards finding too many: a word taken for a name costs a model one retry, and a name missed reaches a
-# reader.
-
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 UNITS = (  # noqa: SIM905
@@ -56,14 +53,16 @@ ENDS_A_SENTENCE = re.compile(r"[.!?:;|\n]")
 # A pattern that ignores case takes the Turkish letters for "i", and `casefold` does not.
 LOOK_ALIKES = str.maketrans("\u2019\u0130\u0131", "'Ii")
 LIST_NUMBER = re.compile(r"(?m)^[ \t]*\d{1,2}[.)](?= )")
+MOST_NAMED = 20
 
 
 class Atom(NamedTuple):
+    """A number, date or name in a text: the smallest thing that a source must bear out."""
+
     kind: Literal["number", "date", "name"]
     text: str
-    """As it was written."""
     value: tuple
-    """What is compared: an amount and its unit, a year, month and day, or a name's words."""
+    """The form in which it is compared: an amount and its unit, a year, month and day, or a name's words."""
 
 
 class Corpus:
@@ -83,7 +82,7 @@ class Corpus:
         return (amount, unit) in self._numbers or (not unit and any(amount == each for each, _ in self._numbers))
 
     def says(self, words: str) -> bool:
-        """These words in this order, in any letter case and with any punctuation between them."""
+        """Return whether a text has these words in this order, in any letter case and with any punctuation."""
         wanted = _words(words)
         return wanted.strip() != "" and wanted in self._words
 
@@ -110,7 +109,10 @@ class Corpus:
 
 
 def find_atoms(text: str, context: Corpus | None = None) -> list[Atom]:
-    """Each once, in order. A word that `context` has in lower case is not taken for a name at a sentence's start."""
+    """Return the text's distinct atoms, in order.
+
+    A capitalised word at the start of a sentence is not taken for a name if `context` has it in lower case.
+    """
     text = LIST_NUMBER.sub("-", _normal(text))
     ordinary = Corpus([text]).lower_case_words | (context.lower_case_words if context else set())
     return list({atom.value: atom for atom in _scan(text, ordinary)}.values())
@@ -191,13 +193,9 @@ def _words(text: str) -> str:
     return " " + " ".join(re.findall(r"[^\W_]+", _normal(text).casefold())) + " "
 
 
-# MERGED auditing: A text, its sidecar of claims, and the sources that they cite. Pure functions.
-
-
-MOST_NAMED = 20
-
-
 class Claim(Spec):
+    """One fact that a writer says it took from a source."""
+
     subject: str = Field(min_length=1, max_length=300)
     field: str = Field(min_length=1, max_length=100)
     value: str = Field(min_length=1, max_length=2000)
@@ -208,6 +206,8 @@ class Claim(Spec):
 
 @dataclass(frozen=True)
 class Audit:
+    """The result of checking a text against its claims, and the claims against their sources."""
+
     supported: list[Claim]
     unsupported: list[Claim]
     unclaimed: list[Atom]
@@ -222,16 +222,12 @@ class Audit:
         return len(self.claims) + len(self.unclaimed)
 
     @property
-    def score(self) -> float:
-        return len(self.supported) / self.total if self.total else 0
-
-    @property
     def invented(self) -> list[str]:
         return [*(claim.value for claim in self.unsupported), *(atom.text for atom in self.unclaimed)]
 
     @property
     def reasons(self) -> list[str]:
-        """Nothing, if it passes."""
+        """Return why the text fails, or an empty list if it passes."""
         if not self.total:
             return ["It makes no claim, so nothing in it could be checked."]
         wrong = [f"“{each.value}” ({each.subject}: {each.field}) is not in {each.source}." for each in self.unsupported]
@@ -242,7 +238,7 @@ class Audit:
 
 
 def audit(text: str, claims: Sequence[Claim], sources: Mapping[str, str], given: Iterable[str] = ()) -> Audit:
-    """`given` is what code told the writer, such as the names of those to compare. It needs no claim."""
+    """Check a text and its claims. `given` is what code told the writer, such as names, and needs no claim."""
     # Saying one true thing many times must not raise the score.
     claims = list({(claim.subject, claim.field, claim.value, claim.source): claim for claim in claims}.values())
     cited = {key: Corpus([source]) for key, source in sources.items()}
@@ -260,12 +256,12 @@ def audit(text: str, claims: Sequence[Claim], sources: Mapping[str, str], given:
 
 
 def _is_stated(source: Corpus, value: str) -> bool:
-    """Words alone would find "$5" in "5%", and "20" in "20,000"."""
+    """Return whether the source has this value. Words alone would find "$5" in "5%", and "20" in "20,000"."""
     return source.says(value) and all(source.has(atom) for atom in find_atoms(value) if atom.kind != "name")
 
 
 def find_untraced(text: str, facts: Iterable[str]) -> list[Atom]:
-    """For a text whose facts were all handed to its writer by code: the atoms that are in none of them."""
+    """Return the atoms of the text that are in none of the facts that its writer was given."""
     known = Corpus(facts)
     return [atom for atom in find_atoms(text, known) if not known.has(atom)]
 
@@ -273,9 +269,6 @@ def find_untraced(text: str, facts: Iterable[str]) -> list[Atom]:
 def describe_atoms(found: Sequence[Atom]) -> str:
     named = ", ".join(f"the {atom.kind} “{atom.text}”" for atom in found[:MOST_NAMED])
     return named if len(found) <= MOST_NAMED else f"{named} and {len(found) - MOST_NAMED} more"
-
-
-# MERGED checks: The claims check, for any closed loop or eval.
 
 
 class TracedTo(Check):
@@ -290,7 +283,7 @@ class TracedTo(Check):
 
 
 def texts_in(value: Any) -> Iterator[str]:
-    """The values of a JSON value, without its keys."""
+    """Yield each string and number inside a JSON value, as text, leaving out the keys."""
     if isinstance(value, dict | list | tuple):
         for each in value.values() if isinstance(value, dict) else value:
             yield from texts_in(each)

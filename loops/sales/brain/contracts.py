@@ -1,5 +1,6 @@
-"""The shape of each kind of knowledge. Raise a contract's `version` whenever a stored record could stop fitting it."""
+"""The schema, or contract, of each kind of record in the brain, and a check of the stored records against them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
@@ -12,12 +13,14 @@ from loops.sales.brain.models import Record
 from rulings.base.specs import Spec, in_one_line
 
 T = TypeVar("T")
+MOST_EXAMPLES = 10
 
 Key = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]
 Quote = Annotated[str, Field(min_length=1, max_length=2000)]
 Link = Annotated[str, Field(max_length=4000, pattern=r"^(https?://\S+)?$")]
 Domain = Annotated[str, StringConstraints(to_lower=True, max_length=253, pattern=r"^[\w-]+(\.[\w-]+)+$")]
+Size = Annotated[int, Field(ge=1, le=10**7)]
 Band = Literal["none", "venting", "frustrated", "actively-seeking"]
 
 
@@ -30,6 +33,8 @@ class Fact(Spec, Generic[T]):
 
 
 class Contract(Spec):
+    """The base of every kind of record. Raise a kind's `version` whenever a stored record could stop fitting it."""
+
     kind: ClassVar[str]
     version: ClassVar[int] = 1
     correctable: ClassVar[dict[str, Any]] = {}
@@ -38,29 +43,23 @@ class Contract(Spec):
     key: Key
 
     def filed_under(self) -> tuple[str, str, datetime | None]:
-        """The lead it is about, the venue it came from, and when it happened."""
+        """Return the values of the record's indexed columns: its lead, its venue and when it happened."""
         return "", "", None
 
 
 class Company(Contract):
-    """It has the key of its lead."""
+    """The facts about a lead's company. It has the same key as its lead."""
 
     kind = "company"
-    correctable = {
-        "name": Text,
-        "domain": Domain,
-        "industry": Text,
-        "size": Annotated[int, Field(ge=1, le=10**7)],
-        "location": Text,
-    }
+    correctable = {"name": Text, "domain": Domain, "industry": Text, "size": Size, "location": Text}
 
     name: Text
     domain: Fact[Domain] | None = None
     industry: Fact[Text] | None = None
-    size: Fact[Annotated[int, Field(ge=1, le=10**7)]] | None = None
+    size: Fact[Size] | None = None
     location: Fact[Text] | None = None
     enriched_at: AwareDatetime | None = None
-    """When its own site was last read, whatever came of it."""
+    """The time at which its own site was last read, whatever came of it."""
 
 
 class Lead(Contract):
@@ -68,7 +67,7 @@ class Lead(Contract):
     correctable = {"merged_into": Key}
 
     venue: Text
-    """Where it was first found."""
+    """The venue at which it was first found."""
     found_at: AwareDatetime
     imported: bool = False
 
@@ -81,15 +80,15 @@ class Signal(Contract):
     correctable = {"lead": Key}
 
     lead: Key | None = None
-    """With no company named, it is a mention."""
+    """The key of its lead. A signal with none is a mention."""
     venue: Text
     channel: Text
-    """What its venue's weight is kept under: the venue's name, or for a job board its source."""
+    """The name that its venue's weight is kept under: the venue's own, or for a job board its source's."""
     family: Text
     type: Literal["hiring", "funding", "leadership", "pain"]
     phrase: str = Field("", max_length=200)
     date: AwareDatetime
-    """When it happened, or for open roles when they were last seen open. Never in the future."""
+    """The time at which it happened, or at which open roles were last seen open. It is never in the future."""
     found_at: AwareDatetime
     link: Link = ""
     title: str = Field("", max_length=1000)
@@ -97,7 +96,7 @@ class Signal(Contract):
     band: Band = "none"
     roles: int | None = Field(None, ge=1)
     story: Key | None = None
-    """What it tells of. A lead's signals that tell one story at about one time count once."""
+    """The event that it reports. A lead's signals with one story at about one time count once."""
 
     def filed_under(self) -> tuple[str, str, datetime]:
         return self.lead or "", self.venue, self.date
@@ -130,48 +129,41 @@ class Document(Contract):
 CONTRACTS: dict[str, type[Contract]] = {each.kind: each for each in (Company, Lead, Signal, Person, Document)}
 
 
-# MERGED compliance: Does what is stored fit the contracts, and is everything in the contracts really in use?
-
-
-MOST_EXAMPLES = 10
-
-
 @dataclass
 class Compliance:
-    """On one kind of record."""
+    """How well the stored records of one kind fit their contract."""
 
     kind: str
     version: int | None
-    """Of its contract, if it has one."""
+    """The contract's version, or None for a kind that has no contract."""
     records: int = 0
     broken: int = 0
     examples: list[str] = field(default_factory=list)
     unused_fields: list[str] = field(default_factory=list)
-    """In the contract, and in no record."""
+    """The fields of the contract that no record has."""
 
     @property
     def state(self) -> Literal["compliant", "violated", "not_deployed"]:
-        """With nothing stored there is nothing wrong, and that is not the same as being right."""
+        """Return the result in a word. A kind with nothing stored has nothing wrong, but is not shown as right."""
         return "violated" if self.broken else "compliant" if self.records else "not_deployed"
 
 
 def check_records() -> list[Compliance]:
-    findings = {kind: Compliance(kind, contract.version) for kind, contract in CONTRACTS.items()}
-    used: dict[str, set[str]] = {kind: set() for kind in CONTRACTS}
+    """Validate every stored record, and return the result for each kind."""
+    results = {kind: Compliance(kind, contract.version) for kind, contract in CONTRACTS.items()}
+    used: dict[str, set[str]] = defaultdict(set)
     stored = Record.objects.values_list("kind", "key", Cast("data", TextField()))
     for kind, key, text in stored.iterator(chunk_size=5000):
-        finding = findings.setdefault(kind, Compliance(kind, None))
-        finding.records += 1
+        result = results.setdefault(kind, Compliance(kind, None))
+        result.records += 1
         try:
-            if kind not in CONTRACTS:
-                raise LookupError
             used[kind] |= CONTRACTS[kind].model_validate_json(text).model_fields_set
-        except (ValidationError, LookupError) as error:
-            finding.broken += 1
-            if len(finding.examples) < MOST_EXAMPLES:
+        except (ValidationError, KeyError) as error:
+            result.broken += 1
+            if len(result.examples) < MOST_EXAMPLES:
                 why = in_one_line(error) if isinstance(error, ValidationError) else "This kind has no contract."
-                finding.examples.append(f"{key}: {why}")
+                result.examples.append(f"{key}: {why}")
     for kind, contract in CONTRACTS.items():
-        if findings[kind].records:
-            findings[kind].unused_fields = [name for name in contract.model_fields if name not in used[kind]]
-    return list(findings.values())
+        if results[kind].records:
+            results[kind].unused_fields = [name for name in contract.model_fields if name not in used[kind]]
+    return list(results.values())

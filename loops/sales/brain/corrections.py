@@ -1,4 +1,4 @@
-"""People putting the brain right. Nothing here touches a record, and every correction can be withdrawn."""
+"""People's corrections to the brain. None of them changes a record, so each can be withdrawn."""
 
 from collections.abc import Collection
 from typing import Any
@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 from loops.sales.brain import ranking, writing
 from loops.sales.brain.contracts import CONTRACTS, Company
 from loops.sales.brain.models import Record
-from loops.sales.brain.reading import Brain, LeadView
+from loops.sales.brain.reading import Brain, LeadView, regroupings
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused, suggest
 from rulings.base.specs import refusing_invalid
@@ -23,7 +23,7 @@ COMPUTED = ["score", "fit", "intent", "tier", "verdict", "status"]
 
 @transaction.atomic
 def correct(by: User, lead: str, field: str, value: Any) -> Correction:
-    """A fact about the lead's company. None says that the machine's value is wrong and the right one is unknown."""
+    """Correct a fact about a lead's company. A value of None says that the right one is unknown."""
     require_person(by, Role.TEAMMATE, "correct a fact")
     view = Brain().lead(lead)
     if field in COMPUTED:
@@ -38,7 +38,7 @@ def correct(by: User, lead: str, field: str, value: Any) -> Correction:
 
 @transaction.atomic
 def merge_leads(by: User, lead: str, into: str) -> Correction:
-    """They are one company. Its signals, notes and verdicts are then read as the other's."""
+    """Record that two leads are one company, so that the first's signals, notes and verdicts count for `into`."""
     require_person(by, Role.TEAMMATE, "merge leads")
     advisory_lock("brain")
     brain = Brain()
@@ -53,7 +53,7 @@ def merge_leads(by: User, lead: str, into: str) -> Correction:
 
 @transaction.atomic
 def split(by: User, lead: str, signals: Collection[str], name: str) -> str:
-    """Those signals are about another company, which becomes a lead if it is not one. Gives its key."""
+    """Move signals to another company, which becomes a lead if it is not one, and return that lead's key."""
     require_person(by, Role.TEAMMATE, "split a lead")
     advisory_lock("brain")
     brain, name = Brain(), storable(name).strip()[:300]
@@ -73,23 +73,22 @@ def split(by: User, lead: str, signals: Collection[str], name: str) -> str:
 
 @transaction.atomic
 def withdraw(by: User, correction: Correction) -> None:
-    """Of a fact, a merge or a split. What was corrected before it stands again, or else the machine's value."""
+    """Undo a correction, a merge or a split. An earlier correction then counts again, or else the machine's value."""
     require_person(by, Role.TEAMMATE, "withdraw a correction")
     advisory_lock("brain")
     kind, _, key = correction.about.partition(":")
-    machines = Record.objects.get(kind=kind, key=key).lead or key
-    before = Brain().lead_of(key, machines) if kind == "signal" else Brain().resolve(key)
+    stored_lead = Record.objects.get(kind=kind, key=key).lead or key
+    before = Brain().lead_of(key, stored_lead) if kind == "signal" else Brain().resolve(key)
     if not Correction.objects.filter(pk=correction.pk, withdrawn_by="").update(withdrawn_by=by.username):
         raise Refused("That correction has already been withdrawn.")
     log(by, f"withdrew a correction of the {correction.field} of {key}", f"lead:{before}")
-    ranking.rank({before, Brain().lead_of(key, machines) if kind == "signal" else key})
+    ranking.rank({before, Brain().lead_of(key, stored_lead) if kind == "signal" else key})
 
 
 def merges_and_splits(lead: LeadView) -> dict[str, Correction]:
-    """The merges and splits that brought things to this lead and still stand, by what each is about."""
+    """Return the merges and splits in force that brought something to this lead, by their `about`."""
     about = [*lead.subjects[1:], *(f"signal:{signal['key']}" for signal in lead.signals)]
-    standing = Correction.objects.filter(withdrawn_by="", field__in=["merged_into", "lead"], about__in=about)
-    return {correction.about: correction for correction in standing}
+    return {correction.about: correction for correction in regroupings().filter(about__in=about)}
 
 
 def _record(by: User, kind: str, key: str, field: str, value: Any) -> Correction:

@@ -1,4 +1,4 @@
-"""Who we sell to, and what counts as a sign that they are about to buy: `kind: market`."""
+"""The market (`kind: market`): who we sell to and the signs that they will buy. Also the rules that exclude leads."""
 
 import re
 from abc import abstractmethod
@@ -18,7 +18,7 @@ FactField = Literal["industry", "size", "location", "domain", "name"]
 
 
 def has_words(text: str, words: str) -> bool:
-    """As whole words, in any letter case."""
+    """Return whether the text has these words as whole words, in any letter case."""
     text, words = text.casefold(), words.casefold()
     return words in text and re.search(rf"(?<!\w){re.escape(words)}(?!\w)", text) is not None
 
@@ -51,7 +51,7 @@ class Criterion(Spec):
         return self
 
     def met_by(self, value: Any) -> bool | None:
-        """None while the value is unknown."""
+        """Return whether a fact's value meets this criterion, or None if the value is unknown."""
         if value is None:
             return None
         if self.field == "size":
@@ -156,15 +156,13 @@ NO_MARKET = MarketSpec(name="none")
 
 
 def current() -> MarketSpec:
-    """With none defined, one that has no criteria and finds nothing."""
+    """Return the console's market, or `NO_MARKET`, which has no criteria and finds nothing."""
     return next(iter(store.all_of(MarketSpec)), NO_MARKET)
 
 
-# MERGED rule_kinds: Rulings on which companies may be leads. They concern no call: an excluded lead is kept, and
-# listed apart.
-
-
 class ValueRule(PolicyRule):
+    """A rule on which companies may be leads. It concerns no call: an excluded lead is kept, and listed apart."""
+
     field: Literal["industry", "location", "domain", "name"] = "industry"
     """The fact of a lead that is looked at."""
     values: list[Words] = Field(min_length=1, max_length=500)
@@ -173,7 +171,7 @@ class ValueRule(PolicyRule):
     @abstractmethod
     def excludes(self, value: str) -> bool: ...
 
-    def names(self, value: str) -> bool:
+    def matches(self, value: str) -> bool:
         return any(has_words(value, words) for words in self.values)
 
 
@@ -187,7 +185,7 @@ class AllowValues(ValueRule):
         return f"A lead's {self.field} must be one of: {', '.join(self.values)}."
 
     def excludes(self, value: str) -> bool:
-        return not self.names(value)
+        return not self.matches(value)
 
 
 class ForbidValues(ValueRule):
@@ -200,4 +198,4 @@ class ForbidValues(ValueRule):
         return f"A lead's {self.field} must not be any of: {', '.join(self.values)}."
 
     def excludes(self, value: str) -> bool:
-        return self.names(value)
+        return self.matches(value)

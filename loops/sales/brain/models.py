@@ -5,7 +5,7 @@ from rulings.fields import JSONText
 
 
 class Record(models.Model):
-    """What the machine knows of one thing. Write it through `writing`, and read it through `reading`."""
+    """What the machine knows of one thing. Write it through `writing.write`, and read it through `reading.Brain`."""
 
     kind = models.CharField(max_length=16)
     key = models.CharField(max_length=200)
@@ -33,7 +33,7 @@ class Record(models.Model):
 
 
 class Ranking(models.Model):
-    """An index of the merged leads, for sorting and filtering. It can always be rebuilt, and is nobody's record."""
+    """One lead in the index by which leads are sorted and filtered. The index can always be rebuilt."""
 
     class Shelf(models.IntegerChoices):
         OPEN = 0
@@ -58,7 +58,7 @@ class Ranking(models.Model):
 
 
 class RankedUnder(models.Model):
-    """A digest of the market, weights and rulings under which every lead was last ranked: one row."""
+    """The single row that holds a digest of the market, weights and rulings under which all leads were ranked."""
 
     digest = models.CharField(max_length=64)
 

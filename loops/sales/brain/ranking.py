@@ -1,10 +1,7 @@
-"""Keeping the index of leads in step with the records, what people said, the market and the law."""
+"""The index of leads: keeps it in step with the records, feedback, the market and the law, and finds leads in it."""
 
-import csv
-import io
 import time
-import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +11,7 @@ from django.db.models import Count, Q, QuerySet
 from loops.engine.models import Definition
 from loops.sales.brain.market import ValueRule
 from loops.sales.brain.models import RankedUnder, Ranking, Record
-from loops.sales.brain.reading import FACTS, Brain, LeadSummary, LeadView, in_batches
+from loops.sales.brain.reading import FACTS, Brain, LeadView, in_batches
 from rulings.base import progress
 from rulings.base.database import advisory_lock
 from rulings.base.text import storable
@@ -27,11 +24,14 @@ UPSERT = f"""
         shelf = excluded.shelf, heat = excluded.heat, verdict = excluded.verdict, imported = excluded.imported
 """
 MOST_RANKED_AT_ONCE = 1000
-"""So many leads are ranked again before a change of the market or the law is answered. More wait for the scheduler."""
+"""The most leads that are ranked again during a change of the market or the law. More wait for the scheduler."""
 GAP_FOR_WRITERS = 0.01  # Seconds.
+MOST_PREVIEWED = 1000
+NO_VERDICT = "none"
 
 
 def rank(keys: Collection[str]) -> None:
+    """Bring these leads' rows in the index up to date."""
     done = 0
     for batch in in_batches(keys):
         _rank(batch)
@@ -43,17 +43,16 @@ def is_stale(brain: Brain) -> bool:
 
 
 def refresh() -> bool:
-    """Rank every lead again if the market, a weight or a ruling has changed since they last were."""
+    """Rank every lead again if the market, a weight or a ruling has changed. Return whether one had."""
     brain = Brain()
     if not is_stale(brain):
         return False
     basis = brain.basis
     RankedUnder.objects.all().delete()  # If this is cut short, no basis is the one that they are all ranked under.
     for number, batch in enumerate(in_batches(Record.objects.filter(kind="lead").values_list("key", flat=True))):
+        # SQLite's writers do not queue, so without a gap no note could be saved until the end.
         if number and connection.vendor == "sqlite":
-            time.sleep(
-                GAP_FOR_WRITERS
-            )  # Its writers do not queue, so without a gap no note could be saved until the end.
+            time.sleep(GAP_FOR_WRITERS)
         if _rank(batch).basis != basis:
             return refresh()
     RankedUnder.objects.update_or_create(pk=1, defaults={"digest": basis})
@@ -77,6 +76,7 @@ def rank_after_feedback(about: list[str], **kwargs: Any) -> None:
 
 @transaction.atomic
 def _rank(keys: Collection[str]) -> Brain:
+    """Rank one batch of leads, and return the brain that it was read from."""
     advisory_lock("brain")  # Or a slow ranking could overwrite a newer one with what it read earlier.
     brain = Brain()
     leads = brain.leads(keys)
@@ -93,16 +93,10 @@ def _row(brain: Brain, lead: LeadView) -> tuple[Any, ...]:
     return lead.key, lead.name, words, venues, int(lead.shelf), heat, verdict, bool(lead.get("imported"))
 
 
-# MERGED listing: Finding leads in the index, best first.
-
-
-NO_VERDICT = "none"
-
-
 def filter_leads(
     brain: Brain, *, search: str = "", venue: str = "", tier: int | None = None, verdict: str = ""
 ) -> QuerySet[Ranking]:
-    """Give a page of the keys to `brain.leads`."""
+    """Return the matching rows of the index, best first. `Brain.leads` gives the leads for a page of their keys."""
     found = Ranking.objects.all()
     for word in storable(search).casefold().split()[:10]:
         found = found.filter(words__contains=word)
@@ -116,68 +110,30 @@ def filter_leads(
 
 
 def count_by_shelf(found: QuerySet[Ranking]) -> dict[Ranking.Shelf, int]:
-    """How many are on each, in one pass."""
     counts = found.aggregate(**{shelf.name: Count("shelf", filter=Q(shelf=shelf)) for shelf in Ranking.Shelf})
     return {shelf: counts[shelf.name] for shelf in Ranking.Shelf}
 
 
 def read_leads(brain: Brain, found: QuerySet[Ranking]) -> Iterator[LeadView]:
-    """The order is read once, so rescoring meanwhile neither repeats a lead nor drops one."""
+    """Yield the leads of these rows. Their order is read once, so rescoring meanwhile repeats and drops none."""
     for keys in in_batches(found.values_list("key", flat=True)):
         yield from brain.leads(keys)
 
 
 def mention_keys() -> QuerySet[Record, str]:
-    """The keys of the signals that name no company, newest first. Give a page of them to `brain.records`."""
+    """Return the keys of the signals that name no company, newest first."""
     return Record.objects.filter(kind="signal", lead="").order_by("-at", "-id").values_list("key", flat=True)
-
-
-# MERGED exporting: Leads as CSV that is safe to open in a spreadsheet.
-
-
-FIELDS = ["key", "name", "score", "fit", "intent", "tier", "verdict", *FACTS, "venues", "signals", "imported"]
-RULINGS = ["excluded_by", "unverified"]
-LATEST = ["date", "quote", "link"]
-
-
-def as_csv(leads: Iterable[LeadView]) -> Iterator[str]:
-    """A line at a time. The byte order mark is what makes Excel read it as UTF-8."""
-    yield "\ufeff" + _line([*FIELDS, *RULINGS, *(f"latest_{name}" for name in LATEST)])
-    for lead in leads:
-        fields, latest = LeadSummary.of(lead).model_dump(), lead.signals[0] if lead.signals else {}
-        yield _line([*(fields[name] for name in FIELDS + RULINGS), *map(latest.get, LATEST)])
-
-
-def _line(values: Sequence[Any]) -> str:
-    line = io.StringIO()
-    # All text is quoted, or a spreadsheet that splits at semicolons would start a new cell in the middle of it.
-    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_cell, values))
-    return line.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list):
-        value = " ".join(map(str, value))
-    if not isinstance(value, str):
-        return value
-    first = next((each for each in value if each.isprintable() and not each.isspace()), "")
-    return f"'{value}" if unicodedata.normalize("NFKC", first) in ("=", "+", "-", "@") else value
-
-
-# MERGED rehearsing: What a ruling on leads would do to the leads that there are.
-
-
-MOST_PREVIEWED = 1000
 
 
 @dataclass(frozen=True)
 class RulePreview:
+    """What a draft rule would do to the best of the existing leads."""
+
     field: str
     looked_at: int
     excluded: list[LeadView]
-    """Best first."""
     unknown: int
-    """Leads that it cannot judge, since they lack the field."""
+    """The number of leads that the rule cannot judge, since they lack the field."""
 
     @property
     def is_partial(self) -> bool:

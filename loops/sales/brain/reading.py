@@ -1,4 +1,4 @@
-"""Reading the brain. Everything given out here has been through `merge`."""
+"""Reads the brain. `merge` is the one place where what people said beats what the machine wrote (promise 8)."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self, TypeVar
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from pydantic import BaseModel, Field
 
@@ -23,11 +23,16 @@ from rulings.feedback.models import Correction, Reading, Verdict
 from rulings.law import book
 from rulings.law.models import Ruling
 
-# MERGED merging: The one place where what people said meets what the machine wrote.
+T = TypeVar("T")
+
+FACTS = ["domain", "industry", "size", "location"]
+
+WEIGHT_SOURCES: Registry[Callable[[], Weights]] = Registry("weight source")
+"""The functions that give learned weights, which take the place of the market's own."""
 
 
 class FieldValue(NamedTuple):
-    """One field's value, and whose word it is."""
+    """The value of one field, and who it comes from."""
 
     value: Any
     source: Literal["person", "derived", "machine"]
@@ -42,7 +47,7 @@ def merge(
     verdict: Verdict | None = None,
     reading: Reading | None = None,
 ) -> dict[str, FieldValue]:
-    """A person's correction or verdict, then a classification derived from their words, then machine output."""
+    """Return each field's value: a person's word if there is one, else a reading of their note, else the machine's."""
     fields = {
         name: FieldValue(value["value"], "machine", value) if isinstance(value, dict) else FieldValue(value, "machine")
         for name, value in machine.items()
@@ -60,33 +65,31 @@ def merge(
     return fields
 
 
+def regroupings() -> QuerySet[Correction]:
+    """Return the corrections in force that merge a lead into another, or move a signal to another lead."""
+    return Correction.objects.filter(withdrawn_by="", field__in=["merged_into", "lead"])
+
+
 def plain_values(fields: Mapping[str, FieldValue]) -> dict[str, Any]:
     return {name: known.value for name, known in fields.items()}
 
 
-# MERGED reading: Reading the brain. Everything given out here has been through `merge`.
-
-
-FACTS = ["domain", "industry", "size", "location"]
-
-WEIGHT_SOURCES: Registry[Callable[[], Weights]] = Registry("weight source")
-"""The functions that give learned weights, which take the place of the market's own."""
-
-
 @dataclass(frozen=True, slots=True)
 class LeadView:
+    """A lead as it stands now, with what people said merged in and its score worked out."""
+
     key: str
     fields: dict[str, FieldValue]
-    """Those of its company and its own. An unknown fact is absent."""
+    """The fields of the lead and of its company. An unknown fact is absent."""
     aliases: list[str]
-    """The leads that people merged into it."""
+    """The keys of the leads that people merged into it."""
     verdict: Verdict | None
     score: Score
     tier: int
     excluded_by: list[Ruling]
     unverified: list[Ruling]
-    """Rulings that it may or may not keep to, since the value is unknown."""
-    ruled_out: bool
+    """The rulings that may or may not exclude it, since the fact that they turn on is unknown."""
+    shelf: Ranking.Shelf
 
     @property
     def name(self) -> str:
@@ -94,7 +97,7 @@ class LeadView:
 
     @property
     def subjects(self) -> list[str]:
-        """What its notes and verdicts are about."""
+        """Return each `about` under which its notes and verdicts may be stored, its own first."""
         return [f"lead:{key}" for key in (self.key, *self.aliases)]
 
     @property
@@ -104,12 +107,6 @@ class LeadView:
     @property
     def venues(self) -> list[str]:
         return sorted({self.get("venue"), *(signal["venue"] for signal in self.signals)})
-
-    @property
-    def shelf(self) -> Ranking.Shelf:
-        if self.excluded_by:
-            return Ranking.Shelf.EXCLUDED
-        return Ranking.Shelf.DEMOTED if self.ruled_out else Ranking.Shelf.OPEN
 
     @property
     def demoted(self) -> bool:
@@ -171,28 +168,28 @@ class Brain:
         in_force = ((ruling, ruling.enforced_rule) for ruling in book.current().in_force(self.now).rulings)
         self.rules = [(ruling, rule) for ruling, rule in in_force if isinstance(rule, ValueRule)]
         self.demoting = taxonomy.demoting_statuses()
-        standing = Correction.objects.filter(withdrawn_by="", field__in=["merged_into", "lead"])
-        regrouped = {correction.about: correction.value for correction in standing}
+        regrouped = {correction.about: correction.value for correction in regroupings()}
         self._merged_into = _of_kind("lead", regrouped)
         self._moved_to = _of_kind("signal", regrouped)
 
     @property
     def basis(self) -> str:
-        """Changes whenever every lead needs ranking again."""
+        """Return a digest that changes whenever every lead needs ranking again."""
         market_data = self.market.model_dump(mode="json", exclude={"description", "competitors", "products", "offers"})
         law = [ruling.hash for ruling, _ in self.rules]
         return digest(market_data, dict(self.scorer.weights), law, sorted(self.demoting))
 
     def resolve(self, key: str) -> str:
-        """The lead that this one has been merged into, or itself."""
+        """Return the key of the lead that this one has been merged into, or else its own."""
         passed = set()
         while key in self._merged_into and key not in passed:
             passed.add(key)
             key = self._merged_into[key]
         return key
 
-    def lead_of(self, signal: str, machines: str) -> str:
-        return self.resolve(self._moved_to.get(signal, machines))
+    def lead_of(self, signal: str, stored_lead: str) -> str:
+        """Return the key of the lead that a signal belongs to after any split and merge."""
+        return self.resolve(self._moved_to.get(signal, stored_lead))
 
     def lead(self, key_or_name: str) -> LeadView:
         wanted = storable(key_or_name)
@@ -207,17 +204,18 @@ class Brain:
         raise Refused(f"There is no lead {key_or_name!r}.", suggest(wanted, near) if near else "See the Leads page.")
 
     def leads(self, keys: Iterable[str]) -> list[LeadView]:
-        """In the order given, less any that do not exist. It takes five queries, so give it a few thousand at most."""
+        """Return the leads that exist, in the order of their keys. Give it a few thousand keys at most."""
         aliases: dict[str, list[str]] = {self.resolve(key): [] for key in keys}
         for alias in self._merged_into:
             if (key := self.resolve(alias)) in aliases and key != alias:
                 aliases[key].append(alias)
-        owner = {each: key for key, others in aliases.items() for each in (key, *others)}
-        stored = Record.objects.filter(kind__in=["lead", "company"], key__in=owner).values_list("kind", "key", "data")
+        # Each key, and each key that was merged into it, maps to the lead that it now counts for.
+        key_of = {each: key for key, others in aliases.items() for each in (key, *others)}
+        stored = Record.objects.filter(kind__in=["lead", "company"], key__in=key_of).values_list("kind", "key", "data")
         records = {(kind, key): data for kind, key, data in stored}
-        signals = self._signals(owner)
-        corrections = _corrections(f"company:{key}" for key in owner)
-        about = {f"lead:{each}": key for each, key in owner.items()}
+        signals = self._signals(key_of)
+        corrections = _corrections(f"company:{key}" for key in key_of)
+        about = {f"lead:{each}": key for each, key in key_of.items()}
         verdicts = {about[verdict.about]: verdict for verdict in Verdict.objects.filter(about__in=about)}
         undisputed = Reading.objects.filter(note__about__in=about).exclude(note__question__state="declined")
         read = undisputed.select_related("note").order_by("note", "id")
@@ -237,19 +235,17 @@ class Brain:
         return views
 
     def records(self, kind: str, where: Q | None = None, *, latest: int = 100) -> list[dict[str, Any]]:
-        """Of any kind, newest first, as plain merged values. `where` may use `key`, `lead`, `venue` and `at`."""
+        """Return the newest records of a kind, as merged values. `where` may use `key`, `lead`, `venue` and `at`."""
         found = list(Record.objects.filter(where or Q(), kind=kind).order_by("-at", "-id")[:latest])
         corrections = _corrections(map(str, found))
         return [plain_values(merge(record.data, corrections[str(record)])) for record in found]
 
-    def _signals(self, owner: Mapping[str, str]) -> dict[str, list[dict[str, Any]]]:
-        moved_here = [signal for signal, lead in self._moved_to.items() if self.resolve(lead) in owner]
+    def _signals(self, key_of: Mapping[str, str]) -> dict[str, list[dict[str, Any]]]:
+        moved_here = [signal for signal, lead in self._moved_to.items() if self.resolve(lead) in key_of]
         rows = Record.objects.filter(kind="signal").values_list("key", "lead", "data")
-        found = (
-            rows.filter(lead__in=owner).union(rows.filter(key__in=moved_here))
-            if moved_here
-            else rows.filter(lead__in=owner)
-        )
+        found = rows.filter(lead__in=key_of)
+        if moved_here:
+            found = found.union(rows.filter(key__in=moved_here))
         signals = defaultdict(list)
         for key, lead, data in found:
             data["lead"] = self.lead_of(key, lead)
@@ -264,14 +260,13 @@ class Brain:
         known = [(ruling, rule, facts.get(rule.field)) for ruling, rule in self.rules]
         excluded_by = [ruling for ruling, rule, value in known if value is not None and rule.excludes(value)]
         unverified = [ruling for ruling, _, value in known if value is None]
-        tier, ruled_out = self.scorer.tier(score.value), verdict is not None and verdict.status in self.demoting
-        return LeadView(key, fields, aliases, verdict, score, tier, excluded_by, unverified, ruled_out)
+        demoted = verdict is not None and verdict.status in self.demoting
+        shelf = Ranking.Shelf.EXCLUDED if excluded_by else Ranking.Shelf.DEMOTED if demoted else Ranking.Shelf.OPEN
+        tier = self.scorer.tier(score.value)
+        return LeadView(key, fields, aliases, verdict, score, tier, excluded_by, unverified, shelf)
 
 
-Key = TypeVar("Key")
-
-
-def in_batches(keys: Iterable[Key], size: int = 500) -> Iterator[list[Key]]:
+def in_batches(keys: Iterable[T], size: int = 500) -> Iterator[list[T]]:
     ordered = list(keys)
     return (ordered[start : start + size] for start in range(0, len(ordered), size))
 

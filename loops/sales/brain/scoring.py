@@ -1,4 +1,4 @@
-"""Score = fit × intent. Pure functions of plain values, and every term of the sum is kept to be shown."""
+"""Works out a lead's score, which is fit × intent, by pure functions that keep every term so that it can be shown."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -36,7 +36,7 @@ class IntentTerm(NamedTuple):
     age_days: float
     decay: float
     repeats: bool = False
-    """A stronger signal tells the same story."""
+    """Whether a stronger signal tells the same story."""
 
     @property
     def points(self) -> float:
@@ -71,7 +71,7 @@ class Scorer:
         return 1 if score >= self.market.tiers.one else 2 if score >= self.market.tiers.two else 3
 
     def heat(self, score: float) -> float:
-        """The score in half-lives, counted from 1970.
+        """Return the score as a number of half-lives, counted from 1970.
 
         Every signal halves at one rate, so time changes no lead's heat, and a stored order never goes stale.
         """
@@ -97,10 +97,11 @@ class Scorer:
 
 
 def _each_story_once(terms: list[IntentTerm]) -> list[IntentTerm]:
-    """Ten articles on one round are no more intent than one. All decay alike, so time never changes which counts."""
-    told = [index for index, term in enumerate(terms) if term.signal.get("story")]
+    """Mark the terms that repeat a stronger one's story: ten articles on one round are no more intent than one."""
+    # All terms decay alike, so time never changes which one counts.
+    with_story = [index for index, term in enumerate(terms) if term.signal.get("story")]
     counted: dict[str, list[float]] = {}
-    for index in sorted(told, key=lambda index: -terms[index].points):
+    for index in sorted(with_story, key=lambda index: -terms[index].points):
         term = terms[index]
         ages = counted.setdefault(term.signal["story"], [])
         if any(round(abs(term.age_days - age), 6) <= ONE_STORY_DAYS for age in ages):

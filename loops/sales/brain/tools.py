@@ -1,4 +1,4 @@
-"""The brain for agents. They get the merged view, and need not know that there is any other."""
+"""The tools by which agents use the brain. They give only the merged view."""
 
 from typing import Annotated, Any
 

@@ -1,9 +1,10 @@
-"""Writing to the brain. The machine's records go in here and nowhere else."""
+"""Writes the machine's records to the brain, and takes back those that a changed market no longer finds."""
 
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from typing import TypeVar
 
 from django.db import transaction
 from django.utils import timezone
@@ -19,29 +20,31 @@ from rulings.base.specs import refusing_invalid
 from rulings.feedback.models import Correction, Note, Verdict
 from rulings.retention.models import ErasedNames, blank_texts, erased_names
 
+C = TypeVar("C", bound=Contract)
+
 LEGAL_FORM = re.compile(r"(?<![\s,])[\s,]+(inc|incorporated|llc|ltd|limited|corp|corporation|gmbh|b\.?v|plc|s\.?a)\.?$")
 COLUMNS = ["contract", "data", "lead", "venue", "at", "run", "by", "written_at"]
 
 
 def lead_key(company: str) -> str:
-    """One key for the ways of writing one name: `Acme, Inc.` and `ACME` are both `acme`. Empty if it has no letters."""
+    """Return the key for a company's name: `acme` for `Acme, Inc.` or `ACME`, and "" if it has no letter or digit."""
     name = LEGAL_FORM.sub("", unicodedata.normalize("NFKC", company).casefold().strip())
     return "-".join(re.findall(r"[^\W_]+", re.sub(r"['\u2019]", "", name)))[:200]
 
 
 def new_lead(key: str, name: str, venue: str, found_at: datetime, *, imported: bool = False) -> list[Contract]:
-    """For `write(..., replace=False)`, which leaves a lead that is already known as it is."""
+    """Return the two records of a lead. Write them with `replace=False`, to leave a known lead as it is."""
     return [Company(key=key, name=name), Lead(key=key, venue=venue, found_at=found_at, imported=imported)]
 
 
 @transaction.atomic
 def write(knowledge: Sequence[Contract], *, run: int | None = None, by: str = "", replace: bool = True) -> int:
-    """Store it all or none, as made by a run or imported by a person. Gives how many of the records are new."""
+    """Store all the records or none, as made by a run or imported by a person, and return how many are new."""
     advisory_lock("brain")
     gone = erased_names()
     knowledge = [each for each in knowledge if not (isinstance(each, Person) and each.name in gone)]
-    latest = reversed(knowledge) if not replace else knowledge  # Of two with one key, as if written one by one.
-    rows = {(each.kind, each.key): _row(each, run, by, gone) for each in latest}
+    # Of two records with one key, keep the one that would be left if they were written one by one.
+    rows = {(each.kind, each.key): _row(each, run, by, gone) for each in (knowledge if replace else knowledge[::-1])}
     before = {
         (kind, key): lead
         for kind in {kind for kind, _ in rows}
@@ -60,10 +63,49 @@ def write(knowledge: Sequence[Contract], *, run: int | None = None, by: str = ""
     return len(rows.keys() - before.keys())
 
 
-def read_unmerged(contract: type[Contract], key: str) -> Contract | None:
-    """The machine's own record, without what people said, for changing part of it and writing it back."""
+def read_unmerged(contract: type[C], key: str) -> C | None:
+    """Return the machine's own record, without what people said, so that it can be changed and written back."""
     record = Record.objects.filter(kind=contract.kind, key=key).first()
     return contract.model_validate(record.data) if record else None
+
+
+@transaction.atomic
+def retract_signals(signals: Collection[str]) -> None:
+    """Delete these signals, except one that a person moved or that is the evidence behind a verdict."""
+    advisory_lock("brain")
+    leads = dict(Record.objects.filter(kind="signal", key__in=signals).values_list("key", "lead"))
+    if not leads:
+        return
+    brain = Brain()
+    judged = {lead.key for lead in brain.leads(leads.values()) if lead.verdict}
+    moved = _with_feedback([f"signal:{key}" for key in leads])
+    gone = {key: lead for key, lead in leads.items() if key not in moved and brain.resolve(lead) not in judged}
+    Record.objects.filter(kind="signal", key__in=gone).delete()
+    _drop_if_bare(set(gone.values()) - {""})
+
+
+@transaction.atomic
+def turn_into_mentions(leads: Collection[str], run: int) -> None:
+    """Detach the signals of companies that turn out to be no leads, such as competitors."""
+    advisory_lock("brain")
+    if theirs := list(Record.objects.filter(kind="signal", lead__in=leads)):
+        write([Signal.model_validate(record.data | {"lead": None}) for record in theirs], run=run)
+        _drop_if_bare({record.lead for record in theirs})
+
+
+def _drop_if_bare(leads: set[str]) -> None:
+    """Delete those of the leads that a sweep made and that have no signal, alias or feedback left."""
+    bare = {lead.key for lead in Brain().leads(leads) if not (lead.signals or lead.aliases)} & leads
+    bare -= _with_feedback([f"{kind}:{key}" for key in bare for kind in ("lead", "company")])
+    swept = list(Record.objects.filter(kind="lead", key__in=bare, by="").values_list("key", flat=True))
+    Record.objects.filter(kind__in=["lead", "company"], key__in=swept).delete()
+    ranking.rank(leads)
+
+
+def _with_feedback(subjects: list[str]) -> set[str]:
+    """Return the keys of the subjects that have a note, a verdict or a correction."""
+    said = (model.objects.filter(about__in=subjects) for model in (Note, Verdict, Correction))
+    return {about.partition(":")[2] for rows in said for about in rows.values_list("about", flat=True)}
 
 
 def _row(knowledge: Contract, run: int | None, by: str, gone: ErasedNames) -> Record:
@@ -74,49 +116,5 @@ def _row(knowledge: Contract, run: int | None, by: str, gone: ErasedNames) -> Re
     if at and at > timezone.now():
         raise Refused(f"The {knowledge.kind} '{knowledge.key}' is dated in the future.", "Date it today at the latest.")
     data = knowledge.model_dump(mode="json", exclude_none=True)
-    where = {"lead": lead, "venue": venue, "at": at}
-    return Record(
-        kind=knowledge.kind, key=knowledge.key, contract=knowledge.version, data=data, run=run, by=by, **where
-    )
-
-
-# MERGED retracting: The machine taking back what it found under an earlier market. Whatever people have spoken of
-# stays.
-
-
-@transaction.atomic
-def retract_signals(signals: Collection[str]) -> None:
-    """One that a person moved stays, and so does one of a judged lead: it is what the verdict is evidence about."""
-    advisory_lock("brain")
-    leads = dict(Record.objects.filter(kind="signal", key__in=signals).values_list("key", "lead"))
-    if not leads:
-        return
-    brain = Brain()
-    judged = {lead.key for lead in brain.leads(leads.values()) if lead.verdict}
-    moved = _spoken_of([f"signal:{key}" for key in leads])
-    gone = {key: lead for key, lead in leads.items() if key not in moved and brain.resolve(lead) not in judged}
-    Record.objects.filter(kind="signal", key__in=gone).delete()
-    _drop_if_bare(set(gone.values()) - {""})
-
-
-@transaction.atomic
-def turn_into_mentions(leads: Collection[str], run: int) -> None:
-    """These companies are no leads after all, so their signals become mentions."""
-    advisory_lock("brain")
-    if theirs := list(Record.objects.filter(kind="signal", lead__in=leads)):
-        write([Signal.model_validate(record.data | {"lead": None}) for record in theirs], run=run)
-        _drop_if_bare({record.lead for record in theirs})
-
-
-def _drop_if_bare(leads: set[str]) -> None:
-    bare = {lead.key for lead in Brain().leads(leads) if not (lead.signals or lead.aliases)} & leads
-    bare -= _spoken_of([f"{kind}:{key}" for key in bare for kind in ("lead", "company")])
-    swept = list(Record.objects.filter(kind="lead", key__in=bare, by="").values_list("key", flat=True))
-    Record.objects.filter(kind__in=["lead", "company"], key__in=swept).delete()
-    ranking.rank(leads)
-
-
-def _spoken_of(subjects: list[str]) -> set[str]:
-    """The keys of those with a note, a verdict or a correction."""
-    said = (model.objects.filter(about__in=subjects) for model in (Note, Verdict, Correction))
-    return {about.partition(":")[2] for rows in said for about in rows.values_list("about", flat=True)}
+    columns = {"lead": lead, "venue": venue, "at": at, "run": run, "by": by}
+    return Record(kind=knowledge.kind, key=knowledge.key, contract=knowledge.version, data=data, **columns)

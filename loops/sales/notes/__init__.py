@@ -1,1 +1,1 @@
-"""Reading what people write about leads, and asking them whether that is what they meant."""
+"""Reads what people write about leads, and asks them whether that is what they meant."""

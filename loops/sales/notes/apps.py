@@ -19,5 +19,5 @@ class NotesConfig(AppConfig):
         RULE_KINDS.add(TaxonomyRule)
         BUILT_IN_TOOLS.add(notes.get_note, notes.propose_reading)
         NOTICE_SOURCES.add(answers.waiting_notices)
-        law_changed.connect(notes.reread_after_a_ruling)
-        run_ended.connect(notes.continue_after_a_run)
+        law_changed.connect(notes.reread)
+        run_ended.connect(notes.continue_rereading)

@@ -1,1 +1,1 @@
-"""From the owner's website and answers to a draft market."""
+"""Drafts a market from the owner's website and answers."""

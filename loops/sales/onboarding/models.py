@@ -6,7 +6,7 @@ from rulings.fields import JSONText
 
 
 class Plan(models.Model):
-    """One go at describing the market. Nothing in it has any effect until the owner adopts it."""
+    """One attempt at describing the market. Nothing in it has any effect until the owner adopts it."""
 
     interview = models.OneToOneField(Run, models.SET_NULL, null=True, blank=True, related_name="+")
     site_error = models.TextField(blank=True, help_text="Why the website could not be read.")

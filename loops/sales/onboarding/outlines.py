@@ -1,4 +1,4 @@
-"""An outline is the little that a model or a form has to say. Code makes the market and the rulings of it."""
+"""Builds a market and draft rulings from an outline, and builds searches from that market's phrases."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -15,8 +15,7 @@ from rulings.base.documents import parse_documents
 from rulings.base.specs import Spec, invalid
 from rulings.law.drafts import Draft
 
-# MERGED searches: The news, Hacker News and Reddit searches that a market's phrases make.
-
+GENERAL_STARTER = "growing-companies"
 
 NEWS = "https://news.google.com/rss/search"
 HACKER_NEWS = "https://hn.algolia.com/api/v1/search_by_date"
@@ -26,71 +25,6 @@ MOST_SEARCHES = 12
 MOST_ON_HACKER_NEWS = 6
 LONGEST_GROUP = 300  # Bytes. Reddit takes 512 characters, and two groups, percent-encoded, still fit a venue's url.
 ENDS_A_QUOTATION = re.compile(r'["\\\x00-\x1f\x7f\u00ab\u00bb\u201c-\u201f\u2033\u301d-\u301f\uff02]')
-
-
-@dataclass(frozen=True)
-class Search:
-    name: str
-    service: str
-    source: str
-    query: str
-    url: str
-
-
-def build_searches(market: MarketSpec) -> list[Search]:
-    """Hiring makes none: open roles are on each company's own board."""
-    distinct = {search.url: search for search in [*_news(market), *_reddit(market), *_hacker_news(market)]}
-    return list(distinct.values())[:MOST_SEARCHES]
-
-
-def _news(market: MarketSpec) -> Iterator[Search]:
-    industries = _any_of(words for each in market.fit if each.field == "industry" for words in each.any_of)
-    for family in market.families:
-        if family.type in ("funding", "leadership") and (phrases := _any_of(family.phrases)):
-            query = f"({phrases}) ({industries})" if industries else phrases
-            asked = {"q": f"{query} when:7d", "hl": "en-US", "gl": "US", "ceid": "US:en"}
-            yield Search(_name("news", family.name), "Google News", "feed", query, f"{NEWS}?{urlencode(asked)}")
-
-
-def _reddit(market: MarketSpec) -> Iterator[Search]:
-    for family in market.families:
-        if family.type == "pain" and (query := _any_of(family.phrases)):
-            asked = {"q": query, "sort": "new"}
-            yield Search(_name("reddit", family.name), "Reddit", "reddit", query, f"{REDDIT}?{urlencode(asked)}")
-
-
-def _hacker_news(market: MarketSpec) -> Iterator[Search]:
-    """Its search has no OR, so each phrase is a search of its own."""
-    phrases = _quoted(phrase for family in market.families if family.type == "pain" for phrase in family.phrases)
-    for query in phrases[:MOST_ON_HACKER_NEWS]:
-        asked = {"query": query, "tags": "(story,comment)"}
-        yield Search(_name("hn", query), "Hacker News", "hackernews", query, f"{HACKER_NEWS}?{urlencode(asked)}")
-
-
-def _quoted(phrases: Iterable[str]) -> list[str]:
-    """Between quotation marks, OR, a minus and `site:` are only words. No service can escape the marks themselves."""
-    plain = (" ".join(ENDS_A_QUOTATION.sub(" ", phrase).split()) for phrase in phrases)
-    usable = (words for words in plain if re.search(r"\w", words) and len(words.encode()) < LONGEST_GROUP)
-    return list(dict.fromkeys(f'"{words}"' for words in usable))
-
-
-def _any_of(phrases: Iterable[str]) -> str:
-    """As many of the first phrases as fit."""
-    kept = _quoted(phrases)[:20]
-    while len(" OR ".join(kept).encode()) > LONGEST_GROUP:
-        kept.pop()
-    return " OR ".join(kept)
-
-
-def _name(service: str, words: str) -> str:
-    return slugify(f"{service} {words}")[:56].strip("-_")
-
-
-# MERGED outlines: An outline is the little that a model or a form has to say. Code makes the market and the rulings
-# of it.
-
-
-GENERAL = "growing-companies"
 
 
 class Fit(Spec):
@@ -136,6 +70,8 @@ class OutlineRuling(Spec):
 
 
 class Outline(Spec):
+    """The little that a model or a form has to say about a market. Code makes the rest."""
+
     description: str = Field("", max_length=1000)
     fit: Fit = Fit()
     signals: Signals = Signals()
@@ -148,8 +84,9 @@ class Outline(Spec):
         return [wish.as_draft() for wish in self.rulings]
 
     def alone(self) -> MarketSpec:
-        """Only the words that rule an item out come from a starter, since they are the same in any trade."""
-        unless: dict[str, list[str]] = {family.type: family.exclude for family in starter(GENERAL).families}
+        """Return the market of this outline alone, or raise ValidationError if it would find nothing."""
+        # Only the words that rule an item out come from a starter, since they are the same in any trade.
+        unless: dict[str, list[str]] = {family.type: family.exclude for family in starter(GENERAL_STARTER).families}
         families = [
             {"name": type, "type": type, "phrases": phrases, "exclude": unless[type]}
             for type, phrases in self.signals
@@ -163,7 +100,7 @@ class Outline(Spec):
         return market
 
     def over(self, base: MarketSpec) -> MarketSpec:
-        """Whatever it leaves unsaid stays as the starter has it."""
+        """Return a starter's market with this outline laid over it. What it leaves unsaid stays as it is."""
         own, said = self.fit.criteria(), self.signals.model_dump()
         kept = [each for each in base.fit if each.field not in {criterion["field"] for criterion in own}]
         families = [each.model_copy(update={"phrases": said[each.type] or each.phrases}) for each in base.families]
@@ -177,3 +114,61 @@ class Outline(Spec):
 def starter(slug: str) -> MarketSpec:
     data = parse_documents(slug, markets.get(slug).source)[0].data
     return MarketSpec.model_validate({name: value for name, value in data.items() if name != "kind"})
+
+
+@dataclass(frozen=True)
+class Search:
+    name: str
+    service: str
+    source: str
+    query: str
+    url: str
+
+
+def build_searches(market: MarketSpec) -> list[Search]:
+    """Return the news, Reddit and Hacker News searches for a market. Hiring has none: roles are on job boards."""
+    distinct = {search.url: search for search in [*_news(market), *_reddit(market), *_hacker_news(market)]}
+    return list(distinct.values())[:MOST_SEARCHES]
+
+
+def _news(market: MarketSpec) -> Iterator[Search]:
+    industries = _any_of(words for each in market.fit if each.field == "industry" for words in each.any_of)
+    for family in market.families:
+        if family.type in ("funding", "leadership") and (phrases := _any_of(family.phrases)):
+            query = f"({phrases}) ({industries})" if industries else phrases
+            asked = {"q": f"{query} when:7d", "hl": "en-US", "gl": "US", "ceid": "US:en"}
+            yield Search(_name("news", family.name), "Google News", "feed", query, f"{NEWS}?{urlencode(asked)}")
+
+
+def _reddit(market: MarketSpec) -> Iterator[Search]:
+    for family in market.families:
+        if family.type == "pain" and (query := _any_of(family.phrases)):
+            asked = {"q": query, "sort": "new"}
+            yield Search(_name("reddit", family.name), "Reddit", "reddit", query, f"{REDDIT}?{urlencode(asked)}")
+
+
+def _hacker_news(market: MarketSpec) -> Iterator[Search]:
+    """Yield a search for each phrase, since Hacker News's search has no OR."""
+    phrases = _quoted(phrase for family in market.families if family.type == "pain" for phrase in family.phrases)
+    for query in phrases[:MOST_ON_HACKER_NEWS]:
+        asked = {"query": query, "tags": "(story,comment)"}
+        yield Search(_name("hn", query), "Hacker News", "hackernews", query, f"{HACKER_NEWS}?{urlencode(asked)}")
+
+
+def _quoted(phrases: Iterable[str]) -> list[str]:
+    """Put each phrase in quotation marks, where OR and `site:` are only words. No service can escape the marks."""
+    plain = (" ".join(ENDS_A_QUOTATION.sub(" ", phrase).split()) for phrase in phrases)
+    usable = (words for words in plain if re.search(r"\w", words) and len(words.encode()) < LONGEST_GROUP)
+    return list(dict.fromkeys(f'"{words}"' for words in usable))
+
+
+def _any_of(phrases: Iterable[str]) -> str:
+    """Join as many of the first phrases as fit with OR."""
+    kept = _quoted(phrases)[:20]
+    while len(" OR ".join(kept).encode()) > LONGEST_GROUP:
+        kept.pop()
+    return " OR ".join(kept)
+
+
+def _name(service: str, words: str) -> str:
+    return slugify(f"{service} {words}")[:56].strip("-_")

@@ -1,9 +1,8 @@
-"""Beginning a plan, changing its draft, and giving it up."""
+"""A plan's life: the interview, the draft market, its review, and adopting or discarding it."""
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, count
 from typing import Any
 
 from django.db import transaction
@@ -12,17 +11,17 @@ from django.utils import timezone
 from loops.engine import applying, pauses, runs
 from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec, every_step
-from loops.engine.models import Definition, Pause, Run, Version
+from loops.engine.models import Pause, Run, Version
 from loops.engine.steps.actions import WaitStep
 from loops.engine.values import digest, plain
 from loops.packs import installing
-from loops.sales.brain import market as markets
 from loops.sales.brain.market import MarketSpec
+from loops.sales.brain.market import current as current_market
 from loops.sales.onboarding import outlines
 from loops.sales.onboarding.models import Attempt, Plan
 from loops.sales.onboarding.outlines import Search
 from loops.sales.venues import managing
-from loops.sales.venues.spec import VenueSpec, web_address
+from loops.sales.venues.spec import VenueSpec, pasted_address
 from rulings import notices
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
@@ -34,19 +33,84 @@ from rulings.people.models import Role, User
 LOOP = "onboarding"
 TRYING = "try-searches"
 TUNING = {"tiers", "budgeted_counts", "half_life_days"}
+SKIPPED = "Skipped."
+PARTS = {
+    "fit": "Who we sell to",
+    "families": "Signs that they will buy",
+    "competitors": "Competitors",
+    "products": "Products",
+    "offers": "Offers",
+}
+SETTINGS = ["description", *sorted(TUNING)]
+REPLACED = [*SETTINGS, *PARTS]
+"""The fields of a market that adopting replaces. The weights of venues and phrases stay."""
+
+
+@dataclass(frozen=True)
+class InterviewProgress:
+    answered: list[Pause]
+    asking: Pause | None
+    suggestion: str
+    total: int
+
+    @property
+    def done(self) -> int:
+        return len(self.answered)
+
+
+@dataclass(frozen=True)
+class ProposedVenue:
+    """A search that the draft offers as a venue, under a name that no venue has."""
+
+    name: str
+    search: Search
+    items: int
+    dropped: str
+    """The reason why it cannot be used, or "" if it can."""
+
+
+@dataclass(frozen=True)
+class MarketChange:
+    part: str
+    removed: list[str]
+    changed: list[str]
+
+
+@dataclass(frozen=True)
+class DraftReview:
+    """What the owner is shown of a draft. Adopting names its digest, so exactly this is adopted."""
+
+    plan: Plan
+    market: MarketSpec
+    rulings: list[Draft]
+    kept: list[ProposedVenue]
+    dropped: list[ProposedVenue]
+    replaces: Version | None
+
+    @property
+    def digest(self) -> str:
+        offered = [[each.name, each.search.url] for each in self.kept]
+        return digest(self.plan.pk, self.plan.market, self.plan.rulings, offered, self.replaces and self.replaces.pk)
+
+    def losses(self) -> Iterator[MarketChange]:
+        """Yield what the draft would remove from the present market, or change in it."""
+        old = store.read(MarketSpec, self.replaces)
+        for part, title in PARTS.items():
+            new = {each.name: each for each in getattr(self.market, part)}
+            removed = [each.name for each in getattr(old, part) if each.name not in new]
+            changed = [each.name for each in getattr(old, part) if new.get(each.name, each) != each]
+            if removed or changed:
+                yield MarketChange(title, removed, changed)
+        if other := [name for name in SETTINGS if getattr(old, name) != getattr(self.market, name)]:
+            yield MarketChange("Settings", [], [name.replace("_", " ") for name in other])
 
 
 def current() -> Plan | None:
     return Plan.objects.filter(closed_at=None).select_related("interview", "trying").last()
 
 
-def _lock_current(by: User) -> Plan | None:
-    require(by, Role.OWNER, "set up the market")
-    advisory_lock("onboarding")
-    return current()
-
-
 def lock_draft(by: User) -> Plan:
+    """Return the open plan, under a lock until the transaction ends, or refuse if it has no draft."""
     if (plan := _lock_current(by)) and plan.revision:
         return plan
     raise Refused("That draft has been adopted or discarded.", "Look at the market, or begin again.")
@@ -64,126 +128,8 @@ def begin(by: User, website: str) -> Plan:
     return Plan.objects.create(interview=runs.start(by, LOOP, given))
 
 
-@transaction.atomic
-def fill_in(by: User, market: MarketSpec, rulings: Sequence[Draft]) -> Plan:
-    """The draft of the form, in place of an interview's."""
-    plan = _lock_current(by) or Plan.objects.create()
-    if plan.revision:
-        raise Refused("There is a draft already.", "Review that one, or start over.")
-    _end(by, plan.interview)
-    keep_first_draft(plan, market, rulings)
-    log(by, "drafted a market")
-    return plan
-
-
-def keep_first_draft(plan: Plan, market: MarketSpec, rulings: Sequence[Draft]) -> None:
-    tuned = markets.current().model_dump(mode="json", include=TUNING)  # Nobody was asked about these.
-    plan.rulings = plain([draft.as_data() for draft in rulings])
-    _keep(plan, market.model_dump(mode="json") | tuned)
-
-
-@transaction.atomic
-def edit(by: User, changes: dict[str, Any], seen: int) -> None:
-    """None puts a field back to its default. Searches that the change makes are tried."""
-    plan = lock_draft(by)
-    if plan.revision != seen:
-        raise Refused("The draft was changed meanwhile.", "Save again to replace that version.")
-    _keep(plan, {name: value for name, value in (plan.market | changes).items() if value is not None})
-    log(by, "edited the draft market")
-
-
-@transaction.atomic
-def try_again(by: User) -> None:
-    plan = lock_draft(by)
-    if not plan.is_being_tried:
-        plan.attempts.exclude(error="").delete()
-        _try_searches(plan)
-
-
-@transaction.atomic
-def discard(by: User) -> None:
-    if _lock_current(by):
-        close(by)
-        log(by, "discarded the draft market")
-
-
-def close(by: User) -> None:
-    """Every one, since running the loop by hand opens a plan too."""
-    for plan in Plan.objects.filter(closed_at=None):
-        _end(by, plan.interview)
-        _end(by, plan.trying)
-        plan.closed_at = timezone.now()
-        plan.save(update_fields=["closed_at"])
-
-
-def market_of(plan: Plan) -> MarketSpec:
-    return MarketSpec.model_validate(plan.market)
-
-
-def untried_searches(plan: Plan) -> dict[int, outlines.Search]:
-    tried = set(plan.attempts.values_list("url", flat=True))
-    return {at: each for at, each in enumerate(outlines.build_searches(market_of(plan))) if each.url not in tried}
-
-
-@notices.only_if(lambda now: Plan.objects.filter(closed_at=None, revision__gt=0))
-def draft_notices() -> Iterator[Notice]:
-    for since in Plan.objects.filter(closed_at=None, revision__gt=0).values_list("changed_at", flat=True)[:1]:
-        yield Notice("welcome:draft", Severity.ATTENTION, "A draft market waits for the owner", "/welcome/", since)
-
-
-def _keep(plan: Plan, market: dict[str, Any]) -> None:
-    plan.market = MarketSpec.model_validate(plain(market)).model_dump(mode="json", exclude_defaults=True)
-    plan.revision, plan.changed_at = plan.revision + 1, timezone.now()
-    plan.save()
-    with suppress(Refused):  # Everything is stopped, or the loop is disabled. The review offers another try.
-        _try_searches(plan)
-
-
-def _try_searches(plan: Plan) -> None:
-    if untried_searches(plan):
-        plan.trying = runs.create(installing.ensure(TRYING), {"plan": plan.pk}, started_by=LOOP)
-        plan.save(update_fields=["trying"])
-
-
-def _end(by: User, run: Run | None) -> None:
-    """The owner has moved on, so it need not stay on Today."""
-    if run:
-        with suppress(Refused):  # It has ended by itself.
-            runs.stop(by, run)
-        runs.acknowledge(by, [run.pk])
-
-
-def _address(website: str) -> str:
-    if not (website := website.strip()):
-        return ""
-    try:
-        url = web_address(website if "://" in website else f"https://{website}")
-    except ValueError as error:
-        raise Refused(str(error)) from None
-    if url.userinfo:
-        raise Refused("That looks like a mail address or a sign-in.", "Give the address of a public page.")
-    return str(url)
-
-
-# MERGED interviews: The interview as the owner sees it: the pauses of one run, in order.
-
-
-SKIPPED = "Skipped."
-
-
-@dataclass(frozen=True)
-class InterviewProgress:
-    answered: list[Pause]
-    asking: Pause | None
-    suggestion: str
-    total: int
-
-    @property
-    def done(self) -> int:
-        return len(self.answered)
-
-
 def progress(plan: Plan, run: Run) -> InterviewProgress:
+    """Return the interview as the owner sees it, which is the questions of one run, in order."""
     asked = list(run.pauses.filter(kind=Pause.Kind.QUESTION).select_related("entry"))
     answered = [pause for pause in asked if pause.outcome in (Pause.Outcome.ANSWERED, Pause.Outcome.DENIED)]
     asking = next((pause for pause in asked if pause.is_open), None)
@@ -200,74 +146,49 @@ def answer(by: User, pause_id: str, text: str, seen: str) -> None:
     pauses.answer(by, pause, text, seen)
 
 
-# MERGED reviewing: What the owner is shown of a draft, and adopting exactly that.
+@transaction.atomic
+def fill_in(by: User, market: MarketSpec, rulings: Sequence[Draft]) -> Plan:
+    """Keep the draft that the form made, in place of an interview's."""
+    plan = _lock_current(by) or Plan.objects.create()
+    if plan.revision:
+        raise Refused("There is a draft already.", "Review that one, or start over.")
+    _end_run(by, plan.interview)
+    keep_first_draft(plan, market, rulings)
+    log(by, "drafted a market")
+    return plan
 
 
-PARTS = {
-    "fit": "Who we sell to",
-    "families": "Signs that they will buy",
-    "competitors": "Competitors",
-    "products": "Products",
-    "offers": "Offers",
-}
-SETTINGS = ["description", *sorted(TUNING)]
-REPLACED = [*SETTINGS, *PARTS]
-"""The weights of venues and phrases are not among them, and stay."""
+def keep_first_draft(plan: Plan, market: MarketSpec, rulings: Sequence[Draft]) -> None:
+    tuned = current_market().model_dump(mode="json", include=TUNING)  # Nobody was asked about these.
+    plan.rulings = plain([draft.as_data() for draft in rulings])
+    _save_draft(plan, market.model_dump(mode="json") | tuned)
 
 
-@dataclass(frozen=True)
-class ProposedVenue:
-    name: str
-    """One that no venue has."""
-    search: Search
-    items: int
-    dropped: str
-    """Why, or empty if it is kept."""
+@transaction.atomic
+def edit(by: User, changes: dict[str, Any], seen: int) -> None:
+    """Change the draft, and try any new searches. A value of None puts a field back to its default."""
+    plan = lock_draft(by)
+    if plan.revision != seen:
+        raise Refused("The draft was changed meanwhile.", "Save again to replace that version.")
+    _save_draft(plan, {name: value for name, value in (plan.market | changes).items() if value is not None})
+    log(by, "edited the draft market")
 
 
-@dataclass(frozen=True)
-class MarketChange:
-    part: str
-    removed: list[str]
-    changed: list[str]
-
-
-@dataclass(frozen=True)
-class DraftReview:
-    plan: Plan
-    market: MarketSpec
-    rulings: list[Draft]
-    kept: list[ProposedVenue]
-    dropped: list[ProposedVenue]
-    replaces: Version | None
-
-    @property
-    def digest(self) -> str:
-        offered = [[each.name, each.search.url] for each in self.kept]
-        return digest(self.plan.pk, self.plan.market, self.plan.rulings, offered, self.replaces and self.replaces.pk)
-
-    def losses(self) -> Iterator[MarketChange]:
-        """What the market that it replaces has, and the draft lacks or has otherwise."""
-        old = store.read(MarketSpec, self.replaces)
-        for part, title in PARTS.items():
-            new = {each.name: each for each in getattr(self.market, part)}
-            removed = [each.name for each in getattr(old, part) if each.name not in new]
-            changed = [each.name for each in getattr(old, part) if new.get(each.name, each) != each]
-            if removed or changed:
-                yield MarketChange(title, removed, changed)
-        if other := [name for name in SETTINGS if getattr(old, name) != getattr(self.market, name)]:
-            yield MarketChange("Settings", [], [name.replace("_", " ") for name in other])
+@transaction.atomic
+def try_again(by: User) -> None:
+    plan = lock_draft(by)
+    if not plan.is_being_tried:
+        plan.attempts.exclude(error="").delete()
+        _try_searches(plan)
 
 
 def review(plan: Plan) -> DraftReview:
     market, existing = market_of(plan), store.defined("market").first()
     attempts = {attempt.url: attempt for attempt in plan.attempts.all()}
     swept = {venue.url: venue.name for venue in store.all_of(VenueSpec)}
-    taken = set(Definition.objects.filter(kind="venue").values_list("name", flat=True))
-    candidates = []
+    candidates: list[ProposedVenue] = []
     for search in outlines.build_searches(market):
-        names = chain([search.name], (f"{search.name}-{number}" for number in count(2)))
-        taken.add(name := next(each for each in names if each not in taken))
+        name = managing.free_name(search.name, reserved=[each.name for each in candidates])
         attempt = attempts.get(search.url, Attempt(error="It has not been tried."))
         why = f"You have it already, as the venue {swept[search.url]}." if search.url in swept else attempt.error
         candidates.append(ProposedVenue(name, search, attempt.items, why))
@@ -295,8 +216,76 @@ def adopt(by: User, seen: str, wanted: Collection[str]) -> None:
     applying.put(by, "market", name, {part: plan.market.get(part) for part in REPLACED})
     for each in shown.kept:
         if each.name in wanted:
-            found = each.search
-            about = f"{found.service}: {found.query}"
-            managing.add(by, VenueSpec(name=each.name, description=about, source=found.source, url=found.url))
-    close(by)
+            search = each.search
+            about = f"{search.service}: {search.query}"
+            managing.add(by, VenueSpec(name=each.name, description=about, source=search.source, url=search.url))
+    _close_all(by)
     log(by, f"adopted the draft market {seen[:12]}", store.get("market", name).subject)
+
+
+@transaction.atomic
+def discard(by: User) -> None:
+    if _lock_current(by):
+        _close_all(by)
+        log(by, "discarded the draft market")
+
+
+def market_of(plan: Plan) -> MarketSpec:
+    return MarketSpec.model_validate(plan.market)
+
+
+def untried_searches(plan: Plan) -> dict[int, Search]:
+    tried = set(plan.attempts.values_list("url", flat=True))
+    return {at: each for at, each in enumerate(outlines.build_searches(market_of(plan))) if each.url not in tried}
+
+
+@notices.only_if(lambda now: Plan.objects.filter(closed_at=None, revision__gt=0))
+def draft_notices() -> Iterator[Notice]:
+    for since in Plan.objects.filter(closed_at=None, revision__gt=0).values_list("changed_at", flat=True)[:1]:
+        yield Notice("welcome:draft", Severity.ATTENTION, "A draft market waits for the owner", "/welcome/", since)
+
+
+def _lock_current(by: User) -> Plan | None:
+    require(by, Role.OWNER, "set up the market")
+    advisory_lock("onboarding")
+    return current()
+
+
+def _close_all(by: User) -> None:
+    """Close every open plan. There can be several, since running the loop by hand opens one too."""
+    for plan in Plan.objects.filter(closed_at=None):
+        _end_run(by, plan.interview)
+        _end_run(by, plan.trying)
+        plan.closed_at = timezone.now()
+        plan.save(update_fields=["closed_at"])
+
+
+def _save_draft(plan: Plan, market: dict[str, Any]) -> None:
+    plan.market = MarketSpec.model_validate(plain(market)).model_dump(mode="json", exclude_defaults=True)
+    plan.revision, plan.changed_at = plan.revision + 1, timezone.now()
+    plan.save()
+    with suppress(Refused):  # Everything is stopped, or the loop is disabled. The review offers another try.
+        _try_searches(plan)
+
+
+def _try_searches(plan: Plan) -> None:
+    if untried_searches(plan):
+        plan.trying = runs.create(installing.ensure(TRYING), {"plan": plan.pk}, started_by=LOOP)
+        plan.save(update_fields=["trying"])
+
+
+def _end_run(by: User, run: Run | None) -> None:
+    """Stop a run and take it off Today, since the owner has moved on."""
+    if run:
+        with suppress(Refused):  # It has ended by itself.
+            runs.stop(by, run)
+        runs.acknowledge(by, [run.pk])
+
+
+def _address(website: str) -> str:
+    if not (website := website.strip()):
+        return ""
+    url = pasted_address(website)
+    if url.userinfo:
+        raise Refused("That looks like a mail address or a sign-in.", "Give the address of a public page.")
+    return str(url)

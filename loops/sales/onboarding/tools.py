@@ -1,4 +1,4 @@
-"""The tools of `onboarding` and `try-searches`. They write to the plan, and nowhere else."""
+"""The tools of the loops `onboarding` and `try-searches`. They write to the plan, and nowhere else."""
 
 from typing import Any
 

@@ -1,8 +1,8 @@
-"""Turning what venues published into signals, and signals into leads."""
+"""Detects signals in the items that venues published, and makes leads of the companies that they name."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import BigIntegerField, Q
@@ -15,10 +15,10 @@ from loops.engine import budget_status, runs
 from loops.engine.models import Run
 from loops.engine.values import digest
 from loops.packs import installing
-from loops.sales.brain import market as markets
 from loops.sales.brain import writing
 from loops.sales.brain.contracts import Contract, Link, Signal
 from loops.sales.brain.market import Family, MarketSpec
+from loops.sales.brain.market import current as current_market
 from loops.sales.brain.reading import in_batches
 from loops.sales.venues import enriching, matching
 from loops.sales.venues.matching import phrase_of, sentence_with
@@ -28,7 +28,7 @@ from rulings.base.errors import Refused
 
 BATCH = 500
 TYPES = ["funding", "leadership", "pain"]
-"""Those of which one item can be a signal by itself."""
+"""The types of signal that one item can give by itself. Hiring takes several."""
 LINK: TypeAdapter[str] = TypeAdapter(Link)
 
 READ_ITEMS = Job(
@@ -44,13 +44,15 @@ READ_ITEMS = Job(
 
 
 class Detected(NamedTuple):
+    """A signal, and the company's name as written if it may be the first sign of a lead."""
+
     signal: Signal
     company: str = ""
 
 
 def find_signals(venue: str, channel: str, run: int) -> int:
-    """Try the venue's items that the market's families have not been tried on. Gives how many signals are new."""
-    market, now = markets.current(), timezone.now()
+    """Try the market's families on the venue's items that they are new to, and return how many signals are new."""
+    market, now = current_market(), timezone.now()
     if not market.families:
         return 0
     basis = digest(market.model_dump(mode="json", include={"families", "competitors"}))
@@ -59,16 +61,16 @@ def find_signals(venue: str, channel: str, run: int) -> int:
     new = 0
     while batch := list(untried[:BATCH]):
         found = [(item, list(_detect(item, channel, market, now))) for item in batch]
-        new += _keep(found, basis, run)
-    return new + _keep_roles(venue, channel, market, now, run)
+        new += _store_batch(found, basis, run)
+    return new + _store_hiring(venue, channel, market, now, run)
 
 
 def preview_signals(items: list[Item]) -> list[Signal]:
-    """What a sweep would make of these items alone. It writes nothing."""
-    market, now = markets.current(), timezone.now()
+    """Return the signals that a sweep would find in these items alone, and write nothing."""
+    market, now = current_market(), timezone.now()
     found = [each for item in items for each in _detect(item, item.venue or "preview", market, now)]
     for lead, open_roles in matching.open_roles(items, market, now).items():
-        found += _hiring(lead, open_roles, open_roles[0], open_roles[0].item.venue or "preview", now)
+        found += _hiring_signal(lead, open_roles, open_roles[0], open_roles[0].item.venue or "preview", now)
     return [each.signal for each in found]
 
 
@@ -79,11 +81,11 @@ def queue_follow_ups() -> list[Run]:
         wanted.append("read-signals")
     if enriching.leads_due(1, by_model=has_a_model):
         wanted.append("enrich-leads-by-model" if has_a_model else "enrich-leads")
-    return [run for name in wanted if (run := _start(name))]
+    return [run for name in wanted if (run := _queue_unless_live(name))]
 
 
 def items_to_read(most: int) -> list[Item]:
-    """Unread items: the newest first, and then those that have failed before and are due again."""
+    """Return the items that wait for a model: the newest first, and then those that failed and are due again."""
     unread = Item.objects.filter(unread=True)
     failed = READ_ITEMS.leftovers.values(item=Cast("subject", BigIntegerField()))
     items = list(unread.exclude(pk__in=failed).order_by("-id")[:most])
@@ -94,8 +96,25 @@ def items_to_read(most: int) -> list[Item]:
     return items[:most]
 
 
+def stored_signals(item: Item) -> list[Signal]:
+    return [signal for type in TYPES if (signal := writing.read_unmerged(Signal, _signal_key(item, type)))]
+
+
+def write_signals(found: Iterable[Detected], run: int) -> int:
+    """Write signals, with the leads that they are the first sign of, and return how many of the signals are new."""
+    leads: list[Contract] = []
+    signals = []
+    for signal, company in found:
+        signals.append(signal)
+        if signal.lead and company:
+            leads += writing.new_lead(signal.lead, company, signal.venue, signal.found_at)
+    if leads:
+        writing.write(leads, run=run, replace=False)
+    return writing.write(signals, run=run) if signals else 0
+
+
 def _detect(item: Item, channel: str, market: MarketSpec, now: datetime) -> Iterator[Detected]:
-    """At most one of each type, from the first family that matches."""
+    """Yield an item's signals: at most one of each type, from the first family that matches."""
     if item.is_role or matching.opening_of(item):  # An advertisement's "tired of…?" is nobody's pain.
         return
     for type in TYPES:
@@ -112,64 +131,50 @@ def _detect(item: Item, channel: str, market: MarketSpec, now: datetime) -> Iter
             continue
         if quote:
             date = min(item.published_at or item.first_seen_at, item.first_seen_at, now)
-            more = {"key": signal_key(item, type), "lead": matching.lead_for(company, market), "quote": quote}
+            more = {"key": _signal_key(item, type), "lead": matching.lead_for(company, market), "quote": quote}
             more["story"] = _story(type, item)
             yield Detected(_signal(item, channel, family, phrase, date=date, found_at=now, **more), company)
 
 
-def signal_key(item: Item, type: str) -> str:
-    """By type and not by family, so that renaming a family doubles nothing."""
+def _signal_key(item: Item, type: str) -> str:
+    """Return the key of an item's signal. It goes by type and not by family, so renaming a family doubles nothing."""
     return f"{type}-{digest(item.venue, item.key)[:32]}"
 
 
-def stored_signal(key: str) -> Signal | None:
-    return cast(Signal | None, writing.read_unmerged(Signal, key))
-
-
-def write_signals(found: Iterable[Detected], run: int) -> int:
-    """With the leads that they are the first sign of. Gives how many of the signals are new."""
-    leads: list[Contract] = []
-    signals = []
-    for signal, company in found:
-        signals.append(signal)
-        if signal.lead and company:
-            leads += writing.new_lead(signal.lead, company, signal.venue, signal.found_at)
-    if leads:
-        writing.write(leads, run=run, replace=False)
-    return writing.write(signals, run=run) if signals else 0
-
-
 def _story(type: str, item: Item) -> str:
-    """A company raises one round at a time, and fills each post once. A complaint can be posted in two places."""
+    """Return the event that a signal reports, so that a score counts it once."""
+    # A company raises one round at a time, and fills each post once. A complaint can be posted in two places.
     if type == "pain":
         return f"pain {digest(item.title, item.text)[:16]}"
     return f"leadership {matching.executive_post(item.title)}" if type == "leadership" else type
 
 
 @transaction.atomic
-def _keep(found: list[tuple[Item, list[Detected]]], basis: str, run: int) -> int:
+def _store_batch(found: list[tuple[Item, list[Detected]]], basis: str, run: int) -> int:
+    """Replace the signals of a batch of items, keeping what a model has added, and return how many are new."""
     advisory_lock("brain")  # Or a model's reading could land between the look at a signal and its rewriting.
     kept, unread = [], []
-    for item, findings in found:
-        before = {type: signal for type in TYPES if findings and (signal := stored_signal(signal_key(item, type)))}
-        for signal, company in findings:
+    for item, detected in found:
+        before = {signal.type: signal for signal in stored_signals(item)} if detected else {}
+        for signal, company in detected:
             if old := before.get(signal.type):
                 same = {"found_at": old.found_at, "lead": signal.lead if company else old.lead}
                 read = {"band": old.band, "quote": old.quote} if old.band != "none" else {}
                 signal = signal.model_copy(update=same | read)
             kept.append(Detected(signal, company))
-        if not before and any(signal.type == "pain" or not company for signal, company in findings):
+        if not before and any(signal.type == "pain" or not company for signal, company in detected):
             unread.append(item.pk)
     Item.objects.filter(pk__in=[item.pk for item, _ in found]).update(filtered_under=basis)
     Item.objects.filter(pk__in=unread).update(unread=True)
-    Item.objects.filter(pk__in=[item.pk for item, findings in found if not findings]).update(unread=False)
+    Item.objects.filter(pk__in=[item.pk for item, detected in found if not detected]).update(unread=False)
     new = write_signals(kept, run)
-    possible = {signal_key(item, type) for item, _ in found for type in TYPES}
+    possible = {_signal_key(item, type) for item, _ in found for type in TYPES}
     writing.retract_signals(possible - {signal.key for signal, _ in kept})
     return new
 
 
-def _keep_roles(venue: str, channel: str, market: MarketSpec, now: datetime, run: int) -> int:
+def _store_hiring(venue: str, channel: str, market: MarketSpec, now: datetime, run: int) -> int:
+    """Write one signal for each company with enough open roles, counted over all venues. Return how many are new."""
     if not any(family.type == "hiring" for family in market.families):
         return 0
     here = matching.open_roles(_adverts(Q(venue=venue), now), market, now)
@@ -181,16 +186,16 @@ def _keep_roles(venue: str, channel: str, market: MarketSpec, now: datetime, run
     found: list[Detected] = []
     for lead, own in here.items():
         others = elsewhere.get(lead, [])
-        shown, its_channel, old = own[0], channel, stored_signal(_hiring_key(lead))
+        shown, its_channel, old = own[0], channel, writing.read_unmerged(Signal, _hiring_key(lead))
         if old and not shown.item.is_role:  # The credit stays where it is, unless the company's own board claims it.
             credited = ((role, old.channel) for role in others if role.item.venue == old.venue)
             shown, its_channel = next(credited, (shown, channel))
-        found += _hiring(lead, own + others, shown, its_channel, now, old)
+        found += _hiring_signal(lead, own + others, shown, its_channel, now, old)
     return write_signals(found, run)
 
 
 def _adverts(where: Q, now: datetime) -> Iterator[Item]:
-    """The recent items that may be openings, with only the start of their text."""
+    """Yield the recent items that may be job openings, with only the start of their text."""
     shaped = Q(is_role=True) | Q(title="") | Q(title__contains=":") | Q(title__contains="|")
     items = Item.objects.filter(where, shaped, last_seen_at__gte=now - matching.STAYS_OPEN).order_by("id")
     for item in items.defer("text").annotate(start=Left("text", 1000)):
@@ -202,7 +207,7 @@ def _hiring_key(lead: str) -> str:
     return f"hiring-{digest(lead)[:32]}"
 
 
-def _hiring(
+def _hiring_signal(
     lead: str,
     open_roles: list[matching.OpenRole],
     shown: matching.OpenRole,
@@ -233,7 +238,7 @@ def _signal(item: Item, channel: str, family: Family, phrase: str, **more: Any) 
     return Signal.model_validate(source | {"family": family.name, "type": family.type, "phrase": phrase} | more)
 
 
-def _start(name: str) -> Run | None:
+def _queue_unless_live(name: str) -> Run | None:
     try:
         loop = installing.unless_removed(name)
         with transaction.atomic():

@@ -1,4 +1,4 @@
-"""Reading the best leads' own sites for the facts that fit needs."""
+"""Reads the best leads' own sites for the facts that fit needs. Nothing is a fact without the words that say so."""
 
 import json
 import re
@@ -29,13 +29,13 @@ from loops.tools.feeds import readable
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
 
-# MERGED site_facts: What a company's own site says of it. Nothing is a fact here without the words that say so.
-
-
 QuotedFact = tuple[str, Any, str]
 """A field, its value and its quote."""
 
 SHORTEST_QUOTE = 10
+TOP = 50
+STAYS_FRESH = timedelta(days=30)
+LONGEST_PAGE = 200_000
 ADDRESS = re.compile(
     r"https?://(?:(?:www|careers|jobs|blog|about)\.)?(([a-z0-9-]+)\.(?:com?\.[a-z]{2}|[a-z]{2,}))(?![\w@:-]|\.\w)",
     re.IGNORECASE,
@@ -53,72 +53,8 @@ PEOPLE = re.compile(
 )
 
 
-def own_domain(name: str, text: str) -> tuple[str, str] | None:
-    """The domain of a link that bears the company's very name, and that link."""
-    wanted = lead_key(name).replace("-", "")
-    for link in ADDRESS.finditer(text):
-        if wanted in (lead_key(part).replace("-", "") for part in link.groups()):
-            return link[1].lower(), link[0]
-    return None
-
-
-def linked_data(html: str) -> list[str]:
-    return LINKED_DATA.findall(html)[:20]
-
-
-def _stated_facts(name: str, text: str, blocks: list[str]) -> Iterator[QuotedFact]:
-    """What code can read unaided: a plain statement of headcount, and schema.org's description of this company."""
-    if said := HEADCOUNT.search(text):
-        yield "size", int(said[1].replace(",", "")), said[0]
-    for block in blocks:
-        for node in _organisations(block):
-            if lead_key(str(node.get("name", ""))) != lead_key(name):
-                continue
-            for field, key, inner in [
-                ("industry", "industry", "name"),
-                ("size", "numberOfEmployees", "value"),
-                ("location", "address", "addressLocality"),
-            ]:
-                value = node[key].get(inner) if isinstance(node.get(key), dict) else node.get(key)
-                pattern = rf'"{key}".{{0,400}}?(?<!\w){re.escape(str(value))}(?!\w)"?'
-                if type(value) in (str, int) and (quote := re.search(pattern, block, re.DOTALL)):
-                    yield field, value, quote[0]
-
-
-def verify_fact(field: str, value: Any, quote: str, page: str) -> QuotedFact | None:
-    """A model's claim, if its quote is in the page and its value is in its quote."""
-    found, value = find_quote(quote, page, shortest=SHORTEST_QUOTE), str(value).strip()
-    if not found or not value:
-        return None
-    if field == "size":
-        numbers = {"".join(groups).replace(",", "") for groups in PEOPLE.findall(found)}
-        return (field, int(value), found) if value in numbers else None
-    return (field, value, found) if has_words(" ".join(found.split()), value) else None
-
-
-def _organisations(block: str) -> list[dict[str, Any]]:
-    try:
-        data = json.loads(block)
-    except (ValueError, RecursionError):
-        return []
-    nodes = data.get("@graph", [data]) if isinstance(data, dict) else data
-    return [
-        node
-        for node in (nodes if isinstance(nodes, list) else [])
-        if isinstance(node, dict) and re.search("Organization|Corporation|Business", str(node.get("@type")))
-    ]
-
-
-# MERGED enriching: Reading the best leads' own sites for the facts that fit needs.
-
-
-TOP = 50
-STAYS_FRESH = timedelta(days=30)
-LONGEST_PAGE = 200_000
-
-
 def _lead_of(call: Body) -> list[str]:
-    """A tool takes a lead's key or its name."""
+    """Return the key of the lead that a tool call named, by its key or by its name."""
     with suppress(Refused):
         return [Brain().lead(call.arguments["lead"]).key]
     return []
@@ -150,11 +86,11 @@ READ_SITES = Job(
 class Site(NamedTuple):
     domain: str
     evidence: dict[str, str] | None = None
-    """The link in which it was just found."""
+    """The quote and link in which the domain was found, unless it was known already."""
 
 
 def leads_due(most: int, *, by_model: bool = False) -> list[str]:
-    """The keys of top leads whose site is known and has not been read lately, then of those to try again."""
+    """Return the keys of the top leads whose site is known and not read lately, then of those to try again."""
     ranking.refresh()
     brain = Brain()
     top = ranking.filter_leads(brain).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)[:TOP]
@@ -167,6 +103,7 @@ def leads_due(most: int, *, by_model: bool = False) -> list[str]:
 
 
 def site_of(lead: LeadView) -> Site | None:
+    """Return a lead's site: its known domain, or else one that its own signals and items link to."""
     if known := lead.fields.get("domain"):
         return Site(known.value) if known.value else None  # A person may have said that the one found is wrong.
     if not lead.signals:
@@ -186,7 +123,7 @@ def home_page(domain: str) -> str:
 
 
 def read_site(lead: LeadView, call: Call) -> str:
-    """Keep its home page and the facts that code can take from it, and give the page's text."""
+    """Store a lead's home page and the facts that code can take from it, and return the page's text."""
     from loops.tools.web import fetch
 
     site = site_of(lead)
@@ -201,7 +138,7 @@ def read_site(lead: LeadView, call: Call) -> str:
         if not call.abandoned.is_set():
             record_facts(lead, [], "", call.run_id)  # So that the backlog, and not every sweep, says when to try again.
         raise
-    text, blocks, link = text[:LONGEST_PAGE], linked_data(response.text), str(response.url)
+    text, blocks, link = text[:LONGEST_PAGE], LINKED_DATA.findall(response.text)[:20], str(response.url)
     whole = "\n".join([title, text, *blocks])[: 2 * LONGEST_PAGE]
     page = Document(key=page_key(lead.key), title=title[:300] or site.domain, text=whole, lead=lead.key, link=link)
     domain = {"domain": {"value": site.domain, **site.evidence}} if site.evidence else {}
@@ -216,16 +153,16 @@ def page_key(lead: str) -> str:
 @transaction.atomic
 def record_facts(
     lead: LeadView,
-    claims: Iterable[QuotedFact],
+    quoted: Iterable[QuotedFact],
     link: str,
     run: int,
     more: dict[str, Any] | None = None,
     *documents: Contract,
 ) -> list[str]:
-    """Write these facts over the machine's own, and leave its others. Gives the fields that were taken."""
+    """Write these facts over the machine's own, leave its others, and return the fields that were valid."""
     advisory_lock("brain")
     company, taken = writing.read_unmerged(Company, lead.key) or Company(key=lead.key, name=lead.name), []
-    facts = {field: {"value": value, "quote": quote, "link": link} for field, value, quote in claims}
+    facts = {field: {"value": value, "quote": quote, "link": link} for field, value, quote in quoted}
     for field, fact in (facts | (more or {})).items():
         try:
             company = Company.model_validate(company.model_dump() | {field: fact})
@@ -242,3 +179,55 @@ def _is_stale(lead: LeadView, now: datetime) -> bool:
     read_at, domain = datetime.fromisoformat(lead.get("enriched_at")), lead.fields.get("domain")
     corrected_since = domain is not None and domain.source == "person" and domain.evidence.at > read_at
     return corrected_since or now - read_at > STAYS_FRESH
+
+
+def own_domain(name: str, text: str) -> tuple[str, str] | None:
+    """Return the domain of a link in the text that bears the company's very name, and that link."""
+    wanted = lead_key(name).replace("-", "")
+    for link in ADDRESS.finditer(text):
+        if wanted in (lead_key(part).replace("-", "") for part in link.groups()):
+            return link[1].lower(), link[0]
+    return None
+
+
+def _stated_facts(name: str, text: str, blocks: list[str]) -> Iterator[QuotedFact]:
+    """Yield what code can read unaided: a plain statement of headcount, and schema.org's data on this company."""
+    if said := HEADCOUNT.search(text):
+        yield "size", int(said[1].replace(",", "")), said[0]
+    for block in blocks:
+        for node in _organisations(block):
+            if lead_key(str(node.get("name", ""))) != lead_key(name):
+                continue
+            for field, key, inner in [
+                ("industry", "industry", "name"),
+                ("size", "numberOfEmployees", "value"),
+                ("location", "address", "addressLocality"),
+            ]:
+                value = node[key].get(inner) if isinstance(node.get(key), dict) else node.get(key)
+                pattern = rf'"{key}".{{0,400}}?(?<!\w){re.escape(str(value))}(?!\w)"?'
+                if type(value) in (str, int) and (quote := re.search(pattern, block, re.DOTALL)):
+                    yield field, value, quote[0]
+
+
+def verify_fact(field: str, value: Any, quote: str, page: str) -> QuotedFact | None:
+    """Return a model's fact if its quote is in the page and its value is in its quote, or else None."""
+    found, value = find_quote(quote, page, shortest=SHORTEST_QUOTE), str(value).strip()
+    if not found or not value:
+        return None
+    if field == "size":
+        numbers = {"".join(groups).replace(",", "") for groups in PEOPLE.findall(found)}
+        return (field, int(value), found) if value in numbers else None
+    return (field, value, found) if has_words(" ".join(found.split()), value) else None
+
+
+def _organisations(block: str) -> list[dict[str, Any]]:
+    try:
+        data = json.loads(block)
+    except (ValueError, RecursionError):
+        return []
+    nodes = data.get("@graph", [data]) if isinstance(data, dict) else data
+    return [
+        node
+        for node in (nodes if isinstance(nodes, list) else [])
+        if isinstance(node, dict) and re.search("Organization|Corporation|Business", str(node.get("@type")))
+    ]

@@ -1,4 +1,4 @@
-"""Fetching what a venue lists, page by page."""
+"""Fetches what a venue lists, page by page, and stores each item once, as it first was."""
 
 import re
 import threading
@@ -21,79 +21,29 @@ from rulings.base.errors import Refused
 from rulings.base.text import one_line
 from rulings.retention.models import ERASED, ErasedNames, erased_names
 
-# MERGED items: Keeping what venues list. An item is stored once, as it first was.
-
-
 LONGEST_TEXT = 20_000
 LINK = re.compile(r"https?://\S{1,3990}")
-
-
-def build_item(spec: VenueSpec, found: FoundItem, now: datetime) -> Item:
-    title, text, link = _line(found.title, 1000), safe_text(found.text).strip()[:LONGEST_TEXT], _line(found.link, 4001)
-    return Item(
-        venue=spec.name,
-        key=digest(found.id or link or (title, text)),
-        title=title,
-        text=text,
-        link=link if LINK.fullmatch(link) else "",
-        author=_line(found.author, 300),
-        company=_line(spec.company or found.company or (spec.name if spec.source_kind.is_board else ""), 300),
-        is_role=spec.source_kind.is_board,
-        published_at=found.published_at and min(found.published_at, now),
-        first_seen_at=now,
-        last_seen_at=now,
-    )
-
-
-def store_items(venue: str, listed: Iterable[Item], now: datetime) -> int:
-    """Gives how many are new. The caller's transaction holds the venue's row."""
-    by_key = {item.key: item for item in listed}
-    for keys in in_batches(by_key):
-        seen = Item.objects.filter(venue=venue, key__in=keys)
-        seen.update(last_seen_at=now)
-        for key in seen.values_list("key", flat=True):
-            del by_key[key]
-    if by_key and (gone := erased_names()):
-        for item in by_key.values():
-            _leave_out(gone, item)
-    return len(Item.objects.bulk_create(by_key.values(), batch_size=500))
-
-
-def _leave_out(gone: ErasedNames, item: Item) -> None:
-    """An erased person's post is stored blank, so that the venue's counts hold and it is not new again."""
-    if item.author in gone:
-        item.title, item.text, item.link, item.author, item.unread = ERASED, "", "", "", False
-    else:
-        item.title, item.text = gone.blank(item.title), gone.blank(item.text)
-
-
-def _line(text: str, longest: int) -> str:
-    return one_line(safe_text(text))[:longest]
-
-
-# MERGED listings: Fetching what a venue lists, page by page.
-
-
 MOST_ITEMS = 10_000
 MOST_PAGES = 250
 MOST_SECONDS = 240
 SHORT_WAIT = timedelta(seconds=5)
 LONGEST_WAIT = timedelta(days=7)
-
 WRONG_SHAPE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, InvalidURL)
+"""The errors that a source runs into when it parses a reply that it did not expect."""
 
 
 @dataclass
 class Listing:
-    """What came before any error is still here."""
+    """The result of fetching a venue. After an error, it still has the items of the pages before."""
 
     items: dict[str, Item] = field(default_factory=dict)
     unchanged: bool = False
     conditions: dict[str, str] = field(default_factory=dict)
+    """The headers that ask for the list next time only if it has changed."""
     cut_short: bool = False
     error: str = ""
     wait: timedelta = timedelta()
-    """How long the venue asked to be left alone."""
+    """The time for which the venue asked to be left alone."""
 
 
 def fetch_listing(
@@ -105,17 +55,17 @@ def fetch_listing(
     caught_up: bool = False,
     pages: int = MOST_PAGES,
 ) -> Listing:
-    """If earlier sweeps are `caught_up`, a stream is read back only as far as an item that one of them stored."""
+    """Fetch a venue's pages. If earlier sweeps are `caught_up`, stop a stream at an item that one of them stored."""
     listing, source, deadline = Listing(), spec.source_kind, time.monotonic() + MOST_SECONDS
     try:
         url = source.first_page_url(URL(spec.url or ""))
-        credentials = source.auth_headers(url, call)
+        auth = source.auth_headers(url, call)
         for number in range(pages):
-            reply = _get(url, {**credentials, **(conditions or {})} if number == 0 else credentials, spec, call)
+            reply = _get(url, {**auth, **(conditions or {})} if number == 0 else auth, spec, call)
             if reply.status_code == 304 and conditions:
                 return Listing(unchanged=True, conditions=dict(conditions))
             page = source.parse(reply, url)
-            listed = [build_item(spec, found, now) for found in page.found]
+            listed = [build_item(spec, found, now) for found in page.items]
             before = len(listing.items)
             listing.items |= {item.key: item for item in listed}
             # A role can close on a board's later page while its first stays the same.
@@ -140,6 +90,7 @@ def fetch_listing(
 
 
 def _get(url: URL, headers: Mapping[str, str], spec: VenueSpec, call: Call | None) -> Response:
+    """Fetch one page, and try once more if the server asks for only a short wait."""
     try:
         return web.fetch(str(url), headers=headers, max_bytes=spec.source_kind.max_bytes, call=call)
     except web.FetchError as error:
@@ -150,7 +101,7 @@ def _get(url: URL, headers: Mapping[str, str], spec: VenueSpec, call: Call | Non
 
 
 def _asked_to_wait(error: web.FetchError) -> timedelta | None:
-    """Retry-After holds either seconds or a date."""
+    """Return the wait in the Retry-After header, which holds either seconds or a date."""
     if error.retry_after.isdecimal():
         seconds = float(error.retry_after)
     elif until := parse_http_date_safe(error.retry_after):
@@ -166,3 +117,47 @@ def _conditions(reply: Response) -> dict[str, str]:
         modified = ""
     offered = {"If-None-Match": reply.headers.get("etag", ""), "If-Modified-Since": modified}
     return {name: value for name, value in offered.items() if value and value.isascii() and value.isprintable()}
+
+
+def build_item(spec: VenueSpec, found: FoundItem, now: datetime) -> Item:
+    """Return an unsaved item for what a source found, with its text made safe and cut to size."""
+    title, text, link = _line(found.title, 1000), safe_text(found.text).strip()[:LONGEST_TEXT], _line(found.link, 4001)
+    return Item(
+        venue=spec.name,
+        key=digest(found.id or link or (title, text)),
+        title=title,
+        text=text,
+        link=link if LINK.fullmatch(link) else "",
+        author=_line(found.author, 300),
+        company=_line(spec.company or found.company or (spec.name if spec.source_kind.is_board else ""), 300),
+        is_role=spec.source_kind.is_board,
+        published_at=found.published_at and min(found.published_at, now),
+        first_seen_at=now,
+        last_seen_at=now,
+    )
+
+
+def store_items(venue: str, listed: Iterable[Item], now: datetime) -> int:
+    """Store the items that are new, and return how many were. The caller's transaction must hold the venue's row."""
+    by_key = {item.key: item for item in listed}
+    for keys in in_batches(by_key):
+        seen = Item.objects.filter(venue=venue, key__in=keys)
+        seen.update(last_seen_at=now)
+        for key in seen.values_list("key", flat=True):
+            del by_key[key]
+    if by_key and (gone := erased_names()):
+        for item in by_key.values():
+            _leave_out(gone, item)
+    return len(Item.objects.bulk_create(by_key.values(), batch_size=500))
+
+
+def _leave_out(gone: ErasedNames, item: Item) -> None:
+    """Blank what is erased. An erased person's post is still stored, so that counts hold and it is not new again."""
+    if item.author in gone:
+        item.title, item.text, item.link, item.author, item.unread = ERASED, "", "", "", False
+    else:
+        item.title, item.text = gone.blank(item.title), gone.blank(item.text)
+
+
+def _line(text: str, longest: int) -> str:
+    return one_line(safe_text(text))[:longest]

@@ -1,8 +1,7 @@
-"""Which venues are in trouble, and of what kind."""
+"""Works out which venues are in trouble and of what kind, for the Venues page and for notices."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
@@ -37,63 +36,26 @@ class Diagnosis(NamedTuple):
     since: datetime | None = None
 
 
-@dataclass(frozen=True)
 class VenueHealth:
-    spec: VenueSpec
-    health: Health
-    cause: str
-    warning: str
-    items: int
-    signals: int
-    last_signal_at: datetime | None
-    """The date of its newest signal."""
-    swept_at: datetime | None
-    due_at: datetime
-    hourly: bool
-    sweeps: list[Sweep]
-    """Those of the last 30 days, oldest first."""
-    verdicts: dict[str, int]
-    snoozed_until: datetime | None
-    """None once the snooze is over."""
-    retired: bool
+    """One venue's health and figures at one moment. `sweeps` are those of the last 30 days, oldest first."""
 
-    @property
-    def name(self) -> str:
-        return self.spec.name
-
-    @property
-    def snoozed(self) -> bool:
-        return self.snoozed_until is not None
-
-    @property
-    def troubled(self) -> bool:
-        return self.health in TROUBLE and not self.retired
-
-
-def diagnose(spec: VenueSpec, venue: Venue, now: datetime) -> Diagnosis:
-    """The gravest trouble wins. It makes no query."""
-    if venue.error:
-        return Diagnosis("failing", venue.error, venue.failing_since)
-    (wrong, judged), (peers_wrong, peers_judged) = _wrong(venue.verdicts), _wrong(venue.peer_verdicts)
-    if judged >= FEWEST_VERDICTS and newcombe(wrong, judged, peers_wrong, peers_judged).low > 0:
-        figures = f"{wrong} of {judged} verdicts on its leads, against {peers_wrong} of {peers_judged} elsewhere"
-        return Diagnosis("misleading", f"Bad fit or not in the market: {figures}.")
-    if not (venue.swept_at and venue.quiet_since) or not (spec.source_kind.is_fetched or venue.items):
-        return Diagnosis("producing" if venue.signals else "new")
-    quiet = venue.swept_at - venue.quiet_since >= SILENT_AFTER
-    if not spec.source_kind.is_board:
-        if now >= (stale_at := (venue.new_item_at or venue.added_at) + STALE_AFTER):
-            return Diagnosis(
-                "stale", f"It has had no new item for {(now - stale_at + STALE_AFTER).days} days.", stale_at
-            )
-        if quiet:
-            cause = f"It has been swept for {(venue.swept_at - venue.quiet_since).days} days with no signal."
-            return Diagnosis("silent", cause, venue.quiet_since + SILENT_AFTER)
-    return Diagnosis("producing" if venue.signals or quiet else "new")
+    def __init__(
+        self, spec: VenueSpec, venue: Venue, sweeps: list[Sweep], last_signal_at: datetime | None, now: datetime
+    ) -> None:
+        self.name, self.spec, self.sweeps, self.last_signal_at = spec.name, spec, sweeps, last_signal_at
+        self.health, self.cause, _ = _diagnose(spec, venue, now)
+        self.warning = MISSED if _missed_lately(venue, now) else ""
+        self.items, self.signals, self.verdicts = venue.items, venue.signals, venue.verdicts
+        self.swept_at, self.due_at = venue.swept_at, venue.due_at
+        self.hourly = venue.is_busy(now)
+        self.snoozed = venue.is_snoozed(now)
+        self.snoozed_until = venue.snoozed_until if self.snoozed else None
+        self.retired = venue.retired_at is not None
+        self.troubled = self.health in TROUBLE and not self.retired
 
 
 def report(now: datetime) -> list[VenueHealth]:
-    """Trouble first and the retired last, in five queries. Signals and verdicts are counted afresh."""
+    """Return the health of every venue, troubled first and retired last, with signals and verdicts counted afresh."""
     venues = _defined()
     _count_verdicts([venue for _, venue in venues])
     by_venue = Record.objects.filter(kind="signal").values_list("venue").annotate(n=Count("*"), last=Max("at"))
@@ -105,25 +67,7 @@ def report(now: datetime) -> list[VenueHealth]:
     found = []
     for spec, venue in venues:
         venue.signals, last_signal_at = signals.get(venue.name, (0, None))
-        health, cause, _ = diagnose(spec, venue, now)
-        found.append(
-            VenueHealth(
-                spec=spec,
-                health=health,
-                cause=cause,
-                warning=MISSED if _missed_lately(venue, now) else "",
-                items=venue.items,
-                signals=venue.signals,
-                last_signal_at=last_signal_at,
-                swept_at=venue.swept_at,
-                due_at=venue.due_at,
-                hourly=bool(venue.busy_until and venue.busy_until > now),
-                sweeps=sweeps[venue.name],
-                verdicts=venue.verdicts,
-                snoozed_until=venue.snoozed_until if _is_snoozed(venue, now) else None,
-                retired=venue.retired_at is not None,
-            )
-        )
+        found.append(VenueHealth(spec, venue, sweeps[venue.name], last_signal_at, now))
     return sorted(found, key=lambda each: (each.retired, TROUBLE.index(each.health) if each.troubled else len(TROUBLE)))
 
 
@@ -133,20 +77,19 @@ def report_on(name: str, now: datetime) -> VenueHealth | None:
 
 @notices.only_if(lambda now: Venue.objects.filter(retired_at=None))
 def venue_notices() -> Iterator[Notice]:
-    """Every page asks, so this reads only the figures that are stored with each venue."""
+    """Yield a notice for each venue in trouble. Every page asks, so this reads only the venues' stored figures."""
     now = timezone.now()
     for spec, venue in _defined():
-        if venue.retired_at or _is_snoozed(venue, now):
+        if venue.retired_at or venue.is_snoozed(now):
             continue
-        health, cause, since = diagnose(spec, venue, now)
+        health, cause, since = _diagnose(spec, venue, now)
         key, link = f"venue:{venue}", f"/venues/{venue}/"
         if health in TROUBLE:
             severity = Severity.S2 if health == "misleading" else Severity.ATTENTION
             yield Notice(key, severity, f"The venue {venue} is {health}", link, since or venue.added_at, cause)
         elif venue.missed_at and _missed_lately(venue, now):
-            yield Notice(
-                key, Severity.ATTENTION, f"The venue {venue} may have missed items", link, venue.missed_at, MISSED
-            )
+            sentence = f"The venue {venue} may have missed items"
+            yield Notice(key, Severity.ATTENTION, sentence, link, venue.missed_at, MISSED)
 
 
 @transaction.atomic
@@ -158,7 +101,7 @@ def store_verdicts() -> None:
 
 
 def follow_verdicts(**signal: Any) -> None:
-    """An import gives thousands in one transaction, and they are counted once, after it."""
+    """Count the verdicts again after the commit, and only once, though an import gives thousands in one transaction."""
     advisory_lock("verdict counts")
     Venue.objects.filter(verdicts_counted=True).update(verdicts_counted=False)
     transaction.on_commit(_store_if_uncounted, robust=True)
@@ -169,8 +112,30 @@ def _store_if_uncounted() -> None:
         store_verdicts()
 
 
+def _diagnose(spec: VenueSpec, venue: Venue, now: datetime) -> Diagnosis:
+    """Return the venue's gravest trouble, if it has any. It makes no query."""
+    if venue.error:
+        return Diagnosis("failing", venue.error, venue.failing_since)
+    wrong, judged = _wrong_and_total(venue.verdicts)
+    peers_wrong, peers_judged = _wrong_and_total(venue.peer_verdicts)
+    if judged >= FEWEST_VERDICTS and newcombe(wrong, judged, peers_wrong, peers_judged).low > 0:
+        figures = f"{wrong} of {judged} verdicts on its leads, against {peers_wrong} of {peers_judged} elsewhere"
+        return Diagnosis("misleading", f"Bad fit or not in the market: {figures}.")
+    if not (venue.swept_at and venue.quiet_since) or not (spec.source_kind.is_fetched or venue.items):
+        return Diagnosis("producing" if venue.signals else "new")
+    quiet = venue.swept_at - venue.quiet_since >= SILENT_AFTER
+    if not spec.source_kind.is_board:
+        if now >= (stale_at := (venue.new_item_at or venue.added_at) + STALE_AFTER):
+            cause = f"It has had no new item for {(now - stale_at + STALE_AFTER).days} days."
+            return Diagnosis("stale", cause, stale_at)
+        if quiet:
+            cause = f"It has been swept for {(venue.swept_at - venue.quiet_since).days} days with no signal."
+            return Diagnosis("silent", cause, venue.quiet_since + SILENT_AFTER)
+    return Diagnosis("producing" if venue.signals or quiet else "new")
+
+
 def _count_verdicts(venues: list[Venue]) -> None:
-    """A lead counts for every venue that had a signal for it or that it was imported under."""
+    """Set each venue's counts. A lead counts for every venue that had a signal for it or that it was imported under."""
     everywhere: Counter[str] = Counter()
     by_venue: dict[str, Counter[str]] = defaultdict(Counter)
     judged = Ranking.objects.exclude(verdict="").order_by().values_list("venues", "verdict").annotate(n=Count("*"))
@@ -188,12 +153,8 @@ def _defined() -> list[tuple[VenueSpec, Venue]]:
     return [(specs[venue.name], venue) for venue in Venue.objects.all() if venue.name in specs] if specs else []
 
 
-def _wrong(verdicts: Mapping[str, int]) -> tuple[int, int]:
+def _wrong_and_total(verdicts: Mapping[str, int]) -> tuple[int, int]:
     return sum(verdicts.get(status, 0) for status in WRONG_LEADS), sum(verdicts.values())
-
-
-def _is_snoozed(venue: Venue, now: datetime) -> bool:
-    return bool(venue.snoozed_until and venue.snoozed_until > now)
 
 
 def _missed_lately(venue: Venue, now: datetime) -> bool:

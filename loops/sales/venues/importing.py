@@ -1,4 +1,4 @@
-"""Storing past leads with their notes and verdicts, so that the same file a second time adds nothing."""
+"""Imports past leads with their notes and verdicts from a table. The same file a second time adds nothing."""
 
 import re
 import unicodedata
@@ -32,9 +32,6 @@ from rulings.people.access import log, require_person
 from rulings.people.models import Role, User
 from rulings.workspace.models import zone
 
-# MERGED lead_files: Reading a table of past leads and what became of them. Nothing here stores anything.
-
-
 COLUMNS = {what: [what] for what in ["name", "venue", "key", "date", "verdict", "note"]}
 CRM_COLUMNS = {
     "name": ["company name", "company", "account name", "organization", "associated company", "name", "deal name"],
@@ -54,14 +51,17 @@ CRM_STAGES = {
 ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d", re.IGNORECASE)
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")
 SHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+MOST_NEW_VENUES = 200
 
 
 @dataclass(frozen=True)
 class ColumnMapping:
+    """Says which column of a table holds what, and how to read its dates and stages."""
+
     columns: Mapping[str, int]
     dates: str = ""
     venue: str = ""
-    """For the rows that name none."""
+    """The venue of the rows that name none."""
     stages: Mapping[str, str] | None = None
     """The status that each of the file's own words means, or "" for none. Without this, they must be statuses."""
 
@@ -72,7 +72,7 @@ class PastLead:
     key: str
     name: str
     venue: str
-    """As the file has it."""
+    """The venue as the file spells it."""
     at: datetime | None
     status: str
     note: str
@@ -80,70 +80,12 @@ class PastLead:
 
 @dataclass
 class ImportPlan:
+    """The rows of a table as they would be imported. Making one stores nothing."""
+
     table: Table
-    layout: ColumnMapping
+    mapping: ColumnMapping
     leads: list[PastLead]
     not_taken: list[NotTaken]
-
-
-def guess_status(stage: str) -> str:
-    words = " ".join(re.findall(r"\w+", stage.casefold()))
-    usual = next((status for status, stages in CRM_STAGES.items() if words in stages), "")
-    return taxonomy.status_named(stage) or taxonomy.status_named(usual) or ""
-
-
-def plan_import(table: Table, layout: ColumnMapping) -> ImportPlan:
-    for what in ["name"] if layout.venue else ["name", "venue"]:
-        if what not in layout.columns:
-            raise Refused(table.lacks(f"`{what}`"), "Rename one, or say which it is on the page Import leads.")
-    return ImportPlan(table, layout, *table.read_rows(_Reader(table, layout).read))
-
-
-class _Reader:
-    def __init__(self, table: Table, layout: ColumnMapping) -> None:
-        self.layout, self.now = layout, timezone.now()
-        self.dates = Dates(table, layout.columns.get("date"), zone(), layout.dates)
-        self.labels = {what: table.labels(layout.columns.get(what)) for what in ["key", "venue"]}
-        self.status_named = cache(taxonomy.status_named)
-        self.statuses = ", ".join(taxonomy.current().statuses)
-
-    def read(self, row: Row) -> PastLead:
-        said = {what: row.get(self.layout.columns.get(what)) for what in COLUMNS}
-        said |= {what: labels[row.line] for what, labels in self.labels.items()}
-        name, venue = " ".join(said["name"].split()), said["venue"] or self.layout.venue
-        for what, value in {"name": name, "venue": venue}.items():
-            if not value:
-                raise Refused(f"It has no {what}.", "Fill one in.")
-        for what in ["name", "venue", "key"]:
-            if SHEET_ERROR.fullmatch(said[what]):
-                raise Refused(f"Its {what} is the spreadsheet error {said[what]}.", "Mend the formula.")
-            if CONTROL.search(said[what]):
-                raise Refused(f"Its {what}, {said[what][:60]!r}, has a control character in it.", "Remove that.")
-        if ROUNDED.fullmatch(said["key"]):
-            raise Refused(f"A spreadsheet has rounded its key to {said['key']}.", "Format that column as text.")
-        if not (key := said["key"] or writing.lead_key(name)):
-            raise Refused(f"The name {name[:60]!r} has no letter or digit.", "Give the row a key.")
-        with refusing_invalid():
-            writing.new_lead(key, name, venue, self.now)
-        if (at := self.dates.read(said["date"])) and at > self.now:
-            raise Refused(f"{said['date']!r} is in the future.", "Correct it, or leave it empty for today.")
-        note = row.verbatim(self.layout.columns.get("note")) if said["note"] else ""
-        return PastLead(row.line, key, name, venue, at, self._status(said["verdict"]), note)
-
-    def _status(self, words: str) -> str:
-        if not words:
-            return ""
-        status = self.status_named(words) if self.layout.stages is None else self.layout.stages.get(words)
-        if status is None:
-            raise Refused(f"{words[:60]!r} is not a status.", f"Leave it empty, or use one of: {self.statuses}.")
-        return status
-
-
-# MERGED importing: Storing past leads with their notes and verdicts, so that the same file a second time adds
-# nothing.
-
-
-MOST_NEW_VENUES = 200
 
 
 class LeadImportReport(ImportReport):
@@ -153,18 +95,70 @@ class LeadImportReport(ImportReport):
     new_venues: list[str]
 
 
+def guess_status(stage: str) -> str:
+    words = " ".join(re.findall(r"\w+", stage.casefold()))
+    usual = next((status for status, stages in CRM_STAGES.items() if words in stages), "")
+    return taxonomy.status_named(stage) or taxonomy.status_named(usual) or ""
+
+
+def plan_import(table: Table, mapping: ColumnMapping) -> ImportPlan:
+    for what in ["name"] if mapping.venue else ["name", "venue"]:
+        if what not in mapping.columns:
+            raise Refused(table.lacks(f"`{what}`"), "Rename one, or say which it is on the page Import leads.")
+    return ImportPlan(table, mapping, *table.read_rows(_RowReader(table, mapping).read))
+
+
+class _RowReader:
+    def __init__(self, table: Table, mapping: ColumnMapping) -> None:
+        self.mapping, self.now = mapping, timezone.now()
+        self.dates = Dates(table, mapping.columns.get("date"), zone(), mapping.dates)
+        self.labels = {what: table.labels(mapping.columns.get(what)) for what in ["key", "venue"]}
+        self.status_named = cache(taxonomy.status_named)
+        self.statuses = ", ".join(taxonomy.current().statuses)
+
+    def read(self, row: Row) -> PastLead:
+        cells = {what: row.get(self.mapping.columns.get(what)) for what in COLUMNS}
+        cells |= {what: labels[row.line] for what, labels in self.labels.items()}
+        name, venue = " ".join(cells["name"].split()), cells["venue"] or self.mapping.venue
+        for what, value in {"name": name, "venue": venue}.items():
+            if not value:
+                raise Refused(f"It has no {what}.", "Fill one in.")
+        for what in ["name", "venue", "key"]:
+            if SHEET_ERROR.fullmatch(cells[what]):
+                raise Refused(f"Its {what} is the spreadsheet error {cells[what]}.", "Mend the formula.")
+            if CONTROL.search(cells[what]):
+                raise Refused(f"Its {what}, {cells[what][:60]!r}, has a control character in it.", "Remove that.")
+        if ROUNDED.fullmatch(cells["key"]):
+            raise Refused(f"A spreadsheet has rounded its key to {cells['key']}.", "Format that column as text.")
+        if not (key := cells["key"] or writing.lead_key(name)):
+            raise Refused(f"The name {name[:60]!r} has no letter or digit.", "Give the row a key.")
+        with refusing_invalid():
+            writing.new_lead(key, name, venue, self.now)
+        if (at := self.dates.read(cells["date"])) and at > self.now:
+            raise Refused(f"{cells['date']!r} is in the future.", "Correct it, or leave it empty for today.")
+        note = row.verbatim(self.mapping.columns.get("note")) if cells["note"] else ""
+        return PastLead(row.line, key, name, venue, at, self._status(cells["verdict"]), note)
+
+    def _status(self, words: str) -> str:
+        if not words:
+            return ""
+        status = self.status_named(words) if self.mapping.stages is None else self.mapping.stages.get(words)
+        if status is None:
+            raise Refused(f"{words[:60]!r} is not a status.", f"Leave it empty, or use one of: {self.statuses}.")
+        return status
+
+
 def venue_name(words: str) -> str:
-    """`Trade show` is `trade-show`. What a name cannot spell is told apart by a digest."""
-    letters = "".join(
-        each for each in unicodedata.normalize("NFKD", words.casefold()) if not unicodedata.combining(each)
-    )
+    """Return a venue's name for some words: `trade-show` for `Trade show`. A digest stands for what it cannot spell."""
+    decomposed = unicodedata.normalize("NFKD", words.casefold())
+    letters = "".join(each for each in decomposed if not unicodedata.combining(each))
     whole = "-".join(re.findall(r"[^\W_]+", letters))
     name = "-".join(re.findall(r"[a-z0-9]+", letters))
     return name if 0 < len(name) <= 64 and name == whole else f"{name[:50] or 'venue'}-{digest(whole or letters)[:8]}"
 
 
 def match_venues(plan: ImportPlan) -> tuple[dict[str, str], list[str]]:
-    """The venue that each value in the file stands for, and which of them do not exist yet."""
+    """Return the venue that each value in the file stands for, and those of the venues that do not exist yet."""
     existing = sorted(store.defined("venue").values_list("name", flat=True))
     alike = {venue_name(name): name for name in existing}
     names = {
@@ -172,9 +166,8 @@ def match_venues(plan: ImportPlan) -> tuple[dict[str, str], list[str]]:
         for words in {lead.venue for lead in plan.leads}
     }
     if len(new := sorted(set(names.values()) - set(existing))) > MOST_NEW_VENUES:
-        raise Refused(
-            f"The file names {len(new):,} new venues, and the most is {MOST_NEW_VENUES}.", "Check that column."
-        )
+        cause = f"The file names {len(new):,} new venues, and the most is {MOST_NEW_VENUES}."
+        raise Refused(cause, "Check that column.")
     return names, new
 
 
@@ -212,7 +205,7 @@ def store_plan(by: User, plan: ImportPlan) -> LeadImportReport:
     if taken:
         log(by, f"imported {count(taken, 'row')} of past leads")
     return LeadImportReport(
-        **dict(plan.table.report(plan.layout.columns.values(), taken, plan.not_taken)),
+        **dict(plan.table.report(plan.mapping.columns.values(), taken, plan.not_taken)),
         new_leads=len(new_leads),
         new_notes=len(new_notes),
         new_verdicts=len(new_verdicts),
@@ -229,7 +222,7 @@ def _subjects(leads: Iterable[PastLead]) -> Iterable[list[str]]:
 
 
 def _add_notes(by: User, leads: list[PastLead], now: datetime) -> tuple[dict[int, Note], list[PastLead]]:
-    """The note of each line, and the rows whose note is new. The same words on another date are another note."""
+    """Return the note of each line, and the rows whose note is new. The same words on another date are a new note."""
     leads = [lead for lead in leads if lead.note]
     stored: dict[tuple[str, str, datetime | None], Note] = {}
     for subjects in _subjects(leads):
@@ -247,7 +240,10 @@ def _add_notes(by: User, leads: list[PastLead], now: datetime) -> tuple[dict[int
 
 
 def _add_verdicts(by: User, leads: list[PastLead], notes: dict[int, Note], now: datetime) -> list[PastLead]:
-    """Rows are compared with what was imported for their lead on their date or, if they have none, on any date."""
+    """Store the verdicts that are new, and return their rows.
+
+    A row is compared with what was imported for its lead on its date or, if it has no date, on any date.
+    """
     leads = [lead for lead in leads if lead.status]
     local = zone()
     history: dict[tuple[str, datetime | None], list[str]] = defaultdict(list)
@@ -256,10 +252,10 @@ def _add_verdicts(by: User, leads: list[PastLead], notes: dict[int, Note], now: 
         for about, at, status in imported.values_list("about", "at", "status"):
             for when in {at, period_bounds("day", at, local)[0], None}:
                 history[about, when].append(status)
-    told: dict[tuple[str, datetime | None], list[PastLead]] = defaultdict(list)
+    in_file: dict[tuple[str, datetime | None], list[PastLead]] = defaultdict(list)
     for lead in leads:
-        told[_about(lead), lead.at].append(lead)
-    new = [lead for when, rows in told.items() for lead in _beyond(history[when], rows)]
+        in_file[_about(lead), lead.at].append(lead)
+    new = [lead for when, rows in in_file.items() for lead in _new_changes(history[when], rows)]
     how = {"how": Verdict.How.IMPORTED, "by": by.username}
     # As of midnight, a verdict dated today would come before all that happened earlier today, such as a calibration.
     today = None, period_bounds("day", now, local)[0]
@@ -271,8 +267,8 @@ def _add_verdicts(by: User, leads: list[PastLead], notes: dict[int, Note], now: 
     return new
 
 
-def _beyond(history: list[str], rows: list[PastLead]) -> list[PastLead]:
-    """The changes of status in the rows, less those with which the history already ends."""
+def _new_changes(history: list[str], rows: list[PastLead]) -> list[PastLead]:
+    """Return the changes of status in the rows, less those with which the history already ends."""
     changes = [next(run) for _, run in groupby(rows, lambda row: row.status)]
     before, after = [status for status, _ in groupby(history)], [row.status for row in changes]
     overlaps = (size for size in range(min(len(before), len(after)), 0, -1) if before[-size:] == after[:size])

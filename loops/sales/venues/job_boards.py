@@ -1,4 +1,7 @@
-"""The public job boards of Greenhouse, Lever and Ashby. Each lists every role that one company has open."""
+"""The venue sources that are public job boards. Each venue of these lists every role that one company has open.
+
+To add one, subclass `JobBoard` as `Ashby` does, and add an instance to `VENUE_SOURCES` in `apps.py`.
+"""
 
 import html
 import re
@@ -12,49 +15,57 @@ from httpx2 import URL, Response
 from loops.sales.venues.sources import FoundItem, ItemPage, VenueSource, parse_json, parse_time
 from loops.tools.feeds import readable
 
-SLUG = r"([^/?#&]{1,100})"
+BOARD_NAME = r"([^/?#&]{1,100})"
 
 
 class JobBoard(VenueSource):
+    """A service that hosts job boards, each with a public page and a JSON API."""
+
     is_board = True
     max_bytes = 25_000_000  # A few hundred roles with their descriptions come in one reply.
 
-    page: ClassVar[str]
-    """A pattern for the public page or a role's link, which captures the board's name."""
-    api_path: ClassVar[str]
-    """The same for the API, on any host."""
-    api: ClassVar[str]
-    params: ClassVar[dict[str, str]] = {}
+    page_pattern: ClassVar[str]
+    """A regular expression for a board's public page or a role's link, which captures the board's name."""
+    api_path_pattern: ClassVar[str]
+    """A regular expression for the path of a board's API on any host, which captures the board's name."""
+    api_url: ClassVar[str]
+    """The API's address, where `{board}` is the board's name, and `{eu}` is ".eu" for a board hosted in Europe."""
+    api_params: ClassVar[dict[str, str]] = {}
 
-    def jobs(self, reply: Any) -> list[FoundItem]:
+    def __str__(self) -> str:
+        return f"{super().__str__()} job board"
+
+    def parse_jobs(self, answer: Any) -> list[FoundItem]:
+        """Return the roles in the API's decoded JSON."""
         raise NotImplementedError
 
     def suggest_name(self, url: URL) -> str | None:
-        match = re.match(self.page, str(url)) or re.search(self.api_path, url.path)
+        match = re.match(self.page_pattern, str(url)) or re.search(self.api_path_pattern, url.path)
         return unquote(match[1]) if match else None
 
     def first_page_url(self, url: URL) -> URL:
-        if match := re.match(self.page, str(url)):
-            url = URL(self.api.format(board=quote(unquote(match[1])), eu=".eu" if ".eu." in url.host else ""))
-        if re.search(self.api_path, url.path):
-            return url.copy_merge_params({name: value for name, value in self.params.items() if name not in url.params})
+        if match := re.match(self.page_pattern, str(url)):
+            url = URL(self.api_url.format(board=quote(unquote(match[1])), eu=".eu" if ".eu." in url.host else ""))
+        if re.search(self.api_path_pattern, url.path):
+            missing = {name: value for name, value in self.api_params.items() if name not in url.params}
+            return url.copy_merge_params(missing)
         return url
 
     def parse(self, reply: Response, url: URL) -> ItemPage:
-        jobs = self.jobs(parse_json(reply))
-        linked = (unquote(match[1]) for job in jobs if (match := re.match(self.page, job.link)))
-        company = _as_they_write_it(self.suggest_name(url) or next(linked, ""), jobs)
+        jobs = self.parse_jobs(parse_json(reply))
+        linked = (unquote(match[1]) for job in jobs if (match := re.match(self.page_pattern, job.link)))
+        company = _company_name(self.suggest_name(url) or next(linked, ""), jobs)
         return ItemPage([replace(job, company=job.company or company) for job in jobs])
 
 
 class Greenhouse(JobBoard):
     name = "greenhouse"
-    page = rf"https?://(?:job-)?boards(?:\.eu)?\.greenhouse\.io/(?:embed/\w+\?(?:.*&)?for=)?{SLUG}"
-    api_path = rf"/v1/boards/{SLUG}/(?:embed/)?jobs"
-    api = "https://boards-api.greenhouse.io/v1/boards/{board}/jobs"
-    params = {"content": "true"}
+    page_pattern = rf"https?://(?:job-)?boards(?:\.eu)?\.greenhouse\.io/(?:embed/\w+\?(?:.*&)?for=)?{BOARD_NAME}"
+    api_path_pattern = rf"/v1/boards/{BOARD_NAME}/(?:embed/)?jobs"
+    api_url = "https://boards-api.greenhouse.io/v1/boards/{board}/jobs"
+    api_params = {"content": "true"}
 
-    def jobs(self, reply: Any) -> list[FoundItem]:
+    def parse_jobs(self, answer: Any) -> list[FoundItem]:
         return [
             FoundItem(
                 id=str(job["id"]),
@@ -64,25 +75,25 @@ class Greenhouse(JobBoard):
                 company=job.get("company_name") or "",
                 published_at=parse_time(job.get("first_published") or job.get("updated_at")),
             )
-            for job in reply["jobs"]
+            for job in answer["jobs"]
         ]
 
 
 class Lever(JobBoard):
     name = "lever"
-    page = rf"https?://jobs(?:\.eu)?\.lever\.co/{SLUG}"
-    api_path = rf"/v0/postings/{SLUG}"
-    api = "https://api{eu}.lever.co/v0/postings/{board}"
-    params = {"mode": "json", "limit": "100"}
+    page_pattern = rf"https?://jobs(?:\.eu)?\.lever\.co/{BOARD_NAME}"
+    api_path_pattern = rf"/v0/postings/{BOARD_NAME}"
+    api_url = "https://api{eu}.lever.co/v0/postings/{board}"
+    api_params = {"mode": "json", "limit": "100"}
 
     def parse(self, reply: Response, url: URL) -> ItemPage:
-        found = super().parse(reply, url).found
-        if str(len(found)) != url.params.get("limit"):
-            return ItemPage(found)
-        return ItemPage(found, url.copy_set_param("skip", int(url.params.get("skip", 0)) + len(found)))
+        jobs = super().parse(reply, url).items
+        if str(len(jobs)) != url.params.get("limit"):
+            return ItemPage(jobs)
+        return ItemPage(jobs, url.copy_set_param("skip", int(url.params.get("skip", 0)) + len(jobs)))
 
-    def jobs(self, reply: Any) -> list[FoundItem]:
-        if not isinstance(reply, list):
+    def parse_jobs(self, answer: Any) -> list[FoundItem]:
+        if not isinstance(answer, list):
             raise TypeError("not a list")
         return [
             FoundItem(
@@ -92,7 +103,7 @@ class Lever(JobBoard):
                 link=job.get("hostedUrl") or "",
                 published_at=parse_time(job["createdAt"] / 1000) if job.get("createdAt") else None,
             )
-            for job in reply
+            for job in answer
         ]
 
     def _text(self, job: dict[str, Any]) -> str:
@@ -102,11 +113,11 @@ class Lever(JobBoard):
 
 class Ashby(JobBoard):
     name = "ashby"
-    page = rf"https?://jobs\.ashbyhq\.com/{SLUG}"
-    api_path = rf"/posting-api/job-board/{SLUG}"
-    api = "https://api.ashbyhq.com/posting-api/job-board/{board}"
+    page_pattern = rf"https?://jobs\.ashbyhq\.com/{BOARD_NAME}"
+    api_path_pattern = rf"/posting-api/job-board/{BOARD_NAME}"
+    api_url = "https://api.ashbyhq.com/posting-api/job-board/{board}"
 
-    def jobs(self, reply: Any) -> list[FoundItem]:
+    def parse_jobs(self, answer: Any) -> list[FoundItem]:
         return [
             FoundItem(
                 id=job.get("id") or job["jobUrl"],
@@ -115,17 +126,16 @@ class Ashby(JobBoard):
                 link=job.get("jobUrl") or "",
                 published_at=parse_time(job.get("publishedAt")),
             )
-            for job in reply["jobs"]
+            for job in answer["jobs"]
             if job.get("isListed", True)
         ]
 
 
-def _as_they_write_it(board: str, jobs: list[FoundItem]) -> str:
-    """An address has `15five`, where the roles' own text has `15Five`."""
+def _company_name(board: str, jobs: list[FoundItem]) -> str:
+    """Return the board's name as the roles' own text spells it: `15Five`, where the address has `15five`."""
     if not (letters := re.findall(r"[^\W_]", board)):
         return ""
     name = re.compile(rf"\b{'[ -]?'.join(letters)}\b", re.IGNORECASE)
     spellings = Counter(each for job in jobs[:20] for each in name.findall(job.text) if not each.islower())
-    return max(
-        spellings, key=lambda each: (not each.isupper(), spellings[each]), default=board.replace("-", " ").title()
-    )
+    fallback = board.replace("-", " ").title()
+    return max(spellings, key=lambda each: (not each.isupper(), spellings[each]), default=fallback)

@@ -1,5 +1,6 @@
-"""Adding venues, and setting them aside."""
+"""Previews, adds, snoozes and retires venues."""
 
+from collections.abc import Collection
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,7 +20,7 @@ from loops.sales.brain.contracts import Signal
 from loops.sales.venues import detection, fetching
 from loops.sales.venues.models import Item, Venue
 from loops.sales.venues.sources import VENUE_SOURCES
-from loops.sales.venues.spec import VenueSpec, web_address
+from loops.sales.venues.spec import VenueSpec, pasted_address
 from loops.tools import Call
 from rulings.base import formats
 from rulings.base.database import advisory_lock
@@ -39,7 +40,7 @@ class Preview:
     items: list[Item]
     signals: list[Signal]
     more: bool
-    """There are further pages."""
+    """Whether the venue has further pages."""
 
 
 def get(name: str) -> VenueSpec:
@@ -47,21 +48,21 @@ def get(name: str) -> VenueSpec:
 
 
 def guess(url: str) -> VenueSpec:
-    """From a pasted address alone, with a name that is free. What no other source claims is taken for a feed."""
-    try:
-        address = web_address(url if "://" in url else f"https://{url.strip()}")
-    except ValueError as error:
-        raise Refused(str(error)) from None
-    claims = ((source.name, name) for source in VENUE_SOURCES.values() if (name := source.suggest_name(address)))
-    source, words = next(claims, ("feed", address.host.removeprefix("www.").replace(".", " ")))
-    name = slugify(words)[:56].strip("-_") or source
-    taken = set(Definition.objects.filter(kind="venue").values_list("name", flat=True))
-    free = next(each for each in chain([name], (f"{name}-{number}" for number in count(2))) if each not in taken)
-    return _spec(name=free, source=source, url=str(address))
+    """Return a venue with a free name for a pasted address. One that no other source knows is taken for a feed."""
+    address = pasted_address(url)
+    suggested = ((source.name, name) for source in VENUE_SOURCES.values() if (name := source.suggest_name(address)))
+    source, words = next(suggested, ("feed", address.host.removeprefix("www.").replace(".", " ")))
+    return _spec(name=free_name(slugify(words)[:56].strip("-_") or source), source=source, url=str(address))
+
+
+def free_name(name: str, reserved: Collection[str] = ()) -> str:
+    """Return the name, with a number added if it is reserved or if any venue has ever had it."""
+    taken = {*reserved, *Definition.objects.filter(kind="venue").values_list("name", flat=True)}
+    return next(each for each in chain([name], (f"{name}-{number}" for number in count(2))) if each not in taken)
 
 
 def preview(spec: VenueSpec) -> Preview:
-    """What its first page holds, and what the market would make of that. Nothing is stored."""
+    """Return the items on a venue's first page, and the signals that they would give. Nothing is stored."""
     if not spec.source_kind.is_fetched:
         return Preview([], [], more=False)
     store.learn_secrets()
@@ -77,7 +78,7 @@ def preview(spec: VenueSpec) -> Preview:
 
 
 def preview_only_what_a_sweep_may_fetch(host: str, call: Call | None) -> None:
-    """A preview is no run, so the engine does not judge it."""
+    """Refuse a host that case law forbids to a sweep. A preview is no run, so the engine does not judge it."""
     if _previewing.get():
         attempt = Attempt(timezone.now(), ("sweep",), (), "sweep_venue", address=host)
         if objection := against_host(attempt):
@@ -96,7 +97,7 @@ def add(by: User, spec: VenueSpec) -> VenueSpec:
 
 @transaction.atomic
 def ensure_inbox(by: User, name: str) -> VenueSpec:
-    """The venue of that name, whatever its source, or else a new inbox. An inbox fetches nothing, so needs no owner."""
+    """Return the venue of that name, whatever its source, or add an inbox. That fetches nothing, so needs no owner."""
     require(by, Role.TEAMMATE, "add an inbox")
     spec = _spec(name=name, source="inbox")
     advisory_lock("definitions")
@@ -106,24 +107,24 @@ def ensure_inbox(by: User, name: str) -> VenueSpec:
 
 
 def retire(by: User, name: str) -> None:
-    """It is no longer swept. Its items, signals and leads stay."""
-    _set(by, name, "retire a venue", f"retired the venue {name}", retired_at=timezone.now())
+    """Stop sweeping a venue. Its items, signals and leads stay."""
+    _update(by, name, "retire a venue", f"retired the venue {name}", retired_at=timezone.now())
 
 
 def restore(by: User, name: str) -> None:
-    _set(by, name, "restore a venue", f"restored the venue {name}", retired_at=None, due_at=timezone.now())
+    _update(by, name, "restore a venue", f"restored the venue {name}", retired_at=None, due_at=timezone.now())
 
 
 def snooze(by: User, name: str, days: int = 7) -> None:
-    """It is still swept, and its trouble stays off Today. Zero days wakes it."""
+    """Keep a venue's trouble off Today for some days, while it is still swept. Zero days ends a snooze."""
     if not 0 <= days <= LONGEST_SNOOZE:
         raise Refused(f"A venue cannot be snoozed for {days} days.", f"Choose up to {LONGEST_SNOOZE}, or retire it.")
     did = f"snoozed the venue {name} for {formats.count(days, 'day')}" if days else f"woke the venue {name}"
-    _set(by, name, "snooze a venue", did, snoozed_until=timezone.now() + timedelta(days=days) if days else None)
+    _update(by, name, "snooze a venue", did, snoozed_until=timezone.now() + timedelta(days=days) if days else None)
 
 
 def follow_definition(definition: Definition, **signal: Any) -> None:
-    """A venue that was changed is read afresh at the next sweep."""
+    """Give a new or changed venue its row, and have the next sweep read it afresh."""
     if definition.kind != "venue" or definition.current is None:
         return
     afresh = {"due_at": timezone.now(), "conditions": {}, "caught_up": False}
@@ -134,7 +135,7 @@ def follow_definition(definition: Definition, **signal: Any) -> None:
 
 
 @transaction.atomic
-def _set(by: User, name: str, to: str, did: str, **changes: Any) -> None:
+def _update(by: User, name: str, to: str, did: str, **changes: Any) -> None:
     require(by, Role.OPERATOR, to)
     log(by, did, store.get("venue", name).subject)
     Venue.objects.filter(name=name).update(**changes)

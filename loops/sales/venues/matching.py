@@ -1,4 +1,7 @@
-"""Whose news a headline is, and whose opening a post is. In doubt the answer is nobody's: a junk lead costs more."""
+"""Reads a company, a role or a quote out of an item's text, by pure functions.
+
+In doubt, an item is about no company: a junk lead costs more than a missed one.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -12,6 +15,13 @@ from loops.sales.venues.models import Item
 from loops.tools.feeds import matching
 
 LONGEST_LINE = 300
+SHORTEST_QUOTE = 20
+LONGEST_QUOTE = 2000
+QUOTE_MARGIN = 200
+FEWEST_ROLES = 3
+"""This many open roles at one company make one hiring signal, and more make no second one."""
+STAYS_OPEN = timedelta(days=30)
+"""How long an advertised role counts as open, since a feed never says that it has been filled."""
 
 
 def _words(alternatives: str) -> re.Pattern[str]:
@@ -69,6 +79,8 @@ ROLE = _words(
     "|technician|researcher|strategist|advocate|counsel|officer|programmer|controller|sre|sdr|bdr)s?|head of|vp"
 )
 SENTENCE = _words("i|we|you|my|is|are|was|has|have|will|how|why|what|should|says|quits|leaves|joins|fired|arrested")
+SENTENCE_END = re.compile(r"[.!?](?=\s)|\n")
+QUOTE_MARKS = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 
 
 class Opening(NamedTuple):
@@ -77,8 +89,15 @@ class Opening(NamedTuple):
     quote: str
 
 
+class OpenRole(NamedTuple):
+    item: Item
+    opening: Opening
+    family: Family
+    phrase: str
+
+
 def is_announcement(type: str, headline: str) -> bool:
-    """A phrase is not enough: "raises" also goes with prices and eyebrows, and "names" with anything."""
+    """Return whether a headline announces a round or an appointment. A phrase is not enough: prices are raised too."""
     if len(headline) > LONGEST_LINE or "?" in headline or MARKET_REPORT.search(headline) or BAD_NEWS.search(headline):
         return False
     if type == "leadership":
@@ -93,7 +112,7 @@ def is_announcement(type: str, headline: str) -> bool:
 
 
 def company_in_headline(type: str, headline: str) -> str | None:
-    """The company that raised the money or made the appointment."""
+    """Return the company that raised the money or made the appointment, if the headline plainly names it."""
     evidence = MONEY if type == "funding" else EXECUTIVE
     clause = next((part for part in PUBLISHER.split(headline) if evidence.search(part)), "")
     clause = re.sub(r"\s*[(\[][^)\]]*[)\]]", "", clause)
@@ -107,7 +126,7 @@ def company_in_headline(type: str, headline: str) -> str | None:
 
 
 def executive_post(headline: str) -> str:
-    """One spelling for the executive's post in it: "Chief Financial Officer" and "CFO" are both `cfo`."""
+    """Return one spelling for the post in a headline: "Chief Financial Officer" and "CFO" are both `cfo`."""
     words = found[0].lower().split() if (found := EXECUTIVE.search(headline)) else []
     if words == ["chief", "executive"]:
         return "ceo"
@@ -115,12 +134,12 @@ def executive_post(headline: str) -> str:
 
 
 def is_nobody(name: str) -> bool:
-    """Such as "we" or "our startup", which a model may give for a company, and which code does find in the text."""
+    """Return whether a name is like "we" or "our startup", which a model may give and the text does contain."""
     return all(NOT_IN_A_NAME.fullmatch(word) or DESCRIPTOR.fullmatch(word) for word in name.split())
 
 
 def parse_opening(title: str, text: str) -> Opening | None:
-    """From "Company: role", "Company | role | place", or a post that begins "Company: name"."""
+    """Read a job opening from "Company: role", "Company | role | place", or a post that begins "Company: name"."""
     lines = [title] if title else text.strip().splitlines()[:10]
     line = lines[0].strip() if lines else ""
     if len(line) > LONGEST_LINE:
@@ -148,7 +167,7 @@ def is_a_name(name: str) -> bool:
 
 
 def lead_for(company: str | None, market: MarketSpec) -> str | None:
-    """The key of its lead. A competitor has none."""
+    """Return the key of a company's lead, or None for a competitor."""
     key = lead_key(company or "")
     return key if key and key not in competitor_keys(market) else None
 
@@ -158,6 +177,7 @@ def competitor_keys(market: MarketSpec) -> set[str]:
 
 
 def _name_ending(words: str) -> str | None:
+    """Return the company's name with which these words end, if they end with one."""
     words = re.sub(r"(?i),(?= (?:inc|llc|ltd)\b)", "", words.rpartition(": ")[2])
     words = re.sub(r"(?i)(?:\s+(?:has|just|officially|quietly))+\s*$", "", words)
     parts = [part.strip() for part in words.split(",") if part.strip()] or [""]
@@ -166,29 +186,19 @@ def _name_ending(words: str) -> str | None:
     return name if is_a_name(name) else None
 
 
-# MERGED phrases: Finding a family's phrases, and a model's quotes, in what a venue published.
-
-
-SHORTEST_QUOTE = 20
-LONGEST_QUOTE = 2000
-AROUND = 200
-SENTENCE_END = re.compile(r"[.!?](?=\s)|\n")
-QUOTE_MARKS = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
-
-
 def phrase_of(family: Family, *texts: str) -> str | None:
-    """Its first phrase that is in the texts. Empty for a family that takes every role, and None for no match."""
+    """Return the family's first phrase in the texts, "" for a family that takes every role, or None for no match."""
     found = matching(family.phrases, *texts) if family.phrases else [""]
     return found[0] if found and not matching(family.exclude, *texts) else None
 
 
 def sentence_with(phrase: str, text: str) -> str:
-    """In the text's own characters. Empty if the phrase is not there."""
+    """Return the sentence that has the phrase, in the text's own characters, or "" if there is none."""
     words = list(re.finditer(r"\S+", text))
     for first, last in zip(words, words[len(phrase.split()) - 1 :], strict=False):
         if matching([phrase], text[first.start() : last.end()]):
-            before = SENTENCE_END.split(text[max(0, first.start() - AROUND) : first.start()])[-1]
-            rest = text[last.end() - 1 : last.end() + AROUND]
+            before = SENTENCE_END.split(text[max(0, first.start() - QUOTE_MARGIN) : first.start()])[-1]
+            rest = text[last.end() - 1 : last.end() + QUOTE_MARGIN]
             stop = SENTENCE_END.search(rest)
             after = rest[: stop.end()] if stop else rest
             return (before + text[first.start() : last.end() - 1] + after).strip()[:LONGEST_QUOTE]
@@ -196,7 +206,7 @@ def sentence_with(phrase: str, text: str) -> str:
 
 
 def find_quote(quote: str, *texts: str, shortest: int = SHORTEST_QUOTE) -> str | None:
-    """The source's own characters for a quote that differs from them in spacing and quotation marks at most."""
+    """Return the source's own characters for a quote that differs from them only in spacing and quotation marks."""
     words = quote.translate(QUOTE_MARKS).split()
     if not shortest <= len(" ".join(words)) <= LONGEST_QUOTE:
         return None
@@ -207,21 +217,6 @@ def find_quote(quote: str, *texts: str, shortest: int = SHORTEST_QUOTE) -> str |
     return None
 
 
-# MERGED roles: Three or more open roles at one company are one signal, however many there are.
-
-
-FEWEST_ROLES = 3
-STAYS_OPEN = timedelta(days=30)
-"""A feed never says that a role has been filled."""
-
-
-class OpenRole(NamedTuple):
-    item: Item
-    opening: Opening
-    family: Family
-    phrase: str
-
-
 def opening_of(item: Item) -> Opening | None:
     if item.is_role:
         return Opening(item.company, item.title.strip(), item.title.strip()) if item.title.strip() else None
@@ -229,7 +224,7 @@ def opening_of(item: Item) -> Opening | None:
 
 
 def open_roles(items: Iterable[Item], market: MarketSpec, now: datetime) -> dict[str, list[OpenRole]]:
-    """Those that a hiring family picks, by lead. A board's role is open only if its latest sweep listed it."""
+    """Return the roles that a hiring family picks, by lead. A board's role is open only if its last sweep listed it."""
     recent = [item for item in items if now - item.last_seen_at <= STAYS_OPEN]
     swept = {item.venue: item.last_seen_at for item in sorted(recent, key=lambda item: item.last_seen_at)}
     families = [family for family in market.families if family.type == "hiring"]
@@ -245,7 +240,7 @@ def open_roles(items: Iterable[Item], market: MarketSpec, now: datetime) -> dict
 
 
 def count_roles(roles: list[OpenRole]) -> int:
-    """A board may list one title in several places. In a feed, a title seen again is the same role advertised again."""
+    """Count distinct roles. A board may list one title in several places, but a feed repeats one advertisement."""
     on_boards: Counter[str] = Counter()
     in_feeds: Counter[str] = Counter()
     for role in roles:

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 from django.utils import timezone
 
@@ -33,7 +35,7 @@ class Item(models.Model):
 
 
 class Venue(models.Model):
-    """How sweeping one venue has gone. What it is and where is in its definition."""
+    """The state of sweeping one venue. Its source and address are in its definition, a `VenueSpec`."""
 
     name = models.CharField(max_length=64, primary_key=True)
     added_at = models.DateTimeField(default=timezone.now)
@@ -64,6 +66,12 @@ class Venue(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def is_busy(self, now: datetime) -> bool:
+        return self.busy_until is not None and self.busy_until > now
+
+    def is_snoozed(self, now: datetime) -> bool:
+        return self.snoozed_until is not None and self.snoozed_until > now
 
 
 class Sweep(models.Model):

@@ -1,10 +1,12 @@
+"""A venue's definition (`kind: venue`), and the check of its address."""
+
 from typing import Self
 
 from httpx2 import URL, InvalidURL
 from pydantic import Field, field_validator, model_validator
 
 from loops.sales.venues.sources import VENUE_SOURCES, VenueSource
-from rulings.base.errors import suggest
+from rulings.base.errors import Refused, suggest
 from rulings.base.specs import NamedSpec, invalid
 
 
@@ -30,7 +32,7 @@ class VenueSpec(NamedSpec):
     @field_validator("url")
     @classmethod
     def _is_an_address(cls, url: str | None) -> str | None:
-        return url and str(web_address(url))
+        return url and str(_web_address(url))
 
     @model_validator(mode="after")
     def _has_what_its_source_needs(self) -> Self:
@@ -45,12 +47,25 @@ class VenueSpec(NamedSpec):
         return VENUE_SOURCES[self.source]
 
     @property
+    def is_stream(self) -> bool:
+        """Return whether the venue is fetched and lists its newest items, unlike a job board or an inbox."""
+        return self.source_kind.is_fetched and not self.source_kind.is_board
+
+    @property
     def channel(self) -> str:
-        """What its weight is kept under. One board has too few leads to learn from, so those of a source share one."""
+        """Return the name that its weight is kept under. A source's boards share one, as each has too few leads."""
         return self.source if self.source_kind.is_board else self.name
 
 
-def web_address(text: str) -> URL:
+def pasted_address(text: str) -> URL:
+    """Return the web address that a person typed, who may have left out its scheme."""
+    try:
+        return _web_address(text if "://" in text else f"https://{text.strip()}")
+    except ValueError as error:
+        raise Refused(str(error)) from None
+
+
+def _web_address(text: str) -> URL:
     try:
         url = URL(text.strip())
     except InvalidURL:

@@ -1,4 +1,4 @@
-"""The tools of the loops that follow a sweep. A model proposes, and these keep only what code can find."""
+"""The tools of the loops that follow a sweep or watch for news. A model proposes, and they keep what code can find."""
 
 from datetime import timedelta
 from typing import Annotated, Any
@@ -13,16 +13,16 @@ from loops.packs import installing
 from loops.sales.brain import market
 from loops.sales.brain.contracts import Band
 from loops.sales.brain.reading import Brain
-from loops.sales.venues import detection, enriching, sweeping
-from loops.sales.venues import matching as companies
-from loops.sales.venues.matching import find_quote
+from loops.sales.venues import detection, enriching, matching, sweeping
 from loops.sales.venues.models import Item
 from loops.sales.venues.spec import VenueSpec
-from loops.tools import Call, ToolError, tool
-from loops.tools.feeds import matching
+from loops.tools import Call, ToolError, feeds, tool
 from rulings.base.database import advisory_lock
 
 LONGEST_TEXT = 6000
+EVENT_TYPES = ("funding", "leadership")
+MOST_READ = 5000
+MOST_EVENTS = 100
 
 Limit = Annotated[int, Field(ge=1, le=100)]
 
@@ -60,23 +60,22 @@ def record_item_reading(item: int, reading: Reading | None, call: Call) -> dict[
         if not (found and reading):
             return {"read": False}
         Item.objects.filter(pk=item).update(unread=False)
-        return {"read": True, "signals": _add(found, reading, call.run_id)}
+        return {"read": True, "signals": _apply_reading(found, reading, call.run_id)}
 
 
-def _add(item: Item, reading: Reading, run: int) -> list[dict[str, Any]]:
-    quote, name = find_quote(reading.quote, item.text, item.title), " ".join(reading.company.split())
+def _apply_reading(item: Item, reading: Reading, run: int) -> list[dict[str, Any]]:
+    quote, name = matching.find_quote(reading.quote, item.text, item.title), " ".join(reading.company.split())
     changed = []
-    for signal in filter(None, (detection.stored_signal(detection.signal_key(item, type)) for type in detection.TYPES)):
+    for signal in detection.stored_signals(item):
         is_pain = signal.type == "pain"
         update: dict[str, Any] = {}
         if is_pain and quote and reading.band != "none":
             update = {"band": reading.band, "quote": quote}
         texts = [item.title, item.text] if is_pain else [item.title]
-        named_by_code = (
-            signal.lead or item.company or (not is_pain and companies.company_in_headline(signal.type, item.title))
-        )
-        if not named_by_code and len(name) <= 100 and not companies.is_nobody(name) and matching([name], *texts):
-            update["lead"] = companies.lead_for(name, market.current())
+        in_headline = not is_pain and matching.company_in_headline(signal.type, item.title)
+        named_by_code = signal.lead or item.company or in_headline
+        if not named_by_code and len(name) <= 100 and not matching.is_nobody(name) and feeds.matching([name], *texts):
+            update["lead"] = matching.lead_for(name, market.current())
         changed.append(detection.Detected(signal.model_copy(update=update), name if "lead" in update else ""))
     detection.write_signals(changed, run)
     return [signal.model_dump(include={"type", "band", "lead"}) for signal, _ in changed]
@@ -108,27 +107,16 @@ def record_lead_facts(lead: str, facts: Annotated[list[Proposal], Field(max_leng
     """
     view = Brain().lead(lead)
     for page in Brain().records("document", Q(key=enriching.page_key(view.key))):
-        claims = (enriching.verify_fact(fact.field, fact.value, fact.quote, page["text"]) for fact in facts)
-        return enriching.record_facts(view, filter(None, claims), page["link"], call.run_id)
+        verified = (enriching.verify_fact(fact.field, fact.value, fact.quote, page["text"]) for fact in facts)
+        return enriching.record_facts(view, filter(None, verified), page["link"], call.run_id)
     raise ToolError(f"The site of {view.name} has not been read. Call read_lead_site first.")
-
-
-# MERGED events: The event watcher's tools: where funding and new leaders are announced, and which have been.
-
-
-TYPES = ("funding", "leadership")
-MOST_READ = 5000
-MOST_EVENTS = 100
 
 
 @tool(effect="read")
 def news_venues() -> list[str]:
     """The venues that may carry news, due or not: all that are fetched, but for job boards and the retired."""
     active = set(sweeping.active_venues().values_list("name", flat=True))
-    fetched = (
-        venue for venue in store.all_of(VenueSpec) if venue.source_kind.is_fetched and not venue.source_kind.is_board
-    )
-    return [venue.name for venue in fetched if venue.name in active]
+    return [venue.name for venue in store.all_of(VenueSpec) if venue.is_stream and venue.name in active]
 
 
 @tool(effect="read")
@@ -136,7 +124,7 @@ def recent_events(days: Annotated[int, Field(ge=1, le=90)] = 7) -> list[dict[str
     """The latest funding rounds and appointments, each with its headline. `lead` is null if it names no company."""
     brain = Brain()
     signals = brain.records("signal", Q(at__gte=brain.now - timedelta(days=days)), latest=MOST_READ)
-    events = [signal for signal in signals if signal["type"] in TYPES][:MOST_EVENTS]
+    events = [signal for signal in signals if signal["type"] in EVENT_TYPES][:MOST_EVENTS]
     return [
         {"lead": event.get("lead") and brain.resolve(event["lead"])}
         | {field: event.get(field) for field in ["type", "date", "quote", "link", "venue"]}

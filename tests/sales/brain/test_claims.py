@@ -54,13 +54,13 @@ def test_a_document_whose_claims_all_hold_passes():
     found = audit(
         "Northwind Desk began in 2019, at $49.", [claim("founded", "2019"), claim("price", "$49")], {"about": PAGE}
     )
-    assert (found.score, found.reasons) == (1, [])
+    assert (len(found.supported), found.total, found.reasons) == (2, 2, [])
 
 
 @pytest.mark.parametrize("claims", [[], [claim("founded", "2022")], [claim("founded", "2022", "elsewhere")]])
 def test_an_invented_year_fails_and_is_named_whether_or_not_it_is_claimed(claims):
     found = audit("Northwind Desk began in 2022, in Leeds.", [claim("city", "Leeds"), *claims], {"about": PAGE})
-    assert (found.score, found.invented) == (0.5, ["2022"])
+    assert (len(found.supported), found.total, found.invented) == (1, 2, ["2022"])
     assert "2022" in found.reasons[0]
 
 
@@ -83,7 +83,8 @@ def test_a_subject_cannot_smuggle_a_number_in():
 
 
 def test_repeating_a_true_claim_does_not_raise_the_score():
-    assert audit("It began in 2022, in Leeds.", [claim("city", "Leeds")] * 9, {"about": PAGE}).score == 0.5
+    found = audit("It began in 2022, in Leeds.", [claim("city", "Leeds")] * 9, {"about": PAGE})
+    assert (len(found.supported), found.total) == (1, 2)
 
 
 def test_a_number_does_not_end_a_sentence():

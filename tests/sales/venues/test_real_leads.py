@@ -20,7 +20,7 @@ def sweep(file):
     url, source = URL(f"http://127.0.0.1/{file.name}"), SOURCES.get(file.name.partition("-")[0], "feed")
     spec = VenueSpec(name=file.stem, source=source, url=str(url))
     reply = Response(200, content=file.read_bytes(), request=Request("GET", url))
-    found = spec.source_kind.parse(reply, url).found
+    found = spec.source_kind.parse(reply, url).items
     dates = [each.published_at for each in found if each.published_at]
     now = max(dates, default=datetime(2013, 1, 1, tzinfo=UTC)) + timedelta(hours=1)
     with time_machine.travel(now, tick=False):
