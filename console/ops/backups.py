@@ -1,6 +1,7 @@
 """Writing and reading a backup, which is a zip of `manifest.json`, `tables/LABEL.jsonl` and `tools/`.
 
-A zip keeps its index at its end, so one that was cut short cannot be mistaken for a whole one.
+A zip keeps its index at its end, so one that was cut short cannot be mistaken for a whole one. Backups lie in `console`
+because restoring rewrites case law, which nothing in `loops` may do.
 """
 
 import json
@@ -34,89 +35,11 @@ from rulings.law import book
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 
-# MERGED tables: Every model's rows as lines of JSON, which mean the same in SQLite and PostgreSQL.
-# Django's own serialisers round times to the millisecond, and load by `save`, a row at a time and with signals.
-
-
 BATCH = 200
 # A session is as good as a password, and a pulse would say that a process is alive. Restoring empties both.
 LEFT_EMPTY = {"sessions.Session", "engine.Pulse"}
 
 Table = type[models.Model]
-
-
-def every_table(registry: Apps = apps) -> list[Table]:
-    """List this version's tables or, given the registry of a migration, those of an earlier one."""
-    found = registry.get_models(include_auto_created=True)
-    return [each for each in found if each._meta.managed and not each._meta.proxy]
-
-
-def columns(table: Table) -> list[Any]:
-    return [field for field in table._meta.local_concrete_fields if not field.generated]
-
-
-def layout() -> dict[str, list[str]]:
-    return {table._meta.label: [field.attname for field in columns(table)] for table in every_table()}
-
-
-def lines_of(table: Table) -> Iterator[bytes]:
-    if table._meta.label in LEFT_EMPTY:
-        return
-    wanted = [
-        Cast(each.name, models.TextField()) if isinstance(each, JSONText) else each.attname for each in columns(table)
-    ]
-    for row in table._base_manager.order_by("pk").values_list(*wanted).iterator(BATCH):
-        yield json.dumps(row, default=_as_text, ensure_ascii=False).encode() + b"\n"
-
-
-def _as_text(value: Any) -> str:
-    """Write a value that JSON lacks in the form that its field's `to_python` reads."""
-    match value:
-        case bytes() | memoryview():
-            return b64encode(value).decode()
-        case date() | time():
-            return value.isoformat()
-        case timedelta():
-            return duration_iso_string(value)
-    return str(value)
-
-
-def empty(table: Table) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(f"DELETE FROM {connection.ops.quote_name(table._meta.db_table)}")
-
-
-def fill(table: Table, headings: list[str], lines: Iterable[bytes]) -> int:
-    """Insert rows whose cells are in the order of `headings`. `bulk_create` would stamp `auto_now` fields afresh."""
-    known = {field.attname: field for field in columns(table)}
-    if sorted(headings) != sorted(known):
-        raise ValueError(f"{table._meta.label} has other columns than its migrations make")
-    database, fields, count = connections[DEFAULT_DB_ALIAS], [known[name] for name in headings], 0
-    quoted = database.ops.quote_name
-    names, places = ", ".join(quoted(field.column) for field in fields), ", ".join(["%s"] * len(fields))
-
-    def stored(field: Any, value: Any) -> Any:
-        as_it_is = value is None or isinstance(field, JSONText)
-        return value if as_it_is else field.get_db_prep_save(field.to_python(value), database)
-
-    rows = ([stored(*cell) for cell in zip(fields, json.loads(line), strict=True)] for line in lines)
-    with database.cursor() as cursor:
-        while batch := list(islice(rows, BATCH)):
-            cursor.executemany(f"INSERT INTO {quoted(table._meta.db_table)} ({names}) VALUES ({places})", batch)
-            count += len(batch)
-        if database.vendor == "postgresql" and (key := table._meta.auto_field):
-            # Only ever forwards: a rollback does not undo `setval`.
-            cursor.execute(
-                f"SELECT setval(ids, greatest((SELECT max({quoted(key.column)}) FROM {quoted(table._meta.db_table)}), "
-                "nextval(ids))) FROM pg_get_serial_sequence(%s, %s) AS ids",
-                [quoted(table._meta.db_table), key.column],
-            )
-    return count
-
-
-# MERGED archive: Writing and reading a backup, which is a zip of `manifest.json`, `tables/LABEL.jsonl` and `tools/`.
-# A zip keeps its index at its end, so one that was cut short cannot be mistaken for a whole one.
-
 
 VERSION = 2
 # A manifest of version 1 names no migrations, since only one release wrote it. These are that release's.
@@ -175,7 +98,7 @@ def write(path: Path) -> Manifest:
             draft.touch(0o600)
             with draft.open("wb") as file:
                 with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
-                    manifest = _fill(archive)
+                    manifest = _fill_archive(archive)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
@@ -184,75 +107,6 @@ def write(path: Path) -> Manifest:
     except ProgrammingError as error:
         raise Refused(f"PostgreSQL refused: {str(error).strip()}.", "Connect as the tables' owner.") from None
     return manifest
-
-
-def tools_folder() -> Path:
-    return settings.LOOPCOURT_HOME / "tools"
-
-
-def member_of(table: Table) -> str:
-    return f"tables/{table._meta.label}.jsonl"
-
-
-def latest_migrations() -> dict[str, str]:
-    return dict(sorted(migrations_on_disk()))
-
-
-def save_tables(archive: ZipFile) -> dict[str, Any]:
-    """Write every table of the database into the zip, and give the fields of the manifest that describe them."""
-    rows = dict.fromkeys(layout(), 0)
-    with _snapshot():
-        for table in progress.track("saving tables", every_table()):
-            with archive.open(member_of(table), "w", force_zip64=True) as member:
-                for line in lines_of(table):
-                    member.write(line)
-                    rows[table._meta.label] += 1
-    return {"migrations": latest_migrations(), "columns": layout(), "rows": rows}
-
-
-def load_tables(archive: ZipFile, manifest: Manifest, registry: Apps) -> None:
-    """Replace the rows of every table with the zip's. Call it in a transaction that may write case law."""
-    found = every_table(registry)
-    if strangers := manifest.columns.keys() ^ {table._meta.label for table in found}:
-        raise ValueError(f"its tables and its migrations disagree about {min(strangers)}")
-    # In any order, since foreign keys are checked at the end.
-    for table in progress.track("filling tables", found):
-        label = table._meta.label
-        empty(table)
-        with archive.open(member_of(table)) as member:
-            count = fill(table, manifest.columns[label], iter(partial(member.readline, LONGEST_ROW), b""))
-        if count != manifest.rows[label]:
-            raise ValueError(f"{label} has {count} rows, not {manifest.rows[label]}")
-    progress.report("checking")
-    connection.check_constraints()
-
-
-def _fill(archive: ZipFile) -> Manifest:
-    made_at, folder = timezone.now(), tools_folder()
-    contents = save_tables(archive)
-    files = (file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file())
-    tools = [file.as_posix() for file in files if not any(part.startswith((".", "__pycache__")) for part in file.parts)]
-    for name in tools:
-        archive.write(folder / name, f"tools/{name}")
-    manifest = Manifest(format="loopcourt-backup", version=VERSION, made_at=made_at, tools=tools, **contents)
-    archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
-    return manifest
-
-
-@contextmanager
-def _snapshot() -> Iterator[None]:
-    """Let every read in the block see the same moment, without making any writer wait."""
-    if connection.vendor == "postgresql":
-        with transaction.atomic(), connection.cursor() as cursor:
-            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("BEGIN DEFERRED")  # `atomic` would take the write lock.
-        try:
-            yield
-        finally:
-            cursor.execute("ROLLBACK")
 
 
 @contextmanager
@@ -281,3 +135,138 @@ def opened(path: Path) -> Iterator[tuple[ZipFile, Manifest]]:
         except DAMAGE:
             raise foreign from None
         yield archive, manifest
+
+
+def _fill_archive(archive: ZipFile) -> Manifest:
+    made_at, folder = timezone.now(), tools_folder()
+    contents = save_tables(archive)
+    files = (file.relative_to(folder) for file in sorted(folder.rglob("*")) if file.is_file())
+    tools = [file.as_posix() for file in files if not any(part.startswith((".", "__pycache__")) for part in file.parts)]
+    for name in tools:
+        archive.write(folder / name, f"tools/{name}")
+    manifest = Manifest(format="loopcourt-backup", version=VERSION, made_at=made_at, tools=tools, **contents)
+    archive.writestr(MANIFEST, manifest.model_dump_json(indent=2))
+    return manifest
+
+
+def tools_folder() -> Path:
+    return settings.LOOPCOURT_HOME / "tools"
+
+
+def latest_migrations() -> dict[str, str]:
+    return dict(sorted(migrations_on_disk()))
+
+
+def save_tables(archive: ZipFile) -> dict[str, Any]:
+    """Write every table of the database into the zip, and give the fields of the manifest that describe them."""
+    columns = {table._meta.label: [field.attname for field in _columns(table)] for table in every_table()}
+    rows = dict.fromkeys(columns, 0)
+    with _snapshot():
+        for table in progress.track("saving tables", every_table()):
+            with archive.open(_member_of(table), "w", force_zip64=True) as member:
+                for line in lines_of(table):
+                    member.write(line)
+                    rows[table._meta.label] += 1
+    return {"migrations": latest_migrations(), "columns": columns, "rows": rows}
+
+
+def load_tables(archive: ZipFile, manifest: Manifest, registry: Apps) -> None:
+    """Replace the rows of every table with the zip's. Call it in a transaction that may write case law."""
+    found = every_table(registry)
+    if strangers := manifest.columns.keys() ^ {table._meta.label for table in found}:
+        raise ValueError(f"its tables and its migrations disagree about {min(strangers)}")
+    # In any order, since foreign keys are checked at the end.
+    for table in progress.track("filling tables", found):
+        label = table._meta.label
+        with connection.cursor() as cursor:
+            cursor.execute(f"DELETE FROM {connection.ops.quote_name(table._meta.db_table)}")
+        with archive.open(_member_of(table)) as member:
+            count = _insert(table, manifest.columns[label], iter(partial(member.readline, LONGEST_ROW), b""))
+        if count != manifest.rows[label]:
+            raise ValueError(f"{label} has {count} rows, not {manifest.rows[label]}")
+    progress.report("checking")
+    connection.check_constraints()
+
+
+@contextmanager
+def _snapshot() -> Iterator[None]:
+    """Let every read in the block see the same moment, without making any writer wait."""
+    if connection.vendor == "postgresql":
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN DEFERRED")  # `atomic` would take the write lock.
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")
+
+
+def every_table(registry: Apps = apps) -> list[Table]:
+    """List this version's tables or, given the registry of a migration, those of an earlier one."""
+    found = registry.get_models(include_auto_created=True)
+    return [each for each in found if each._meta.managed and not each._meta.proxy]
+
+
+def _columns(table: Table) -> list[Any]:
+    return [field for field in table._meta.local_concrete_fields if not field.generated]
+
+
+def _member_of(table: Table) -> str:
+    return f"tables/{table._meta.label}.jsonl"
+
+
+def lines_of(table: Table) -> Iterator[bytes]:
+    """Yield a table's rows as lines of JSON, which mean the same in SQLite and PostgreSQL.
+
+    Django's own serialisers round times to the millisecond, and load by `save`, a row at a time and with signals.
+    """
+    if table._meta.label in LEFT_EMPTY:
+        return
+    wanted = [
+        Cast(each.name, models.TextField()) if isinstance(each, JSONText) else each.attname for each in _columns(table)
+    ]
+    for row in table._base_manager.order_by("pk").values_list(*wanted).iterator(BATCH):
+        yield json.dumps(row, default=_as_text, ensure_ascii=False).encode() + b"\n"
+
+
+def _as_text(value: Any) -> str:
+    """Write a value that JSON lacks in the form that its field's `to_python` reads."""
+    match value:
+        case bytes() | memoryview():
+            return b64encode(value).decode()
+        case date() | time():
+            return value.isoformat()
+        case timedelta():
+            return duration_iso_string(value)
+    return str(value)
+
+
+def _insert(table: Table, headings: list[str], lines: Iterable[bytes]) -> int:
+    """Insert rows whose cells are in the order of `headings`. `bulk_create` would stamp `auto_now` fields afresh."""
+    known = {field.attname: field for field in _columns(table)}
+    if sorted(headings) != sorted(known):
+        raise ValueError(f"{table._meta.label} has other columns than its migrations make")
+    database, fields, count = connections[DEFAULT_DB_ALIAS], [known[name] for name in headings], 0
+    quoted = database.ops.quote_name
+    names, places = ", ".join(quoted(field.column) for field in fields), ", ".join(["%s"] * len(fields))
+
+    def stored(field: Any, value: Any) -> Any:
+        as_it_is = value is None or isinstance(field, JSONText)
+        return value if as_it_is else field.get_db_prep_save(field.to_python(value), database)
+
+    rows = ([stored(*cell) for cell in zip(fields, json.loads(line), strict=True)] for line in lines)
+    with database.cursor() as cursor:
+        while batch := list(islice(rows, BATCH)):
+            cursor.executemany(f"INSERT INTO {quoted(table._meta.db_table)} ({names}) VALUES ({places})", batch)
+            count += len(batch)
+        if database.vendor == "postgresql" and (key := table._meta.auto_field):
+            # Only ever forwards: a rollback does not undo `setval`.
+            cursor.execute(
+                f"SELECT setval(ids, greatest((SELECT max({quoted(key.column)}) FROM {quoted(table._meta.db_table)}), "
+                "nextval(ids))) FROM pg_get_serial_sequence(%s, %s) AS ids",
+                [quoted(table._meta.db_table), key.column],
+            )
+    return count

@@ -1,3 +1,5 @@
+"""The commands that run the console's processes, check its health, and back up, restore, prune or erase its data."""
+
 import asyncio
 import io
 from dataclasses import asdict
@@ -15,6 +17,75 @@ from loops.ops.models import Finding
 from rulings.base.errors import Refused
 
 file_argument = click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+
+THREADS_HELP = "Runs to work at once. When all are busy, a quarter more may start for loops that have none working."
+threads_option = click.option(
+    "--threads", type=click.IntRange(1, 256), default=THREADS, show_default=True, help=THREADS_HELP
+)
+
+
+@loopcourt.command()
+@port_option
+@threads_option
+def serve(port: int, threads: int) -> None:
+    """Run pages, worker and scheduler in one process."""
+    serving.serve(show, port, threads=threads)
+
+
+@loopcourt.command()
+@port_option
+@click.option("--host", default=serving.LOOPBACK, show_default=True, help="The address to listen on.")
+def web(port: int, host: str) -> None:
+    """Serve only the pages."""
+    serving.web(show, host, port)
+
+
+@loopcourt.command()
+@threads_option
+def worker(threads: int) -> None:
+    """Work queued runs."""
+    serving.worker(show, threads)
+
+
+@loopcourt.command()
+def scheduler() -> None:
+    """Fire schedules, wake runs and reclaim leases."""
+    serving.scheduler(show)
+
+
+@loopcourt.command()
+def mcp() -> None:
+    """Serve MCP on standard input and output."""
+    from console.mcp_server.server import over_stdio
+
+    if isinstance(out := invocation().out, io.TextIOWrapper):
+        out.reconfigure(encoding="utf-8")  # The protocol's, whatever the locale.
+    asyncio.run(over_stdio(actor(), out))
+
+
+@loopcourt.command()
+def doctor() -> None:
+    """Check the console's health. Exits with 1 if a check fails."""
+    health.check_contracts()
+    findings.refresh()
+    examined, found = health.examine(), Finding.objects.filter(dismissed_by="")
+    failing = "\n".join(f"{each.title}: {each.sentence} {each.fix}" for each in examined if each.state == "failing")
+    answer = {
+        "ok": not failing,
+        "checks": [asdict(each) for each in examined],
+        "findings": [
+            {"key": each.key, "severity": each.grade.name, "sentence": each.sentence, "fix": each.advice}
+            for each in found
+        ],
+    }
+    rows = [(each.title, each.state, f"{each.sentence} {each.fix}") for each in examined]
+    findings_text = [f"{each.grade.name}  {each}.\n    {each.advice}" for each in found] or ["No findings."]
+    show(
+        answer | ({"error": failing} if failing else {}),
+        "\n".join([table(["Check", "State", ""], rows, ""), "", *findings_text]),
+    )
+    if failing:
+        raise Refused(failing)
 
 
 @loopcourt.command()
@@ -95,106 +166,27 @@ def erase(names: tuple[str, ...], account: str | None, yes: bool) -> None:
     NAMES are the names, handles and mail addresses that they are known by.
     """
     who = actor(), names, person(account) if account else None
-    tombstone, survey = erasing.erase(*who) if yes else (None, erasing.preview(*who))
-    lines = [table(["Where", "Rows"], survey.places, "Nothing here names them."), ""]
+    tombstone, plan = erasing.erase(*who) if yes else (None, erasing.preview(*who))
+    lines = [table(["Where", "Rows"], plan.places, "Nothing here names them."), ""]
     if not yes:
-        lines += [f"  …{' '.join(sample.split())}…" for sample in survey.samples]
-    if survey.live_runs:
-        lines.append(f"First stop these runs, or let them end: {_listed(survey.live_runs)}.")
-    if survey.rulings:
-        lines.append(f"Case law names them, and never changes: ruling {_listed(survey.rulings)}.")
-    if survey.definitions:
-        lines.append(f"Versions of these definitions name them, and never change: {_listed(survey.definitions)}.")
+        lines += [f"  …{' '.join(sample.split())}…" for sample in plan.samples]
+    if plan.live_runs:
+        lines.append(f"First stop these runs, or let them end: {_listed(plan.live_runs)}.")
+    if plan.rulings:
+        lines.append(f"Case law names them, and never changes: ruling {_listed(plan.rulings)}.")
+    if plan.definitions:
+        lines.append(f"Versions of these definitions name them, and never change: {_listed(plan.definitions)}.")
     lines.append("Out of reach: earlier backups, and whatever was already sent by mail, to a channel or to a model.")
     lines.append(f"Erased. They are now {tombstone}." if yes else "Nothing was changed. Add --yes to erase for good.")
     result = {
         "tombstone": tombstone and str(tombstone),
-        "places": dict(survey.places),
-        "live_runs": [str(run) for run in survey.live_runs],
-        "rulings": survey.rulings,
-        "definitions": survey.definitions,
+        "places": dict(plan.places),
+        "live_runs": [str(run) for run in plan.live_runs],
+        "rulings": plan.rulings,
+        "definitions": plan.definitions,
     }
     show(result, "\n".join(lines))
 
 
 def _listed(things: list[int] | list[str]) -> str:
     return ", ".join(map(str, things))
-
-
-# MERGED doctor:
-
-
-@loopcourt.command()
-def doctor() -> None:
-    """Check the console's health. Exits with 1 if a check fails."""
-    health.check_contracts()
-    findings.refresh()
-    examined, found = health.examine(), Finding.objects.filter(dismissed_by="")
-    failing = "\n".join(f"{each.title}: {each.sentence} {each.fix}" for each in examined if each.state == "failing")
-    answer = {
-        "ok": not failing,
-        "checks": [asdict(each) for each in examined],
-        "findings": [
-            {"key": each.key, "severity": each.grade.name, "sentence": each.sentence, "fix": each.advice}
-            for each in found
-        ],
-    }
-    rows = [(each.title, each.state, f"{each.sentence} {each.fix}") for each in examined]
-    told = [f"{each.grade.name}  {each}.\n    {each.advice}" for each in found] or ["No findings."]
-    show(
-        answer | ({"error": failing} if failing else {}),
-        "\n".join([table(["Check", "State", ""], rows, ""), "", *told]),
-    )
-    if failing:
-        raise Refused(failing)
-
-
-# MERGED processes:
-
-
-THREADS_HELP = "Runs to work at once. When all are busy, a quarter more may start for loops that have none working."
-threads_option = click.option(
-    "--threads", type=click.IntRange(1, 256), default=THREADS, show_default=True, help=THREADS_HELP
-)
-
-
-@loopcourt.command()
-@port_option
-@threads_option
-def serve(port: int, threads: int) -> None:
-    """Run pages, worker and scheduler in one process."""
-    serving.serve(show, port, threads=threads)
-
-
-@loopcourt.command()
-@port_option
-@click.option("--host", default=serving.LOOPBACK, show_default=True, help="The address to listen on.")
-def web(port: int, host: str) -> None:
-    """Serve only the pages."""
-    serving.web(show, host, port)
-
-
-@loopcourt.command()
-@threads_option
-def worker(threads: int) -> None:
-    """Work queued runs."""
-    serving.worker(show, threads)
-
-
-@loopcourt.command()
-def scheduler() -> None:
-    """Fire schedules, wake runs and reclaim leases."""
-    serving.scheduler(show)
-
-
-# MERGED mcp:
-
-
-@loopcourt.command()
-def mcp() -> None:
-    """Serve MCP on standard input and output."""
-    from console.mcp_server.server import over_stdio
-
-    if isinstance(out := invocation().out, io.TextIOWrapper):
-        out.reconfigure(encoding="utf-8")  # The protocol's, whatever the locale.
-    asyncio.run(over_stdio(actor(), out))

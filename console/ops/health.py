@@ -1,4 +1,4 @@
-"""The Health page."""
+"""The Health page, and the pages for the alerts that are sent when something needs a person."""
 
 from django import forms
 from django.contrib import messages
@@ -12,7 +12,7 @@ from console.web.requests import Request
 from loops.alerts import alerting
 from loops.alerts.models import Alert, Preferences
 from loops.ops import findings
-from loops.ops import health as checks
+from loops.ops.health import examine
 from loops.ops.models import Finding, Round
 from loops.tools.models import Channel
 from rulings.people.access import require
@@ -21,13 +21,15 @@ from rulings.workspace.models import zone
 
 MOST_FINDINGS = 100
 
+TIME_INPUT = forms.TimeInput({"type": "time"}, "%H:%M")
+
 
 @require_safe
 def health(request: Request) -> HttpResponse:
-    examined = checks.examine(served=True)
+    checks = examine(served=True)
     context = {
-        "checks": sorted(examined, key=lambda check: (check.state != "failing", check.state != "warning")),
-        "failing": sum(check.state == "failing" for check in examined),
+        "checks": sorted(checks, key=lambda check: (check.state != "failing", check.state != "warning")),
+        "failing": sum(check.state == "failing" for check in checks),
         "findings": Finding.objects.order_by("dismissed_by", "-severity", "since")[:MOST_FINDINGS],
         "more_findings": max(0, Finding.objects.count() - MOST_FINDINGS),
         "last_round": Round.objects.filter(watch=Round.Watch.FINDINGS).first(),
@@ -41,15 +43,9 @@ def dismiss(request: Request) -> HttpResponse:
     return redirect("health")
 
 
-# MERGED alerts: Alerts: the record of what was sent, and the owner's preferences.
-
-
-CLOCK = forms.TimeInput({"type": "time"}, "%H:%M")
-
-
 class PreferencesForm(forms.Form):
-    quiet_from = forms.TimeField(required=False, widget=CLOCK)
-    quiet_until = forms.TimeField(required=False, widget=CLOCK)
+    quiet_from = forms.TimeField(required=False, widget=TIME_INPUT)
+    quiet_until = forms.TimeField(required=False, widget=TIME_INPUT)
     mailed = forms.ModelMultipleChoiceField(
         Preferences.mailable(),
         label="Mail alerts to",
@@ -60,7 +56,7 @@ class PreferencesForm(forms.Form):
 
 
 @require_safe
-def record(request: Request) -> HttpResponse:
+def alerts(request: Request) -> HttpResponse:
     require(request.user, Role.OPERATOR, "see the alerts")
     current = Preferences.current()
     context = {
@@ -72,7 +68,7 @@ def record(request: Request) -> HttpResponse:
     return render(request, "ops/alerts/list.html", context)
 
 
-def edit(request: Request) -> HttpResponse:
+def alert_preferences(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "change how alerts are sent")
     current = Preferences.current()
     initial = {"quiet_from": current.quiet_from, "quiet_until": current.quiet_until, "mailed": current.mailed()}

@@ -1,4 +1,4 @@
-"""Every mail, with what the server said and what became of it. The outbox is one tab."""
+"""The pages that list each mail, set up the mail server and test it, and the webhook that providers report to."""
 
 from typing import Any
 
@@ -19,10 +19,9 @@ from console.web.forms import refusals_on
 from console.web.listing import paginate, tabs
 from console.web.requests import MAIL_POLICY, Request, query_choice
 from console.workspace.settings import SecretField
-from loops.mail import deliveries as ledger
 from loops.mail import going_live, links, sending, servers, webhooks
+from loops.mail.deliveries import fate_in_words, handoff_in_words
 from loops.mail.models import SMTP, Delivery, Fate, Handoff, SavedServer, State
-from loops.mail.servers import PROVIDERS
 from rulings.base.errors import Refused, suggest
 from rulings.base.text import storable
 from rulings.people.access import require
@@ -39,9 +38,11 @@ SHAPES = {
     State.UNCONFIRMED: "waiting",
 }
 
+SECRET_HELP = "Stored encrypted and never shown again. Leave it empty to keep the saved one."
 
-def _shown(mail: Delivery) -> dict[str, Any]:
-    facts = {"handoff": ledger.handoff_in_words(mail), "fate": ledger.fate_in_words(mail)}
+
+def _describe(mail: Delivery) -> dict[str, Any]:
+    facts = {"handoff": handoff_in_words(mail), "fate": fate_in_words(mail)}
     return {"mail": mail, "shape": SHAPES.get(mail.state, "failed"), **facts}
 
 
@@ -61,7 +62,7 @@ def deliveries(request: Request) -> HttpResponse:
     context = {
         "tabs": tabs(request, [(key, label, rows.count()) for key, (label, rows) in choices.items()], current),
         "page": page,
-        "rows": [_shown(mail) for mail in page],
+        "rows": [_describe(mail) for mail in page],
         "state": current,
         "words": words,
         "is_set_up": servers.is_set_up(),
@@ -76,7 +77,7 @@ def delivery(request: Request, pk: int) -> HttpResponse:
     mail = get_object_or_404(Delivery.objects.select_related("user"), pk=pk)
     readable = mail.user == request.user or request.user.is_owner
     text, _ = mail.as_read_by(request.user)
-    context = _shown(mail) | {"readable": readable, "text": text, "is_set_up": servers.is_set_up()}
+    context = _describe(mail) | {"readable": readable, "text": text, "is_set_up": servers.is_set_up()}
     return render(request, "ops/deliveries/delivery.html", context)
 
 
@@ -84,6 +85,7 @@ def delivery(request: Request, pk: int) -> HttpResponse:
 @never_cache
 @csp(MAIL_POLICY)  # type: ignore[arg-type]  # django-csp types a view as taking only the request.
 def as_sent(request: Request, pk: int) -> HttpResponse:
+    """Serve a mail as a document of its own, where its inline styles work and nothing runs or loads."""
     mail = get_object_or_404(Delivery, pk=pk)
     if mail.user != request.user:
         require(request.user, Role.OWNER, "read another person's mail")
@@ -94,14 +96,8 @@ def as_sent(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def send_again(request: Request, pk: int) -> HttpResponse:
     mail = sending.send_again(request.user, get_object_or_404(Delivery, pk=pk))
-    (messages.success if mail.handoff == Handoff.ACCEPTED else messages.error)(request, ledger.handoff_in_words(mail))
+    (messages.success if mail.handoff == Handoff.ACCEPTED else messages.error)(request, handoff_in_words(mail))
     return redirect(mail)
-
-
-# MERGED mail_setup: Choosing the mail server, and the Go live checklist.
-
-
-KEPT = "Stored encrypted and never shown again. Leave it empty to keep the saved one."
 
 
 class ServerForm(forms.Form):
@@ -115,12 +111,12 @@ class SmtpForm(ServerForm):
     security = forms.ChoiceField(choices=[("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None")])
     port = forms.IntegerField(required=False, help_text="By default 587 for STARTTLS, 465 for TLS and 25 for none.")
     username = forms.CharField(required=False)
-    secret = SecretField(label="Password", required=False, help_text=KEPT)
+    secret = SecretField(label="Password", required=False, help_text=SECRET_HELP)
 
 
 class ProviderForm(ServerForm):
     service = forms.ChoiceField(label="Provider", choices=list(servers.PROVIDERS.items()))
-    secret = SecretField(label="API key", required=False, help_text=KEPT)
+    secret = SecretField(label="API key", required=False, help_text=SECRET_HELP)
     api_url = forms.CharField(
         label="API address", required=False, help_text="For another region, such as `https://api.eu.mailgun.net/v3`."
     )
@@ -128,7 +124,7 @@ class ProviderForm(ServerForm):
 
 
 @sensitive_post_parameters("secret")
-def mail(request: Request) -> HttpResponse:
+def mail_settings(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "set up mail")
     saved = SavedServer.objects.values_list("fields", flat=True).first() or {}
     by_smtp = request.GET.get("by", saved.get("service")) == SMTP
@@ -164,9 +160,8 @@ def webhook_address(request: Request) -> HttpResponse:
 def go_live(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "see the Go live checklist")
     items = going_live.checklist()
-    return render(
-        request, "ops/deliveries/go_live.html", {"items": items, "left": sum(not item.done for item in items)}
-    )
+    left = sum(not item.done for item in items)
+    return render(request, "ops/deliveries/go_live.html", {"items": items, "left": left})
 
 
 @require_POST
@@ -188,15 +183,12 @@ def proof(request: HttpRequest) -> HttpResponse:
     return HttpResponse(going_live.proof(request.GET.get("challenge", "")), "text/plain")
 
 
-# MERGED mail_webhook: Where a mail provider reports what became of each mail.
-
-
 @csrf_exempt
 @login_not_required
 @require_POST
-def receive(request: HttpRequest, name: str) -> JsonResponse:
-    if name not in PROVIDERS:
-        return JsonResponse({"error": f"There is no such provider. {suggest(name, PROVIDERS)}"}, status=404)
+def provider_webhook(request: HttpRequest, name: str) -> JsonResponse:
+    if name not in servers.PROVIDERS:
+        return JsonResponse({"error": f"There is no such provider. {suggest(name, servers.PROVIDERS)}"}, status=404)
     try:
         return JsonResponse({"matched": webhooks.receive(name, request)})
     except webhooks.Unauthenticated as refusal:

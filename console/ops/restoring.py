@@ -1,12 +1,14 @@
-"""Replacing a console's data with a backup's, in one transaction."""
+"""Replacing a console's data with a backup's, in one transaction.
+
+This lies in `console` because restoring rewrites case law, which nothing in `loops` may do.
+"""
 
 import filecmp
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -24,9 +26,15 @@ from console.ops import backups
 from console.ops.backups import Manifest
 from console.processes.lifetime import PULSE_EVERY
 from console.processes.migrating import refuse_newer_data
-from loops.engine.models import Pause, Pulse, Run
-from loops.ops.retention import hold_unfinished_work
+from loops.alerts.models import Copy
+from loops.engine import transitions
+from loops.engine.exceptions import Blocked, Halt
+from loops.engine.journal import write_off_model_calls
+from loops.engine.models import Pause, Pulse, Reason, Run, State, WaitsFor
+from loops.ops.erasing import withdraw_unused_approvals
 from loops.packs.updating import update_ready_made_loops
+from loops.sales.team.models import SlackMessage
+from loops.schedules import slots
 from rulings.base import progress
 from rulings.base.errors import NotAllowed, Refused
 from rulings.law import book, guards
@@ -34,51 +42,6 @@ from rulings.law.models import Ruling
 from rulings.people.access import log, require
 from rulings.people.models import Activity, Role, User
 from rulings.workspace import secrets
-
-# MERGED upgrading: Upgrading the tables of an earlier version's backup, with the same migrations that upgrade a
-# database.
-# That happens in a scratch SQLite file, so the console's own database changes only in the one transaction of a
-# restore.
-
-
-@contextmanager
-def upgraded(file: ZipFile, manifest: Manifest) -> Iterator[tuple[ZipFile, Manifest]]:
-    """Give a zip of the backup's tables as this version has them, with its manifest."""
-    if manifest.migrations == backups.latest_migrations():
-        yield file, manifest
-        return
-    with (
-        TemporaryDirectory(dir=settings.LOOPCOURT_HOME, prefix=".upgrade-") as folder,
-        ZipFile(Path(folder, "tables.zip"), "w", ZIP_DEFLATED, compresslevel=1) as converted,
-    ):
-        with _scratch_database(Path(folder, "scratch.sqlite3")) as scratch:
-            progress.report("making the tables of the backup's version")
-            earlier = MigrationExecutor(scratch).migrate(list(manifest.migrations.items()))
-            with transaction.atomic():
-                backups.load_tables(file, manifest, earlier.apps)
-            progress.report("upgrading")
-            MigrationExecutor(scratch).migrate(list(backups.latest_migrations().items()))
-            contents = backups.save_tables(converted)
-        yield converted, manifest.model_copy(update=contents)
-
-
-@contextmanager
-def _scratch_database(path: Path) -> Iterator[BaseDatabaseWrapper]:
-    """Stand in for this thread's default database, so that a data migration need not say which one it means."""
-    options = {"init_command": "PRAGMA synchronous=OFF"}
-    described = {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options}
-    own, scratch = connections[DEFAULT_DB_ALIAS], ConnectionHandler({DEFAULT_DB_ALIAS: described})[DEFAULT_DB_ALIAS]
-    connections[DEFAULT_DB_ALIAS] = scratch
-    try:
-        with guards.open_for_recording():
-            yield scratch
-    finally:
-        scratch.close()
-        connections[DEFAULT_DB_ALIAS] = own
-
-
-# MERGED restoring: Replacing a console's data with a backup's, in one transaction.
-
 
 LARGEST_TOOL = 256_000_000  # Bytes.
 SILENCE = timedelta(seconds=PULSE_EVERY + 10)
@@ -90,7 +53,7 @@ class Restored:
     rulings: int
     halted: list[int]
     waiting: list[int]
-    """Runs with a pause that is still open."""
+    """The runs with a pause that is still open."""
     unreadable_secrets: list[str]
     set_aside: Path | None
     """A backup of what was replaced."""
@@ -102,7 +65,7 @@ def restore(
     if guards.is_machine():
         raise NotAllowed("A loop or a tool cannot restore a backup.", "Ask an owner.")
     require(by, Role.OWNER, "restore a backup")
-    with backups.opened(path) as (file, manifest), tempfile.TemporaryDirectory(dir=settings.LOOPCOURT_HOME) as staged:
+    with backups.opened(path) as (file, manifest), TemporaryDirectory(dir=settings.LOOPCOURT_HOME) as staged:
         refuse_newer_data(str(path), manifest.migrations.items())
         if Pulse.objects.filter(at__gt=timezone.now() - SILENCE).exists():
             raise Refused(
@@ -116,9 +79,9 @@ def restore(
         if aside:
             backups.write(aside)
         try:
-            with _refusing_damage(path), upgraded(file, manifest) as current, guards.lifted():
+            with _refusing_damage(path), _upgraded(file, manifest) as current, guards.lifted():
                 rulings = _load(*current, accept_loss)
-                halted = [] if nothing_ran_since else hold_unfinished_work(manifest.made_at)
+                halted = [] if nothing_ran_since else _hold_unfinished_work(manifest.made_at)
                 log(by, f"restored the backup {path.name}, made at {manifest.made_at:%Y-%m-%d %H:%M} UTC")
         except Refused:
             if aside:
@@ -177,3 +140,90 @@ def _load(file: ZipFile, manifest: Manifest, accept_loss: bool) -> int:
             "To give those rulings up, add --accept-loss.",
         )
     return len(law.rulings)
+
+
+@contextmanager
+def _upgraded(file: ZipFile, manifest: Manifest) -> Iterator[tuple[ZipFile, Manifest]]:
+    """Yield a zip of the backup's tables as this version has them, with its manifest.
+
+    The usual migrations run on a scratch SQLite file, so the console's own database changes only in the restore itself.
+    """
+    if manifest.migrations == backups.latest_migrations():
+        yield file, manifest
+        return
+    with (
+        TemporaryDirectory(dir=settings.LOOPCOURT_HOME, prefix=".upgrade-") as folder,
+        ZipFile(Path(folder, "tables.zip"), "w", ZIP_DEFLATED, compresslevel=1) as converted,
+    ):
+        with _scratch_database(Path(folder, "scratch.sqlite3")) as scratch:
+            progress.report("making the tables of the backup's version")
+            earlier = MigrationExecutor(scratch).migrate(list(manifest.migrations.items()))
+            with transaction.atomic():
+                backups.load_tables(file, manifest, earlier.apps)
+            progress.report("upgrading")
+            MigrationExecutor(scratch).migrate(list(backups.latest_migrations().items()))
+            contents = backups.save_tables(converted)
+        yield converted, manifest.model_copy(update=contents)
+
+
+@contextmanager
+def _scratch_database(path: Path) -> Iterator[BaseDatabaseWrapper]:
+    """Stand in for this thread's default database, so that a data migration need not say which one it means."""
+    options = {"init_command": "PRAGMA synchronous=OFF"}
+    described = {"ENGINE": "django.db.backends.sqlite3", "NAME": path, "OPTIONS": options}
+    own, scratch = connections[DEFAULT_DB_ALIAS], ConnectionHandler({DEFAULT_DB_ALIAS: described})[DEFAULT_DB_ALIAS]
+    connections[DEFAULT_DB_ALIAS] = scratch
+    try:
+        with guards.open_for_recording():
+            yield scratch
+    finally:
+        scratch.close()
+        connections[DEFAULT_DB_ALIAS] = own
+
+
+def _hold_unfinished_work(snapshot: datetime) -> list[int]:
+    """Halt the runs that may have gone on after the backup was made, and return the ids of their roots.
+
+    Alerts, messages and slots that were due are given up too, since the old console may have dealt with them.
+    """
+    when = f"{snapshot:%Y-%m-%d %H:%M} UTC"
+    why = (
+        f"It was unfinished in the backup of {when}, and may have gone on afterwards. "
+        "Check what it did since then before you resume it: a resume makes those calls again."
+    )
+    unfinished = list(Run.objects.real().live().order_by("-pk"))  # Children first.
+    for run in unfinished:
+        _return_to_its_pause(run)
+    moving = {run.family[0] for run in unfinished if not _only_waits_for_a_person(run)}
+    live = [run for run in unfinished if run.family[0] in moving]
+    for each in live:
+        family = transitions.lock(each.family)
+        if (run := family[-1]).is_live:
+            write_off_model_calls(family)
+            transitions.change(run, epoch=run.epoch + 1, worked_seconds=run.worked(snapshot), claimed_at=None)
+            transitions.halt(run, Halt(Reason.STOPPED, why))
+        if not each.ancestors:
+            transitions.change(run, acknowledged_at=None)
+    withdraw_unused_approvals(Run.objects.real())
+    Copy.objects.filter(state=Copy.State.WAITING).update(state=Copy.State.UNCONFIRMED)
+    SlackMessage.objects.filter(state=SlackMessage.State.DUE).update(state=SlackMessage.State.UNCONFIRMED)
+    slots.restart_from(timezone.now())  # The old console may have fired them.
+    return sorted(each.pk for each in live if not each.ancestors)
+
+
+def _return_to_its_pause(run: Run) -> None:
+    """Make a run wait again, if only a new ruling queued it. Its call is judged anyway once it is approved."""
+    if run.state != State.QUEUED or run.stop_asked_by or not (pause := run.pauses.open().first()):
+        return
+    others = run.entries.filter(ended_at=None).exclude(pk=pause.entry_id)
+    if not others.exists():
+        blocked = Blocked(WaitsFor.PERSON, pause.why, pause.deadline)
+        blocked.path = pause.entry.path
+        transitions.wait(run, blocked)
+
+
+def _only_waits_for_a_person(run: Run) -> bool:
+    """Say whether a run waits for a person or a child, with no timer but a pause's deadline to set it going."""
+    if run.state != State.WAITING or run.waits_for not in (WaitsFor.PERSON, WaitsFor.CHILD):
+        return False
+    return run.wake_at is None or run.pauses.open().filter(deadline=run.wake_at).exists()

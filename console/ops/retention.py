@@ -1,4 +1,4 @@
-"""How long journals are kept, and erasing a person."""
+"""The pages that set how long journals are kept, and that erase a person."""
 
 from django import forms
 from django.contrib import messages
@@ -36,7 +36,7 @@ class ErasureForm(forms.Form):
     )
 
 
-def keeping(request: Request) -> HttpResponse:
+def data_settings(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "see how data is kept")
     form = RetentionForm(request.POST if request.method == "POST" else None, initial={"days": retention.days_kept()})
     if form.is_valid():
@@ -48,9 +48,9 @@ def keeping(request: Request) -> HttpResponse:
 
 @sensitive_post_parameters("names")
 def erase(request: Request) -> HttpResponse:
-    """The preview is a POST too, so that the name stays out of addresses and their logs."""
+    """Preview an erasure, or carry it out. The preview is a POST too, so that names stay out of URLs and logs."""
     require(request.user, Role.OWNER, "erase a person")
-    form, survey = ErasureForm(request.POST or None), None
+    form, plan = ErasureForm(request.POST or None), None
     if form.is_valid():
         who = request.user, form.cleaned_data["names"].splitlines(), form.cleaned_data["account"]
         with refusals_on(form):
@@ -58,5 +58,5 @@ def erase(request: Request) -> HttpResponse:
                 tombstone, _ = erasing.erase(*who)
                 messages.success(request, f"Erased. They are now {tombstone}. Earlier backups still hold them.")
                 return redirect("keeping")
-            survey = erasing.preview(*who)
-    return render(request, "ops/retention/erase.html", {"form": form, "survey": survey})
+            plan = erasing.preview(*who)
+    return render(request, "ops/retention/erase.html", {"form": form, "plan": plan})

@@ -24,14 +24,14 @@ SHOWN = 6
 
 
 @dataclass(frozen=True)
-class Found:
-    """The first few of one kind. Counting the rest would cost more than finding these."""
+class Matches:
+    """The first few matches of one kind. Counting the rest would cost more than finding these."""
 
     rows: list[Any]
     more: bool
 
     @classmethod
-    def first(cls, matches: Any) -> "Found":
+    def first(cls, matches: Any) -> "Matches":
         rows = list(matches[: SHOWN + 1])
         return cls(rows[:SHOWN], len(rows) > SHOWN)
 
@@ -40,7 +40,7 @@ class Found:
 
 
 def _pages(request: Request, words: str) -> list[Link]:
-    """A part's name in the sidebar finds all of its pages."""
+    """Find the console's own pages. The name of a section of the sidebar finds all of its pages."""
     return [
         link
         for item in Shell(request).items
@@ -49,23 +49,23 @@ def _pages(request: Request, words: str) -> list[Link]:
     ]
 
 
-def _runs(request: Request, words: str) -> Found:
-    """The run that a number names comes before those that only mention it."""
+def _runs(request: Request, words: str) -> Matches:
+    """Find runs. The one that a number names comes before those that only mention it."""
     runs, number = Run.objects.select_related("loop").defer("output"), run_id_in(words) or 0
     mentions = runs.real().filter(runs_mentioning(words, request.user)).exclude(pk=number)
-    return Found.first([*runs.filter(pk=number), *mentions[: SHOWN + 1]])
+    return Matches.first([*runs.filter(pk=number), *mentions[: SHOWN + 1]])
 
 
-def _leads(words: str) -> Found:
+def _leads(words: str) -> Matches:
     brain = Brain()
-    keys = Found.first(ranking.filter_leads(brain, search=words).values_list("key", flat=True))
-    return Found(brain.leads(keys.rows), keys.more)
+    keys = Matches.first(ranking.filter_leads(brain, search=words).values_list("key", flat=True))
+    return Matches(brain.leads(keys.rows), keys.more)
 
 
-def _rulings(words: str) -> Found:
+def _rulings(words: str) -> Matches:
     law = book.read()
-    found = Found.first([ruling for ruling in reversed(law.rulings) if rulings.matches(ruling, words)])
-    return Found(rulings.articles(law, found.rows, timezone.now()), found.more)
+    found = Matches.first([ruling for ruling in reversed(law.rulings) if rulings.matches(ruling, words)])
+    return Matches(rulings.articles(law, found.rows, timezone.now()), found.more)
 
 
 @require_safe
@@ -75,7 +75,7 @@ def search(request: Request) -> HttpResponse:
         return render(request, "ops/search.html")
     found = {
         "pages": _pages(request, words),
-        "loops": Found.first(store.defined("loop").filter(name__icontains=words)),
+        "loops": Matches.first(store.defined("loop").filter(name__icontains=words)),
         "leads": _leads(words),
         "rulings": _rulings(words),
         "runs": _runs(request, words),

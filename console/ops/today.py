@@ -1,4 +1,4 @@
-"""The front page, and the switch that stops everything."""
+"""The Today page, with its buttons that dismiss a notice and that stop everything."""
 
 from collections import Counter
 from datetime import datetime, timedelta
@@ -34,35 +34,10 @@ from rulings.notices import Notice
 from rulings.people.access import require, require_person
 from rulings.people.models import Role, User
 
-# MERGED dismissing: Dismissing a notice by its key.
-
-
-def dismiss_notice(by: User, key: str) -> None:
-    """Other notices go when their cause does. These only tell of something past."""
-    require_person(by, Role.OPERATOR, "dismiss a notice")
-    match key.split(":"):
-        case ["mail", *_]:
-            deliveries.dismiss(by, key)
-        case ["backlog", job]:
-            jobs.dismiss(by, job)
-        case ["message", pk] if is_row_id(pk):
-            dismiss_message(by, int(pk))
-        case ["slot", loop, _]:
-            dismiss_skips(by, store.get("loop", loop))
-        case ["score", loop]:
-            scores.dismiss(by, store.get("loop", loop))
-        case ["finding", *parts]:
-            findings.dismiss(by, ":".join(parts))
-        case _:
-            raise Refused("That notice cannot be dismissed.", "Open it, and deal with its cause.")
-
-
-# MERGED today: The front page, and the switch that stops everything.
-
-
 MOST_NOTICES = 30
 MOST_IN_A_PANEL = 6
 MOST_OF_A_TOPIC = 4
+DISMISSABLE = ["mail", "message", "slot", "score", "finding", "backlog"]  # The topics that `dismiss_notice` knows.
 FOLDED = {"pause": ("{} calls and questions wait for a person", "/approvals/"), "halt": ("{} runs gave up", "/halts/")}
 
 
@@ -90,18 +65,18 @@ def _figures(now: datetime) -> dict[str, Any]:
 
 
 def _folded(notices: list[Notice]) -> list[Notice]:
-    """A crowd that has a page of its own takes one line, so that it buries nothing else."""
+    """Fold many notices of a topic that has its own page into one, so that they bury nothing else."""
     for topic, (sentence, link) in FOLDED.items():
-        crowd = [notice for notice in notices if notice.topic == topic]
-        if len(crowd) > MOST_OF_A_TOPIC:
+        alike = [notice for notice in notices if notice.topic == topic]
+        if len(alike) > MOST_OF_A_TOPIC:
             counts = Counter[str]()
-            for notice in crowd:
+            for notice in alike:
                 counts[notice.sentence] += notice.count
             lines = [f"{count} \N{MULTIPLICATION SIGN} {said}" for said, count in counts.most_common(MOST_OF_A_TOPIC)]
             if rest := counts.total() - sum(count for _, count in counts.most_common(MOST_OF_A_TOPIC)):
                 lines.append(f"and {rest} more")
-            gravest, whole = max(notice.severity for notice in crowd), sentence.format(counts.total())
-            one = Notice(f"{topic}:all", gravest, whole, link, crowd[0].since, "\n".join(lines), counts.total())
+            gravest, whole = max(notice.severity for notice in alike), sentence.format(counts.total())
+            one = Notice(f"{topic}:all", gravest, whole, link, alike[0].since, "\n".join(lines), counts.total())
             notices = [one, *(notice for notice in notices if notice.topic != topic)]
     return sorted(notices, key=lambda notice: notice.since)
 
@@ -121,11 +96,11 @@ def today(request: Request, template: str) -> HttpResponse:
         "starters": [] if has_loops else starters.all(),
         "running": moving.select_related("loop").defer("output").order_by("pk")[:MOST_IN_A_PANEL],
         "running_count": moving.count(),
-        "dismissable": ["mail", "message", "slot", "score", "finding", "backlog"],
+        "dismissable": DISMISSABLE,
         "last_ended": Run.objects.real().exclude(ended_at=None).select_related("loop").defer("input", "output").first(),
         "upcoming": upcoming(MOST_IN_A_PANEL),
         "figures": _figures(now),
-        "standings": budget_statuses(now),
+        "budgets": budget_statuses(now),
     }
     return render(request, template, context)
 
@@ -152,3 +127,23 @@ def resume_everything(request: Request) -> HttpResponse:
 def dismiss(request: Request) -> HttpResponse:
     dismiss_notice(request.user, request.POST.get("key", ""))
     return redirect("today")
+
+
+def dismiss_notice(by: User, key: str) -> None:
+    """Dismiss a notice that only tells of something past. Any other goes when its cause does."""
+    require_person(by, Role.OPERATOR, "dismiss a notice")
+    match key.split(":"):
+        case ["mail", *_]:
+            deliveries.dismiss(by, key)
+        case ["backlog", job]:
+            jobs.dismiss(by, job)
+        case ["message", pk] if is_row_id(pk):
+            dismiss_message(by, int(pk))
+        case ["slot", loop, _]:
+            dismiss_skips(by, store.get("loop", loop))
+        case ["score", loop]:
+            scores.dismiss(by, store.get("loop", loop))
+        case ["finding", *parts]:
+            findings.dismiss(by, ":".join(parts))
+        case _:
+            raise Refused("That notice cannot be dismissed.", "Open it, and deal with its cause.")

@@ -11,11 +11,11 @@ class EvalsConfig(AppConfig):
         from loops.engine.checks import ScoredChecks
         from loops.engine.definitions.store import KINDS, add_fields
         from loops.engine.transitions import run_ended
-        from loops.evals import running, scores, spec, trials
+        from loops.evals import scores, spec, trials
         from rulings.notices import NOTICE_SOURCES
 
         KINDS.add(eval=spec.EvalSpec)
         add_fields("loop", checks=(ScoredChecks, Field([], description="Every real run is scored on these.")))
         NOTICE_SOURCES.add(scores.failed_check_notices, trials.undecided_trial_notices)
-        run_ended.connect(running.judge_ended)
+        run_ended.connect(scores.score_case)
         run_ended.connect(scores.score_real_run)

@@ -26,7 +26,7 @@ JSON_TYPES = {str: "string", dict: "object", list: "array", bool: "boolean", int
 
 
 def from_run(run: Run) -> dict[str, Any]:
-    """A case as it would be written in YAML, less its name."""
+    """Return a run as the fields of a case, less its name, as they would be written in YAML."""
     if run.is_live:
         raise Refused(f"Run {run.pk} has not ended.", "Save it as a case once it has.")
     family = [run.pk, *(child.pk for child in run.offspring())]
@@ -87,7 +87,7 @@ def _approvals(calls: list[Entry]) -> Iterator[dict[str, Any]]:
 
 
 def _checks(run: Run, calls: list[Entry], made: list[Entry]) -> list[Any]:
-    """What the run did wrong, as checks that it fails. If nothing, what it did, as checks that it passes."""
+    """Suggest checks. If the run went wrong they are ones that it fails, and otherwise they describe what it did."""
     subject = Subject.of_run(run)
     worked = [call for call in made if not call.is_refusal]
     mistakes = [call for call in calls if _was_a_mistake(call, worked)]
@@ -95,9 +95,8 @@ def _checks(run: Run, calls: list[Entry], made: list[Entry]) -> list[Any]:
     if mistakes:
         wrong.append({"at_most": {"refusals": sum(call.is_refusal for call in calls) - len(mistakes)}})
     written = run.version.data.get("checks", [])
-    for text, check in zip(
-        written if isinstance(written, list) else [written], scores.checks_of(run.version), strict=True
-    ):
+    texts = written if isinstance(written, list) else [written]
+    for text, check in zip(texts, scores.checks_of(run.version), strict=True):
         if check.mandatory and check.reasons(subject) and text not in wrong:
             wrong.append(text)
     if wrong:
@@ -117,14 +116,17 @@ def _checks(run: Run, calls: list[Entry], made: list[Entry]) -> list[Any]:
 
 
 def _was_a_mistake(call: Entry, worked: list[Entry]) -> bool:
-    """A person's no is none. Nor is an error that the very same call got past: the case will serve that again."""
+    """Say whether the loop is to blame for a refusal.
+
+    It is not for a person's no, nor for an error that the very same call got past: the case will serve that again.
+    """
     if call.state != Entry.State.ERROR:
         return call.ruling is not None
     return not any(other.name == call.name and same(other.body.arguments, call.body.arguments) for other in worked)
 
 
 class _DatesAsText(RoundTripConstructor):
-    """As definitions read them. A date that was parsed would be written back in another form."""
+    """A YAML reader that leaves dates as text, since one that was parsed would be written back in another form."""
 
 
 _DatesAsText.add_constructor("tag:yaml.org,2002:timestamp", RoundTripConstructor.construct_scalar)
@@ -137,9 +139,8 @@ def save(
     """Add the case to an eval, or to a new one. `checks`, as written in YAML, replace those that would be suggested."""
     require(by, Role.OWNER, "save an eval case")
     if not store.defined("loop").filter(pk=run.loop_id).exists():
-        raise Refused(
-            f"The loop '{run.loop}' is not defined here, so no eval could run it.", "Apply a loop of that name."
-        )
+        cause = f"The loop '{run.loop}' is not defined here, so no eval could run it."
+        raise Refused(cause, "Apply a loop of that name.")
     case = {"name": case_name, **({"held_out": True} if held_out else {}), **from_run(run)}
     if checks is not None:
         case["checks"] = checks

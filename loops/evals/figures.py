@@ -1,4 +1,4 @@
-"""What results add up to. Nothing here reads the database."""
+"""What the results of an evaluation add up to, as figures for pages and as JUnit XML for a CI server."""
 
 import re
 from collections import Counter
@@ -9,6 +9,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from loops.evals.models import Evaluation, Outcome, Result
 from rulings.base import formats
+
+# XML 1.0 cannot hold these even when escaped, and ElementTree writes them regardless.
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,20 @@ class Spread:
     max: float
 
 
-def spread(values: Sequence[float]) -> Spread | None:
+def _spread(values: Sequence[float]) -> Spread | None:
     return Spread(median(values), min(values), max(values)) if values else None
 
 
 @dataclass(frozen=True)
 class Figures:
-    """The rate and the spreads are of the runs that passed or failed. An error is in neither."""
+    """The totals of some results. The rate and the spreads leave out those that are errors or still pending."""
 
     passed: int
     failed: int
     errors: int
     pending: int
     spent: int
-    """In nano-dollars, by all of the runs."""
+    """What all of the runs cost, in nano-dollars."""
     cost: Spread | None
     seconds: Spread | None
     fresh_tokens: Spread | None
@@ -72,10 +75,9 @@ class CaseFigures:
 class EvalFigures:
     cases: list[CaseFigures]
     total: Figures
-    """Of the cases that are not held out."""
+    """The figures of the cases that are not held out."""
     held_out: Figures
     overall: Figures
-    """Of both."""
 
 
 def of(results: Sequence[Result]) -> Figures:
@@ -86,9 +88,9 @@ def of(results: Sequence[Result]) -> Figures:
         errors=outcomes[Outcome.ERROR],
         pending=outcomes[Outcome.PENDING],
         spent=sum(result.cost for result in results),
-        cost=spread([result.cost for result in counted]),
-        seconds=spread([result.seconds for result in counted]),
-        fresh_tokens=spread([result.fresh_tokens for result in counted]),
+        cost=_spread([result.cost for result in counted]),
+        seconds=_spread([result.seconds for result in counted]),
+        fresh_tokens=_spread([result.fresh_tokens for result in counted]),
     )
 
 
@@ -100,7 +102,7 @@ def by_case(results: Iterable[Result]) -> dict[str, list[Result]]:
 
 
 def report(results: Iterable[Result]) -> EvalFigures:
-    """For one evaluation: `report(evaluation.results.all())`."""
+    """Add up the results of one evaluation."""
     results = list(results)
     return EvalFigures(
         cases=[CaseFigures(name, own[0].held_out, of(own), own) for name, own in by_case(results).items()],
@@ -110,15 +112,8 @@ def report(results: Iterable[Result]) -> EvalFigures:
     )
 
 
-# MERGED junit: An evaluation as JUnit XML, for a CI server.
-
-
-# XML 1.0 cannot hold these even when escaped, and ElementTree writes them regardless.
-NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
 def junit_xml(evaluation: Evaluation) -> bytes:
-    """A test for each run. Held-out cases make a suite of their own."""
+    """Write an evaluation with a test for each run. Held-out cases make a suite of their own."""
     results = list(evaluation.results.all())
     root = Element("testsuites", _totals(results), name=evaluation.name)
     for name, held_out in [(evaluation.name, False), (f"{evaluation.name}.held-out", True)]:

@@ -66,7 +66,7 @@ class Result(models.Model):
 
     @property
     def counts(self) -> bool:
-        """It says something of the version."""
+        """Whether the run passed or failed, and so says something of the version."""
         return self.outcome in (Outcome.PASSED, Outcome.FAILED)
 
 

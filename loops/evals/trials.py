@@ -1,4 +1,4 @@
-"""Trying a candidate version against a baseline, and the owner's decision on it."""
+"""Trying a candidate version against a baseline: the verdict that the results give, and the owner's decision."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,9 +22,6 @@ from rulings.base.specs import Spec, refusing_invalid
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-
-# MERGED verdicts: A trial's verdict, from its rule and its results. Nothing here reads the database.
-
 
 Measure = Literal["seconds", "fresh_tokens", "cost"]
 MEASURES: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -70,11 +67,12 @@ class TrialVerdict:
     finding: Recommendation
     clauses: list[Clause]
     baseline_runs: int
-    """Those that passed or failed."""
+    """How many of the baseline's runs passed or failed."""
     candidate_runs: int
 
 
 def judge_results(rule: Rule, baseline: Iterable[Result], candidate: Iterable[Result]) -> TrialVerdict:
+    """Return the verdict that a rule gives on two sets of results. It reads no database."""
     old, new = list(baseline), list(candidate)
     runs = sum(result.counts for result in old), sum(result.counts for result in new)
     if lack := _lack_of_data(old, new):
@@ -111,7 +109,7 @@ def _sample(old: Sequence[Result], new: Sequence[Result]) -> str:
 
 
 def _passes(results: list[Result]) -> Iterator[tuple[str, int]]:
-    """For one case: each mandatory check with how often it passed, and then the case as a whole."""
+    """Yield how often each mandatory check of one case passed, and then how often the case as a whole did."""
     for same_check in zip(*(result.checks for result in results), strict=True):
         if same_check[0]["mandatory"]:
             yield f"'{same_check[0]['name']}'", sum(not mark["reasons"] for mark in same_check)
@@ -119,7 +117,7 @@ def _passes(results: list[Result]) -> Iterator[tuple[str, int]]:
 
 
 def _checks_kept(old: list[Result], new: list[Result]) -> Clause:
-    """Kept means passed at least as often, so that a check which the baseline only mostly passes still counts."""
+    """Judge whether each check passes at least as often, so that one which the baseline mostly passes counts too."""
     losses, after = [], figures.by_case(new)
     for case, before in figures.by_case(old).items():
         lost = [
@@ -139,9 +137,8 @@ def _no_more_pauses(old: list[Result], new: list[Result]) -> Clause:
     was, now = (sum(result.pauses for result in side) for side in (old, new))
     met = Fraction(now, len(new)) <= Fraction(was, len(old))
     how = "no more" if met else "more"
-    return Clause(
-        "pauses", met, f"People are asked {how} often: {was:,} pauses became {now:,}, in {_sample(old, new)}."
-    )
+    sentence = f"People are asked {how} often: {was:,} pauses became {now:,}, in {_sample(old, new)}."
+    return Clause("pauses", met, sentence)
 
 
 def _saving(percent: int, measures: Sequence[Measure], old: list[Result], new: list[Result]) -> Clause:
@@ -155,15 +152,8 @@ def _saving(percent: int, measures: Sequence[Measure], old: list[Result], new: l
         change = f" ({'down' if saved > 0 else 'up'} {abs(int(saved))}%)" if was and saved else ""
         changes.append(f"median {name} went from {words(float(was))} to {words(float(now))}{change}")
     did = "is" if met else "is not"
-    return Clause(
-        "saving", met, f"The saving of {percent}% {did} made: {' and '.join(changes)}, in {_sample(old, new)}."
-    )
-
-
-# MERGED trials: Trying a candidate version against a baseline, and the owner's decision on it.
-
-
-Decision = Trial.Decision
+    sentence = f"The saving of {percent}% {did} made: {' and '.join(changes)}, in {_sample(old, new)}."
+    return Clause("saving", met, sentence)
 
 
 @transaction.atomic
@@ -175,7 +165,7 @@ def start(
     rule: Rule | Mapping[str, Any] | None = None,
     repeats: int | None = None,
 ) -> Trial:
-    """The versions are given by number. With no baseline, it is the loop's current version."""
+    """Start a trial of two versions, given by number. The baseline is by default the loop's current version."""
     require(by, Role.OPERATOR, "start a trial")
     with refusing_invalid("That rule cannot be used."):
         fixed = Rule.model_validate(rule or {})
@@ -205,9 +195,9 @@ def verdict(trial: Trial) -> TrialVerdict:
 
 @transaction.atomic
 def adopt(by: User, trial: Trial, seen: int | None = None) -> Trial:
-    """`seen` is the number of the version that the owner knows to be current: by default, the one at the start."""
+    """Make the candidate current, provided that version `seen` (by default, the one at the start) still is."""
     require(by, Role.OWNER, "adopt a version")
-    trial = _undecided(trial)
+    trial = _locked_and_undecided(trial)
     candidate, current = trial.candidate.loop_version, store.get("loop", trial.loop.name).current
     if current != candidate:
         applying.adopt_version(by, candidate, trial.current_at_start if seen is None else seen)
@@ -215,34 +205,36 @@ def adopt(by: User, trial: Trial, seen: int | None = None) -> Trial:
     trial.replaced = trial.baseline.loop_version if current == candidate else current
     trial.against_verdict = finding != Recommendation.ADOPT
     how = "against" if trial.against_verdict else "following"
-    return _decide(by, trial, Decision.ADOPTED, f"adopted {candidate} {how} the verdict of {trial}: {finding.label}")
+    return _decide(
+        by, trial, Trial.Decision.ADOPTED, f"adopted {candidate} {how} the verdict of {trial}: {finding.label}"
+    )
 
 
 @transaction.atomic
 def decline(by: User, trial: Trial) -> Trial:
     require(by, Role.OWNER, "decline a version")
-    trial = _undecided(trial)
-    return _decide(by, trial, Decision.DECLINED, f"declined {trial.candidate.loop_version} after {trial}")
+    trial = _locked_and_undecided(trial)
+    return _decide(by, trial, Trial.Decision.DECLINED, f"declined {trial.candidate.loop_version} after {trial}")
 
 
 @transaction.atomic
 def roll_back(by: User, trial: Trial) -> Trial:
     """Go back to the version that the adoption replaced, provided that the adopted one is still current."""
     require(by, Role.OWNER, "roll a version back")
-    trial = _afresh(trial)
-    if trial.decision != Decision.ADOPTED or not trial.replaced:
+    trial = _locked(trial)
+    if trial.decision != Trial.Decision.ADOPTED or not trial.replaced:
         raise Refused(f"Trial {trial.pk} has no adoption in force, so there is nothing to roll back.")
     applying.adopt_version(by, trial.replaced, trial.candidate.loop_version.number)
-    return _decide(by, trial, Decision.ROLLED_BACK, f"rolled {trial} back to {trial.replaced}")
+    return _decide(by, trial, Trial.Decision.ROLLED_BACK, f"rolled {trial} back to {trial.replaced}")
 
 
-def _afresh(trial: Trial) -> Trial:
+def _locked(trial: Trial) -> Trial:
     advisory_lock("definitions")
     return Trial.objects.get(pk=trial.pk)
 
 
-def _undecided(trial: Trial) -> Trial:
-    trial = _afresh(trial)
+def _locked_and_undecided(trial: Trial) -> Trial:
+    trial = _locked(trial)
     if trial.decision:
         raise Refused(f"{trial.decided_by} has already {trial.get_decision_display().lower()} {trial}.")
     if not trial.is_finished:
@@ -250,7 +242,7 @@ def _undecided(trial: Trial) -> Trial:
     return trial
 
 
-def _decide(by: User, trial: Trial, decision: Decision, did: str) -> Trial:
+def _decide(by: User, trial: Trial, decision: Trial.Decision, did: str) -> Trial:
     trial.decision, trial.decided_by, trial.decided_at = decision, by.username, timezone.now()
     trial.save()
     log(by, did, trial.loop.subject)

@@ -15,9 +15,8 @@ from django.apps import apps
 from django.db import models, transaction
 from django.db.models import Model, Q, QuerySet
 
-from loops.engine.models import Pause, Run, Version
+from loops.engine.models import Entry, Pause, Run, Version
 from loops.mail.models import Delivery
-from loops.ops.retention import withdraw_unused_approvals
 from loops.sales.brain.models import Record
 from loops.sales.brain.reading import in_batches
 from loops.sales.research.models import Assignment, Comment, Draft, Kind, Source
@@ -41,22 +40,46 @@ from rulings.retention.models import (
     placeholder_for,
 )
 
-# MERGED belongings: What is one person's own, as against what only mentions them.
-
-
 SHORTEST_QUOTE = 20  # Anybody might have said something shorter.
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 ALIAS = object()  # Stands for the tombstone's name.
 
+MOST_NAMES, LONGEST_NAME, FEWEST_LETTERS = 20, 200, 3
 
-@dataclass(frozen=True)
-class Belonging:
-    rows: QuerySet[Any]
-    becomes: dict[str, Any] | None
-    """None if the rows are deleted."""
+# Rulings and versions never change, these secrets hold no prose, and an account is erased as one of the belongings.
+UNTOUCHED = {
+    "law.Ruling",
+    "engine.Version",
+    "workspace.Secret",
+    "sessions.Session",
+    "delivery.SavedServer",
+    "people.User",
+}
+VERBATIM = {"feedback.Note", "hunting.Item", "research.Comment"}  # Only names go: others may have said the same.
+NOT_PROSE = IDENTIFIERS | {"path", "parent_path", "lineage", "redo", "limit_values", "statuses", "venues", "marks"}
+# Most short fields name a thing. These hold words.
+SHORT_PROSE = {"title", "company", "role", "why", "why_not"}
+NAMES_OF_LEADS = {"brain.Ranking", "prospecting.Card", "research.Comment"}
+# What the preview calls a model, where its verbose name would not be understood.
+LABELS = {
+    "brain.Record": "Brain records",
+    "brain.Ranking": "Index of leads",
+    "delivery.Delivery": "Mail",
+    "engine.Body": "Journal bodies",
+    "engine.Pause": "Approvals and questions",
+    "hunting.Item": "Items from venues",
+    "people.Activity": "Activity log",
+    "people.User": "Account",
+    "research.Assignment": "Research subjects",
+    "research.Comment": "Engagement",
+    "research.Draft": "Dossiers and other documents",
+    "staff.Exchange": "Questions to the Chief of Staff",
+}
 
 
 class Person:
+    """What is one person's own, and the patterns that find where others name or quote them."""
+
     def __init__(self, names: Iterable[str], account: User | None) -> None:
         self.account = account
         self.names = [*names, *([account.email] if account and account.email else [])]
@@ -80,7 +103,7 @@ class Person:
         return [name for name in stored.iterator() if name in self.known]
 
     def _quotes(self) -> Iterator[str]:
-        """Their words, whole and by the sentence, as they may have been copied into prompts, cards and mail."""
+        """Yield their words, whole and by the sentence, as they may have been copied into prompts, cards and mail."""
         links = {item.link for item in self.items} - {""}
         signals = Record.objects.filter(kind="signal", venue__in=self.items.values("venue"))
         said = [
@@ -94,8 +117,11 @@ class Person:
         whole = [*said, *links, *self.drafts.values_list("text", flat=True)]
         return (quote for quote in {*whole, *sentences} if len(quote.strip()) >= SHORTEST_QUOTE)
 
-    def belongings(self) -> list[Belonging]:
-        """Those that are found by way of another come before it."""
+    def belongings(self) -> list[tuple[QuerySet[Any], dict[str, Any] | None]]:
+        """Return their own rows, each set with the values that it is given, or with None if it is deleted.
+
+        Rows that are found by way of others come before those.
+        """
         accounts = User.objects.filter(username__in=self.usernames)
         people = [each for each in Record.objects.filter(kind="person").iterator() if each.data["name"] in self.known]
         dossiers = Q(kind="document", key__in=[dossier.brain_key for dossier in self.dossiers])
@@ -105,22 +131,22 @@ class Person:
         slack = SlackMessage.objects.filter(member__in=SlackLink.objects.filter(user__in=accounts).values("member"))
         corrections = Correction.objects.filter(about__in=[f"person:{each.key}" for each in people])
         return [
-            Belonging(Reading.objects.filter(note__in=self.notes).exclude(unfit=""), {"unfit": ERASED}),
-            Belonging(self.notes, {"text": ERASED, "author": ALIAS}),
-            Belonging(self.items, {"title": ERASED, "text": "", "link": "", "author": "", "unread": False}),
-            Belonging(corrections, None),
-            Belonging(Record.objects.filter(dossiers | Q(pk__in=[each.pk for each in people])), None),
-            Belonging(Source.objects.filter(pk__in=theirs), {"title": ERASED, "text": ERASED, "link": ""}),
-            Belonging(self.drafts, {"text": ERASED, "claims": [], "invented": [], "reasons": []}),
-            Belonging(self.dossiers, {"about": ALIAS, "title": ERASED, "names": []}),
-            Belonging(self.comments, None),
-            Belonging(Pause.objects.filter(decided_by__in=self.usernames).exclude(words=""), {"words": ERASED}),
-            Belonging(mail, {"address": ALIAS, "subject": ERASED, "text": ERASED, "html": ""}),
-            Belonging(self.exchanges, {"question": ERASED}),
-            Belonging(Conversation.objects.filter(user__in=accounts), {"title": ERASED}),
-            Belonging(slack, {"member": ""}),
-            *(Belonging(model.objects.filter(user__in=accounts), None) for model in (SlackLink, SlackCode, Link)),
-            Belonging(accounts, {"username": ALIAS, "email": "", "password": "!", "is_active": False}),
+            (Reading.objects.filter(note__in=self.notes).exclude(unfit=""), {"unfit": ERASED}),
+            (self.notes, {"text": ERASED, "author": ALIAS}),
+            (self.items, {"title": ERASED, "text": "", "link": "", "author": "", "unread": False}),
+            (corrections, None),
+            (Record.objects.filter(dossiers | Q(pk__in=[each.pk for each in people])), None),
+            (Source.objects.filter(pk__in=theirs), {"title": ERASED, "text": ERASED, "link": ""}),
+            (self.drafts, {"text": ERASED, "claims": [], "invented": [], "reasons": []}),
+            (self.dossiers, {"about": ALIAS, "title": ERASED, "names": []}),
+            (self.comments, None),
+            (Pause.objects.filter(decided_by__in=self.usernames).exclude(words=""), {"words": ERASED}),
+            (mail, {"address": ALIAS, "subject": ERASED, "text": ERASED, "html": ""}),
+            (self.exchanges, {"question": ERASED}),
+            (Conversation.objects.filter(user__in=accounts), {"title": ERASED}),
+            (slack, {"member": ""}),
+            *((model.objects.filter(user__in=accounts), None) for model in (SlackLink, SlackCode, Link)),
+            (accounts, {"username": ALIAS, "email": "", "password": "!", "is_active": False}),
         ]
 
 
@@ -130,48 +156,15 @@ def _name_pattern(name: str) -> str:
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
-    """As whole words, the longest first."""
+    """Return a pattern that matches any of these as whole words, trying the longest first."""
     either = "|".join(sorted(filter(None, patterns), key=len, reverse=True)) or "(?!)"
     return re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])", re.IGNORECASE)
 
 
-# MERGED erasing: Erasing a person: the one exception to keeping people's words as they were said.
-# Mentions are sought in the text of every model, so that one added later is not forgotten.
-
-
-MOST_NAMES, LONGEST_NAME, FEWEST_LETTERS = 20, 200, 3
-
-UNTOUCHED = {
-    "law.Ruling",
-    "engine.Version",
-    "workspace.Secret",
-    "sessions.Session",
-    "delivery.SavedServer",
-    "people.User",
-}
-VERBATIM = {"feedback.Note", "hunting.Item", "research.Comment"}  # Somebody else may have said the same.
-STRUCTURE = IDENTIFIERS | {"path", "parent_path", "lineage", "redo", "limit_values", "statuses", "venues", "marks"}
-# Most short fields name a thing. These hold words.
-SHORT_PROSE = {"title", "company", "role", "why", "why_not"}
-NAMES_OF_LEADS = {"brain.Ranking", "prospecting.Card", "research.Comment"}
-LABELS = {
-    "brain.Record": "Brain records",
-    "brain.Ranking": "Index of leads",
-    "delivery.Delivery": "Mail",
-    "engine.Body": "Journal bodies",
-    "engine.Pause": "Approvals and questions",
-    "hunting.Item": "Items from venues",
-    "people.Activity": "Activity log",
-    "people.User": "Account",
-    "research.Assignment": "Research subjects",
-    "research.Comment": "Engagement",
-    "research.Draft": "Dossiers and other documents",
-    "staff.Exchange": "Questions to the Chief of Staff",
-}
-
-
 @dataclass(frozen=True)
 class ErasurePlan:
+    """The rows that erasing a person changes, and the places that name them where it cannot."""
+
     found: dict[type[models.Model], set[Any]]
     samples: list[str]
     """A few of the mentions, with the words around them."""
@@ -188,34 +181,40 @@ class ErasurePlan:
 
 
 def preview(by: User, names: Sequence[str], account: User | None = None) -> ErasurePlan:
-    return _survey(_person(by, names, account))
+    return _plan(_person(by, names, account))
 
 
 def erase(by: User, names: Sequence[str], account: User | None = None) -> tuple[Tombstone, ErasurePlan]:
     person = _person(by, names, account)
-    survey = _survey(person)  # It reads everything, so it is done before the transaction that holds up workers.
-    if survey.live_runs:
+    plan = _plan(person)  # It reads everything, so it is done before the transaction that holds up workers.
+    if plan.live_runs:
         raise Refused(
-            f"Unfinished runs hold their name or words ({', '.join(map(str, survey.live_runs))}), and would write "
+            f"Unfinished runs hold their name or words ({', '.join(map(str, plan.live_runs))}), and would write "
             "them again.",
             "Stop those runs or let them end, then erase.",
         )
     with transaction.atomic():
         tombstone = Tombstone.objects.create(marks=sorted(person.known.marks), by=by.username)
-        for each in person.belongings():
-            if each.becomes is None:
-                each.rows.delete()
+        for own, values in person.belongings():
+            if values is None:
+                own.delete()
             else:
-                each.rows.update(**{name: str(tombstone) if to is ALIAS else to for name, to in each.becomes.items()})
-        for model, found in survey.found.items():
+                own.update(**{name: str(tombstone) if to is ALIAS else to for name, to in values.items()})
+        for model, found in plan.found.items():
             for keys in in_batches(found):
                 rows = model._default_manager.select_for_update().filter(pk__in=keys)
                 for pk, changes, _ in list(_changes(person, rows, str(tombstone))):
                     model._default_manager.filter(pk=pk).update(**changes)
-        for keys in in_batches(_runs_of(survey.found)):  # What was approved is no longer what would run.
+        for keys in in_batches(_runs_of(plan.found)):  # What was approved is no longer what would run.
             withdraw_unused_approvals(Run.objects.filter(pk__in=keys))
         log(by, f"erased a person, now {tombstone}")
-    return tombstone, survey
+    return tombstone, plan
+
+
+def withdraw_unused_approvals(runs: QuerySet[Run]) -> None:
+    """Withdraw the approvals whose calls have not started, so that a resume asks again."""
+    unused = Pause.objects.filter(run__in=runs, entry__state=Entry.State.WAITING, kind=Pause.Kind.APPROVAL)
+    unused.filter(outcome=Pause.Outcome.APPROVED).update(outcome=Pause.Outcome.WITHDRAWN)
 
 
 def _person(by: User, names: Sequence[str], account: User | None) -> Person:
@@ -239,11 +238,11 @@ def _person(by: User, names: Sequence[str], account: User | None) -> Person:
     return Person(names, account)
 
 
-def _survey(person: Person) -> ErasurePlan:
+def _plan(person: Person) -> ErasurePlan:
     found: dict[type[models.Model], set[Any]] = {model: set() for model in apps.get_models()}
     samples: list[str] = []
-    for each in person.belongings():
-        found[each.rows.model].update(each.rows.values_list("pk", flat=True))
+    for own, _ in person.belongings():
+        found[own.model].update(own.values_list("pk", flat=True))
     for model, keys in found.items():
         for number, (pk, _, text) in enumerate(_changes(person, model._default_manager.all(), "")):
             keys.add(pk)
@@ -273,7 +272,7 @@ def _runs_of(found: dict[type[models.Model], set[Any]]) -> set[int]:
 
 
 def _changes(person: Person, rows: models.QuerySet[Any], alias: str) -> Iterator[tuple[Any, dict[str, Any], str]]:
-    """For each row that names or quotes them: its key, its new values, and the text that those replace."""
+    """Yield each row that names or quotes them, as its key, its new values, and the text that those replace."""
     label = rows.model._meta.label
     patterns = [person.mentions] if label in VERBATIM else [person.quotes, person.mentions]
 
@@ -297,7 +296,7 @@ def _changes(person: Person, rows: models.QuerySet[Any], alias: str) -> Iterator
 
 
 def _holds_words(field: Any) -> bool:
-    if field.unique or field.choices or field.name in STRUCTURE:
+    if field.unique or field.choices or field.name in NOT_PROSE:
         return False
     if isinstance(field, models.CharField):
         is_a_name = field.name == "name" and field.model._meta.label in NAMES_OF_LEADS

@@ -1,4 +1,4 @@
-"""The state of the console's own parts, for the Health page, `loopcourt doctor` and the metrics."""
+"""Checking the console's own parts, for the Health page, `loopcourt doctor` and the metrics, and noticing a death."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -28,53 +28,8 @@ from rulings.base.errors import Refused
 from rulings.law import book, guards
 from rulings.workspace import secrets
 
-# MERGED vigil: Noticing a death: the web process watches the scheduler, and a monitor elsewhere can watch the whole
-# console.
-
-
 PING_VARIABLE = "LOOPCOURT_PING_URL"
 PING_TIMEOUT = 10  # Seconds.
-
-
-def stand_in_for_scheduler(watching_since: datetime) -> None:
-    """Alerts are the scheduler's job. While it is silent the web process sends them, that of its silence too."""
-    now = timezone.now()
-    if now - watching_since <= SILENT_AFTER:  # They may have been started together.
-        return
-    # One that was never started has been silent for as long as we have watched.
-    pulse, _ = Pulse.objects.get_or_create(job="scheduler", defaults={"at": watching_since})
-    if now - pulse.at > SILENT_AFTER:
-        alerting.send_due()
-
-
-def ping_address() -> str | None:
-    """Whoever has it can hide an outage, so it is read as a secret and kept out of the logs."""
-    return secrets.read(PING_VARIABLE)
-
-
-def ping() -> None:
-    """The monitor raises the alarm when pings stop, so none is sent unless runs can move."""
-    if url := ping_address():
-        now = timezone.now()
-        alive = Pulse.objects.filter(job__in=["scheduler", "worker"], at__gte=now - SILENT_AFTER).count() == 2
-        trouble = _trouble_at(url) if alive else "It is held back while a worker or the scheduler is silent."
-        Round(Round.Watch.PING, now, trouble=trouble).save()
-
-
-def _trouble_at(url: str) -> str:
-    import httpx2
-
-    release_connection()
-    try:
-        with httpx2.stream("GET", url, timeout=PING_TIMEOUT) as response:
-            status = response.status_code
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        return f"The monitor cannot be reached ({type(error).__name__}). Check `{PING_VARIABLE}`."
-    return "" if 200 <= status < 300 else f"The monitor answered with status {status}. Check `{PING_VARIABLE}`."
-
-
-# MERGED checks: The state of the console's own parts, for the Health page, `loopcourt doctor` and the metrics.
-
 
 LONG_QUEUE = timedelta(minutes=5)
 PING_LATE = timedelta(minutes=3)
@@ -100,7 +55,7 @@ TITLES = {
 class HealthCheck:
     name: str
     state: Literal["ok", "off", "warning", "failing"]
-    """What is `off` is not in use, which is not the same as being well."""
+    """A part that is `off` is not in use, which is not the same as being well."""
     sentence: str
     fix: str = ""
     link: str = ""
@@ -111,7 +66,7 @@ class HealthCheck:
 
 
 def examine(*, served: bool = False) -> list[HealthCheck]:
-    """`served`: a web process is asking. Otherwise the console may be new, or embedded and stopped on purpose."""
+    """Check every part. Unless a web process asks (`served`), the console may be new or stopped on purpose."""
     now, pulses, rounds = timezone.now(), dict(Pulse.objects.values_list("job", "at")), Round.objects.in_bulk()
     return [
         _process("worker", pulses, now, served),
@@ -131,7 +86,7 @@ def examine(*, served: bool = False) -> list[HealthCheck]:
 
 
 def check_contracts() -> None:
-    """It reads every record, so pages show the stored result."""
+    """Check every record of the brain against its contract. That is slow, so pages show the stored result."""
     found = contracts.check_records()
     broken = ", ".join(formats.count(each.broken, f"{each.kind} record") for each in found if each.broken)
     Round(Round.Watch.CONTRACTS, timezone.now(), sum(each.records for each in found), broken).save()
@@ -143,7 +98,7 @@ def check_contracts_when_due() -> None:
 
 
 def queue_status(now: datetime) -> tuple[int, timedelta]:
-    """How many runs are queued, and the longest wait."""
+    """Return how many runs are queued, and the longest wait."""
     found = Run.objects.filter(state=State.QUEUED).aggregate(count=Count("pk"), oldest=Min("wake_at"))
     return found["count"], max(timedelta(), now - (found["oldest"] or now))
 
@@ -287,12 +242,50 @@ def _mail(now: datetime) -> HealthCheck:
 
 
 def _ping(last: Round | None, now: datetime) -> HealthCheck:
-    """The variable may be set for the scheduler alone, so a recent round counts for more than our own environment."""
+    """Judge by the last ping before our own environment, since the variable may be set for the scheduler alone."""
     if last and now - last.at < PING_LATE:
         if last.trouble:
             return HealthCheck("ping", "warning", "The last ping did not arrive.", last.trouble)
         return HealthCheck("ping", "ok", f"The monitor took a ping {_since(last.at, now)} ago.")
-    if ping_address():
+    if _ping_address():
         return HealthCheck("ping", "warning", "No ping has been sent lately.", "See that a scheduler is running.")
     fix = f"Set `{PING_VARIABLE}` to a heartbeat monitor's address."
     return HealthCheck("ping", "off", "Not set up, so nobody is told if the whole console dies.", fix)
+
+
+def stand_in_for_scheduler(watching_since: datetime) -> None:
+    """Send alerts from the web process while the scheduler is silent, the alert about that silence included."""
+    now = timezone.now()
+    if now - watching_since <= SILENT_AFTER:  # They may have been started together.
+        return
+    # One that was never started has been silent for as long as we have watched.
+    pulse, _ = Pulse.objects.get_or_create(job="scheduler", defaults={"at": watching_since})
+    if now - pulse.at > SILENT_AFTER:
+        alerting.send_due()
+
+
+def ping() -> None:
+    """Ping the outside monitor, but only while runs can move, since it raises the alarm when pings stop."""
+    if url := _ping_address():
+        now = timezone.now()
+        alive = Pulse.objects.filter(job__in=["scheduler", "worker"], at__gte=now - SILENT_AFTER).count() == 2
+        trouble = _send_ping(url) if alive else "It is held back while a worker or the scheduler is silent."
+        Round(Round.Watch.PING, now, trouble=trouble).save()
+
+
+def _ping_address() -> str | None:
+    """Return the monitor's address. Whoever has it can hide an outage, so it is a secret and stays out of the logs."""
+    return secrets.read(PING_VARIABLE)
+
+
+def _send_ping(url: str) -> str:
+    """Request the monitor's address, and return what went wrong, if anything did."""
+    import httpx2
+
+    release_connection()
+    try:
+        with httpx2.stream("GET", url, timeout=PING_TIMEOUT) as response:
+            status = response.status_code
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        return f"The monitor cannot be reached ({type(error).__name__}). Check `{PING_VARIABLE}`."
+    return "" if 200 <= status < 300 else f"The monitor answered with status {status}. Check `{PING_VARIABLE}`."

@@ -27,7 +27,7 @@ class Finding(models.Model):
 
 
 class Round(models.Model):
-    """The latest round of one of the scheduler's watches, so that a page can tell of it without repeating it."""
+    """The latest time that the scheduler ran one of its periodic checks, and what it found, for pages to show."""
 
     class Watch(models.TextChoices):
         FINDINGS = "findings"

@@ -1,4 +1,4 @@
-"""The pack loops that features run by themselves. Each is installed when first needed, and `updating.py` keeps it."""
+"""Installing the ready-made loops that features run by themselves, each when it is first needed."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -19,7 +19,7 @@ INSTALLER = User(username="Loopcourt", role=Role.OWNER)
 
 
 def ensure(name: str) -> Definition:
-    """A pack that calls a model can be installed only once there is one called `default`: see `has_a_model`."""
+    """Return a ready-made loop, installing it if need be. One that calls a model needs `has_a_model` to be true."""
     if not store.defined("loop").filter(name=name).exists():
         with transaction.atomic():
             advisory_lock("definitions")
@@ -29,7 +29,7 @@ def ensure(name: str) -> Definition:
 
 
 def unless_removed(name: str) -> Definition:
-    """For a loop that starts as a side effect. Only asking for the job itself brings back what an owner removed."""
+    """Do as `ensure` does, but refuse a loop that an owner has removed. This suits one that starts as a side effect."""
     if Definition.objects.filter(kind="loop", name=name, current=None).exists():
         raise Refused(f"An owner has removed the loop '{name}'.", "Applying it again brings it back.")
     return ensure(name)

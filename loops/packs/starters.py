@@ -34,7 +34,7 @@ class Starter:
     sentence: str
     needs_model: bool
     questions: dict[str, Any]
-    """A JSON Schema."""
+    """The JSON Schema of the loop's input."""
     source: str
 
 
@@ -53,12 +53,12 @@ def get(slug: str) -> Starter:
 
 @transaction.atomic
 def install(by: User, slug: str, answers: dict[str, Any]) -> Definition:
-    """The answers become the defaults of the loop's input. Nothing there is ever read as a template."""
+    """Add a loop from a starter. The answers become the defaults of its input, which are never read as templates."""
     require(by, Role.OWNER, "add a loop")
     starter = get(slug)
     advisory_lock("definitions")
     name = _free_name(slug)
-    apply(by, parse_documents(name, _filled(starter, name, answers)), ready_made=True)
+    apply(by, parse_documents(name, _fill_in(starter, name, answers)), ready_made=True)
     return store.get("loop", name)
 
 
@@ -69,18 +69,18 @@ def slug_of(name: str) -> str | None:
 
 
 def refill(slug: str, loop: dict[str, Any]) -> str:
-    """Give the starter's YAML, with the name, the answers and the model of a loop that was made from it."""
+    """Return the starter's YAML, with the name, the answers and the model of a loop that was made from it."""
     starter = get(slug)
     answers = {
         question: schema["default"]
         for question, schema in _questions(loop).items()
         if "default" in schema and question in starter.questions["properties"]
     }
-    return _filled(starter, loop["name"], answers, next((step["model"] for step in _with_a_model(loop)), None))
+    return _fill_in(starter, loop["name"], answers, next((step["model"] for step in _with_a_model(loop)), None))
 
 
 def without_answers(loop: dict[str, Any]) -> dict[str, Any]:
-    """Give a loop's fields, less all that `refilled` carries over."""
+    """Return a loop's fields, less all that `refill` carries over."""
     loop = deepcopy(loop) | {"name": ""}
     for schema in _questions(loop).values():
         schema.pop("default", None)
@@ -106,10 +106,10 @@ def _with_a_model(value: Any) -> Iterator[dict[str, Any]]:
             yield from _with_a_model(part)
 
 
-def _filled(starter: Starter, name: str, answers: dict[str, Any], model: str | None = None) -> str:
+def _fill_in(starter: Starter, name: str, answers: dict[str, Any], model: str | None = None) -> str:
     source = starter.source
     if starter.needs_model:
-        source = source.replace(MODEL_LINE, f'model: "{model or _model()}"')
+        source = source.replace(MODEL_LINE, f'model: "{model or _default_model()}"')
     try:
         answers = conform(starter.questions, plain(answers))
     except ValueError as error:
@@ -123,7 +123,7 @@ def _filled(starter: Starter, name: str, answers: dict[str, Any], model: str | N
     return yaml.text_of(loop)
 
 
-def _model() -> str:
+def _default_model() -> str:
     names = list(store.defined("model").values_list("name", flat=True))
     if not names:
         raise Refused("This starter needs a model, and there is none yet.", "Add one in Settings, then pick it again.")
@@ -131,13 +131,13 @@ def _model() -> str:
 
 
 def _free_name(slug: str) -> str:
-    """A removed loop keeps its name too, since a new one would inherit its runs and what it remembers."""
+    """Return a name that no loop has ever had, since a new loop would inherit a removed one's runs and memory."""
     taken = set(Definition.objects.filter(kind="loop").values_list("name", flat=True))
     return next(name for name in chain([slug], (f"{slug}-{number}" for number in count(2))) if name not in taken)
 
 
 def _quoted(answer: Any) -> Any:
-    """On one line, whatever it holds, so that no part of an answer can pass for the start of another document."""
+    """Keep an answer on one line, so that no part of it can pass for the start of another YAML document."""
     if isinstance(answer, list):
         return [_quoted(part) for part in answer]
     return DoubleQuotedScalarString(answer) if isinstance(answer, str) else answer

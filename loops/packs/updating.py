@@ -33,7 +33,7 @@ class AvailableUpdate:
     """The release's version of a loop, where the one in use says something else."""
 
     source: str
-    """Its YAML, which is empty if a starter's answers do not fit it."""
+    """The release's YAML, which is empty if a starter's answers do not fit it."""
     edited: bool
     base: Version
     is_new: bool
@@ -42,9 +42,10 @@ class AvailableUpdate:
 
 
 def update_ready_made_loops() -> None:
-    """Call this at every start, and after a restore. It is one query, unless the packs differ from the last ones seen.
+    """Bring the ready-made loops up to this release. It is one query, unless the packs differ from the last seen.
 
-    It raises nothing: a loop that cannot be updated stays as it is, and its page and the Health page say why.
+    It runs at every start and after a restore, and raises nothing: a loop that cannot be updated stays as it is, and
+    its page and the Health page say why.
     """
     due = ReadyMadeLoop.objects.exclude(release=_release()).filter(loop__current__isnull=False)
     try:
@@ -91,8 +92,8 @@ def follow_definition(definition: Definition, **signal: Any) -> None:
         return
     loop = Definition.objects.select_related("current").get(pk=definition.pk)  # The sender's may be from before a wait.
     if loop.current and _is_as_released(loop.current):
-        standing = {"base": loop.current, "release": _release(), "outdated": False, "problem": ""}
-        ReadyMadeLoop.objects.update_or_create(loop=loop, defaults=standing)
+        fields = {"base": loop.current, "release": _release(), "outdated": False, "problem": ""}
+        ReadyMadeLoop.objects.update_or_create(loop=loop, defaults=fields)
         tools = store.tools_named_in(loop.current.data)  # Even if it was applied by hand, as a loop of the owner's.
         loop.versions.filter(pk=loop.current.pk).update(built_in_tools=tools)
     else:
@@ -153,7 +154,7 @@ def _is_as_released(version: Version) -> bool:
 
 
 def _meaning(name: str, data: dict[str, Any]) -> dict[str, Any]:
-    """Give the fields by which two versions are compared, which leave out what a starter's form filled in."""
+    """Return the fields by which two versions are compared, which leave out what a starter's form filled in."""
     return starters.without_answers(data) if starters.slug_of(name) else data
 
 
@@ -175,5 +176,5 @@ def _shipped(pack: str) -> dict[str, Any]:
 
 @cache
 def _release() -> str:
-    """Give a digest of every pack, so that changing one is all that it takes to ship the change."""
+    """Return a digest of every pack, so that changing one is all that it takes to ship the change."""
     return sha256("\0".join(map(installing.text, installing.names())).encode()).hexdigest()

@@ -1,1 +1,1 @@
-"""What runs show when they are read together: importing transcripts, figures, and drafting a graph from a path."""
+"""What runs show when they are read together: importing transcripts, insights, and drafting a graph from a path."""

@@ -70,17 +70,17 @@ class Graph:
     def __init__(
         self, original: dict[str, Any], examples: Sequence[Example], tools: Mapping[str, Tool], taken: set[str]
     ) -> None:
-        """`taken` holds the ids that the loop uses, and gains those used here."""
+        """Plan the calls that the examples made. `taken` holds the ids that the loop uses, and gains the new ones."""
         self.original, self.examples, self.tools, self.taken = original, examples, tools, taken
         self.agent = Agent.model_validate(original["agent"])
-        self.task = self._id("task")
+        self.task = self._new_id("task")
         self.calls: list[PlannedCall] = []
         for position in range(len(examples[0].calls)):
-            self.calls.append(self._call(position))
+            self.calls.append(self._plan_call(position))
         self.chain: list[CommentedStep] = []
         self.condition = ""
         self.done: dict[str, str] = {}
-        """By a call's id: a line of a prompt that says what was called and what it gave."""
+        """For each call's id, a line of a prompt that says what was called and what it gave."""
 
     def steps(self) -> list[CommentedStep]:
         for position, call in enumerate(self.calls):
@@ -88,9 +88,9 @@ class Graph:
             later = self.calls[position + 1 :]
             if call.tool == ASK_USER and later and not any(each.draws_on(call.output) for each in later):
                 self._add_consent(call, later)
-        answer = self._id("answer")
+        answer = self._new_id("answer")
         writing = self._generate(self.calls, "That is all done. Give your answer.")
-        self._link("The answer, written from the results.", answer, generate=writing)
+        self._append("The answer, written from the results.", answer, generate=writing)
 
         asked = {name: getattr(self.agent, name) for name in ("system", "prompt") if getattr(self.agent, name)}
         task = CommentedStep(
@@ -98,20 +98,20 @@ class Graph:
         )
         so_far, own = self._so_far(answer), {key: value for key, value in self.original.items() if key != "agent"}
         alone = own.keys() == {"id"}
-        fork = self._fork(own["id"] if alone else self._id("outcome"), answer, so_far.step["id"])
+        fork = self._fork(own["id"] if alone else self._new_id("outcome"), answer, so_far.step["id"])
         steps = [task, *self.chain, so_far, fork]
         if alone:
             return steps
         whole = {**own, "branch": [{"id": "path", "steps": []}]}
         return [CommentedStep("One branch, so that what was set on the agent step holds for all of it.", whole, steps)]
 
-    def _id(self, name: str) -> str:
+    def _new_id(self, name: str) -> str:
         stem = re.sub(r"^(?=\d)|\W", "_", name[:50], flags=re.ASCII)
         id = next(id for n in count(1) if (id := f"{stem}_{n}" if n > 1 else stem) not in self.taken)
         self.taken.add(id)
         return id
 
-    def _call(self, position: int) -> PlannedCall:
+    def _plan_call(self, position: int) -> PlannedCall:
         made = [example.calls[position] for example in self.examples]
         sightings = [
             Sighting(
@@ -131,9 +131,11 @@ class Graph:
                 found = find_origin(name, sightings, f"{self.agent.system} {self.agent.prompt}")
                 if isinstance(found, Wired) or not by_default:
                     origins[name] = found
-        return PlannedCall(self._id(tool), tool, origins, schema, all(isinstance(each.result, str) for each in made))
+        return PlannedCall(
+            self._new_id(tool), tool, origins, schema, all(isinstance(each.result, str) for each in made)
+        )
 
-    def _link(self, comment: str, id: str, **kind: Any) -> None:
+    def _append(self, comment: str, id: str, **kind: Any) -> None:
         when = {"when": self.condition} if self.condition else {}
         self.chain.append(CommentedStep(comment, {"id": id, **when, "on_error": "continue", **kind}))
         self.condition = _went_well(id)
@@ -141,7 +143,7 @@ class Graph:
     def _add_call(self, call: PlannedCall, earlier: Sequence[PlannedCall]) -> None:
         writer = ""
         if written := {name: each for name, each in call.origins.items() if isinstance(each, Written)}:
-            writer, names = self._id(f"{call.id}_args"), ", ".join(written)
+            writer, names = self._new_id(f"{call.id}_args"), ", ".join(written)
             everything = any(each.composed for each in written.values())
             quoted = {source for each in written.values() for source in each.quotes}
             # Without its own earlier calls, a model would write the same arguments again.
@@ -151,7 +153,7 @@ class Graph:
                 reads, literal(f"The next call is to {call.tool}{about}. Give these arguments: {names}.")
             )
             comment = f"The runs showed no rule for `{'`, `'.join(written)}`, so this asks a model."
-            self._link(comment, writer, generate=writing | {"schema": _part_of(call.schema, list(written))})
+            self._append(comment, writer, generate=writing | {"schema": _part_of(call.schema, list(written))})
 
         args, notes = {}, []
         for name, each in call.origins.items():
@@ -165,7 +167,7 @@ class Graph:
                 args[name] = f"{{{{ {member(f'steps.{writer}.output', name)} }}}}"
         approval = {"approval": True} if call.tool in self.agent.approve else {}
         use = {"name": call.tool, "args": args, **approval, "on_denial": "continue"}
-        self._link(" ".join([f"Call {len(earlier) + 1} of {len(self.calls)}.", *notes]), call.id, tool=use)
+        self._append(" ".join([f"Call {len(earlier) + 1} of {len(self.calls)}.", *notes]), call.id, tool=use)
         self.done[call.id] = self._in_words(call, args)
 
     def _in_words(self, call: PlannedCall, args: Mapping[str, Any]) -> str:
@@ -179,10 +181,10 @@ class Graph:
         return f"{literal(call.tool)}({shown}){edits} gave: {{{{ {result} }}}}"
 
     def _add_consent(self, question: PlannedCall, later: Sequence[PlannedCall]) -> None:
-        id, plan = self._id(f"{question.id}_allows"), ", ".join(call.tool for call in later)
+        id, plan = self._new_id(f"{question.id}_allows"), ", ".join(call.tool for call in later)
         asking = self._generate([question], literal(f"The plan is now to call {plan}. Does the answer allow that?"))
         comment = "No later argument comes from the answer, so it may be a yes or a no."
-        self._link(comment, id, generate=asking | {"schema": GO_ON})
+        self._append(comment, id, generate=asking | {"schema": GO_ON})
         self.condition += f" and steps.{id}.output.go_on"
 
     def _asking(self, *paragraphs: str) -> dict[str, Any]:
@@ -195,21 +197,27 @@ class Graph:
         return self._asking("\n".join(self.done[call.id] for call in reads), request)
 
     def _so_far(self, answer: str) -> CommentedStep:
-        told = {
+        summary = {
             "done": "\n".join(f"{{% if {_went_well(id)} %}}{line}{{% endif %}}" for id, line in self.done.items()),
             "error": "{{ " + " or ".join(f"steps.{link.step['id']}.error" for link in self.chain) + " or '' }}",
             "ruling": "{{ " + " or ".join(f"steps.{call.id}.ruling" for call in self.calls) + " }}",
             "denied": "".join(f"{{{{ '{call.id}' if steps.{call.id}.denied }}}}" for call in self.calls),
         }
-        step = {"id": self._id("so_far"), "when": f"steps.{answer}.skipped or steps.{answer}.error", "transform": told}
+        step = {
+            "id": self._new_id("so_far"),
+            "when": f"steps.{answer}.skipped or steps.{answer}.error",
+            "transform": summary,
+        }
         return CommentedStep("If the path broke off: what had been done by then, and why it went no further.", step)
 
     def _fork(self, id: str, answer: str, so_far: str) -> CommentedStep:
-        told = f"steps.{so_far}.output"
-        done = f"These calls have already been made. Do not make them again:\n{{{{ {told}.done | trim or 'None.' }}}}"
-        refusal = f"{{{{ {told}.error or 'A person said no to ' ~ {told}.denied ~ '.' }}}}"
+        summary = f"steps.{so_far}.output"
+        done = (
+            f"These calls have already been made. Do not make them again:\n{{{{ {summary}.done | trim or 'None.' }}}}"
+        )
+        refusal = f"{{{{ {summary}.error or 'A person said no to ' ~ {summary}.denied ~ '.' }}}}"
         explain = self._asking(done, f"{refusal}\nSo the work stops here. Say what was done and what was not.")
-        trouble = f"{{{{ {told}.error or 'The last answer called for a change of plan.' }}}}"
+        trouble = f"{{{{ {summary}.error or 'The last answer called for a change of plan.' }}}}"
         turns = self.agent.max_turns or max(FEWEST_TURNS, 2 * (len(self.calls) + 1))
         agent = self.original["agent"] | self._asking(done, f"{trouble}\nGo on from there.") | {"max_turns": turns}
         if withhold := self._used_up():
@@ -218,14 +226,14 @@ class Graph:
             {
                 "id": "as_planned",
                 "when": f"steps.{so_far}.skipped",
-                "steps": [{"id": self._id("reply"), "transform": f"{{{{ steps.{answer}.output }}}}"}],
+                "steps": [{"id": self._new_id("reply"), "transform": f"{{{{ steps.{answer}.output }}}}"}],
             },
             {
                 "id": "refused",
-                "when": f"{told}.denied or {told}.ruling",
-                "steps": [{"id": self._id("explain"), "generate": explain}],
+                "when": f"{summary}.denied or {summary}.ruling",
+                "steps": [{"id": self._new_id("explain"), "generate": explain}],
             },
-            {"id": "unexpected", "steps": [{"id": self._id("fallback"), "agent": agent}]},
+            {"id": "unexpected", "steps": [{"id": self._new_id("fallback"), "agent": agent}]},
         ]
         comment = (
             "A person's no or a ruling ends the work, and is only explained. Anything else that was unexpected goes "
@@ -234,7 +242,7 @@ class Graph:
         return CommentedStep(comment, {"id": id, "branch": ways})
 
     def _used_up(self) -> dict[str, str]:
-        """By tool: whether it has had an effect that a second call would have again. Its first call settles that."""
+        """Return, for each tool that is unsafe to repeat, a condition that holds once its first call has worked."""
         conditions: dict[str, str] = {}
         for call in self.calls:
             if call.tool not in self.tools or self.tools[call.tool].effect == "once":
@@ -249,7 +257,7 @@ def _part_of(schema: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
 
 
 def _schema_seen(made: Sequence[RecordedCall]) -> dict[str, Any]:
-    """For a tool that is not here: as much as its calls give away."""
+    """Guess the schema of a tool that this console lacks, from the arguments of its calls."""
     types: dict[str, set[str]] = {}
     for each in made:
         for name, value in each.args.items():

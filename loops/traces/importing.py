@@ -1,4 +1,4 @@
-"""Storing transcripts as runs that have ended. They were never queued, so they touch no budget, ruling or person."""
+"""Importing a file of transcripts as ended runs. They were never queued, so they touch no budget, ruling or person."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from loops.engine.models import Body, Definition, Entry, Limits, Purpose, Run, S
 from loops.engine.values import as_result, as_text, plain, safe_text
 from loops.providers.messages import Usage
 from loops.tools.schemas import MAX_DEPTH
-from loops.traces.transcripts import Aside, Transcript, TranscriptCall, Turn, is_message, read_transcript
+from loops.traces.transcripts import Aside, Transcript, TranscriptCall, is_message, read_transcript
 from rulings.base import formats, progress
 from rulings.base.database import advisory_lock
 from rulings.base.documents import parse_documents
@@ -26,9 +26,6 @@ from rulings.base.errors import Refused
 from rulings.base.specs import NamedSpec, refusing_invalid
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
-
-# MERGED files: A file of transcripts, as JSON or JSON Lines. What is damaged is named, and does not spoil the rest.
-
 
 LARGEST = 50_000_000  # Bytes.
 MOST_RECORDS = 10_000
@@ -38,85 +35,6 @@ MOST_BRACKETS = 3_000_000  # Each can become a list or a mapping, which takes 20
 MARGIN = re.compile(r"^(?=[^\s}\]])", re.MULTILINE)
 GAP = re.compile(r"[\s,]*")
 DECODER = json.JSONDecoder(parse_constant=str)
-
-
-@dataclass(frozen=True)
-class Damage:
-    line: int
-    cause: str
-
-    def __str__(self) -> str:
-        return f"Line {self.line}: {self.cause}"
-
-
-def read(file: BinaryIO) -> tuple[list[Transcript], list[Damage]]:
-    data = file.read(LARGEST + 1)
-    if len(data) > LARGEST:
-        raise Refused(f"The file is larger than {LARGEST:,} bytes.", "Split it into several.")
-    if data.count(b"[") + data.count(b"{") > MOST_BRACKETS:
-        raise Refused(f"The file has more than {MOST_BRACKETS:,} opening brackets.", "Split it into several.")
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Refused(f"Line {line} is not UTF-8 text.", "Save the file again as UTF-8.") from None
-    transcripts: list[Transcript] = []
-    damage: list[Damage] = []
-    for found in _transcripts(text):
-        if len(transcripts) + len(damage) >= MOST_RECORDS:
-            raise Refused(f"The file has more than {MOST_RECORDS:,} transcripts or damaged lines.", "Split it.")
-        if isinstance(found, Damage):
-            damage.append(found)
-        else:
-            transcripts.append(found)
-    return transcripts, damage
-
-
-def _transcripts(text: str) -> Iterator[Transcript | Damage]:
-    for line, value in _values(text):
-        if isinstance(value, Damage):
-            yield value
-            continue
-        several = isinstance(value, list) and not any(map(is_message, value))
-        for number, record in enumerate(value if several else [value], 1):
-            try:
-                yield read_transcript(record)
-            except ValueError as error:
-                yield Damage(line, f"Transcript {number} of the array: {error}" if several else str(error))
-
-
-def _values(text: str) -> Iterator[tuple[int, Any]]:
-    """Each JSON value, or the damage in its place, with the line on which it begins."""
-    with suppress(ValueError, RecursionError):  # Unless the whole file is one value, it is read in parts.
-        yield 1, DECODER.decode(text)
-        return
-    line = 1
-    for start, end in pairwise(chain([0], (margin.start() for margin in MARGIN.finditer(text)), [len(text)])):
-        part = text[start:end]
-        yield from _values_in(part, line)
-        line += part.count("\n")
-
-
-def _values_in(part: str, first_line: int) -> Iterator[tuple[int, Any]]:
-    line, start, end = first_line, 0, 0
-    try:
-        part = part.rstrip()
-        while (gap := GAP.match(part, end)) and gap.end() < len(part):
-            line, start = line + part.count("\n", start, gap.end()), gap.end()
-            value, end = DECODER.raw_decode(part, start)
-            yield line, value
-    except json.JSONDecodeError as error:
-        cause = f"It is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}. Mend it or remove it."
-        yield line, Damage(first_line + error.lineno - 1, cause)
-    except RecursionError:
-        yield line, Damage(line, f"The value is nested more than {MAX_DEPTH} levels deep. Flatten it.")
-    except ValueError as error:
-        yield line, Damage(line, str(error))
-
-
-# MERGED importing: Storing transcripts as runs that have ended. They were never queued, so they touch no budget,
-# ruling or person.
-
 
 STEP = "agent"
 """The one step under which an imported run is journalled."""
@@ -131,6 +49,17 @@ steps:
     agent:
       prompt: "{{ input.prompt }}"
 """
+
+
+@dataclass(frozen=True)
+class Damage:
+    """A part of the file that cannot be read. It is named, and does not spoil the rest."""
+
+    line: int
+    cause: str
+
+    def __str__(self) -> str:
+        return f"Line {self.line}: {self.cause}"
 
 
 @dataclass(frozen=True)
@@ -172,6 +101,72 @@ def describe_damage(damage: list[Damage]) -> list[str]:
     return [*(safe_text(str(each)) for each in damage[:DAMAGE_NAMED]), *more]
 
 
+def read(file: BinaryIO) -> tuple[list[Transcript], list[Damage]]:
+    """Read a file of JSON or JSON Lines, and return its transcripts and its damaged parts."""
+    data = file.read(LARGEST + 1)
+    if len(data) > LARGEST:
+        raise Refused(f"The file is larger than {LARGEST:,} bytes.", "Split it into several.")
+    if data.count(b"[") + data.count(b"{") > MOST_BRACKETS:
+        raise Refused(f"The file has more than {MOST_BRACKETS:,} opening brackets.", "Split it into several.")
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Refused(f"Line {line} is not UTF-8 text.", "Save the file again as UTF-8.") from None
+    transcripts: list[Transcript] = []
+    damage: list[Damage] = []
+    for found in _transcripts(text):
+        if len(transcripts) + len(damage) >= MOST_RECORDS:
+            raise Refused(f"The file has more than {MOST_RECORDS:,} transcripts or damaged lines.", "Split it.")
+        if isinstance(found, Damage):
+            damage.append(found)
+        else:
+            transcripts.append(found)
+    return transcripts, damage
+
+
+def _transcripts(text: str) -> Iterator[Transcript | Damage]:
+    for line, value in _values(text):
+        if isinstance(value, Damage):
+            yield value
+            continue
+        several = isinstance(value, list) and not any(map(is_message, value))
+        for number, record in enumerate(value if several else [value], 1):
+            try:
+                yield read_transcript(record)
+            except ValueError as error:
+                yield Damage(line, f"Transcript {number} of the array: {error}" if several else str(error))
+
+
+def _values(text: str) -> Iterator[tuple[int, Any]]:
+    """Yield each JSON value, or the damage in its place, with the line on which it begins."""
+    with suppress(ValueError, RecursionError):  # Unless the whole file is one value, it is read in parts.
+        yield 1, DECODER.decode(text)
+        return
+    line = 1
+    for start, end in pairwise(chain([0], (margin.start() for margin in MARGIN.finditer(text)), [len(text)])):
+        part = text[start:end]
+        yield from _values_in(part, line)
+        line += part.count("\n")
+
+
+def _values_in(part: str, first_line: int) -> Iterator[tuple[int, Any]]:
+    line, start, end = first_line, 0, 0
+    try:
+        part = part.rstrip()
+        while (gap := GAP.match(part, end)) and gap.end() < len(part):
+            line, start = line + part.count("\n", start, gap.end()), gap.end()
+            value, end = DECODER.raw_decode(part, start)
+            yield line, value
+    except json.JSONDecodeError as error:
+        cause = f"It is not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}. Mend it or remove it."
+        yield line, Damage(first_line + error.lineno - 1, cause)
+    except RecursionError:
+        yield line, Damage(line, f"The value is nested more than {MAX_DEPTH} levels deep. Flatten it.")
+    except ValueError as error:
+        yield line, Damage(line, str(error))
+
+
 def _version(by: User, name: str) -> Version:
     loop, _ = Definition.objects.get_or_create(kind="loop", name=name)
     if version := loop.current or loop.versions.filter(candidate=False).first():
@@ -185,14 +180,14 @@ def _store(by: User, version: Version, transcripts: Mapping[str, Transcript]) ->
     now = timezone.now()
     runs = [_run(by, version, key, transcript, now) for key, transcript in transcripts.items()]
     Run.objects.bulk_create(runs, BATCH)
-    journal = [
-        (Entry(run=run, created_at=now, **fields), body)
+    bodies = [
+        body
         for run, transcript in zip(runs, progress.track("transcripts", transcripts.values()), strict=True)
-        for fields, body in _journal(transcript)
+        for body in _journal(run, transcript)
     ]
     progress.report("storing their calls")
-    Entry.objects.bulk_create([entry for entry, _ in journal], BATCH)
-    Body.objects.bulk_create([Body(entry=entry, **body) for entry, body in journal], BATCH)
+    Entry.objects.bulk_create([body.entry for body in bodies], BATCH)
+    Body.objects.bulk_create(bodies, BATCH)
 
 
 def _run(by: User, version: Version, key: str, transcript: Transcript, now: datetime) -> Run:
@@ -223,41 +218,35 @@ def _run(by: User, version: Version, key: str, transcript: Transcript, now: date
     )
 
 
-EntryFields = tuple[dict[str, Any], dict[str, Any]]
-"""The fields of an entry, and those of its body."""
+def _journal(run: Run, transcript: Transcript) -> Iterator[Body]:
+    """Yield entries, by their bodies, at the paths that an agent step uses, so that they read as any journal does."""
 
+    def entry(path: str, kind: Entry.Kind, name: str, **fields: Any) -> Entry:
+        fields = {"name": safe_text(name)[:200], "state": Entry.State.DONE, "created_at": run.created_at} | fields
+        return Entry(run=run, path=f"{STEP}/{path}", kind=kind, **fields)
 
-def _journal(transcript: Transcript) -> Iterator[EntryFields]:
-    """At the paths that an agent step would have used, so that whatever reads a journal can read this one."""
     opening = {"system": as_result(transcript.system), "prompt": as_result(transcript.prompt)}
-    yield _entry(".prompt", Entry.Kind.NOTE, "prompt"), {"result": opening}
+    yield Body(entry=entry(".prompt", Entry.Kind.NOTE, "prompt"), result=opening)
     turns = 0
     for position, event in enumerate(transcript.events, 1):
         if isinstance(event, Aside):
-            yield _entry(f".aside-{position}", Entry.Kind.NOTE, event.name), {"result": as_result(event.said)}
+            yield Body(entry=entry(f".aside-{position}", Entry.Kind.NOTE, event.name), result=as_result(event.said))
             continue
         turns += 1
-        yield _model_call(f"turn-{turns}", event)
-        yield from (_tool_call(f"turn-{turns}/call-{number}", call) for number, call in enumerate(event.calls, 1))
+        asked = [{"id": call.id, "name": call.tool, "arguments": as_text(plain(call.args))} for call in event.calls]
+        turn = entry(f"turn-{turns}", Entry.Kind.MODEL, event.model, **_tokens(event.usage or Usage()))
+        yield Body(entry=turn, result={"text": as_result(event.text), "calls": plain(asked)})
+        for number, call in enumerate(event.calls, 1):
+            made = entry(f"turn-{turns}/call-{number}", Entry.Kind.TOOL, call.tool, **_outcome(call))
+            yield Body(entry=made, arguments=plain(call.args), result=as_result(call.result))
 
 
-def _entry(path: str, kind: Entry.Kind, name: str) -> dict[str, Any]:
-    return {"path": f"{STEP}/{path}", "kind": kind, "name": safe_text(name)[:200], "state": Entry.State.DONE}
-
-
-def _model_call(path: str, turn: Turn) -> EntryFields:
-    usage = turn.usage or Usage()
-    tokens = {"input_tokens": usage.input, "cached_tokens": usage.cached, "output_tokens": usage.output}
+def _tokens(usage: Usage) -> dict[str, int]:
     reserved = {"reserved_input": usage.input, "reserved_output": usage.output}  # Or it would read as an overrun.
-    calls = [{"id": call.id, "name": call.tool, "arguments": as_text(plain(call.args))} for call in turn.calls]
-    reply = {"text": as_result(turn.text), "calls": plain(calls)}
-    return _entry(path, Entry.Kind.MODEL, turn.model) | tokens | reserved, {"result": reply}
+    return {"input_tokens": usage.input, "cached_tokens": usage.cached, "output_tokens": usage.output, **reserved}
 
 
-def _tool_call(path: str, call: TranscriptCall) -> EntryFields:
-    fields = _entry(path, Entry.Kind.TOOL, call.tool)
-    if call.failed:
-        fields["state"] = Entry.State.ERROR
-    elif not call.answered:
-        fields |= {"state": Entry.State.UNKNOWN, "remark": "The transcript has no result for this call."}
-    return fields, {"arguments": plain(call.args), "result": as_result(call.result)}
+def _outcome(call: TranscriptCall) -> dict[str, str]:
+    if not call.answered:
+        return {"state": Entry.State.UNKNOWN, "remark": "The transcript has no result for this call."}
+    return {"state": Entry.State.ERROR if call.failed else Entry.State.DONE}

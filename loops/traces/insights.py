@@ -1,4 +1,4 @@
-"""What a sample of runs shows. Plain values in, plain values out."""
+"""What a sample of a loop's runs shows: its usual paths, its repeated calls and the tools that fail."""
 
 import re
 from collections import Counter, defaultdict
@@ -20,15 +20,19 @@ from rulings.base.errors import Refused, suggest
 REPEAT = 3
 """One exact call made this often in a run is a repeat, whether or not others came between."""
 
+LATEST = 1000
+"""How many runs a page or a draft reads."""
+AGENT_CALL = re.compile(r"(?P<turn>(?P<step>.+)/turn-\d+)/call-(?P<number>\d+)")
+
 
 @dataclass(frozen=True)
 class TracedCall:
     tool: str
     exact: str
-    """The same for the same tool and arguments."""
+    """A digest of the tool and its arguments."""
     failed: bool = False
     cost: int = 0
-    """Its share of the model call that asked for it, like `tokens`."""
+    """The call's share of the cost of the model call that asked for it. `tokens` is shared likewise."""
     tokens: int = 0
 
 
@@ -37,7 +41,7 @@ class Trace:
     run: int
     model_calls: int
     cost: int | None
-    """Not known for a run that happened elsewhere."""
+    """The run's cost, which is not known if it happened elsewhere."""
     calls: list[TracedCall] = field(default_factory=list)
 
     @property
@@ -53,7 +57,7 @@ class Path:
 
 @dataclass(frozen=True)
 class Repeat:
-    """All but the first of the calls count as waste."""
+    """One exact call that a run made several times. All but the first count as waste."""
 
     run: int
     tool: str
@@ -89,7 +93,7 @@ class Insights:
     repeats: list[Repeat]
     tools: list[ToolRecord]
     paths: list[Path]
-    """Commonest first. A run that called no tool took no path."""
+    """The paths, commonest first. A run that called no tool took none."""
 
     @property
     def runs_with_repeats(self) -> int:
@@ -157,21 +161,12 @@ def _paths(traces: Sequence[Trace]) -> list[Path]:
     for trace in traces:
         if trace.calls:
             runs[trace.path].append(trace.run)
-    return [
-        Path(tools, runs[tools]) for tools in sorted(runs, key=lambda tools: (-len(runs[tools]), len(tools), tools))
-    ]
-
-
-# MERGED samples: Reading a loop's runs as traces, in two queries however many there are.
-
-
-LATEST = 1000
-"""The runs that a page or a draft reads."""
-AGENT_CALL = re.compile(r"(?P<turn>(?P<step>.+)/turn-\d+)/call-(?P<number>\d+)")
+    paths = [Path(tools, taking) for tools, taking in runs.items()]
+    return sorted(paths, key=lambda path: (-len(path.runs), len(path.tools), path.tools))
 
 
 def loop_named(name: str) -> Definition:
-    """A loop that has only imported runs is not a current definition, and counts here all the same."""
+    """Return a loop, even one that has only imported runs and so no current version."""
     loops = Definition.objects.filter(kind="loop")
     if name.isprintable() and (loop := loops.filter(name=name).first()):
         return loop
@@ -179,12 +174,12 @@ def loop_named(name: str) -> Definition:
 
 
 def ended_runs(loop: Definition) -> QuerySet[Run]:
-    """A rehearsal shows what its script made it do, and a run that is still going has not shown its path."""
+    """Return the runs that have shown their path. A rehearsal shows only what its script made it do."""
     return loop.runs.exclude(purpose=Purpose.REHEARSAL).exclude(ended_at=None)
 
 
 def count_ended_runs(loop: Definition) -> list[tuple[str, int, int]]:
-    """How many of `ended_runs` there are of each purpose and version number. It reads only an index."""
+    """Count the `ended_runs` of each purpose and version number. It reads only an index."""
     ended = loop.runs.filter(state__in=[State.SUCCEEDED, *GAVE_UP], purpose__in=[Purpose.REAL, Purpose.IMPORT])
     numbers = dict(loop.versions.values_list("pk", "number"))
     counts = ended.order_by().values_list("purpose", "version").annotate(Count("pk"))
@@ -192,7 +187,7 @@ def count_ended_runs(loop: Definition) -> list[tuple[str, int, int]]:
 
 
 def read_traces(runs: QuerySet[Run], latest: int | None = None) -> list[Trace]:
-    """The latest first."""
+    """Read runs as traces, the latest first, in two queries however many there are."""
     found = {
         id: Trace(id, model_calls, cost)
         for id, model_calls, cost in runs.values_list("id", "model_calls", KNOWN_COST)[:latest]
@@ -214,7 +209,7 @@ def read_traces(runs: QuerySet[Run], latest: int | None = None) -> list[Trace]:
 
 
 def in_asked_order(entries: Iterable[Any]) -> list[Any]:
-    """Parallel calls are journalled as they happen to start. This puts them in the order of the model's reply."""
+    """Sort entries into the order of the model's reply, since parallel calls are journalled as they start."""
     began: dict[str, int] = {}
 
     def place(entry: Any) -> tuple[int, int]:

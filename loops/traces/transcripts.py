@@ -20,7 +20,7 @@ class TranscriptCall:
     id: str
     tool: str
     args: Any
-    """As text, if the model wrote something that is not JSON."""
+    """The arguments, which are left as text if the model wrote something that is not JSON."""
     answered: bool = False
     result: Any = None
     failed: bool = False
@@ -51,9 +51,9 @@ class Transcript:
     prompt: str = ""
     events: list[Turn | Aside] = field(default_factory=list)
     usage: Usage | None = None
-    """Of the whole, where it is given apart from the messages."""
+    """The usage of the whole transcript, where it is given apart from the messages."""
     labels: dict[str, Any] = field(default_factory=dict)
-    """Without an id: its other fields, which may be all that tells it from a twin."""
+    """The other fields of a transcript that has no id, which may be all that tells it from a twin."""
 
     @property
     def turns(self) -> list[Turn]:
@@ -64,7 +64,7 @@ class Transcript:
         return [call for turn in self.turns for call in turn.calls]
 
     def fingerprint(self) -> str:
-        """The same however the file was laid out, and whichever secrets this process would redact."""
+        """Return a digest that is the same however the file was laid out, and whichever secrets are redacted."""
         return digest(json.dumps(asdict(self), sort_keys=True, default=Usage.model_dump))
 
 
@@ -73,7 +73,7 @@ def is_message(value: Any) -> bool:
 
 
 def read_transcript(record: Any) -> Transcript:
-    """Raises ValueError, with the cause and the fix."""
+    """Read one transcript, or raise a ValueError that gives the cause and the fix."""
     record = {"messages": record} if isinstance(record, list) else record
     if not isinstance(record, dict) or not isinstance(messages := record.get("messages"), list):
         raise ValueError('It has no list of messages. Write a transcript as {"id": "…", "messages": […]}.')
@@ -143,7 +143,7 @@ class _Reader:
             self._answer(block.get("tool_use_id"), block.get("content"), block.get("is_error"))
 
     def _answer(self, id: Any, content: Any, flagged: Any) -> None:
-        """Ids recur, so a result belongs to the latest call with its id that has none yet."""
+        """Give a result to the latest call with its id that has none yet, since ids recur."""
         result = _words(content) if _is_text(content) else content
         if waiting := self.unanswered[as_text(id)]:
             call = waiting.pop()
@@ -174,13 +174,13 @@ def _arguments(given: Any) -> Any:
 
 
 def _blocks(content: Any, kind: str) -> list[dict[str, Any]]:
-    """By the end of the type, since a provider's own tools have types like `server_tool_use`."""
+    """Return the blocks whose type ends in `kind`, since a provider's own tools have types like `server_tool_use`."""
     blocks = content if isinstance(content, list) else [content]
     return [block for block in blocks if isinstance(block, dict) and str(block.get("type")).endswith(kind)]
 
 
 def _is_text(content: Any) -> bool:
-    """A tool's result may also be plain data, even a list of things that have a `type`."""
+    """Say whether a result is text. It may also be plain data, even a list of things that have a `type`."""
     if isinstance(content, list):
         return bool(_blocks(content, "text") or _blocks(content, "image"))
     return content is None or isinstance(content, str)

@@ -1,4 +1,4 @@
-"""Where each argument of a call came from, judged by runs that all made it. Plain values in, plain values out."""
+"""Working out where each argument of a call came from, by comparing runs that all made it."""
 
 import json
 import re
@@ -16,7 +16,7 @@ NOT_LEFT_ALONE = re.compile(r"\{[{%#]|\r")  # Jinja also rewrites line ends.
 
 @dataclass(frozen=True)
 class Sighting:
-    """One run's making of the call."""
+    """The call as one run made it, with all that the run knew by then."""
 
     args: Mapping[str, Any]
     sources: Mapping[str, Any]
@@ -27,6 +27,8 @@ class Sighting:
 
 @dataclass(frozen=True)
 class Wired:
+    """An argument that was always copied from one place in the input or in an earlier result."""
+
     source: str
     expression: str
 
@@ -38,32 +40,32 @@ class Constant:
 
 @dataclass(frozen=True)
 class Written:
-    """A model has to write it."""
+    """An argument that follows no rule, so that a model has to write it."""
 
     quotes: frozenset[str] = frozenset()
     """The results in which its values were seen."""
     composed: bool = True
-    """Some value was seen nowhere, so any result may have gone into it."""
+    """Whether some value was seen nowhere, so that any result may have gone into it."""
 
 
 Origin = Wired | Constant | Written
 
 
-def find_origin(name: str, sightings: Sequence[Sighting], standing: str = "") -> Origin:
-    """`standing` is what the definition tells the model in every run."""
+def find_origin(name: str, sightings: Sequence[Sighting], instructions: str = "") -> Origin:
+    """Say where an argument came from. `instructions` is what the definition tells the model in every run."""
     if len(sightings) < RUNS_NEEDED:
         return Written()
     if all(name in sighting.args for sighting in sightings):
         values = [sighting.args[name] for sighting in sightings]
         if wired := _same_place(name, values, sightings):
             return wired
-        if _is_constant(values, sightings, standing):
+        if _is_constant(values, sightings, instructions):
             return Constant(values[0])
     return _written(name, sightings)
 
 
 def literal(value: Any) -> Any:
-    """A template that gives exactly this value, whatever braces it holds."""
+    """Return a template that gives exactly this value, whatever braces it holds."""
     if isinstance(value, dict):
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -82,8 +84,8 @@ def _quoted(value: str | int) -> str:
 
 
 def _same_place(name: str, values: list[Any], sightings: Sequence[Sighting]) -> Wired | None:
-    """A flag or a small number equals many things by chance, so it counts only under the argument's own name."""
-    telling = any(map(_is_telling, values)) or len(set(map(as_text, values))) >= RUNS_NEEDED
+    """Find a place that held the value in every run. A flag or small number may by chance, so its name must match."""
+    distinctive = any(map(_is_distinctive, values)) or len(set(map(as_text, values))) >= RUNS_NEEDED
     for source in sightings[0].sources:
         first, *others = (
             {place: key for place, key, found in _places(source, sighting.sources[source]) if same(found, value)}
@@ -92,7 +94,7 @@ def _same_place(name: str, values: list[Any], sightings: Sequence[Sighting]) -> 
             for sighting, value in zip(sightings, values, strict=True)
         )
         shared = [place for place in first if all(place in other for other in others)]
-        if believed := [place for place in shared if first[place] == name] or (shared if telling else []):
+        if believed := [place for place in shared if first[place] == name] or (shared if distinctive else []):
             return Wired(source, min(believed, key=len))
     return None
 
@@ -110,7 +112,7 @@ def _places(expression: str, value: Any, key: str | int = "") -> Iterator[tuple[
             yield from _places(member(expression, inner), item, inner)
 
 
-def _is_telling(value: Any) -> bool:
+def _is_distinctive(value: Any) -> bool:
     if isinstance(value, str):
         return len(value) > 1
     if isinstance(value, int | float):
@@ -118,8 +120,8 @@ def _is_telling(value: Any) -> bool:
     return bool(value)
 
 
-def _is_constant(values: list[Any], sightings: Sequence[Sighting], standing: str) -> bool:
-    """One task done three times proves nothing, and nor does a value that every run happened to be told."""
+def _is_constant(values: list[Any], sightings: Sequence[Sighting], instructions: str) -> bool:
+    """Say whether a value is fixed. One task done thrice proves nothing, nor does a value that every run was told."""
     if not all(same(value, values[0]) for value in values):
         return False
     given = [as_text(sighting.sources[INPUT]) if sighting.sources.get(INPUT) else "" for sighting in sightings]
@@ -128,7 +130,7 @@ def _is_constant(values: list[Any], sightings: Sequence[Sighting], standing: str
     read = [" ".join([sighting.task, *map(as_text, sighting.sources.values())]) for sighting in sightings]
     return not any(
         all(_mentions(text, leaf) for text in given)
-        or (all(_mentions(text, leaf) for text in read) and not _mentions(standing, leaf))
+        or (all(_mentions(text, leaf) for text in read) and not _mentions(instructions, leaf))
         for leaf in _leaves(values[0])
     )
 
@@ -139,8 +141,8 @@ def _written(name: str, sightings: Sequence[Sighting]) -> Written:
     for sighting in sightings:
         results = {source: as_text(value) for source, value in sighting.sources.items() if source != INPUT}
         leaves = list(_leaves(sighting.args.get(name)))
-        composed |= not leaves or not all(map(_is_telling, leaves))
-        for leaf in filter(_is_telling, leaves):
+        composed |= not leaves or not all(map(_is_distinctive, leaves))
+        for leaf in filter(_is_distinctive, leaves):
             if not _mentions(sighting.task, leaf):
                 found = {source for source, text in results.items() if _mentions(text, leaf)}
                 quotes |= found

@@ -38,7 +38,7 @@ def get(slug: str) -> StarterMarket:
 
 
 def install(by: User, slug: str) -> Definition:
-    """A console has one market, so over an existing one this saves a new version of it."""
+    """Apply a starter market. A console has one market, so over an existing one this saves a new version of it."""
     require(by, Role.OWNER, "choose a market")
     name = store.defined("market").values_list("name", flat=True).first() or "ours"
     apply_text(by, get(slug).source.replace("\nname: ours\n", f'\nname: "{name}"\n'), slug)
