@@ -20,7 +20,7 @@ from loops.engine.models import Entry, Run
 from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_text
 from loops.engine.walk import Place
-from loops.tools import web
+from loops.tools import addresses, web
 from loops.tools.base import Tool
 from loops.tools.catalog import Catalog
 from rulings.base.expressions import references
@@ -46,13 +46,13 @@ class Sources:
         """The addresses that a model made up, sorted. One that comes back in a result or a prompt is still its own."""
 
     def show(self, value: Any) -> None:
-        self._accept(web.found_in(as_text(value)))
+        self._accept(addresses.found_in(as_text(value)))
 
     def take(self, entries: Sequence[Entry]) -> None:
         """Read the entries of one turn together, since one of its calls may give back what another stored."""
         for entry in entries:
             if entry.kind == Entry.Kind.TOOL and entry.started_at:  # To send one again gives nothing more away.
-                self.shown.update(map(web.spelling, targets(self._tool_named(entry.name), entry.body.arguments)))
+                self.shown.update(map(addresses.spelling, targets(self._tool_named(entry.name), entry.body.arguments)))
             if CALL_OF_AN_AGENT.search(entry.path):
                 self._write(entry.body.arguments)
         for entry in entries:
@@ -66,8 +66,8 @@ class Sources:
     def _take_call(self, entry: Entry, tool: Tool | None) -> None:
         by_a_person = entry.name == ASK_USER or (entry.state == Entry.State.REFUSED and not entry.ruling)
         if by_a_person and entry.state != Entry.State.ERROR:
-            said = web.found_in(as_text(entry.body.result))  # A person may quote one in order to refuse it.
-            self.shown.update(each for each in said if self._written_from(each) != web.loosely(each))
+            said = addresses.found_in(as_text(entry.body.result))  # A person may quote one in order to refuse it.
+            self.shown.update(each for each in said if self._written_from(each) != addresses.loose_spelling(each))
         if not entry.started_at:
             return
         args, result = entry.body.arguments, entry.body.result
@@ -79,7 +79,7 @@ class Sources:
         # An error often quotes the arguments, cut short or reworded.
         if entry.state == Entry.State.DONE and not (by_a_person or (tool and tool.echoes)):
             page = (_final_address(result) or fetched[0]) if tool and tool.public and fetched else None
-            found = web.found_in(as_text(result), page, MOST_ADDRESSES)
+            found = addresses.found_in(as_text(result), page, MOST_ADDRESSES)
             self._accept(found - _echoes(found, args, fetched) if CALL_OF_AN_AGENT.search(entry.path) else found)
 
     def _accept(self, found: set[str]) -> None:
@@ -87,15 +87,15 @@ class Sources:
 
     def _written_from(self, address: str) -> str | None:
         """Return the first made-up address that begins with this one. A store or a template may cut one short."""
-        index = bisect_left(self.written, start := web.loosely(address))
+        index = bisect_left(self.written, start := addresses.loose_spelling(address))
         return next((each for each in self.written[index : index + 1] if each.startswith(start)), None)
 
     def _write(self, value: Any) -> None:
         text = as_text(value)
-        found = web.found_in(text) | web.found_in(unquote(text))
+        found = addresses.found_in(text) | addresses.found_in(unquote(text))
         for address in found - self.shown:
-            if self._written_from(address) != web.loosely(address):
-                insort(self.written, web.loosely(address))
+            if self._written_from(address) != addresses.loose_spelling(address):
+                insort(self.written, addresses.loose_spelling(address))
 
 
 class AddressGuard:
@@ -113,10 +113,10 @@ class AddressGuard:
 
     def asks(self, tool: Tool, args: dict[str, Any]) -> str | None:
         """Return why this call needs approval, if it does."""
-        if not (unlisted := [url for url in targets(tool, args) if not web.is_among(url, self.hosts)]):
+        if not (unlisted := [url for url in targets(tool, args) if not addresses.is_among(url, self.hosts)]):
             return None
         sources = self._up_to_date()
-        composed = [url for url in unlisted if web.spelling(url) not in sources.shown]
+        composed = [url for url in unlisted if addresses.spelling(url) not in sources.shown]
         if not (sources.private and composed):
             return None
         return (
@@ -154,7 +154,7 @@ def targets(tool: Tool | None, args: Any) -> list[URL]:
     """Return the addresses that a call fetches, leaving out any that the fetch would refuse as no web address."""
     given = args.get(tool.fetches) if tool and tool.fetches and isinstance(args, dict) else None
     links = given if isinstance(given, list) else [given]
-    return [url for link in links if isinstance(link, str) and (url := web.parse(link))]
+    return [url for link in links if isinstance(link, str) and (url := addresses.parse(link))]
 
 
 def remark_on(tool: Tool, args: Any, result: Any = None) -> str:
@@ -164,19 +164,19 @@ def remark_on(tool: Tool, args: Any, result: Any = None) -> str:
 
 
 def _final_address(result: Any) -> URL | None:
-    return web.parse(str(result.get("url", ""))) if isinstance(result, dict) else None
+    return addresses.parse(str(result.get("url", ""))) if isinstance(result, dict) else None
 
 
 def _echoes(found: set[str], args: Any, fetched: list[URL]) -> set[str]:
     """Return the found addresses that a tool may have cut out of its arguments, or built on one among them."""
-    given = web.loosely(as_text(args))
-    sent = [web.loosely(web.spelling(url)) for url in fetched]
-    hosts = web.hosts_in(given) - {web.hostname(url) for url in fetched}
+    given = addresses.loose_spelling(as_text(args))
+    sent = [addresses.loose_spelling(addresses.spelling(url)) for url in fetched]
+    hosts = addresses.hosts_in(given) - {web.hostname(url) for url in fetched}
 
     def is_echo(address: str) -> bool:
-        if web.hosts_in(address) & hosts:
+        if addresses.hosts_in(address) & hosts:
             return True
-        loose = web.loosely(address)
+        loose = addresses.loose_spelling(address)
         return loose in given and not any(each.startswith(loose) for each in sent)
 
     return set(filter(is_echo, found))

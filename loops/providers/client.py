@@ -8,37 +8,6 @@ from loops.providers.spec import IN_PROCESS_PROVIDERS, ModelSpec, fits_in_a_head
 from rulings.base.errors import Refused
 from rulings.workspace import secrets
 
-__all__ = ["complete", "key_header", "request_headers"]
-
-
-def request_headers(spec: ModelSpec) -> dict[str, str]:
-    """The model's key and its extra headers, by lower-case name. This may query the database."""
-    headers = key_header(spec, _secret(spec, spec.key_name, "key")) if spec.key_name else {}
-    headers |= {header.lower(): value for header, value in spec.headers.items()}
-    for header, name in spec.headers_env.items():
-        headers[header.lower()] = _secret(spec, name, f"value for its header {header}")
-    return headers
-
-
-def key_header(spec: ModelSpec, key: str) -> dict[str, str]:
-    """Give the header in which the model's provider takes a key."""
-    return {"x-api-key": key} if spec.provider == "anthropic" else {"authorization": f"Bearer {key}"}
-
-
-def _secret(spec: ModelSpec, name: str, what: str) -> str:
-    try:
-        value = secrets.read(name)
-    except Refused as refusal:
-        raise ModelError(str(refusal)) from None
-    if value is None:
-        raise ModelError(
-            f"The model '{spec.name}' has no {what}. "
-            f"Paste one in Settings as {name}, or set the environment variable of that name."
-        )
-    if not fits_in_a_header(value):
-        raise ModelError(f"The secret {name} holds characters that no key has. Paste it again in Settings.")
-    return value
-
 
 def complete(
     spec: ModelSpec, headers: dict[str, str], request: Request, abandoned: threading.Event, allowance: int | None = None
@@ -53,3 +22,32 @@ def complete(
     from loops.providers import remote  # Takes seconds, so it is left until a remote model is called.
 
     return remote.complete(spec, headers, request, allowance, abandoned)
+
+
+def request_headers(spec: ModelSpec) -> dict[str, str]:
+    """Return the model's key and its extra headers, by lower-case name. This may query the database."""
+    headers = key_header(spec, _secret(spec, spec.key_name, "key")) if spec.key_name else {}
+    headers |= {header.lower(): value for header, value in spec.headers.items()}
+    for header, name in spec.headers_env.items():
+        headers[header.lower()] = _secret(spec, name, f"value for its header {header}")
+    return headers
+
+
+def key_header(spec: ModelSpec, key: str) -> dict[str, str]:
+    """Return the header in which the model's provider takes a key."""
+    return {"x-api-key": key} if spec.provider == "anthropic" else {"authorization": f"Bearer {key}"}
+
+
+def _secret(spec: ModelSpec, name: str, what: str) -> str:
+    try:
+        value = secrets.read(name)
+    except Refused as refusal:
+        raise ModelError.wrapping(refusal) from None
+    if value is None:
+        raise ModelError(
+            f"The model '{spec.name}' has no {what}.",
+            fix=f"Paste one in Settings as {name}, or set the environment variable of that name.",
+        )
+    if not fits_in_a_header(value):
+        raise ModelError(f"The secret {name} holds characters that no key has.", fix="Paste it again in Settings.")
+    return value

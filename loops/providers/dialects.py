@@ -1,20 +1,13 @@
-"""The SDK clients, built so that nothing in the environment decides where a request goes or what it carries."""
+"""How to word a request for one server. Servers differ in what they take, and say so only by refusing."""
 
 import re
-import threading
 from dataclasses import dataclass, replace
-from importlib import import_module
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
 from pydantic_ai.exceptions import ModelHTTPError
-from pydantic_ai.models import Model
 
 from loops.providers.spec import NO_REASONING, ModelSpec
-from loops.providers.transport import ModelHttp
-
-# MERGED dialects: How to word a request for one server. Servers differ in what they take, and say so only by
-# refusing.
-
 
 Protocol = Literal["chat_completions", "responses", "messages"]
 
@@ -22,10 +15,7 @@ LEAST_OUTPUT = 1000
 LEAST_OUTPUT_FOR_A_RATE_LIMIT = 4000  # Below this, waiting for the next minute is better than a starved reply.
 
 
-def _wording(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
-
-
+_wording = partial(re.compile, flags=re.IGNORECASE)
 NEEDS_RESPONSES = _wording(r"v1/responses|responses api|chatCompletion operation does not work")
 NEEDS_NEWER_FIELD = _wording(r"use 'max_completion_tokens'")
 NO_SCHEMA = _wording(r"response.format|json.schema|structured.output|output_config|text\.format|grammar|schema is")
@@ -41,9 +31,11 @@ TOKEN_RATE = _wording(r"request too large|token rate limit")
 
 @dataclass(frozen=True)
 class Dialect:
+    """The choices that go into wording a request."""
+
     protocol: Protocol
     limit_field: str
-    """What Chat Completions calls the output limit."""
+    """The name that Chat Completions has for the output limit."""
     most_output: int
     """The largest output limit that the model is believed to take."""
     output: int = 0
@@ -54,7 +46,7 @@ class Dialect:
     replay: bool = True
     """Whether earlier replies go back with their reasoning and signatures."""
     insists_on: Literal["reasoning_content", "thought_signature", None] = None
-    """What the server wants with every earlier call, even one that another model made."""
+    """The field that the server wants with every earlier call, even one that another model made."""
 
 
 _learnt: dict[tuple[object, ...], Dialect] = {}
@@ -65,7 +57,7 @@ def _identity(spec: ModelSpec) -> tuple[object, ...]:
 
 
 def first_dialect(spec: ModelSpec, allowance: int) -> Dialect:
-    """What last worked with this model in this process, or else what is usual."""
+    """Return the dialect that last worked with this model in this process, or else the usual one."""
     dialect = _learnt.get(_identity(spec)) or Dialect(
         _usual_protocol(spec),
         spec.output_limit_field or ("max_tokens" if spec.base_url else "max_completion_tokens"),
@@ -75,7 +67,8 @@ def first_dialect(spec: ModelSpec, allowance: int) -> Dialect:
 
 
 def remember(spec: ModelSpec, dialect: Dialect) -> None:
-    """Spare later calls the same refusals. One refused schema or history says nothing about the next."""
+    """Keep a dialect that worked, to spare later calls the same refusals."""
+    # One refused schema or history says nothing about the next, so those two are tried again.
     _learnt[_identity(spec)] = replace(dialect, native_schema=True, replay=True)
 
 
@@ -89,7 +82,7 @@ def _usual_protocol(spec: ModelSpec) -> Protocol:
 
 
 def after_refusal(spec: ModelSpec, dialect: Dialect, error: ModelHTTPError) -> Dialect | None:
-    """The dialect to try next, if the refusal is of something that we chose and the definition did not."""
+    """Return the dialect to try next, if the refusal is of something that we chose and the definition did not."""
     said, status = str(error.body), error.status_code
     if status in (400, 404, 422):
         if dialect.protocol == "chat_completions" and not spec.protocol and NEEDS_RESPONSES.search(said):
@@ -118,70 +111,3 @@ def _with_less_output(dialect: Dialect, status: int, said: str) -> Dialect | Non
     if status not in (400, 402, 422) or not blames_output or half < LEAST_OUTPUT:
         return None
     return replace(dialect, output=half, most_output=dialect.most_output if SHARED_LIMIT.search(said) else half)
-
-
-# MERGED connections: The SDK clients, built so that nothing in the environment decides where a request goes or what
-# it carries.
-
-
-OPENAI_URL = "https://api.openai.com/v1"
-ANTHROPIC_URL = "https://api.anthropic.com"
-# Given no key, the SDKs look for one. They get this instead, and ModelHttp sets the real header.
-NO_KEY = "unused"
-
-_models: dict[tuple[object, ...], Model] = {}
-_building = threading.Lock()
-
-
-def model_for(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Model:
-    """Call this off the event loop, as the first call imports an SDK; use the model only on the loop."""
-    wording = dialect.protocol, dialect.limit_field, dialect.encrypted_reasoning
-    identity = (spec.model, spec.base_url, *wording, *sorted(headers.items()))
-    if identity not in _models:
-        with _building:
-            if identity not in _models:
-                import_module("genai_prices.data")  # Otherwise loaded on the loop, by the first reply.
-                is_anthropic = dialect.protocol == "messages"
-                _models[identity] = _anthropic(spec, headers) if is_anthropic else _openai(spec, headers, dialect)
-    return _models[identity]
-
-
-def api_address(spec: ModelSpec) -> str:
-    """Give the address as the provider's SDK takes it. Anthropic's adds the `/v1` itself."""
-    if spec.provider == "anthropic":
-        return (spec.base_url or ANTHROPIC_URL).removesuffix("/v1")
-    return spec.base_url or OPENAI_URL
-
-
-def _openai(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Model:
-    from openai import AsyncOpenAI
-    from pydantic_ai.providers.openai import OpenAIProvider
-
-    from loops.providers.openai_models import ChatModel, ResponsesModel
-
-    http = ModelHttp(headers)
-    client = AsyncOpenAI(base_url=api_address(spec), api_key=NO_KEY, max_retries=0, http_client=http)
-    provider = OpenAIProvider(openai_client=client)
-    profile: Any = {"json_schema_transformer": None}  # Schemas go as they were written.
-    if dialect.protocol == "responses":
-        # The name says nothing of these: an Azure deployment can be called anything.
-        profile["openai_supports_phase"] = True
-        profile["openai_supports_encrypted_reasoning_content"] = dialect.encrypted_reasoning
-        _ = client.responses  # The SDK imports each resource on first use.
-        return ResponsesModel(spec.model_name, provider=provider, profile=profile)
-
-    profile["openai_chat_supports_max_completion_tokens"] = dialect.limit_field == "max_completion_tokens"
-    profile["openai_chat_function_tools_require_reasoning_off"] = False  # Another server may well allow both.
-    _ = client.chat.completions
-    return ChatModel(spec.model_name, provider=provider, profile=profile)
-
-
-def _anthropic(spec: ModelSpec, headers: dict[str, str]) -> Model:
-    from anthropic import AsyncAnthropic
-    from pydantic_ai.models.anthropic import AnthropicModel
-    from pydantic_ai.providers.anthropic import AnthropicProvider
-
-    http = ModelHttp(headers)
-    client = AsyncAnthropic(base_url=api_address(spec), api_key=NO_KEY, max_retries=0, http_client=http)
-    _ = client.beta.messages
-    return AnthropicModel(spec.model_name, provider=AnthropicProvider(anthropic_client=client))

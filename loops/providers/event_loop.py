@@ -11,7 +11,7 @@ from anyio.from_thread import BlockingPortal
 
 T = TypeVar("T")
 
-CHECK_SECONDS = 0.05  # How late an abandonment can be noticed. A result is noticed at once.
+CHECK_SECONDS = 0.05  # This is how late an abandonment can be noticed. A result is noticed at once.
 
 _starting = threading.Lock()
 
@@ -21,6 +21,7 @@ class Abandoned(Exception):
 
 
 def portal() -> BlockingPortal:
+    """Return the way into the background loop, which is started on first use."""
     with _starting:
         return _start()
 

@@ -14,7 +14,7 @@ from pydantic_ai.exceptions import (
 )
 
 from loops.providers.conversion import BrokenOff
-from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage, Usage
+from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage, Request, Usage
 from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
 from rulings.base.formats import duration
@@ -51,9 +51,14 @@ EVERY_CALL = re.compile(
     r"|tool-call-parser|--jinja|chat.template|schema|function_declarations|\btools[.\[]",
     re.IGNORECASE,
 )
+# Tokenizers first split a text into pieces like these, and never join two, so there are at least this many tokens.
+PIECE = re.compile(r"[^\w\n]?[\u2e80-\ud7af]{1,4}|[^\w\n]?_?[^\W\d_]{1,24}|\d{1,3}|[^\w\s]+")
+MARGIN = 0.9  # For the few tokenizers that do join pieces.
+WINDOWS = [2**power for power in range(10, 19)]
 
 
 def explain(error: Exception, spec: ModelSpec) -> ModelError:
+    """Turn whatever an SDK raised into our own error, with a cause and a fix."""
     model = f"The model '{spec.name}'"
     if isinstance(error, ModelHTTPError):
         return _refusal(error, spec, f"HTTP {error.status_code}: {_quote(_message(error.body))}")
@@ -81,20 +86,10 @@ def explain(error: Exception, spec: ModelSpec) -> ModelError:
 
 
 def unusable_reply(error: ModelHTTPError) -> str:
-    """What to tell the model, if the error is about what it wrote and not about what it was asked."""
+    """Return what to tell the model, if the error is about what it wrote and not about what it was asked."""
     if not UNPARSED.search(str(error.body)):
         return ""
     return f"The provider could not read it: {_quote(_message(error.body)).rstrip('.')}."
-
-
-def prompt_was_cut(spec: ModelSpec, usage: Usage | None) -> ContextOverflow:
-    return ContextOverflow(
-        f"The server of the model '{spec.name}' cut the prompt to fit its context and answered without the rest, so "
-        "the answer was not used. Give the server a longer context (for Ollama, set OLLAMA_CONTEXT_LENGTH), "
-        "or shorten the prompt or the tools' results.",
-        maybe_billed=True,
-        usage=usage,
-    )
 
 
 def _was_sent(error: BaseException) -> bool:
@@ -137,7 +132,7 @@ def _refusal(error: ModelHTTPError, spec: ModelSpec, said: str) -> ModelError:
 
 
 def _lasting_refusal(status: int, body: str, spec: ModelSpec, said: str) -> ModelError | None:
-    """The error, if every call to this model would be refused alike."""
+    """Return the error, if every call to this model would be refused alike."""
     model = f"the model '{spec.name}'"
     today = timezone.now().date()
     if (ending := retirement_of(spec)) and ending.on <= today and (status in (404, 410) or NO_SUCH_MODEL.search(body)):
@@ -172,5 +167,45 @@ def _message(body: object) -> object:
 
 
 def _quote(said: object) -> str:
-    """Some servers repeat the key that they refuse, so it is blanked before the text is cut."""
+    """Return a server's words for an error. Some repeat the key that they refuse, so it is blanked before the cut."""
     return storable(" ".join(redact(str(said)).split())[:LONGEST_QUOTE])
+
+
+# A prompt that was cut. Ollama drops the oldest messages, the task among them, and cuts what is still too long to its
+# context window or to half of that. It then answers as if all were well.
+
+
+def prompt_was_cut(spec: ModelSpec, usage: Usage | None) -> ContextOverflow:
+    return ContextOverflow(
+        f"The server of the model '{spec.name}' cut the prompt to fit its context and answered without the rest, so "
+        "the answer was not used. Give the server a longer context (for Ollama, set OLLAMA_CONTEXT_LENGTH), "
+        "or shorten the prompt or the tools' results.",
+        maybe_billed=True,
+        usage=usage,
+    )
+
+
+def counted_too_few(request: Request, counted: int, *, is_ollama: bool) -> bool:
+    """Return whether the server counted fewer input tokens than the request can possibly hold."""
+    is_a_window = any(-1 <= counted - window <= 8 for window in WINDOWS)
+    if not (is_ollama or is_a_window):  # Other servers may merely miscount.
+        return False
+    # Earlier replies and tools are left out, since some chat templates leave them out.
+    return 0 < counted < int(MARGIN * sum(1 for _ in PIECE.finditer(request.given)))
+
+
+def is_round(counted: int) -> bool:
+    """Return whether a count could be a chosen context window or half of one, give or take a few tokens."""
+    return counted >= WINDOWS[0] - 1 and any((counted + 1) % step <= 9 for step in (500, 512))
+
+
+def lengthened(request: Request) -> Request:
+    """Return the request with a few more tokens. A server that counts no more for it is cutting."""
+    *earlier, last = request.messages
+    return request.model_copy(update={"messages": [*earlier, last.model_copy(update={"text": f"{last.text} a b c"})]})
+
+
+def lacks_the_task(request: Request, rendered: str) -> bool:
+    """Return whether the first message is missing from the prompt that the server made of the conversation."""
+    opening = request.messages[0].text.strip().partition("\n")[0][:200].strip()
+    return opening not in rendered

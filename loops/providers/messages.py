@@ -1,8 +1,10 @@
-"""A conversation with a model, in plain values that the journal can store and any provider can send."""
+"""A conversation with a model, in plain values that the journal can store, and the ways that a call can fail."""
 
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
+
+from rulings.base.errors import ErrorWithFix
 
 
 class Value(BaseModel):
@@ -21,7 +23,7 @@ class Usage(Value):
         return self.input + self.output
 
     def sane(self) -> "Usage":
-        """Without the nonsense that a server can report: impossible counts, or parts larger than their whole."""
+        """Return the usage without what a server can misreport: impossible counts, or parts larger than the whole."""
         if max(self.input, self.output) > 10**9:
             return Usage()
         whole = max(self.input, 0)
@@ -38,10 +40,10 @@ class Prompt(Value):
 
 class ToolCall(Value):
     id: str
-    """Unique within its reply, and no further: some models reuse ids from turn to turn."""
+    """The id is unique within its reply, and no further: some models reuse ids from turn to turn."""
     name: str
     arguments: str
-    """As the model wrote them, so not always JSON."""
+    """The arguments are as the model wrote them, so they are not always JSON."""
 
 
 class Reply(Value):
@@ -50,15 +52,15 @@ class Reply(Value):
     cut_off: bool = False
     """The model reached its output limit."""
     trouble: str = ""
-    """Why there is no text, if the provider withheld or could not read what the model wrote."""
+    """The reason why there is no text, if the provider withheld or could not read what the model wrote."""
     usage: Usage | None = None
-    """None when the provider reported none."""
+    """It is None when the provider reported none."""
     parts: list[dict[str, Any]] = []
-    """Its thinking, text and calls in order, with their signatures. Empty if `text` and `calls` say it all."""
+    """The thinking, text and calls in order, with their signatures. It is empty if `text` and `calls` say it all."""
     source: str = ""
-    """Stands for the model and server that wrote `parts`, and that alone get them back."""
+    """A digest of the model and server that wrote `parts`, and that alone get them back."""
     reasoning: list[dict[str, Any]] = []
-    """What format 1 stored in place of `parts`: the thinking and signatures, without their order."""
+    """Format 1 stored this in place of `parts`: the thinking and signatures, without their order."""
 
 
 class ToolResult(Value):
@@ -98,26 +100,21 @@ class Request(Value):
         return self.model_copy(update={"messages": [*self.messages, *messages]})
 
 
-# MERGED errors:
-
-
-class ModelError(Exception):
+class ModelError(ErrorWithFix):
     """The call failed, and trying again will not help. The message gives the cause, then the fix."""
 
-    def __init__(self, message: str, *, maybe_billed: bool = False, usage: Usage | None = None) -> None:
-        super().__init__(message)
+    def __init__(self, message: str, *, fix: str = "", maybe_billed: bool = False, usage: Usage | None = None) -> None:
+        super().__init__(message, fix=fix)
         self.maybe_billed = maybe_billed or usage is not None
         self.usage = usage
-        """What the failed call used, if the provider said."""
+        """The tokens that the failed call used, if the provider said."""
 
 
 class Outage(ModelError):
     """The provider is down, overloaded or limiting our rate. A later try may succeed."""
 
-    def __init__(
-        self, message: str, *, retry_after: float | None = None, maybe_billed: bool = False, usage: Usage | None = None
-    ) -> None:
-        super().__init__(message, maybe_billed=maybe_billed, usage=usage)
+    def __init__(self, message: str, *, retry_after: float | None = None, **more: Any) -> None:
+        super().__init__(message, **more)
         self.retry_after = retry_after
 
 

@@ -44,19 +44,21 @@ class OfferedModel(NamedTuple):
 
     @property
     def prices(self) -> list[str]:
-        """What a million tokens in and a million out cost, in words."""
+        """The prices of a million tokens in and of a million out, in words."""
         return [usd_in_full(to_nano(rate)) for rate in (self.rates.input, self.rates.output)] if self.rates else []
 
 
 @sensitive_variables()
 def list_offered(spec: ModelSpec, key: str = "") -> list[OfferedModel]:
-    """The chat models at the spec's address, those that are to be shut down last. `key` replaces the spec's own."""
+    """Return the chat models at the spec's address, with any that are to shut down last. `key` replaces its own."""
     try:
         listed = Listing.model_validate_json(_fetch(spec, key)).data or []
     except ValidationError:
-        raise ModelError("The server's answer is not a list of models. Its address usually ends in /v1.") from None
+        raise ModelError(
+            "The server's answer is not a list of models.", fix="Its address usually ends in /v1."
+        ) from None
     if len(listed) > MOST_MODELS:
-        raise ModelError(f"The server lists more than {MOST_MODELS:,} models. Type the model's name.")
+        raise ModelError(f"The server lists more than {MOST_MODELS:,} models.", fix="Type the model's name.")
     found = {}
     for each in listed:
         if re.fullmatch(r"[!-~]{1,180}", each.id) and not NOT_FOR_CHAT.search(each.id.lower()):
@@ -66,8 +68,9 @@ def list_offered(spec: ModelSpec, key: str = "") -> list[OfferedModel]:
 
 
 def _shutdown(listed: ListEntry, model: ModelSpec) -> date | None:
-    if told := listed.shutdown_date or (listed.retires_at and listed.retires_at.date()):
-        return told
+    """Return the day on which the model is shut down, as the server or else its maker gives it."""
+    if announced := listed.shutdown_date or (listed.retires_at and listed.retires_at.date()):
+        return announced
     known = retirement_of(model)
     # A server that still lists a model which its maker has shut down is serving something else under that name.
     return known.on if known and known.on > timezone.localdate() else None
@@ -75,10 +78,8 @@ def _shutdown(listed: ListEntry, model: ModelSpec) -> date | None:
 
 @sensitive_variables()
 def _fetch(spec: ModelSpec, key: str) -> bytes:
-    """No error quotes the server, which may repeat the key. No redirect is followed, since it would carry the key."""
-    from loops.providers import dialects  # Takes seconds, so it is left until somebody asks for a list.
-
-    base = dialects.api_address(spec)
+    """Fetch the list. No error quotes the server, which may repeat the key, and no redirect may carry the key off."""
+    base = spec.api_address
     if spec.provider == "anthropic":
         url, headers = f"{base}/v1/models?limit=1000", {"anthropic-version": ANTHROPIC_VERSION}
     else:
@@ -92,21 +93,23 @@ def _fetch(spec: ModelSpec, key: str) -> bytes:
     try:
         with httpx2.stream("GET", url, headers=headers, timeout=SECONDS, follow_redirects=False) as response:
             if response.status_code != 200:
-                raise ModelError(_refusal(response.status_code))
+                raise _refusal(response.status_code)
             for chunk in response.iter_bytes():
                 body += chunk
                 if len(body) > MOST_BYTES or time.monotonic() > deadline:
                     raise ModelError(
-                        f"The list takes more than {MOST_BYTES // 10**6} MB or {SECONDS} seconds. Type the name."
+                        f"The list takes more than {MOST_BYTES // 10**6} MB or {SECONDS} seconds.", fix="Type the name."
                     )
     except httpx2.HTTPError as error:
-        raise ModelError(f"{base} could not be reached ({type(error).__name__}). Check the address.") from None
+        raise ModelError(f"{base} could not be reached ({type(error).__name__}).", fix="Check the address.") from None
     return bytes(body)
 
 
-def _refusal(status: int) -> str:
+def _refusal(status: int) -> ModelError:
     if status in (401, 403):
-        return f"The server wants a valid key (HTTP {status}). Paste one that may list models, or type the name."
+        fix = "Paste one that may list models, or type the name."
+        return ModelError(f"The server wants a valid key (HTTP {status}).", fix=fix)
     if 300 <= status < 400:
-        return "The server redirected the request, which is never followed. Give the final address."
-    return f"The server gave no list (HTTP {status}). Check the address, the key and the headers, or type the name."
+        return ModelError("The server redirected the request, which is never followed.", fix="Give the final address.")
+    fix = "Check the address, the key and the headers, or type the name."
+    return ModelError(f"The server gave no list (HTTP {status}).", fix=fix)

@@ -30,7 +30,7 @@ class ChatModel(OpenAIChatModel):
         finish = [choice.get(name) for name in ("finish_reason", "native_finish_reason")]
         return wire.ModelResponse(
             self._parts(message),
-            usage=read_usage(body["usage"]),
+            usage=_read_usage(body["usage"]),
             provider_details={
                 "finish_reason": " ".join(dict.fromkeys(str(each) for each in finish if each)),
                 "refusal": message.get("refusal"),
@@ -76,11 +76,11 @@ class ChatModel(OpenAIChatModel):
 
 class ResponsesModel(OpenAIResponsesModel):
     def _map_usage(self, response: Any) -> RequestUsage:
-        return read_usage(response.model_dump(include={"usage"}, warnings=False)["usage"])
+        return _read_usage(response.model_dump(include={"usage"}, warnings=False)["usage"])
 
 
-def read_usage(reported: Any) -> RequestUsage:
-    """The tokens that are billed, in either protocol's spelling. Nothing, unless both input and output are given."""
+def _read_usage(reported: Any) -> RequestUsage:
+    """Read the billed tokens, in either protocol's spelling. They are zero unless input and output are both given."""
 
     def count(*paths: str) -> int | None:
         found = []

@@ -1,9 +1,10 @@
-"""One request to a model over HTTP, through pydantic-ai."""
+"""One request to a model over HTTP, through pydantic-ai. Importing this takes seconds."""
 
 import hashlib
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from typing import Any
 
 import anyio
@@ -15,30 +16,35 @@ from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.tools import ToolDefinition
 
-from loops.providers import conversion, dialects, failures
+from loops.providers import dialects, failures
 from loops.providers.conversion import from_wire, plain_name, to_wire
-from loops.providers.dialects import Dialect, model_for
+from loops.providers.dialects import Dialect
 from loops.providers.event_loop import Abandoned, wait
 from loops.providers.messages import Reply, Request, ToolOffer
 from loops.providers.schemas import is_enforceable, without_risky_patterns
 from loops.providers.spec import ModelSpec
+from loops.providers.transport import ModelHttp
 
 CONNECT_SECONDS = 10
 OLLAMA_PORT = 11434
+# Given no key, the SDKs look for one. They get this instead, and ModelHttp sets the real header.
+NO_KEY = "unused"
+
+_models: dict[tuple[object, ...], Model] = {}
+_building = threading.Lock()
 
 
 def complete(
     spec: ModelSpec, headers: dict[str, str], request: Request, allowance: int, abandoned: threading.Event
 ) -> Reply:
-    """A refusal costs nothing, so one that is only about how we asked is followed at once by another wording."""
-    dialect = dialects.first_dialect(spec, allowance)
+    """Get one reply. A refusal costs nothing, so one that is only about our wording is followed by another wording."""
     dialect = replace(
-        dialect,
+        dialects.first_dialect(spec, allowance),
         native_schema=bool(request.output_schema),
         replay=any(isinstance(message, Reply) and (message.parts or message.reasoning) for message in request.messages),
     )
     while True:
-        attempt = RequestAttempt(spec, model_for(spec, headers, dialect), dialect, request, abandoned)
+        attempt = RequestAttempt(spec, _sdk_model(spec, headers, dialect), dialect, request, abandoned)
         try:
             response = attempt.send()
             reply = from_wire(response, request, attempt.source)
@@ -63,6 +69,8 @@ def complete(
 
 @dataclass(frozen=True)
 class RequestAttempt:
+    """One request, worded in one dialect."""
+
     spec: ModelSpec
     model: Model
     dialect: Dialect
@@ -71,7 +79,7 @@ class RequestAttempt:
 
     @property
     def source(self) -> str:
-        """Stands for who answers. A signature is good only with the model and the server that made it."""
+        """A digest of who answers. A signature is good only with the model and the server that made it."""
         who = f"{self.spec.model} {self.spec.base_url} {self.dialect.protocol}"
         return hashlib.sha256(who.encode()).hexdigest()[:8]
 
@@ -99,21 +107,21 @@ class RequestAttempt:
         return response
 
     def was_cut(self, response: ModelResponse) -> bool:
-        """Whether the server answered without having read all of the request."""
+        """Return whether the server answered without having read all of the request."""
         signed = (response.provider_details or {}).get("fingerprint") == "fp_ollama"
         is_ollama = signed or httpx2.URL(self.spec.base_url or "").port == OLLAMA_PORT
         counted = response.usage.input_tokens
-        if conversion.counted_too_few(self.request, counted, is_ollama=is_ollama):
+        if failures.counted_too_few(self.request, counted, is_ollama=is_ollama):
             return True
         # A small loss does not show in the count, so Ollama is asked again, for one token at most.
         with suppress(ModelAPIError, TimeoutError, ValueError):
-            if is_ollama and conversion.is_round(counted):
-                longer = replace(self, request=conversion.lengthened(self.request))
+            if is_ollama and failures.is_round(counted):
+                longer = replace(self, request=failures.lengthened(self.request))
                 if 0 < longer.send(max_tokens=1).usage.input_tokens <= counted:
                     return True
             if signed and len(self.request.messages) > 1:
                 shown = self.send(extra_body={"_debug_render_only": True}, max_tokens=1).provider_details or {}
-                return bool(shown.get("rendered")) and conversion.lacks_the_task(self.request, shown["rendered"])
+                return bool(shown.get("rendered")) and failures.lacks_the_task(self.request, shown["rendered"])
         return False
 
     def _settings(self) -> dict[str, Any]:
@@ -138,7 +146,7 @@ class RequestAttempt:
         return settings
 
     def _caching(self) -> dict[str, Any]:
-        """Writing to a cache costs more than plain input, and pays only if a next turn will read it."""
+        """Return the settings for the cache. A write costs more than plain input, and pays only if a turn reads it."""
         if self.spec.provider == "anthropic":
             return {"anthropic_cache_messages": bool(self.request.offers)}
         charges_for_writes = self.model.profile.get("openai_supports_prompt_cache_breakpoints")
@@ -164,9 +172,60 @@ class RequestAttempt:
         ]
 
     def _native_output(self) -> OutputObjectDefinition | None:
-        """The schema, if the provider can take it. The caller states it in the prompt and checks the reply anyway."""
+        """Return the schema, if the provider can take it.
+
+        The caller states it in the prompt and checks the reply anyway.
+        """
         schema, provider = self.request.output_schema, self.spec.provider
         supported = self.dialect.native_schema and self.model.profile.get("supports_json_schema_output")
         if schema and supported and is_enforceable(provider, schema):
             return OutputObjectDefinition(schema, name="answer", strict=provider == "anthropic")
         return None
+
+
+def _sdk_model(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Model:
+    """Return the SDK's client, built so that no environment variable decides what a request carries, or where.
+
+    Call this off the event loop, as the first call imports an SDK. Use the client only on the loop.
+    """
+    wording = dialect.protocol, dialect.limit_field, dialect.encrypted_reasoning
+    identity = (spec.model, spec.base_url, *wording, *sorted(headers.items()))
+    if identity not in _models:
+        with _building:
+            if identity not in _models:
+                import_module("genai_prices.data")  # Otherwise loaded on the loop, by the first reply.
+                is_anthropic = dialect.protocol == "messages"
+                _models[identity] = _anthropic(spec, headers) if is_anthropic else _openai(spec, headers, dialect)
+    return _models[identity]
+
+
+def _openai(spec: ModelSpec, headers: dict[str, str], dialect: Dialect) -> Model:
+    from openai import AsyncOpenAI
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    from loops.providers.openai_models import ChatModel, ResponsesModel
+
+    client = AsyncOpenAI(base_url=spec.api_address, api_key=NO_KEY, max_retries=0, http_client=ModelHttp(headers))
+    provider = OpenAIProvider(openai_client=client)
+    profile: Any = {"json_schema_transformer": None}  # Schemas go as they were written.
+    if dialect.protocol == "responses":
+        # The name says nothing of these: an Azure deployment can be called anything.
+        profile["openai_supports_phase"] = True
+        profile["openai_supports_encrypted_reasoning_content"] = dialect.encrypted_reasoning
+        _ = client.responses  # The SDK imports each resource on first use.
+        return ResponsesModel(spec.model_name, provider=provider, profile=profile)
+
+    profile["openai_chat_supports_max_completion_tokens"] = dialect.limit_field == "max_completion_tokens"
+    profile["openai_chat_function_tools_require_reasoning_off"] = False  # Another server may well allow both.
+    _ = client.chat.completions
+    return ChatModel(spec.model_name, provider=provider, profile=profile)
+
+
+def _anthropic(spec: ModelSpec, headers: dict[str, str]) -> Model:
+    from anthropic import AsyncAnthropic
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    client = AsyncAnthropic(base_url=spec.api_address, api_key=NO_KEY, max_retries=0, http_client=ModelHttp(headers))
+    _ = client.beta.messages
+    return AnthropicModel(spec.model_name, provider=AnthropicProvider(anthropic_client=client))

@@ -1,4 +1,4 @@
-"""Reading what open models mean when their server's parser has let them down."""
+"""Reading what a model meant: the JSON among its words, and tool calls that its server failed to parse."""
 
 import json
 import re
@@ -8,10 +8,6 @@ from typing import Any
 
 from loops.providers.messages import ToolOffer
 from rulings.base import text
-
-# MERGED embedded_json: Finding the JSON in a reply that has more than JSON in it, such as a sentence and a code
-# fence.
-
 
 # A value that is offered as the answer starts a line, or follows a colon, a fence or a tag. In mid-sentence only an
 # object with a key is one, and not the "[1]" of "see [1]". A bracket before a word is a link or a remark.
@@ -23,12 +19,34 @@ CITATION = re.compile(r"\[\d{1,3}\][ :]{1,2}\w")
 MORE_JSON = re.compile(r"[}\]]|,(?! [^\W\d]{1,40} )")  # A comma before a word only goes on with the sentence.
 SPACE = re.compile(r"\s*")
 
+THINKING_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "<thought>": "</thought>",
+    "<reasoning>": "</reasoning>",
+    "[THINK]": "[/THINK]",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
+}
+END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|return|>", "<|end|>", "<end_of_turn>")
+CALL_MARKUP = re.compile(
+    r"^[ \t]{0,8}(<tool_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<\uff5c(tool|DSML)"
+    r"|<function_calls>|<minimax:tool_call>|<tool_response>|<\|channel\|>commentary to=)"
+    r"|(?<=[.:!]) ?<tool_call>",
+    re.MULTILINE,
+)
+UNOPENED_CALL = re.compile(r"\s*+\{.*</tool_call>\s*\Z", re.DOTALL)  # Small models leave out the opening tag.
+WRAPPING = re.compile(r"(?:\s|</?tool_call>|</function>|\[TOOL_CALLS\]|<\|python_tag\|>)*+")
+FUNCTION = re.compile(r"<function=([\w.-]{1,80})>\s*")
+PARAMETER = re.compile(r"<parameter=([^>\n]{1,200})>\n?(.*?)\n?</parameter>\s*", re.DOTALL)
+LAYOUT = re.compile(r"\\[nrt]|[\W_]")
+
 # Not strict, because models write line breaks in strings as they are.
 _decoder = json.JSONDecoder(strict=False, object_pairs_hook=text.without_duplicates)
 
 
 def read_value(text: str, start: int = 0) -> tuple[Any, int]:
-    """The JSON value that begins at `start`, and where the space after it ends. Raises ValueError."""
+    """Return the JSON value that begins at `start`, and where the space after it ends. Raise ValueError."""
     try:
         value, end = _decoder.raw_decode(text, start)
         return value, _past_space(text, end)
@@ -39,7 +57,7 @@ def read_value(text: str, start: int = 0) -> tuple[Any, int]:
 
 
 def values_in(text: str) -> Iterator[Any]:
-    """Every outermost value. Raises ValueError if one is broken, lest a part of it be taken for the whole."""
+    """Yield every outermost JSON value. Raise ValueError if one is broken, lest a part be taken for the whole."""
     text = text.strip().removeprefix("\ufeff")
     bare = text.removeprefix("```").removesuffix("```").strip()
     try:
@@ -66,34 +84,8 @@ def _past_space(text: str, position: int) -> int:
     return space.end() if space else position
 
 
-# MERGED repairs: Reading what open models mean when their server's parser has let them down.
-
-
-THINKING_TAGS = {
-    "<think>": "</think>",
-    "<thinking>": "</thinking>",
-    "<thought>": "</thought>",
-    "<reasoning>": "</reasoning>",
-    "[THINK]": "[/THINK]",
-    "<|channel>thought": "<channel|>",
-    "<|channel|>analysis<|message|>": "<|channel|>final<|message|>",
-}
-END_TOKENS = ("<|im_end|>", "<|eot_id|>", "<|return|>", "<|end|>", "<end_of_turn>")
-CALL_MARKUP = re.compile(
-    r"^[ \t]{0,8}(<tool_call>|<function=|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call|<\uff5c(tool|DSML)"
-    r"|<function_calls>|<minimax:tool_call>|<tool_response>|<\|channel\|>commentary to=)"
-    r"|(?<=[.:!]) ?<tool_call>",
-    re.MULTILINE,
-)
-UNOPENED_CALL = re.compile(r"\s*+\{.*</tool_call>\s*\Z", re.DOTALL)  # Small models leave out the opening tag.
-WRAPPING = re.compile(r"(?:\s|</?tool_call>|</function>|\[TOOL_CALLS\]|<\|python_tag\|>)*+")
-FUNCTION = re.compile(r"<function=([\w.-]{1,80})>\s*")
-PARAMETER = re.compile(r"<parameter=([^>\n]{1,200})>\n?(.*?)\n?</parameter>\s*", re.DOTALL)
-LAYOUT = re.compile(r"\\[nrt]|[\W_]")
-
-
 def without_thinking(text: str, given: str) -> str:
-    """The answer after the thoughts that a text begins with.
+    """Return the answer after the thoughts that a text begins with.
 
     Tags further in are part of the answer. So are those in what the model was `given`: it was asked for them.
     """
@@ -113,7 +105,7 @@ def without_thinking(text: str, given: str) -> str:
 
 
 def calls_in_text(text: str, offers: list[ToolOffer], given: str) -> tuple[str, list[tuple[str, str]]]:
-    """Split off the tool calls that end a text, as names and arguments. Raises ValueError if they cannot be read.
+    """Split off the tool calls that end a text, as names and arguments. Raise ValueError if they cannot be read.
 
     A call that stands in what the model was `given` is a quotation. To make it would let a page call a tool.
     """
@@ -131,19 +123,22 @@ def calls_in_text(text: str, offers: list[ToolOffer], given: str) -> tuple[str, 
     with suppress(ValueError):
         value, end = read_value(bare)
         calls = _as_calls(value)
-        if end == len(bare) and calls and all(_offer(name, offers) for name, _ in calls):
+        if end == len(bare) and calls and all(_find_tool(name, offers) for name, _ in calls):
             return (text, []) if _is_quoted(bare, given) else ("", calls)
     return text, []
 
 
 def _is_prose(markup: str, offers: list[ToolOffer]) -> bool:
-    """Whether a text that begins with a tag ends as a sentence does, and has a tool's name only as a word in one."""
+    """Return whether a text that begins with a tag ends as a sentence, and names a tool only as a word in one."""
     names_a_tool = any(re.search(rf"(?<! )\b{re.escape(offer.name)}\b", markup) for offer in offers)
     return markup.rstrip().endswith((".", "!", "?")) and not names_a_tool
 
 
 def _is_quoted(markup: str, given: str) -> bool:
-    """Only letters and digits are compared, since a model reads a tool's result as JSON and may lay it out anew."""
+    """Return whether the first call stands in what the model was given.
+
+    Only letters and digits are compared, since a model reads a tool's result as JSON and may lay it out anew.
+    """
     first_call = re.split(r"\}|</", markup, maxsplit=1)[0]
     return LAYOUT.sub("", first_call) in LAYOUT.sub("", given)
 
@@ -161,7 +156,7 @@ def _marked_calls(text: str, position: int, offers: list[ToolOffer]) -> Iterator
         while parameter := PARAMETER.match(text, position):
             if parameter[1] in arguments:
                 raise ValueError("A parameter is given twice.")
-            schema = _parameter(_offer(name, offers), parameter[1])
+            schema = _parameter(_find_tool(name, offers), parameter[1])
             arguments[parameter[1]], position = _decoded(parameter[2], schema, object), parameter.end()
         if not text.startswith("</function>", position):
             raise ValueError("The call does not end.")
@@ -184,8 +179,8 @@ def _as_calls(value: Any) -> list[tuple[str, str]]:
 
 
 def mend_call(name: str, arguments: str, offers: list[ToolOffer]) -> tuple[str, str]:
-    """The call as it was meant. What cannot be mended is left as it is, and the model will be told."""
-    offer = _offer(name, offers)
+    """Return the call as it was meant. What cannot be mended is left as it is, and the model will be told."""
+    offer = _find_tool(name, offers)
     name, bare = offer.name if offer else name, _unfenced(arguments)
     if bare in ("", "null", "[]", '""'):
         return name, "{}"
@@ -200,7 +195,7 @@ def mend_call(name: str, arguments: str, offers: list[ToolOffer]) -> tuple[str, 
 
 
 def _one_object(text: str) -> dict[str, Any]:
-    """An object that may be encoded twice, or have `{}` or a copy of itself run into it."""
+    """Read an object that may be encoded twice, or have `{}` or a copy of itself run into it."""
     found: dict[str, Any] = {}
     position = 0
     while position < len(text):
@@ -214,7 +209,7 @@ def _one_object(text: str) -> dict[str, Any]:
 
 
 def _decoded(value: Any, schema: dict[str, Any], wanted: Any) -> Any:
-    """The value that a string holds as JSON, where the schema takes no string."""
+    """Return the value that a string holds as JSON, where the schema takes no string."""
     kinds = [option.get("type") for option in schema.get("anyOf", [schema]) if "$ref" not in option]
     takes_text = any(kind is None or "string" in kind for kind in kinds)
     if isinstance(value, str) and not takes_text:
@@ -225,8 +220,8 @@ def _decoded(value: Any, schema: dict[str, Any], wanted: Any) -> Any:
     return value
 
 
-def _offer(name: str, offers: list[ToolOffer]) -> ToolOffer | None:
-    """gpt-oss and Gemini can leave a prefix or a control token on a tool's name."""
+def _find_tool(name: str, offers: list[ToolOffer]) -> ToolOffer | None:
+    """Find the tool of this name. gpt-oss and Gemini can leave a prefix or a control token on one."""
     bare = name.partition("<|")[0].strip().removeprefix("functions.").removeprefix("default_api.")
     return next((offer for offer in offers if offer.name == bare), None)
 

@@ -12,7 +12,7 @@ SUGGESTED = {
     "openai": ["gpt-6-luna", "gpt-6.1-terra", "gpt-6.2-sol"],
     "anthropic": ["claude-haiku-5-5", "claude-sonnet-5-6", "claude-opus-5-6"],
 }
-"""By provider, the cheapest first."""
+"""The models to suggest for each provider, the cheapest first."""
 
 # From each maker's page of deprecations. A test holds this to the dates in the installed SDKs.
 ANNOUNCED = {
@@ -71,7 +71,10 @@ class Retirement:
 
 
 def retirement_of(spec: ModelSpec) -> Retirement | None:
-    """A fine-tune goes with the model that it was made from. Another seller, such as Azure, sets its own dates."""
+    """Return the model's shutdown, if its maker has announced one.
+
+    A fine-tune goes with the model that it was made from. Another seller, such as Azure, sets its own dates.
+    """
     name = spec.model_name.lower()
     base = name.split(":")[1] if name.startswith("ft:") else name
     if not (found := SHUTDOWNS.get(base) or SHUTDOWNS.get(prices.without_release(base))):

@@ -1,4 +1,4 @@
-"""Which JSON Schemas a provider can enforce. Each takes only a subset, and answers 400 or 500 to the rest."""
+"""Fitting JSON Schemas to providers. Each takes only a subset, and answers 400 or 500 to the rest."""
 
 import re
 from copy import deepcopy
@@ -13,18 +13,20 @@ SIMPLE = {
 }
 PORTABLE = SIMPLE | {"$defs", "$ref", "anyOf", "const", "default", "format", "exclusiveMinimum", "exclusiveMaximum"}
 MOST_OPTIONAL = 24  # Anthropic's limit on the optional properties in one request.
+LOOKAROUND = re.compile(r"\(\?<?[=!]")
 
 
 def is_enforceable(provider: str, schema: dict[str, Any]) -> bool:
+    """Return whether the provider can hold a reply to this schema."""
     if schema.get("type") != "object":
         return False
     if provider == "anthropic":
-        return _is_simple(schema) and _optional(schema) <= MOST_OPTIONAL
+        return _is_simple(schema) and _count_optional(schema) <= MOST_OPTIONAL
     return _is_portable(schema)
 
 
 def _is_portable(schema: Any) -> bool:
-    """llama.cpp compiles the schema to a grammar, and fails on many patterns and on parts without a type."""
+    """Return whether llama.cpp can compile this to a grammar. It fails on many patterns and on untyped parts."""
     if not isinstance(schema, dict) or schema.keys() - PORTABLE:
         return False
     if "$ref" in schema:
@@ -38,7 +40,7 @@ def _is_portable(schema: Any) -> bool:
 
 
 def _is_simple(schema: Any) -> bool:
-    """Anthropic has only a strict mode, which refuses some schemas and forces an open-ended object to be empty."""
+    """Return whether this suits Anthropic's strict mode, which also forces an open-ended object to be empty."""
     if not isinstance(schema, dict) or schema.keys() - SIMPLE:
         return False
     if schema.get("type") == "object":
@@ -50,21 +52,15 @@ def _is_simple(schema: Any) -> bool:
     return schema.get("type") in SCALARS
 
 
-def _optional(schema: dict[str, Any]) -> int:
+def _count_optional(schema: dict[str, Any]) -> int:
     if schema["type"] == "array":
-        return _optional(schema["items"])
+        return _count_optional(schema["items"])
     properties = schema["properties"] if schema["type"] == "object" else {}
-    return len(properties.keys() - set(schema.get("required", []))) + sum(map(_optional, properties.values()))
-
-
-# MERGED tool_schemas: A tool's schema, as a provider will take it.
-
-
-LOOKAROUND = re.compile(r"\(\?<?[=!]")
+    return len(properties.keys() - set(schema.get("required", []))) + sum(map(_count_optional, properties.values()))
 
 
 def without_risky_patterns(schema: dict[str, Any]) -> dict[str, Any]:
-    """A copy in which each pattern that a provider might refuse is told in words instead.
+    """Return a copy in which each pattern that a provider might refuse is told in words instead.
 
     OpenAI answers 400 to a whole request for one `\\p{L}`. The arguments are still checked against the real schema.
     """

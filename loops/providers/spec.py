@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from decimal import Decimal
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, HttpUrl, ValidationError, field_validator, model_validator
 
@@ -12,21 +12,12 @@ from rulings.base.errors import suggest
 from rulings.base.extensions import Registry
 from rulings.base.specs import NamedSpec, Spec, invalid
 
-# MERGED registry: The providers that a model may name: the two spoken to over HTTP, and any that answer inside this
-# process.
-
-
-if TYPE_CHECKING:
-    pass
-
+OPENAI_URL = "https://api.openai.com/v1"
+ANTHROPIC_URL = "https://api.anthropic.com"
 USUAL_KEYS = {"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY"}
 
 IN_PROCESS_PROVIDERS: Registry[Callable[["ModelSpec", Request], Reply]] = Registry("model provider")
-"""By name, a function that answers for every model written as `name:anything`. It runs on the caller's thread."""
-
-
-# MERGED spec: The definition of a model: `kind: model`.
-
+"""The function that answers, on the caller's thread, for every model that is written as `name:anything`."""
 
 Rate = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 
@@ -34,15 +25,8 @@ Rate = Annotated[Decimal, Field(ge=0, le=1_000_000)]
 VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9]{0,23}(_[A-Za-z0-9]{0,23})*")
 HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 SECRET_HEADER = re.compile(r"auth|cookie|(key|token|secret|password)$", re.IGNORECASE)
-HTTP_HEADERS = {
-    "accept",
-    "accept-encoding",
-    "connection",
-    "content-length",
-    "content-type",
-    "host",
-    "transfer-encoding",
-}
+HTTP_HEADERS = {"accept", "accept-encoding", "connection", "content-length", "content-type", "host"}
+"""The headers that the HTTP client sets on every request."""
 
 # OpenAI advises 25,000 tokens or more for a model that reasons. The smaller ones are for when money is short.
 OUTPUT_ALLOWANCES = (32_000, 16_000, 8_000, 4_096)
@@ -147,7 +131,7 @@ class ModelSpec(NamedSpec):
             for name, value in headers.items():
                 if not HEADER_NAME.fullmatch(name):
                     why = "A header's name has only letters, digits, '-' and '_'. Write each as 'Name: value'."
-                elif name.lower() in HTTP_HEADERS:
+                elif name.lower() in {*HTTP_HEADERS, "transfer-encoding"}:
                     why = f"Loopcourt sets the header '{name}' itself. Remove it."
                 elif names.count(name.lower()) > 1:
                     why = f"The header '{name}' is given twice. Remove one."
@@ -169,8 +153,15 @@ class ModelSpec(NamedSpec):
         return self.model.partition(":")[2]
 
     @property
+    def api_address(self) -> str:
+        """The address as the provider's SDK takes it. Anthropic's adds the `/v1` itself."""
+        if self.provider == "anthropic":
+            return (self.base_url or ANTHROPIC_URL).removesuffix("/v1")
+        return self.base_url or OPENAI_URL
+
+    @property
     def key_name(self) -> str | None:
-        """Where the key is kept. The provider's usual key goes to a base_url only if it is asked for by name."""
+        """The name of the key's secret. The provider's usual key goes to a base_url only if it is asked for by name."""
         return self.api_key_env or (None if self.base_url else USUAL_KEYS.get(self.provider))
 
     @property

@@ -9,47 +9,11 @@ from typing import Any
 
 import httpx2
 
-# MERGED reply_size: A limit on the replies that an SDK reads whole. A few kilobytes of gzip can unpack to gigabytes.
-
+from loops.providers.spec import HTTP_HEADERS
 
 LARGEST_REPLY = 20_000_000
-"""In bytes, once unpacked."""
-
-
-async def limit_reply_size(response: httpx2.Response) -> None:
-    """A response hook for an `httpx2.AsyncClient`. Reading a larger reply whole raises `httpx2.ReadError`."""
-
-    async def chunks() -> AsyncIterator[bytes]:
-        size = 0
-        async with aclosing(response.aiter_bytes()) as unpacked:
-            async for chunk in unpacked:
-                if (size := size + len(chunk)) > LARGEST_REPLY:
-                    raise httpx2.ReadError(f"The reply is over {LARGEST_REPLY:,} bytes.", request=response.request)
-                yield chunk
-
-    async def read() -> bytes:
-        if not hasattr(response, "_content"):
-            response._content = b"".join([chunk async for chunk in chunks()])
-        return response.content
-
-    response.aread = read  # type: ignore[method-assign]  # httpx2 has no setting for this.
-
-
-# MERGED transport: The HTTP client under both SDKs: it decides what a request carries, and mends what a careless
-# server sends back.
-
-
-PROTOCOL_HEADERS = {
-    "accept",
-    "accept-encoding",
-    "anthropic-beta",
-    "anthropic-version",
-    "connection",
-    "content-length",
-    "content-type",
-    "host",
-    "user-agent",
-}
+"""The most bytes in a reply once it is unpacked. A few kilobytes of gzip can unpack to gigabytes."""
+PROTOCOL_HEADERS = {*HTTP_HEADERS, "anthropic-beta", "anthropic-version", "user-agent"}
 DUPLICATE = "(has a duplicate key)"
 # For an error that came as HTTP 200 and names no status. Any other is taken for a 424, which is not tried again.
 STATUSES = {
@@ -64,6 +28,8 @@ ssl_context = cache(httpx2.create_ssl_context)  # Reading the certificates takes
 
 
 class ModelHttp(httpx2.AsyncClient):
+    """An HTTP client that sends only the model's own headers, and mends each reply before the SDK reads it."""
+
     def __init__(self, credentials: dict[str, str]) -> None:
         # A redirect would carry the key to an address that the owner never named.
         super().__init__(
@@ -95,14 +61,33 @@ class ModelHttp(httpx2.AsyncClient):
         return httpx2.Response(status, headers=headers, content=json.dumps(body), request=request)
 
 
+async def limit_reply_size(response: httpx2.Response) -> None:
+    """Make reading too large a reply raise `httpx2.ReadError`. This is a response hook for an `AsyncClient`."""
+
+    async def chunks() -> AsyncIterator[bytes]:
+        size = 0
+        async with aclosing(response.aiter_bytes()) as unpacked:
+            async for chunk in unpacked:
+                if (size := size + len(chunk)) > LARGEST_REPLY:
+                    raise httpx2.ReadError(f"The reply is over {LARGEST_REPLY:,} bytes.", request=response.request)
+                yield chunk
+
+    async def read() -> bytes:
+        if not hasattr(response, "_content"):
+            response._content = b"".join([chunk async for chunk in chunks()])
+        return response.content
+
+    response.aread = read  # type: ignore[method-assign]  # httpx2 has no setting for this.
+
+
 def _marking_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Parsing keeps one of a key's two values, and would hide that a call's arguments were ambiguous."""
+    """Mark an object that has a key twice. Parsing keeps one value, and would hide that a call was ambiguous."""
     found = dict(pairs)
     return found if len(found) == len(pairs) else found | {DUPLICATE: True}
 
 
 def _mended(body: Any, path: str) -> tuple[int, dict[str, Any]]:
-    """The status and the body that the server should have sent."""
+    """Return the status and the body that the server should have sent."""
     if isinstance(body, list):  # Gemini wraps an error in one.
         (body,) = body
     choice = (body.get("choices") or [{}])[0]

@@ -1,4 +1,4 @@
-"""What the engine needs to know of a tool, wherever it comes from."""
+"""What the engine knows of a tool, wherever it comes from, and `@tool`, which makes one of a Python function."""
 
 import asyncio
 import inspect
@@ -23,9 +23,11 @@ from rulings.base.expressions import references
 
 Effect = Literal["read", "idempotent", "once"]
 Arguments = dict[str, Any]
+F = TypeVar("F", bound=Callable[..., Any])
 
 DEFAULT_TIMEOUT_SECONDS = 60.0
 NAME_PATTERN = r"[A-Za-z0-9_-]{1,64}"  # What both OpenAI and Anthropic accept.
+MASK = "**********"  # What pydantic writes in place of a `SecretStr`.
 
 
 class ToolError(ErrorWithFix):
@@ -58,41 +60,43 @@ class Call:
     run_id: int
     loop: str
     key: str
-    """The same for every repeat of this call: pass it on as an idempotency key."""
+    """The key is the same for every repeat of this call, so pass it on as an idempotency key."""
     abandoned: threading.Event = field(default_factory=threading.Event)
-    """Set when the run is asked to stop or the time limit passes. A slow tool should then give up."""
+    """It is set when the run is asked to stop or the time limit passes. A slow tool should then give up."""
     charge: Callable[[Usage, int, int], None] = lambda usage, cost, unknown: None
-    """For a tool that `spends`: see `Journal.charge_tool`."""
+    """A tool that `spends` reports its spending to this, which is `Journal.charge_tool`."""
 
     @property
     def path(self) -> str:
-        """Where the call stands in the run's journal."""
+        """The call's path in the run's journal."""
         return self.key.partition("/")[2]
 
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool as the engine calls it: a schema, a validator, a function and how safe that is to repeat."""
+
     name: str
     description: str
     parameters: dict[str, Any]
     """A JSON Schema of the arguments."""
     validate: Callable[[Arguments], Arguments]
-    """Gives the arguments as JSON values with defaults filled, or raises ToolError. Safe to apply twice."""
+    """It returns the arguments as JSON values with defaults filled, or raises ToolError. It can be applied twice."""
     run: Callable[[Arguments, Call], Any]
-    """Takes validated arguments and gives a JSON value. It blocks; the engine keeps the time."""
+    """It takes validated arguments and returns a JSON value. It blocks, and the engine keeps the time."""
     effect: Effect = "once"
     approval: bool = False
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     polling: bool = False
     """Asking again and again for the same answer is this tool's job, so it never counts as being stuck."""
     refused_when: str | None = None
-    """For a tool that returns its refusals: an expression over `result` that is true of them."""
+    """An expression over `result` that is true of a refusal, for a tool that returns those."""
     address: str = ""
-    """Of the server that every call goes to, if there is one."""
+    """The address of the server that every call goes to, if there is one."""
     asks: Callable[[Arguments, int], str | None] | None = None
-    """Given the arguments and the run's id: why this call needs approval, if it does."""
+    """Given the arguments and the run's id, it says why this call needs approval, if it does."""
     for_agents: bool = True
-    """Otherwise only a `tool` step can call it."""
+    """An agent may call it. If not, only a `tool` step can."""
     spends: bool = False
     """It pays for a model of its own, so it does not start once a limit or a budget is used up."""
     fetches: str = ""
@@ -107,14 +111,6 @@ def reads_only_the_result(refused_when: str) -> str:
     if {name for name, _ in references(refused_when, expression=True)} != {"result"}:
         raise ValueError("refused_when reads `result` and nothing else, as in: not result.ok")
     return refused_when
-
-
-# MERGED decorator: `@tool`: a Python function's signature and docstring become a tool.
-
-
-MASK = "**********"  # What pydantic writes in place of a `SecretStr`.
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 @overload
@@ -189,20 +185,21 @@ def tool(
 
 
 def tool_of(candidate: object) -> Tool | None:
+    """Return the `Tool` that this object is, or that `@tool` made of it."""
     # A static look-up, so that searching a module does not wake its lazy objects.
     found = inspect.getattr_static(candidate, "loopcourt_tool", candidate)
     return found if type(found) is Tool else None
 
 
 class Untitled(GenerateJsonSchema):
-    """A title only repeats the argument's name, and every model call pays for it."""
+    """A schema generator that leaves out titles, which only repeat a name while every model call pays for them."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 class Signature:
-    """Carries arguments from JSON to a function's annotated types, and its result back."""
+    """A function's parameters, which turn JSON arguments into its annotated types and its result back into JSON."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         docstring = docstring_parser.parse(inspect.getdoc(function) or "")

@@ -1,7 +1,4 @@
-"""The tools that every console has. Models read these docstrings.
-
-The HTTP client and the feed parser are imported on first use, since this module loads with every command.
-"""
+"""The tools that every console has. Models read these docstrings."""
 
 import json
 from dataclasses import asdict
@@ -11,8 +8,9 @@ from pydantic import Field
 
 from loops.tools import Call, ToolError, tool
 from loops.tools.channels import CONSOLE, deliver
-from loops.tools.feeds import readable
+from loops.tools.feeds import matching, parse_feed, readable
 from loops.tools.models import Memory, Message
+from loops.tools.web import fetch
 from rulings.base.text import storable
 
 MAX_VALUE_BYTES = 256_000
@@ -30,8 +28,6 @@ def fetch_page(url: Address, call: Call) -> dict[str, str]:
     Args:
         url: An http or https address.
     """
-    from loops.tools.web import fetch
-
     response = fetch(url, call=call)
     kind = response.headers.get("content-type", "text/html").partition(";")[0].strip().lower()
     if not (kind.startswith("text/") or kind.endswith(("json", "xml"))):
@@ -48,9 +44,6 @@ def read_feed(url: Address, call: Call, phrases: Phrases | None = None) -> dict[
         url: The feed's http or https address.
         phrases: Give only the items whose title or summary has one of these, as whole words in any case.
     """
-    from loops.tools.feeds import matching, parse_feed
-    from loops.tools.web import fetch
-
     response = fetch(url, call=call)
     feed = parse_feed(response.content, url=str(response.url), content_type=response.headers.get("content-type", ""))
     if not phrases:

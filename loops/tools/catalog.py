@@ -15,10 +15,8 @@ from rulings.base.errors import suggest
 from rulings.base.extensions import Registry
 from rulings.workspace.credentials import is_credential
 
-# MERGED reserved: The names of the first release's built-in tools, which no tool of the owner's can take.
-# Never add to this list. An owner may already use any other name, so a later built-in tool gives way to theirs.
-
-
+# The first release's built-in tools, whose names no tool of the owner's can take. Never add to this list: an owner may
+# already use any other name, so a later built-in tool gives way to theirs.
 _NAMES = """
 add_goal ask_user begin_repair calibrate check_base check_candidate check_outline close_cards coding_cli command
 count_engagement delete_file edit_file fetch_page file_document find_failing_checks finish_item finish_sweep
@@ -33,16 +31,11 @@ send_mail start_agent submit_card suggest_answers sum_up_round sweep_venue take_
 try_findings try_search unread_items venues_to_sweep what_needs_a_person who_asked write_file
 """
 RESERVED = frozenset(_NAMES.split())
-
-
-# MERGED catalog: Every tool that a loop can name: built in, from the owner's files, or on an MCP server.
-
-
 BUILT_IN = "Loopcourt"
 
 
 class UnknownTool(ToolError):
-    pass
+    """No usable tool has that name."""
 
 
 class ToolRegistry(Registry[Tool]):
@@ -65,19 +58,23 @@ def is_built_in(tool: Tool) -> bool:
 
 @dataclass(frozen=True)
 class CatalogEntry:
+    """A tool and where it comes from. For one on an MCP server, `tool` is a function that asks the server."""
+
     origin: str
     tool: Tool | Callable[[], Tool]
 
 
 @dataclass
 class Inventory:
+    """The tools that can be used just now, and what is wrong with the others."""
+
     usable: dict[str, CatalogEntry] = field(default_factory=dict)
     broken_files: list[str] = field(default_factory=list)
     """A sentence on each file that fails to load."""
     clashes: dict[str, str] = field(default_factory=dict)
-    """By name: why it cannot be used."""
+    """The reason why each of these names cannot be used."""
     shadowed: dict[str, str] = field(default_factory=dict)
-    """By name: a sentence on each built-in tool that gives way to one of the owner's."""
+    """A sentence on each built-in tool that gives way to one of the owner's, by its name."""
 
     @property
     def problems(self) -> list[str]:
@@ -99,7 +96,7 @@ class Catalog:
         self.running = running
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and self._offer(name) is not None
+        return isinstance(name, str) and self._entry(name) is not None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.names())
@@ -111,37 +108,38 @@ class Catalog:
         return sorted(self.inventory().usable)
 
     def parameters(self) -> dict[str, dict[str, Any]]:
-        """The schema of each tool's arguments, but for those on a server, which would have to be asked."""
+        """Return the schema of each tool's arguments, but for those on a server, which would have to be asked."""
         usable = self.inventory().usable
-        return {name: offer.tool.parameters for name, offer in usable.items() if isinstance(offer.tool, Tool)}
+        return {name: entry.tool.parameters for name, entry in usable.items() if isinstance(entry.tool, Tool)}
 
     def parameters_of(self, name: str) -> dict[str, Any] | None:
-        offer = self._offer(name)
-        return offer.tool.parameters if offer and isinstance(offer.tool, Tool) else None
+        entry = self._entry(name)
+        return entry.tool.parameters if entry and isinstance(entry.tool, Tool) else None
 
     def problems(self) -> list[str]:
         return self.inventory().problems
 
     def get(self, name: str, before_a_wait: Callable[[], None] = lambda: None) -> Tool:
-        if (offer := self._offer(name)) is None:
+        """Return the tool, or raise `ToolError`. `before_a_wait` is called first if a server must be asked for it."""
+        if (entry := self._entry(name)) is None:
             raise self._unknown(name)
-        if isinstance(offer.tool, Tool):
-            return with_checks_as_machine(offer.tool) if self.running else offer.tool
+        if isinstance(entry.tool, Tool):
+            return with_checks_as_machine(entry.tool) if self.running else entry.tool
         before_a_wait()
-        return offer.tool()
+        return entry.tool()
 
     def why_not(self, name: str) -> str:
         """Say why this name cannot be used, and what to do about that."""
         return str(self._unknown(name))
 
     def _unknown(self, name: str) -> UnknownTool:
-        survey = self.inventory()
-        if name in survey.clashes:
-            return UnknownTool(survey.clashes[name])
-        problems = survey.problems
+        inventory = self.inventory()
+        if name in inventory.clashes:
+            return UnknownTool(inventory.clashes[name])
+        problems = inventory.problems
         # Most built-in tools are for the ready-made loops, so one is suggested only if it is a near miss.
-        own = [each for each, offer in survey.usable.items() if offer.origin != BUILT_IN]
-        if choices := get_close_matches(name.lower(), survey.usable, n=1) or own:
+        own = [each for each, entry in inventory.usable.items() if entry.origin != BUILT_IN]
+        if choices := get_close_matches(name.lower(), inventory.usable, n=1) or own:
             problems.insert(0, suggest(name, choices))
         fix = " ".join(problems) or f"Define it in a Python file in {folder()}."
         return UnknownTool(f"There is no tool '{name}'.", fix=fix)
@@ -149,46 +147,50 @@ class Catalog:
     def inventory(self) -> Inventory:
         files = tool_files() if self.running else described_files()
         broken = [file for file in files if file.problem]
-        survey = Inventory({name: CatalogEntry(BUILT_IN, tool) for name, tool in BUILT_IN_TOOLS.items()})
-        survey.broken_files = [file.problem for file in broken]
+        inventory = Inventory({name: CatalogEntry(BUILT_IN, tool) for name, tool in BUILT_IN_TOOLS.items()})
+        inventory.broken_files = [file.problem for file in broken]
         for file in broken:  # The built-in tool must not step in for one that may need approval, or do something else.
             for name in filter(file.source.seems_to_define, sorted(BUILT_IN_TOOLS.keys() - RESERVED)):
-                survey.clashes[name] = f"The tool '{name}' cannot be used until {file.name} loads, since it names it."
-        for name, offers in self._owners_offers(files).items():
-            origins = [offer.origin for offer in offers]
+                inventory.clashes[name] = (
+                    f"The tool '{name}' cannot be used until {file.name} loads, since it names it."
+                )
+        for name, entries in self._owners_entries(files).items():
+            origins = [entry.origin for entry in entries]
             if name in RESERVED and name in BUILT_IN_TOOLS:
                 origins.insert(0, BUILT_IN)
             if len(origins) > 1:  # To pick between two tools might be to pick the one that needs no approval.
                 which = "yours" if BUILT_IN in origins else "one"
                 defined = " and by ".join(origins)
-                survey.clashes[name] = (
+                inventory.clashes[name] = (
                     f"The tool '{name}' is defined by {defined}, so it cannot be used. Rename {which}."
                 )
                 continue
-            survey.clashes.pop(name, None)
-            survey.usable[name] = offers[0]
+            inventory.clashes.pop(name, None)
+            inventory.usable[name] = entries[0]
             if name in BUILT_IN_TOOLS:
-                survey.shadowed[name] = (
+                inventory.shadowed[name] = (
                     f"'{name}' from {origins[0]} takes the place of the built-in tool of that name in your own loops. "
                     "Ready-made loops keep the built-in one."
                 )
-        survey.usable = {name: offer for name, offer in survey.usable.items() if name not in survey.clashes} | self.kept
-        return survey
+        inventory.usable = {
+            name: entry for name, entry in inventory.usable.items() if name not in inventory.clashes
+        } | self.kept
+        return inventory
 
-    def _offer(self, name: str) -> CatalogEntry | None:
+    def _entry(self, name: str) -> CatalogEntry | None:
         return self.kept.get(name) or self.inventory().usable.get(name)
 
-    def _owners_offers(self, files: Sequence[ToolFile]) -> dict[str, list[CatalogEntry]]:
-        offers = defaultdict[str, list[CatalogEntry]](list)
+    def _owners_entries(self, files: Sequence[ToolFile]) -> dict[str, list[CatalogEntry]]:
+        entries = defaultdict[str, list[CatalogEntry]](list)
         for file in files:
             for found in file.tools:  # Importing one is not defining it.
-                if not is_built_in(found) and all(offer.tool is not found for offer in offers[found.name]):
-                    offers[found.name].append(CatalogEntry(file.name, found))
+                if not is_built_in(found) and all(entry.tool is not found for entry in entries[found.name]):
+                    entries[found.name].append(CatalogEntry(file.name, found))
         for server in self.servers:
             for allowed in server.tools:
-                offer = CatalogEntry(f"the MCP server '{server.name}'", partial(self._ask_server, server, allowed))
-                offers[allowed.known_as].append(offer)
-        return offers
+                entry = CatalogEntry(f"the MCP server '{server.name}'", partial(self._ask_server, server, allowed))
+                entries[allowed.known_as].append(entry)
+        return entries
 
     def _ask_server(self, server: McpSpec, allowed: AllowedTool) -> Tool:
         from loops.tools.mcp.client import server_tool  # The MCP library takes over a second to import.

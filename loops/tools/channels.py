@@ -1,4 +1,4 @@
-"""The places that the owner lets loops notify, and sending to them through apprise."""
+"""Where `notify` sends: the owner's channels, through apprise, or the console's own messages."""
 
 import logging
 import re
@@ -100,12 +100,38 @@ def deliver(name: str, title: str, text: str) -> None:
             raise _failure(channel, [entry.message for entry in result.logs()])
 
 
+@notices.only_if(lambda now: Message.objects.filter(read_at=None))
+def unread_messages() -> Iterator[Notice]:
+    """Yield a notice for each message to the console, until an operator dismisses it."""
+    for message in Message.objects.filter(read_at=None):
+        yield Notice(
+            key=f"message:{message.pk}",
+            severity=Severity.ATTENTION,
+            # Led by the loop's name, so that a model's words cannot pass for the console's own.
+            sentence=f"{message.loop}: {message.title}" if message.title else f"Message from {message.loop}",
+            link=f"/runs/{message.run_id}/",
+            since=message.at,
+            detail=message.text,
+        )
+
+
+@transaction.atomic
+def dismiss_message(by: User, id: int) -> None:
+    require(by, Role.OPERATOR, "dismiss a message")
+    message = Message.objects.filter(pk=id)
+    if message.filter(read_at=None).update(read_at=timezone.now()):
+        log(by, f"dismissed message {id}", f"message:{id}")
+    elif not message.exists():
+        raise Refused(f"There is no message {id}.", "Reload the page.")
+
+
 def without_mentions(service: str, text: str) -> str:
-    """A zero-width space after its first character reads the same and pings nobody."""
+    """Put a zero-width space into each mention, which then reads the same and pings nobody."""
     return MENTIONS[service].sub("\\g<0>\u200b", text) if service in MENTIONS else text
 
 
 def _failure(channel: Channel, lines: list[str]) -> Exception:
+    """Tell from apprise's log whether the message was refused, can be tried later, or may have arrived."""
     where = f"The channel '{channel.name}' ({channel.service})"
     if not any(line.startswith("Sent ") for line in lines):  # One address can have several recipients.
         for line in lines:
@@ -133,30 +159,3 @@ def _service(url: str) -> Any:
     apprise.logger.setLevel(logging.DEBUG)
     apprise.logger.propagate = False
     return apprise.Apprise.instantiate(url)
-
-
-# MERGED messages: Notifications to the console itself. Each is a notice until an operator dismisses it.
-
-
-@notices.only_if(lambda now: Message.objects.filter(read_at=None))
-def unread_messages() -> Iterator[Notice]:
-    for message in Message.objects.filter(read_at=None):
-        yield Notice(
-            key=f"message:{message.pk}",
-            severity=Severity.ATTENTION,
-            # Led by the loop's name, so that a model's words cannot pass for the console's own.
-            sentence=f"{message.loop}: {message.title}" if message.title else f"Message from {message.loop}",
-            link=f"/runs/{message.run_id}/",
-            since=message.at,
-            detail=message.text,
-        )
-
-
-@transaction.atomic
-def dismiss_message(by: User, id: int) -> None:
-    require(by, Role.OPERATOR, "dismiss a message")
-    message = Message.objects.filter(pk=id)
-    if message.filter(read_at=None).update(read_at=timezone.now()):
-        log(by, f"dismissed message {id}", f"message:{id}")
-    elif not message.exists():
-        raise Refused(f"There is no message {id}.", "Reload the page.")

@@ -42,7 +42,7 @@ def validate(path: str, name: str, arguments: Arguments) -> dict[str, Any]:
 
 
 def _load(path: str) -> files.ToolFile:
-    """Setting Django up takes longer than all the rest, so that is left until a file imports a model."""
+    """Load a file. Setting Django up takes longer than all the rest, so that is left until a file imports a model."""
     file = files.load(files.read(Path(path)))
     if isinstance(file.error, AppRegistryNotReady):
         django.setup()

@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import threading
-from collections.abc import Sequence
 from functools import lru_cache, partial
 from secrets import token_hex
 from typing import Any
@@ -27,26 +26,21 @@ _lock = threading.Lock()
 
 
 def described_files() -> list[ToolFile]:
-    """Every file, with tools that can check arguments and cannot run. A child is started only when one has changed."""
+    """Return every file, with tools that check arguments and cannot run. A child starts only after a change."""
     now = tuple(sources())
     with _lock:
-        return _describe_once(now)
+        return _describe(now)
 
 
 @lru_cache(maxsize=1)
-def _describe_once(files: tuple[Source, ...]) -> list[ToolFile]:
-    return _describe(files)
-
-
-def _describe(files: Sequence[Source]) -> list[ToolFile]:
+def _describe(files: tuple[Source, ...]) -> list[ToolFile]:
     if not files:
         return []
-    answers, why = _ask({"files": [str(source.path) for source in files]})
+    answers, why = _ask_child({"files": [str(source.path) for source in files]})
     if len(answers) < len(files):  # The next one ended the child, or held it up. The others should still work.
-        culprit = files[len(answers)]
-        others = _describe([source for source in files if source != culprit])
-        others.insert(len(answers), ToolFile(culprit, problem=f"{culprit.name} failed to load: {why}"))
-        return others
+        at = len(answers)
+        others = _describe(files[:at] + files[at + 1 :])
+        return [*others[:at], ToolFile(files[at], problem=f"{files[at].name} failed to load: {why}"), *others[at:]]
     tools: dict[int, Tool] = {}  # By identity in the child, so that a tool which two files import is still one.
     return [
         ToolFile(
@@ -63,7 +57,7 @@ def _tool(source: Source, fields: dict[str, Any]) -> Tool:
 
 
 def _validate(source: Source, tool: str, arguments: Arguments) -> Arguments:
-    answers, why = _ask({"file": str(source.path), "tool": tool, "arguments": arguments})
+    answers, why = _ask_child({"file": str(source.path), "tool": tool, "arguments": arguments})
     match answers:
         case [{"arguments": dict(valid)}]:
             return valid
@@ -76,8 +70,8 @@ def _refuse_to_run(arguments: Arguments, call: Call) -> Any:
     raise RuntimeError("This is only a description of the tool. Use Catalog(running=True) to call it.")
 
 
-def _ask(question: dict[str, Any]) -> tuple[list[Any], str]:
-    """The answers that the child gave, and what to say if they are too few."""
+def _ask_child(question: dict[str, Any]) -> tuple[list[Any], str]:
+    """Put a question to a new child. Return its answers, and what to say if they are too few."""
     release_connection()
     try:
         child = subprocess.run(
@@ -97,7 +91,7 @@ def _ask(question: dict[str, Any]) -> tuple[list[Any], str]:
 
 
 def _environment() -> dict[str, str]:
-    """The owner's own variables stay, since a file may read its keys as it loads."""
+    """Return the child's environment. The owner's own variables stay, since a file may read its keys as it loads."""
     kept = {name: value for name, value in os.environ.items() if not is_credential(name)}
     return kept | {
         "LOOPCOURT_HOME": str(settings.LOOPCOURT_HOME),

@@ -21,15 +21,15 @@ SECONDS = 2
 SECONDS_A_MEGABYTE = 4
 MOST_MEMORY = 500_000_000
 MOST_GROWTH = 20
-"""How many times larger than the feed its parsed form may be. Entities can make it any size."""
+"""The parsed form may be this many times larger than the feed. Entities can make it any size."""
 
 
 class TooDemanding(Exception):
-    pass
+    """The feed takes too much time or memory to parse."""
 
 
 def parse(content: bytes, content_type: str) -> Any:
-    """What `feedparser.parse` gives, with `broken` or `crash` in place of its exceptions. Raises TooDemanding."""
+    """Parse as `feedparser.parse` does, with `broken` or `crash` in place of its exceptions, or raise TooDemanding."""
     if len(content) <= SMALL:
         return _parse(content, content_type)
     seconds = math.ceil(SECONDS + SECONDS_A_MEGABYTE * len(content) / 10**6)

@@ -1,4 +1,4 @@
-"""RSS and Atom as plain text, and finding phrases in text."""
+"""Reading what was fetched as plain text: HTML pages, RSS and Atom feeds, and the phrases in them."""
 
 import hashlib
 import re
@@ -14,9 +14,6 @@ from loops.tools import feed_parsing
 from loops.tools.base import ToolError
 from rulings.base.text import one_line
 
-# MERGED markup: HTML as the text that a reader would see.
-
-
 UNSEEN = {"script", "style", "template", "noscript", "svg"}
 LONGEST_TAG = 100_000
 """A longer tag is passed over. Parsing one can take 200 bytes of memory for each character."""
@@ -25,6 +22,7 @@ BLOCKS = {
     *("address", "article", "aside", "blockquote", "br", "dd", "div", "dt", "figcaption", "footer", "form", "header"),
     *("h1", "h2", "h3", "h4", "h5", "h6", "hr", "li", "main", "nav", "option", "p", "pre", "section", "table", "tr"),
 }
+APOSTROPHES = str.maketrans("\u2018\u2019", "''")
 
 
 class Readable(NamedTuple):
@@ -33,6 +31,7 @@ class Readable(NamedTuple):
 
 
 def readable(html: str) -> Readable:
+    """Return the title and the text that a reader of this HTML would see."""
     reader = _Reader()
     # HTMLParser raises at a marked section that it does not know, and at a character with a very long number.
     html, start = re.sub(r"&#\d{20,};?", "\ufffd", html.replace("<![", "<!-[")), 0
@@ -79,14 +78,8 @@ class _Reader(HTMLParser):
             self.lines[-1].append(" ")
 
 
-# MERGED feeds: RSS and Atom as plain text, and finding phrases in text.
-
-
-APOSTROPHES = str.maketrans("\u2018\u2019", "''")
-
-
 class NotAFeed(ToolError):
-    pass
+    """The content cannot be read as a feed."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +89,7 @@ class FeedItem:
     link: str
     """An http(s) address, or empty."""
     published: str | None
-    """ISO 8601, in UTC."""
+    """The time in ISO 8601, in UTC."""
     summary: str
 
 
@@ -107,7 +100,7 @@ class Feed:
 
 
 def parse_feed(content: bytes, *, url: str = "", content_type: str = "application/xml") -> Feed:
-    """`url` only completes relative links."""
+    """Read a feed, or raise `NotAFeed`. `url` only completes relative links."""
     try:
         parsed = feed_parsing.parse(content, content_type)
     except feed_parsing.TooDemanding:
@@ -124,7 +117,7 @@ def parse_feed(content: bytes, *, url: str = "", content_type: str = "applicatio
 
 
 def matching(phrases: Iterable[str], *texts: str) -> list[str]:
-    """The phrases that stand as whole words in one of the texts, whatever their case and spacing."""
+    """Return the phrases that stand as whole words in one of the texts, whatever their case and spacing."""
     folded = "\n".join(map(_fold, texts))
     return [
         phrase

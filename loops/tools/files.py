@@ -34,7 +34,7 @@ class Source(NamedTuple):
         return f"tools/{self.path.name}"
 
     def seems_to_define(self, tool: str) -> bool:
-        """All that can be told of a file that fails to load."""
+        """Return whether the text names the tool, which is all that can be told of a file that fails to load."""
         return re.search(rf"""def\s+{tool}\s*\(|["']{tool}["']""".encode(), self.code) is not None
 
 
@@ -59,7 +59,7 @@ def folder() -> Path:
 
 
 def raised_at(error: BaseException) -> str:
-    """The owner's last line that an error passed through, as words to follow its message. Empty if there is none."""
+    """Return the owner's last line that an error passed through, as words to follow its message, or nothing."""
     frames = [(Path(frame.f_code.co_filename), line) for frame, line in traceback.walk_tb(error.__traceback__)]
     places = [f" (tools/{path.name}, line {line})" for path, line in frames if path.parent == folder()]
     return places[-1] if places else ""
@@ -77,7 +77,7 @@ def read(path: Path) -> Source:
 
 
 def tool_files() -> list[ToolFile]:
-    """Every file, loaded into this process."""
+    """Return every file, loaded into this process."""
     with _lock:
         now = sources()
         for source in now:
@@ -87,12 +87,12 @@ def tool_files() -> list[ToolFile]:
 
 
 def with_checks_as_machine(tool: Tool) -> Tool:
-    """A tool's validators and its `asks` are the owner's code too, and they run in the thread of the walk."""
+    """Take the right to record a ruling from a tool's validators and `asks`, which run in the walk's own thread."""
     return replace(tool, validate=_as_machine(tool.validate), asks=tool.asks and _as_machine(tool.asks))
 
 
 def _as_machine(function: Callable[..., T]) -> Callable[..., T]:
-    """The function, with no right to record a ruling while it runs."""
+    """Return the function, with no right to record a ruling while it runs."""
     from rulings.law.guards import mark_as_machine  # It imports models, and the describing process has no Django.
 
     def marked(*args: Any) -> T:

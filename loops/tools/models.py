@@ -1,3 +1,5 @@
+"""What tools keep: a loop's memory, the owner's channels, and messages to the console."""
+
 from django.db import models
 
 from rulings.fields import JSONText

@@ -1,4 +1,4 @@
-"""Check a value against a JSON Schema, fill in its defaults, and say plainly what is wrong."""
+"""Checking a value against a JSON Schema in bounded time, filling in its defaults, and saying what is wrong."""
 
 import math
 import re
@@ -12,17 +12,9 @@ from types import SimpleNamespace
 from typing import Any
 
 import attrs
-from jsonschema import (
-    Draft202012Validator,
-    FormatChecker,
-    ValidationError,
-    _keywords,
-    _legacy_keywords,
-    _utils,
-    validators,
-)
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, _keywords, _legacy_keywords, _utils
 from jsonschema.exceptions import best_match
-from jsonschema.validators import validator_for
+from jsonschema.validators import extend, validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -31,133 +23,21 @@ from rulings.base import patterns
 from rulings.base.cpu_limits import CpuAllowance, OutOfTime
 from rulings.base.errors import BadValue, suggest
 
-# MERGED validation: The `jsonschema` package, held to a time limit.
-# A few lines of schema can ask for endless work: by a pattern, by `anyOf` within `$ref`, or by `uniqueItems`.
-
-
 SECONDS = 1
 SECONDS_A_VALUE = 0.0002
 MOST_SECONDS = 10
-LONGEST_MESSAGE = 1000
-
-Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError] | None]
-
-_allowance: ContextVar[CpuAllowance] = ContextVar("allowance")
-
-
-@contextmanager
-def validating(schema: dict[str, Any], value: Any) -> Iterator[Any]:
-    """Gives a validator, with time in proportion to the value. Raises ValueError if it cannot come to a verdict."""
-    seconds = min(SECONDS + SECONDS_A_VALUE * _count(value), MOST_SECONDS)
-    dialect = _bounded(validators.validator_for(schema, default=Draft202012Validator))
-    token = _allowance.set(CpuAllowance(seconds))
-    try:
-        yield dialect(schema, registry=Registry())  # Left to its own registry, jsonschema would download any $ref.
-    except (Unresolvable, RecursionError):
-        raise ValueError("The schema has a $ref that leads outside it, or round in a circle.") from None
-    except OverflowError:
-        raise ValueError("A number is too large to be checked against the schema.") from None
-    except OutOfTime:
-        raise BadValue(
-            "Checking this against the schema takes too long.",
-            fix="Send less, or simplify the schema's patterns and choices.",
-        ) from None
-    finally:
-        _allowance.reset(token)
-
-
-def check_time() -> None:
-    _allowance.get().check()
-
-
-def _count(value: Any) -> int:
-    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + sum(map(_count, parts))
-
-
-@cache
-def _bounded(dialect: Any) -> Any:
-    keywords = dialect.VALIDATORS | {"uniqueItems": _unique_items}
-    bounded = validators.extend(dialect, {name: _timed(name, keyword) for name, keyword in keywords.items()})
-    bounded.evolve = _evolve
-    return bounded
-
-
-def _evolve(validator: Any, **changes: Any) -> Any:
-    """The library's own goes back to a validator without limits at any part that has a `$schema`."""
-    check_time()
-    return attrs.evolve(validator, **changes)
-
-
-def _timed(name: str, keyword: Keyword) -> Keyword:
-    def timed(validator: Any, wanted: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
-        check_time()
-        if name.startswith("unevaluated") and type(instance) in PACED:
-            instance = PACED[type(instance)](instance)
-        for error in keyword(validator, wanted, instance, schema) or ():
-            if len(error.message) > LONGEST_MESSAGE:  # It quotes the whole value, and `anyOf` keeps every one.
-                error.message = f"{error.message[: LONGEST_MESSAGE // 2]}…{error.message[1 - LONGEST_MESSAGE // 2 :]}"
-                error.args = ()
-            yield error
-
-    return timed
-
-
-class Paced:
-    """The `unevaluated` keywords search a list once for each item, and this lets the clock be read in between."""
-
-    def __iter__(self) -> Iterator[Any]:
-        for item in super().__iter__():  # type: ignore[misc]
-            check_time()
-            yield item
-
-
-PACED = {kind: type(kind.__name__, (Paced, kind), {}) for kind in (list, dict)}
-
-
-def _unique_items(validator: Any, wanted: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
-    """The library's own compares every object with every other."""
-    if wanted and isinstance(instance, list) and len(set(map(_identity, instance))) < len(instance):
-        yield ValidationError(f"{instance!r} has non-unique elements")
-
-
-def _identity(value: Any) -> Hashable:
-    """It is equal for values that JSON Schema holds equal: 1 and 1.0, but not 1 and true."""
-    if isinstance(value, dict):
-        return frozenset((key, _identity(part)) for key, part in value.items())
-    if isinstance(value, list):
-        return tuple(map(_identity, value))
-    # As text, since numbers can be chosen so that all their hashes collide.
-    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-
-def _search(pattern: str, text: str) -> Any:
-    if (allowance := _allowance.get(None)) is None:
-        return re.search(pattern, text)
-    try:
-        return patterns.search(pattern, text, allowance)
-    except patterns.BadPattern as error:
-        raise ValueError(f"The schema's pattern {pattern[:120]!r} cannot be used: {error}. Rewrite it.") from None
-
-
-# The library has no setting for its regular expressions, and calls `re.search` for four keywords, partly from helpers
-# that no extension can replace. Outside `validating`, as in a user's own tool, it behaves as it always does.
-for module in (_keywords, _legacy_keywords, _utils):
-    module.re = SimpleNamespace(search=_search)  # type: ignore[attr-defined]
-
-
-# MERGED schemas: Check a value against a JSON Schema, fill in its defaults, and say plainly what is wrong.
-
-
 MAX_DEPTH = 50
 MOST_FILLED = 2_000_000
 MAX_FAULTS = 5
 MAX_FAULT_LENGTH = 300
+LONGEST_MESSAGE = 1000
 
 Path = Sequence[str | int]
 Fault = tuple[Path, str | BadValue]
+Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError] | None]
 
 _formats = FormatChecker(formats=())
+_allowance: ContextVar[CpuAllowance] = ContextVar("allowance")
 
 
 def check_schema(schema: Any) -> None:
@@ -172,7 +52,7 @@ def check_schema(schema: Any) -> None:
             raise ValueError(f"This is not a valid JSON Schema. {explain(faults)}")
         pending = [DRAFT202012.create_resource(schema)]
         while pending:
-            check_time()
+            _check_time()
             part = pending.pop()
             if isinstance(part.contents, dict):
                 pending.extend(part.subresources())
@@ -181,7 +61,7 @@ def check_schema(schema: Any) -> None:
 
 
 def conform(schema: dict[str, Any], value: Any) -> Any:
-    """A copy of the value with defaults filled, or ValueError. The schema has passed `check_schema`."""
+    """Return a copy of the value with defaults filled, or raise ValueError. The schema has passed `check_schema`."""
     require_json(value)
     value = deepcopy(value)
     with validating(schema, value) as validator:
@@ -196,7 +76,7 @@ def conform(schema: dict[str, Any], value: Any) -> Any:
 
 
 def require_json(value: Any, path: Path = ()) -> None:
-    """Python's JSON reader lets through NaN and Infinity, which slip past every comparison with a limit."""
+    """Raise ValueError unless this is strict JSON. Python reads NaN and Infinity, which slip past every limit."""
     if len(path) > MAX_DEPTH:
         raise BadValue(f"The value is nested more than {MAX_DEPTH} levels deep.", fix="Flatten it.")
     if isinstance(value, dict | list):
@@ -233,10 +113,10 @@ def _follow(root: dict[str, Any], reference: str) -> Any:
 
 
 def _fill(validator: Any, schema: Any, value: Any) -> Iterator[int]:
-    """Put the defaults into the value, and give the length of each."""
+    """Put the defaults into the value, and yield the length of each."""
     if not isinstance(schema, dict):
         return
-    check_time()
+    _check_time()
     if "$ref" in schema:
         yield from _fill(validator, _follow(validator.schema, schema["$ref"]), value)
     choices = [*schema.get("anyOf", ()), *schema.get("oneOf", ())]
@@ -268,3 +148,108 @@ def _faults(error: Any) -> Iterator[Fault]:
         yield path, f"{error.instance!r} is not a usable pattern: {error.cause}"
     else:
         yield path, error.message
+
+
+# The rest of this file holds `jsonschema` to a time limit. A few lines of schema can ask for endless work: by a
+# pattern, by `anyOf` within `$ref`, or by `uniqueItems`.
+
+
+@contextmanager
+def validating(schema: dict[str, Any], value: Any) -> Iterator[Any]:
+    """Yield a validator, with time in proportion to the value. Raise ValueError if it cannot come to a verdict."""
+    seconds = min(SECONDS + SECONDS_A_VALUE * _count(value), MOST_SECONDS)
+    dialect = _bounded(validator_for(schema, default=Draft202012Validator))
+    token = _allowance.set(CpuAllowance(seconds))
+    try:
+        yield dialect(schema, registry=Registry())  # Left to its own registry, jsonschema would download any $ref.
+    except (Unresolvable, RecursionError):
+        raise ValueError("The schema has a $ref that leads outside it, or round in a circle.") from None
+    except OverflowError:
+        raise ValueError("A number is too large to be checked against the schema.") from None
+    except OutOfTime:
+        raise BadValue(
+            "Checking this against the schema takes too long.",
+            fix="Send less, or simplify the schema's patterns and choices.",
+        ) from None
+    finally:
+        _allowance.reset(token)
+
+
+def _check_time() -> None:
+    _allowance.get().check()
+
+
+def _count(value: Any) -> int:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + sum(map(_count, parts))
+
+
+@cache
+def _bounded(dialect: Any) -> Any:
+    keywords = dialect.VALIDATORS | {"uniqueItems": _unique_items}
+    bounded = extend(dialect, {name: _timed(name, keyword) for name, keyword in keywords.items()})
+    bounded.evolve = _evolve
+    return bounded
+
+
+def _evolve(validator: Any, **changes: Any) -> Any:
+    """Copy a validator with its limits. The library's own drops them at any part that has a `$schema`."""
+    _check_time()
+    return attrs.evolve(validator, **changes)
+
+
+def _timed(name: str, keyword: Keyword) -> Keyword:
+    def timed(validator: Any, wanted: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
+        _check_time()
+        if name.startswith("unevaluated") and type(instance) in PACED:
+            instance = PACED[type(instance)](instance)
+        for error in keyword(validator, wanted, instance, schema) or ():
+            if len(error.message) > LONGEST_MESSAGE:  # It quotes the whole value, and `anyOf` keeps every one.
+                error.message = f"{error.message[: LONGEST_MESSAGE // 2]}…{error.message[1 - LONGEST_MESSAGE // 2 :]}"
+                error.args = ()
+            yield error
+
+    return timed
+
+
+class _Paced:
+    """A container that reads the clock between items, since the `unevaluated` keywords search a list for each."""
+
+    def __iter__(self) -> Iterator[Any]:
+        for item in super().__iter__():  # type: ignore[misc]
+            _check_time()
+            yield item
+
+
+PACED = {kind: type(kind.__name__, (_Paced, kind), {}) for kind in (list, dict)}
+
+
+def _unique_items(validator: Any, wanted: Any, instance: Any, schema: Any) -> Iterator[ValidationError]:
+    """Check `uniqueItems` by hashing. The library's own compares every object with every other."""
+    if wanted and isinstance(instance, list) and len(set(map(_identity, instance))) < len(instance):
+        yield ValidationError(f"{instance!r} has non-unique elements")
+
+
+def _identity(value: Any) -> Hashable:
+    """Return a key that is equal for values that JSON Schema holds equal: 1 and 1.0, but not 1 and true."""
+    if isinstance(value, dict):
+        return frozenset((key, _identity(part)) for key, part in value.items())
+    if isinstance(value, list):
+        return tuple(map(_identity, value))
+    # As text, since numbers can be chosen so that all their hashes collide.
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _search(pattern: str, text: str) -> Any:
+    if (allowance := _allowance.get(None)) is None:
+        return re.search(pattern, text)
+    try:
+        return patterns.search(pattern, text, allowance)
+    except patterns.BadPattern as error:
+        raise ValueError(f"The schema's pattern {pattern[:120]!r} cannot be used: {error}. Rewrite it.") from None
+
+
+# The library has no setting for its regular expressions, and calls `re.search` for four keywords, partly from helpers
+# that no extension can replace. Outside `validating`, as in a user's own tool, it behaves as it always does.
+for module in (_keywords, _legacy_keywords, _utils):
+    module.re = SimpleNamespace(search=_search)  # type: ignore[attr-defined]

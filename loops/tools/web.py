@@ -5,20 +5,14 @@ import socket
 import ssl
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from itertools import islice
-from typing import Annotated
-from urllib.parse import unquote
 
 import anyio
 import httpx2
 from django.conf import settings
-from httpx2 import URL
-from pydantic import AfterValidator, Field
 
 from loops.providers.event_loop import Abandoned, wait
 from loops.providers.transport import ssl_context
@@ -37,6 +31,9 @@ PORTS = {"http": 80, "https": 443}
 HOST = re.compile(rb"[\w.:-]+")
 NAT64 = ip_network("64:ff9b::/96")
 
+HOST_GUARDS: Registry[Callable[[str, Call | None], None]] = Registry("host guard")
+"""The functions that are given the hostname and the call before every hop. One vetoes by raising, and may query."""
+
 
 class FetchError(ToolError):
     def __init__(self, message: str, status: int | None = None, retry_after: str = "") -> None:
@@ -51,10 +48,6 @@ class _FetchOptions:
     max_bytes: int
 
 
-HOST_GUARDS: Registry[Callable[[str, Call | None], None]] = Registry("host guard")
-"""Each is called with the hostname and the call before every hop. It vetoes by raising, and may query the database."""
-
-
 def fetch(
     url: str,
     *,
@@ -65,7 +58,7 @@ def fetch(
     call: Call | None = None,
 ) -> httpx2.Response:
     """GET an address, or POST a form, following redirects. The response is read whole; its `url` is the last hop's."""
-    ask = _FetchOptions(headers or {}, form, max_bytes or MAX_BYTES)
+    options = _FetchOptions(headers or {}, form, max_bytes or MAX_BYTES)
     abandoned = abandoned or (call.abandoned if call else threading.Event())
     deadline = time.monotonic() + MAX_SECONDS
     target = resolve(httpx2.URL(), url)
@@ -73,7 +66,7 @@ def fetch(
         for check in HOST_GUARDS.values():
             check(hostname(target), call)
         release_connection()
-        response = _hop(target, ask, deadline, abandoned)
+        response = _fetch_once(target, options, deadline, abandoned)
         if response.is_error:
             status, retry_after = response.status_code, response.headers.get("retry-after", "")
             raise FetchError(f"{hostname(target)} answered {status} {response.reason_phrase}.", status, retry_after)
@@ -81,11 +74,14 @@ def fetch(
             return response
         previous, target = target, resolve(target, response.headers["location"])
         if (previous.scheme, previous.netloc) != (target.scheme, target.netloc):
-            ask = replace(ask, headers={}, form=None)  # They may hold a key that was meant for the first host alone.
+            options = replace(
+                options, headers={}, form=None
+            )  # They may hold a key that was meant for the first host alone.
     raise FetchError(f"The address redirects more than {MAX_REDIRECTS} times. Try the page's final address.")
 
 
 def is_public(address: IPv4Address | IPv6Address) -> bool:
+    """Return whether the address is on the open internet. One that carries an IPv4 address is judged by that."""
     if isinstance(address, IPv6Address):
         translated = IPv4Address(address.packed[-4:]) if address in NAT64 else None
         if carried := address.ipv4_mapped or address.sixtofour or translated:
@@ -96,6 +92,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 def is_listed(url: httpx2.URL) -> bool:
+    """Return whether the owner has listed this host in LOOPCOURT_PRIVATE_HOSTS."""
     host = hostname(url)
     return not {host, f"[{host}]", endpoint(url)}.isdisjoint(settings.LOOPCOURT_PRIVATE_HOSTS)
 
@@ -106,11 +103,12 @@ def endpoint(url: httpx2.URL) -> str:
 
 
 def hostname(url: httpx2.URL) -> str:
-    """One spelling for each host: lower case, Punycode, and no closing dot."""
+    """Return the host in its one spelling: lower case, Punycode, and no closing dot."""
     return url.raw_host.decode().lower().rstrip(".")
 
 
 def resolve(base: httpx2.URL, link: str) -> httpx2.URL:
+    """Return the link as a whole address. Raise `FetchError` if it is not one that can be fetched."""
     try:
         url = base.join(link.strip())
     except (httpx2.InvalidURL, ValueError):
@@ -120,10 +118,12 @@ def resolve(base: httpx2.URL, link: str) -> httpx2.URL:
     return url
 
 
-def _hop(url: httpx2.URL, ask: _FetchOptions, deadline: float, abandoned: threading.Event) -> httpx2.Response:
+def _fetch_once(
+    url: httpx2.URL, options: _FetchOptions, deadline: float, abandoned: threading.Event
+) -> httpx2.Response:
     host = hostname(url)
     try:
-        return wait(partial(_get, url, ask, ssl_context(), deadline), abandoned)
+        return wait(partial(_get, url, options, ssl_context(), deadline), abandoned)
     except Abandoned:
         raise FetchError(f"The fetch from {host} was stopped before it ended.") from None
     except TimeoutError:
@@ -134,7 +134,7 @@ def _hop(url: httpx2.URL, ask: _FetchOptions, deadline: float, abandoned: thread
         raise FetchError(f"The fetch from {host} failed: {str(error).rstrip('.') or type(error).__name__}.") from None
 
 
-async def _get(url: httpx2.URL, ask: _FetchOptions, tls: ssl.SSLContext, deadline: float) -> httpx2.Response:
+async def _get(url: httpx2.URL, options: _FetchOptions, tls: ssl.SSLContext, deadline: float) -> httpx2.Response:
     with anyio.fail_after(deadline - time.monotonic()):
         *others, last = await _allowed_addresses(url)
         # No proxy from the environment: it would look the name up again, and connect wherever that led.
@@ -144,13 +144,13 @@ async def _get(url: httpx2.URL, ask: _FetchOptions, tls: ssl.SSLContext, deadlin
             timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
             headers={"User-Agent": "Loopcourt"},
         ) as client:
-            client.headers.update(ask.headers)
+            client.headers.update(options.headers)
             for address in others:
                 try:
-                    return await _download(client, url, address, ask)
+                    return await _download(client, url, address, options)
                 except (httpx2.ConnectError, httpx2.ConnectTimeout):
                     continue
-            return await _download(client, url, last, ask)
+            return await _download(client, url, last, options)
 
 
 async def _allowed_addresses(url: httpx2.URL) -> list[str]:
@@ -164,12 +164,14 @@ async def _allowed_addresses(url: httpx2.URL) -> list[str]:
     return addresses
 
 
-async def _download(client: httpx2.AsyncClient, url: httpx2.URL, address: str, ask: _FetchOptions) -> httpx2.Response:
+async def _download(
+    client: httpx2.AsyncClient, url: httpx2.URL, address: str, options: _FetchOptions
+) -> httpx2.Response:
     """Connect to the very address that was checked. The name goes only into the Host header and the TLS handshake."""
     async with client.stream(
-        "POST" if ask.form else "GET",
+        "POST" if options.form else "GET",
         url.copy_with(host=address),
-        data=ask.form,
+        data=options.form,
         headers={"Host": url.netloc.decode()},
         extensions={"sni_hostname": hostname(url)},
     ) as response:
@@ -177,98 +179,11 @@ async def _download(client: httpx2.AsyncClient, url: httpx2.URL, address: str, a
         if response.is_success:
             async for chunk in response.aiter_bytes():
                 body += chunk
-                if len(body) > ask.max_bytes:
-                    raise FetchError(f"The answer from {hostname(url)} is over the limit of {ask.max_bytes:,} bytes.")
+                if len(body) > options.max_bytes:
+                    raise FetchError(
+                        f"The answer from {hostname(url)} is over the limit of {options.max_bytes:,} bytes."
+                    )
     decoded = [pair for pair in response.headers.raw if pair[0].lower() not in (b"content-encoding", b"content-length")]
     return httpx2.Response(
         response.status_code, headers=decoded, content=bytes(body), request=httpx2.Request("GET", url)
     )
-
-
-# MERGED addresses: Finding the web addresses in a text, each in the one spelling in which a fetch would send it. Pure
-# functions.
-
-
-LONGEST = 4000
-# A text may be JSON, HTML or Markdown, which have their own spellings for parts of an address and for what ends one.
-ESCAPES = {"\\u0026": "&", "\\u0027": "'", "\\/": "/", "&amp;": "&", "\\n": " ", "\\r": " ", "\\t": " ", "](": " "}
-WORD = re.compile(r"""[^\s"<>\\`\u2018-\u201f\u00ab\u00bb\u3001\u3002\uff08\uff09\uff0c]+""")
-QUOTED = re.compile(r'"(https?://[^"\\]+)"', re.IGNORECASE)
-LIKE_A_LINK = re.compile(r"/|\w\.\w|^\?\w")
-BEFORE_A_SCHEME = re.compile(r"(?=https?://)", re.IGNORECASE)
-PUNCTUATION = ".,;:!?'*_"
-SEPARATOR = re.compile(r"[,;|')\]]")
-BARE_HOST = re.compile(r"[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)")
-
-
-def parse(link: str, base: URL | None = None) -> URL | None:
-    """The address as a fetch reads it, or None if a fetch would refuse it."""
-    with suppress(FetchError):
-        return resolve(base or URL(), link)
-    return None
-
-
-def spelling(url: URL) -> str:
-    """Two addresses have the same spelling only if they make the same request. A fragment is never sent."""
-    user = f"{url.userinfo.decode()}@" if url.userinfo else ""
-    return f"{url.scheme}://{user}{url.netloc.decode()}{url.raw_path.decode()}"
-
-
-def loosely(text: str) -> str:
-    """Without the scheme, the letter case and the percent-encoding, any of which an echo may change."""
-    return re.sub(r"^https?://", "", unquote(text).lower())
-
-
-def found_in(text: str, page: URL | None = None, most: int | None = None) -> set[str]:
-    """The spelling of every address that the text shows, up to its `most` first words that look like one.
-
-    A host with no scheme stands for both schemes. Relative links count if the text is that of a `page`.
-    """
-    for escape, meaning in ESCAPES.items():
-        text = text.replace(escape, meaning)
-    words = dict.fromkeys(word for word in [*QUOTED.findall(text), *WORD.findall(text)] if LIKE_A_LINK.search(word))
-    links = {link for part in islice(_parts(words), most) for link in _without_punctuation(part)}
-    return {spelling(url) for link in links for url in _meanings(link, page) if url}
-
-
-def hosts_in(text: str) -> set[str]:
-    """The hosts of the addresses that the text gives with their scheme."""
-    return set(re.findall(r"https?://(?:[^\s/@\"]{1,300}@)?([\w.-]+)", unquote(text).lower()))
-
-
-def is_among(url: URL, hosts: Iterable[str]) -> bool:
-    names = hostname(url), endpoint(url), f"[{hostname(url)}]"
-    return any(name.endswith(host[1:]) if host.startswith("*.") else name == host for host in hosts for name in names)
-
-
-def _parts(words: Iterable[str]) -> Iterator[str]:
-    """A word may hold an address after other text, as in `link=https://…`, or hold several."""
-    for word in words:
-        before, *addresses = BEFORE_A_SCHEME.split(word)
-        parts = dict.fromkeys(["".join(addresses), *addresses] if addresses else [before])
-        yield from (part for part in parts if len(part) <= LONGEST)
-
-
-def _without_punctuation(word: str) -> set[str]:
-    """Nothing says whether a closing mark belongs to the address or to the sentence, so both readings count."""
-    word = word.lstrip("([{'*")
-    trimmed, first = word.rstrip(PUNCTUATION), SEPARATOR.split(word, maxsplit=1)[0]
-    return {word, trimmed, trimmed.removesuffix(")"), word.rstrip(PUNCTUATION + ")]}"), first} - {""}
-
-
-def _meanings(link: str, page: URL | None) -> Iterator[URL | None]:
-    yield parse(link, page) if page or "://" in link else None
-    if BARE_HOST.match(link):
-        yield from (parse(f"{scheme}://{link}") for scheme in PORTS)
-
-
-def _is_a_host(written: str) -> str:
-    host = written.strip().removeprefix("*.")
-    if re.search(r"[/@*?#\s]", host) or not (url := parse(f"http://{host}")):
-        raise ValueError(f"'{written}' is not a host. Write it like example.com, example.com:8080 or '*.example.com'.")
-    wildcard = "*." if host != written.strip() else ""
-    name = endpoint(url) if re.search(r":\d+$", host) else endpoint(url).rpartition(":")[0]
-    return wildcard + name
-
-
-Host = Annotated[str, Field(max_length=260), AfterValidator(_is_a_host)]

@@ -10,7 +10,7 @@ from loops.engine.definitions import store
 from loops.engine.models import Entry
 from loops.engine.rehearsals import Script
 from loops.packs import installing
-from loops.tools import web
+from loops.tools import addresses, web
 from tests.standins.models import calls, says
 from tests.standins.web import running_site
 from tests.support.operating import client_of, words
@@ -232,8 +232,8 @@ def test_a_rehearsal_fetches_nothing_and_so_is_not_asked(engine, site):
 
 @pytest.mark.postgresql
 def test_each_result_of_a_long_run_is_searched_once(engine, site, monkeypatch):
-    searched, found_in = [], web.found_in
-    monkeypatch.setattr(web, "found_in", lambda text, *more: searched.append(text) or found_in(text, *more))
+    searched, found_in = [], addresses.found_in
+    monkeypatch.setattr(addresses, "found_in", lambda text, *more: searched.append(text) or found_in(text, *more))
     pages = [site.serve(f"/{n}", f"Page {n} leads to /{n + 1}") for n in range(12)]
 
     assert work(engine, ORDER, *map(fetch, pages), prompt=pages[0]).state == "succeeded"

@@ -76,8 +76,8 @@ def test_a_compatible_server_gets_max_tokens_unless_told_otherwise(ask, server, 
 
 
 def test_openai_itself_gets_the_newer_field_or_the_newer_protocol(ask, server, monkeypatch):
-    monkeypatch.setattr("loops.providers.dialects.OPENAI_URL", server.url)
-    monkeypatch.setattr("loops.providers.dialects._models", {})
+    monkeypatch.setattr("loops.providers.spec.OPENAI_URL", server.url)
+    monkeypatch.setattr("loops.providers.remote._models", {})
     ask(says("Hi"), key="sample-key", spec={"model": "openai:gpt-4.1-mini", "base_url": None})
     assert (server.requests[0]["max_completion_tokens"], server.requests[0]["service_tier"]) == (32000, "default")
 

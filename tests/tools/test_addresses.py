@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from loops.tools.web import Host, found_in, is_among, parse, spelling
+from loops.tools.addresses import Host, found_in, is_among, parse, spelling
 
 PAGE = parse("https://docs.test/guide/intro")
 

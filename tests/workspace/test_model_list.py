@@ -33,7 +33,7 @@ def test_the_providers_own_models_are_offered_with_their_prices_and_shutdowns(co
     names = ["gpt-6-luna", "text-embedding-3-small", "<b>mine</b>"]
     entries = [openai_entry("gpt-5.5", "2031-05-01"), *map(openai_entry, names)]
     with ModelListServer("openai", entries, key=KEY) as server:
-        monkeypatch.setattr("loops.providers.dialects.OPENAI_URL", server.url)
+        monkeypatch.setattr("loops.providers.spec.OPENAI_URL", server.url)
         page = console.post(LIST, {"provider": "openai", "key": KEY})
     assert [each.name for each in page.context["offered"]] == ["<b>mine</b>", "gpt-6-luna", "gpt-5.5"]
     for words in [

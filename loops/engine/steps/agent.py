@@ -20,8 +20,8 @@ from loops.engine.tool_calls import call_tool, reject_call
 from loops.engine.values import shorten
 from loops.engine.walk import Place
 from loops.providers.messages import Message, Prompt, Reply, Request, ToolCall, ToolOffer, ToolResult
+from loops.tools.addresses import Host
 from loops.tools.base import ToolError
-from loops.tools.web import Host
 from rulings.base.errors import suggest
 from rulings.base.specs import Location, Spec, invalid
 

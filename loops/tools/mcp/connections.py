@@ -21,9 +21,12 @@ from loops.providers.transport import LARGEST_REPLY, limit_reply_size
 from loops.tools.base import ToolError
 
 CONNECT_SECONDS = 30
-LAST_WORDS_BYTES = 500
+STDERR_TAIL_BYTES = 500
 MOST_PAGES = 1000
 TETHER = Path(__file__).with_name("tether.py")
+
+_kept: dict[str, "Connection"] = {}
+_holders: set[asyncio.Task[None]] = set()  # The event loop itself keeps only weak references to tasks.
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Endpoint:
 
 
 class Connection:
+    """A kept connection to one server, which closes once it is retired and nobody uses it."""
+
     client: Client
     tools: dict[str, types.Tool]
     stderr: IO[bytes]
@@ -70,11 +75,11 @@ class Connection:
             listed += page.tools
         self.tools = {tool.name: tool for tool in listed}
 
-    def last_words(self) -> str:
-        """A sentence with the end of what the server wrote to its standard error, to go after another."""
+    def stderr_tail(self) -> str:
+        """Return a sentence, to follow another, with the end of what the server wrote to its standard error."""
         if self.stderr.closed:
             return ""
-        self.stderr.seek(max(0, self.stderr.seek(0, os.SEEK_END) - LAST_WORDS_BYTES))
+        self.stderr.seek(max(0, self.stderr.seek(0, os.SEEK_END) - STDERR_TAIL_BYTES))
         words = self.stderr.read().decode(errors="replace").strip()
         return f" It last wrote: {words}" if words else ""
 
@@ -88,7 +93,7 @@ class Connection:
                         self.settled.set()
                         await self.unwanted.wait()
             except Exception as error:
-                self.failure = describe_error(error) + self.last_words()
+                self.failure = describe_error(error) + self.stderr_tail()
             finally:
                 self.retired = True
                 self.settled.set()
@@ -107,7 +112,7 @@ class Connection:
 
 @asynccontextmanager
 async def _over_http(url: str, secrets: dict[str, str]) -> AsyncIterator[Any]:
-    """The library's own limits are none on a JSON reply, and on an event too low for one screenshot."""
+    """Connect with our own size limits. The library has none on JSON, and too low a one for a screenshot event."""
     http = httpx2.AsyncClient(
         auth=next(map(BearerAuth, secrets.values()), None),
         timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),  # Each tool has its own timeout.
@@ -118,12 +123,9 @@ async def _over_http(url: str, secrets: dict[str, str]) -> AsyncIterator[Any]:
         yield streams
 
 
-_kept: dict[str, Connection] = {}
-_holders: set[asyncio.Task[None]] = set()  # The event loop itself keeps only weak references to tasks.
-
-
 @asynccontextmanager
 async def connected(endpoint: Endpoint) -> AsyncIterator[Connection]:
+    """Yield the kept connection to this server, or a new one. Raise ToolError if it cannot be reached."""
     connection = _kept.get(endpoint.name)
     if connection and connection.endpoint != endpoint:
         connection.retire()
