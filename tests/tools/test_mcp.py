@@ -11,8 +11,9 @@ from pydantic import ValidationError
 from loops.providers.event_loop import portal
 from loops.tools import Call, OutcomeUnknown, ToolError
 from loops.tools.catalog import Catalog, UnknownTool
+from loops.tools.mcp import connections
 from loops.tools.mcp.connections import close_all
-from loops.tools.mcp.spec import McpSpec, connections
+from loops.tools.mcp.spec import McpSpec
 from rulings.workspace import secrets
 from tests.standins import mcp_server
 

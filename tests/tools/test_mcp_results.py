@@ -12,7 +12,8 @@ from pydantic import BaseModel, Field
 from loops.providers import transport
 from loops.providers.event_loop import portal
 from loops.tools import OutcomeUnknown, ToolError
-from loops.tools.mcp.spec import McpSpec, connections
+from loops.tools.mcp import connections
+from loops.tools.mcp.spec import McpSpec
 from tests.standins import mcp_server
 
 pytestmark = pytest.mark.slow
