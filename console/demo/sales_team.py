@@ -15,7 +15,7 @@ from loops.providers.messages import Reply, ToolResult
 from loops.sales.briefings import recipients
 from loops.sales.calibration import tools
 from loops.sales.cards import weekly
-from loops.sales.research import documents, dossiers, importing
+from loops.sales.research import documents, engagement, starting
 from loops.sales.team import agents, questions
 from rulings.base import tables
 
@@ -71,22 +71,22 @@ def _compare(prompt: str, results: list[ToolResult]) -> Reply:
 
 
 def plan_research(stage: Stage) -> None:
-    stage.parts[system_of(dossiers.COMPARE)] = _compare
+    stage.parts[system_of(starting.COMPARE)] = _compare
 
     def upload() -> None:
-        table = tables.read(io.BytesIO(COMMENTS.encode()), importing.COLUMNS)
-        importing.import_table(stage.operator, table, venue=FORUM)
+        table = tables.read(io.BytesIO(COMMENTS.encode()), engagement.COLUMNS)
+        engagement.import_table(stage.operator, table, venue=FORUM)
 
-    installing.ensure(dossiers.COMPARE)
+    installing.ensure(starting.COMPARE)
     # A comparison takes pages that were read lately, so nothing is fetched.
     stage.at(
         stage.ago(hours=5),
         partial(documents.store_source, "About Mars Mugs", PAGE, "https://mars-mugs.example/", RIVAL),
     )
-    stage.run(stage.ago(hours=4), dossiers.COMPARE)
+    stage.run(stage.ago(hours=4), starting.COMPARE)
     stage.at(stage.ago(hours=3), upload)
-    stage.hold_back(dossiers.DOSSIER, until=stage.ago(hours=1))
-    stage.at(stage.ago(hours=2), partial(dossiers.start_sweep, stage.operator))
+    stage.hold_back(starting.DOSSIER, until=stage.ago(hours=1))
+    stage.at(stage.ago(hours=2), partial(starting.start_sweep, stage.operator))
 
 
 # MERGED briefings: This week's two mails to the seller. The demo has no mail server, so they are in the outbox and

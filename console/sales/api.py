@@ -24,8 +24,7 @@ from loops.sales.calibration.parameters import Policy
 from loops.sales.cards import weekly
 from loops.sales.cards.models import Card
 from loops.sales.notes import answers, notes
-from loops.sales.research import documents, dossiers, engagement
-from loops.sales.research import importing as engagement_files
+from loops.sales.research import documents, engagement, starting
 from loops.sales.research.models import Draft
 from loops.sales.table_dates import ORDERS
 from loops.sales.venues import health, importing, inbox, managing, sweeping
@@ -218,28 +217,28 @@ def list_engagers(request: TokenRequest, window: Paging) -> Page[schemas.Engager
 @research_router.post("/research/engagement", openapi_extra=FILE)
 def upload_engagement(request: TokenRequest, dates: Order = "", sheet: str = "") -> tables.ImportReport:
     """The body is a CSV or xlsx file of comments."""
-    table = tables.read(BytesIO(request.body), engagement_files.COLUMNS, sheet)
-    return engagement_files.import_table(request.actor, table, dates)
+    table = tables.read(BytesIO(request.body), engagement.COLUMNS, sheet)
+    return engagement.import_table(request.actor, table, dates)
 
 
 @research_router.post("/research/sweep")
 def sweep_competitors(request: TokenRequest) -> run_schemas.Run:
-    return run_schemas.Run.of(dossiers.start_sweep(request.actor))
+    return run_schemas.Run.of(starting.start_sweep(request.actor))
 
 
 @research_router.post("/research/profiles")
 def profile_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
-    return run_schemas.Run.of(dossiers.start_profiles(request.actor, body.names))
+    return run_schemas.Run.of(starting.start_profiles(request.actor, body.names))
 
 
 @research_router.post("/research/comparisons")
 def compare_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
-    return run_schemas.Run.of(dossiers.start_comparison(request.actor, body.names))
+    return run_schemas.Run.of(starting.start_comparison(request.actor, body.names))
 
 
 @research_router.post("/research/dossiers")
 def write_a_dossier(request: TokenRequest, body: Dossier) -> run_schemas.Run:
-    return run_schemas.Run.of(dossiers.start_dossier(request.actor, body.person, body.pages))
+    return run_schemas.Run.of(starting.start_dossier(request.actor, body.person, body.pages))
 
 
 # MERGED calibrations: Calibrations, weights and Sunday notes.

@@ -40,7 +40,7 @@ def briefings(request: HttpRequest) -> HttpResponse:
 
 def _page(request: HttpRequest, refusal: str = "") -> HttpResponse:
     schedule = Schedule.objects.filter(loop__name=recipients.LOOP).first()
-    week, kind = BriefingWeek(timezone.now(), foresee=True), request.GET.get("mail", "cards")
+    week, kind = BriefingWeek(timezone.now(), with_unpicked=True), request.GET.get("mail", "cards")
     keys = [weekly_key(each, week.monday) for each in mailing.TITLES]
     sent = {(each.user.pk, each.kind): each for each in Delivery.objects.brief().filter(key__in=keys).reverse()}
     people = [
@@ -77,7 +77,7 @@ def _page(request: HttpRequest, refusal: str = "") -> HttpResponse:
 @xframe_options_sameorigin
 @csp(MAIL_POLICY)  # type: ignore[arg-type]  # django-csp types a view as taking only the request.
 def preview(request: HttpRequest, mail: str) -> HttpResponse:
-    return HttpResponse(_preview(request, mail, BriefingWeek(timezone.now(), foresee=True)).html)
+    return HttpResponse(_preview(request, mail, BriefingWeek(timezone.now(), with_unpicked=True)).html)
 
 
 @require_POST

@@ -19,7 +19,6 @@ from loops.sales.calibration.models import Calibration
 from loops.sales.calibration.parameters import Policy
 from loops.sales.notes import answers, notes
 from loops.sales.research import engagement
-from loops.sales.research import importing as engagement_files
 from loops.sales.table_dates import ORDERS
 from loops.sales.team import agents
 from loops.sales.venues import health, importing, inbox, managing, sweeping
@@ -360,7 +359,7 @@ def upload_engagement(file: Path, dates: str | None, sheet: str) -> None:
 
     Its columns are author, competitor, comment, and optionally likes and replies.
     """
-    show_report(engagement_files.import_table(actor(), read_table(file, engagement_files.COLUMNS, sheet), dates or ""))
+    show_report(engagement.import_table(actor(), read_table(file, engagement.COLUMNS, sheet), dates or ""))
 
 
 @engagement_group.command("list")
@@ -418,6 +417,6 @@ def list_team() -> None:
 
 def _show_team() -> None:
     team = agents.roster()
-    rows = [(agent.name, each.spec.name, each.standing, each.schedule) for agent, duties in team for each in duties]
+    rows = [(agent.name, each.spec.name, each.status, each.schedule) for agent, duties in team for each in duties]
     found = [{"agent": agent.name, "loops": list(map(schemas.TeamLoop.of, duties))} for agent, duties in team]
     show(found, table(["Agent", "Loop", "State", "Schedule"], rows, ""))

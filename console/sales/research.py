@@ -14,7 +14,7 @@ from console.web.listing import Tab, paginate, tabs
 from console.web.requests import Request, download, query_choice
 from loops.packs import installing
 from loops.sales.brain import market
-from loops.sales.research import documents, dossiers, engagement, importing
+from loops.sales.research import documents, engagement, starting
 from loops.sales.research.models import Comment, Draft, Kind
 from rulings.base.text import storable
 from rulings.people.access import require
@@ -77,13 +77,13 @@ def person(request: Request, person: str) -> HttpResponse:
 
 @require_POST
 def on_competitors(request: Request) -> HttpResponse:
-    start = dossiers.start_comparison if "compare" in request.POST else dossiers.start_profiles
+    start = starting.start_comparison if "compare" in request.POST else starting.start_profiles
     return redirect("run", start(request.user, request.POST.getlist("competitors")).pk)
 
 
 @require_POST
 def sweep(request: Request) -> HttpResponse:
-    return redirect("run", dossiers.start_sweep(request.user).pk)
+    return redirect("run", starting.start_sweep(request.user).pk)
 
 
 def new_dossier(request: Request) -> HttpResponse:
@@ -91,7 +91,7 @@ def new_dossier(request: Request) -> HttpResponse:
     form = DossierForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
-            run = dossiers.start_dossier(request.user, form.cleaned_data["person"], form.cleaned_data["pages"].split())
+            run = starting.start_dossier(request.user, form.cleaned_data["person"], form.cleaned_data["pages"].split())
             return redirect("run", run.pk)
     return render(request, "sales/research/new_dossier.html", {"form": form})
 
@@ -102,11 +102,11 @@ def upload(request: Request) -> HttpResponse:
     context: dict[str, Any] = {"form": form}
     if form.is_valid():
         with refusals_on(form):
-            table = form.table(importing.COLUMNS)
-            context["report"] = report = importing.import_table(request.user, table, form.cleaned_data["dates"])
-            context["run"] = dossiers.start_sweep(request.user) if report.taken else None
+            table = form.table(engagement.COLUMNS)
+            context["report"] = report = engagement.import_table(request.user, table, form.cleaned_data["dates"])
+            context["run"] = starting.start_sweep(request.user) if report.taken else None
     return render(request, "sales/research/upload.html", context)
 
 
 def template(request: Request) -> HttpResponse:
-    return download(importing.TEMPLATE, "text/csv; charset=utf-8", "engagement.csv")
+    return download(engagement.TEMPLATE, "text/csv; charset=utf-8", "engagement.csv")

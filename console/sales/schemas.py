@@ -254,4 +254,4 @@ class TeamLoop(Schema):
 
     @classmethod
     def of(cls, duty: agents.AgentLoop) -> Self:
-        return cls.from_row(duty, name=duty.spec.name, state=duty.standing, last_run=duty.last_run and duty.last_run.pk)
+        return cls.from_row(duty, name=duty.spec.name, state=duty.status, last_run=duty.last_run and duty.last_run.pk)

@@ -14,7 +14,7 @@ from loops.sales.calibration import tools
 from loops.sales.calibration.models import Narration
 from loops.sales.cards import weekly
 from loops.sales.cards.models import Card
-from loops.sales.research import dossiers
+from loops.sales.research import starting
 from loops.sales.research.models import Draft
 from rulings import notices
 from tests.sales.brain.knowledge import MARKET, add_lead
@@ -46,16 +46,16 @@ def test_cards_go_plain_and_their_writer_fails(refusing):
 
 def test_a_dossier_that_was_refused_fails_and_the_next_sweep_asks_again(refusing, site):  # noqa: F811
     upload(refusing.owner, "Kim,Northwind,Too slow.,0,1,\n")
-    refusing.settle(dossiers.start_sweep(refusing.owner))
+    refusing.settle(starting.start_sweep(refusing.owner))
     refusing.model.respond = writes(("It is as they say.", "Northwind"))
     for _ in range(2):
-        refusing.settle(dossiers.start_sweep(refusing.owner))
-    assert states_of(dossiers.DOSSIER) == ["failed", "succeeded"]
+        refusing.settle(starting.start_sweep(refusing.owner))
+    assert states_of(starting.DOSSIER) == ["failed", "succeeded"]
     assert sorted(Draft.objects.values_list("by_model", flat=True)) == [False, True]
 
 
 def test_profiles_fail_if_none_was_written_and_are_reported_if_only_some(refusing, site):  # noqa: F811
-    run = refusing.settle(dossiers.start_profiles(refusing.owner))
+    run = refusing.settle(starting.start_profiles(refusing.owner))
     assert (run.state, run.detail.startswith("2 competitors could not be profiled")) == ("failed", True)
     refusing.model.respond = writes(("It is as they say.", "Northwind"))
     assert refusing.resume(run).state == "succeeded"

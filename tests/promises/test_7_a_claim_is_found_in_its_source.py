@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from loops.mail.models import Delivery
 from loops.sales.brain.reading import Brain
-from loops.sales.research import dossiers
+from loops.sales.research import dossiers, starting
 from loops.sales.research.models import Draft
 from loops.sales.research.tools import list_research
 from rulings.law.models import Ruling
@@ -29,7 +29,7 @@ def known():
 
 
 def compare(engine):
-    return engine.settle(dossiers.start_comparison(engine.owner, ["Northwind"]))
+    return engine.settle(starting.start_comparison(engine.owner, ["Northwind"]))
 
 
 def test_a_comparison_with_an_invented_year_fails_names_it_and_is_known_to_nobody(engine, site):  # noqa: F811
@@ -55,7 +55,7 @@ def test_the_retry_hears_what_was_invented_and_only_the_mended_text_is_known(eng
 def test_a_briefing_gets_no_word_of_a_dossier_that_failed(engine, site):  # noqa: F811
     upload(engine.owner, "Kim,Northwind,Their exports are slow.,0,0,\n")
     engine.model.respond = writes(("Kim of Fabrikam finds exports slow.", "exports are slow"))
-    engine.settle(dossiers.start_sweep(engine.owner))
+    engine.settle(starting.start_sweep(engine.owner))
     assert Draft.objects.first().invented == ["Fabrikam"]
     (kim,) = dossiers.for_briefing(timezone.now())
     assert (kim.text, [each.quote for each in kim.engagements]) == ("", ["Their exports are slow."])

@@ -1,4 +1,4 @@
-"""Sending the week's mails to those who have not had them."""
+"""Writing the week's two mails for each person, and sending them to those who have not had them."""
 
 import logging
 import re
@@ -37,11 +37,18 @@ from rulings.feedback.models import Note
 from rulings.people.access import require
 from rulings.people.models import Role, User
 
-# MERGED contents: What a week's two mails hold, gathered once for all their recipients.
-
-
 MOST_QUESTIONS = 5
 LONGEST_QUOTE = 400
+
+TITLES = {"cards": "Battle cards", "dossiers": "Influencer dossiers"}
+
+NoteBox = Callable[[str], str]
+"""A function from a lead's key to the path of its note box."""
+
+logger = logging.getLogger(__name__)
+
+Mailing = tuple[User, str]
+"""One person, and one kind of mail."""
 
 
 @dataclass(frozen=True)
@@ -50,10 +57,6 @@ class MailedQuote:
     source: str
     url: str
     at: date | None = None
-
-    @classmethod
-    def of(cls, text: str, source: str, url: str, at: date | None = None) -> "MailedQuote":
-        return cls(shorten(text, LONGEST_QUOTE, placeholder=" …"), source, web_address(url), at)
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,12 @@ class OpenQuestion:
 
 @dataclass
 class BriefingWeek:
+    """What one week's mails hold, gathered once for all their recipients."""
+
     now: datetime
     cards_failed: bool = False
-    foresee: bool = False
-    """Also hold the cards that sending would first write."""
+    with_unpicked: bool = False
+    """Whether to include the cards that sending would first write."""
 
     @cached_property
     def monday(self) -> date:
@@ -76,35 +81,43 @@ class BriefingWeek:
 
     @cached_property
     def cards(self) -> list[tuple[Card, list[MailedQuote]]]:
-        held = weekly.of_week(self.now) + (weekly.preview_picks(self.now) if self.foresee else [])
-        return [(card, list(map(_quoted, card.quotes))) for card in held]
-
-    @cached_property
-    def written(self) -> int:
-        """Cards, with those that died or are withheld."""
-        return Card.objects.filter(week=self.monday).count()
+        held = weekly.of_week(self.now) + (weekly.preview_picks(self.now) if self.with_unpicked else [])
+        return [(card, list(map(_signal_quote, card.quotes))) for card in held]
 
     @cached_property
     def dossiers(self) -> list[tuple[dossiers.MailedDossier, list[MailedQuote]]]:
         return [
-            (each, [MailedQuote.of(said.quote, f"On {said.competitor}", said.link) for said in each.engagements])
+            (each, [_quote(said.quote, f"On {said.competitor}", said.link) for said in each.engagements])
             for each in dossiers.for_briefing(self.now)
         ]
 
     def questions_for(self, user: User) -> tuple[list[OpenQuestion], int]:
-        """The oldest few, and how many more wait. A writer is asked what they meant; failing that, everyone is."""
+        """Return the oldest few questions for this person, and how many more wait.
+
+        A note's writer is asked what they meant. If the writer gets no briefing, everyone is asked.
+        """
         others = [each.username for each in recipients.current() if each != user]
         unanswered = answers.unanswered_notes().exclude(author__in=others)
         oldest = list(unanswered[:MOST_QUESTIONS])
         leads = Brain(self.now).leads(notes.lead_key(note.about) for note in oldest)
         asked = [
-            OpenQuestion(lead, asking.note, _asks(asking)) for lead in leads if (asking := notes.open_question(lead))
+            OpenQuestion(lead, asking.note, _question_for(asking))
+            for lead in leads
+            if (asking := notes.open_question(lead))
         ]
         return asked, unanswered.count() - len(oldest)
 
 
+def _quote(text: str, source: str, url: str, at: date | None = None) -> MailedQuote:
+    return MailedQuote(shorten(text, LONGEST_QUOTE, placeholder=" …"), source, web_address(url), at)
+
+
+def _signal_quote(signal: dict[str, str]) -> MailedQuote:
+    return _quote(signal["quote"], signal["venue"], signal["link"], date.fromisoformat(signal["date"]))
+
+
 def web_address(url: str) -> str:
-    """Or nothing. These come from the web, and a mail client would open any scheme."""
+    """Return the address only if it is a web page's. These come from outside, and a mail client opens any scheme."""
     try:
         parts = urlsplit(url)
     except ValueError:
@@ -112,11 +125,7 @@ def web_address(url: str) -> str:
     return url if parts.scheme in ("http", "https") and parts.hostname and url.split() == [url] else ""
 
 
-def _quoted(signal: dict[str, str]) -> MailedQuote:
-    return MailedQuote.of(signal["quote"], signal["venue"], signal["link"], date.fromisoformat(signal["date"]))
-
-
-def _asks(asking: notes.OpenQuestion) -> str:
+def _question_for(asking: notes.OpenQuestion) -> str:
     if len(asking.offered) == 1:
         return asking.offered[0].question
     if asking.offered:
@@ -126,29 +135,20 @@ def _asks(asking: notes.OpenQuestion) -> str:
     return "What became of this lead?"
 
 
-# MERGED letters: Wording the two mails for one person, in HTML and in text.
-
-
-TITLES = {"cards": "Battle cards", "dossiers": "Influencer dossiers"}
-
-NoteBox = Callable[[str], str]
-"""Gives the path to a lead's note box, from its key."""
-
-
 def preview(kind: str, week: BriefingWeek, user: User) -> Letter:
-    """It makes no signed link: its buttons lead to the console, where whoever is looking acts as themselves."""
+    """Write the mail with no signed link: its buttons lead to the console, where the viewer acts as themselves."""
     return write(kind, week, user, lambda lead: f"/leads/{quote(lead)}/#notes")
 
 
 def write(kind: str, week: BriefingWeek, user: User, note_box: NoteBox) -> Letter:
-    context = _cards(week, user, note_box) if kind == "cards" else _dossiers(week)
-    subject = f"{TITLES[kind]}, {week.monday.day} {week.monday:%b}: {context['headline']}"
+    context = _cards_context(week, user, note_box) if kind == "cards" else _dossiers_context(week)
+    subject = f"{TITLES[kind]}, {week.monday:%-d %b}: {context['headline']}"
     context |= {"subject": subject, "title": TITLES[kind], "monday": week.monday, "user": user, "console": absolute("")}
     text, html = (render_to_string(f"sales/briefings/mail/{kind}.{form}", context) for form in ("txt", "html"))
     return Letter(weekly_key(kind, week.monday), kind, subject, re.sub(r"\n{3,}", "\n\n", text).strip() + "\n", html)
 
 
-def _cards(week: BriefingWeek, user: User, note_box: NoteBox) -> dict[str, Any]:
+def _cards_context(week: BriefingWeek, user: User, note_box: NoteBox) -> dict[str, Any]:
     questions, more = week.questions_for(user)
     leads = {*(question.lead.key for question in questions), *(card.lead for card, _ in week.cards)}
     boxes = {lead: absolute(note_box(lead)) for lead in leads}
@@ -157,38 +157,29 @@ def _cards(week: BriefingWeek, user: User, note_box: NoteBox) -> dict[str, Any]:
         headline += f", {count(len(questions) + more, 'question')} for you"
     return {
         "headline": headline,
-        "summary": _about_the_cards(week),
+        "summary": _cards_summary(week),
         "questions": [(question, boxes[question.lead.key]) for question in questions],
         "more_questions": more,
         "cards": [(card, quotes, web_address(card.website), boxes[card.lead]) for card, quotes in week.cards],
     }
 
 
-def _about_the_cards(week: BriefingWeek) -> str:
+def _cards_summary(week: BriefingWeek) -> str:
     if week.cards:
         said = f"{count(len(week.cards), 'lead')} to call this week{', best first' * (len(week.cards) > 1)}."
-    elif week.written:
-        said = f"No cards this week: {count(week.written, 'lead')} came up, and no card passed the checks."
+    elif written := Card.objects.filter(week=week.monday).count():  # They all died or are withheld.
+        said = f"No cards this week: {count(written, 'lead')} came up, and no card passed the checks."
     else:
         said = "No cards this week." if week.cards_failed else "No cards this week: no open lead has a new signal."
     return said + " The Prospector did not finish, so leads may be missing." * week.cards_failed
 
 
-def _dossiers(week: BriefingWeek) -> dict[str, Any]:
+def _dossiers_context(week: BriefingWeek) -> dict[str, Any]:
     if not week.dossiers:
         summary = "No dossiers this week: nobody was seen engaging with a competitor."
         return {"headline": "none this week", "summary": summary}
     people = count(len(week.dossiers), "person", "people")
     return {"headline": people, "summary": f"{people} to know, from talk of competitors.", "dossiers": week.dossiers}
-
-
-# MERGED mailing: Sending the week's mails to those who have not had them.
-
-
-logger = logging.getLogger(__name__)
-
-Mailing = tuple[User, str]
-"""One person, and one kind of mail."""
 
 
 @transaction.atomic
@@ -197,16 +188,12 @@ def send_now(by: User) -> Run:
     if not (people := recipients.current()):
         raise Refused("Nobody gets the briefings yet.", "An owner can choose who does.")
     week = BriefingWeek(timezone.now())
-    if all(has_had(user, kind, week) for user in people for kind in TITLES):
+    if all(_copies_gone(user, kind, week).exists() for user in people for kind in TITLES):
         raise Refused(
             "This week's briefings have gone to everyone, and nobody gets one twice.", "The next go on Monday."
         )
     loop = recipients.install()
     return loop.runs.real().live().first() or runs.start(by, loop.name)
-
-
-def has_had(user: User, kind: str, week: BriefingWeek) -> bool:
-    return _copies_gone(user, kind, week).exists()
 
 
 @tool(effect="idempotent", timeout=1800)
@@ -222,7 +209,7 @@ def send_briefings(call: Call, cards_failed: bool = False) -> dict[str, dict[str
         sending.retry(ours)
     else:
         unwritten = _send_all(people, week, call)
-    mails = {(user, kind): _copy(user, kind, week) for user in people for kind in TITLES}
+    mails = {(user, kind): _delivery_of(user, kind, week) for user in people for kind in TITLES}
     sending.wait_for([*filter(None, mails.values()), *ours.deferred()])
     _require_sent(mails, unwritten, call)
     outcomes: dict[str, dict[str, str]] = defaultdict(dict)
@@ -232,26 +219,25 @@ def send_briefings(call: Call, cards_failed: bool = False) -> dict[str, dict[str
 
 
 def _send_all(people: list[User], week: BriefingWeek, call: Call) -> dict[Mailing, str]:
-    """Gives why each mail that could not even be written was not."""
+    """Send each mail that has not gone, and return the reason for each that could not even be written."""
     unwritten = {}
     for user, kind in product(people, TITLES):
         if call.abandoned.is_set():
             raise ToolError("It was cut short. Resume the run to send the rest.")
         try:
-            if not has_had(user, kind, week):
+            if not _copies_gone(user, kind, week).exists():
                 sending.send(
                     write(kind, week, user, partial(recipients.make_note_link, user)), user.email, run=call.run_id
                 )
         except Exception as error:  # The other mails must still go.
             logger.exception("Could not send the %s to %s", kind, user)
-            unwritten[user, kind] = (
-                str(error) if isinstance(error, Refused) else "It could not be written: see the log."
-            )
+            why = str(error) if isinstance(error, Refused) else "It could not be written: see the log."
+            unwritten[user, kind] = why
     return unwritten
 
 
 def _require_sent(mails: dict[Mailing, Delivery | None], unwritten: dict[Mailing, str], call: Call) -> None:
-    """The run succeeds only if every mail has left or may have, and not on doubt alone."""
+    """Fail the run unless every mail has left or may have, and at least one is known to have."""
     causes = defaultdict(list)
     for (user, kind), mail in mails.items():
         if mail is None or mail.never_left:
@@ -267,12 +253,12 @@ def _require_sent(mails: dict[Mailing, Delivery | None], unwritten: dict[Mailing
 
 
 def _copies_gone(user: User, kind: str, week: BriefingWeek) -> QuerySet[Delivery]:
-    """A new address earns a second copy only if the first bounced."""
+    """Return this person's copies that have gone. A new address earns a second only if the first bounced."""
     gone = Delivery.objects.gone(kind, week.monday)
     return gone.filter(Q(address=user.email.lower()) | (Q(user=user) & ~Q(fate=Fate.BOUNCED)))
 
 
-def _copy(user: User, kind: str, week: BriefingWeek) -> Delivery | None:
-    """The copy that has gone to this person, or else the one that has not."""
+def _delivery_of(user: User, kind: str, week: BriefingWeek) -> Delivery | None:
+    """Return the copy that has gone to this person, or else the one that has not."""
     unsent = Delivery.objects.brief().filter(key=weekly_key(kind, week.monday), address=user.email.lower())
     return _copies_gone(user, kind, week).defer("text", "html").first() or unsent.first()

@@ -1,4 +1,4 @@
-"""Who gets the Monday mails."""
+"""Who gets the Monday mails, and the links in them, each of which lets one person write notes on one lead."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
@@ -26,6 +26,13 @@ from rulings.people.models import Role, User
 
 LOOP = "briefings"
 
+LINK_LIFETIME = timedelta(days=14)
+WRITES_AN_HOUR = 20
+
+
+class TooOften(Refused):
+    """A note link has used up its writes for the hour."""
+
 
 def install() -> Definition:
     weekly.install()
@@ -33,12 +40,12 @@ def install() -> Definition:
 
 
 def current() -> list[User]:
-    """Those who were named, and can still be mailed."""
+    """Return the people who were chosen, and can still be mailed."""
     return [user for user in User.objects.filter(briefed__isnull=False).order_by("username") if not obstacle(user)]
 
 
 def obstacle(user: User) -> str:
-    """Why this person cannot get the mails, to follow their name. Empty if they can."""
+    """Return why this person cannot get the mails, in words that follow their name, or an empty string."""
     if not user.is_active:
         return "is deactivated"
     if not user.has_role(Role.TEAMMATE):
@@ -48,14 +55,14 @@ def obstacle(user: User) -> str:
 
 @transaction.atomic
 def choose(by: User, usernames: Iterable[str], new_addresses: Mapping[str, str] | None = None) -> list[User]:
-    """In place of those named before. Whoever is given an address is chosen too. The first installs the loop."""
+    """Replace the recipients. Whoever is given an address is chosen too, and the first choice installs the loop."""
     require(by, Role.OWNER, "choose who gets the briefings")
     for name, address in (new_addresses or {}).items():
         try:
             accounts.change_email(by, _named(name), address)
         except Refused as refusal:
             raise Refused(f"{name[:80]}: {refusal.cause}", refusal.fix) from None
-    chosen = sorted({_able(_named(name)) for name in [*usernames, *(new_addresses or {})]}, key=str)
+    chosen = sorted({_require_mailable(_named(name)) for name in [*usernames, *(new_addresses or {})]}, key=str)
     advisory_lock("definitions")
     if chosen:
         install()
@@ -71,7 +78,7 @@ def _named(name: str) -> User:
     return user
 
 
-def _able(user: User) -> User:
+def _require_mailable(user: User) -> User:
     if why := obstacle(user):
         raise Refused(f"{user} {why}, so the briefings cannot go to them.", "Change that on the People page.")
     return user
@@ -86,19 +93,8 @@ def no_recipient_notices() -> Iterator[Notice]:
         yield Notice("briefings:nobody", Severity.ATTENTION, sentence, "/briefings/", since, fix)
 
 
-# MERGED links: The links in a briefing: each lets one person write on one lead, and signs nobody in.
-
-
-LINK_LIFETIME = timedelta(days=14)
-WRITES_AN_HOUR = 20
-
-
-class TooOften(Refused):
-    pass
-
-
 def make_note_link(user: User, lead: str) -> str:
-    """Gives its path."""
+    """Return the path of a new link. It opens the lead's note box, and signs nobody in."""
     now = timezone.now()
     NoteLink.objects.filter(expires_at__lte=now).delete()
     link = NoteLink.objects.create(user=user, lead=lead, expires_at=now + LINK_LIFETIME)
@@ -106,7 +102,7 @@ def make_note_link(user: User, lead: str) -> str:
 
 
 def find_note_link(token: str) -> NoteLink | None:
-    """The link, if it works now. Looking changes nothing."""
+    """Return the link that the token names, if it works now. Looking changes nothing."""
     number, _, signature = token.partition("-")
     unexpired = NoteLink.objects.filter(expires_at__gt=timezone.now()).select_related("user")
     link = unexpired.filter(pk=number).first() if is_row_id(number) else None
@@ -116,7 +112,7 @@ def find_note_link(token: str) -> NoteLink | None:
 
 
 def count_a_write(link: NoteLink) -> None:
-    """Every note costs a model call, so a link that has leaked must not be able to write without end."""
+    """Refuse a write past the hourly limit. Every note costs a model call, and the link may have leaked."""
     now, this = timezone.now(), NoteLink.objects.filter(pk=link.pk)
     this.filter(writes_since__lte=now - timedelta(hours=1)).update(writes=0, writes_since=now)
     if not this.filter(writes__lt=WRITES_AN_HOUR).update(writes=F("writes") + 1):
@@ -132,6 +128,6 @@ def _signature(link: NoteLink) -> str:
 
 
 def revoke_links_with_the_role(instance: User, created: bool, **kwargs: Any) -> None:
-    """So that letting someone back in does not bring their old links back."""
+    """End the links of someone who may no longer write, so that letting them back in does not revive those."""
     if not created and not instance.has_role(Role.TEAMMATE):
         NoteLink.objects.filter(user=instance).delete()

@@ -1,4 +1,4 @@
-"""What a model's draft must pass to become a card. Pure functions."""
+"""The checks that a model's draft must pass to become a card, and the ladder that says which offers suit a lead."""
 
 import re
 import unicodedata
@@ -16,9 +16,6 @@ from rulings.base.errors import suggest
 from rulings.law import book
 from rulings.law.rules import PolicyRule, Tools
 
-# MERGED ladder: Which offers suit a lead: the `offer_ladder` rule kind, and the pure functions behind it.
-
-
 DEFAULT_RUNGS = {
     "none": 1,
     "venting": 1,
@@ -31,6 +28,14 @@ DEFAULT_RUNGS = {
 """The highest rung at each pain band or type of family, weakest first."""
 
 Temperature = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=64)]
+
+LONGEST = {"why_now": 400, "ask_for": 120, "hook": 400}
+QUOTED = re.compile(r'["“]([^"“”]+)["”]')
+GIVEAWAY = re.compile(
+    r"\b(?<!feel )(?<!are you )(free(?! up\b)|complimentary|discount(?:ed)?|trial|coupon|voucher|refund|rebate|waived?"
+    r"|guaranteed?|no (?:cost|charge)|half (?:price|off)|percent off|money back|on the house)\b(?: (\w+))?"
+)
+JOINING_WORDS = {"", "a", "and", "for", "if", "of", "on", "so", "to", "with"}
 
 
 class OfferLadder(PolicyRule):
@@ -60,11 +65,37 @@ class AllowedOffers(NamedTuple):
     temperature: str
     offerable: list[Offer]
     barred: dict[str, str]
-    """Why not, by the name of every other offer."""
+    """The reason that each of the other offers may not be made, by its name."""
+
+
+class Draft(BaseModel):
+    """All that a model writes. The quotes and the website are never its to give."""
+
+    why_now: str
+    ask_for: str
+    hook: str
+    offer: str = ""
+
+
+@dataclass(frozen=True)
+class CardBrief:
+    """All that a card may say."""
+
+    about_them: dict[str, Any]
+    products: Sequence[Product]
+    offers: AllowedOffers
+
+    def offer(self, name: str) -> Offer | None:
+        return next((offer for offer in self.offers.offerable if _normalize(offer.name) == _normalize(name)), None)
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what the model is shown, which leaves out the offers that it may not make."""
+        offers = list(map(_as_facts, self.offers.offerable))
+        return {**self.about_them, "our_products": list(map(_as_facts, self.products)), "offers": offers}
 
 
 def ruled_rungs(now: datetime) -> dict[str, int]:
-    """Where several rulings name one temperature, a card keeps to all of them."""
+    """Return the highest rung that rulings allow at each temperature. Where several name one, the lowest holds."""
     rungs: dict[str, int] = {}
     for ruling in book.current().in_force(now).rulings:
         if isinstance(rule := ruling.enforced_rule, OfferLadder):
@@ -75,7 +106,10 @@ def ruled_rungs(now: datetime) -> dict[str, int]:
 def allowed_offers(
     signals: Iterable[Mapping[str, Any]], offers: Sequence[Offer], rungs: Mapping[str, int]
 ) -> AllowedOffers:
-    """Of equally strong signals the first sets the temperature. Offers at one price share a rung."""
+    """Work out a lead's temperature from its strongest signal, and which offers that allows.
+
+    Of equally strong signals the first counts. Offers at one price share a rung.
+    """
     strongest = max(signals, key=lambda signal: list(DEFAULT_RUNGS).index(_level(signal)))
     level = _level(strongest)
     temperature = level if strongest["type"] == "pain" else strongest["family"]
@@ -94,46 +128,8 @@ def _level(signal: Mapping[str, Any]) -> str:
     return signal.get("band", "none") if signal["type"] == "pain" else signal["type"]
 
 
-# MERGED gate: What a model's draft must pass to become a card. Pure functions.
-
-
-LONGEST = {"why_now": 400, "ask_for": 120, "hook": 400}
-QUOTED = re.compile(r'["“]([^"“”]+)["”]')
-GIVEAWAY = re.compile(
-    r"\b(?<!feel )(?<!are you )(free(?! up\b)|complimentary|discount(?:ed)?|trial|coupon|voucher|refund|rebate|waived?"
-    r"|guaranteed?|no (?:cost|charge)|half (?:price|off)|percent off|money back|on the house)\b(?: (\w+))?"
-)
-JOINING_WORDS = {"", "a", "and", "for", "if", "of", "on", "so", "to", "with"}
-
-
-class Draft(BaseModel):
-    """All that a model writes. The quotes and the website are never its to give."""
-
-    why_now: str
-    ask_for: str
-    hook: str
-    offer: str = ""
-
-
-@dataclass(frozen=True)
-class CardBrief:
-    """All that a card may say."""
-
-    about_them: dict[str, Any]
-    products: Sequence[Product]
-    allowance: AllowedOffers
-
-    def offer(self, name: str) -> Offer | None:
-        return next((offer for offer in self.allowance.offerable if _normalize(offer.name) == _normalize(name)), None)
-
-    def as_json(self) -> dict[str, Any]:
-        """A model is not shown the offers that it may not make."""
-        offers = list(map(_shown, self.allowance.offerable))
-        return {**self.about_them, "our_products": list(map(_shown, self.products)), "offers": offers}
-
-
 def reasons_against(draft: Draft, brief: CardBrief) -> list[str]:
-    """Nothing, if it passes."""
+    """Return why the draft fails the gate, or an empty list if it passes."""
     unfit = [
         f"Write {field} in 1 to {most} characters."
         for field, most in LONGEST.items()
@@ -146,7 +142,7 @@ def reasons_against(draft: Draft, brief: CardBrief) -> list[str]:
 
 def _untraced(draft: Draft, brief: CardBrief) -> Iterator[str]:
     theirs = list(texts_in(brief.about_them))
-    ours = list(texts_in([_shown(each) for each in [*brief.products, brief.offer(draft.offer)] if each]))
+    ours = list(texts_in([_as_facts(each) for each in [*brief.products, brief.offer(draft.offer)] if each]))
     # Our own names and prices bear nothing out about them, so only the hook can lean on those.
     for field, facts in {"why_now": theirs, "ask_for": theirs, "hook": theirs + ours}.items():
         text = getattr(draft, field)
@@ -158,22 +154,22 @@ def _untraced(draft: Draft, brief: CardBrief) -> Iterator[str]:
 
 
 def _wrong_offer(draft: Draft, brief: CardBrief) -> Iterator[str]:
-    offerable = [f"“{offer.name}”" for offer in brief.allowance.offerable]
+    offerable = [f"“{offer.name}”" for offer in brief.offers.offerable]
     if brief.offer(draft.offer) or not (offerable or draft.offer.strip()):
         return
-    barred = {_normalize(name): why for name, why in brief.allowance.barred.items()}
+    barred = {_normalize(name): why for name, why in brief.offers.barred.items()}
     why = barred.get(_normalize(draft.offer), "is not one of our offers")
     cause = f"“{draft.offer[:200]}” {why}." if draft.offer.strip() else "It names no offer."
     yield f"{cause} {'Choose from: ' + ', '.join(offerable) if offerable else 'Leave the offer empty'}."
 
 
 def _implied_offers(draft: Draft, brief: CardBrief) -> Iterator[str]:
-    """An offer that is made in passing is made all the same."""
+    """Yield a reason for each offer or giveaway that the wording makes in passing, since it is made all the same."""
     offer, theirs = brief.offer(draft.offer), [_normalize(text) for text in texts_in(brief.about_them)]
     company = _normalize(brief.about_them["company"])
-    innocent = [company, *(_normalize(each.name) for each in brief.allowance.offerable)]
+    innocent = [company, *(_normalize(each.name) for each in brief.offers.offerable)]
     for field in LONGEST:
-        for name, why in brief.allowance.barred.items():
+        for name, why in brief.offers.barred.items():
             wanted, text = _normalize(name), _normalize(getattr(draft, field))
             for longer in innocent:  # "Free audit" is no mention of "Audit".
                 text = text.replace(longer, " | ") if wanted in longer else text
@@ -186,14 +182,14 @@ def _implied_offers(draft: Draft, brief: CardBrief) -> Iterator[str]:
                 yield f"The hook says “{word}”, and promises something that the card's offer does not."
 
 
-def _shown(product: Product) -> dict[str, str]:
+def _as_facts(product: Product) -> dict[str, str]:
     price = f"${product.price:,f}" if isinstance(product, Offer) and product.price else ""
     fields = {"name": product.name, "description": product.description, "price": price}
     return {name: value for name, value in fields.items() if value}
 
 
 def _normalize(text: str) -> str:
-    """Words between spaces, without case, accents, invisible characters, punctuation or plurals."""
+    """Return the words between spaces, without case, accents, invisible characters, punctuation or plurals."""
     letters = (c for c in unicodedata.normalize("NFKD", text) if unicodedata.category(c) not in ("Cf", "Mn"))
     words = re.findall(r"[^\W_]+", "".join(letters).casefold())
     return f" {' '.join(word.removesuffix('s') if len(word) > 3 else word for word in words)} "

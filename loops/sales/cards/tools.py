@@ -17,10 +17,11 @@ from loops.sales.cards import gate, weekly
 from loops.sales.cards.models import Card
 from loops.tools import Call, ToolError, tool
 from rulings.base.errors import Refused
+from rulings.base.text import one_line
 
 ATTEMPTS = 2
 LONGEST_KEPT = 1000
-BEYOND_ANY_WRITER = 2 * 60 * 60  # Seconds. The writer's own limit ends it first; this one would ask a person.
+WRITER_TIMEOUT_SECONDS = 2 * 60 * 60  # The writer's own limit ends it first. This one would ask a person.
 
 WRITING_CARDS = Job(
     "write-cards",
@@ -40,19 +41,19 @@ def pick_cards(call: Call) -> list[str]:
     return [card.name for card in weekly.pick(timezone.now(), call.run_id)]
 
 
-@tool(effect="idempotent", timeout=BEYOND_ANY_WRITER)
+@tool(effect="idempotent", timeout=WRITER_TIMEOUT_SECONDS)
 def run_card_writer(call: Call) -> dict[str, Any]:
     """Have a model word this run's cards, in a run of its own, and work that run until it ends or waits."""
-    unwritten = _unwritten(call)
-    if not (ids := list(unwritten.values_list("pk", flat=True))):
+    unworded = _unworded(call)
+    if not (ids := list(unworded.values_list("pk", flat=True))):
         return {"run": None, "done": True}
     try:
         with transaction.atomic():  # Claimed before any worker can see it.
-            run = _writer(call) or _queue_writer(ids, call)
+            run = _writer_run(call) or _queue_writer(ids, call)
             lease = leases.claim(run.pk)
-        unwritten.update(writer_run=run.pk)
+        unworded.update(writer_run=run.pk)
     except Refused as refusal:
-        unwritten.update(takes_drafts=False, reasons=[str(refusal)])
+        unworded.update(takes_drafts=False, reasons=[str(refusal)])
         return {"run": None, "done": True}
     if lease:
         worker.work(lease)
@@ -64,14 +65,14 @@ def close_cards(call: Call) -> dict[str, int]:
     """Leave plain whichever of this run's cards are still unworded, so that none changes after it is sent."""
     with transaction.atomic():
         why = "The model gave no reply that could be used."
-        if run := _writer(call):
+        if run := _writer_run(call):
             run = transitions.lock(run.family)[-1]
-            if run.is_live and _unwritten(call).exists():
+            if run.is_live and _unworded(call).exists():
                 why = "The model did not answer in time."
                 transitions.ask_to_stop(run, f"Run {call.run_id}")
             elif run.gave_up:
                 why = f"The writer {run.state}. {run.detail}"
-        _unwritten(call).update(takes_drafts=False, reasons=[why])
+        _unworded(call).update(takes_drafts=False, reasons=[why])
     written = list(Card.objects.filter(run=call.run_id))
     passed, dead = sum(card.by_model for card in written), sum(card.state == Card.State.DEAD for card in written)
     return {"passed": passed, "plain": len(written) - passed - dead, "dead": dead}
@@ -83,7 +84,7 @@ def get_card_brief(card: int) -> dict[str, Any] | None:
 
     Gives nothing for a card that is closed.
     """
-    found = _card(card, Card.objects.all())
+    found = _get_card(card, Card.objects.all())
     return _brief(found).as_json() if found.takes_drafts else None
 
 
@@ -91,14 +92,14 @@ def get_card_brief(card: int) -> dict[str, Any] | None:
 def submit_card(card: int, draft: gate.Draft, call: Call) -> dict[str, Any]:
     """Put a draft through the gate. Gives the reasons against it, and whether another may be tried."""
     with transaction.atomic():
-        found = _card(card, Card.objects.select_for_update())
+        found = _get_card(card, Card.objects.select_for_update())
         if found.takes_drafts and not any(each["call"] == call.key for each in found.drafts):
             _judge(found, draft, call)
     return {"reasons": found.drafts[-1]["reasons"] if found.drafts else [], "retry": found.takes_drafts}
 
 
 def _judge(card: Card, draft: gate.Draft, call: Call) -> None:
-    draft = gate.Draft(**{field: " ".join(safe_text(text).split())[:LONGEST_KEPT] for field, text in draft})
+    draft = gate.Draft(**{field: one_line(safe_text(text))[:LONGEST_KEPT] for field, text in draft})
     brief = _brief(card)
     reasons = gate.reasons_against(draft, brief)
     card.drafts = [*card.drafts, {**draft.model_dump(), "reasons": reasons, "call": call.key}]
@@ -115,23 +116,23 @@ def _judge(card: Card, draft: gate.Draft, call: Call) -> None:
 def _brief(card: Card) -> gate.CardBrief:
     brain = Brain()
     lead = next(iter(brain.leads([card.lead])), None)
-    if hindrance := weekly.why_withheld(brain, lead, card):
-        raise ToolError(f"{card.name} can have no card. {hindrance}")
+    if withheld := weekly.why_withheld(brain, lead, card):
+        raise ToolError(f"{card.name} can have no card. {withheld}")
     assert lead
     return weekly.brief_for(brain, lead, card)
 
 
-def _card(pk: int, among: QuerySet[Card]) -> Card:
+def _get_card(pk: int, among: QuerySet[Card]) -> Card:
     if card := among.filter(pk=pk).first():
         return card
     raise ToolError(f"There is no card {pk}. The loop {weekly.LOOP} picks them.")
 
 
-def _unwritten(call: Call) -> QuerySet[Card]:
+def _unworded(call: Call) -> QuerySet[Card]:
     return Card.objects.filter(run=call.run_id, takes_drafts=True)
 
 
-def _writer(call: Call) -> Run | None:
+def _writer_run(call: Call) -> Run | None:
     return Run.objects.filter(loop__name=weekly.WRITER, key=f"for-run-{call.run_id}").first()
 
 
@@ -139,6 +140,6 @@ def _queue_writer(ids: list[int], call: Call) -> Run:
     if not installing.has_a_model():
         raise Refused("There was no model.")
     loop = installing.unless_removed(weekly.WRITER)
-    if standing := budget_holding(loop, timezone.now()):
-        raise Refused(f"The budget {standing.budget.name} was spent.")
+    if status := budget_holding(loop, timezone.now()):
+        raise Refused(f"The budget {status.budget.name} was spent.")
     return runs.create(loop, {"cards": ids}, started_by=f"run {call.run_id}", key=f"for-run-{call.run_id}")

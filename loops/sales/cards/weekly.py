@@ -45,68 +45,16 @@ from rulings.people.access import require
 from rulings.people.models import Role, User
 from rulings.workspace.models import zone
 
-# MERGED selecting: Who may have a card, and on which signals. Pure functions of what the brain gives.
-
-
 Signal = Mapping[str, Any]
 
 CUSTOMER = "closed-won"
-OLDEST = timedelta(days=90)
-"""An older signal is no answer to "why now?"."""
-
-
-def _why_no_card(brain: Brain, lead: LeadView) -> str:
-    """Why it may have no card, if so. A reading that is still unconfirmed is reason enough to hold back."""
-    if lead.excluded_by:
-        return f"Ruling {lead.excluded_by[0].number} excludes it."
-    if lead.get("status") == CUSTOMER:
-        return "It is a customer."
-    if lead.get("status") in brain.demoting:
-        return f"It is ruled out as {lead.get('status')}."
-    if _is_a_competitor(brain, lead):
-        return "It is a competitor."
-    return ""
-
-
-def _new_signals(lead: LeadView, told: Collection[str], now: datetime) -> list[Signal]:
-    """Strongest first. Another article on a story that an earlier card had is no news."""
-    old = [signal for signal in lead.signals if signal["key"] in told]
-    terms = sorted(lead.score.intent_terms, key=lambda term: -term.points)
-    return [
-        signal
-        for signal in (term.signal for term in terms if not term.repeats)
-        if signal["key"] not in told and now - _date(signal) <= OLDEST and not any(_retells(signal, s) for s in old)
-    ]
-
-
-def _is_a_competitor(brain: Brain, lead: LeadView) -> bool:
-    theirs = [f".{_host(each.domain)}" for each in brain.market.competitors if each.domain]
-    if f".{lead.get('domain')}".endswith(tuple(theirs)):
-        return True
-    return not matching.competitor_keys(brain.market).isdisjoint([lead.key, *lead.aliases, lead_key(lead.name)])
-
-
-def _host(domain: str) -> str:
-    """An owner may have pasted an address."""
-    return domain.lower().split("://")[-1].partition("/")[0].removeprefix("www.")
-
-
-def _retells(signal: Signal, old: Signal) -> bool:
-    same = bool(signal.get("story")) and signal["story"] == old.get("story")
-    return same and abs(_date(signal) - _date(old)) <= timedelta(days=ONE_STORY_DAYS)
-
-
-def _date(signal: Signal) -> datetime:
-    return datetime.fromisoformat(signal["date"])
-
-
-# MERGED facts: What code puts on a card, and what it tells the writer. All of it is read from the brain.
-
+OLDEST_SIGNAL = timedelta(days=90)
+"""A signal that is older than this is no answer to "why now?"."""
 
 MOST_QUOTES = 3
 MOST_PEOPLE = 5
 LONGEST_BRIEFED_QUOTE = 600
-BY_TYPE = {
+SIGNAL_WORDING = {
     "funding": ("News of funding", "A founder or the chief executive"),
     "leadership": ("A new leader", "The new leader"),
     "hiring": ("Hiring", "The hiring manager"),
@@ -114,79 +62,13 @@ BY_TYPE = {
 }
 """What each type of signal is called, and whom to ask for when the brain knows nobody."""
 
-
-def _quotes_of(signals: Sequence[Signal]) -> list[dict[str, str]]:
-    local = zone()
-    return [
-        {"signal": signal["key"], "date": datetime.fromisoformat(signal["date"]).astimezone(local).date().isoformat()}
-        | {field: signal.get(field, "") for field in ["type", "title", "quote", "link", "venue"]}
-        for signal in signals[:MOST_QUOTES]
-    ]
-
-
-def _website(lead: LeadView) -> str:
-    return f"https://{lead.get('domain')}/" if lead.get("domain") else ""
-
-
-def _why_now(quoted: Sequence[Mapping[str, str]]) -> str:
-    return " ".join(dict.fromkeys(f"{BY_TYPE[q['type']][0]} on {_day(q['date'])}, from {q['venue']}." for q in quoted))
-
-
-def ask_for(brain: Brain, lead: LeadView, quoted: Sequence[Mapping[str, str]]) -> str:
-    return next(iter(_people(brain, lead)), BY_TYPE[quoted[0]["type"]][1])
-
-
-def _allowed_offers(brain: Brain, lead: LeadView, rungs: Mapping[str, int]) -> gate.AllowedOffers:
-    """Last year's funding warms nobody."""
-    recent = [term.signal for term in lead.score.intent_terms if term.age_days <= OLDEST.days]
-    return gate.allowed_offers(recent or lead.signals, brain.market.offers, rungs)
-
-
-def brief_for(brain: Brain, lead: LeadView, card: Card) -> CardBrief:
-    about: dict[str, Any] = {"company": lead.name, **{fact: lead.get(fact) for fact in FACTS}}
-    about |= {"people": _people(brain, lead), "signals": list(map(_briefed_signal, card.quotes))}
-    known = {name: value for name, value in about.items() if value}
-    return CardBrief(known, brain.market.products, _allowed_offers(brain, lead, gate.ruled_rungs(brain.now)))
-
-
-def _briefed_signal(quoted: Mapping[str, str]) -> dict[str, str]:
-    title = {"title": quoted["title"]} if quoted["title"] not in quoted["quote"] else {}
-    return {
-        "type": quoted["type"],
-        "date": _day(quoted["date"]),
-        **title,
-        "quote": shorten(quoted["quote"], LONGEST_BRIEFED_QUOTE, placeholder=" …"),
-    }
-
-
-def _people(brain: Brain, lead: LeadView) -> list[str]:
-    found = brain.records("person", Q(lead__in=[lead.key, *lead.aliases]), latest=MOST_PEOPLE)
-    return [", ".join(filter(None, [person["name"], person.get("role")])) for person in found]
-
-
-def _day(text: str) -> str:
-    day = date.fromisoformat(text)
-    return f"{day.day} {day:%B %Y}"
-
-
-# MERGED cards: The week's battle cards: picking them, and reading them.
-# A loop that needs the cards calls `install()` before it is installed itself, and has the step
-#     - {id: cards, call: {loop: battle-cards}, on_error: continue}
-# after which `of_week(now)` gives what may be sent. `battle-cards` calls no model, so no spent budget holds its
-# caller's schedule, and no budget halt passes up from it. It writes plain cards first, and then starts `write-cards`
-# as a run of its own, not as a child: that is the loop for a budget to cover. Whatever becomes of that run, `battle-
-# cards` succeeds, at once unless a provider's outage makes it wait up to five minutes. To call it again in the same
-# week only fills empty places, and only until the cards are mailed.
-# A plain card has no hook and no offer. The website may be empty on any card.
-
-
 LOOP = "battle-cards"
 WRITER = "write-cards"
 PREVIEWED_LEADS = 500
 
 
 def install() -> Definition:
-    """It needs no model. The writer is installed once there is one."""
+    """Install the loop that picks cards, which needs no model, and the writer if there is a model."""
     if installing.has_a_model():
         with suppress(Refused):  # An owner removed it, so cards stay plain.
             installing.unless_removed(WRITER)
@@ -209,22 +91,25 @@ def week_of(now: datetime) -> date:
 
 
 def have_been_mailed(now: datetime) -> bool:
-    """That closes the week: a card added later would reach nobody, and be old news by the next mail."""
+    """Say whether this week's cards have gone, after which a new one would reach nobody until it was old news."""
     monday, mails = week_of(now), Delivery.objects
     return (mails.gone(Kind.CARDS, monday) | mails.deferred().filter(key=weekly_key(Kind.CARDS, monday))).exists()
 
 
 def of_week(now: datetime) -> list[Card]:
-    """Those that are ready and still allowed, best first, each under its lead's present key, name and website."""
+    """Return this week's cards that may be sent, best first."""
     ready = Card.objects.filter(week=week_of(now), state=Card.State.READY)
     return [card for card, withheld in recheck(ready, now) if not withheld]
 
 
 def recheck(written: Iterable[Card], now: datetime) -> list[tuple[Card, str]]:
-    """Each with why it is withheld, if it is. Verdicts, corrections and rulings go on after a card is written."""
+    """Pair each card with why it is withheld, if it is, and give it its lead's present key, name and website.
+
+    Verdicts, corrections and rulings go on after a card is written. Nothing is saved.
+    """
     cards, brain, rungs = list(written), Brain(now), gate.ruled_rungs(now)
     leads = {lead.key: lead for lead in brain.leads(card.lead for card in cards)}
-    standing, shown = [], set()
+    checked, shown = [], set()
     for card in cards:
         lead = leads.get(brain.resolve(card.lead))
         withheld = why_withheld(brain, lead, card) or (
@@ -236,8 +121,8 @@ def recheck(written: Iterable[Card], now: datetime) -> list[tuple[Card, str]]:
             if card.offer and card.offer not in [each.name for each in _allowed_offers(brain, lead, rungs).offerable]:
                 card.reasons = [f"“{card.offer}” may no longer be offered."]
                 card.why_now, card.hook, card.offer, card.by_model = _why_now(card.quotes), "", "", False
-        standing.append((card, withheld))
-    return standing
+        checked.append((card, withheld))
+    return checked
 
 
 def why_withheld(brain: Brain, lead: LeadView | None, card: Card) -> str:
@@ -251,7 +136,7 @@ def why_withheld(brain: Brain, lead: LeadView | None, card: Card) -> str:
 
 
 def pick(now: datetime, run: int) -> list[Card]:
-    """Fill the week's empty places with plain cards, and give those that this run has written."""
+    """Fill the week's empty places with plain cards, and return those that this run has written."""
     ranking.refresh()
     week = week_of(now)
     if Card.objects.filter(week=week).count() < MOST_A_WEEK and not have_been_mailed(now):
@@ -268,21 +153,29 @@ def pick(now: datetime, run: int) -> list[Card]:
 
 
 def preview_picks(now: datetime) -> list[Card]:
-    """What `pick` would add now, unsaved. A page waits for it, so it looks no further than the top leads."""
+    """Return what `pick` would add now, unsaved. A page waits for it, so it looks only at the top leads."""
     week = week_of(now)
     places = 0 if have_been_mailed(now) else MOST_A_WEEK - Card.objects.filter(week=week).count()
     return list(islice(_candidates(Brain(now), week, PREVIEWED_LEADS), places))
 
 
+def brief_for(brain: Brain, lead: LeadView, card: Card) -> CardBrief:
+    """Gather all that a model may say on this card."""
+    about: dict[str, Any] = {"company": lead.name, **{fact: lead.get(fact) for fact in FACTS}}
+    about |= {"people": _people(brain, lead), "signals": list(map(_briefed_signal, card.quotes))}
+    known = {name: value for name, value in about.items() if value}
+    return CardBrief(known, brain.market.products, _allowed_offers(brain, lead, gate.ruled_rungs(brain.now)))
+
+
 def _candidates(brain: Brain, week: date, among: int | None = None) -> Iterator[Card]:
     this_week = {brain.resolve(key) for key in Card.objects.filter(week=week).values_list("lead", flat=True)}
-    told = defaultdict(set)  # A dead card told nobody anything.
+    carded = defaultdict(set)  # A dead card told nobody anything.
     for key, signals in Card.objects.filter(state=Card.State.READY).values_list("lead", "signals"):
-        told[brain.resolve(key)].update(signals)
+        carded[brain.resolve(key)].update(signals)
     for lead in ranking.read_leads(brain, ranking.filter_leads(brain).filter(shelf=Ranking.Shelf.OPEN)[:among]):
         if lead.key in this_week or lead.score.value <= 0 or _why_no_card(brain, lead):
             continue
-        if quotes := _quotes_of(_new_signals(lead, told[lead.key], brain.now)):
+        if quotes := _quotes_of(_new_signals(lead, carded[lead.key], brain.now)):
             yield Card(
                 lead=lead.key,
                 name=lead.name,
@@ -292,5 +185,91 @@ def _candidates(brain: Brain, week: date, among: int | None = None) -> Iterator[
                 website=_website(lead),
                 temperature=_allowed_offers(brain, lead, {}).temperature,
                 why_now=_why_now(quotes),
-                ask_for=ask_for(brain, lead, quotes),
+                ask_for=next(iter(_people(brain, lead)), SIGNAL_WORDING[quotes[0]["type"]][1]),
             )
+
+
+def _why_no_card(brain: Brain, lead: LeadView) -> str:
+    """Return why the lead may have no card, if so. An unconfirmed reading is reason enough to hold back."""
+    if lead.excluded_by:
+        return f"Ruling {lead.excluded_by[0].number} excludes it."
+    if lead.get("status") == CUSTOMER:
+        return "It is a customer."
+    if lead.get("status") in brain.demoting:
+        return f"It is ruled out as {lead.get('status')}."
+    if _is_a_competitor(brain, lead):
+        return "It is a competitor."
+    return ""
+
+
+def _new_signals(lead: LeadView, carded: Collection[str], now: datetime) -> list[Signal]:
+    """Return the recent signals that no card has had, strongest first. A story that is retold is not new."""
+    old = [signal for signal in lead.signals if signal["key"] in carded]
+    terms = sorted(lead.score.intent_terms, key=lambda term: -term.points)
+    return [
+        signal
+        for signal in (term.signal for term in terms if not term.repeats)
+        if signal["key"] not in carded
+        and now - _date(signal) <= OLDEST_SIGNAL
+        and not any(_retells(signal, s) for s in old)
+    ]
+
+
+def _is_a_competitor(brain: Brain, lead: LeadView) -> bool:
+    # An owner may have pasted a whole address as a competitor's domain.
+    hosts = [each.domain.lower().split("://")[-1].partition("/")[0] for each in brain.market.competitors if each.domain]
+    if f".{lead.get('domain')}".endswith(tuple(f".{host.removeprefix('www.')}" for host in hosts)):
+        return True
+    return not matching.competitor_keys(brain.market).isdisjoint([lead.key, *lead.aliases, lead_key(lead.name)])
+
+
+def _retells(signal: Signal, old: Signal) -> bool:
+    same = bool(signal.get("story")) and signal["story"] == old.get("story")
+    return same and abs(_date(signal) - _date(old)) <= timedelta(days=ONE_STORY_DAYS)
+
+
+def _quotes_of(signals: Sequence[Signal]) -> list[dict[str, str]]:
+    local = zone()
+    return [
+        {"signal": signal["key"], "date": _date(signal).astimezone(local).date().isoformat()}
+        | {field: signal.get(field, "") for field in ["type", "title", "quote", "link", "venue"]}
+        for signal in signals[:MOST_QUOTES]
+    ]
+
+
+def _website(lead: LeadView) -> str:
+    return f"https://{lead.get('domain')}/" if lead.get("domain") else ""
+
+
+def _why_now(quotes: Sequence[Mapping[str, str]]) -> str:
+    sentences = (f"{SIGNAL_WORDING[each['type']][0]} on {_day(each['date'])}, from {each['venue']}." for each in quotes)
+    return " ".join(dict.fromkeys(sentences))
+
+
+def _allowed_offers(brain: Brain, lead: LeadView, rungs: Mapping[str, int]) -> gate.AllowedOffers:
+    """Judge the lead's temperature by its recent signals, since last year's funding says nothing of today."""
+    recent = [term.signal for term in lead.score.intent_terms if term.age_days <= OLDEST_SIGNAL.days]
+    return gate.allowed_offers(recent or lead.signals, brain.market.offers, rungs)
+
+
+def _briefed_signal(quoted: Mapping[str, str]) -> dict[str, str]:
+    title = {"title": quoted["title"]} if quoted["title"] not in quoted["quote"] else {}
+    return {
+        "type": quoted["type"],
+        "date": _day(quoted["date"]),
+        **title,
+        "quote": shorten(quoted["quote"], LONGEST_BRIEFED_QUOTE, placeholder=" …"),
+    }
+
+
+def _people(brain: Brain, lead: LeadView) -> list[str]:
+    found = brain.records("person", Q(lead__in=[lead.key, *lead.aliases]), latest=MOST_PEOPLE)
+    return [", ".join(filter(None, [person["name"], person.get("role")])) for person in found]
+
+
+def _date(signal: Signal) -> datetime:
+    return datetime.fromisoformat(signal["date"])
+
+
+def _day(text: str) -> str:
+    return f"{date.fromisoformat(text):%-d %B %Y}"

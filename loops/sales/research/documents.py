@@ -1,4 +1,4 @@
-"""Auditing and filing what was written. Only a draft that passes becomes knowledge."""
+"""Storing the sources that a document may cite, and auditing and filing what was written from them."""
 
 import re
 from collections.abc import Sequence
@@ -23,6 +23,11 @@ from loops.tools.feeds import readable
 from rulings.base.database import advisory_lock
 from rulings.retention.models import erased_names
 
+LONGEST_PAGE = 8000
+STAYS_FRESH = timedelta(days=7)
+KEY_PAGES = ["pricing|plans", "about|about-us|company", "products?|features"]
+HREF = re.compile(r"""\bhref\s*=\s*["']?([^\s"'<>]{1,300})""", re.IGNORECASE)
+
 
 @transaction.atomic
 def assign(kind: Kind, about: str, title: str, names: list[str], sources: Sequence[Source]) -> Assignment:
@@ -32,7 +37,7 @@ def assign(kind: Kind, about: str, title: str, names: list[str], sources: Sequen
 
 
 def file(assignment: Assignment, text: str, claims: Sequence[Claim], call: Call, *, by_model: bool) -> Draft:
-    """A failure leaves the last document that passed in the brain."""
+    """Audit a draft and keep it. It enters the brain only if it passes, so a failure leaves the last good one."""
     text = safe_text(text).strip()
     found = audit(text, claims, {source.key: source.text for source in assignment.sources.all()}, assignment.names)
     sidecar = [claim.model_dump() | {"supported": claim in found.supported} for claim in found.claims]
@@ -57,7 +62,7 @@ def file(assignment: Assignment, text: str, claims: Sequence[Claim], call: Call,
 
 
 def latest(*, passed_only: bool = False) -> QuerySet[Draft]:
-    """The newest draft on each subject."""
+    """Return the newest draft on each subject."""
     drafts = Draft.objects.filter(passed=True) if passed_only else Draft.objects.all()
     newest = drafts.order_by().values("assignment__kind", "assignment__about").annotate(last=Max("id")).values("last")
     return Draft.objects.filter(pk__in=newest).select_related("assignment")
@@ -65,15 +70,6 @@ def latest(*, passed_only: bool = False) -> QuerySet[Draft]:
 
 def drafts_on(kind: str, about: str) -> QuerySet[Draft]:
     return Draft.objects.filter(assignment__kind=kind, assignment__about=about).select_related("assignment")
-
-
-# MERGED sources: Obtaining and keeping the texts that a document may cite.
-
-
-LONGEST_PAGE = 8000
-STAYS_FRESH = timedelta(days=7)
-KEY_PAGES = ["pricing|plans", "about|about-us|company", "products?|features"]
-HREF = re.compile(r"""\bhref\s*=\s*["']?([^\s"'<>]{1,300})""", re.IGNORECASE)
 
 
 def store_source(title: str, text: str, link: str = "", competitor: str = "") -> Source:
@@ -85,7 +81,7 @@ def store_source(title: str, text: str, link: str = "", competitor: str = "") ->
 
 
 def read_page(url: str, call: Call, competitor: str = "") -> tuple[Source, str]:
-    """With its HTML."""
+    """Fetch a page and store its text. Return the source, and the page's HTML."""
     from loops.tools.web import fetch
 
     response = fetch(url, call=call)
@@ -98,7 +94,7 @@ def read_page(url: str, call: Call, competitor: str = "") -> tuple[Source, str]:
 
 
 def read_site(competitor: Competitor, call: Call) -> list[Source]:
-    """Its home page, and those of its prices, its company and its product, where the home page links to them."""
+    """Read a competitor's home page, and the pages on its prices, company and product that it links to."""
     if not (domain := competitor.domain):
         raise ToolError(f"The site of {competitor.name} is not known. Give it a domain on the Market page.")
     home, html = read_page(domain if "://" in domain else enriching.home_page(domain), call, competitor.name)
@@ -123,7 +119,7 @@ def key_page_links(html: str, base: str) -> list[str]:
 
 
 def fresh_pages(competitor: Competitor) -> list[Source]:
-    """Each of its pages as last read, if that was lately."""
+    """Return each of the competitor's pages as last read, if that was lately."""
     lately = Source.objects.filter(competitor=competitor.name, seen_at__gt=timezone.now() - STAYS_FRESH)
     return list({page.link: page for page in lately.order_by("seen_at")}.values())
 
@@ -147,7 +143,7 @@ def comment_source(comment: Comment) -> Source:
 
 
 def find_in_source(value: str, text: str, width: int = 70) -> tuple[str, str, str]:
-    """Where a source has a claim's value: what comes before it, its own words for it, and what follows."""
+    """Return what comes before a claim's value in its source, the source's own words for it, and what follows."""
     words = map(re.escape, re.findall(r"[^\W_]+", value))
     patterns = [re.escape(value), r"[\W_]+".join(words)]
     matches = (re.search(rf"(?<!\w){pattern}(?!\w)", text, re.IGNORECASE) for pattern in patterns)

@@ -14,7 +14,7 @@ from loops.packs import installing
 from loops.sales.brain import market
 from loops.sales.brain.claims import Claim
 from loops.sales.brain.writing import lead_key
-from loops.sales.research import documents, dossiers, engagement
+from loops.sales.research import documents, dossiers, engagement, starting
 from loops.sales.research.models import Assignment, Draft, Kind
 from loops.tools import Call, ToolError, tool
 from rulings.base.errors import Refused
@@ -25,7 +25,7 @@ READING_SECONDS = 600
 
 
 def _written_about(call: Body) -> list[str]:
-    """A draft that fails its claims check counts too, since Research shows it with what it invented."""
+    """Count a draft that fails its claims check too, since Research shows it with what it invented."""
     return [name for each in Assignment.objects.filter(pk=call.arguments["assignment"]) for name in each.names]
 
 
@@ -66,22 +66,22 @@ READING_THREADS = Job(
 def list_competitors(names: Names) -> list[str]:
     """The market's competitors with these names, or with no names, all of them."""
     ours = market.current()
-    return [each.name for each in (dossiers.find_competitors(ours, names) if names else ours.competitors)]
+    return [each.name for each in (engagement.find_competitors(ours, names) if names else ours.competitors)]
 
 
 @tool(effect="idempotent", timeout=READING_SECONDS)
 def gather_for_profile(competitor: Name, call: Call) -> dict[str, Any]:
     """Read a competitor's pages, store them as sources, and give the assignment to profile it."""
-    (rival,) = dossiers.find_competitors(market.current(), [competitor])
+    (rival,) = engagement.find_competitors(market.current(), [competitor])
     pages, about = documents.read_site(rival, call), lead_key(rival.name)[:150]
-    return _brief(documents.assign(Kind.PROFILE, about, f"Profile of {rival.name}", [rival.name], pages))
+    return _assignment_json(documents.assign(Kind.PROFILE, about, f"Profile of {rival.name}", [rival.name], pages))
 
 
 @tool(effect="idempotent", timeout=READING_SECONDS)
 def gather_for_comparison(competitors: Names, call: Call) -> dict[str, Any]:
     """Give the assignment to compare these competitors with each other and with our own products."""
     ours = market.current()
-    rivals = dossiers.to_compare(ours, competitors)
+    rivals = starting.to_compare(ours, competitors)
     cited = [page for rival in rivals for page in documents.fresh_pages(rival) or documents.read_site(rival, call)]
     names = sorted(rival.name for rival in rivals)
     sides = list(names)
@@ -90,14 +90,16 @@ def gather_for_comparison(competitors: Names, call: Call) -> dict[str, Any]:
         sides.append("us")
     about = "-vs-".join(map(lead_key, sides))
     title = f"Comparison of {', '.join(sides[:-1])} and {sides[-1]}"
-    return _brief(documents.assign(Kind.COMPARISON, about if len(about) <= 150 else digest(about), title, names, cited))
+    return _assignment_json(
+        documents.assign(Kind.COMPARISON, about if len(about) <= 150 else digest(about), title, names, cited)
+    )
 
 
 @tool(effect="idempotent", timeout=READING_SECONDS, fetches="pages")
 def gather_for_dossier(person: Name, pages: Annotated[list[str], Field(max_length=5)], call: Call) -> dict[str, Any]:
     """Store a person's comments and these pages as sources, and give the assignment to write their dossier."""
     key, name = dossiers.identify(safe_text(person), has_pages=bool(pages))
-    return _brief(dossiers.assign(key, name, [documents.read_page(page, call)[0] for page in pages]))
+    return _assignment_json(dossiers.assign(key, name, [documents.read_page(page, call)[0] for page in pages]))
 
 
 @tool(effect="idempotent")
@@ -110,7 +112,7 @@ def file_document(
     """Audit a document against its assignment's sources, and keep it. It enters the brain only if it passes."""
     if not (assigned := Assignment.objects.filter(pk=assignment).first()):
         raise ToolError(f"There is no assignment {assignment}. The gather_for tools give them.")
-    return _outcome(documents.file(assigned, text, claims, call, by_model=True))
+    return _audit_result(documents.file(assigned, text, claims, call, by_model=True))
 
 
 @tool(effect="idempotent", timeout=READING_SECONDS)
@@ -122,7 +124,7 @@ def count_engagement(call: Call, competitor: Name | None = None) -> int:
     """
     if competitor is None:
         return engagement.record(list(engagement.in_venues(market.current())))
-    (rival,) = dossiers.find_competitors(market.current(), [competitor])
+    (rival,) = engagement.find_competitors(market.current(), [competitor])
     return engagement.record(list(engagement.on_hacker_news(rival, call)))
 
 
@@ -132,13 +134,13 @@ def refresh_dossiers(people: Names, call: Call) -> list[dict[str, Any]]:
     due = dict(dossiers.identify(safe_text(person), has_pages=False) for person in people)
     unworded = []
     if not people:
-        top = engagement.engagers(timezone.now() - dossiers.WEEK)[: dossiers.TOP]
+        top = dossiers.top_engagers(timezone.now())
         due = {each["person"]: each["called"] for each in top if not dossiers.is_current(each["person"])}
         unworded = [each["person"] for each in top if each["person"] not in due and dossiers.is_plain(each["person"])]
-    written = [_outcome(dossiers.write_plainly(person, name, call)) for person, name in due.items()]
+    written = [_audit_result(dossiers.write_plainly(person, name, call)) for person, name in due.items()]
     if (due or unworded) and installing.has_a_model():
         with suppress(Refused):  # The owner has disabled or removed it, or stopped everything. The plain ones stand.
-            loop = installing.unless_removed(dossiers.DOSSIER)
+            loop = installing.unless_removed(starting.DOSSIER)
             wanted = [*due] if loop.runs.live().exists() else [*due, *unworded]
             for person in [] if budget_status.budget_holding(loop, timezone.now()) else wanted:
                 runs.create(loop, {"person": person}, started_by=f"run {call.run_id}", key=digest(call.key, person))
@@ -154,12 +156,12 @@ def list_research() -> list[dict[str, Any]]:
     ]
 
 
-def _brief(assignment: Assignment) -> dict[str, Any]:
+def _assignment_json(assignment: Assignment) -> dict[str, Any]:
     cited = [{"source": each.key, "title": each.title, "text": each.text} for each in assignment.sources.all()]
     return {"assignment": assignment.pk, "title": assignment.title, "sources": cited}
 
 
-def _outcome(draft: Draft) -> dict[str, Any]:
-    """Without the text, which no agent may be handed unless it passed."""
+def _audit_result(draft: Draft) -> dict[str, Any]:
+    """Describe the audit without the draft's text, which no agent may be handed unless it passed."""
     fields = ["passed", "score", "supported", "total", "invented", "reasons", "url"]
     return {"title": draft.assignment.title} | {field: getattr(draft, field) for field in fields}

@@ -1,4 +1,4 @@
-"""The go-to-market team: its five agents, and installing their loops with a budget."""
+"""The go-to-market team: its five agents, installing their loops with a budget, and the status of each loop."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +27,12 @@ from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.workspace import preferences, secrets
 
+BUDGET = "go-to-market"
+USD_A_WEEK = 10  # docs/reference/sales.md has the arithmetic.
+MODELS = {provider: f"{provider}:{names[0]}" for provider, names in SUGGESTED.items()}
+
+LoopStatus = Literal["installed", "disabled", "removed", "needs a model", "not installed"]
+
 
 @dataclass(frozen=True)
 class TeamAgent:
@@ -34,7 +40,7 @@ class TeamAgent:
     job: str
     page: str
     loops: tuple[str, ...]
-    """Each comes after those that it calls."""
+    """Its loops, each after those that it calls."""
 
 
 AGENTS = [
@@ -71,40 +77,56 @@ AGENTS = [
 ]
 LOOPS = [loop for agent in AGENTS for loop in agent.loops]
 
-BUDGET = "go-to-market"
-USD_A_WEEK = 10  # docs/reference/sales.md has the arithmetic.
-MODELS = {provider: f"{provider}:{names[0]}" for provider, names in SUGGESTED.items()}
+
+@dataclass(frozen=True)
+class AgentLoop:
+    """One loop of one agent: as the owner has it, or else as it would be installed."""
+
+    spec: LoopSpec
+    status: LoopStatus
+    next_run: datetime | None = None
+    last_run: Run | None = None
+
+    @property
+    def schedule(self) -> str:
+        return str(getattr(self.spec, "schedule", None) or "")  # The schedules app adds the field.
+
+    @property
+    def tools(self) -> list[str]:
+        steps = list(every_step(self.spec.steps))
+        called = {step.tool.name for step in steps if isinstance(step, ToolStep)}
+        return sorted(called.union(*(step.agent.tools for step in steps if isinstance(step, AgentStep))))
 
 
 @sensitive_variables("key")
 @transaction.atomic
 def install(by: User, provider: str = "", key: str = "") -> list[str]:
-    """Gives the loops that it added. One that is there, or that the owner has removed, is left as it is."""
+    """Install the missing loops, and return their names. One that is there, or was removed, is left as it is."""
     require(by, Role.OWNER, "install the team")
     advisory_lock("definitions")
-    had, first = _installed_loops(), not is_installed()
+    before, first = _installed_loops(), not is_installed()
     if key.strip():
         _use_key(by, provider, key.strip())
-    _add(missing())
-    now_there = _installed_loops()
-    added = [name for name in now_there if name not in had]
+    installing.install(installing.INSTALLER, missing())
+    installed = _installed_loops()
+    added = [name for name in installed if name not in before]
     if first:
         description = "What the five agents may spend on models."
-        fields = {"description": description, "period": "week", "usd": USD_A_WEEK, "loops": now_there}
+        fields = {"description": description, "period": "week", "usd": USD_A_WEEK, "loops": installed}
         applying.put(by, "budget", BUDGET, fields)
         log(by, "installed the team")
     else:
-        _cover(added)
+        _add_to_budget(added)
     return added
 
 
 def is_installed() -> bool:
-    """The budget's row outlives its removal."""
+    """Say whether the team was ever installed, by its budget's row, which outlives the budget's removal."""
     return Definition.objects.filter(kind="budget", name=BUDGET).exists()
 
 
 def missing() -> list[str]:
-    """The loops that have never been installed, and could be now."""
+    """Return the loops that have never been installed, and could be now."""
     ever = dict(Definition.objects.filter(kind="loop", name__in=LOOPS).values_list("name", "current"))
     has_a_model, found = installing.has_a_model(), []
     callable_loops = {name for name, version in ever.items() if version}
@@ -128,12 +150,13 @@ def asks_a_model(loop: LoopSpec) -> bool:
 
 
 def install_with_the_first_model(definition: Definition, **kwargs: Any) -> None:
-    """A team that began with no model gains the rest of its loops with one, wherever that is set up."""
+    """Give a team that began with no model the rest of its loops, wherever the model is set up."""
     if definition.subject == "model:default" and definition.current and is_installed():
         # If they are refused, the model is saved all the same, and the team's page offers them again.
         with suppress(Refused), transaction.atomic():
-            _add(loops := missing())
-            _cover(loops)
+            loops = missing()
+            installing.install(installing.INSTALLER, loops)
+            _add_to_budget(loops)
 
 
 def _installed_loops() -> list[str]:
@@ -141,11 +164,7 @@ def _installed_loops() -> list[str]:
     return [name for name in LOOPS if name in defined]
 
 
-def _add(loops: list[str]) -> None:
-    installing.install(installing.INSTALLER, loops)
-
-
-def _cover(loops: list[str]) -> None:
+def _add_to_budget(loops: list[str]) -> None:
     """Put new loops under the budget, and change nothing else of it."""
     budget = next((each for each in store.all_of(BudgetSpec) if each.name == BUDGET), None)
     if budget and budget.loops and (new := [name for name in loops if name not in budget.loops]):
@@ -168,44 +187,18 @@ def _use_key(by: User, provider: str, key: str) -> None:
     raise Refused("The model 'default' is already set up, and the team uses it.", "Change it or its key in Settings.")
 
 
-# MERGED roster: How the team stands: each agent's loops, with their tools and their runs.
-
-
-LoopStatus = Literal["installed", "disabled", "removed", "needs a model", "not installed"]
-
-
-@dataclass(frozen=True)
-class AgentLoop:
-    """One loop of one agent: as the owner has it, or else as it would be installed."""
-
-    spec: LoopSpec
-    standing: LoopStatus
-    next_run: datetime | None = None
-    last_run: Run | None = None
-
-    @property
-    def schedule(self) -> str:
-        return str(getattr(self.spec, "schedule", None) or "")  # The schedules app adds the field.
-
-    @property
-    def tools(self) -> list[str]:
-        steps = list(every_step(self.spec.steps))
-        called = {step.tool.name for step in steps if isinstance(step, ToolStep)}
-        return sorted(called.union(*(step.agent.tools for step in steps if isinstance(step, AgentStep))))
-
-
 def roster() -> list[tuple[TeamAgent, list[AgentLoop]]]:
     found = Definition.objects.filter(kind="loop", name__in=LOOPS).select_related("current", "schedule")
     loops, health, has_a_model = {loop.name: loop for loop in found}, statistics.health(found), installing.has_a_model()
 
-    def duty(name: str) -> AgentLoop:
+    def describe(name: str) -> AgentLoop:
         if (loop := loops.get(name)) and loop.current:
-            standing: LoopStatus = "disabled" if loop.disabled_at else "installed"
+            status: LoopStatus = "disabled" if loop.disabled_at else "installed"
             latest = next(iter(health[loop.pk].runs), None)
-            return AgentLoop(store.read(LoopSpec, loop.current), standing, slots.next_run(loop), latest)
+            return AgentLoop(store.read(LoopSpec, loop.current), status, slots.next_run(loop), latest)
         spec = as_shipped(name)
         if loop:
             return AgentLoop(spec, "removed")
         return AgentLoop(spec, "needs a model" if asks_a_model(spec) and not has_a_model else "not installed")
 
-    return [(agent, list(map(duty, agent.loops))) for agent in AGENTS]
+    return [(agent, list(map(describe, agent.loops))) for agent in AGENTS]

@@ -1,4 +1,4 @@
-"""Taking an event from Slack. Nothing here waits for a model or for Slack, which allows three seconds."""
+"""Taking questions from Slack, and posting each reply once."""
 
 import html
 import re
@@ -29,37 +29,11 @@ from rulings.base.errors import Refused
 from rulings.notices import Notice, Severity
 from rulings.workspace import secrets
 
-# MERGED text: Between Slack's markup and plain text.
-
-
-LONGEST = 3000
+LONGEST_REPLY = 3000
 LEADING_MENTIONS = re.compile(r"^(?:\s*<@[^<>]*>[,:]?)+")
 MARKED_UP = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 
-
-def from_markup(text: str) -> str:
-    """As the person typed it. Slack turns acme.com into <http://acme.com|acme.com>."""
-    text = MARKED_UP.sub(lambda found: found[2] or found[1], LEADING_MENTIONS.sub("", text))
-    return html.unescape(text).strip()
-
-
-def escape(text: str) -> str:
-    """Every ping is written in angle brackets. A bare @here is broken up too, in case Slack is asked to find names."""
-    return re.sub(r"(?<!\w)@(?=\w)", "@\N{WORD JOINER}", html.escape(text, quote=False))
-
-
-def to_markup(text: str, absolute: Callable[[str], str]) -> str:
-    """Escaped, with the console's paths as links."""
-    return "".join(
-        f"<{escape(absolute(piece))}|{escape(piece)}>" if is_path else escape(piece)
-        for piece, is_path in split_at_paths(text)
-    )
-
-
-# MERGED events: Taking an event from Slack. Nothing here waits for a model or for Slack, which allows three seconds.
-
-
-KEPT = timedelta(days=30)
+KEPT_FOR = timedelta(days=30)
 SLACKBOT = "USLACKBOT"
 
 UNLINKED = "I answer only people who have linked their Loopcourt account. To link yours, sign in at /slack/"
@@ -70,6 +44,18 @@ SLOW_DOWN = f"I take {questions.MOST_A_MINUTE} messages a minute from one person
 
 Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9]{1,32}$")]
 Timestamp = Annotated[str, Field(pattern=r"^[0-9]{1,16}\.[0-9]{1,9}$")]
+
+State = SlackMessage.State
+
+PATIENCE = timedelta(minutes=3)
+"""How long a reply waits for the answer, before it says where that will appear."""
+GIVE_UP = timedelta(hours=1)
+RETRY_SECONDS = 30
+TIMEOUT_SECONDS = 10
+
+# Slack can give any of these errors with status 200.
+PUT_OFF = {"ratelimited", "rate_limited", "service_unavailable", "request_timeout", "team_added_to_org"}
+MAY_HAVE_POSTED = {"internal_error", "fatal_error"}
 
 
 class SlackEvent(BaseModel):
@@ -102,97 +88,6 @@ class EventEnvelope(BaseModel):
     event: SlackEvent
 
 
-def receive(headers: Mapping[str, str], body: bytes) -> dict[str, str]:
-    """Gives the body of the acknowledgement. An event of no use is acknowledged too, or Slack would send it again."""
-    _verify(headers, body)
-    payload = parse_json(body)
-    if isinstance(payload, dict) and payload.get("type") == "url_verification":
-        return {"challenge": str(payload.get("challenge", ""))}
-    try:
-        callback = EventEnvelope.model_validate(payload)
-    except ValidationError:
-        return {}
-    if callback.event.is_for_us:
-        _record_message(callback)
-    return {}
-
-
-def _verify(headers: Mapping[str, str], body: bytes) -> None:
-    from slack_sdk.signature import SignatureVerifier
-
-    with suppress(Refused, OverflowError):  # A secret sealed under another key, or a timestamp beyond any clock.
-        if (secret := secrets.read(slack_setup.SIGNING_SECRET)) and SignatureVerifier(secret).is_valid_request(
-            body, headers
-        ):
-            return
-    raise BadSignature(
-        "The signature is wrong, or over five minutes old.", "Check the signing secret in Settings, Slack."
-    )
-
-
-@transaction.atomic
-def _record_message(callback: EventEnvelope) -> None:
-    said, now = callback.event, timezone.now()
-    advisory_lock(f"slack:{said.user}")
-    seen = SlackMessage.objects.filter(event_id=callback.event_id)
-    if (seen | SlackMessage.objects.filter(channel=said.channel, ts=said.ts)).exists():
-        return
-    message = SlackMessage(
-        event_id=callback.event_id,
-        team=callback.team_id,
-        member=said.user,
-        channel=said.channel,
-        ts=said.ts,
-        thread_ts=said.thread_ts or said.ts,
-    )
-    codes = slack_setup.CODE.findall(said.text)[:10]
-    if not said.is_direct:
-        for code in codes:
-            slack_setup.cancel(code)
-    lately = SlackMessage.objects.filter(member=said.user, received_at__gt=now - timedelta(minutes=1))
-    if lately.filter(reply=SLOW_DOWN).exists():
-        return
-    if lately.count() >= questions.MOST_A_MINUTE:
-        message.reply = SLOW_DOWN
-    elif codes:
-        message.reply = _link(message, codes[0]) if said.is_direct else CODE_IN_PUBLIC
-    elif (user := slack_setup.user_of(message.team, message.member)) is None:
-        message.reply = UNLINKED
-    elif callback.is_ext_shared_channel:
-        message.reply = SHARED_CHANNEL
-    else:
-        try:
-            thread = f"{message.channel}/{message.thread_ts}"
-            message.exchange = questions.ask(user, from_markup(said.text), slack_thread=thread)
-        except Refused as refusal:
-            message.reply = str(refusal)
-    message.save()
-    SlackMessage.objects.filter(received_at__lt=now - KEPT).delete()
-
-
-def _link(message: SlackMessage, code: str) -> str:
-    if user := slack_setup.redeem(code, message.team, message.member):
-        return f"You now ask as {user.username}, with the {user.role} role. To undo that, go to /slack/"
-    return BAD_CODE
-
-
-# MERGED replies: Posting each reply once. Slack has no idempotency key, so a post that may have arrived is never
-# repeated.
-
-
-State = SlackMessage.State
-
-PATIENCE = timedelta(minutes=3)
-"""After this, the reply says where the answer will appear."""
-GIVE_UP = timedelta(hours=1)
-RETRY_SECONDS = 30
-TIMEOUT_SECONDS = 10
-
-# Slack can give any of these errors with status 200.
-PUT_OFF = {"ratelimited", "rate_limited", "service_unavailable", "request_timeout", "team_added_to_org"}
-MAY_HAVE_POSTED = {"internal_error", "fatal_error"}
-
-
 class NotPosted(Exception):
     """Slack certainly did not post it, and may later."""
 
@@ -201,11 +96,88 @@ class NotPosted(Exception):
         self.seconds = seconds
 
 
+def receive(headers: Mapping[str, str], body: bytes) -> dict[str, str]:
+    """Record an event and return its acknowledgement, waiting for nothing, since Slack allows three seconds.
+
+    An event of no use is acknowledged too, or Slack would send it again.
+    """
+    _verify(headers, body)
+    payload = parse_json(body)
+    if isinstance(payload, dict) and payload.get("type") == "url_verification":
+        return {"challenge": str(payload.get("challenge", ""))}
+    try:
+        envelope = EventEnvelope.model_validate(payload)
+    except ValidationError:
+        return {}
+    if envelope.event.is_for_us:
+        _record_message(envelope)
+    return {}
+
+
+def _verify(headers: Mapping[str, str], body: bytes) -> None:
+    from slack_sdk.signature import SignatureVerifier
+
+    with suppress(Refused, OverflowError):  # A secret sealed under another key, or a timestamp beyond any clock.
+        secret = secrets.read(slack_setup.SIGNING_SECRET)
+        if secret and SignatureVerifier(secret).is_valid_request(body, headers):
+            return
+    raise BadSignature(
+        "The signature is wrong, or over five minutes old.", "Check the signing secret in Settings, Slack."
+    )
+
+
+@transaction.atomic
+def _record_message(envelope: EventEnvelope) -> None:
+    event, now = envelope.event, timezone.now()
+    advisory_lock(f"slack:{event.user}")
+    seen = SlackMessage.objects.filter(event_id=envelope.event_id)
+    if (seen | SlackMessage.objects.filter(channel=event.channel, ts=event.ts)).exists():
+        return
+    message = SlackMessage(
+        event_id=envelope.event_id,
+        team=envelope.team_id,
+        member=event.user,
+        channel=event.channel,
+        ts=event.ts,
+        thread_ts=event.thread_ts or event.ts,
+    )
+    codes = slack_setup.CODE.findall(event.text)[:10]
+    if not event.is_direct:
+        for code in codes:
+            slack_setup.cancel(code)
+    lately = SlackMessage.objects.filter(member=event.user, received_at__gt=now - timedelta(minutes=1))
+    if lately.filter(reply=SLOW_DOWN).exists():
+        return
+    if lately.count() >= questions.MOST_A_MINUTE:
+        message.reply = SLOW_DOWN
+    elif codes:
+        message.reply = _link(message, codes[0]) if event.is_direct else CODE_IN_PUBLIC
+    elif (user := slack_setup.user_of(message.team, message.member)) is None:
+        message.reply = UNLINKED
+    elif envelope.is_ext_shared_channel:
+        message.reply = SHARED_CHANNEL
+    else:
+        try:
+            thread = f"{message.channel}/{message.thread_ts}"
+            message.exchange = questions.ask(user, from_markup(event.text), slack_thread=thread)
+        except Refused as refusal:
+            message.reply = str(refusal)
+    message.save()
+    SlackMessage.objects.filter(received_at__lt=now - KEPT_FOR).delete()
+
+
+def _link(message: SlackMessage, code: str) -> str:
+    if user := slack_setup.redeem(code, message.team, message.member):
+        return f"You now ask as {user.username}, with the {user.role} role. To undo that, go to /slack/"
+    return BAD_CODE
+
+
 def due_replies(now: datetime) -> QuerySet[SlackMessage]:
     return SlackMessage.objects.filter(state=State.DUE, not_before__lte=now)
 
 
 def post_due() -> None:
+    """Post the replies that are ready. Slack has no idempotency key, so one that may have arrived is not repeated."""
     due = due_replies(timezone.now())
     for message in due.select_related("exchange__run", "exchange__conversation").order_by("pk"):
         row = due.filter(pk=message.pk)
@@ -220,12 +192,12 @@ def post_due() -> None:
 
 
 def _reply(exchange: Exchange) -> str:
-    """Empty while the answer is worth waiting for."""
+    """Return the reply's text, or an empty string while the answer is worth waiting for."""
     answer, run = questions.answer_to(exchange), exchange.run
     page = exchange.conversation.get_absolute_url()
     if run and answer.pending and run.waits_for != WaitsFor.PERSON and timezone.now() - exchange.asked_at < PATIENCE:
         return ""
-    lines = [Truncator(answer.text).chars(LONGEST, f"… The rest is at {page}")]
+    lines = [Truncator(answer.text).chars(LONGEST_REPLY, f"… The rest is at {page}")]
     if answer.pending:
         lines.append(f"I have no answer yet. It will appear at {page}")
     lines += [f"Started {each.loop.name}: {each.get_absolute_url()}" for each in answer.started]
@@ -235,7 +207,7 @@ def _reply(exchange: Exchange) -> str:
 
 
 def _attempt(message: SlackMessage, reply: str) -> dict[str, object]:
-    """Gives the changes to its row."""
+    """Post the reply, and return the changes to make to the message's row."""
     try:
         _post(message, reply)
     except NotPosted as setback:
@@ -284,10 +256,29 @@ def _post(message: SlackMessage, reply: str) -> None:
 
 @notices.only_if(lambda now: SlackMessage.objects.exclude(problem=""))
 def unanswered_notices() -> Iterator[Notice]:
-    """It ends with the next reply that Slack takes for the same person, or after a day."""
+    """Report a failed reply, until Slack takes the next one for the same person, or for a day."""
     tried = SlackMessage.objects.filter(received_at__gt=timezone.now() - timedelta(days=1))
     tried = tried.exclude(state__in=[State.DUE, State.IGNORED])
     answered_since = tried.filter(team=OuterRef("team"), member=OuterRef("member"), pk__gt=OuterRef("pk"), problem="")
     if last := tried.exclude(problem="").filter(~Exists(answered_since)).first():
         sentence = "A question in Slack may have gone unanswered."
         yield Notice("slack:reply", Severity.ATTENTION, sentence, "/settings/slack/", last.received_at, last.problem)
+
+
+def from_markup(text: str) -> str:
+    """Return the text as the person typed it. Slack turns acme.com into <http://acme.com|acme.com>."""
+    text = MARKED_UP.sub(lambda found: found[2] or found[1], LEADING_MENTIONS.sub("", text))
+    return html.unescape(text).strip()
+
+
+def to_markup(text: str, absolute: Callable[[str], str]) -> str:
+    """Escape the text for Slack, and make links of the console's paths."""
+    return "".join(
+        f"<{_escape(absolute(piece))}|{_escape(piece)}>" if is_path else _escape(piece)
+        for piece, is_path in split_at_paths(text)
+    )
+
+
+def _escape(text: str) -> str:
+    """Disarm every ping, which is written in angle brackets, and a bare @here too, in case Slack looks for names."""
+    return re.sub(r"(?<!\w)@(?=\w)", "@\N{WORD JOINER}", html.escape(text, quote=False))

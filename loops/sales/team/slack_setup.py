@@ -1,6 +1,8 @@
-"""The Slack app that an owner makes for this console, and its two secrets."""
+"""Setting up the console's Slack app, and linking Slack members to users.
 
-import hashlib
+A link takes a code that only the signed-in user sees, sent from Slack, which proves both ends.
+"""
+
 import re
 from datetime import timedelta
 from secrets import token_hex
@@ -14,6 +16,7 @@ from django.views.decorators.debug import sensitive_variables
 from loops.mail import links
 from loops.sales.team.models import SlackCode, SlackLink
 from rulings.base.errors import Refused
+from rulings.base.text import sha256_of
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
 from rulings.workspace import preferences
@@ -21,13 +24,16 @@ from rulings.workspace import preferences
 SIGNING_SECRET = "SLACK_SIGNING_SECRET"
 BOT_TOKEN = "SLACK_BOT_TOKEN"
 
+CODE = re.compile(r"\blink-[0-9a-f]{20}", re.IGNORECASE)
+CODE_LIFETIME = timedelta(minutes=10)
+
 
 def is_set_up() -> bool:
     return all(preferences.source_of(name) != "missing" for name in (SIGNING_SECRET, BOT_TOKEN))
 
 
 def manifest() -> dict[str, Any]:
-    """It hears mentions and direct messages, and reads no channel."""
+    """Describe an app that hears mentions and direct messages, and reads no channel."""
     events = {"request_url": links.absolute("/slack/events"), "bot_events": ["app_mention", "message.im"]}
     return {
         "display_information": {"name": "Loopcourt", "description": "Ask the Chief of Staff about your console."},
@@ -43,26 +49,17 @@ def manifest() -> dict[str, Any]:
 @sensitive_variables()
 @transaction.atomic
 def save_secrets(by: User, signing_secret: str, bot_token: str) -> None:
-    """One that is left empty stays as it was."""
+    """Store the secrets that were pasted. One that is left empty stays as it was."""
     require(by, Role.OWNER, "set up Slack")
     if not (signing_secret or bot_token):
         raise Refused("Nothing was pasted.", "Paste the signing secret, the bot token, or both.")
-    if signing_secret and not (signing_secret.isascii() and signing_secret.isalnum()):
+    if signing_secret and not re.fullmatch(r"[A-Za-z0-9]+", signing_secret):
         raise Refused("A signing secret has only letters and digits.", "Copy it from the app's Basic Information.")
-    if bot_token and not (
-        bot_token.startswith("xoxb-") and bot_token.isascii() and bot_token.replace("-", "").isalnum()
-    ):
+    if bot_token and not re.fullmatch(r"xoxb-[A-Za-z0-9-]*", bot_token):
         raise Refused("A bot token starts with xoxb-.", "Copy the Bot User OAuth Token from OAuth & Permissions.")
     for name, value in [(SIGNING_SECRET, signing_secret), (BOT_TOKEN, bot_token)]:
         if value:
             preferences.save_secret(by, name, value)
-
-
-# MERGED linking: Who a Slack member is. A code that only the signed-in user sees, sent from Slack, proves both ends.
-
-
-CODE = re.compile(r"\blink-[0-9a-f]{20}", re.IGNORECASE)
-CODE_LIFETIME = timedelta(minutes=10)
 
 
 def user_of(team: str, member: str) -> User | None:
@@ -71,12 +68,11 @@ def user_of(team: str, member: str) -> User | None:
 
 @transaction.atomic
 def new_code(by: User) -> str:
-    """Show it now: nothing gives it again, and it ends any earlier one."""
+    """Return a new code, which ends any earlier one. Only its hash is kept, so it must be shown now."""
     require(by, Role.VIEWER, "link Slack")
     code = f"link-{token_hex(10)}"
-    SlackCode.objects.update_or_create(
-        user=by, defaults={"digest": _digest(code), "expires_at": timezone.now() + CODE_LIFETIME}
-    )
+    fields = {"digest": _digest(code), "expires_at": timezone.now() + CODE_LIFETIME}
+    SlackCode.objects.update_or_create(user=by, defaults=fields)
     log(by, "made a code to link Slack")
     return code
 
@@ -87,7 +83,7 @@ def cancel(code: str) -> None:
 
 @transaction.atomic
 def redeem(code: str, team: str, member: str) -> User | None:
-    """The new link replaces any that the user or the member had."""
+    """Link the member to the code's user, in place of any link that either had, and return that user."""
     good = SlackCode.objects.filter(digest=_digest(code), expires_at__gt=timezone.now(), user__is_active=True)
     found = good.select_related("user").first()
     if not (found and good.delete()[0]):
@@ -108,4 +104,4 @@ def unlink(by: User, user: User) -> None:
 
 
 def _digest(code: str) -> str:
-    return hashlib.sha256(code.lower().encode()).hexdigest()
+    return sha256_of(code.lower())

@@ -24,9 +24,6 @@ from rulings.people.access import log, require
 from rulings.people.models import Activity, Role, User
 from rulings.workspace.models import zone
 
-# MERGED errands: Starting the other agents for the person who asked.
-
-
 StartableAgent = Literal[
     "sweep",
     "influencer-sweep",
@@ -39,59 +36,6 @@ StartableAgent = Literal[
     "calibrate",
 ]
 MOST_FOR_A_QUESTION = 3
-
-
-def _startable_loops() -> list[Definition]:
-    return list(
-        store.defined("loop").filter(name__in=get_args(StartableAgent)).select_related("current").order_by("name")
-    )
-
-
-@transaction.atomic
-def start_errand(by: User, agent: StartableAgent, given: dict[str, Any], *, sent_by: int) -> Run:
-    """One question starts an agent once with one input, however often the model asks or the call is repeated."""
-    require(by, Role.OPERATOR, "start an agent")
-    loop = next((each for each in _startable_loops() if each.name == agent), None)
-    if loop is None:  # Installing brings a schedule with it, which is for an owner to decide.
-        raise Refused(f"The agent '{agent}' is not installed.", "An owner installs the team at /team/.")
-    given = store.read(LoopSpec, loop.current).accept(given)
-    _refuse_unnamed_pages(given.get("pages", []), str(runs.get(sent_by).input.get("question")))
-    key = f"errand-{sent_by}-{digest(given)}"
-    advisory_lock(f"errands:{sent_by}")
-    if earlier := loop.runs.filter(key=key).first():
-        return earlier
-    if Errand.objects.filter(sent_by=sent_by).count() >= MOST_FOR_A_QUESTION:
-        raise Refused(f"One question starts at most {MOST_FOR_A_QUESTION} runs.", "The rest need another question.")
-    run = runs.create(loop, given, started_by=by.username, key=key)
-    Errand.objects.create(sent_by_id=sent_by, run=run)
-    log(by, f"started {run} of {loop}, through the Chief of Staff", run.subject)
-    return run
-
-
-def _refuse_unnamed_pages(pages: list[str], question: str) -> None:
-    """Or a quote from the web could have the model carry what it has read out in an address."""
-    named = {_without_scheme(word).removesuffix("/") for word in question.split()}
-    named |= {_without_scheme(word.strip("()<>\"'.,;!?/")) for word in question.split()}
-    if any(_without_scheme(str(page)).removesuffix("/") not in named for page in pages):
-        raise Refused("An agent is sent only to pages that the question names.", "Ask the person for the address.")
-
-
-def _without_scheme(address: str) -> str:
-    return address.removeprefix("https://").removeprefix("http://")
-
-
-# MERGED tools: The Chief of Staff's tools. Each acts as the person who asked, and none decides anything.
-
-
-def _require_asker(call: Call) -> User:
-    """As they are now, so a changed role holds at once. Neither the input nor the model has a say in who it is."""
-    people = User.objects.filter(is_active=True)
-    # `Run.started_by` would not do: a user may be called "schedule". Only a person's own start is logged.
-    by_hand = Activity.objects.filter(subject=f"run:{call.run_id}", did__startswith=f"started run {call.run_id} ")
-    found = people.filter(conversations__exchanges__run=call.run_id).first()
-    if found := found or people.filter(username__in=by_hand.values("who")).first():
-        return found
-    raise ToolError("This tool acts for the person who asked, and no active person did. Ask at /ask/.")
 
 
 @tool(effect="read")
@@ -155,8 +99,8 @@ def latest_sunday_note(call: Call) -> str:
     """The latest weekly report: which weights moved, how the venues did, and the open proposals."""
     _require_asker(call)
     for week in Week.objects.all()[:2]:  # This week's may be reviewed and not yet written.
-        if report := week.note:
-            return f"{sunday_note.render(report)}\nIts page is /sunday/{week.sunday}/"
+        if week.note:
+            return f"{sunday_note.render(week.note)}\nIts page is /sunday/{week.sunday}/"
     return "There is no Sunday note yet."
 
 
@@ -191,3 +135,53 @@ def _summary(run: Run) -> dict[str, Any]:
         "cost": run.cost_in_words,
         "page": run.get_absolute_url(),
     }
+
+
+@transaction.atomic
+def start_errand(by: User, agent: StartableAgent, given: dict[str, Any], *, sent_by: int) -> Run:
+    """Start an agent for the asker, once for each question and input, however often the model calls for it."""
+    require(by, Role.OPERATOR, "start an agent")
+    loop = next((each for each in _startable_loops() if each.name == agent), None)
+    if loop is None:  # Installing brings a schedule with it, which is for an owner to decide.
+        raise Refused(f"The agent '{agent}' is not installed.", "An owner installs the team at /team/.")
+    given = store.read(LoopSpec, loop.current).accept(given)
+    _refuse_unnamed_pages(given.get("pages", []), str(runs.get(sent_by).input.get("question")))
+    key = f"errand-{sent_by}-{digest(given)}"
+    advisory_lock(f"errands:{sent_by}")
+    if earlier := loop.runs.filter(key=key).first():
+        return earlier
+    if Errand.objects.filter(sent_by=sent_by).count() >= MOST_FOR_A_QUESTION:
+        raise Refused(f"One question starts at most {MOST_FOR_A_QUESTION} runs.", "The rest need another question.")
+    run = runs.create(loop, given, started_by=by.username, key=key)
+    Errand.objects.create(sent_by_id=sent_by, run=run)
+    log(by, f"started {run} of {loop}, through the Chief of Staff", run.subject)
+    return run
+
+
+def _startable_loops() -> list[Definition]:
+    return list(
+        store.defined("loop").filter(name__in=get_args(StartableAgent)).select_related("current").order_by("name")
+    )
+
+
+def _refuse_unnamed_pages(pages: list[str], question: str) -> None:
+    """Allow only pages that the question names, or web text could have the model leak data in an address."""
+    named = {_without_scheme(word).removesuffix("/") for word in question.split()}
+    named |= {_without_scheme(word.strip("()<>\"'.,;!?/")) for word in question.split()}
+    if any(_without_scheme(str(page)).removesuffix("/") not in named for page in pages):
+        raise Refused("An agent is sent only to pages that the question names.", "Ask the person for the address.")
+
+
+def _without_scheme(address: str) -> str:
+    return address.removeprefix("https://").removeprefix("http://")
+
+
+def _require_asker(call: Call) -> User:
+    """Return the person who asked, as they are now, so that a changed role holds at once. The model has no say."""
+    people = User.objects.filter(is_active=True)
+    # `Run.started_by` would not do: a user may be called "schedule". Only a person's own start is logged.
+    by_hand = Activity.objects.filter(subject=f"run:{call.run_id}", did__startswith=f"started run {call.run_id} ")
+    found = people.filter(conversations__exchanges__run=call.run_id).first()
+    if found := found or people.filter(username__in=by_hand.values("who")).first():
+        return found
+    raise ToolError("This tool acts for the person who asked, and no active person did. Ask at /ask/.")

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from loops.sales.research import dossiers, engagement, importing
+from loops.sales.research import dossiers, engagement
 from loops.sales.research.models import Draft
 from loops.sales.venues.sources import FoundItem
 from loops.tools import Call
@@ -43,7 +43,7 @@ def writes(*drafts):
 
 
 def upload(by, rows, header=HEADER):
-    return importing.import_table(by, tables.read(io.BytesIO((header + rows).encode()), importing.COLUMNS))
+    return engagement.import_table(by, tables.read(io.BytesIO((header + rows).encode()), engagement.COLUMNS))
 
 
 def researched(number):

@@ -10,7 +10,7 @@ from loops.engine import applying
 from loops.engine.models import Definition, Run
 from loops.packs import installing
 from loops.sales.brain.tools import get_document
-from loops.sales.research import documents, dossiers, engagement
+from loops.sales.research import documents, dossiers, engagement, starting
 from loops.sales.research.models import Draft, Source
 from loops.sales.venues import enriching, inbox
 from loops.sales.venues.sources import FoundItem
@@ -25,7 +25,7 @@ def points():
 
 
 def sweep(engine):
-    run = engine.settle(dossiers.start_sweep(engine.owner))
+    run = engine.settle(starting.start_sweep(engine.owner))
     assert run.state == "succeeded", run.detail
     return run.output
 
@@ -105,9 +105,9 @@ def test_with_no_model_a_dossier_is_their_own_words_and_is_written_once(engine, 
     assert [each["score"] for each in sweep(engine)["dossiers"]] == [1]
     assert "On Northwind, 2024-03-04: “Paid $5k. Never again!”" in get_document("dossier:kim")["text"]
     assert sweep(engine)["dossiers"] == []
-    assert engine.settle(dossiers.start_dossier(engine.owner, "Kim")).output["dossiers"][0]["passed"]
+    assert engine.settle(starting.start_dossier(engine.owner, "Kim")).output["dossiers"][0]["passed"]
     with pytest.raises(Refused, match="takes a model"):
-        dossiers.start_profiles(engine.owner)
+        starting.start_profiles(engine.owner)
 
 
 @pytest.mark.postgresql
@@ -122,16 +122,16 @@ def test_a_briefing_has_the_weeks_top_engagers_with_the_dossiers_that_passed(eng
 
 def test_a_strangers_dossier_comes_from_the_pages_named(engine, site):
     with pytest.raises(Refused, match="Give a page"):
-        dossiers.start_dossier(engine.owner, "Ana Diaz")
+        starting.start_dossier(engine.owner, "Ana Diaz")
     engine.model.respond = writes(("Ana Diaz runs Fabrikam.", "Fabrikam"))
-    engine.settle(dossiers.start_dossier(engine.owner, "Ana Diaz", [site.serve("/ana", "<p>Chief of Fabrikam</p>")]))
+    engine.settle(starting.start_dossier(engine.owner, "Ana Diaz", [site.serve("/ana", "<p>Chief of Fabrikam</p>")]))
     assert get_document("dossier:ana-diaz")["text"] == "Ana Diaz runs Fabrikam."
 
 
 @pytest.mark.parametrize(("price", "passed"), [("$49", 1), ("$59", 0)])
 def test_one_competitors_failure_does_not_stop_the_other_profiles(engine, site, price, passed):
     engine.model.respond = writes((f"Northwind costs {price}.", price))
-    output = engine.settle(dossiers.start_profiles(engine.owner)).output
+    output = engine.settle(starting.start_profiles(engine.owner)).output
     assert (len(output["profiles"]), len(output["failed"])) == (passed, 2 - passed)
     assert "Give it a domain" in output["failed"][-1]["error"]
     assert [urlsplit(source.link).path for source in Source.objects.all()] == ["/", "/pricing"]
@@ -178,7 +178,7 @@ def test_no_agent_can_save_over_an_audited_document_or_a_fetched_site(engine):
 
 
 def test_the_sweep_does_not_bring_back_a_dossier_loop_that_the_owner_removed(engine, site):
-    applying.remove(engine.owner, "loop", installing.ensure(dossiers.DOSSIER).name)
+    applying.remove(engine.owner, "loop", installing.ensure(starting.DOSSIER).name)
     upload(engine.owner, "Kim,Northwind,Too slow.,0,1,\n")
     assert sweep(engine)["dossiers"][0]["passed"]
-    assert not Run.objects.filter(loop__name=dossiers.DOSSIER).exists()
+    assert not Run.objects.filter(loop__name=starting.DOSSIER).exists()
