@@ -1,4 +1,4 @@
-"""Leads, what people say of them, and their battle cards. A lead's key may hold a slash, so it is a field."""
+"""The API of the sales area. A lead's key may hold a slash, so it is sent as a field and never in a path."""
 
 from datetime import date
 from io import BytesIO
@@ -35,6 +35,16 @@ from rulings.people.models import Role, Scope
 
 leads_router = routes("leads", "Leads", Scope.DECIDE, Role.TEAMMATE)
 cards_router = routes("leads", "Leads", Scope.MARKET)
+sweeps_router = routes("hunting", "Venues", Scope.MARKET)
+venues_router = routes("hunting", "Venues", Scope.DECIDE)
+venue_secrets_router = routes("hunting", "Venues", Scope.ADMIN, Role.OWNER)
+research_router = routes("hunting", "Research", Scope.MARKET)
+calibrations_router = routes("calibrations", "Calibrations", Scope.DECIDE)
+briefings_router = routes("mail", "Mail", Scope.DECIDE)
+recipients_router = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
+
+Order = Annotated[str, Query(pattern=f"^(|{'|'.join(ORDERS)})$", description="How to read a date like 01/02/2025.")]
+FILE = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
 
 
 class About(Body):
@@ -67,7 +77,7 @@ class Meaning(Body):
 def list_leads(
     request: TokenRequest, window: Paging, q: str = "", venue: str = "", verdict: str = ""
 ) -> Page[LeadSummary]:
-    """Best first."""
+    """List the leads, best first."""
     ranking.refresh()
     brain = Brain()
     keys = ranking.filter_leads(brain, search=q, venue=venue, verdict=verdict).values_list("key", flat=True)
@@ -102,7 +112,7 @@ def list_notes(request: TokenRequest, window: Paging, lead: str = "") -> Page[sc
 
 @leads_router.post("/notes")
 def write_a_note(request: TokenRequest, body: NewNote) -> schemas.Note:
-    """The reader proposes what it means a moment later."""
+    """Keep a note on a lead. The reader proposes what it means a moment later."""
     return schemas.Note.of(notes.add(request.actor, body.lead, body.text))
 
 
@@ -120,18 +130,6 @@ def list_cards(request: TokenRequest, window: Paging, week: date | None = None) 
 @cards_router.post("/cards")
 def write_cards(request: TokenRequest) -> run_schemas.Run:
     return run_schemas.Run.of(weekly.start(request.actor))
-
-
-# MERGED hunting: Venues, imports and research.
-
-
-sweeps_router = routes("hunting", "Venues", Scope.MARKET)
-venues_router = routes("hunting", "Venues", Scope.DECIDE)
-venue_secrets_router = routes("hunting", "Venues", Scope.ADMIN, Role.OWNER)
-research_router = routes("hunting", "Research", Scope.MARKET)
-
-Order = Annotated[str, Query(pattern=f"^(|{'|'.join(ORDERS)})$", description="How to read a date like 01/02/2025.")]
-FILE = {"requestBody": {"required": True, "content": {"application/octet-stream": {}}}}
 
 
 class Names(Body):
@@ -188,13 +186,13 @@ def make_a_webhook_secret(request: TokenRequest, name: str) -> schemas.WebhookSe
 
 @sweeps_router.post("/venues/{name}/upload", openapi_extra=FILE)
 def upload_posts(request: TokenRequest, name: str, dates: Order = "", sheet: str = "") -> tables.ImportReport:
-    """The body is a CSV or xlsx file. The next sweep reads its posts."""
+    """Put the posts of a CSV or xlsx file, sent as the body, into an inbox. The next sweep reads them."""
     return inbox.import_table(request.actor, name, tables.read(BytesIO(request.body), inbox.COLUMNS, sheet), dates)
 
 
 @venues_router.post("/imports", openapi_extra=FILE)
 def import_leads(request: TokenRequest, dates: Order = "", sheet: str = "") -> LeadImportReport:
-    """The body is a CSV or xlsx file. It can hold verdicts, so it takes a person."""
+    """Bring in past leads from a CSV or xlsx file, sent as the body. It can hold verdicts, so it takes a person."""
     table = tables.read(BytesIO(request.body), importing.COLUMNS, sheet)
     return importing.import_table(request.actor, table, dates)
 
@@ -216,7 +214,7 @@ def list_engagers(request: TokenRequest, window: Paging) -> Page[schemas.Engager
 
 @research_router.post("/research/engagement", openapi_extra=FILE)
 def upload_engagement(request: TokenRequest, dates: Order = "", sheet: str = "") -> tables.ImportReport:
-    """The body is a CSV or xlsx file of comments."""
+    """Count the comments in a CSV or xlsx file, sent as the body."""
     table = tables.read(BytesIO(request.body), engagement.COLUMNS, sheet)
     return engagement.import_table(request.actor, table, dates)
 
@@ -239,12 +237,6 @@ def compare_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
 @research_router.post("/research/dossiers")
 def write_a_dossier(request: TokenRequest, body: Dossier) -> run_schemas.Run:
     return run_schemas.Run.of(starting.start_dossier(request.actor, body.person, body.pages))
-
-
-# MERGED calibrations: Calibrations, weights and Sunday notes.
-
-
-calibrations_router = routes("calibrations", "Calibrations", Scope.DECIDE)
 
 
 class SeenCalibration(Body):
@@ -293,10 +285,6 @@ def list_weights(request: TokenRequest, window: Paging) -> Page[schemas.Weight]:
 @calibrations_router.get("/sunday-notes")
 def list_sunday_notes(request: TokenRequest, window: Paging) -> Page[schemas.SundayNote]:
     return page(request, window, Week.objects.order_by("-sunday"), schemas.SundayNote.of)
-
-
-briefings_router = routes("mail", "Mail", Scope.DECIDE)
-recipients_router = routes("mail", "Mail", Scope.ADMIN, Role.OWNER)
 
 
 class Recipients(Body):

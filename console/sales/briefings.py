@@ -1,4 +1,4 @@
-"""Who gets the Monday mails, what they will say, and sending them now."""
+"""The pages of the Monday mails and of the battle cards in them."""
 
 from typing import cast
 
@@ -28,6 +28,7 @@ from rulings.people.access import require
 from rulings.people.models import Role, User
 
 ADDRESS_OF = "address-of-"
+CARD_TABS = {"week": "This week", "dead": "Dead", "past": "Past weeks"}
 
 framing_the_preview = csp_update({"frame-src": [SELF]})
 
@@ -43,13 +44,11 @@ def _page(request: HttpRequest, refusal: str = "") -> HttpResponse:
     week, kind = BriefingWeek(timezone.now(), with_unpicked=True), request.GET.get("mail", "cards")
     keys = [weekly_key(each, week.monday) for each in mailing.TITLES]
     sent = {(each.user.pk, each.kind): each for each in Delivery.objects.brief().filter(key__in=keys).reverse()}
+    posted = request.POST.getlist("user")
     people = [
         {
             "user": user,
-            "chosen": hasattr(user, "briefed"),
-            "ticked": user.username in request.POST.getlist("user")
-            if refusal
-            else hasattr(user, "briefed") or not schedule,
+            "ticked": user.username in posted if refusal else hasattr(user, "briefed") or not schedule,
             "typed": request.POST.get(f"{ADDRESS_OF}{user}", ""),
             "lacks_address": not user.email and user.has_role(Role.TEAMMATE),
             "obstacle": recipients.obstacle(user),
@@ -59,7 +58,7 @@ def _page(request: HttpRequest, refusal: str = "") -> HttpResponse:
     ]
     context = {
         "people": people,
-        "chosen": [person for person in people if person["chosen"]],
+        "chosen": [person for person in people if hasattr(person["user"], "briefed")],
         "kind": kind,
         "titles": mailing.TITLES,
         "letter": _preview(request, kind, week),
@@ -105,14 +104,8 @@ def _preview(request: HttpRequest, kind: str, week: BriefingWeek) -> Letter:
     return mailing.preview(kind, week, cast(User, request.user))
 
 
-# MERGED cards: Battle cards: this week's, those that died at the gate, and earlier weeks'.
-
-
-LABELS = {"week": "This week", "dead": "Dead", "past": "Past weeks"}
-
-
 @require_safe
-def index(request: Request) -> HttpResponse:
+def card_list(request: Request) -> HttpResponse:
     now = timezone.now()
     this_week, ready = Q(week=weekly.week_of(now)), Q(state=Card.State.READY)
     under = {"week": this_week & ready, "dead": ~ready, "past": ~this_week & ready}
@@ -123,19 +116,19 @@ def index(request: Request) -> HttpResponse:
     mailed = weekly.have_been_mailed(now)
     context = {
         "state": state,
-        "tabs": tabs(request, [(key, label, counts[f"n_{key}"]) for key, label in LABELS.items()], state),
+        "tabs": tabs(request, [(key, label, counts[f"n_{key}"]) for key, label in CARD_TABS.items()], state),
         "page": page,
         "cards": weekly.recheck(page, now) if state == "week" else [(card, "") for card in page],
         "died": counts["n_taken"] - counts["n_week"],
         "writing": Run.objects.real().live().filter(loop__name=weekly.LOOP).first(),
         "mailed": mailed,
-        "may_write": request.user.has_role(Role.OPERATOR) and counts["n_taken"] < MOST_A_WEEK and not mailed,
+        "may_write": request.user.is_operator and counts["n_taken"] < MOST_A_WEEK and not mailed,
     }
     return render(request, "sales/cards/list.html", context)
 
 
 @require_POST
-def write(request: Request) -> HttpResponse:
+def write_cards(request: Request) -> HttpResponse:
     run = weekly.start(request.user)
     messages.success(request, f"Started {run}. Only a lead with a recent signal that no card has had gets one.")
     return redirect("cards")

@@ -1,4 +1,4 @@
-"""Calibrations: what the verdicts would move, what has moved, and how near every other weight is to moving."""
+"""The calibration pages: what the verdicts would move, what has moved, and how near each weight is to moving."""
 
 import math
 from collections import Counter, defaultdict
@@ -25,84 +25,7 @@ from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.text import storable
 
-# MERGED calibration_charts: The geometry of a calibration's interval and of a weight over time, in percent from the
-# top left.
-
-
-LEAD_IN = 8  # So that the weight before its first change can be seen.
-
-
-class PlotMark(NamedTuple):
-    points: float
-    """Percentage points of the miss."""
-    x: float
-
-
-@dataclass(frozen=True)
-class IntervalPlot:
-    """Zero is in the middle, and each edge is `reach` points from it."""
-
-    reach: int
-    low: PlotMark
-    miss: PlotMark
-    high: PlotMark
-    band: PlotMark
-    """The dead-band's upper edge."""
-
-    @property
-    def band_x(self) -> float:
-        return 100 - self.band.x
-
-    @property
-    def band_width(self) -> float:
-        return self.band.x - self.band_x
-
-
-def interval_plot(figures: Figures, weight: float) -> IntervalPlot:
-    low, high = figures.interval(weight)
-    reach = 10 * (math.floor(10 * max(-low, high, DEAD_BAND)) + 1)
-    points = (100 * share for share in (low, figures.miss(weight), high, DEAD_BAND))
-    return IntervalPlot(reach, *(PlotMark(each, 50 + 50 * each / reach) for each in points))
-
-
-class WeightChange(NamedTuple):
-    at: datetime
-    old: float
-    new: float
-
-
-class ChartStep(NamedTuple):
-    change: WeightChange
-    x: float
-    until_x: float
-    old_y: float
-    y: float
-
-
-@dataclass(frozen=True)
-class WeightChart:
-    top: int
-    one_y: float
-    steps: list[ChartStep]
-
-
-def weight_chart(changes: Sequence[WeightChange], now: datetime) -> WeightChart:
-    """Of one change or more, oldest first."""
-    top = max(2, *(math.ceil(max(change.old, change.new)) for change in changes))
-    start = changes[0].at
-    span = max((max(now, changes[-1].at) - start).total_seconds(), 1)
-    xs = [LEAD_IN + (100 - LEAD_IN) * (change.at - start).total_seconds() / span for change in changes]
-    steps = [
-        ChartStep(change, x, until, 100 - 100 * change.old / top, 100 - 100 * change.new / top)
-        for change, x, until in zip(changes, xs, [*xs[1:], 100], strict=True)
-    ]
-    return WeightChart(top, 100 - 100 / top, steps)
-
-
-# MERGED calibrations: Calibrations: what the verdicts would move, what has moved, and how near every other weight is
-# to moving.
-
-
+LEAD_IN = 8  # The percent of a chart's width that shows the weight before its first change.
 PENDING_SHOWN, QUOTED, GATES_SHOWN, CHARTS_SHOWN, HISTORY_SHOWN = 10, 3, 8, 6, 8
 KINDS = {"": "All", "venue": "Venues", "family": "Families", "phrase": "Phrases", "fit": "Fit"}
 
@@ -128,22 +51,22 @@ def calibration_list(request: Request) -> HttpResponse:
 
 
 @require_safe
-def standing(request: Request) -> HttpResponse:
-    """A fragment, fetched after its page, since it joins every verdict of 26 weeks to its lead."""
-    survey = VerdictSnapshot(timezone.now())
+def gate_progress(request: Request) -> HttpResponse:
+    """Show how near weights are to moving. It loads after its page, since it joins 26 weeks of verdicts to leads."""
+    snapshot = VerdictSnapshot(timezone.now())
     if "name" in request.GET:
-        context = {"rows": explaining.gate_progress(survey, [_parameter(request)]), "gate": GATE}
-        return render(request, "sales/calibrations/standing_of_one.html", context)
+        context = {"rows": explaining.gate_progress(snapshot, [_parameter(request)]), "gate": GATE}
+        return render(request, "sales/calibrations/progress_of_one.html", context)
     changes = {change.parameter: change for change in HISTORY.on_probation()}
     names = parameters.names()
-    nearest = explaining.most_judged_first(survey, (name for name in names if name not in changes))[:GATES_SHOWN]
+    nearest = explaining.most_judged_first(snapshot, (name for name in names if name not in changes))[:GATES_SHOWN]
     context = {
-        "probation": list(zip(changes.values(), explaining.gate_progress(survey, changes), strict=True)),
-        "rows": explaining.gate_progress(survey, nearest),
+        "probation": list(zip(changes.values(), explaining.gate_progress(snapshot, changes), strict=True)),
+        "rows": explaining.gate_progress(snapshot, nearest),
         "total": len(names),
         "gate": GATE,
     }
-    return render(request, "sales/calibrations/standing.html", context)
+    return render(request, "sales/calibrations/progress.html", context)
 
 
 @require_safe
@@ -152,14 +75,13 @@ def weights(request: Request) -> HttpResponse:
     kind = query_choice(request, "kind", KINDS)
     found = [name for name in parameters.names() if search.casefold() in name.casefold()]
     counts = Counter(map(kind_of, found), **{"": len(found)})
-    survey = VerdictSnapshot(timezone.now())
-    page = paginate(
-        request, explaining.most_judged_first(survey, (name for name in found if kind in ("", kind_of(name))))
-    )
+    snapshot = VerdictSnapshot(timezone.now())
+    of_kind = [name for name in found if kind in ("", kind_of(name))]
+    page = paginate(request, explaining.most_judged_first(snapshot, of_kind))
     context = {
         "tabs": tabs(request, [(key, label, counts[key]) for key, label in KINDS.items()], kind, "kind"),
         "page": page,
-        "rows": explaining.gate_progress(survey, page),
+        "rows": explaining.gate_progress(snapshot, page),
         "search": search,
         "kind": kind,
         "gate": GATE,
@@ -200,11 +122,11 @@ def calibration_page(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def calibrate(request: Request) -> HttpResponse:
-    outcome = tools.calibrate_now(request.user)
-    done = "applied" if outcome.snapshot.policy.automatic else "to review"
-    found = f"{count(len(outcome.changes), 'new change')} {done}" if outcome.changes else "no new change"
-    kept = f", {len(outcome.kept)} kept" if outcome.kept else ""
-    messages.success(request, f"Calibrated on {count(len(outcome.snapshot.verdicts), 'verdict')}: {found}{kept}.")
+    result = tools.calibrate_now(request.user)
+    done = "applied" if result.snapshot.policy.automatic else "to review"
+    found = f"{count(len(result.changes), 'new change')} {done}" if result.changes else "no new change"
+    kept = f", {len(result.kept)} kept" if result.kept else ""
+    messages.success(request, f"Calibrated on {count(len(result.snapshot.verdicts), 'verdict')}: {found}{kept}.")
     return redirect("calibrations")
 
 
@@ -218,8 +140,8 @@ def apply(request: Request, pk: int) -> HttpResponse:
 
 @require_POST
 def dismiss(request: Request, pk: int) -> HttpResponse:
-    saw, why = request.POST.get("digest", ""), request.POST.get("why", "")
-    dismissed = decisions.dismiss(request.user, get_object_or_404(Calibration, pk=pk), saw, why)
+    seen_digest, why = request.POST.get("digest", ""), request.POST.get("why", "")
+    dismissed = decisions.dismiss(request.user, get_object_or_404(Calibration, pk=pk), seen_digest, why)
     left = parameter_in_words(dismissed.parameter)
     messages.success(request, f"Left {left} as it is. You are asked again only after {GATE} further verdicts.")
     return redirect(came_from(request))
@@ -242,7 +164,7 @@ def _parameter(request: Request) -> str:
 def _law_on(name: str) -> dict[str, Any]:
     policy = Policy(timezone.now())
     return {
-        "standing": parameters.weight_states(policy, [name])[0],
+        "parameter": parameters.weight_states(policy, [name])[0],
         "frozen_by": policy.frozen_by(name),
         "bounded_by": [ruling for ruling, rule in policy.bounding if rule.covers(name)],
     }
@@ -251,8 +173,77 @@ def _law_on(name: str) -> dict[str, Any]:
 def _previews(pending: list[Calibration]) -> list[explaining.RankingPreview]:
     if not pending:
         return []
-    leaders = explaining.TopLeads()
-    return [leaders.preview(each.parameter, each.new) for each in pending]
+    top_leads = explaining.TopLeads()
+    return [top_leads.preview(each.parameter, each.new) for each in pending]
+
+
+class PlotMark(NamedTuple):
+    points: float
+    """The miss that it marks, in percentage points."""
+    x: float
+
+
+@dataclass(frozen=True)
+class IntervalPlot:
+    """A miss and its interval, with `x` in percent. Zero is in the middle, and each edge `reach` points from it."""
+
+    reach: int
+    low: PlotMark
+    miss: PlotMark
+    high: PlotMark
+    band: PlotMark
+    """The dead-band's upper edge."""
+
+    @property
+    def band_x(self) -> float:
+        return 100 - self.band.x
+
+    @property
+    def band_width(self) -> float:
+        return self.band.x - self.band_x
+
+
+def interval_plot(figures: Figures, weight: float) -> IntervalPlot:
+    low, high = figures.interval(weight)
+    reach = 10 * (math.floor(10 * max(-low, high, DEAD_BAND)) + 1)
+    points = (100 * share for share in (low, figures.miss(weight), high, DEAD_BAND))
+    return IntervalPlot(reach, *(PlotMark(each, 50 + 50 * each / reach) for each in points))
+
+
+class WeightChange(NamedTuple):
+    at: datetime
+    old: float
+    new: float
+
+
+class ChartStep(NamedTuple):
+    change: WeightChange
+    x: float
+    until_x: float
+    old_y: float
+    y: float
+
+
+@dataclass(frozen=True)
+class WeightChart:
+    """A weight over time, with positions in percent from the top left."""
+
+    top: int
+    one_y: float
+    steps: list[ChartStep]
+
+
+def weight_chart(changes: Sequence[WeightChange], now: datetime) -> WeightChart:
+    """Lay out one change or more, given oldest first."""
+    top = max(2, *(math.ceil(max(change.old, change.new)) for change in changes))
+    start = changes[0].at
+    span = max((max(now, changes[-1].at) - start).total_seconds(), 1)
+    xs = [LEAD_IN + (100 - LEAD_IN) * (change.at - start).total_seconds() / span for change in changes]
+    steps = [
+        ChartStep(change, x, until, 100 - 100 * change.old / top, 100 - 100 * change.new / top)
+        for change, x, until in zip(changes, xs, [*xs[1:], 100], strict=True)
+    ]
+    return WeightChart(top, 100 - 100 / top, steps)
 
 
 def _charts(names: list[str]) -> dict[str, WeightChart]:

@@ -1,3 +1,5 @@
+"""The commands of the sales area."""
+
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -27,7 +29,14 @@ from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.feedback import taxonomy
 
-FIRST_FEW = 20
+LEADS_SHOWN = 20
+
+file_argument = click.argument("file", type=click.Path(path_type=Path))
+dates_option = click.option("--dates", type=click.Choice(list(ORDERS)), help="How to read a date like 01/02/2025.")
+sheet_option = click.option("--sheet", default="", help="Which sheet of a workbook to read.")
+
+calibration_argument = click.argument("calibration_id", metavar="ID")
+digest_option = click.option("--digest", help="The digest of the one that you saw, from `calibrations list --json`.")
 
 
 @loopcourt.group("leads")
@@ -36,12 +45,12 @@ def leads_group() -> None:
 
 
 @leads_group.command("list")
-@click.option("--limit", type=click.IntRange(1, 10**9), help=f"How many. Default: {FIRST_FEW}, or all with --json.")
+@click.option("--limit", type=click.IntRange(1, 10**9), help=f"How many. Default: {LEADS_SHOWN}, or all with --json.")
 def list_leads(limit: int | None) -> None:
     """List the leads, best first. Those ruled out, and then those excluded, come last."""
     ranking.refresh()
     brain = Brain()
-    best = ranking.filter_leads(brain)[: limit or (None if invocation().as_json else FIRST_FEW)]
+    best = ranking.filter_leads(brain)[: limit or (None if invocation().as_json else LEADS_SHOWN)]
     found = list(map(LeadSummary.of, ranking.read_leads(brain, best)))
     rows = (
         [
@@ -66,9 +75,6 @@ def correct(lead: str, field: str, value: str) -> None:
     now = Brain().lead(correction.about.partition(":")[2])
     said = f"The {field} of {now.name} is now {now.get(field) or 'unknown'}. Fit is {now.score.fit:.2f}."
     show(LeadSummary.of(now), said)
-
-
-# MERGED notes:
 
 
 @loopcourt.group("notes")
@@ -116,9 +122,6 @@ def list_notes(lead: str) -> None:
     found = list(map(schemas.Note.of, notes_on(lead)))
     rows = [(each.id, each.by, each.verdict or "-", each.text) for each in found]
     show(found, table(["ID", "BY", "VERDICT", "TEXT"], rows, "That lead has no notes."))
-
-
-# MERGED venues:
 
 
 @loopcourt.group("venues")
@@ -190,14 +193,6 @@ def _show_venues(name: str | None = None) -> None:
     show(list(map(schemas.Venue.of, found)), table(["Venue", "Health", "Items", "Signals", "Why"], rows, empty))
 
 
-# MERGED imports:
-
-
-file_argument = click.argument("file", type=click.Path(path_type=Path))
-dates_option = click.option("--dates", type=click.Choice(list(ORDERS)), help="How to read a date like 01/02/2025.")
-sheet_option = click.option("--sheet", default="", help="Which sheet of a workbook to read.")
-
-
 @leads_group.command("import")
 @file_argument
 @dates_option
@@ -208,8 +203,8 @@ def import_leads(file: Path, dates: str | None, sheet: str) -> None:
     Its columns are name, venue, and optionally key, date, verdict and note. Exits with 1 if no row can be taken.
     """
     with showing_progress("Importing"):
-        report = importing.import_table(actor(), read_table(file, importing.COLUMNS, sheet), dates or "")
-    show_report(report, report.new_venues)
+        report = importing.import_table(actor(), _read_table(file, importing.COLUMNS, sheet), dates or "")
+    _show_report(report, report.new_venues)
 
 
 @venues_group.command("upload")
@@ -224,13 +219,13 @@ def upload_posts(name: str, file: Path, dates: str | None, sheet: str) -> None:
     """
     by = actor()
     with showing_progress("Uploading"):
-        report = inbox.import_table(by, name, read_table(file, inbox.COLUMNS, sheet), dates or "")
+        report = inbox.import_table(by, name, _read_table(file, inbox.COLUMNS, sheet), dates or "")
         if report.taken:
             sweeping.sweep_here(by, [name])
-    show_report(report)
+    _show_report(report)
 
 
-def read_table(path: Path, wanted: tables.Names, sheet: str) -> tables.Table:
+def _read_table(path: Path, wanted: tables.Names, sheet: str) -> tables.Table:
     try:
         with path.open("rb") as file:
             return tables.read(file, wanted, sheet)
@@ -238,7 +233,7 @@ def read_table(path: Path, wanted: tables.Names, sheet: str) -> tables.Table:
         raise Refused(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
 
 
-def show_report(report: tables.ImportReport, new_venues: Sequence[str] = ()) -> None:
+def _show_report(report: tables.ImportReport, new_venues: Sequence[str] = ()) -> None:
     lines = [f"Line {row.line} was not taken. {row.cause}" for row in report.not_taken]
     lists = {
         "New venues": new_venues,
@@ -253,13 +248,6 @@ def show_report(report: tables.ImportReport, new_venues: Sequence[str] = ()) -> 
     if not report.taken + report.already_taken:
         first = report.not_taken[0]
         raise Refused("No row could be taken.", f"Line {first.line}: {first.cause}")
-
-
-# MERGED calibrations:
-
-
-calibration_argument = click.argument("calibration_id", metavar="ID")
-digest_option = click.option("--digest", help="The digest of the one that you saw, from `calibrations list --json`.")
 
 
 @loopcourt.command()
@@ -342,9 +330,6 @@ def list_parameters() -> None:
     show(found, table(["NAME", "WEIGHT", "BOUNDS", ""], rows, "There are no parameters. Add a venue or a market."))
 
 
-# MERGED research:
-
-
 @loopcourt.group("engagement")
 def engagement_group() -> None:
     """See who engages with competitors."""
@@ -359,7 +344,7 @@ def upload_engagement(file: Path, dates: str | None, sheet: str) -> None:
 
     Its columns are author, competitor, comment, and optionally likes and replies.
     """
-    show_report(engagement.import_table(actor(), read_table(file, engagement.COLUMNS, sheet), dates or ""))
+    _show_report(engagement.import_table(actor(), _read_table(file, engagement.COLUMNS, sheet), dates or ""))
 
 
 @engagement_group.command("list")
@@ -368,9 +353,6 @@ def list_engagers() -> None:
     people = list(map(schemas.Engager.of, engagement.engagers()))
     lines = [f"{each.name}: {count(each.points, 'point')}" for each in people]
     show(people, "\n".join(lines) or "Nobody has engaged with a competitor yet.")
-
-
-# MERGED brain:
 
 
 @loopcourt.group("brain")
@@ -388,9 +370,6 @@ def check_brain() -> None:
     show([{**asdict(one), "state": one.state} for one in findings], "\n".join([summary, *examples]))
     if any(one.broken for one in findings):
         click.get_current_context().exit(1)
-
-
-# MERGED team:
 
 
 @loopcourt.group("team")
@@ -417,6 +396,6 @@ def list_team() -> None:
 
 def _show_team() -> None:
     team = agents.roster()
-    rows = [(agent.name, each.spec.name, each.status, each.schedule) for agent, duties in team for each in duties]
-    found = [{"agent": agent.name, "loops": list(map(schemas.TeamLoop.of, duties))} for agent, duties in team]
+    rows = [(agent.name, each.spec.name, each.status, each.schedule) for agent, loops in team for each in loops]
+    found = [{"agent": agent.name, "loops": list(map(schemas.TeamLoop.of, loops))} for agent, loops in team]
     show(found, table(["Agent", "Loop", "State", "Schedule"], rows, ""))

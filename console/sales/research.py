@@ -3,14 +3,13 @@
 from typing import Any
 
 from django import forms
-from django.db.models import Count, Q
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from console.sales.imports import InboxForm
 from console.web.forms import refusals_on
-from console.web.listing import Tab, paginate, tabs
+from console.web.listing import paginate, tabs
 from console.web.requests import Request, download, query_choice
 from loops.packs import installing
 from loops.sales.brain import market
@@ -19,6 +18,8 @@ from loops.sales.research.models import Comment, Draft, Kind
 from rulings.base.text import storable
 from rulings.people.access import require
 from rulings.people.models import Role
+
+TABS = {"documents": "Documents", "failed": "Failed", "people": "Engagers"}
 
 
 class DossierForm(forms.Form):
@@ -30,26 +31,18 @@ class DossierForm(forms.Form):
     )
 
 
-def _context(request: Request) -> dict[str, Any]:
-    return {
-        "can_start": request.user.has_role(Role.OPERATOR),
-        "has_a_model": installing.has_a_model(),
-        "competitors": market.current().competitors,
-    }
-
-
-def _tabs(request: Request, current: str) -> list[Tab]:
-    counts = documents.latest().aggregate(all=Count("id"), failed=Count("id", filter=Q(passed=False)))
-    choices = [("documents", "Documents", counts["all"]), ("failed", "Failed", counts["failed"])]
-    return tabs(request, [*choices, ("people", "Engagers", engagement.engagers().count())], current, "show")
-
-
 def research(request: Request) -> HttpResponse:
     drafts = documents.latest()
     lists = {"documents": drafts, "failed": drafts.filter(passed=False), "people": engagement.engagers()}
     show = query_choice(request, "show", lists, "documents")
-    context = {"show": show, "tabs": _tabs(request, show), "page": paginate(request, lists[show])}
-    return render(request, "sales/research/list.html", context | _context(request))
+    context = {
+        "show": show,
+        "tabs": tabs(request, [(key, label, lists[key].count()) for key, label in TABS.items()], show, "show"),
+        "page": paginate(request, lists[show]),
+        "has_a_model": installing.has_a_model(),
+        "competitors": market.current().competitors,
+    }
+    return render(request, "sales/research/list.html", context)
 
 
 def document(request: Request, pk: int) -> HttpResponse:
@@ -72,11 +65,11 @@ def person(request: Request, person: str) -> HttpResponse:
         "drafts": documents.drafts_on(Kind.DOSSIER, person)[:3],
         "passed": documents.drafts_on(Kind.DOSSIER, person).filter(passed=True).first(),
     }
-    return render(request, "sales/research/person.html", context | _context(request))
+    return render(request, "sales/research/person.html", context)
 
 
 @require_POST
-def on_competitors(request: Request) -> HttpResponse:
+def profile_or_compare(request: Request) -> HttpResponse:
     start = starting.start_comparison if "compare" in request.POST else starting.start_profiles
     return redirect("run", start(request.user, request.POST.getlist("competitors")).pk)
 

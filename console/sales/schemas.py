@@ -1,4 +1,4 @@
-"""The JSON of the sales area. That of a lead is in `loops`, since agents get it too."""
+"""The JSON of the sales area. A lead's is in `loops.sales.brain`, since agents get it too."""
 
 from collections.abc import Mapping
 from datetime import date, datetime
@@ -125,15 +125,15 @@ class CalibrationRound(Schema):
     waiting: list[WaitingParameter] = Field(description="Those with too few verdicts to move, nearest first.")
 
     @classmethod
-    def of(cls, outcome: CycleResult) -> Self:
+    def of(cls, result: CycleResult) -> Self:
         waiting = [
-            WaitingParameter.from_row(evidence.figures, parameter=standing.name, needed=control.GATE)
-            for standing, evidence in outcome.snapshot.parameters()
+            WaitingParameter.from_row(evidence.figures, parameter=state.name, needed=control.GATE)
+            for state, evidence in result.snapshot.parameters()
             if not evidence.figures.gate_is_clear
         ]
         return cls(
-            changes=list(map(Calibration.of, outcome.changes)),
-            kept=list(map(Calibration.of, outcome.kept)),
+            changes=list(map(Calibration.of, result.changes)),
+            kept=list(map(Calibration.of, result.kept)),
             waiting=sorted(waiting, key=lambda each: -each.verdicts),
         )
 
@@ -147,9 +147,9 @@ class Weight(Schema):
     on_probation: bool
 
     @classmethod
-    def of(cls, standing: control.WeightState) -> Self:
-        on_probation = standing.probation is not None
-        return cls.from_row(standing, value=standing.weight, on_probation=on_probation, **standing.bounds._asdict())
+    def of(cls, state: control.WeightState) -> Self:
+        on_probation = state.probation is not None
+        return cls.from_row(state, value=state.weight, on_probation=on_probation, **state.bounds._asdict())
 
 
 class SundayNote(Schema):
@@ -158,8 +158,7 @@ class SundayNote(Schema):
 
     @classmethod
     def of(cls, week: models.Week) -> Self:
-        report = week.note
-        return cls(sunday=week.sunday, text=sunday_note.render(report) if report else None)
+        return cls(sunday=week.sunday, text=sunday_note.render(week.note) if week.note else None)
 
 
 class Quote(Schema):
@@ -253,5 +252,5 @@ class TeamLoop(Schema):
     tools: list[str]
 
     @classmethod
-    def of(cls, duty: agents.AgentLoop) -> Self:
-        return cls.from_row(duty, name=duty.spec.name, state=duty.status, last_run=duty.last_run and duty.last_run.pk)
+    def of(cls, loop: agents.AgentLoop) -> Self:
+        return cls.from_row(loop, name=loop.spec.name, state=loop.status, last_run=loop.last_run and loop.last_run.pk)

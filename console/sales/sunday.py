@@ -23,11 +23,8 @@ from rulings.notices import Notice
 from rulings.people.models import Role
 from rulings.proposals.models import Proposal
 
-# MERGED sunday_review: The Sunday review: what still waits for one person, in order, and how far through it they are.
-
-
 OPENED = "sunday_review"
-"""In the session while a review is under way: the keys of the things opened so far, the latest last."""
+"""The session key of a review that is under way. It holds the keys of the tasks opened so far, the latest last."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +39,10 @@ class ReviewStage:
     one: str
     many: str
     role: Role
-    things: list[ReviewTask]
+    tasks: list[ReviewTask]
 
     def __str__(self) -> str:
-        return f"{len(self.things):,} {self.one if len(self.things) == 1 else self.many}"
+        return f"{len(self.tasks):,} {self.one if len(self.tasks) == 1 else self.many}"
 
     @property
     def who(self) -> str:
@@ -53,55 +50,54 @@ class ReviewStage:
 
 
 class SundayReview:
+    """What still waits for one person to decide, in order, and how far through it they are."""
+
     def __init__(self, request: Request) -> None:
         self.request = request
         found = notices_of(request)
         # Answers come first, since a new verdict can overturn a calibration.
         stages = [
             ReviewStage(
-                "question about a lead", "questions about leads", SUNDAY_REVIEW_TOPICS["note"], list(_questions())
+                "question about a lead", "questions about leads", SUNDAY_REVIEW_TOPICS["note"], list(_question_tasks())
             ),
-            ReviewStage("venue in trouble", "venues in trouble", SUNDAY_REVIEW_TOPICS["venue"], _about("venue", found)),
             ReviewStage(
-                "change of a weight", "changes of weights", SUNDAY_REVIEW_TOPICS["calibration"], list(_calibrations())
+                "venue in trouble", "venues in trouble", SUNDAY_REVIEW_TOPICS["venue"], _notice_tasks("venue", found)
             ),
-            ReviewStage("proposal", "proposals", SUNDAY_REVIEW_TOPICS["proposal"], _about("proposal", found)),
+            ReviewStage(
+                "change of a weight",
+                "changes of weights",
+                SUNDAY_REVIEW_TOPICS["calibration"],
+                list(_calibration_tasks()),
+            ),
+            ReviewStage("proposal", "proposals", SUNDAY_REVIEW_TOPICS["proposal"], _notice_tasks("proposal", found)),
         ]
-        self.stages = [stage for stage in stages if stage.things and request.user.has_role(stage.role)]
-        self.for_others = [stage for stage in stages if stage.things and not request.user.has_role(stage.role)]
-        self.left = [thing for stage in self.stages for thing in stage.things]
+        self.stages = [stage for stage in stages if stage.tasks and request.user.has_role(stage.role)]
+        self.for_others = [stage for stage in stages if stage.tasks and not request.user.has_role(stage.role)]
+        self.left = [task for stage in self.stages for task in stage.tasks]
         self.opened: list[str] = request.session.get(OPENED, [])
 
     @property
     def current(self) -> ReviewTask | None:
-        """The thing last opened, until it is decided."""
-        return next((thing for thing in self.left if thing.key in self.opened[-1:]), None)
+        """The task that was last opened, until it is decided."""
+        return next((task for task in self.left if task.key in self.opened[-1:]), None)
 
     @property
     def next(self) -> ReviewTask | None:
-        """What was skipped does not come round again, so that a review always ends."""
-        return next((thing for thing in self.left if thing.key not in self.opened), None)
+        """The first task not yet opened. What was skipped does not come round again, so that a review always ends."""
+        return next((task for task in self.left if task.key not in self.opened), None)
 
     def open(self, key: str) -> ReviewTask | None:
-        """That thing, or the next if it no longer waits."""
-        if thing := next((thing for thing in self.left if thing.key == key), self.next):
-            self.request.session[OPENED] = [*(each for each in self.opened if each != thing.key), thing.key]
-        return thing
+        """Open the task with this key, or the next one if that no longer waits."""
+        if task := next((task for task in self.left if task.key == key), self.next):
+            self.request.session[OPENED] = [*(each for each in self.opened if each != task.key), task.key]
+        return task
 
 
-def under_way(request: Request) -> SundayReview | None:
-    return SundayReview(request) if OPENED in request.session else None
-
-
-def leave(request: Request) -> None:
-    request.session.pop(OPENED, None)
-
-
-def _about(topic: str, found: list[Notice]) -> list[ReviewTask]:
+def _notice_tasks(topic: str, found: list[Notice]) -> list[ReviewTask]:
     return [ReviewTask(each.key, each.sentence, each.link) for each in found if each.topic == topic]
 
 
-def _questions() -> Iterator[ReviewTask]:
+def _question_tasks() -> Iterator[ReviewTask]:
     kinds = {
         "Are we still talking with {}?": answers.stale_conversations(),
         "What did the note on {} mean?": answers.unanswered_notes(),
@@ -117,26 +113,23 @@ def _questions() -> Iterator[ReviewTask]:
         yield ReviewTask(f"lead:{key}", question.format(name), f"{reverse('lead', args=[key])}#notes")
 
 
-def _calibrations() -> Iterator[ReviewTask]:
+def _calibration_tasks() -> Iterator[ReviewTask]:
     for each in Calibration.objects.pending().defer("evidence", "peer_evidence"):
         yield ReviewTask(f"calibration:{each.pk}", f"{each.action}?", each.get_absolute_url())
 
 
-# MERGED sunday: The Sunday note of every week, and the review that starts from the latest.
-
-
 @require_safe
 def latest(request: Request) -> HttpResponse:
-    leave(request)
+    request.session.pop(OPENED, None)  # Coming back to the note ends a review.
     decisions.supersede_by_date()
-    report = Week.objects.latest_note()
-    return _show(request, report.sunday if report else None, report, review=SundayReview(request))
+    note = Week.objects.latest_note()
+    return _show(request, note.sunday if note else None, note, review=SundayReview(request))
 
 
 @require_POST
-def next_thing(request: Request) -> HttpResponse:
-    thing = SundayReview(request).open(request.POST.get("open", ""))
-    return redirect(thing.link if thing else "sunday")
+def next_task(request: Request) -> HttpResponse:
+    task = SundayReview(request).open(request.POST.get("open", ""))
+    return redirect(task.link if task else "sunday")
 
 
 @require_safe
@@ -148,7 +141,7 @@ def weeks(request: Request) -> HttpResponse:
 
 
 @require_safe
-def note(request: Request, day: str) -> HttpResponse:
+def note_of_week(request: Request, day: str) -> HttpResponse:
     try:
         asked = date.fromisoformat(day)
         sunday = asked + timedelta(days=6 - asked.weekday())
@@ -156,25 +149,25 @@ def note(request: Request, day: str) -> HttpResponse:
         raise Http404 from None
     if day != sunday.isoformat():
         return redirect("sunday-note", sunday.isoformat())
-    report = Week.objects.filter(sunday=sunday).latest_note()
-    if report and request.GET.get("as") == "text":
-        return HttpResponse(sunday_note.render(report), content_type="text/plain; charset=utf-8")
-    if report and not Week.objects.filter(sunday__gt=sunday, report__isnull=False).exists():
+    note = Week.objects.filter(sunday=sunday).latest_note()
+    if note and request.GET.get("as") == "text":
+        return HttpResponse(sunday_note.render(note), content_type="text/plain; charset=utf-8")
+    if note and not Week.objects.filter(sunday__gt=sunday, report__isnull=False).exists():
         return latest(request)
-    return _show(request, sunday, report)
+    return _show(request, sunday, note)
 
 
 def _show(
-    request: Request, sunday: date | None, report: SundayNote | None, review: SundayReview | None = None
+    request: Request, sunday: date | None, note: SundayNote | None, review: SundayReview | None = None
 ) -> HttpResponse:
-    """A note never changes, so what has become of its changes and proposals is shown beside it."""
-    context: dict[str, Any] = {"sunday": sunday, "report": report, "review": review}
-    if report:
-        changes = Calibration.objects.only("state").in_bulk([each.calibration for each in report.changes])
-        proposals = Proposal.objects.in_bulk([each.proposal for each in report.proposals])
+    """Show a note. It never changes, so what has since become of its changes and proposals is shown beside it."""
+    context: dict[str, Any] = {"sunday": sunday, "note": note, "review": review}
+    if note:
+        changes = Calibration.objects.only("state").in_bulk([each.calibration for each in note.changes])
+        proposals = Proposal.objects.in_bulk([each.proposal for each in note.proposals])
         context |= {
-            "telling": tools.narration_of(report),
-            "changes": [(each, changes.get(each.calibration)) for each in report.changes],
-            "proposals": [(each, proposals.get(each.proposal)) for each in report.proposals],
+            "narration": tools.narration_of(note),
+            "changes": [(each, changes.get(each.calibration)) for each in note.changes],
+            "proposals": [(each, proposals.get(each.proposal)) for each in note.proposals],
         }
     return render(request, "sales/sunday/note.html", context)

@@ -1,4 +1,4 @@
-"""Calibrations in words, and links to the weights that they moved."""
+"""The template tags and filters of the sales pages."""
 
 from typing import Any
 
@@ -33,7 +33,7 @@ def latest_week_with_a_clear_gate() -> Week | None:
 
 @register.filter
 def weight_url(parameter: str) -> str:
-    """In the query, since a phrase may hold anything that a path cannot."""
+    """Return the address of a weight's page. The name is in the query, since a phrase may hold what a path cannot."""
     return f"{reverse('weight')}?{urlencode({'name': parameter})}"
 
 
@@ -44,25 +44,19 @@ def interval_of(calibration: Calibration) -> dict[str, Any]:
 
 @register.inclusion_tag("sales/calibrations/learned.html")
 def learned(weights: dict[str, float], **names: str) -> dict[str, Any]:
-    """Links to those of these weights that have moved: `{% learned weights venue=signal.channel %}`."""
+    """Link to those of these weights that have moved, as in `{% learned weights venue=signal.channel %}`."""
     asked = {kind: f"{kind}:{name.casefold() if kind == 'phrase' else name}" for kind, name in names.items()}
     return {"moved": [(kind, name, weights[name]) for kind, name in asked.items() if name in weights]}
 
 
-# MERGED answers:
-
-
 @register.filter
 def with_pages(text: str) -> str:
-    """Text in which the console's own paths are links."""
+    """Make links of the console's own paths in the text."""
     parts = (
         format_html('<a href="{0}">{0}</a>', each) if is_path else with_code(each)
         for each, is_path in split_at_paths(text)
     )
     return format_html_join("", "{}", ([part] for part in parts))
-
-
-# MERGED cards:
 
 
 @register.inclusion_tag("sales/cards/latest.html")
@@ -74,22 +68,16 @@ def latest_card(lead: LeadView) -> dict[str, Any]:
     return {"card": card, "withheld": withheld}
 
 
-# MERGED checklist:
-
-
 @register.inclusion_tag("ops/today/next_step.html")
 def next_step(user: User, *here: str) -> dict[str, Any]:
-    """For a page on which a step ends. `here` names the steps that the page itself is for."""
+    """Show the next step of setting up. `here` names the steps that the page itself is for."""
     steps = found.left if (found := checklist.for_user(user)) else []
     return {"step": next((step for step in steps if step.key not in here), None)}
 
 
-# MERGED notes:
-
-
 @register.inclusion_tag("sales/notes/box.html", takes_context=True)
 def note_box(context: template.Context, lead: LeadView) -> dict[str, Any]:
-    """A whole panel: what the team is being asked about this lead, the box to write in, and all that was said."""
+    """Show what the team is being asked about this lead, the box to write in, and all that was said."""
     return {
         "lead": lead,
         "may_write": context["user"].has_role(Role.TEAMMATE),
@@ -103,13 +91,10 @@ def note_box(context: template.Context, lead: LeadView) -> dict[str, Any]:
     }
 
 
-# MERGED sunday:
-
-
 @register.inclusion_tag("sales/sunday/bar.html", takes_context=True)
 def review_bar(context: template.Context) -> dict[str, Any]:
-    """While a review is under way it is on every page, so that no detour loses the way."""
+    """Show a review that is under way on every page, so that no detour loses the way."""
     request = context["request"]
-    review = sunday.under_way(request)
+    review = sunday.SundayReview(request) if sunday.OPENED in request.session else None
     current = review and review.current
     return {"review": review, "current": current, "away": current and current.link.partition("#")[0] != request.path}

@@ -1,4 +1,4 @@
-"""The go-to-market team: installing it, and how each agent stands."""
+"""The pages of the go-to-market team: installing it, asking its Chief of Staff, and Slack."""
 
 from typing import Any
 
@@ -28,6 +28,9 @@ from rulings.people.models import Role, User
 from rulings.workspace import preferences
 from rulings.workspace.models import zone
 
+FROM_RECORDS = ["What needs attention?", "Did the Monday emails go out?"]
+BY_MODEL = ["Which leads are best right now?", "What did the Sunday note say?"]
+
 
 class KeyForm(forms.Form):
     provider = forms.ChoiceField(
@@ -36,6 +39,11 @@ class KeyForm(forms.Form):
         required=False,
     )
     key = SecretField(label="API key", required=False)
+
+
+class SecretsForm(forms.Form):
+    signing_secret = SecretField(required=False, help_text="Under Basic Information, App Credentials.")
+    bot_token = SecretField(required=False, help_text="Under OAuth & Permissions. It starts with xoxb-.")
 
 
 @sensitive_post_parameters("key")
@@ -58,13 +66,6 @@ def overview(request: Request) -> HttpResponse:
         "zone": zone(),
     }
     return render(request, "sales/team.html", context)
-
-
-# MERGED ask: Conversations with the Chief of Staff. Each person sees their own.
-
-
-FROM_RECORDS = ["What needs attention?", "Did the Monday emails go out?"]
-BY_MODEL = ["Which leads are best right now?", "What did the Sunday note say?"]
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -96,21 +97,13 @@ def answer(request: Request, pk: int) -> HttpResponse:
     return render(request, "sales/ask/answer.html", {"exchange": exchange, "answer": questions.answer_to(exchange)})
 
 
-# MERGED slack: Slack: the address for its events, the owner's setup page, and each person's link.
-
-
-class SecretsForm(forms.Form):
-    signing_secret = SecretField(required=False, help_text="Under Basic Information, App Credentials.")
-    bot_token = SecretField(required=False, help_text="Under OAuth & Permissions. It starts with xoxb-.")
-
-
 @webhook
-def receive(request: HttpRequest, body: bytes) -> JsonResponse:
+def slack_events(request: HttpRequest, body: bytes) -> JsonResponse:
     return JsonResponse(slack.receive(request.headers, body))
 
 
 @sensitive_post_parameters()
-def setup(request: Request) -> HttpResponse:
+def slack_settings(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "set up Slack")
     form = SecretsForm(request.POST or None)
     sources = {name: preferences.source_of(name) for name in (slack_setup.SIGNING_SECRET, slack_setup.BOT_TOKEN)}
@@ -133,7 +126,7 @@ def setup(request: Request) -> HttpResponse:
 
 
 @never_cache
-def link(request: Request) -> HttpResponse:
+def link_slack(request: Request) -> HttpResponse:
     context = {
         "is_set_up": slack_setup.is_set_up(),
         "link": SlackLink.objects.filter(user=request.user).first(),
@@ -144,7 +137,7 @@ def link(request: Request) -> HttpResponse:
 
 
 @require_POST
-def unlink(request: Request, pk: int) -> HttpResponse:
+def unlink_slack(request: Request, pk: int) -> HttpResponse:
     user = get_object_or_404(User, pk=pk)
     slack_setup.unlink(request.user, user)
     messages.success(request, f"Nobody in Slack can now ask as {user.username}.")
