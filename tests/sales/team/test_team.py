@@ -45,8 +45,8 @@ def test_one_click_with_a_key_installs_every_loop_under_a_budget_on_the_consoles
     assert secrets.read("ANTHROPIC_API_KEY") == KEY
     assert KEY not in page.text
     assert "Tools: finish_sweep, news_venues, recent_events, sweep_venue" in words(page)
-    slots = {name: slots.next_run(store.get("loop", name)) for name in agents.LOOPS}
-    local = {name: f"{slot.astimezone(zone()):%a %H:%M}" for name, slot in slots.items() if slot}
+    next_runs = {name: slots.next_run(store.get("loop", name)) for name in agents.LOOPS}
+    local = {name: f"{slot.astimezone(zone()):%a %H:%M}" for name, slot in next_runs.items() if slot}
     assert local["influencer-sweep"].endswith("06:00")
     weekly = [local[name] for name in ["event-watcher", "briefings", "review-calibrations", "calibrate"]]
     assert weekly == ["Mon 07:15", "Mon 08:00", "Sun 11:30", "Sun 12:00"]
