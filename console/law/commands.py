@@ -1,3 +1,5 @@
+"""The `rulings` and `proposals` commands."""
+
 import json
 import sys
 from collections.abc import Iterator
@@ -31,6 +33,8 @@ MOST_PREVIEWS = 20  # Each one reads a month of calls.
 LARGEST_EXPORT = 200_000_000  # Bytes.
 
 export_argument = click.argument("file", required=False, type=Path)
+proposal_argument = click.argument("proposal_id", metavar="ID")
+digest_option = click.option("--digest", help="The digest of the proposal that you saw, from `proposals list --json`.")
 
 
 @loopcourt.group("rulings")
@@ -46,12 +50,12 @@ def list_rulings(as_of: str | None) -> None:
     law = book.read().known_at(at)
     if law.fault:
         warn(f"Case law fails verification. {law.fault} Only the rulings before it are listed.")
-    rows = [(each.number, each.recorded_on, _standing(law, each, at), shorten(each.text, 80)) for each in law.rulings]
+    rows = [(each.number, each.recorded_on, _status(law, each, at), shorten(each.text, 80)) for each in law.rulings]
     text = table(["Ruling", "Recorded", "Status", "Text"], rows, "No rulings. Add one: `loopcourt rulings add FILE`.")
     show([schemas.Ruling.as_of(at, law, ruling) for ruling in law.rulings], text)
 
 
-def _standing(law: Book, ruling: Ruling, at: datetime) -> str:
+def _status(law: Book, ruling: Ruling, at: datetime) -> str:
     status, later = law.status(ruling, at), law.successor(ruling)
     if later and later.starts_at <= at:
         return f"{status.label} by {later.number}"
@@ -78,30 +82,28 @@ def add(file: Path, only_preview: bool) -> None:
     recording.require_owner_in_person(by := actor(), "record a ruling")
     batch = parse_documents(str(file), read_file(file))
     drafts = drafts_in(batch)
-    before = _rehearse(batch, drafts, by.username)
+    before = _books_before_each(batch, drafts, by.username)
     most = len(drafts) if only_preview else MOST_PREVIEWS
     previews = list(map(preview, drafts[:most], before))
     if only_preview:
-        answers: list[Any] = [_preview_json(each) for each in previews]
+        results: list[Any] = [_preview_json(each) for each in previews]
         text = "Nothing was recorded."
     else:
         recorded = recording.record(by, drafts)
         law, now = book.read(), timezone.now()
-        answers = [schemas.Ruling.as_of(now, law, ruling) for ruling in recorded]
+        results = [schemas.Ruling.as_of(now, law, ruling) for ruling in recorded]
         first, last = recorded[0].number, recorded[-1].number
         text = f"Recorded ruling {first}." if first == last else f"Recorded rulings {first} to {last}."
     for each in previews:
         warn("\n  ".join([f"{each.ruling}: {each}", *each.consequences, *each.warnings]))
     if len(drafts) > most:
         warn(f"Only the first {most} were previewed.")
-    show(answers if len(answers) > 1 else answers[0], text)
+    show(results if len(results) > 1 else results[0], text)
 
 
-def _rehearse(batch: list[Document], drafts: list[Draft], author: str) -> Iterator[Book]:
-    """Gives the book as it would be before each draft. All are tried first, so that a refusal can name its line."""
-    law, now = book.read(), timezone.now()
-    if law.fault:
-        raise Refused(f"Case law fails verification. {law.fault}", "Mend it first: `loopcourt rulings restore`.")
+def _books_before_each(batch: list[Document], drafts: list[Draft], author: str) -> Iterator[Book]:
+    """Return the book as it would be before each draft. All are tried first, so that a refusal can name its line."""
+    law, now = book.read_verified(), timezone.now()
     rulings = list(law.rulings)
     for document, draft in zip(batch, drafts, strict=True):
         try:
@@ -122,7 +124,7 @@ def verify(file: Path | None) -> None:
     """Check the hash chain of the database, or of an export."""
     more: dict[str, Any] = {}
     if file:
-        entries, head = exports.read_file(_read(file))
+        entries, head = exports.read_file(_read_export(file))
         fault = chain.first_fault(entries, head)
     else:
         startup.open_console()
@@ -142,7 +144,7 @@ def verify(file: Path | None) -> None:
 
 
 @rulings_group.command()
-@click.option("--markdown", is_flag=True, help="A statute book to read, in place of JSON.")
+@click.option("--markdown", is_flag=True, help="Markdown to read, in place of JSON.")
 def export(markdown: bool) -> None:
     """Print all of the case law."""
     found = exports.as_json()
@@ -160,7 +162,7 @@ def export(markdown: bool) -> None:
 @click.option("--accept-loss", is_flag=True, help="Go on even if some rulings cannot be brought back.")
 def restore(file: Path | None, accept_loss: bool) -> None:
     """Mend case law that fails verification, from an export."""
-    done = recording.restore(actor(), _read(file) if file else None, accept_loss)
+    done = recording.restore(actor(), _read_export(file) if file else None, accept_loss)
     lines = [
         f"Case law is whole again, with {formats.count(done.head['number'], 'ruling')}.",
         *([f"Lost: {done.lost}."] if done.lost else []),
@@ -184,20 +186,13 @@ def set_up_worker_role(name: str) -> None:
     show({"role": name, "created": new}, f"{'Created' if new else 'Updated'} the role {name}. {next_step}")
 
 
-def _read(file: Path) -> bytes:
+def _read_export(file: Path) -> bytes:
     try:
         if file.stat().st_size > LARGEST_EXPORT:
             raise Refused(f"{file} is larger than {LARGEST_EXPORT:,} bytes.", "Check that it is an export of case law.")
         return file.read_bytes()
     except OSError as error:
         raise Refused(f"Cannot read {file}: {error.strerror}.", "Check the path.") from None
-
-
-# MERGED proposals:
-
-
-proposal_argument = click.argument("proposal_id", metavar="ID")
-digest_option = click.option("--digest", help="The digest of the proposal that you saw, from `proposals list --json`.")
 
 
 @loopcourt.group("proposals")
@@ -217,10 +212,8 @@ def list_proposals(state: str) -> None:
     found = Proposal.objects.all() if state == "all" else Proposal.objects.in_state(state)
     rows = [(each.pk, each.state, each.ruling or "-", len(each.evidence), each.filed_by, each.title) for each in found]
     empty = "There are no proposals." if state == "all" else f"There are no {state} proposals."
-    show(
-        [schemas.Proposal.of(each) for each in found],
-        table(["ID", "STATE", "RULING", "EVIDENCE", "BY", "TITLE"], rows, empty),
-    )
+    text = table(["ID", "STATE", "RULING", "EVIDENCE", "BY", "TITLE"], rows, empty)
+    show([schemas.Proposal.of(each) for each in found], text)
 
 
 @proposals_group.command()
@@ -229,7 +222,7 @@ def list_proposals(state: str) -> None:
 @digest_option
 def reject(proposal_id: str, why: str, digest: str | None) -> None:
     """Turn a proposal down. It returns only with new evidence."""
-    proposal = _get(proposal_id)
+    proposal = _find_proposal(proposal_id)
     proposal = answers.reject(actor(), proposal, proposal.digest if digest is None else digest, why)
     show(schemas.Proposal.of(proposal), f"Rejected {proposal}.")
 
@@ -240,12 +233,12 @@ def reject(proposal_id: str, why: str, digest: str | None) -> None:
 @digest_option
 def defer(proposal_id: str, until: datetime, digest: str | None) -> None:
     """Put a proposal off until a day."""
-    proposal = _get(proposal_id)
+    proposal = _find_proposal(proposal_id)
     proposal = answers.defer(actor(), proposal, proposal.digest if digest is None else digest, until.date())
     show(schemas.Proposal.of(proposal), f"Deferred {proposal} to {proposal.returns_on}.")
 
 
-def _get(proposal_id: str) -> Proposal:
+def _find_proposal(proposal_id: str) -> Proposal:
     if proposal := Proposal.objects.filter(pk__in=filing.row_ids([proposal_id])).first():
         return proposal
     raise Refused(f"There is no proposal {proposal_id!r}.", "`loopcourt proposals list` shows the pending ones.")

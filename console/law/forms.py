@@ -1,4 +1,4 @@
-"""The New ruling form: the ruling, its rule, the rule's condition, and what fills them in."""
+"""The New ruling form: the ruling, a form for each kind of rule, and a rule's condition."""
 
 import inspect
 import json
@@ -25,9 +25,6 @@ from rulings.law.drafts import Draft
 from rulings.law.rule_kinds import ConditionalRule
 from rulings.law.rules import RULE_KINDS, Rule
 
-# MERGED conditions: A condition as an argument, a comparison and a value, for people who do not write expressions.
-
-
 COMPARISONS = {
     ">": "is above",
     ">=": "is at least",
@@ -38,10 +35,13 @@ COMPARISONS = {
     "in": "contains",
     "not in": "does not contain",
 }
-SHAPES = [
+SIMPLE_CONDITIONS = [
     re.compile(r"args\.(?P<argument>\w+) (?P<comparison>[<>]=?|[=!]=) (?P<value>.+)"),
     re.compile(r'(?P<value>".*") (?P<comparison>(?:not )?in) args\.(?P<argument>\w+)\|lower'),
 ]
+CONDITION_FIELDS = ("argument", "comparison", "operand", "when")
+CLOCK_EXAMPLES = {"from": "Such as 09:00", "to": "Such as 17:30"}
+ADVISORY, REPEAL = "advisory", "repeal"
 
 Arguments = Mapping[str, Any]
 """The schema of each of a tool's arguments, where it is known."""
@@ -49,12 +49,14 @@ Arguments = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Condition:
+    """A condition as an argument, a comparison and a value, for people who do not write expressions."""
+
     argument: str
     comparison: str
     value: str
 
     def as_expression(self, arguments: Arguments) -> str:
-        """Whatever was typed becomes a literal, never code. Raises ValueError if the value does not suit."""
+        """Write the expression, with what was typed as a literal and never as code, or raise ValueError."""
         plain_name = self.argument.isascii() and self.argument.isidentifier()
         subject = f"args.{self.argument}" if plain_name else f"args[{_literal(self.argument)}]"
         if self.comparison in ("in", "not in"):
@@ -62,7 +64,7 @@ class Condition:
         return f"{subject} {self.comparison} {_literal(self._typed(ArgumentType(arguments.get(self.argument))))}"
 
     def _typed(self, declared: ArgumentType) -> Any:
-        """The value in the argument's type, since a rule that compares text with a number refuses every call."""
+        """Return the value in the argument's type, since a rule that compares text with a number refuses every call."""
         value: Any = self.value
         with suppress(ValueError):
             value = values.parse(self.value)
@@ -93,9 +95,10 @@ class Condition:
         return value if isinstance(value, str | int | float) else self.value
 
 
-def condition_in(expression: str, arguments: Arguments) -> Condition | None:
-    """Only if it would be written out again as exactly this expression."""
-    for found, unquote in product(filter(None, (shape.fullmatch(expression) for shape in SHAPES)), (True, False)):
+def parse_condition(expression: str, arguments: Arguments) -> Condition | None:
+    """Return the condition that would be written out again as exactly this expression, if there is one."""
+    matches = filter(None, (each.fullmatch(expression) for each in SIMPLE_CONDITIONS))
+    for found, unquote in product(matches, (True, False)):
         with suppress(ValueError):
             value = values.as_text(values.parse(found["value"])) if unquote else found["value"]
             condition = Condition(found["argument"], found["comparison"], value)
@@ -109,20 +112,13 @@ def _literal(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-# MERGED rules: The form for one kind of rule, made from its schema, so that a new kind needs no page of its own.
-
-
-CONDITION_FIELDS = ("argument", "comparison", "operand", "when")
-CLOCK_EXAMPLES = {"from": "Such as 09:00", "to": "Such as 17:30"}
-
-
-def add_errors(form: forms.Form, error: ValidationError) -> None:
+def _add_errors(form: forms.Form, error: ValidationError) -> None:
     for where, why in explain(error):
         form.add_error(str(where[0]) if where and where[0] in form.fields else None, why)
 
 
 class RuleForm(SchemaForm):
-    """Once valid, `rule` is the rule."""
+    """The form for one kind of rule, made from its schema so that a new kind needs no page. It cleans to `rule`."""
 
     rule: Rule
 
@@ -153,14 +149,14 @@ class RuleForm(SchemaForm):
         self.fields["operand"] = forms.CharField(required=False, max_length=500)
         self.fields["when"].label = "Expression"
         self.fields["when"].widget.attrs |= {"class": "mono grows", "spellcheck": "false"}
-        if condition := condition_in(str(given.get("when", "")), self._arguments_of(given.get("tool"))):
+        if condition := parse_condition(str(given.get("when", "")), self._arguments_of(given.get("tool"))):
             self.initial = dict(zip(CONDITION_FIELDS, [*astuple(condition), ""], strict=True))
 
     def _arguments_of(self, tool: object) -> Arguments:
         return next((arguments for name, arguments in self.tools.items() if name.lower() == str(tool).lower()), {})
 
-    def keep(self, data: QueryDict) -> None:
-        """For a kind that is not the chosen one: show what was typed, and find no fault with it."""
+    def keep_typed(self, data: QueryDict) -> None:
+        """Show what was typed for a kind that is not the chosen one, and find no fault with it."""
         for name, field in self.fields.items():
             if self.add_prefix(name) in data:
                 self.initial[name] = field.widget.value_from_datadict(data, {}, self.add_prefix(name))
@@ -176,7 +172,7 @@ class RuleForm(SchemaForm):
             try:
                 self.rule = self.kind.model_validate(self.value | built)
             except ValidationError as error:
-                add_errors(self, error)
+                _add_errors(self, error)
 
     def _built_condition(self) -> dict[str, str]:
         argument, comparison, value, when = (self.cleaned_data[name] for name in CONDITION_FIELDS)
@@ -195,25 +191,21 @@ class RuleForm(SchemaForm):
         return {}
 
 
-# MERGED ruling: The whole ruling as one form. Every kind of rule is on the page at once, so choosing another loses
-# nothing.
-
-
-ADVISORY, REPEAL = "advisory", "repeal"
-
-
-def _day(label: str, help_text: str) -> forms.DateField:
+def _date_field(label: str, help_text: str) -> forms.DateField:
     widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
     return forms.DateField(label=label, help_text=help_text, required=False, input_formats=["%Y-%m-%d"], widget=widget)
 
 
-def _ruling_number(label: str, help_text: str) -> forms.IntegerField:
+def _ruling_number_field(label: str, help_text: str) -> forms.IntegerField:
     widget = forms.TextInput({"list": "replaceable", "inputmode": "numeric", "autocomplete": "off"})
     return forms.IntegerField(label=label, help_text=help_text, required=False, min_value=1, widget=widget)
 
 
 class RulingForm(forms.Form):
-    """`given` is a draft's data, or part of it. Once valid, `draft` is what was written."""
+    """A whole ruling. Every kind of rule is on the page at once, so that choosing another loses nothing.
+
+    `given` is a draft's data, or part of it. Once the form is valid, `draft` is what was written.
+    """
 
     draft: Draft
 
@@ -229,10 +221,10 @@ class RulingForm(forms.Form):
         widget=forms.CheckboxSelectMultiple,
         help_text="With none ticked it binds every loop, also those added later.",
     )
-    effective = _day("Takes effect", "Blank for at once.")
-    until = _day("Last day", "Blank for no end.")
-    supersedes = _ruling_number("Supersedes ruling", "That one ends as this one takes effect.")
-    repeals = _ruling_number("Number of the ruling to repeal", "")
+    effective = _date_field("Takes effect", "Blank for at once.")
+    until = _date_field("Last day", "Blank for no end.")
+    supersedes = _ruling_number_field("Supersedes ruling", "That one ends as this one takes effect.")
+    repeals = _ruling_number_field("Number of the ruling to repeal", "")
 
     def __init__(self, data: QueryDict | None, given: Mapping[str, Any]) -> None:
         rule = given.get("rule") or {}
@@ -253,16 +245,16 @@ class RulingForm(forms.Form):
             shared = {name: rule[name] for name in ("tool", "when") if name in rule}
             self.rules[key] = RuleForm(each, data if chosen else None, rule if key == kind else shared, self.tools)
             if data and not chosen:
-                self.rules[key].keep(data)
+                self.rules[key].keep_typed(data)
 
     @property
     def arguments(self) -> list[tuple[str, list[str]]]:
         """Each argument's name, with the tools that take it."""
-        takers = defaultdict(list)
+        tools_with = defaultdict(list)
         for tool, arguments in self.tools.items():
             for name in arguments:
-                takers[name].append(tool)
-        return sorted(takers.items())
+                tools_with[name].append(tool)
+        return sorted(tools_with.items())
 
     def clean(self) -> None:
         kind = self.cleaned_data.get("kind", "")
@@ -278,4 +270,4 @@ class RulingForm(forms.Form):
         try:
             self.draft = Draft.model_validate(written | {"rule": rule_form.rule if rule_form else None})
         except ValidationError as error:
-            add_errors(self, error)
+            _add_errors(self, error)

@@ -1,4 +1,4 @@
-"""Writing a ruling, seeing what it would have done, and recording exactly that."""
+"""The New ruling page: a first draft from what the owner was looking at, its preview, and recording exactly that."""
 
 import re
 from collections.abc import Mapping
@@ -36,7 +36,7 @@ from rulings.base.errors import Refused
 from rulings.base.text import is_row_id, storable
 from rulings.law import book
 from rulings.law.arguments import NUMBER
-from rulings.law.book import Book, RulingStatus
+from rulings.law.book import Book
 from rulings.law.drafts import Draft, consequences
 from rulings.law.models import Ruling
 from rulings.law.recording import record, require_owner_in_person
@@ -44,16 +44,15 @@ from rulings.law.rules import RULE_KINDS
 from rulings.proposals import answers
 from rulings.proposals.models import Proposal
 
-# MERGED suggestions: A first draft for the form, from the ruling, call or halt that the owner was looking at.
-
-
 Given = dict[str, Any]
+"""The data of a draft, or part of it, with which the form opens."""
 
 QUANTITY = re.compile("amount|total|price|cost|usd|dollars|cents|quantity", re.IGNORECASE)
-GOING_ROUND = {Reason.REPEATED_CALL, Reason.NO_PROGRESS, Reason.STEP_CAP, Reason.TIME_CAP}
+GOING_IN_CIRCLES = {Reason.REPEATED_CALL, Reason.NO_PROGRESS, Reason.STEP_CAP, Reason.TIME_CAP}
+HITS_IN_THE_OPEN, HITS_SHOWN = 5, 200
 
 
-def superseding(old: Ruling) -> Given:
+def draft_to_supersede(old: Ruling) -> Given:
     today = timezone.localdate()
     dates = {name: day for name, day in [("effective", old.effective), ("until", old.until)] if day and day >= today}
     if dates.get("effective") == today:
@@ -61,12 +60,12 @@ def superseding(old: Ruling) -> Given:
     return {"text": old.text, "rule": old.rule, "loops": old.loops, "supersedes": old.number, **dates}
 
 
-def repealing(old: Ruling) -> Given:
+def draft_to_repeal(old: Ruling) -> Given:
     return {"text": f"{old} is repealed.", "repeals": old.number}
 
 
-def from_pause(pause: Pause) -> Given:
-    """An amount that was let through becomes the most allowed, and one that was denied becomes too much."""
+def draft_from_pause(pause: Pause) -> Given:
+    """Suggest a rule in which an approved amount is the most allowed, and a denied one is too much."""
     loop, tool, denied = pause.run.loop.name, pause.tool, pause.outcome == Pause.Outcome.DENIED
     if pause.kind == Pause.Kind.QUESTION:
         return {"text": pause.words, "loops": [loop]}
@@ -84,8 +83,8 @@ def from_pause(pause: Pause) -> Given:
     return {"text": text, "rule": rule, "loops": [loop]}
 
 
-def from_halt(run: Run) -> Given:
-    """Where no rule suits the reason, advice for that loop."""
+def draft_from_halt(run: Run) -> Given:
+    """Suggest the rule that suits the reason for a halt or, where none does, advice for that loop."""
     loop = run.loop.name
     given: Given = {"loops": [loop]}
     if run.reason == Reason.COST_CAP:
@@ -98,18 +97,18 @@ def from_halt(run: Run) -> Given:
         rule = {"kind": "spend_cap", "usd": budget.usd, "tokens": budget.tokens, "period": budget.period}
         return {"text": f"Only a ruling may raise the budget '{budget.name}'.", "rule": rule, "loops": budget.loops}
     made = run.entries.filter(kind=Entry.Kind.TOOL, started_at__isnull=False).values_list("name")
-    if run.reason in GOING_ROUND and (most := made.annotate(calls=Count("pk")).order_by("-calls", "name").first()):
+    if run.reason in GOING_IN_CIRCLES and (most := made.annotate(calls=Count("pk")).order_by("-calls", "name").first()):
         tool, calls = most
         text = f"No run of {loop} calls {tool} more than {formats.count(calls, 'time')}."
         return given | {"text": text, "rule": {"kind": "rate_limit", "tool": tool, "calls": calls, "period": "run"}}
     return given
 
 
-def of_kind(kind: str, query: Mapping[str, Any]) -> dict[str, Any]:
-    """From a link, such as the one that freezes a weight. A rule that is whole comes with its words."""
+def draft_of_kind(kind: str, query: Mapping[str, Any]) -> Given:
+    """Suggest the rule that a link names, such as one that freezes a weight. A whole rule comes with its words."""
     fields = RULE_KINDS[kind].model_fields
     rule = {name: storable(query[name]) for name in ("parameter", "mode", "repo") if name in query and name in fields}
-    given: dict[str, Any] = {"rule": {"kind": kind, **rule}}
+    given: Given = {"rule": {"kind": kind, **rule}}
     if "loop" in query:
         given["loops"] = [storable(query["loop"])]
     if rule:
@@ -118,17 +117,11 @@ def of_kind(kind: str, query: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-# MERGED new_ruling: Writing a ruling, seeing what it would have done, and recording exactly that.
-
-
-HITS_IN_THE_OPEN, HITS_SHOWN = 5, 200
-
-
 @dataclass(frozen=True)
 class Origin:
-    """What the form was opened from."""
+    """The page that the form was opened from, and the draft that it suggests."""
 
-    given: dict[str, Any] = field(default_factory=dict)
+    given: Given = field(default_factory=dict)
     label: str = ""
     link: str = ""
     proposal: Proposal | None = None
@@ -142,11 +135,11 @@ def _origin(request: Request, law: Book) -> Origin:
         return Origin(proposal.suggestion, f"the proposal “{proposal.title}”", proposal.get_absolute_url(), proposal)
     if "pause" in query:
         pause = pauses.get(_number(query["pause"]))
-        return Origin(from_pause(pause), f"{pause.tool} in {pause.run}", pause.get_absolute_url())
+        return Origin(draft_from_pause(pause), f"{pause.tool} in {pause.run}", pause.get_absolute_url())
     if "run" in query:
         run = runs.get(_number(query["run"]))
-        return Origin(from_halt(run), str(run), run.get_absolute_url())
-    for name, suggest in [("supersedes", superseding), ("repeals", repealing)]:
+        return Origin(draft_from_halt(run), str(run), run.get_absolute_url())
+    for name, suggest in [("supersedes", draft_to_supersede), ("repeals", draft_to_repeal)]:
         if name in query:
             if (old := law.get(_number(query[name]))) is None:
                 raise Refused(
@@ -154,7 +147,7 @@ def _origin(request: Request, law: Book) -> Origin:
                 )
             return Origin(suggest(old), str(old).lower(), old.get_absolute_url())
     if query.get("kind") in RULE_KINDS:
-        return Origin(of_kind(query["kind"], query))
+        return Origin(draft_of_kind(query["kind"], query))
     return Origin()
 
 
@@ -176,7 +169,7 @@ class Signature(forms.Form):
         self.fields["password"].required = not settings.LOOPCOURT_DEMO
 
     def clean_password(self) -> str:
-        """Asked of the same backends as a sign-in, so wrong guesses here count toward the same lock."""
+        """Ask the same backends as a sign-in does, so that wrong guesses here count toward the same lock."""
         request, password = self.request, self.cleaned_data["password"]
         if settings.LOOPCOURT_DEMO or auth.authenticate(request, username=request.user.username, password=password):
             return password
@@ -188,7 +181,7 @@ class Signature(forms.Form):
 
 
 def _record(request: Request, draft: Draft, number: int, proposal: Proposal | None) -> Ruling:
-    """`number` is the one it had in the preview. If it has that number already, this is a second click."""
+    """Record the draft under the number that its preview showed. If it has it already, this is a second click."""
     with transaction.atomic():
         advisory_lock("case law")
         law = book.read()
@@ -223,6 +216,7 @@ def new_ruling(request: Request) -> HttpResponse:
     form = RulingForm(request.POST if request.method == "POST" else None, origin.given)
     if not form.is_bound and origin.proposal and origin.proposal.suggestion:
         form = RulingForm(_as_filled_in(form), origin.given)  # A suggestion is whole, so its preview need not wait.
+    # The preview posts back the digest of its draft, so that only what was previewed can be recorded.
     seen = digest(form.draft.as_data()) if form.is_valid() else None
     signed = "record" in request.POST and seen is not None
     changed = signed and request.POST.get("seen") != seen
@@ -230,21 +224,20 @@ def new_ruling(request: Request) -> HttpResponse:
     if signature.is_valid():
         with refusals_on(signature):
             return redirect(_record(request, form.draft, signature.cleaned_data["number"], origin.proposal))
-    context: dict[str, Any] = {"seen": seen, "changed": changed}
-    if seen:
-        with refusals_on(form):
-            context |= _previewed(form.draft, law)
     now = timezone.now()
-    context |= {
+    context: dict[str, Any] = {
+        "seen": seen,
+        "changed": changed,
         "law": law,
         "origin": origin,
         "form": form,
         "signature": signature,
-        "answerable": _answerable(request, origin.proposal, refused=bool(signature.non_field_errors())),
-        "replaceable": [
-            ruling for ruling, status in law.as_of(now) if status in (RulingStatus.IN_FORCE, RulingStatus.UPCOMING)
-        ],
+        "proposal_digest": _open_proposal_digest(request, origin.proposal, refused=bool(signature.non_field_errors())),
+        "replaceable": [ruling for ruling, _ in law.as_of(now) if not law.has_ended(ruling, now)],
     }
+    if seen:
+        with refusals_on(form):
+            context |= _preview_context(form.draft, law)
     return render(request, "law/rulings/new.html", context)
 
 
@@ -256,14 +249,14 @@ def _as_filled_in(form: RulingForm) -> QueryDict:
     return data
 
 
-def _answerable(request: Request, proposal: Proposal | None, *, refused: bool) -> str:
-    """The digest of an open proposal: the one first shown, until the owner has been told that it changed."""
+def _open_proposal_digest(request: Request, proposal: Proposal | None, *, refused: bool) -> str:
+    """Return an open proposal's digest: the one first shown, until the owner has been told that it changed."""
     if not (proposal and proposal.is_open):
         return ""
     return proposal.digest if refused else request.POST.get("proposal_digest") or proposal.digest
 
 
-def _previewed(draft: Draft, law: Book) -> dict[str, Any]:
+def _preview_context(draft: Draft, law: Book) -> dict[str, Any]:
     preview = ruling_previews.preview(draft)
     rule = preview.ruling.enforced_rule
     return {

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 
 from console.web.forms import refusals_on
 from console.web.listing import paginate, tabs
-from console.web.requests import Request
+from console.web.requests import Request, query_choice
 from loops.engine import ruling_previews
 from loops.sales.venues import managing
 from loops.sales.venues.models import Venue
@@ -24,12 +24,12 @@ from rulings.proposals.models import Proposal, ProposalState, today
 
 EVIDENCE_SHOWN = 50
 HITS_SHOWN = 5
-EMPTY = {
-    ProposalState.PENDING: "When a loop or a pattern in your decisions says that a ruling is wrong or missing, it shows here.",  # noqa: E501
-    ProposalState.DEFERRED: "A proposal that you put off waits here until its day.",
-    ProposalState.ACCEPTED: "Each one is kept here, with the ruling that came of it.",
-    ProposalState.REJECTED: "Each one is kept here with your reason, and returns only with new evidence.",
-    ProposalState.LAPSED: "A proposal lapses when the ruling that it questions ends.",
+WHEN_EMPTY = {
+    "pending": "When a loop or a pattern in your decisions says that a ruling is wrong or missing, it shows here.",
+    "deferred": "A proposal that you put off waits here until its day.",
+    "accepted": "Each one is kept here, with the ruling that came of it.",
+    "rejected": "Each one is kept here with your reason, and returns only with new evidence.",
+    "lapsed": "A proposal lapses when the ruling that it questions ends.",
 }
 
 
@@ -47,17 +47,13 @@ class DeferForm(forms.Form):
 
 @require_safe
 def proposal_list(request: Request) -> HttpResponse:
-    state = (
-        ProposalState(asked)
-        if (asked := request.GET.get("state", "")) in ProposalState.values
-        else ProposalState.PENDING
-    )
+    state = query_choice(request, "state", ProposalState.values, "pending")
     counts = [(each.value, each.label, Proposal.objects.in_state(each).count()) for each in ProposalState]
     context = {
-        "state": state.value,
+        "state": state,
         "tabs": tabs(request, counts, state),
         "page": paginate(request, Proposal.objects.in_state(state)),
-        "empty": EMPTY[state],
+        "empty": WHEN_EMPTY[state],
     }
     return render(request, "law/proposals/list.html", context)
 
@@ -70,20 +66,20 @@ def proposal_page(request: Request, pk: int) -> HttpResponse:
     if reject.is_valid():
         with refusals_on(reject):
             answers.reject(request.user, proposal, seen, reject.cleaned_data["why"])
-            return _answered(request, f"Rejected {proposal}.")
+            return _back_to_list(request, f"Rejected {proposal}.")
     if defer.is_valid():
         with refusals_on(defer):
             answers.defer(request.user, proposal, seen, day := defer.cleaned_data["day"])
-            return _answered(request, f"Deferred {proposal} to {day.day} {day:%b %Y}.")
+            return _back_to_list(request, f"Deferred {proposal} to {day.day} {day:%b %Y}.")
     venue = _venue_to_retire(proposal)
     if answer == "retire" and venue:
         with transaction.atomic():
             answers.accept(request.user, proposal, seen, None)
             managing.retire(request.user, venue.name)
-        return _answered(request, f"Accepted {proposal}. {venue} is retired, and its signals and leads stay.")
+        return _back_to_list(request, f"Accepted {proposal}. {venue} is retired, and its signals and leads stay.")
     if answer == "accept":
         answers.accept(request.user, proposal, seen, None)
-        return _answered(request, f"Accepted {proposal}.")
+        return _back_to_list(request, f"Accepted {proposal}.")
     law = book.current()
     context = {
         "proposal": proposal,
@@ -97,23 +93,23 @@ def proposal_page(request: Request, pk: int) -> HttpResponse:
         "defer": defer,
         "refusals": [*reject.non_field_errors(), *defer.non_field_errors()],
     }
-    return render(request, "law/proposals/proposal.html", context | _preview(proposal))
+    return render(request, "law/proposals/proposal.html", context | _preview_context(proposal))
 
 
 def _venue_to_retire(proposal: Proposal) -> Venue | None:
-    """Only the Analyst's case against a venue cites one and suggests no ruling."""
+    """Return the venue that the Analyst proposes to retire. No other proposal cites one and suggests no ruling."""
     if proposal.run or proposal.suggestion:
         return None
     names = [each.removeprefix("venue:") for each in proposal.evidence if each.startswith("venue:")]
     return Venue.objects.filter(name__in=names).first()
 
 
-def _answered(request: Request, sentence: str) -> HttpResponse:
+def _back_to_list(request: Request, sentence: str) -> HttpResponse:
     messages.success(request, sentence)
     return redirect("proposals")
 
 
-def _preview(proposal: Proposal) -> dict[str, Any]:
+def _preview_context(proposal: Proposal) -> dict[str, Any]:
     if proposal.draft is None or not proposal.is_open:
         return {}
     try:

@@ -1,9 +1,9 @@
-"""Case law: the book, one ruling, and the book to take away."""
+"""The pages that list, show, print and export rulings."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
@@ -24,23 +24,29 @@ from rulings.law.book import Book, RulingStatus
 from rulings.law.models import Citation, Ruling
 from rulings.proposals.models import Proposal
 
-# MERGED statutes: Case law laid out for reading: each ruling with its standing at one moment, and how often it has
-# been cited.
+TABS = {
+    "in_force": ("In force", {RulingStatus.IN_FORCE}),
+    "upcoming": ("Upcoming", {RulingStatus.UPCOMING}),
+    "ended": ("Ended", {RulingStatus.SUPERSEDED, RulingStatus.REPEALED, RulingStatus.EXPIRED, RulingStatus.REPEAL}),
+    "all": ("All", set(RulingStatus)),
+}
 
 
 @dataclass(frozen=True)
 class Article:
+    """A ruling as a page shows it: with its status at one moment, and how often it had been cited by then."""
+
     ruling: Ruling
     status: RulingStatus
-    successor: Ruling | None = None
+    successor: Ruling | None
     """The ruling that has ended it, or is due to."""
-    cited: dict[str, int] = field(default_factory=dict)
-    """Calls, by effect."""
-    is_cancelled: bool = False
-    """It is ended before it begins, so it never takes effect."""
-    also_supersedes: list[Ruling] = field(default_factory=list)
+    cited: dict[str, int]
+    """The number of calls that it was cited for, by effect."""
+    is_cancelled: bool
+    """Whether it is ended before it begins, so that it never takes effect."""
+    also_supersedes: list[Ruling]
     """The rulings that it ends without naming them."""
-    to_follow: Ruling | None = None
+    to_follow: Ruling | None
     """The scheduled ruling that still takes its place, or that of the ruling which it repeals."""
 
     @property
@@ -48,8 +54,8 @@ class Article:
         return self.status in (RulingStatus.SUPERSEDED, RulingStatus.REPEALED, RulingStatus.EXPIRED)
 
 
-def articles(law: Book, rulings: Iterable[Ruling], at: datetime) -> list[Article]:
-    """In one query, however many there are."""
+def _articles(law: Book, rulings: Iterable[Ruling], at: datetime) -> list[Article]:
+    """Return the article for each ruling, in one query however many there are."""
     rulings = list(rulings)
     numbers = [ruling.number for ruling in rulings]
     citations = Citation.objects.filter(ruling__range=(min(numbers, default=0), max(numbers, default=0)), at__lte=at)
@@ -73,7 +79,7 @@ def articles(law: Book, rulings: Iterable[Ruling], at: datetime) -> list[Article
 
 
 def matches(ruling: Ruling, search: str) -> bool:
-    """A number finds that ruling too. Otherwise every word must be in its text, rule, loops or author."""
+    """Return whether the search is the ruling's number, or has only words of its text, rule, loops or author."""
     wanted = search.casefold()
     if not wanted or wanted.removeprefix("ruling").strip(" #") == str(ruling.number):
         return True
@@ -82,18 +88,7 @@ def matches(ruling: Ruling, search: str) -> bool:
     return all(word in said for word in wanted.split())
 
 
-# MERGED rulings: Case law: the book, one ruling, and the book to take away.
-
-
-VIEWS = {
-    "in_force": ("In force", {RulingStatus.IN_FORCE}),
-    "upcoming": ("Upcoming", {RulingStatus.UPCOMING}),
-    "ended": ("Ended", {RulingStatus.SUPERSEDED, RulingStatus.REPEALED, RulingStatus.EXPIRED, RulingStatus.REPEAL}),
-    "all": ("All", set(RulingStatus)),
-}
-
-
-class Filters(forms.Form):
+class RulingFilters(forms.Form):
     q = forms.CharField(required=False, max_length=200)
     loop = forms.CharField(required=False, max_length=64)
     as_of = forms.DateField(
@@ -111,9 +106,9 @@ class Filters(forms.Form):
         return book.end_of(day) if day else timezone.now()
 
 
-def _selection(request: Request) -> dict[str, Any]:
-    """What the address asks for. A filter that cannot be read is left out, and the page says so."""
-    filters, law = Filters(request.GET), book.read()
+def _list_context(request: Request) -> dict[str, Any]:
+    """Select what the address asks for. A filter that cannot be read is left out, and the page says so."""
+    filters, law = RulingFilters(request.GET), book.read()
     problems = [error for errors in filters.errors.values() for error in errors]
     search, loop, at = filters.cleaned_data.get("q", ""), filters.cleaned_data.get("loop"), filters.moment
     found = [
@@ -121,8 +116,8 @@ def _selection(request: Request) -> dict[str, Any]:
         for ruling, status in law.as_of(at)
         if matches(ruling, search) and (not loop or ruling.covers((loop,)))
     ]
-    by_view = {key: [ruling for ruling, status in found if status in shown] for key, (_, shown) in VIEWS.items()}
-    view = query_choice(request, "state", VIEWS, "in_force")
+    by_view = {key: [ruling for ruling, status in found if status in shown] for key, (_, shown) in TABS.items()}
+    view = query_choice(request, "state", TABS, "in_force")
     return {
         **filters.cleaned_data,
         "law": law,
@@ -130,31 +125,31 @@ def _selection(request: Request) -> dict[str, Any]:
         "at": at,
         "problems": problems,
         "view": view,
-        "view_label": VIEWS[view][0],
-        "tabs": tabs(request, [(key, label, len(by_view[key])) for key, (label, _) in VIEWS.items()], view),
+        "view_label": TABS[view][0],
+        "tabs": tabs(request, [(key, label, len(by_view[key])) for key, (label, _) in TABS.items()], view),
         "rulings": by_view[view],
         "elsewhere": len(found),
     }
 
 
 @require_safe
-def rulings(request: Request) -> HttpResponse:
-    context = _selection(request)
+def ruling_list(request: Request) -> HttpResponse:
+    context = _list_context(request)
     page = paginate(request, context["rulings"])
-    shown = articles(context["law"], page, context["at"])
+    shown = _articles(context["law"], page, context["at"])
     return render(request, "law/rulings/list.html", context | {"page": page, "articles": shown})
 
 
 @require_safe
-def for_print(request: Request) -> HttpResponse:
-    context = _selection(request)
-    shown = articles(context["law"], context["rulings"], context["at"])
+def print_view(request: Request) -> HttpResponse:
+    context = _list_context(request)
+    shown = _articles(context["law"], context["rulings"], context["at"])
     return render(request, "law/rulings/print.html", context | {"articles": shown, "printed_at": timezone.now()})
 
 
 @require_safe
-def as_markdown(request: Request) -> HttpResponse:
-    filters = Filters({"as_of": request.GET.get("as_of")})
+def download_markdown(request: Request) -> HttpResponse:
+    filters = RulingFilters({"as_of": request.GET.get("as_of")})
     if not filters.is_valid():
         raise Refused(str(filters.errors["as_of"][0]))
     at = filters.moment
@@ -162,26 +157,27 @@ def as_markdown(request: Request) -> HttpResponse:
 
 
 @require_safe
-def as_json(request: Request) -> HttpResponse:
+def download_json(request: Request) -> HttpResponse:
     text = json.dumps(exports.as_json(), indent=2)
     return download(text, "application/json; charset=utf-8", f"case-law-{timezone.localdate()}.json")
 
 
 @require_safe
-def ruling(request: Request, number: int) -> HttpResponse:
+def ruling_page(request: Request, number: int) -> HttpResponse:
     law = book.read()
     if (found := law.get(number)) is None:
         if law.fault and number >= law.fault.number:
             return render(request, "law/rulings/withheld.html", {"law": law, "number": number})
         raise Http404
-    line = articles(law, book.line_of(law.rulings, found), timezone.now())
+    now = timezone.now()
+    line = _articles(law, book.line_of(law.rulings, found), now)
     article = next(each for each in line if each.ruling is found)
     page = paginate(request, Citation.objects.filter(ruling=number), 25)
     context = {
         "ruling": found,
         "article": article,
         "line": line,
-        "replaceable": article.status in (RulingStatus.IN_FORCE, RulingStatus.UPCOMING) and not law.fault,
+        "replaceable": not (law.has_ended(found, now) or law.fault),
         "page": page,
         "citations": _with_entries(list(page)),
         "proposals": Proposal.objects.pending().filter(ruling=number),
@@ -190,7 +186,7 @@ def ruling(request: Request, number: int) -> HttpResponse:
 
 
 def _with_entries(citations: list[Citation]) -> list[tuple[Citation, Entry | None]]:
-    """A model call that was refused has no entry, and an old run may be gone."""
+    """Pair each citation with its journal entry. A refused model call has none, and an old run may be gone."""
     entries = Entry.objects.filter(run__in={each.run for each in citations}, path__in={each.path for each in citations})
     by_place = {(entry.run_id, entry.path): entry for entry in entries.select_related("body").defer("body__result")}
     return [(citation, by_place.get((citation.run, citation.path))) for citation in citations]

@@ -15,6 +15,6 @@ class ProposalsConfig(AppConfig):
         from rulings.proposals.filing import EVIDENCE_KINDS
 
         BUILT_IN_TOOLS.add(tools.propose)
-        EVIDENCE_KINDS.add(run=tools.runs, pause=tools.pauses, citation=tools.citations)
+        EVIDENCE_KINDS.add(run=tools.run_exhibits, pause=tools.pause_exhibits, citation=tools.citation_exhibits)
         pause_decided.connect(detectors.weigh_decision)
         run_ended.connect(detectors.weigh_halt)

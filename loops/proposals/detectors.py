@@ -1,4 +1,8 @@
-"""What a history of decisions and halts says about the law. Plain values go in, and cases come out."""
+"""Proposals that follow from counting decisions and halts. The `propose_` functions take plain values.
+
+The detectors run after the commit, where `robust` only logs what they raise. So no fault here can undo a decision or
+fail a run.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -34,65 +38,62 @@ APPROVALS = 10
 DENIALS = 3
 HALTS = 5
 HALTS_WITHIN = timedelta(days=7)
+FILED_BY = "Loopcourt"
+LOOK_BACK = 100  # Decisions. One streak can mix calls that waited for different reasons.
 
 
 @dataclass(frozen=True)
 class Decision:
-    """On one call that waited for approval. Every list of them here is of one loop and tool, latest first."""
+    """A person's decision on a call that waited for approval. A list of them is of one loop and tool, latest first."""
 
     pause: int
     outcome: str
-    """`approved`, `edited` or `denied`."""
+    """One of `approved`, `edited` and `denied`."""
     rulings: frozenset[int] = frozenset()
-    """Those that asked for the approval."""
+    """The numbers of the rulings that asked for the approval."""
     edits: tuple[str, ...] = ()
-    """What else asks for it, each as the edit that would stop that."""
+    """For each tool or step that asks for the approval by itself, the edit that would stop that."""
 
 
-def streak(decisions: Sequence[Decision], outcome: str) -> list[Decision]:
-    return list(takewhile(lambda decision: decision.outcome == outcome, decisions))
-
-
-def relax(loop: str, tool: str, decisions: Sequence[Decision], in_force: Sequence[Ruling]) -> list[ProposalDraft]:
-    approved = streak(decisions, "approved")
+def propose_fewer_approvals(
+    loop: str, tool: str, decisions: Sequence[Decision], in_force: Sequence[Ruling]
+) -> list[ProposalDraft]:
+    """Propose to stop asking for an approval that people keep giving, by an edit or by narrowing a ruling."""
+    approved = _streak(decisions, "approved")
     seen = f"{loop} asked to call {tool}, and a person approved the call unchanged, {APPROVALS} times running."
     cases = []
     if len(built_in := [decision for decision in approved if decision.edits][:APPROVALS]) == APPROVALS:
         edits = " and ".join(dict.fromkeys(edit for decision in built_in for edit in decision.edits))
         argument = f"{seen} No ruling can lift this approval. To stop the asking, {edits}."
-        for ruling in in_force:
-            if any(ruling.number in decision.rulings for decision in built_in):
-                argument += f" {ruling} asks for it too, and would still do so."
-        cases.append(ProposalDraft(f"Stop asking before {loop} calls {tool}?", argument, _pauses(built_in), None))
+        for ruling in _rulings_behind(built_in, in_force):
+            argument += f" {ruling} asks for it too, and would still do so."
+        cases.append(ProposalDraft(f"Stop asking before {loop} calls {tool}?", argument, _evidence(built_in), None))
     for ruling in in_force:
         forced = [decision for decision in approved if ruling.number in decision.rulings and not decision.edits]
         if len(forced := forced[:APPROVALS]) == APPROVALS and isinstance(rule := ruling.enforced_rule, RequireApproval):
             argument = f"{seen} {ruling} made each of them wait."
-            for other in in_force:
-                if other.number != ruling.number and any(other.number in decision.rulings for decision in forced):
+            for other in _rulings_behind(forced, in_force):
+                if other.number != ruling.number:
                     argument += f" {other} asks for approval too, and would still do so."
-            draft = _exempting(ruling, rule, loop, tool)
-            cases.append(
-                ProposalDraft(
-                    f"Let {loop} call {tool} without approval?", argument, _pauses(forced), draft, ruling.number
-                )
-            )
+            title, draft = f"Let {loop} call {tool} without approval?", _exemption(ruling, rule, loop, tool)
+            cases.append(ProposalDraft(title, argument, _evidence(forced), draft, ruling.number))
     return cases
 
 
-def forbid(loop: str, tool: str, decisions: Sequence[Decision]) -> list[ProposalDraft]:
-    if len(denied := streak(decisions, "denied")[:DENIALS]) < DENIALS:
+def propose_ban(loop: str, tool: str, decisions: Sequence[Decision]) -> list[ProposalDraft]:
+    """Propose to forbid a call that people keep denying."""
+    if len(denied := _streak(decisions, "denied")[:DENIALS]) < DENIALS:
         return []
     argument = (
         f"{loop} asked to call {tool}, and a person denied it, {DENIALS} times running. "
         "A ruling would refuse such calls without asking anyone."
     )
     draft = Draft(text=f"The loop {loop} must not call {tool}.", rule=ForbidTool(tool=tool, when=None), loops=[loop])
-    return [ProposalDraft(f"Forbid {loop} to call {tool}?", argument, _pauses(denied), draft)]
+    return [ProposalDraft(f"Forbid {loop} to call {tool}?", argument, _evidence(denied), draft)]
 
 
-def reconsider(ruling: int, halted_at: dict[int, datetime], now: datetime) -> list[ProposalDraft]:
-    """`halted_at` has the runs that the ruling halted."""
+def propose_repeal(ruling: int, halted_at: dict[int, datetime], now: datetime) -> list[ProposalDraft]:
+    """Propose to repeal a ruling that keeps halting runs. `halted_at` has the time at which it halted each."""
     recent = sorted((at, run) for run, at in halted_at.items() if now - at <= HALTS_WITHIN)[-HALTS:]
     if len(recent) < HALTS:
         return []
@@ -105,12 +106,20 @@ def reconsider(ruling: int, halted_at: dict[int, datetime], now: datetime) -> li
     return [ProposalDraft(title, argument, [f"run:{run}" for _, run in recent], draft, ruling)]
 
 
-def _pauses(decisions: Sequence[Decision]) -> list[str]:
+def _streak(decisions: Sequence[Decision], outcome: str) -> list[Decision]:
+    return list(takewhile(lambda decision: decision.outcome == outcome, decisions))
+
+
+def _rulings_behind(decisions: Sequence[Decision], in_force: Sequence[Ruling]) -> list[Ruling]:
+    return [ruling for ruling in in_force if any(ruling.number in decision.rulings for decision in decisions)]
+
+
+def _evidence(decisions: Sequence[Decision]) -> list[str]:
     return [f"pause:{decision.pause}" for decision in reversed(decisions)]
 
 
-def _exempting(ruling: Ruling, rule: RequireApproval, loop: str, tool: str) -> Draft:
-    """The ruling, less this loop's calls of this tool. If that leaves nothing, its repeal."""
+def _exemption(ruling: Ruling, rule: RequireApproval, loop: str, tool: str) -> Draft:
+    """Draft the ruling without this loop's calls of this tool or, if that leaves nothing, its repeal."""
     exemption = f"loop {loop} may call {tool} without approval."
     only_this_tool = rule.tool.lower() == tool.lower()
     if only_this_tool and ruling.loops == [loop]:
@@ -127,15 +136,6 @@ def _exempting(ruling: Ruling, rule: RequireApproval, loop: str, tool: str) -> D
     return Draft.model_validate(narrower)
 
 
-# MERGED watching: Running the detectors, each time a pause is decided or a run ends.
-# They run after the commit, and `robust` only logs what they raise, so no fault here can undo a decision or fail a
-# run.
-
-
-FILED_BY = "Loopcourt"
-LOOK_BACK = 100  # Decisions. One streak can mix calls that waited for different reasons.
-
-
 def weigh_decision(pause_id: int, **kwargs: Any) -> None:
     transaction.on_commit(lambda: _weigh_decisions(pause_id), robust=True)
 
@@ -149,9 +149,9 @@ def _weigh_decisions(pause_id: int) -> None:
     pause = Pause.objects.select_related("run__loop__current").get(pk=pause_id)
     loop, tool = pause.run.loop, pause.tool
     if pause.kind == Pause.Kind.APPROVAL and loop.current:
-        decisions, in_force = _decisions(loop, tool), book.current().in_force(timezone.now()).rulings
-        _file(relax(loop.name, tool, decisions, in_force), APPROVALS)
-        _file(forbid(loop.name, tool, decisions), DENIALS)
+        decisions, in_force = _latest_decisions(loop, tool), book.current().in_force(timezone.now()).rulings
+        _file(propose_fewer_approvals(loop.name, tool, decisions, in_force), APPROVALS)
+        _file(propose_ban(loop.name, tool, decisions), DENIALS)
 
 
 def _weigh_halts(run_id: int) -> None:
@@ -159,16 +159,16 @@ def _weigh_halts(run_id: int) -> None:
     if cause := halted.filter(pk=run_id).values_list("cause", flat=True).first():
         alike = halted.filter(cause=cause, ended_at__gte=now - HALTS_WITHIN).values_list("pk", "ended_at")
         halted_at = {run: at for run, at in alike if at}
-        _file(reconsider(int(cause.removeprefix("ruling:")), halted_at, now), HALTS)
+        _file(propose_repeal(int(cause.removeprefix("ruling:")), halted_at, now), HALTS)
 
 
-def _file(cases: Iterable[filing.ProposalDraft], threshold: int) -> None:
+def _file(cases: Iterable[ProposalDraft], threshold: int) -> None:
     for case in cases:
         with suppress(Refused):  # Answered already, or there is no room. The next decision or halt tries again.
             filing.file(case, FILED_BY, new_evidence=threshold)
 
 
-def _decisions(loop: Definition, tool: str) -> list[Decision]:
+def _latest_decisions(loop: Definition, tool: str) -> list[Decision]:
     decided = Pause.objects.real().filter(kind=Pause.Kind.APPROVAL, run__loop=loop, tool=tool).exclude(decided_by="")
     latest = decided.order_by("-decided_at", "-pk").values("pk", "run", "outcome", "edited_args", path=F("entry__path"))
     pauses = list(latest[:LOOK_BACK])
@@ -189,7 +189,7 @@ def _decisions(loop: Definition, tool: str) -> list[Decision]:
 
 
 def _tool_edits(tool: str) -> list[str]:
-    """If the tool itself insists on approval. A server is not started to find out."""
+    """Return the edit to make if the tool itself insists on approval. A server is not started to find out."""
     for server in store.all_of(McpSpec):
         for allowed in server.tools:
             if allowed.known_as == tool:
@@ -202,7 +202,7 @@ def _tool_edits(tool: str) -> list[str]:
 
 
 def _step_edits(loop: Definition, tool: str) -> list[tuple[str, str]]:
-    """For each step that insists on approval as the loop is now defined, its id and the edit."""
+    """Return the id of each step that insists on approval as the loop is now defined, with the edit to make."""
     edits = []
     for step in every_step(store.read(LoopSpec, loop.current).steps):
         if isinstance(step, ToolStep) and step.tool.name == tool and step.tool.approval:

@@ -1,4 +1,4 @@
-"""The `propose` tool. Models read its docstring."""
+"""The `propose` tool, whose docstring models read, and the engine's records as evidence for a proposal."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -15,13 +15,14 @@ from rulings.law import book
 from rulings.law.drafts import Draft
 from rulings.law.models import Citation
 from rulings.proposals import filing
-from rulings.proposals.filing import Exhibit
+from rulings.proposals.filing import Exhibit, ProposalDraft
 from rulings.workspace.secrets import redact
 
 OWN_RUN = "run:this"
 EVERY_LOOP = "*"
 
 Reference = Annotated[str, Field(max_length=200)]
+Exhibits = Iterator[tuple[str, Exhibit]]
 
 
 @tool(effect="idempotent")
@@ -54,13 +55,15 @@ def propose(
     if repeal and (ruling is None or rule or loops):
         raise ToolError("A repeal only ends a ruling. Give its number as 'ruling', and no 'rule' or 'loops'.")
     fields: dict[str, Any] = (
-        {"repeals": ruling} if repeal else {"supersedes": ruling, "rule": rule, "loops": _scope(loops, ruling, call)}
+        {"repeals": ruling}
+        if repeal
+        else {"supersedes": ruling, "rule": rule, "loops": _loops_to_cover(loops, ruling, call)}
     )
     references = [f"run:{call.run_id}" if reference == OWN_RUN else reference for reference in evidence]
     try:
         draft = Draft.model_validate({"text": redact(text), **fields})
         proposal = filing.file(
-            filing.ProposalDraft(title, argument, references, draft, ruling), call.loop, call.run_id or None
+            ProposalDraft(title, argument, references, draft, ruling), call.loop, call.run_id or None
         )
     except ValidationError as error:
         raise ToolError(in_one_line(error)) from None
@@ -70,7 +73,7 @@ def propose(
     return {"proposal": proposal.pk, "note": f"{did}. Nothing changes unless the owner records a ruling."}
 
 
-def _scope(loops: list[str] | None, ruling: int | None, call: Call) -> list[str]:
+def _loops_to_cover(loops: list[str] | None, ruling: int | None, call: Call) -> list[str]:
     if not loops:
         replaced = book.current().get(ruling or 0)
         return replaced.loops if replaced else [call.loop]
@@ -83,19 +86,13 @@ def _scope(loops: list[str] | None, ruling: int | None, call: Call) -> list[str]
     return loops
 
 
-# MERGED exhibits: The engine's records, as evidence.
-
-
-Exhibits = Iterator[tuple[str, Exhibit]]
-
-
-def runs(keys: list[str]) -> Exhibits:
+def run_exhibits(keys: list[str]) -> Exhibits:
     for run in Run.objects.filter(pk__in=filing.row_ids(keys)).select_related("loop").defer("input", "output", "redo"):
         sentence = f"Run {run.pk} of {run.loop.name} {'is ' if run.is_live else ''}{run.state}"
         yield str(run.pk), Exhibit(sentence, run.get_absolute_url(), run.ended_at or run.created_at, run.detail)
 
 
-def pauses(keys: list[str]) -> Exhibits:
+def pause_exhibits(keys: list[str]) -> Exhibits:
     for pause in Pause.objects.filter(pk__in=filing.row_ids(keys)):
         call = f"{pause.tool} in run {pause.run_id}"
         if pause.decided_by:
@@ -108,9 +105,7 @@ def pauses(keys: list[str]) -> Exhibits:
         yield str(pause.pk), Exhibit(sentence, pause.get_absolute_url(), pause.decided_at or pause.opened_at, detail)
 
 
-def citations(keys: list[str]) -> Exhibits:
+def citation_exhibits(keys: list[str]) -> Exhibits:
     for citation in Citation.objects.filter(pk__in=filing.row_ids(keys)):
-        yield (
-            str(citation.pk),
-            Exhibit(str(citation), Run(pk=citation.run).get_absolute_url(), citation.at, citation.why),
-        )
+        link = Run(pk=citation.run).get_absolute_url()
+        yield str(citation.pk), Exhibit(str(citation), link, citation.at, citation.why)

@@ -19,8 +19,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, HttpUrl
 
-from console.law.forms import Condition, condition_in
-from console.law.new_ruling import from_pause
+from console.law.forms import Condition, parse_condition
+from console.law.new_ruling import draft_from_pause
 from loops.cooperative import calls, lifetime
 from loops.cooperative.messages import Opening, ToolRequest
 from loops.engine.models import Pause
@@ -307,7 +307,7 @@ def test_an_approval_keeps_the_spelling_and_its_edit_is_judged_as_a_number(engin
     credit(amount="40.00")
     pause = Pause.objects.get()
     assert pause.args == {"amount": "40.00", "order": "1500", "at": None}
-    assert from_pause(pause)["rule"]["when"] == "args.amount > 40"
+    assert draft_from_pause(pause)["rule"]["when"] == "args.amount > 40"
     edit = {"decision": "edit", "digest": pause.digest, "args": '{"amount": "7.00"}'}
     page = words(client_of(engine.owner).post(pause.get_absolute_url(), edit))
     assert "Ruling 2 refused this call" in page and "cannot be evaluated" not in page
@@ -350,7 +350,7 @@ def test_the_form_writes_a_value_in_the_arguments_type(annotation, comparison, t
         with pytest.raises(ValueError, match="is not"):
             condition.as_expression(arguments)
     else:
-        assert (condition.as_expression(arguments), condition_in(expression, arguments)) == (expression, condition)
+        assert (condition.as_expression(arguments), parse_condition(expression, arguments)) == (expression, condition)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from console.law.forms import Condition, condition_in
+from console.law.forms import Condition, parse_condition
 from rulings.base import expressions
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
@@ -56,16 +56,16 @@ def test_a_double_submit_records_once_and_keeps_the_words_exactly(engine, client
 @pytest.mark.postgresql
 def test_only_what_was_previewed_is_recorded(engine, client):
     ready = signed(client, ADVICE)
-    assert "changed the ruling after its preview" in words(client.post(NEW, ready | {"text": "Be long."}))
+    assert client.post(NEW, ready | {"text": "Be long."}).context["changed"]
     assert not Ruling.objects.exists()
     engine.rule("Somebody else's.")
-    assert "Ruling 1 was recorded after your preview" in words(client.post(NEW, ready))
+    assert "Ruling 1" in client.post(NEW, ready).context["signature"].non_field_errors()[0]
     assert Ruling.objects.count() == 1
 
 
 def test_wrong_passwords_keep_the_draft_and_lock_the_account(client):
     ready = signed(client, ADVICE)
-    assert "required" in words(client.post(NEW, ready | {"password": ""}))
+    assert client.post(NEW, ready | {"password": ""}).context["signature"].has_error("password", "required")
     tries = [client.post(NEW, ready | {"password": "guess"}) for _ in range(5)] + [client.post(NEW, ready)]
     assert "not your password" in words(tries[0]) and "Too many wrong passwords" in words(tries[-1])
     assert all("Be brief.</textarea>" in each.text and PASSWORD not in each.text for each in tries)
@@ -126,7 +126,8 @@ def test_a_call_a_halt_and_a_repeal_fill_the_form_in(engine, client):
     pause, capped = paused_run(engine).pauses.get(), capped_run(engine)
     ruling = previewed(pause, f"pause={pause.pk}")
     assert (ruling.rule["when"], ruling.loops) == ("args.amount > 40", ["refunds"])
-    assert previewed(capped, f"run={capped.pk}").enforced_rule.sentence().startswith("After 1 call of echo in one run")
+    limit = previewed(capped, f"run={capped.pk}").rule
+    assert limit.items() >= {"kind": "rate_limit", "tool": "echo", "calls": 1, "period": "run"}.items()
     poor = engine.run_agent("echo", limits={"usd": "0.00001"})
     assert previewed(poor, f"run={poor.pk}").rule == {"kind": "spend_cap", "usd": "0.00001", "period": "run"}
     engine.apply("{kind: budget, name: tight, tokens: 5}")
@@ -145,7 +146,7 @@ def test_a_proposal_is_accepted_with_its_ruling_or_neither_happens(engine, clien
     assert client.get(address).context["seen"] == ready["seen"]  # It opens with its preview.
     answers.defer(engine.owner, proposal, proposal.digest, timezone.localdate() + timedelta(days=2))
     stale = client.post(address, ready)
-    assert "Look at it again" in words(stale) and not Ruling.objects.exists()
+    assert "digest" in words(stale) and not Ruling.objects.exists()
     client.post(address, ready | {"proposal_digest": stale.context["answerable"]})
     assert (Proposal.objects.get().recorded, Ruling.objects.get().text) == (1, "Be quiet.")
 
@@ -156,6 +157,6 @@ def test_whatever_is_typed_into_a_condition_is_compared_and_never_run(argument, 
     expression = Condition(argument, "==", value).as_expression(arguments)
     assert expressions.evaluate(expression, {"args": {argument: value}}) is True
     assert expressions.evaluate(expression, {"args": {argument: f"{value}!"}}) is False
-    assert condition_in(expression, arguments) in (None, Condition(argument, "==", value))
+    assert parse_condition(expression, arguments) in (None, Condition(argument, "==", value))
     contains = Condition(argument, "in", value).as_expression(arguments)
     assert expressions.evaluate(contains, {"args": {argument: f"- {value} -"}}) is True

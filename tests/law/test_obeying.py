@@ -75,14 +75,14 @@ def test_an_edit_is_judged_afresh(engine):
     engine.model.script = [calls(refund(50)), says("Sorry.")]
     engine.approve(engine.run_agent("refund"), refund(500)[1])
     assert engine.effects == []
-    assert "Ruling 1 refused" in engine.last_told()
+    assert "Ruling 1" in engine.last_told() and Citation.objects.get().effect == "refused"
 
 
 def test_the_law_sees_defaults_that_the_model_left_out(engine):
     engine.rule(rule={"kind": "forbid_tool", "tool": "refund", "when": "args.currency == 'USD'"})
     engine.model.script = [calls(refund(1)), says("Sorry.")]
     assert engine.run_agent("refund").state == "succeeded"
-    assert "cannot be evaluated" not in engine.last_told()
+    assert rules.UNJUDGED not in engine.last_told()
 
 
 @pytest.mark.parametrize("kind", ["forbid_tool", "require_approval"])
@@ -91,7 +91,7 @@ def test_a_rule_that_cannot_be_evaluated_refuses_the_call_and_says_so(engine, ki
     engine.rule(rule={"kind": kind, "tool": "*", "when": when})
     run = engine.run_steps(log("500"))
     assert (run.reason, engine.effects) == ("ruling", [])
-    assert "cannot be evaluated" in run.detail
+    assert rules.UNJUDGED in run.detail
 
 
 def test_a_rule_of_a_kind_that_this_version_lacks_refuses_everything(engine, monkeypatch):

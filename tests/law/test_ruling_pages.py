@@ -83,7 +83,7 @@ def test_tabs_search_and_exports_sort_rulings_and_hostile_text_stays_text(engine
     def numbers(**query):
         return [article.ruling.number for article in client.get("/rulings/", query).context["articles"]]
 
-    assert "In force 2 Upcoming 1 Ended 1 All 4" in words(client.get("/rulings/"))
+    assert [tab.count for tab in client.get("/rulings/").context["tabs"]] == [2, 1, 1, 4]
     assert [numbers(), numbers(state="ended"), numbers(q="REFUND"), numbers(q="ruling 4")] == [[2, 4], [1], [2], [4]]
     assert [numbers(loop="other"), numbers(as_of=today + timedelta(days=3))] == [[4], [2, 3, 4]]
     assert "Superseded by ruling 4" in words(client.get("/rulings/1/"))

@@ -65,7 +65,7 @@ def test_a_third_ruling_does_what_its_preview_says(scheduled, third, expected, s
 @pytest.mark.postgresql
 @pytest.mark.parametrize("dates", [{}, {"until": day(8)}, {"effective": day(8)}, {"effective": day(20)}])
 def test_two_rulings_cannot_both_take_the_place_of_one(scheduled, dates):
-    with pytest.raises(Refused, match=r"both would be in force\. Supersede ruling 2 instead"):
+    with pytest.raises(Refused, match="Supersede ruling 2"):
         scheduled(supersedes=1, **dates)
 
 

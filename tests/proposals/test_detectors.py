@@ -35,15 +35,15 @@ def two_are_enough(monkeypatch):
 @given(st.lists(st.sampled_from(["approved"] * 12 + ["edited", "denied", "denied"]), max_size=14))
 def test_only_an_unbroken_streak_up_to_the_latest_decision_counts(outcomes):
     decisions = [detectors.Decision(n, outcome, edits=("edit it",)) for n, outcome in enumerate(outcomes)]
-    assert bool(detectors.relax("a", "b", decisions, [])) == (outcomes[:10] == ["approved"] * 10)
-    assert bool(detectors.forbid("a", "b", decisions)) == (outcomes[:3] == ["denied"] * 3)
+    assert bool(detectors.propose_fewer_approvals("a", "b", decisions, [])) == (outcomes[:10] == ["approved"] * 10)
+    assert bool(detectors.propose_ban("a", "b", decisions)) == (outcomes[:3] == ["denied"] * 3)
 
 
 def test_halts_older_than_a_week_do_not_count():
     now = timezone.now()
     halts = {run: now - timedelta(days=days) for run, days in enumerate([0, 1, 2, 3, 8])}
-    assert detectors.reconsider(1, halts, now) == []
-    assert len(detectors.reconsider(1, halts | {9: now}, now)[0].evidence) == 5
+    assert detectors.propose_repeal(1, halts, now) == []
+    assert len(detectors.propose_repeal(1, halts | {9: now}, now)[0].evidence) == 5
 
 
 @pytest.mark.postgresql

@@ -77,11 +77,11 @@ def test_no_run_loop_or_crowd_of_loops_can_flood_the_owner(engine, case, monkeyp
     monkeypatch.setattr(filing, "MOST_PER_LOOP", 4)
     monkeypatch.setattr(filing, "MOST_PENDING", 5)
     propose(engine, *({"text": f"Advice {n}"} for n in range(4)))
-    assert "limit of 3 proposals" in engine.last_told()
+    assert "3 proposals" in engine.last_told() and Proposal.objects.count() == 3
     propose(engine, {"text": "More"}, {"text": "Yet more"})
-    assert "4 proposals of this loop" in engine.last_told()
+    assert "4 proposals" in engine.last_told() and Proposal.objects.count() == 4
     filing.file(case, "Loopcourt")
-    with pytest.raises(Refused, match="5 proposals are waiting"):
+    with pytest.raises(Refused, match="5 proposals"):
         filing.file(replace(case, suggestion=Draft(text="One more.")), "Loopcourt")
     assert Proposal.objects.count() == 5
 
@@ -114,7 +114,7 @@ def test_evidence_that_arrives_while_the_owner_reads_does_not_void_the_answer_wh
         answers.reject(engine.owner, seen, "another", "No.")
     assert answers.reject(engine.owner, seen, seen.digest, "No.").state == "rejected"
     assert Activity.objects.first().did == f"rejected {seen}"
-    with pytest.raises(Refused, match="already rejected by owner"):
+    with pytest.raises(Refused, match="rejected by owner"):
         answers.accept(engine.owner, seen, seen.digest, engine.rule())
 
 
@@ -140,7 +140,7 @@ def test_a_loop_cannot_undo_a_rejection_just_by_running_again(engine):
 
 def test_a_deferred_proposal_returns_on_its_day_and_not_for_more_evidence(engine, case):
     proposal = filing.file(case, "test")
-    with pytest.raises(Refused, match="Choose a day"):
+    with pytest.raises(Refused, match=str(today())):
         answers.defer(engine.owner, proposal, proposal.digest, today())
     answers.defer(engine.owner, proposal, proposal.digest, today() + timedelta(days=2))
     with pytest.raises(Refused, match="digest"):
@@ -160,7 +160,7 @@ def test_accepting_links_the_recorded_ruling_and_rival_proposals_lapse(engine, c
             answers.accept(engine.owner, chosen, chosen.digest, not_an_answer)
     assert answers.accept(engine.owner, chosen, chosen.digest, engine.rule(repeals=1)).recorded == 2
     assert (list(Proposal.objects.in_state("lapsed")), waiting()) == ([rival], [])
-    with pytest.raises(Refused, match="has lapsed"):
+    with pytest.raises(Refused, match="lapsed"):
         answers.reject(engine.owner, rival, rival.digest, "No.")
     with pytest.raises(Refused, match="not in force"):
         filing.file(replace(case, ruling=1, suggestion=drafts[1]), "test")

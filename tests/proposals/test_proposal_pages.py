@@ -43,10 +43,10 @@ def test_only_the_owner_defers_or_rejects_and_a_late_reason_is_not_lost(proposal
         return client.post(address, {"answer": answer, "digest": Proposal.objects.get().digest, **fields})
 
     assert answer(client_of(operator), "reject", why="No.").status_code == 403
-    assert "Choose a day" in answer(client, "defer", day=today()).text
+    assert answer(client, "defer", day=today()).context["defer"].non_field_errors()
     answer(client, "accept")
     answer(client, "defer", day=today() + timedelta(days=3))
-    assert "No pending proposals" in client.get("/proposals/").text
+    assert list(client.get("/proposals/").context["page"]) == []
     assert "Deferred to" in client.get("/proposals/?state=deferred").text
     answer(client, "reject", why="Echo is harmless.")
     late = answer(client, "reject", why="Second thoughts.").text
