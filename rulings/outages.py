@@ -3,6 +3,8 @@
 from django.db import Error, InterfaceError, InternalError, OperationalError
 from django.db.transaction import TransactionManagementError
 
+from rulings.base.text import one_line
+
 FULL = "The database's disk is full. Free some space on it."
 DAMAGED = "The database is damaged. Restore it from a backup."
 READ_ONLY = "The database cannot be written to. Check its permissions, and that it is not a replica."
@@ -38,5 +40,5 @@ def advice(error: BaseException | None) -> str:
 
 def explain(error: BaseException) -> str:
     """Return the advice, the database's own words and any notes on the error, for a terminal or the log."""
-    said = " ".join(str(error).split()).rstrip(".")
+    said = one_line(str(error)).rstrip(".")
     return " ".join([advice(error), f"It said: {said}.", *getattr(error, "__notes__", [])])

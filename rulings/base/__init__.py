@@ -1,1 +1,1 @@
-"""Errors, text, time, tables and templates. Nothing here knows of the product."""
+"""Errors, text, time, tables, templates and database helpers. Nothing here knows of the product."""

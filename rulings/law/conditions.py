@@ -30,17 +30,12 @@ Names = Mapping[str, Any]
 
 def holds(condition: str, names: Names, zone: ZoneInfo) -> bool:
     """Return whether the condition is true, or raise ExpressionError if that cannot be judged."""
-    return bool(expressions.evaluate(condition, names, _sandbox(zone)))
+    return bool(expressions.evaluate(condition, names, _sandbox_in(zone)))
 
 
 def sieve(conditions: Sequence[str], zone: ZoneInfo) -> Callable[[Names], Iterable[int]]:
     """Return a function that gives the positions of the conditions that hold, or all if any cannot be judged."""
-    return expressions.sieve(conditions, _sandbox(zone))
-
-
-@cache
-def _sandbox(zone: ZoneInfo) -> "ConditionSandbox":
-    return ConditionSandbox(zone)
+    return expressions.sieve(conditions, _sandbox_in(zone))
 
 
 class ConditionSandbox(expressions.Sandbox):
@@ -148,6 +143,9 @@ class ConditionSandbox(expressions.Sandbox):
 
     def _first_in_order(self, reverse: bool, items: Iterable[Any], *args: Any, **kwargs: Any) -> Any:
         return next(iter(self._sort(items, reverse, *args, **kwargs)), self.undefined("the list is empty"))
+
+
+_sandbox_in = cache(ConditionSandbox)
 
 
 def _require_seen(value: Any) -> Any:

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from rulings.base import formats
-from rulings.base import text as json_text
 from rulings.base.errors import Refused
+from rulings.base.text import DuplicateKey, load_json, one_line
 from rulings.law import book
 from rulings.law.book import Book, RulingStatus
 from rulings.law.chain import ChainEntry, Fault
@@ -31,8 +31,8 @@ def verification(fault: Fault | None) -> dict[str, Any]:
 def read_file(text: str | bytes) -> tuple[list[ChainEntry], ChainEntry | None]:
     """Return an export's entries and head, not yet verified."""
     try:
-        export = json_text.load_json(text)
-    except json_text.DuplicateKey as error:
+        export = load_json(text)
+    except DuplicateKey as error:
         raise Refused(f"This export has been altered. {error}") from None
     except (ValueError, RecursionError):
         export = None
@@ -96,5 +96,5 @@ def _fenced(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    line = " ".join(text.split())
+    line = one_line(text)
     return f"{_ticks(line, 1)} {line} {_ticks(line, 1)}" if "`" in line else f"`{line}`"

@@ -1,3 +1,5 @@
+"""The rulings, the head of their hash chain, and the citations of calls that they stood in the way of."""
+
 from datetime import date, datetime, time, timedelta
 from functools import cached_property
 from zoneinfo import ZoneInfo

@@ -26,7 +26,7 @@ def record(by: User, drafts: Sequence[Draft]) -> list[Ruling]:
     """Record all of the drafts in order, or none of them."""
     require_owner_in_person(by, "record a ruling")
     with transaction.atomic():
-        advisory_lock("case law")
+        advisory_lock("case law")  # Each ruling takes the next number and the last hash, so two cannot be made at once.
         law = book.read_verified()
         recorded: list[Ruling] = []
         for draft in drafts:

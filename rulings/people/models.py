@@ -1,3 +1,5 @@
+"""People and their roles, the links and tokens that let them in, and the log of what they did."""
+
 from copy import copy
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager

@@ -119,7 +119,7 @@ def file(case: ProposalDraft, by: str, run: int | None = None, *, new_evidence: 
     _check_size(case, references)
     _check_evidence_exists(references)
     with transaction.atomic():
-        advisory_lock("proposals")
+        advisory_lock("proposals")  # Or two filings could both find no twin, or both take the last free place.
         _check_against_the_law(case)
         alike = list(Proposal.objects.filter(gist=case.gist))
         if alike and not alike[0].answer:

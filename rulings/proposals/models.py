@@ -1,3 +1,5 @@
+"""A proposal, and the state that follows from its answer, its date and the law."""
+
 import json
 from datetime import date, datetime
 from functools import cached_property

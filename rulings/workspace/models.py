@@ -1,3 +1,5 @@
+"""The console's time zone, and its pasted secrets."""
+
 from zoneinfo import ZoneInfo
 
 from django.db import models

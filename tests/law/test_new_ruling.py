@@ -30,7 +30,7 @@ def as_filled_in(client, address):
     context = client.get(address).context
     forms = [context["form"], *context["form"].rules.values()]
     values = {field.html_name: field.value() for form in forms for field in form if field.value() is not None}
-    return values | {"proposal_digest": context["answerable"]}
+    return values | {"proposal_digest": context["proposal_digest"]}
 
 
 def signed(client, typed, address=NEW):
@@ -147,7 +147,7 @@ def test_a_proposal_is_accepted_with_its_ruling_or_neither_happens(engine, clien
     answers.defer(engine.owner, proposal, proposal.digest, timezone.localdate() + timedelta(days=2))
     stale = client.post(address, ready)
     assert "digest" in words(stale) and not Ruling.objects.exists()
-    client.post(address, ready | {"proposal_digest": stale.context["answerable"]})
+    client.post(address, ready | {"proposal_digest": stale.context["proposal_digest"]})
     assert (Proposal.objects.get().recorded, Ruling.objects.get().text) == (1, "Be quiet.")
 
 

@@ -104,7 +104,7 @@ def test_a_ruling_that_halts_five_runs_is_questioned(engine):
 
 
 def test_a_fault_in_a_detector_fails_neither_a_decision_nor_a_run(engine, monkeypatch, caplog):
-    for name in ["relax", "reconsider"]:
+    for name in ["propose_fewer_approvals", "propose_repeal"]:
         monkeypatch.setattr(detectors, name, lambda *args: 1 / 0)
     assert engine.approve(start(engine, LOG | {"approval": True})).state == "succeeded"
     engine.rule(rule=ASK | {"kind": "forbid_tool"})
