@@ -167,7 +167,7 @@ def run_a_check(request: TokenRequest, key: str) -> schemas.QueuedRun:
 
 @ledger_runs_router.post("/ledger/next")
 def take_the_next_goal(request: TokenRequest, body: Next) -> schemas.QueuedRun:
-    return schemas.QueuedRun(run=steps.start(request.actor, body.loop).pk)
+    return schemas.QueuedRun(run=steps.start_next_goal(request.actor, body.loop).pk)
 
 
 @ledger_decisions_router.get("/ledger/table")

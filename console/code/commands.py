@@ -120,7 +120,7 @@ def check(key: str) -> None:
 @click.option("--loop", default="", help="For goals that name no loop of their own.")
 def take_next(loop: str) -> None:
     """Queue a run that takes the next ready goal."""
-    run = steps.start(actor(), loop)
+    run = steps.start_next_goal(actor(), loop)
     show(schemas.QueuedRun(run=run.pk), f"Queued {run}.")
 
 

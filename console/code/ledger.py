@@ -133,7 +133,7 @@ def edge(request: Request, do: Callable[..., None]) -> HttpResponse:
 
 @require_POST
 def take_next(request: Request) -> HttpResponse:
-    return redirect(steps.start(request.user))
+    return redirect(steps.start_next_goal(request.user))
 
 
 def import_table(request: Request) -> HttpResponse:

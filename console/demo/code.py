@@ -1,16 +1,15 @@
-"""A small repository with a failing test: a report at L1, then a verified change that waits for approval."""
+"""Scenes of a small repository with a failing test, and of the work ledger."""
 
 import json
 import shutil
 import subprocess
-from functools import partial
 from pathlib import Path
 
 from django.conf import settings
 
-from console.demo.stage import Stage, call, say
+from console.demo.timeline import Timeline, call, say, say_json
 from loops.code.ledger import editing, markdown
-from loops.code.ledger.steps import start as start_next_goal
+from loops.code.ledger.steps import start_next_goal
 from loops.code.repos import steps
 from loops.code.repos.git import ALONE
 from loops.code.upkeep.setup import TRIAGE_LOOP
@@ -43,7 +42,7 @@ RULING = {
 
 def _report(prompt: str, results: list[ToolResult]) -> Reply:
     failed = next((line for line in prompt.splitlines() if line.startswith("FAILED")), "The checks pass")
-    return say(json.dumps({"priority": "high", "reason": f"{failed}.", "next_action": "Mend the comparison."}))
+    return say_json({"priority": "high", "reason": f"{failed}.", "next_action": "Mend the comparison."})
 
 
 def _mend(prompt: str, results: list[ToolResult]) -> Reply:
@@ -57,35 +56,7 @@ def _review(prompt: str, results: list[ToolResult]) -> Reply:
         "claim": "An order of $49 now ships free too.",
         "reproduction": '. ./shipping.sh; [ "$(shipping 49)" = 6 ]',
     }
-    return say(json.dumps({"findings": [doubt]}))
-
-
-def can_play() -> bool:
-    return bool(shutil.which("git")) and bubblewrap.is_available()
-
-
-def _connect(stage: Stage) -> None:
-    folder = Path(settings.LOOPCOURT_HOME) / "sample" / REPO
-    for name, text in FILES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    git = [str(shutil.which("git")), "-c", "user.name=sample-owner", "-c", "user.email=sample-owner@example.com"]
-    for args in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=Price the shipping"]):
-        subprocess.run([*git, *args], cwd=folder, env=ALONE, check=True, capture_output=True)
-    about = {"description": "The shipping rules of Moon Mugs, a made-up shop.", "checks": ["sh tests/test_shipping.sh"]}
-    stage.apply(json.dumps({"kind": "repo", "name": REPO, "git": str(folder), **about}, indent=2))
-    installing.ensure("repair")
-
-
-def plan_repairs(stage: Stage) -> None:
-    stage.parts["You say what you would do about one item of a code repository."] = _report
-    stage.parts["You make one small change in a working copy of a code repository."] = _mend
-    stage.parts[steps.SYSTEM.partition("\n\n")[0]] = _review
-    if can_play():
-        stage.at(stage.ago(days=3), partial(_connect, stage))
-        stage.run(stage.ago(days=2), "repair", TASK)
-        stage.rule(stage.ago(hours=3), RULING)
-        stage.run(stage.ago(hours=2), "repair", TASK)
+    return say_json({"findings": [doubt]})
 
 
 def _triage(prompt: str, results: list[ToolResult]) -> Reply:
@@ -96,15 +67,36 @@ def _triage(prompt: str, results: list[ToolResult]) -> Reply:
 def _diagnose(prompt: str, results: list[ToolResult]) -> Reply:
     said = [line.removeprefix("FAILED: ") for line in prompt.splitlines() if line.startswith("FAILED: ")]
     reason = f"The main branch is broken: {said[0] if said else 'a check fails'}."
-    return say(json.dumps({"priority": "high", "reason": reason, "next_action": "Mend the code that the test covers."}))
+    return say_json({"priority": "high", "reason": reason, "next_action": "Mend the code that the test covers."})
 
 
-def plan_triage(stage: Stage) -> None:
-    stage.parts["You triage one item of a code repository for its maintainers."] = _triage
-    stage.parts["You say why the checks of a code repository failed."] = _diagnose
-    if can_play():
-        stage.at(stage.ago(minutes=14), partial(installing.ensure, TRIAGE_LOOP))
-        stage.run(stage.ago(minutes=13), TRIAGE_LOOP)
+def _connect(demo: Timeline) -> None:
+    folder = Path(settings.LOOPCOURT_HOME) / "sample" / REPO
+    for name, text in FILES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    git = [str(shutil.which("git")), "-c", "user.name=sample-owner", "-c", "user.email=sample-owner@example.com"]
+    for args in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=Price the shipping"]):
+        subprocess.run([*git, *args], cwd=folder, env=ALONE, check=True, capture_output=True)
+    about = {"description": "The shipping rules of Moon Mugs, a made-up shop.", "checks": ["sh tests/test_shipping.sh"]}
+    demo.apply(json.dumps({"kind": "repo", "name": REPO, "git": str(folder), **about}, indent=2))
+    installing.ensure("repair")
+
+
+def plan_repository(demo: Timeline) -> None:
+    """Plan a report at L1, then a verified change that waits for approval, and the morning's triage."""
+    demo.scripts["You say what you would do about one item of a code repository."] = _report
+    demo.scripts["You make one small change in a working copy of a code repository."] = _mend
+    demo.scripts[steps.SYSTEM.partition("\n\n")[0]] = _review
+    demo.scripts["You triage one item of a code repository for its maintainers."] = _triage
+    demo.scripts["You say why the checks of a code repository failed."] = _diagnose
+    if shutil.which("git") and bubblewrap.is_available():
+        demo.at(demo.ago(days=3), _connect, demo)
+        demo.run(demo.ago(days=2), "repair", TASK)
+        demo.rule(demo.ago(hours=3), RULING)
+        demo.run(demo.ago(hours=2), "repair", TASK)
+        demo.at(demo.ago(minutes=14), installing.ensure, TRIAGE_LOOP)
+        demo.run(demo.ago(minutes=13), TRIAGE_LOOP)
 
 
 PROVER = "You work on one goal of the new web shop of Moon Mugs, a made-up shop."
@@ -139,9 +131,10 @@ def _work(goal: str, results: list[ToolResult]) -> Reply:
     return call("add_goal", key="staging", blocks=goal, **detour)
 
 
-def plan_ledger(stage: Stage) -> None:
-    stage.parts[PROVER] = _work
-    stage.at(stage.ago(days=10), partial(stage.apply, LOOP))
-    stage.at(stage.ago(days=9), partial(markdown.import_table, stage.operator, TABLE.encode()))
-    stage.at(stage.ago(days=2), partial(start_next_goal, stage.operator))
-    stage.at(stage.ago(hours=3), partial(editing.attest, stage.operator, "staging.check", "I counted 412 orders."))
+def plan_ledger(demo: Timeline) -> None:
+    """Plan a release that waits for a proof, whose agent finds a detour. That detour has just ended."""
+    demo.scripts[PROVER] = _work
+    demo.at(demo.ago(days=10), demo.apply, LOOP)
+    demo.at(demo.ago(days=9), markdown.import_table, demo.operator, TABLE.encode())
+    demo.at(demo.ago(days=2), start_next_goal, demo.operator)
+    demo.at(demo.ago(hours=3), editing.attest, demo.operator, "staging.check", "I counted 412 orders.")

@@ -1,10 +1,10 @@
-"""From an agent to a graph: runs that keep to one path, an eval saved from them, the draft, and its trial."""
+"""Scenes of graphs: one that is written by hand, and one that is drafted from an agent's runs and put on trial."""
 
 import json
 import re
 
 from console.demo.shop import STUCK_PARCEL
-from console.demo.stage import Stage, call, say
+from console.demo.timeline import Timeline, call, say, say_json
 from loops.engine.definitions import store
 from loops.evals import cases, trials
 from loops.providers.messages import Reply, ToolResult
@@ -44,20 +44,20 @@ CASES = [  # The message, the case's name, whether it is held out, and what the 
     (3, "An order that does not exist", False, ["no order 9999"]),
     (4, "A number in passing", True, ["Crater mug", "lunar orbit"]),
 ]
-TOLD = re.compile(r"^(\w+)\(.*\) gave: (.*)$", re.MULTILINE)  # How a drafted graph reports a call to a model.
+REPORTED_CALL = re.compile(r"^(\w+)\(.*\) gave: (.*)$", re.MULTILINE)  # How a drafted graph reports a call to a model.
 NO_ORDER = re.compile(r"There is no order \d+\.")
 
 
 def _reply(prompt: str, results: list[ToolResult]) -> Reply:
-    """The same answers to the agent and to the graph, which differ only in how they ask."""
+    """Give the same answers to the agent and to the graph, which differ only in how they ask."""
     if missing := NO_ORDER.search(" ".join([prompt, *(result.text for result in results)])):
         return say(f"{missing[0]} Please check your receipt.")
     order = int(number[0]) if (number := re.search(r"\b[0-9]{4}\b", prompt)) else 0
     if "Give these arguments" in prompt:
-        return say(json.dumps({"order": order}))
+        return say_json({"order": order})
     if refused := next((result for result in results if result.is_error), None):
         return say(f"I am sorry, I could not find that out. {refused.text}")
-    known = dict(TOLD.findall(prompt)) | {result.call.name: result.text for result in results}
+    known = dict(REPORTED_CALL.findall(prompt)) | {result.call.name: result.text for result in results}
     if "find_order" not in known:
         return call("find_order", order=order)
     product = json.loads(known["find_order"])["product"]
@@ -68,25 +68,23 @@ def _reply(prompt: str, results: list[ToolResult]) -> Reply:
     return say(f"Your {product}: {known['track_parcel']} We have {json.loads(known['count_stock'])['left']} more.")
 
 
-def plan_evals(stage: Stage) -> None:
-    stage.parts[SYSTEM] = _reply
+def plan_evals(demo: Timeline) -> None:
+    """Plan runs that keep to one path, an eval saved from them, a drafted graph, and its trial."""
+    demo.scripts[SYSTEM] = _reply
 
     def put_on_trial() -> None:
         loop = store.get("loop", "order-status")
         runs = {run.input["message"]: run for run in loop.runs.all()}
         for message, name, held_out, phrases in CASES:
             checks = [{"contains": phrase} for phrase in phrases]
-            cases.save(stage.owner, runs[MESSAGES[message]], "order-status", name, held_out, checks)
-        graph = drafting.draft(stage.owner, loop, PATH)
-        trials.start(stage.owner, "order-status", None, graph.number, repeats=1)
+            cases.save(demo.owner, runs[MESSAGES[message]], "order-status", name, held_out, checks)
+        graph = drafting.draft(demo.owner, loop, PATH)
+        trials.start(demo.owner, "order-status", None, graph.number, repeats=1)
 
-    stage.apply(LOOP)
+    demo.apply(LOOP)
     for position, message in enumerate(MESSAGES):
-        stage.run(stage.ago(days=len(MESSAGES) - position, hours=3), "order-status", {"message": message})
-    stage.at(stage.ago(hours=4), put_on_trial)
-
-
-# MERGED graphs: A graph: a model sorts each message, and code, a closed loop and another loop do the rest.
+        demo.run(demo.ago(days=len(MESSAGES) - position, hours=3), "order-status", {"message": message})
+    demo.at(demo.ago(hours=4), put_on_trial)
 
 
 SORT = "You sort the messages that Moon Mugs, a made-up shop, gets."
@@ -161,11 +159,11 @@ ENGRAVING_MESSAGES = [  # Hours ago, the order, and what its customer wrote.
 
 
 def _sort(message: str, results: list[ToolResult]) -> Reply:
-    return say(json.dumps({"branch": "engraving" if "Engrave" in message else "parcel"}))
+    return say_json({"branch": "engraving" if "Engrave" in message else "parcel"})
 
 
 def _shorten(prompt: str, results: list[ToolResult]) -> Reply:
-    """It drops a word with each try."""
+    """Drop one more word with each try."""
     attempt, _, words = prompt.partition("\n")[0].removeprefix("Try ").partition(". ")
     every = words.removeprefix("Engrave: ").split()
     return say(" ".join(every[: max(1, 6 - int(attempt))]).strip(","))
@@ -175,11 +173,12 @@ def _update(status: str, results: list[ToolResult]) -> Reply:
     return say(f"Here is the latest on your parcel. {status}")
 
 
-def plan_graphs(stage: Stage) -> None:
-    stage.parts[SORT] = _sort
-    stage.parts[ENGRAVE] = _shorten
-    stage.parts[UPDATE] = _update
-    stage.apply(DEFINITIONS)
+def plan_graphs(demo: Timeline) -> None:
+    """Plan a graph in which a model sorts each message, and code and other loops do the rest."""
+    demo.scripts[SORT] = _sort
+    demo.scripts[ENGRAVE] = _shorten
+    demo.scripts[UPDATE] = _update
+    demo.apply(DEFINITIONS)
     for hours, order, message in ENGRAVING_MESSAGES:
         # A moment a few minutes on, at which a run that waits is taken up again.
-        stage.run(stage.ago(hours=hours), "front-desk", {"order": order, "message": message}, then=lambda run: None)
+        demo.run(demo.ago(hours=hours), "front-desk", {"order": order, "message": message}, then=lambda run: None)

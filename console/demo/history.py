@@ -10,7 +10,7 @@ import click
 from django.db import connection
 
 from console.demo import code, evals, law, ops, sales, sales_team, support
-from console.demo.stage import Stage, answer
+from console.demo.timeline import Timeline, answer
 from loops.providers.spec import IN_PROCESS_PROVIDERS
 
 SCENES = [
@@ -22,7 +22,7 @@ SCENES = [
     support.plan_catalogue,
     law.plan_proposals,
     evals.plan_evals,
-    sales.plan_hunting,
+    sales.plan_leads,
     sales.plan_selling,
     sales.plan_calibrating,
     sales_team.plan_research,
@@ -33,10 +33,9 @@ SCENES = [
     sales_team.plan_team,
     sales_team.plan_asking,
     code.plan_ledger,
-    sales.plan_welcome,
-    code.plan_repairs,
-    code.plan_triage,
-    ops.plan_elsewhere,
+    sales.plan_onboarding,
+    code.plan_repository,
+    ops.plan_cooperative_run,
     ops.plan_health,
 ]
 
@@ -51,14 +50,14 @@ price: {input: 15, output: 75}
 
 
 def seed() -> None:
-    with _in_haste(), Stage() as stage:
-        IN_PROCESS_PROVIDERS.add(scripted=partial(answer, stage.parts))
-        stage.apply(MODEL)
+    with _without_durability(), Timeline() as demo:
+        IN_PROCESS_PROVIDERS.add(scripted=partial(answer, demo.scripts))
+        demo.apply(MODEL)
         for scene in SCENES:
-            scene(stage)
+            scene(demo)
         with click.progressbar(
-            stage.play(),
-            length=stage.planned,
+            demo.play(),
+            length=demo.planned,
             label="Making three months of sample history",
             width=24,
             show_eta=False,
@@ -70,8 +69,8 @@ def seed() -> None:
 
 
 @contextmanager
-def _in_haste() -> Iterator[None]:
-    """Nothing here need outlast a power cut, and collecting garbage can wait."""
+def _without_durability() -> Iterator[None]:
+    """Make seeding faster. Nothing here need outlast a power cut, and collecting garbage can wait."""
     options = connection.settings_dict["OPTIONS"]  # Every thread's connection is opened with these.
     careful = options["init_command"]
     options["init_command"] = "PRAGMA synchronous=OFF"

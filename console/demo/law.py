@@ -1,11 +1,11 @@
-"""The owner's rulings: advice, a limit that is later raised, a forced approval, a repeal, and one to come."""
+"""Scenes of case law: the owner's rulings, and the machine's proposals."""
 
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from console.demo.shop import STUCK_PARCEL
-from console.demo.stage import Stage, call, say
+from console.demo.timeline import Timeline, call, say
 from loops.proposals.detectors import APPROVALS
 from loops.providers.messages import Reply, ToolResult
 from rulings.law.drafts import Draft
@@ -30,21 +30,22 @@ steps:
 """
 
 
-def plan_law(stage: Stage) -> None:
+def plan_law(demo: Timeline) -> None:
+    """Plan advice, a limit that is later raised, a forced approval, a repeal, and a ruling that is yet to start."""
     numbers: dict[str, int] = {}  # By text. Other scenes rule too, so a number is known only once it is given.
 
     def rule(days_ago: float, text: str, **fields: Any) -> str:
         def give() -> None:
             ends = {name: numbers[fields[name]] for name in ("supersedes", "repeals") if name in fields}
-            numbers[text] = record(stage.owner, [Draft(text=text, **fields | ends)])[0].number
+            numbers[text] = record(demo.owner, [Draft(text=text, **fields | ends)])[0].number
 
-        stage.at(stage.ago(days=days_ago), give)
+        demo.at(demo.ago(days=days_ago), give)
         return text
 
     def refunds_above(dollars: int) -> dict[str, str]:
         return {"kind": "forbid_tool", "tool": "refund", "when": f"args.amount > {dollars}"}
 
-    stage.apply(LOOP)
+    demo.apply(LOOP)
     rule(13.5, "Apologise once, and never promise a day of landing. We do not control the Moon.", loops=["support"])
     first_limit = rule(
         13, "No refund above $100. Anything larger is a conversation, and I will have it.", rule=refunds_above(100)
@@ -67,20 +68,13 @@ def plan_law(stage: Stage) -> None:
         1,
         "The launch site is going over to day shifts. Book rockets only while somebody is there to load them.",
         rule={"kind": "active_hours", "tool": "book_rocket", "from": "07:00", "to": "19:00"},
-        effective=(stage.end + timedelta(days=7)).date(),
+        effective=(demo.end + timedelta(days=7)).date(),
     )
-    for days, order, amount in [
-        (10, 1501, 136),
-        (5.5, 1503, 136),
-        (2.5, 1505, 320),
-    ]:
-        stage.run(stage.ago(days=days), "bulk-refund", {"order": order, "amount": amount})
-    stage.run(stage.ago(days=3.5), "bulk-refund", {"order": 1504, "amount": 136}, stage.approve)
-    stage.run(stage.ago(days=6), "ship-order", {"order": 1510}, stage.approve)
-    stage.run(stage.ago(hours=3), "ship-order", {"order": 1511})
-
-
-# MERGED proposals: Three proposals: one earned by approvals, one by denials, and one that an agent writes.
+    for days, order, amount in [(10, 1501, 136), (5.5, 1503, 136), (2.5, 1505, 320)]:
+        demo.run(demo.ago(days=days), "bulk-refund", {"order": order, "amount": amount})
+    demo.run(demo.ago(days=3.5), "bulk-refund", {"order": 1504, "amount": 136}, demo.approve)
+    demo.run(demo.ago(days=6), "ship-order", {"order": 1510}, demo.approve)
+    demo.run(demo.ago(hours=3), "ship-order", {"order": 1511})
 
 
 SYSTEM = "You check how the carrier of Moon Mugs, a made-up shop, is doing. If a ruling would help, propose one."
@@ -146,13 +140,13 @@ def _check(prompt: str, results: list[ToolResult]) -> Reply:
     )
 
 
-def plan_proposals(stage: Stage) -> None:
-    stage.parts[SYSTEM] = _check
-
-    stage.apply(LOOPS)
-    stage.rule(stage.ago(hours=22), RULING)
+def plan_proposals(demo: Timeline) -> None:
+    """Plan three proposals: one earned by approvals, one by denials, and one that an agent writes."""
+    demo.scripts[SYSTEM] = _check
+    demo.apply(LOOPS)
+    demo.rule(demo.ago(hours=22), RULING)
     for nth in range(APPROVALS):
-        stage.run(stage.ago(hours=21 - 2 * nth), "express-order", {"order": 1501 + 3 * nth}, stage.approve)
+        demo.run(demo.ago(hours=21 - 2 * nth), "express-order", {"order": 1501 + 3 * nth}, demo.approve)
     for nth, why in enumerate(REASONS):
-        stage.run(stage.ago(hours=190 - 55 * nth), "goodwill", {"order": 1601 + 7 * nth}, partial(stage.deny, why=why))
-    stage.run(stage.ago(hours=52), "carrier-check")
+        demo.run(demo.ago(hours=190 - 55 * nth), "goodwill", {"order": 1601 + 7 * nth}, partial(demo.deny, why=why))
+    demo.run(demo.ago(hours=52), "carrier-check")

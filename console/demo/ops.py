@@ -1,9 +1,7 @@
-"""A loop with no model, and a call whose answer was lost: did it happen?"""
-
-from functools import partial
+"""Scenes that an operator looks into: a lost answer, a mail in the outbox, an outside agent, and health checks."""
 
 from console.demo.shop import DROPPED_LINE
-from console.demo.stage import Stage
+from console.demo.timeline import Timeline
 from loops.cooperative import calls, lifetime
 from loops.cooperative.messages import CallReport, Closing, ModelRequest, Opening, ToolRequest, Used
 from loops.engine import pauses
@@ -26,13 +24,11 @@ steps:
 """
 
 
-def plan_deliveries(stage: Stage) -> None:
-    stage.apply(LOOP)
+def plan_deliveries(demo: Timeline) -> None:
+    """Plan a loop with no model, and a call whose answer is lost, so that a person must say if it happened."""
+    demo.apply(LOOP)
     for hours, order in [(250, 1401), (20, 14040), (4, DROPPED_LINE)]:
-        stage.run(stage.ago(hours=hours), "ship-order", {"order": order})
-
-
-# MERGED mail: A loop that mails a teammate. The demo has no mail server, so the mail is in the outbox.
+        demo.run(demo.ago(hours=hours), "ship-order", {"order": order})
 
 
 REMINDER_LOOP = """
@@ -47,14 +43,12 @@ steps:
 """
 
 
-def plan_mail(stage: Stage) -> None:
-    seller = stage.teammates[0]
-    stage.give_address(seller)
-    stage.apply(REMINDER_LOOP % seller.email)
-    stage.run(stage.ago(hours=30), "remind-seller")
-
-
-# MERGED elsewhere: An agent that runs elsewhere asks before a model call and before a credit, which a person lowers.
+def plan_mail(demo: Timeline) -> None:
+    """Plan a mail to a teammate. The demo has no mail server, so it stays in the outbox."""
+    seller = demo.teammates[0]
+    demo.give_address(seller)
+    demo.apply(REMINDER_LOOP % seller.email)
+    demo.run(demo.ago(hours=30), "remind-seller")
 
 
 COOPERATIVE_LOOP = """
@@ -66,27 +60,26 @@ cooperative:
 """
 
 
-def _visit(stage: Stage) -> None:
-    by, ticket = stage.operator, {"ticket": "I was charged twice for postage."}
+def _act_as_the_agent(demo: Timeline) -> None:
+    by, ticket = demo.operator, {"ticket": "I was charged twice for postage."}
     run = lifetime.open_run(by, Opening(loop="billing-graph", input=ticket))
     calls.ask_for_model(by, run, "1", ModelRequest(input_tokens=900))
     calls.report(by, run, "1", CallReport(result="I will credit the postage.", usage=Used(input=410, output=38)))
     credit = ToolRequest(tool="credit_account", args={"account": "M-204", "amount": 12})
     pause = pauses.get(calls.ask_for_tool(by, run, "2", credit).pause or "")
-    pauses.approve(stage.owner, pause, pause.digest, {"account": "M-204", "amount": 6})
+    pauses.approve(demo.owner, pause, pause.digest, {"account": "M-204", "amount": 6})
     amount = calls.ask_for_tool(by, run, "2", credit).edits["amount"]
     calls.report(by, run, "2", CallReport(result=f"Credited {amount} USD."))
     lifetime.close(by, run, Closing(output=f"The second postage, {amount} USD, is back in your account."))
 
 
-def plan_elsewhere(stage: Stage) -> None:
-    stage.at(stage.ago(days=3), partial(stage.apply, COOPERATIVE_LOOP))
-    stage.at(stage.ago(hours=5), partial(_visit, stage))
+def plan_cooperative_run(demo: Timeline) -> None:
+    """Plan an outside agent that asks before a model call, and before a credit that a person lowers."""
+    demo.at(demo.ago(days=3), demo.apply, COOPERATIVE_LOOP)
+    demo.at(demo.ago(hours=5), _act_as_the_agent, demo)
 
 
-# MERGED health: The scheduler's watches make a round, so that the Health page has what the history gives it to say.
-
-
-def plan_health(stage: Stage) -> None:
-    stage.at(stage.ago(seconds=10), findings.refresh)
-    stage.at(stage.ago(seconds=10), health.check_contracts)
+def plan_health(demo: Timeline) -> None:
+    """Plan a round of the scheduler's checks, so that the Health page has something to say."""
+    demo.at(demo.ago(seconds=10), findings.refresh)
+    demo.at(demo.ago(seconds=10), health.check_contracts)

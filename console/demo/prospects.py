@@ -1,4 +1,4 @@
-"""The made-up companies that Moon Mugs might sell to, and what made-up venues say of them."""
+"""The made-up companies that Moon Mugs might sell to, what is said of them, and what the sales scenes share."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from django.utils import timezone
 from django.utils.text import slugify
 
-from console.demo.stage import Stage, say, system_of
+from console.demo.timeline import Timeline, say_json, system_of
 from loops.providers.messages import Reply, ToolResult
 from loops.sales.brain import writing
 from loops.sales.brain.contracts import Company
@@ -95,11 +95,7 @@ ITEMS = {
     ],
     3: [
         (NEWS, "Perigee Noodles raises $5M to open six more bars", "The first opens at the spaceport next month."),
-        (
-            FADING,
-            "Slow Orbit Coffee appoints a chief financial officer",
-            "The roaster has doubled its sales.",
-        ),
+        (FADING, "Slow Orbit Coffee appoints a chief financial officer", "The roaster has doubled its sales."),
         (SILENT, "Readers' boulders", "This week's is the size of a bus."),
         (
             NEWS,
@@ -117,9 +113,7 @@ ITEMS = {
 }
 
 
-# MERGED remarks: What the made-up team wrote about made-up companies, by the status that they then gave.
-
-
+# What the team wrote about companies, by the status that they then gave.
 REMARKS = {
     "closed-won": [
         "Signed this morning. 120 mugs and a teapot for the boss.",
@@ -176,10 +170,6 @@ REMARKS = {
 }
 
 
-# MERGED readers: The scripted model's parts in the pack loops that read items and notes. They know a few keywords,
-# and no more.
-
-
 BANDS = {"looking for": "actively-seeking", "sick of": "frustrated", "": "venting"}
 # The first that matches is taken, so "we lost them to Mars Mugs" has only one reading.
 MEANINGS = [
@@ -198,21 +188,21 @@ FACTS = {
 UNFIT = ["went bust", "bankrupt", "acquired", "went quiet", "ghosted"]
 
 
-def script(stage: Stage) -> None:
-    """Have the scripted model answer in the two loops."""
-    stage.parts[system_of("read-signals")] = _read_item
-    stage.parts[system_of("read-note")] = _read_note
+def script_readers(demo: Timeline) -> None:
+    """Have the scripted model read items and notes. It knows a few keywords, and no more."""
+    demo.scripts[system_of("read-signals")] = _read_item
+    demo.scripts[system_of("read-note")] = _read_note
 
 
 def _read_item(prompt: str, results: list[ToolResult]) -> Reply:
     title, text, *_ = prompt.removeprefix("Title: ").split("\n\n")
     band = next(band for words, band in BANDS.items() if words in text)
-    return say(json.dumps({"band": band, "quote": text[:300], "company": title.rpartition(":")[0]}))
+    return say_json({"band": band, "quote": text[:300], "company": title.rpartition(":")[0]})
 
 
 def _read_note(prompt: str, results: list[ToolResult]) -> Reply:
     given, _ = json.JSONDecoder().raw_decode(prompt)  # The schema to answer in follows it.
-    return say(json.dumps({"statuses": []} | _meaning(given["note"])))
+    return say_json({"statuses": []} | _meaning(given["note"]))
 
 
 def _meaning(note: str) -> dict[str, Any]:
@@ -225,26 +215,23 @@ def _meaning(note: str) -> dict[str, Any]:
     return {"unfit": next((words for words in UNFIT if has_words(note, words)), "")}
 
 
-# MERGED sales: What the scenes about selling share: a sweep that finds given items, and a note with its verdict.
-
-
-def sweep(stage: Stage, items: list[tuple[str, str, str]]) -> None:
-    """Each item is a venue, a title and a text. A title that begins "Name:" is that company's own post."""
+def sweep(demo: Timeline, items: list[tuple[str, str, str]]) -> None:
+    """Have a sweep find these items: a venue, a title and a text. A title that begins "Name:" is that company's."""
     now, names = timezone.now(), sorted({venue for venue, _, _ in items})
     for name in names:
         inbox.receive(name, [_found(venue, title, text, now) for venue, title, text in items if venue == name])
-    sweeping.sweep_here(stage.operator, names)
+    sweeping.sweep_here(demo.operator, names)
     # Or another scene's scheduler would record every hour until the next of these as missed.
-    Venue.objects.update(due_at=stage.end)
+    Venue.objects.update(due_at=demo.end)
 
 
-def look_up(stage: Stage, prospects: list[Prospect]) -> None:
-    """The companies have no sites to read, so their facts are given."""
-    writing.write([_company(each, timezone.now()) for each in prospects], by=stage.owner.username)
+def look_up(demo: Timeline, prospects: list[Prospect]) -> None:
+    """Give the companies their facts, since they have no sites to read."""
+    writing.write([_company(each, timezone.now()) for each in prospects], by=demo.owner.username)
 
 
 def write_note(by: User, lead: str, text: str, meant: str | None) -> None:
-    """`meant` is the status that its writer then gives. With "" they give none, and with None they are yet to say."""
+    """Write a note and give it the status `meant`. With "" its writer gives none, and with None is yet to say."""
     note = notes.add(by, lead, text, here=True)
     saw = note.readings.values_list("pk", flat=True).first()
     if meant:

@@ -1,6 +1,5 @@
-"""The market and its venues, the leads of the last two weeks, and what the team has said of those so far."""
+"""Scenes of selling: the market and its venues, thirteen weeks of leads and verdicts, and the weights that move."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from datetime import timedelta
@@ -11,25 +10,8 @@ from random import Random
 from django.db import transaction
 
 from console.demo import prospects
-from console.demo.prospects import (
-    FADING,
-    FAILING,
-    FORUM,
-    ITEMS,
-    MARKET,
-    MISLEADING,
-    NEW,
-    NEWS,
-    PROSPECTS,
-    REMARKS,
-    SILENT,
-    VENUES,
-    Prospect,
-    look_up,
-    sweep,
-    write_note,
-)
-from console.demo.stage import DAYS, Stage, say
+from console.demo.prospects import FADING, FAILING, FORUM, MISLEADING, NEW, NEWS, SILENT, Prospect
+from console.demo.timeline import DAYS, Timeline, say_json
 from loops.engine import applying, pauses
 from loops.engine.models import Pause
 from loops.packs import installing
@@ -63,41 +45,39 @@ NO_CASINOS = {
 }
 
 
-def plan_hunting(stage: Stage) -> None:
-    def add(name: str, source: str = "inbox", url: str | None = None) -> None:
-        managing.add(stage.owner, VenueSpec(name=name, source=source, url=url, description=VENUES[name]))
+def plan_leads(demo: Timeline) -> None:
+    """Plan the market and its venues, the leads of the last two weeks, and the team's notes on those."""
 
-    prospects.script(stage)
-    stage.apply(MARKET)
-    for name in VENUES:
+    def add(name: str, source: str = "inbox", url: str | None = None) -> None:
+        managing.add(demo.owner, VenueSpec(name=name, source=source, url=url, description=prospects.VENUES[name]))
+
+    prospects.script_readers(demo)
+    demo.apply(prospects.MARKET)
+    for name in prospects.VENUES:
         if name not in (NEW, FAILING):
             add(name)
-    applying.set_enabled(stage.owner, installing.ensure("enrich-leads-by-model"), False)
+    applying.set_enabled(demo.owner, installing.ensure("enrich-leads-by-model"), False)
     for loop in ("read-signals", "read-note"):
-        stage.hold_back(loop, until=stage.ago(days=DAYS))
+        demo.disable(loop, until=demo.ago(days=DAYS))
 
-    stage.at(stage.ago(days=max(ITEMS), hours=2), partial(look_up, stage, PROSPECTS))
-    for day, items in ITEMS.items():
-        stage.at(stage.ago(days=day, hours=1), partial(sweep, stage, items))
-    stage.rule(stage.ago(days=12), NO_RIVAL)
+    demo.at(demo.ago(days=max(prospects.ITEMS), hours=2), prospects.look_up, demo, prospects.PROSPECTS)
+    for day, items in prospects.ITEMS.items():
+        demo.at(demo.ago(days=day, hours=1), prospects.sweep, demo, items)
+    demo.rule(demo.ago(days=12), NO_RIVAL)
     # The only venue that is not an inbox. It comes after that ruling, so no sweep ever fetches anything.
-    stage.at(stage.ago(hours=1), partial(add, FAILING, "feed", f"https://{RIVAL}/blog.xml"))
-    stage.at(stage.ago(hours=1), partial(add, NEW))
-    stage.at(stage.ago(minutes=20), partial(sweeping.start, stage.operator))
+    demo.at(demo.ago(hours=1), add, FAILING, "feed", f"https://{RIVAL}/blog.xml")
+    demo.at(demo.ago(hours=1), add, NEW)
+    demo.at(demo.ago(minutes=20), sweeping.start, demo.operator)
 
-    stage.rule(stage.ago(days=7), NO_CASINOS)
-    stage.at(stage.ago(days=6), partial(corrections.correct, stage.operator, "apogee-canteens", "industry", "canteen"))
-    for (days, lead, text, meant), teammate in zip(NOTES, cycle(stage.teammates)):
-        stage.at(stage.ago(days=days), partial(write_note, teammate, lead, text, meant))
-
-
-# MERGED selling: Thirteen weeks of selling: a sweep every other Monday, and each Friday the team's notes and
-# verdicts.
+    demo.rule(demo.ago(days=7), NO_CASINOS)
+    demo.at(demo.ago(days=6), corrections.correct, demo.operator, "apogee-canteens", "industry", "canteen")
+    for (days, lead, text, meant), teammate in zip(NOTES, cycle(demo.teammates)):
+        demo.at(demo.ago(days=days), prospects.write_note, teammate, lead, text, meant)
 
 
 STATUSES = {"W": "closed-won", "L": "closed-lost", "T": "in-conversation", "B": "bad-fit", "N": "not-in-market"}
 # A row for each week and a letter for each lead. The first gates clear in the fifth week, and the changes made then
-# have ten fresh verdicts by the eleventh. The last week's leads are those of the hunting scene.
+# have ten fresh verdicts by the eleventh. The last week's leads are those of `plan_leads`.
 COLUMNS = [NEWS, MISLEADING, FADING, FORUM]
 OUTCOMES = [
     ("WN", "BN", "WW", ""),
@@ -137,33 +117,34 @@ BUYERS |= {"Bistro": "restaurant", "Roulette": "casino"}
 OTHERS = {"Drilling": "mining", "Robotics": "software", "Holdings": "finance"}
 
 
-def plan_selling(stage: Stage) -> None:
+def plan_selling(demo: Timeline) -> None:
+    """Plan thirteen weeks of selling: a sweep every other Monday, and each Friday's notes and verdicts."""
     chance = Random(6)
     buyers, others = _companies(BUYERS, range(14, 400), chance), _companies(OTHERS, range(2, 9), chance)
     stories = {venue: cycle(each) for venue, each in STORIES.items()}
-    remarks = {status: cycle(each) for status, each in REMARKS.items()}
+    remarks = {status: cycle(each) for status, each in prospects.REMARKS.items()}
 
     for first in range(0, len(OUTCOMES), SWEEP_EVERY):
-        prospects, items = [], [(SILENT, ROCKS[first // 4], "With pictures.")] if first % 4 == 0 else []
+        found, items = [], [(SILENT, ROCKS[first // 4], "With pictures.")] if first % 4 == 0 else []
         for week in range(first, first + SWEEP_EVERY):
             notes = []
             for venue, status in _leads(OUTCOMES[week]):
                 prospect = next(others if status == "bad-fit" else buyers)
                 title, text = next(stories[venue])
-                prospects.append(prospect)
+                found.append(prospect)
                 items.append((venue, title.format(prospect.name, chance.randint(2, 40)), text))
-                teammate = chance.choice(stage.teammates)
-                notes.append(partial(write_note, teammate, lead_key(prospect.name), next(remarks[status]), status))
-            friday = stage.sundays[week] - timedelta(hours=chance.uniform(43, 51))
-            stage.at(friday, partial(_write_up, notes, unread=friday < stage.ago(days=DAYS)))
-        monday = stage.sundays[first] - timedelta(days=5, hours=22)
-        stage.at(monday, partial(look_up, stage, prospects))
-        stage.at(monday, partial(sweep, stage, items))
+                teammate, remark = chance.choice(demo.teammates), next(remarks[status])
+                notes.append(partial(prospects.write_note, teammate, lead_key(prospect.name), remark, status))
+            friday = demo.sundays[week] - timedelta(hours=chance.uniform(43, 51))
+            demo.at(friday, _write_up, notes, unread=friday < demo.ago(days=DAYS))
+        monday = demo.sundays[first] - timedelta(days=5, hours=22)
+        demo.at(monday, prospects.look_up, demo, found)
+        demo.at(monday, prospects.sweep, demo, items)
 
 
 def _write_up(notes: Iterable[Callable[[], None]], unread: bool) -> None:
-    """One transaction counts the venues' verdicts once. The reader's tools, in their threads, would wait on it."""
-    with transaction.atomic() if unread else nullcontext():
+    """Write a Friday's notes, in one transaction unless they are read, as the reader's threads would wait on it."""
+    with transaction.atomic() if unread else nullcontext():  # It counts the venues' verdicts only once.
         for write in notes:
             write()
 
@@ -178,10 +159,6 @@ def _companies(trades: dict[str, str], sizes: range, chance: Random) -> Iterator
         yield Prospect(f"{place} {trade}", trades[trade], chance.choice(sizes), f"{place}, the Moon")
 
 
-# MERGED calibrating: The Analyst's Sundays, and what the operator makes of them. Which changes come up is for the
-# verdicts to say.
-
-
 APPLY = ""
 # For each parameter, the operator's answers in turn: to apply, or a reason to dismiss. After those, it is left waiting.
 ANSWERS = {
@@ -193,29 +170,26 @@ ANSWERS = {
 }
 
 
-def plan_calibrating(stage: Stage) -> None:
+def plan_calibrating(demo: Timeline) -> None:
+    """Plan the Analyst's Sundays and the operator's answers. The verdicts decide which changes come up."""
     answers = {parameter: iter(each) for parameter, each in ANSWERS.items()}
 
     def decide() -> None:
         for calibration in Calibration.objects.pending().filter(parameter__in=answers):
             answer = next(answers[calibration.parameter], None)
             if answer == APPLY:
-                decisions.apply(stage.operator, calibration, calibration.digest)
+                decisions.apply(demo.operator, calibration, calibration.digest)
             elif answer:
-                decisions.dismiss(stage.operator, calibration, calibration.digest, answer)
+                decisions.dismiss(demo.operator, calibration, calibration.digest, answer)
 
-    *by_hand, scheduled = stage.sundays
+    *by_hand, scheduled = demo.sundays
     for noon in by_hand:
-        stage.at(noon, partial(tools.calibrate_now, stage.operator))
-        stage.at(noon + timedelta(hours=21), decide)
+        demo.at(noon, tools.calibrate_now, demo.operator)
+        demo.at(noon + timedelta(hours=21), decide)
     for loop in tools.LOOPS:
-        stage.hold_back(loop, until=by_hand[-1] + timedelta(days=1))
+        demo.disable(loop, until=by_hand[-1] + timedelta(days=1))
     for slot in (scheduled - timedelta(minutes=30), scheduled):
-        stage.at(slot, partial(fire_due, slot))
-
-
-# MERGED welcome: The owner is half way through describing a second market. No website is read, and no search is
-# fetched.
+        demo.at(slot, fire_due, slot)
 
 
 INTERVIEW_ANSWERS = [
@@ -238,15 +212,16 @@ SYSTEM = (
 
 
 def _outline(prompt: str, results: list[ToolResult]) -> Reply:
-    return say(json.dumps(OUTLINE))
+    return say_json(OUTLINE)
 
 
-def plan_welcome(stage: Stage) -> None:
-    stage.parts[SYSTEM] = _outline
+def plan_onboarding(demo: Timeline) -> None:
+    """Plan an owner who is half way through describing a second market. Nothing is fetched for it."""
+    demo.scripts[SYSTEM] = _outline
 
     def answer(text: str) -> None:
-        pauses.answer(stage.owner, Pause.objects.open().get(run__loop__name=plans.LOOP), text)
+        pauses.answer(demo.owner, Pause.objects.open().get(run__loop__name=plans.LOOP), text)
 
-    stage.at(stage.ago(minutes=50), partial(plans.begin, stage.owner, ""))
+    demo.at(demo.ago(minutes=50), plans.begin, demo.owner, "")
     for number, text in enumerate(INTERVIEW_ANSWERS):
-        stage.at(stage.ago(minutes=48 - number), partial(answer, text))
+        demo.at(demo.ago(minutes=48 - number), answer, text)

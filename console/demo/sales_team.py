@@ -1,12 +1,11 @@
-"""This week's battle cards. The scripted model invents a customer for one lead, and so that card dies."""
+"""Scenes of the ready-made sales agents: cards, research, briefings, the Analyst and the Chief of Staff."""
 
 import io
 import json
 from datetime import timedelta
-from functools import partial
 
 from console.demo.prospects import FORUM
-from console.demo.stage import Stage, call, say, system_of
+from console.demo.timeline import Timeline, call, say, say_json, system_of
 from loops.alerts import alerting
 from loops.engine import applying
 from loops.engine.definitions import store
@@ -28,10 +27,11 @@ LINES = {
 TALL_TALES = {"Slow Orbit Coffee": "We have supplied the Tycho Grand since 2019."}
 
 
-def plan_prospecting(stage: Stage) -> None:
-    stage.parts[system_of(weekly.WRITER)] = _write_card
-    stage.at(stage.ago(minutes=16), weekly.install)
-    stage.run(stage.ago(minutes=15), weekly.LOOP)
+def plan_prospecting(demo: Timeline) -> None:
+    """Plan this week's battle cards. The model invents a customer for one lead, so that card is dropped."""
+    demo.scripts[system_of(weekly.WRITER)] = _write_card
+    demo.at(demo.ago(minutes=16), weekly.install)
+    demo.run(demo.ago(minutes=15), weekly.LOOP)
 
 
 def _write_card(prompt: str, results: list[ToolResult]) -> Reply:
@@ -39,13 +39,7 @@ def _write_card(prompt: str, results: list[ToolResult]) -> Reply:
     why_now, ask_for, hook = LINES.get(brief["signals"][0]["type"], LINES["funding"])
     hook = TALL_TALES.get(brief["company"], hook)
     offer = next((each["name"] for each in brief["offers"]), "")
-    return say(
-        json.dumps({"why_now": why_now.format(brief["company"]), "ask_for": ask_for, "hook": hook, "offer": offer})
-    )
-
-
-# MERGED research: Research on the made-up rival: a comparison that invents a year, and the people who comment on its
-# posts.
+    return say_json({"why_now": why_now.format(brief["company"]), "ask_for": ask_for, "hook": hook, "offer": offer})
 
 
 RIVAL = "Mars Mugs"
@@ -63,45 +57,36 @@ Sample Critic,Mars Mugs,Steel makes the tea taste of steel.,1,0,,
 
 
 def _compare(prompt: str, results: list[ToolResult]) -> Reply:
-    """It invents a year, and puts that right when it is told."""
+    """Invent a year, and put it right when told to."""
     brief, end = json.JSONDecoder().raw_decode(prompt)
     page = brief["sources"][0]["source"]
     claims = [{"subject": RIVAL, "field": field, "value": value, "source": page} for field, value in FACTS.items()]
-    return say(json.dumps({"text": COMPARISON.format("2019" if "2022" in prompt[end:] else "2022"), "claims": claims}))
+    return say_json({"text": COMPARISON.format("2019" if "2022" in prompt[end:] else "2022"), "claims": claims})
 
 
-def plan_research(stage: Stage) -> None:
-    stage.parts[system_of(starting.COMPARE)] = _compare
+def plan_research(demo: Timeline) -> None:
+    """Plan a comparison with the made-up rival, and the people who comment on its posts."""
+    demo.scripts[system_of(starting.COMPARE)] = _compare
 
     def upload() -> None:
         table = tables.read(io.BytesIO(COMMENTS.encode()), engagement.COLUMNS)
-        engagement.import_table(stage.operator, table, venue=FORUM)
+        engagement.import_table(demo.operator, table, venue=FORUM)
 
     installing.ensure(starting.COMPARE)
     # A comparison takes pages that were read lately, so nothing is fetched.
-    stage.at(
-        stage.ago(hours=5),
-        partial(documents.store_source, "About Mars Mugs", PAGE, "https://mars-mugs.example/", RIVAL),
-    )
-    stage.run(stage.ago(hours=4), starting.COMPARE)
-    stage.at(stage.ago(hours=3), upload)
-    stage.hold_back(starting.DOSSIER, until=stage.ago(hours=1))
-    stage.at(stage.ago(hours=2), partial(starting.start_sweep, stage.operator))
+    demo.at(demo.ago(hours=5), documents.store_source, "About Mars Mugs", PAGE, "https://mars-mugs.example/", RIVAL)
+    demo.run(demo.ago(hours=4), starting.COMPARE)
+    demo.at(demo.ago(hours=3), upload)
+    demo.disable(starting.DOSSIER, until=demo.ago(hours=1))
+    demo.at(demo.ago(hours=2), starting.start_sweep, demo.operator)
 
 
-# MERGED briefings: This week's two mails to the seller. The demo has no mail server, so they are in the outbox and
-# their run failed.
-
-
-def plan_briefings(stage: Stage) -> None:
-    seller = stage.teammates[0]
-    stage.give_address(seller)
-    stage.at(stage.ago(minutes=14), partial(recipients.choose, stage.owner, [seller.username]))
-    stage.run(stage.ago(minutes=13), recipients.LOOP, then=stage.acknowledge)
-
-
-# MERGED narrating: The Analyst narrates the latest Sunday note. Its first try invents a figure, which the check sends
-# back.
+def plan_briefings(demo: Timeline) -> None:
+    """Plan this week's two mails to the seller. With no mail server they stay in the outbox, and the run fails."""
+    seller = demo.teammates[0]
+    demo.give_address(seller)
+    demo.at(demo.ago(minutes=14), recipients.choose, demo.owner, [seller.username])
+    demo.run(demo.ago(minutes=13), recipients.LOOP, then=demo.acknowledge)
 
 
 INVENTED = "Sales are up 312%."
@@ -114,12 +99,10 @@ def _narrate(prompt: str, results: list[ToolResult]) -> Reply:
     return say(f"{headline.rstrip('.')}. {tally}")
 
 
-def plan_narrating(stage: Stage) -> None:
-    stage.parts[system_of(tools.NARRATOR)] = _narrate
-    stage.hold_back(tools.NARRATOR, until=stage.sundays[-1] - timedelta(days=1))
-
-
-# MERGED asking: The owner asks the Chief of Staff how things stand. Its script reads out what the real tools give.
+def plan_narrating(demo: Timeline) -> None:
+    """Plan the Analyst's telling of the latest Sunday note. Its first try invents a figure, and is sent back."""
+    demo.scripts[system_of(tools.NARRATOR)] = _narrate
+    demo.disable(tools.NARRATOR, until=demo.sundays[-1] - timedelta(days=1))
 
 
 CHIEF = "You are the Chief of Staff of a small go-to-market team."
@@ -144,22 +127,22 @@ def _answer(prompt: str, results: list[ToolResult]) -> Reply:
     return call("latest_sunday_note") if "sunday" in question else say(UNSCRIPTED)
 
 
-def plan_asking(stage: Stage) -> None:
-    stage.parts[CHIEF] = _answer
-    stage.at(stage.ago(minutes=9), lambda: questions.ask(stage.owner, "Did the Monday emails go out?"))
+def plan_asking(demo: Timeline) -> None:
+    """Plan the owner's questions to the Chief of Staff, whose script reads out what the real tools give."""
+    demo.scripts[CHIEF] = _answer
+    demo.at(demo.ago(minutes=9), lambda: questions.ask(demo.owner, "Did the Monday emails go out?"))
     follow_up = "And which leads are best right now?"
-    stage.at(stage.ago(minutes=8), lambda: questions.ask(stage.owner, follow_up, stage.owner.conversations.get()))
+    demo.at(demo.ago(minutes=8), lambda: questions.ask(demo.owner, follow_up, demo.owner.conversations.get()))
 
 
-# MERGED team: The owner installs the rest of the team, and the operator is alerted to what waits.
+def plan_team(demo: Timeline) -> None:
+    """Plan the installing of the rest of the team, and the operator's alerts."""
 
-
-def plan_team(stage: Stage) -> None:
     def install() -> None:
-        if "influencer-sweep" in agents.install(stage.owner):  # It would fetch threads, and the demo fetches nothing.
-            applying.set_enabled(stage.owner, store.get("loop", "influencer-sweep"), False)
+        if "influencer-sweep" in agents.install(demo.owner):  # It would fetch threads, and the demo fetches nothing.
+            applying.set_enabled(demo.owner, store.get("loop", "influencer-sweep"), False)
 
-    stage.give_address(stage.operator)
-    stage.at(stage.ago(hours=5), alerting.send_due)
-    stage.at(stage.ago(seconds=30), install)
-    stage.at(stage.ago(seconds=20), alerting.send_due)
+    demo.give_address(demo.operator)
+    demo.at(demo.ago(hours=5), alerting.send_due)
+    demo.at(demo.ago(seconds=30), install)
+    demo.at(demo.ago(seconds=20), alerting.send_due)

@@ -1,4 +1,4 @@
-"""An agent that answers customers: approvals, an edit, a denial, a question, and one that gets stuck."""
+"""Scenes of the shop's daily work: answering customers, counting stock and writing the catalogue."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 
 from console.demo.shop import PRICES, STUCK_PARCEL
-from console.demo.stage import DAYS, Sequel, Stage, call, say
+from console.demo.timeline import DAYS, FollowUp, Timeline, call, say
 from loops.engine import runs
 from loops.engine.applying import put
 from loops.engine.budget_status import budget_statuses
@@ -16,8 +16,8 @@ from loops.providers.messages import Reply, ToolResult
 from loops.schedules.slots import fire_due
 from rulings.base.formats import NANO
 
-SYSTEM = "You answer the customers of Moon Mugs, a made-up shop. Look an order up before you act on it."
-LOOP = f"""
+SUPPORT_SYSTEM = "You answer the customers of Moon Mugs, a made-up shop. Look an order up before you act on it."
+SUPPORT_LOOP = f"""
 kind: loop
 name: support
 description: Answers the customers of Moon Mugs, a made-up shop. Every refund waits for a person.
@@ -30,7 +30,7 @@ input:
 steps:
   - id: handle
     agent:
-      system: {SYSTEM}
+      system: {SUPPORT_SYSTEM}
       prompt: "{{{{ input.ticket }}}}"
       tools: [find_order, track_parcel, refund, ask_user]
 """
@@ -61,36 +61,32 @@ def _handle(ticket: str, results: list[ToolResult]) -> Reply:
     return call("refund", why, order=order, amount=found["total"], reason=ticket[:200])
 
 
-def plan_support(stage: Stage) -> None:
-    stage.parts[SYSTEM] = _handle
-
-    deny = partial(stage.deny, why="Floating is what it is meant to do.")
-
-    stage.apply(LOOP)
+def plan_support(demo: Timeline) -> None:
+    """Plan an agent that answers customers: approvals, an edit, a denial, a question, and one that is stuck."""
+    demo.scripts[SUPPORT_SYSTEM] = _handle
+    deny = partial(demo.deny, why="Floating is what it is meant to do.")
+    demo.apply(SUPPORT_LOOP)
     chance = Random(1)
     for day in range(0, DAYS, 6):
         ticket = chance.choice(WHERE).format(chance.randint(1000, 1199))
-        stage.run(stage.ago(days=day + chance.uniform(0.02, 0.9)), "support", {"ticket": ticket})
-    tickets: list[tuple[float, str, Sequel | None]] = [
-        (270, "Order 1210 arrived in two pieces.", stage.approve),
-        (200, f"When does order {STUCK_PARCEL} get here?", stage.acknowledge),
+        demo.run(demo.ago(days=day + chance.uniform(0.02, 0.9)), "support", {"ticket": ticket})
+    tickets: list[tuple[float, str, FollowUp | None]] = [
+        (270, "Order 1210 arrived in two pieces.", demo.approve),
+        (200, f"When does order {STUCK_PARCEL} get here?", demo.acknowledge),
         (170, "The saucer in order 1224 keeps floating away.", deny),
-        (50, "The teapot in order 1241 has a small chip on the lid.", partial(stage.approve, amount=20)),
+        (50, "The teapot in order 1241 has a small chip on the lid.", partial(demo.approve, amount=20)),
         (9, f"Where is order {STUCK_PARCEL}?", None),
         (26, "The teapot in order 1256 lost its spout on landing.", None),
         (0.8, "My mug came without a handle.", None),
         (0.3, "Order 1260 is full of moon dust.", None),
     ]
     for hours, ticket, then in tickets:
-        stage.run(stage.ago(hours=hours), "support", {"ticket": ticket}, then)
-
-
-# MERGED stock: A schedule that misses a morning, and an agent that meets its limits.
+        demo.run(demo.ago(hours=hours), "support", {"ticket": ticket}, then)
 
 
 REPORTER = "You write the morning stock report of Moon Mugs, a made-up shop."
 BUYER = "You buy clay for Moon Mugs, a made-up shop."
-LOOPS = f"""
+STOCK_LOOPS = f"""
 kind: loop
 name: stock-report
 description: Counts every product each morning, and says what to make more of.
@@ -134,25 +130,23 @@ def _compare(prompt: str, results: list[ToolResult]) -> Reply:
     return say(f"The cheapest sack is ${best['dollars_a_sack']}, on page {best['page']}.")
 
 
-def plan_stock(stage: Stage) -> None:
-    stage.parts[REPORTER] = _report
-    stage.parts[BUYER] = _compare
-    mornings = [stage.ago(days=day).replace(hour=6, minute=0, second=0) for day in MORNINGS]
-    stage.at(mornings[0] - timedelta(hours=15), partial(stage.apply, LOOPS))
+def plan_stock(demo: Timeline) -> None:
+    """Plan a schedule that misses a morning, and an agent that meets its limits."""
+    demo.scripts[REPORTER] = _report
+    demo.scripts[BUYER] = _compare
+    mornings = [demo.ago(days=day).replace(hour=6, minute=0, second=0) for day in MORNINGS]
+    demo.at(mornings[0] - timedelta(hours=15), demo.apply, STOCK_LOOPS)
     for morning in mornings:
-        if morning < stage.ago(minutes=1):
-            stage.at(morning, partial(fire_due, morning))
-    resume = partial(runs.resume, stage.operator)
-    stage.run(stage.ago(days=3), "clay-prices", then=partial(resume, limits={"model_calls": 10}))
-    stage.run(stage.ago(hours=30), "clay-prices", then=partial(resume, limits={"model_calls": 10, "usd": "0.05"}))
-    stage.run(stage.ago(hours=6), "clay-prices")
-
-
-# MERGED catalogue: A model call for each item of a list, and a budget that is nearly spent.
+        if morning < demo.ago(minutes=1):
+            demo.at(morning, fire_due, morning)
+    resume = partial(runs.resume, demo.operator)
+    demo.run(demo.ago(days=3), "clay-prices", then=partial(resume, limits={"model_calls": 10}))
+    demo.run(demo.ago(hours=30), "clay-prices", then=partial(resume, limits={"model_calls": 10, "usd": "0.05"}))
+    demo.run(demo.ago(hours=6), "clay-prices")
 
 
 CATALOGUE_SYSTEM = "You write one line for the catalogue of Moon Mugs, a made-up shop."
-DEFINITIONS = f"""
+CATALOGUE = f"""
 kind: loop
 name: catalogue
 description: Writes a line for each product.
@@ -185,15 +179,16 @@ def _write(product: str, results: list[ToolResult]) -> Reply:
     return say(f"{product}. {BOASTS[len(product) % len(BOASTS)]} Thrown by hand, and packed for a hard landing.")
 
 
-def plan_catalogue(stage: Stage) -> None:
-    stage.parts[CATALOGUE_SYSTEM] = _write
+def plan_catalogue(demo: Timeline) -> None:
+    """Plan a model call for each item of a list, and a budget that is nearly spent."""
+    demo.scripts[CATALOGUE_SYSTEM] = _write
 
     def tighten() -> None:
-        spent = next(standing.spent for standing in budget_statuses(stage.end) if standing.budget.name == "catalogue")
-        put(stage.owner, "budget", "catalogue", {"usd": float(round(spent.usd / SHARE_SPENT / NANO, 3))})
+        spent = next(status.spent for status in budget_statuses(demo.end) if status.budget.name == "catalogue")
+        put(demo.owner, "budget", "catalogue", {"usd": float(round(spent.usd / SHARE_SPENT / NANO, 3))})
 
-    stage.apply(DEFINITIONS)
-    stage.run(stage.ago(days=5), "catalogue", {"products": list(PRICES)[:3]})
+    demo.apply(CATALOGUE)
+    demo.run(demo.ago(days=5), "catalogue", {"products": list(PRICES)[:3]})
     # Last of all, so that it is today's spending at whatever hour the demo is started.
-    stage.run(stage.end, "catalogue", {"products": [f"{name} in {glaze}" for name in PRICES for glaze in GLAZES]})
-    stage.at(stage.end, tighten)
+    demo.run(demo.end, "catalogue", {"products": [f"{name} in {glaze}" for name in PRICES for glaze in GLAZES]})
+    demo.at(demo.end, tighten)

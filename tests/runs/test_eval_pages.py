@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from console.demo import evals
 from console.demo.history import MODEL
-from console.demo.stage import Stage, answer
+from console.demo.timeline import Timeline, answer
 from loops.engine import applying, runs, worker
 from loops.engine.definitions import store
 from loops.engine.models import Definition, Purpose, Run
@@ -217,10 +217,10 @@ def test_results_outlive_their_eval_and_their_loop(engine, run):
 
 
 def test_in_the_demo_the_drafted_graph_wins_its_trial_on_tokens_and_waits(transactional_db):
-    with Stage() as stage, IN_PROCESS_PROVIDERS.including(scripted=partial(answer, stage.parts)):
-        stage.apply(MODEL)
-        evals.plan_evals(stage)
-        list(stage.play())
+    with Timeline() as demo, IN_PROCESS_PROVIDERS.including(scripted=partial(answer, demo.scripts)):
+        demo.apply(MODEL)
+        evals.plan_evals(demo)
+        list(demo.play())
     trial = Trial.objects.get()
     assert trials.verdict(trial).finding == "adopt" and not trial.decision
     for old, new in zip(trial.baseline.results.all(), trial.candidate.results.all(), strict=True):

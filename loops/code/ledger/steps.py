@@ -98,7 +98,7 @@ class ConfirmCheckStep(Step):
 
 
 @transaction.atomic
-def start(by: User, default_loop: str = "") -> Run:
+def start_next_goal(by: User, default_loop: str = "") -> Run:
     """Queue a run that takes the next ready goal."""
     require(by, Role.OPERATOR, "start a run")
     given = {"loop": store.get("loop", default_loop).name} if default_loop else {}

@@ -53,7 +53,7 @@ def goal(engine, **check):
 
 def work(engine, *script):
     engine.model.script += script
-    return engine.settle(steps.start(engine.owner))
+    return engine.settle(steps.start_next_goal(engine.owner))
 
 
 @pytest.mark.postgresql

@@ -1,4 +1,7 @@
-"""Living through the past: scenes say what happens when, and the real engine does it with the clock set back."""
+"""The demo's timeline and its scripted model.
+
+Scenes say what happens when, and the real engine then does it with the clock set back.
+"""
 
 import heapq
 import json
@@ -28,17 +31,20 @@ from rulings.law.recording import record
 from rulings.people.accounts import add_user, change_email
 from rulings.people.models import Role, User
 
-# MERGED script: The demo's model. It keeps no state and answers from the conversation alone, so any run can be taken
-# up later.
-
-
-Part = Callable[[str, list[ToolResult]], Reply]
-"""Takes the prompt, and the results of its calls so far."""
+Script = Callable[[str, list[ToolResult]], Reply]
+"""A stand-in for a model in one step. It is given the prompt, and the results of its calls so far."""
 
 UNSCRIPTED = (
     "This is the demo's scripted model, which knows only the sample loops. Your own console can use a real one."
 )
 OUT_OF_CALLS = "I ran out of calls before I had finished. Resume this run with more, and I will go on."
+
+WEEKS = 13
+DAYS = 14
+"""How far back the shop's loops and all model calls go. A run takes far longer to make than a verdict."""
+
+FollowUp = Callable[[Run], object]
+"""What a person does about a run, a few minutes after it starts."""
 
 
 def system_of(pack: str) -> str:
@@ -51,43 +57,38 @@ def say(text: str) -> Reply:
     return Reply(text=text)
 
 
+def say_json(value: Any) -> Reply:
+    return say(json.dumps(value))
+
+
 def call(tool: str, text: str = "", /, **arguments: Any) -> Reply:
     return Reply(text=text, calls=[ToolCall(id="call", name=tool, arguments=json.dumps(arguments))])
 
 
-def answer(parts: dict[str, Part], spec: ModelSpec, request: Request) -> Reply:
+def answer(scripts: dict[str, Script], spec: ModelSpec, request: Request) -> Reply:
+    """Answer as the demo's model. It goes by the conversation alone, so that any run can be taken up later."""
     prompt = next(message.text for message in request.messages if isinstance(message, Prompt))
     results = [message for message in request.messages if isinstance(message, ToolResult)]
-    part = parts.get(request.system.partition("\n\n")[0])  # Advisory rulings follow the step's own paragraph.
-    reply = part(prompt, results) if part else say(UNSCRIPTED)
+    script = scripts.get(request.system.partition("\n\n")[0])  # Advisory rulings follow the step's own paragraph.
+    reply = script(prompt, results) if script else say(UNSCRIPTED)
     if reply.calls and request.tool_use == "none":
         reply = say(OUT_OF_CALLS)
     usage = Usage(input=len(request.model_dump_json()) // 4, output=len(reply.model_dump_json()) // 4)
     return reply.model_copy(update={"usage": usage})
 
 
-# MERGED stage: Living through the past: scenes say what happens when, and the real engine does it with the clock set
-# back.
+class Timeline:
+    """The planned events of the past three months, and the sample people who act in them."""
 
-
-WEEKS = 13
-DAYS = 14
-"""The shop's loops, and every model call, are in these last days. A run takes far longer to make than a verdict."""
-
-Sequel = Callable[[Run], object]
-"""What a person does about a run, a few minutes after it starts."""
-
-
-class Stage:
     def __init__(self) -> None:
         self.end = timezone.now()
         noon = self.end.replace(hour=12, minute=0, second=0, microsecond=0)
         noons = (noon - timedelta(days=day) for day in range(8))
         latest = next(each for each in noons if each.isoweekday() == 7 and each < self.ago(minutes=1))
         self.sundays = [latest - timedelta(weeks=week) for week in reversed(range(WEEKS))]
-        """Their noons, oldest first. What must fall in a certain week counts from these, and not from today."""
+        """The noons of the Sundays, oldest first. What must fall in a certain week counts from these."""
         self.start = self.sundays[0] - timedelta(days=6)
-        self.parts: dict[str, Part] = {}
+        self.scripts: dict[str, Script] = {}
         """By a step's system prompt, the function that answers it in place of a model."""
         self._travel = time_machine.travel(self.start)
         self._events: list[tuple[datetime, int, Callable[[], object]]] = []
@@ -110,24 +111,25 @@ class Stage:
     def apply(self, text: str) -> None:
         apply_text(self.owner, text.lstrip(), "demo")
 
-    def at(self, when: datetime, do: Callable[[], object]) -> None:
-        heapq.heappush(self._events, (when, next(self._order), do))
+    def at(self, when: datetime, do: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
+        """Plan to call a function with these arguments at that time."""
+        heapq.heappush(self._events, (when, next(self._order), partial(do, *args, **kwargs)))
 
-    def run(self, when: datetime, loop: str, given: Any = None, then: Sequel | None = None) -> None:
+    def run(self, when: datetime, loop: str, given: Any = None, then: FollowUp | None = None) -> None:
         def start() -> None:
             run = runs.run_here(self.operator, loop, given)
             if then:
-                self.at(min(when + timedelta(minutes=7), self.end), partial(then, run))
+                self.at(min(when + timedelta(minutes=7), self.end), then, run)
 
         self.at(when, start)
 
-    def hold_back(self, loop: str, until: datetime) -> None:
-        """The owner keeps one of the pack's loops disabled until then."""
+    def disable(self, loop: str, until: datetime) -> None:
+        """Have the owner keep a ready-made loop disabled until that time."""
         set_enabled(self.owner, installing.ensure(loop), False)
         self.at(until, lambda: set_enabled(self.owner, installing.ensure(loop), True))
 
     def rule(self, when: datetime, ruling: dict[str, Any]) -> None:
-        self.at(when, partial(record, self.owner, [Draft.model_validate(ruling)]))
+        self.at(when, record, self.owner, [Draft.model_validate(ruling)])
 
     def give_address(self, user: User) -> None:
         if not user.email:
@@ -148,7 +150,7 @@ class Stage:
         return len(self._events)
 
     def play(self) -> Iterator[datetime]:
-        """In order of time, so that later runs have higher numbers whichever scene they are from."""
+        """Carry out the events in order of time, so that later runs have higher numbers. Yield each time."""
         while self._events:
             when, _, do = heapq.heappop(self._events)
             self._clock.move_to(max(when, timezone.now()))
