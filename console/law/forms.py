@@ -48,7 +48,7 @@ Arguments = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Condition:
+class SimpleCondition:
     """A condition as an argument, a comparison and a value, for people who do not write expressions."""
 
     argument: str
@@ -95,13 +95,13 @@ class Condition:
         return value if isinstance(value, str | int | float) else self.value
 
 
-def parse_condition(expression: str, arguments: Arguments) -> Condition | None:
+def parse_condition(expression: str, arguments: Arguments) -> SimpleCondition | None:
     """Return the condition that would be written out again as exactly this expression, if there is one."""
     matches = filter(None, (each.fullmatch(expression) for each in SIMPLE_CONDITIONS))
     for found, unquote in product(matches, (True, False)):
         with suppress(ValueError):
             value = values.as_text(values.parse(found["value"])) if unquote else found["value"]
-            condition = Condition(found["argument"], found["comparison"], value)
+            condition = SimpleCondition(found["argument"], found["comparison"], value)
             survives_a_text_box = value and value == value.strip() and value.isprintable()
             if survives_a_text_box and condition.as_expression(arguments) == expression:
                 return condition
@@ -184,7 +184,7 @@ class RuleForm(SchemaForm):
             self.add_error(None, "A condition needs an argument and a value. Give both, or neither for every call.")
         else:
             try:
-                condition = Condition(argument.removeprefix("args."), comparison, value)
+                condition = SimpleCondition(argument.removeprefix("args."), comparison, value)
                 return {"when": condition.as_expression(self._arguments_of(self.value.get("tool")))}
             except ValueError as error:
                 self.add_error("operand", str(error))

@@ -20,7 +20,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods
 from pydantic import ValidationError
 
-from console.law.forms import Condition, RulingForm
+from console.law.forms import RulingForm, SimpleCondition
 from console.web.forms import password_field, refusals_on
 from console.web.requests import Request
 from loops.budgets.spec import BudgetSpec
@@ -74,7 +74,7 @@ def draft_from_pause(pause: Pause) -> Given:
     rule: Given = {"kind": "forbid_tool", "tool": tool}
     if amounts and pause.kind == Pause.Kind.APPROVAL:
         name, amount = amounts[0][0], f"{amounts[0][1].normalize():f}"
-        rule["when"] = Condition(name, ">=" if denied else ">", amount).as_expression({})
+        rule["when"] = SimpleCondition(name, ">=" if denied else ">", amount).as_expression({})
         text = f"No {tool} whose {name} is {f'{amount} or more' if denied else f'above {amount}'}."
     elif denied and pause.kind == Pause.Kind.APPROVAL:
         text = f"{loop} may not call {tool}."
@@ -157,7 +157,7 @@ def _number(text: str) -> int:
     return int(text)
 
 
-class Signature(forms.Form):
+class SignatureForm(forms.Form):
     """The number that the preview showed, and proof that it is the owner who sits there."""
 
     number = forms.IntegerField(min_value=1)
@@ -220,7 +220,7 @@ def new_ruling(request: Request) -> HttpResponse:
     seen = digest(form.draft.as_data()) if form.is_valid() else None
     signed = "record" in request.POST and seen is not None
     changed = signed and request.POST.get("seen") != seen
-    signature = Signature(request, request.POST if signed and not changed else None)
+    signature = SignatureForm(request, request.POST if signed and not changed else None)
     if signature.is_valid():
         with refusals_on(signature):
             return redirect(_record(request, form.draft, signature.cleaned_data["number"], origin.proposal))

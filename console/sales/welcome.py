@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 from pydantic import ValidationError
 
-from console.law.new_ruling import Signature
+from console.law.new_ruling import SignatureForm
 from console.sales import checklist
 from console.sales.market import MarketForm, growing_box, lines_field
 from console.web.forms import refusals_on
@@ -129,7 +129,7 @@ class AdoptForm(forms.Form):
                     self.add_error(text.name, explain(error)[0][1])
 
 
-class Password(Signature):
+class Password(SignatureForm):
     """Asks for the owner's password when a ruling is ticked, as the New ruling page does."""
 
     use_required_attribute = False

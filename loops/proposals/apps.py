@@ -1,7 +1,7 @@
 from django.apps import AppConfig
 
 
-class ProposalsConfig(AppConfig):
+class DetectorsConfig(AppConfig):
     """Proposes changes to case law, from what people keep deciding and from runs that rulings halt."""
 
     name = "loops.proposals"

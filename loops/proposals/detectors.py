@@ -43,7 +43,7 @@ LOOK_BACK = 100  # Decisions. One streak can mix calls that waited for different
 
 
 @dataclass(frozen=True)
-class Decision:
+class ApprovalDecision:
     """A person's decision on a call that waited for approval. A list of them is of one loop and tool, latest first."""
 
     pause: int
@@ -56,7 +56,7 @@ class Decision:
 
 
 def propose_fewer_approvals(
-    loop: str, tool: str, decisions: Sequence[Decision], in_force: Sequence[Ruling]
+    loop: str, tool: str, decisions: Sequence[ApprovalDecision], in_force: Sequence[Ruling]
 ) -> list[ProposalDraft]:
     """Propose to stop asking for an approval that people keep giving, by an edit or by narrowing a ruling."""
     approved = _streak(decisions, "approved")
@@ -80,7 +80,7 @@ def propose_fewer_approvals(
     return cases
 
 
-def propose_ban(loop: str, tool: str, decisions: Sequence[Decision]) -> list[ProposalDraft]:
+def propose_ban(loop: str, tool: str, decisions: Sequence[ApprovalDecision]) -> list[ProposalDraft]:
     """Propose to forbid a call that people keep denying."""
     if len(denied := _streak(decisions, "denied")[:DENIALS]) < DENIALS:
         return []
@@ -106,15 +106,15 @@ def propose_repeal(ruling: int, halted_at: dict[int, datetime], now: datetime) -
     return [ProposalDraft(title, argument, [f"run:{run}" for _, run in recent], draft, ruling)]
 
 
-def _streak(decisions: Sequence[Decision], outcome: str) -> list[Decision]:
+def _streak(decisions: Sequence[ApprovalDecision], outcome: str) -> list[ApprovalDecision]:
     return list(takewhile(lambda decision: decision.outcome == outcome, decisions))
 
 
-def _rulings_behind(decisions: Sequence[Decision], in_force: Sequence[Ruling]) -> list[Ruling]:
+def _rulings_behind(decisions: Sequence[ApprovalDecision], in_force: Sequence[Ruling]) -> list[Ruling]:
     return [ruling for ruling in in_force if any(ruling.number in decision.rulings for decision in decisions)]
 
 
-def _evidence(decisions: Sequence[Decision]) -> list[str]:
+def _evidence(decisions: Sequence[ApprovalDecision]) -> list[str]:
     return [f"pause:{decision.pause}" for decision in reversed(decisions)]
 
 
@@ -168,7 +168,7 @@ def _file(cases: Iterable[ProposalDraft], threshold: int) -> None:
             filing.file(case, FILED_BY, new_evidence=threshold)
 
 
-def _latest_decisions(loop: Definition, tool: str) -> list[Decision]:
+def _latest_decisions(loop: Definition, tool: str) -> list[ApprovalDecision]:
     decided = Pause.objects.real().filter(kind=Pause.Kind.APPROVAL, run__loop=loop, tool=tool).exclude(decided_by="")
     latest = decided.order_by("-decided_at", "-pk").values("pk", "run", "outcome", "edited_args", path=F("entry__path"))
     pauses = list(latest[:LOOK_BACK])
@@ -178,7 +178,7 @@ def _latest_decisions(loop: Definition, tool: str) -> list[Decision]:
         cited[run, path].add(ruling)
     of_tool, of_steps = _tool_edits(tool), _step_edits(loop, tool)
     return [
-        Decision(
+        ApprovalDecision(
             pause["pk"],
             pause["outcome"] if pause["edited_args"] is None else "edited",
             frozenset(cited[pause["run"], pause["path"]]),

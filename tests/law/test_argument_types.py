@@ -19,7 +19,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, HttpUrl
 
-from console.law.forms import Condition, parse_condition
+from console.law.forms import SimpleCondition, parse_condition
 from console.law.new_ruling import draft_from_pause
 from loops.cooperative import calls, lifetime
 from loops.cooperative.messages import Opening, ToolRequest
@@ -345,7 +345,7 @@ def test_a_check_that_forbids_an_amount_finds_it_in_any_spelling(engine, credit,
     ],
 )
 def test_the_form_writes_a_value_in_the_arguments_type(annotation, comparison, typed, expression):
-    condition, arguments = Condition("x", comparison, typed), taking(annotation).parameters["properties"]
+    condition, arguments = SimpleCondition("x", comparison, typed), taking(annotation).parameters["properties"]
     if expression is None:
         with pytest.raises(ValueError, match="is not"):
             condition.as_expression(arguments)

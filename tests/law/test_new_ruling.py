@@ -6,7 +6,7 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from console.law.forms import Condition, parse_condition
+from console.law.forms import SimpleCondition, parse_condition
 from rulings.base import expressions
 from rulings.law.drafts import Draft
 from rulings.law.models import Ruling
@@ -154,9 +154,9 @@ def test_a_proposal_is_accepted_with_its_ruling_or_neither_happens(engine, clien
 @given(st.text(min_size=1), st.text(min_size=1))
 def test_whatever_is_typed_into_a_condition_is_compared_and_never_run(argument, value):
     arguments = {argument: {"type": "string"}}
-    expression = Condition(argument, "==", value).as_expression(arguments)
+    expression = SimpleCondition(argument, "==", value).as_expression(arguments)
     assert expressions.evaluate(expression, {"args": {argument: value}}) is True
     assert expressions.evaluate(expression, {"args": {argument: f"{value}!"}}) is False
-    assert parse_condition(expression, arguments) in (None, Condition(argument, "==", value))
-    contains = Condition(argument, "in", value).as_expression(arguments)
+    assert parse_condition(expression, arguments) in (None, SimpleCondition(argument, "==", value))
+    contains = SimpleCondition(argument, "in", value).as_expression(arguments)
     assert expressions.evaluate(contains, {"args": {argument: f"- {value} -"}}) is True

@@ -34,7 +34,7 @@ def two_are_enough(monkeypatch):
 
 @given(st.lists(st.sampled_from(["approved"] * 12 + ["edited", "denied", "denied"]), max_size=14))
 def test_only_an_unbroken_streak_up_to_the_latest_decision_counts(outcomes):
-    decisions = [detectors.Decision(n, outcome, edits=("edit it",)) for n, outcome in enumerate(outcomes)]
+    decisions = [detectors.ApprovalDecision(n, outcome, edits=("edit it",)) for n, outcome in enumerate(outcomes)]
     assert bool(detectors.propose_fewer_approvals("a", "b", decisions, [])) == (outcomes[:10] == ["approved"] * 10)
     assert bool(detectors.propose_ban("a", "b", decisions)) == (outcomes[:3] == ["denied"] * 3)
 

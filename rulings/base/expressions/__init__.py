@@ -13,7 +13,7 @@ from typing import Any
 from jinja2 import TemplateSyntaxError, meta, nodes
 
 from rulings.base.cpu_limits import OutOfTime
-from rulings.base.expressions.meter import SECONDS, ExpressionError, Meter, current, to_plain_data
+from rulings.base.expressions.meter import SECONDS, EvaluationMeter, ExpressionError, current, to_plain_data
 from rulings.base.expressions.sandbox import Sandbox
 
 __all__ = ["LONE_EXPRESSION", "ExpressionError", "Sandbox", "evaluate", "references", "render", "sieve"]
@@ -88,7 +88,7 @@ def _prepare(source: Any, compile: Callable[[str], Compiled]) -> Compiled:
 
 
 def _run(source: Any, compile: Callable[[str], Compiled], names: Names) -> Any:
-    prepared, meter = _prepare(source, compile), Meter(names)
+    prepared, meter = _prepare(source, compile), EvaluationMeter(names)
     token = current.set(meter)
     try:
         value = prepared(names)

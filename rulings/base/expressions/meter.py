@@ -42,7 +42,7 @@ class Measured(NamedTuple):
     memory: int
 
 
-class Meter(CpuAllowance):
+class EvaluationMeter(CpuAllowance):
     """What one evaluation has left of its time and its memory. Every value that it makes is shown to `admit`."""
 
     def __init__(self, names: Mapping[str, Any]) -> None:
@@ -154,7 +154,7 @@ def _scalar_size(value: Any) -> int:
     return len(str(value))
 
 
-current: ContextVar[Meter] = ContextVar("meter")
+current: ContextVar[EvaluationMeter] = ContextVar("meter")
 """The meter of the evaluation under way. It is unset during compiling, so nothing metered can run then."""
 
 
