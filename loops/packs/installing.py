@@ -5,8 +5,10 @@ from functools import cache
 from pathlib import Path
 
 from django.db import transaction
+from django.utils import timezone
 
 from loops.engine import applying
+from loops.engine.budget_status import budget_holding
 from loops.engine.definitions import store
 from loops.engine.models import Definition
 from rulings.base.database import advisory_lock
@@ -33,6 +35,16 @@ def unless_removed(name: str) -> Definition:
     if Definition.objects.filter(kind="loop", name=name, current=None).exists():
         raise Refused(f"An owner has removed the loop '{name}'.", "Applying it again brings it back.")
     return ensure(name)
+
+
+def with_a_model_and_budget(name: str) -> Definition:
+    """Do as `unless_removed` does, but also refuse if there is no model, or if a spent budget would halt the run."""
+    if not has_a_model():
+        raise Refused("There was no model.")
+    loop = unless_removed(name)
+    if status := budget_holding(loop, timezone.now()):
+        raise Refused(f"The budget {status.budget.name} was spent.")
+    return loop
 
 
 def install(by: User, loops: Iterable[str]) -> None:

@@ -106,11 +106,12 @@ def test_a_change_is_reviewed_and_applied_and_two_weeks_later_its_reversal_waits
 @pytest.mark.postgresql
 def test_only_an_operator_who_saw_this_change_can_decide_it(lowering, viewer, operator):
     url, onlooker, client = lowering.get_absolute_url(), client_of(viewer), client_of(operator)
-    assert "An operator can apply or dismiss it." in words(onlooker.get(url))
+    assert f"{url}apply/" in client.get(url).text and f"{url}apply/" not in onlooker.get(url).text
     for action in [f"{url}apply/", f"{url}dismiss/", f"{url}revert/", "/calibrations/calibrate/"]:
         assert onlooker.post(action, {"digest": lowering.digest}).status_code == 403
     for action in ["apply", "dismiss"]:
-        assert "Look at it again" in words(client.post(f"{url}{action}/", {"digest": "another"}, follow=True))
+        assert "not the digest" in words(client.post(f"{url}{action}/", {"digest": "another"}, follow=True))
+        assert Calibration.objects.get(pk=lowering.pk).state == "pending"
 
     client.post(f"{url}dismiss/", {"digest": lowering.digest, "why": "A <i>slow</i> month."})
 

@@ -45,10 +45,12 @@ TITLES = {"cards": "Battle cards", "dossiers": "Influencer dossiers"}
 NoteBox = Callable[[str], str]
 """A function from a lead's key to the path of its note box."""
 
-logger = logging.getLogger(__name__)
 
 Mailing = tuple[User, str]
 """One person, and one kind of mail."""
+
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,6 @@ class MailedQuote:
     source: str
     url: str
     at: date | None = None
-
-
-@dataclass(frozen=True)
-class OpenQuestion:
-    lead: LeadView
-    note: Note
-    asks: str
 
 
 @dataclass
@@ -91,20 +86,16 @@ class BriefingWeek:
             for each in dossiers.for_briefing(self.now)
         ]
 
-    def questions_for(self, user: User) -> tuple[list[OpenQuestion], int]:
+    def questions_for(self, user: User) -> tuple[list[tuple[LeadView, Note, str]], int]:
         """Return the oldest few questions for this person, and how many more wait.
 
         A note's writer is asked what they meant. If the writer gets no briefing, everyone is asked.
         """
-        others = [each.username for each in recipients.current() if each != user]
+        others = [person.username for person in recipients.current() if person != user]
         unanswered = answers.unanswered_notes().exclude(author__in=others)
         oldest = list(unanswered[:MOST_QUESTIONS])
         leads = Brain(self.now).leads(notes.lead_key(note.about) for note in oldest)
-        asked = [
-            OpenQuestion(lead, asking.note, _question_for(asking))
-            for lead in leads
-            if (asking := notes.open_question(lead))
-        ]
+        asked = [(lead, each.note, _question_for(each)) for lead in leads if (each := notes.open_question(lead))]
         return asked, unanswered.count() - len(oldest)
 
 
@@ -150,7 +141,7 @@ def write(kind: str, week: BriefingWeek, user: User, note_box: NoteBox) -> Lette
 
 def _cards_context(week: BriefingWeek, user: User, note_box: NoteBox) -> dict[str, Any]:
     questions, more = week.questions_for(user)
-    leads = {*(question.lead.key for question in questions), *(card.lead for card, _ in week.cards)}
+    leads = {*(lead.key for lead, _, _ in questions), *(card.lead for card, _ in week.cards)}
     boxes = {lead: absolute(note_box(lead)) for lead in leads}
     headline = count(len(week.cards), "lead") if week.cards else "none this week"
     if questions:
@@ -158,7 +149,7 @@ def _cards_context(week: BriefingWeek, user: User, note_box: NoteBox) -> dict[st
     return {
         "headline": headline,
         "summary": _cards_summary(week),
-        "questions": [(question, boxes[question.lead.key]) for question in questions],
+        "questions": [(lead, note, asks, boxes[lead.key]) for lead, note, asks in questions],
         "more_questions": more,
         "cards": [(card, quotes, web_address(card.website), boxes[card.lead]) for card, quotes in week.cards],
     }

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
-from itertools import groupby
+from itertools import takewhile
 from typing import NamedTuple
 
 from django.db import transaction
@@ -16,16 +16,7 @@ from loops.sales.brain import ranking
 from loops.sales.brain.models import Record
 from loops.sales.brain.reading import Brain, LeadView, in_batches
 from loops.sales.calibration import control, parameters
-from loops.sales.calibration.control import (
-    FRESH_FOR,
-    Evidence,
-    JoinedVerdict,
-    Judgement,
-    Move,
-    WeightState,
-    verdict_key,
-    weigh,
-)
+from loops.sales.calibration.control import FRESH_FOR, Evidence, JoinedVerdict, Judgement, Move, WeightState
 from loops.sales.calibration.models import Calibration, Parameter, Week
 from loops.sales.calibration.parameters import Policy
 from loops.sales.venues.spec import VenueSpec
@@ -35,8 +26,6 @@ from rulings.base.errors import Refused
 from rulings.feedback.models import Verdict
 from rulings.law import book
 from rulings.workspace.models import zone
-
-State = Calibration.State
 
 DAMPER = "the damper"
 
@@ -52,12 +41,10 @@ class VerdictSnapshot:
         leads = (about.removeprefix("lead:") for about in recent.values_list("about", flat=True).distinct())
         self.verdicts = [each for each in join_verdicts(leads, self.policy, now) if each.at > horizon]
 
-    def evidence(self, state: WeightState) -> Evidence:
-        return weigh(state.name, self.verdicts, state.fresh_since(self._anchor))
-
     def parameters(self, of: Iterable[str] | None = None) -> list[tuple[WeightState, Evidence]]:
         """Return each parameter's state and evidence, read afresh, since a change makes its verdicts stale."""
-        return [(state, self.evidence(state)) for state in parameters.weight_states(self.policy, of)]
+        states = parameters.weight_states(self.policy, of)
+        return [(state, control.weigh(state.name, self.verdicts, state.fresh_since(self._anchor))) for state in states]
 
 
 @dataclass
@@ -87,7 +74,7 @@ def damp() -> CycleResult:
         change = on_probation[state.name]
         _propose(result, state, control.walk_back(state, evidence, now), evidence, reverses=change)
         if control.judge_probation(state, evidence, now) == Judgement.KEEP:
-            close(change, State.KEPT, DAMPER, now)
+            close(change, Calibration.State.KEPT, DAMPER, now)
             result.kept.append(change)
     return result
 
@@ -114,11 +101,7 @@ def damp_and_drive() -> CycleResult:
 
 
 def _propose(
-    result: CycleResult,
-    state: WeightState,
-    move: Move | None,
-    evidence: Evidence,
-    reverses: Calibration | None = None,
+    result: CycleResult, state: WeightState, move: Move | None, evidence: Evidence, reverses: Calibration | None = None
 ) -> None:
     """Leave this move, or none, as the parameter's pending calibration, or apply it if a ruling says so."""
     now, policy = result.snapshot.now, result.snapshot.policy
@@ -166,8 +149,8 @@ def put_into_effect(calibration: Calibration, by: str, now: datetime) -> None:
         supersede(overtaken, "Its weight has changed.", now)
     if calibration.reverses:  # Any later change was a step from this one, and goes with it.
         for undone in ours.in_effect().filter(pk__gte=calibration.reverses.pk):
-            close(undone, State.REVERTED, by, now)
-    calibration.state, calibration.applied_by, calibration.applied_at = State.APPLIED, by, now
+            close(undone, Calibration.State.REVERTED, by, now)
+    calibration.state, calibration.applied_by, calibration.applied_at = Calibration.State.APPLIED, by, now
     calibration.save()
     Parameter.objects.update_or_create(
         name=calibration.parameter, defaults={"value": calibration.new, "changed_at": now}
@@ -176,7 +159,7 @@ def put_into_effect(calibration: Calibration, by: str, now: datetime) -> None:
 
 
 def supersede(calibration: Calibration, why: str, now: datetime) -> None:
-    close(calibration, State.SUPERSEDED, "", now, why)
+    close(calibration, Calibration.State.SUPERSEDED, "", now, why)
 
 
 def close(calibration: Calibration, state: Calibration.State, by: str, now: datetime, why: str = "") -> None:
@@ -198,9 +181,8 @@ def join_verdicts(leads: Iterable[str], policy: Policy, now: datetime) -> list[J
             fit = {f"fit:{term.criterion.name}": term.met for term in lead.score.fit_terms if term.met is not None}
             channels = frozenset(_channels(lead, verdict.at, channel_of, imported_from))
             worth = policy.worth.get(verdict.status)
-            found.append(
-                JoinedVerdict(verdict_key(lead.key, verdict.id), verdict.at, verdict.status, worth, channels, fit)
-            )
+            key = control.verdict_key(lead.key, verdict.id)
+            found.append(JoinedVerdict(key, verdict.at, verdict.status, worth, channels, fit))
     return sorted(found, key=lambda each: (each.at, each.key))
 
 
@@ -219,8 +201,11 @@ def _with_verdicts(leads: list[LeadView], now: datetime) -> Iterator[tuple[LeadV
         history[key_by_subject[about]].append(_VerdictRow(*row))
     for lead in leads:
         if latest_first := history[lead.key]:
-            *_, first = next(groupby(latest_first, key=lambda row: row.status))[1]
-            yield lead, first
+            yield lead, _first_of_the_last_status(latest_first)
+
+
+def _first_of_the_last_status(latest_first: list[_VerdictRow]) -> _VerdictRow:
+    return list(takewhile(lambda row: row.status == latest_first[0].status, latest_first))[-1]
 
 
 def _venues_of_imports(aliases: Iterable[str]) -> dict[str, str]:
@@ -232,6 +217,7 @@ def _venues_of_imports(aliases: Iterable[str]) -> dict[str, str]:
 def _channels(
     lead: LeadView, by: datetime, channel_of: Mapping[str, str], imported_from: Mapping[str, str]
 ) -> Iterator[str]:
+    """Yield the parameters that had found the lead by this time. A later signal earns no credit for the verdict."""
     for venue in filter(None, [lead.get("imported") and lead.get("venue"), *map(imported_from.get, lead.aliases)]):
         yield f"venue:{channel_of.get(venue, venue)}"
     for signal in lead.signals:

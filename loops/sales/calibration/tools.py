@@ -5,10 +5,9 @@ from datetime import date
 from typing import Any
 
 from django.db import transaction
-from django.utils import timezone
 
 from loops.backlog.jobs import Job
-from loops.engine import budget_status, runs
+from loops.engine import runs
 from loops.engine.models import Body, Definition, Entry, Run
 from loops.engine.values import digest, safe_text
 from loops.packs import installing
@@ -87,13 +86,10 @@ NARRATING = Job(
 
 def _start_narration(note: SundayNote) -> None:
     """Queue the narrator once for each version of a note, so that calibrating again with nothing new is free."""
-    if not installing.has_a_model():
-        return
-    with suppress(Refused):  # The owner has disabled or removed it, or stopped everything.
-        loop = installing.unless_removed(NARRATOR)
-        if not budget_status.budget_holding(loop, timezone.now()):
-            with transaction.atomic():
-                runs.create(loop, {"sunday": str(note.sunday)}, started_by="the calibration", key=_version(note))
+    with suppress(Refused):  # The computed note stands without a narration.
+        loop = installing.with_a_model_and_budget(NARRATOR)
+        with transaction.atomic():
+            runs.create(loop, {"sunday": str(note.sunday)}, started_by="the calibration", key=_version(note))
 
 
 def narration_of(note: SundayNote) -> Narration | None:

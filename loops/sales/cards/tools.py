@@ -8,7 +8,6 @@ from django.utils import timezone
 
 from loops.backlog.jobs import Job
 from loops.engine import leases, runs, transitions, worker
-from loops.engine.budget_status import budget_holding
 from loops.engine.models import Run
 from loops.engine.values import safe_text
 from loops.packs import installing
@@ -137,9 +136,5 @@ def _writer_run(call: Call) -> Run | None:
 
 
 def _queue_writer(ids: list[int], call: Call) -> Run:
-    if not installing.has_a_model():
-        raise Refused("There was no model.")
-    loop = installing.unless_removed(weekly.WRITER)
-    if status := budget_holding(loop, timezone.now()):
-        raise Refused(f"The budget {status.budget.name} was spent.")
+    loop = installing.with_a_model_and_budget(weekly.WRITER)
     return runs.create(loop, {"cards": ids}, started_by=f"run {call.run_id}", key=f"for-run-{call.run_id}")

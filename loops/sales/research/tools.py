@@ -7,7 +7,7 @@ from django.utils import timezone
 from pydantic import Field
 
 from loops.backlog.jobs import Job
-from loops.engine import budget_status, runs
+from loops.engine import runs
 from loops.engine.models import Body
 from loops.engine.values import digest, safe_text
 from loops.packs import installing
@@ -138,11 +138,10 @@ def refresh_dossiers(people: Names, call: Call) -> list[dict[str, Any]]:
         due = {each["person"]: each["called"] for each in top if not dossiers.is_current(each["person"])}
         unworded = [each["person"] for each in top if each["person"] not in due and dossiers.is_plain(each["person"])]
     written = [_audit_result(dossiers.write_plainly(person, name, call)) for person, name in due.items()]
-    if (due or unworded) and installing.has_a_model():
-        with suppress(Refused):  # The owner has disabled or removed it, or stopped everything. The plain ones stand.
-            loop = installing.unless_removed(starting.DOSSIER)
-            wanted = [*due] if loop.runs.live().exists() else [*due, *unworded]
-            for person in [] if budget_status.budget_holding(loop, timezone.now()) else wanted:
+    if due or unworded:
+        with suppress(Refused):  # The plain dossiers stand without a model's.
+            loop = installing.with_a_model_and_budget(starting.DOSSIER)
+            for person in [*due] if loop.runs.live().exists() else [*due, *unworded]:
                 runs.create(loop, {"person": person}, started_by=f"run {call.run_id}", key=digest(call.key, person))
     return written
 

@@ -41,7 +41,7 @@ ABOUT_ATTENTION = re.compile(
 )
 MOST_MAILS = 30
 
-FATES = {
+DELIVERY_WORDING = {
     MailState.DEFERRED: "to be tried again",
     MailState.DELIVERED: "delivered",
     MailState.BOUNCED: "bounced",
@@ -61,7 +61,7 @@ LONGEST = 2000
 MOST_A_MINUTE = 10
 MOST_A_DAY = 200
 MOST_IN_A_CONVERSATION = 100
-REMEMBERED = 6
+REMEMBERED_EXCHANGES = 6
 
 
 @dataclass(frozen=True)
@@ -128,7 +128,7 @@ def _start(by: User, question: str, conversation: Conversation) -> Run:
             "There is no model yet, so I can only say whether the mail went out and what needs attention.",
             "For anything else, an owner pastes a key at /settings/ under Add a model.",
         )
-    latest = with_runs(conversation.exchanges.reverse())[:REMEMBERED]
+    latest = with_runs(conversation.exchanges.reverse())[:REMEMBERED_EXCHANGES]
     earlier = [{"question": each.question, "answer": answer_to(each).text[:LONGEST]} for each in latest][::-1]
     loop = installing.unless_removed(LOOP)
     run = runs.create(loop, {"question": question, "earlier": earlier}, started_by=by.username)
@@ -211,7 +211,7 @@ def local_time(moment: datetime) -> str:
 
 
 def _describe_deliveries(heading: str, mails: list[dict[str, Any]]) -> str:
-    fates = Counter(FATES.get(each["state"], "never left") for each in mails)
+    fates = Counter(DELIVERY_WORDING.get(each["state"], "never left") for each in mails)
     arrived = [f"{fates.pop('delivered', 0):,} confirmed delivered", *(f"{n:,} {fate}" for fate, n in fates.items())]
     lines = [
         f"{heading}.",

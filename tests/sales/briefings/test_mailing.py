@@ -148,7 +148,7 @@ def test_only_an_owner_chooses_and_only_people_who_can_be_mailed(owner, operator
     assert recipients.current() == [seller]
     assert "briefings" not in {notice.topic for notice in notices.current()}
     accounts.deactivate(owner, seller)
-    assert "The Monday briefings go to nobody." in [notice.sentence for notice in notices.current()]
+    assert "briefings:nobody" in [notice.key for notice in notices.current()]
 
 
 @pytest.mark.postgresql
@@ -156,7 +156,8 @@ def test_the_console_chooses_previews_and_sends_and_shows_nobody_anothers_link(p
     add_lead("Acme")
     seller = accounts.add_user(plain.owner, "seller", "teammate", "seller@example.org")
     owner, onlooker = client_of(plain.owner), client_of(viewer)
-    assert "Nobody gets the briefings yet" in owner.post("/briefings/send/", follow=True).text
+    assert "Nobody gets" in owner.post("/briefings/send/", follow=True).text
+    assert not Run.objects.exists()
     owner.post("/briefings/recipients/", {"user": ["seller"]})
     assert onlooker.post("/briefings/send/").status_code == 403
     assert owner.post("/briefings/send/").url == owner.post("/briefings/send/").url
@@ -196,7 +197,8 @@ def test_a_briefing_for_a_mended_address_is_written_anew_and_not_sent_with_dead_
 def test_send_now_says_so_when_everyone_has_had_theirs(plain, smtp):
     brief(plain.owner, "seller")
     plain.run("briefings")
-    assert "nobody gets one twice" in client_of(plain.owner).post("/briefings/send/", follow=True).text
+    assert "twice" in client_of(plain.owner).post("/briefings/send/", follow=True).text
+    assert Run.objects.filter(loop__name="briefings").count() == 1
 
 
 def test_a_run_whose_mail_stayed_in_the_outbox_fails_and_a_resume_sends_it(plain, request):

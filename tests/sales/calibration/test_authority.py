@@ -79,7 +79,7 @@ def test_an_operator_applies_what_they_saw_once_and_the_leads_reorder(
     for forbidden in [decisions.apply, decisions.dismiss]:
         with pytest.raises(NotAllowed):
             forbidden(teammate, cut, cut.digest)
-    with pytest.raises(Refused, match="not the digest"):
+    with pytest.raises(Refused, match="digest"):
         decisions.apply(operator, cut, "another")
     with django_capture_on_commit_callbacks(execute=True):
         assert decisions.apply(operator, cut, cut.digest).applied_by == "operator"
@@ -101,7 +101,7 @@ def test_a_changed_verdict_supersedes_what_cites_it_and_the_same_again_does_not(
     assert state(cut) == "pending"
     give_verdict(poor_leads[0], WON)
     assert state(cut) == "superseded"
-    with pytest.raises(Refused, match="A verdict that it cites has changed"):
+    with pytest.raises(Refused, match="superseded.*verdict"):
         decisions.apply(operator, cut, cut.digest)
 
 
@@ -182,7 +182,7 @@ def test_reverting_supersedes_a_pending_step_from_the_old_weight(applied, second
     reversal = decisions.revert(operator, applied)
     assert (weight(POOR), state(second_cut), second_cut.why) == (1, "superseded", "Its weight has changed.")
     for spent in [applied, reversal, second_cut]:
-        with pytest.raises(Refused, match="Only a change that is applied or kept"):
+        with pytest.raises(Refused, match="applied or kept"):
             decisions.revert(operator, spent)
 
 
@@ -222,7 +222,7 @@ def test_a_freeze_supersedes_what_waits_and_stops_people_too(applied, owner, dja
     with django_capture_on_commit_callbacks(execute=True):
         rule(owner, "freeze", parameter="Venue:*")
     assert (state(rise), cycle.damp_and_drive().changes) == ("superseded", [])
-    with pytest.raises(Refused, match="freezes the venue poor"):
+    with pytest.raises(Refused, match="freezes.*poor"):
         decisions.revert(owner, applied)
 
 

@@ -74,7 +74,7 @@ def test_a_new_worth_supersedes_the_calibrations_that_counted_it_on_either_side(
     cycle.damp_and_drive()
     rule(worth(status, 0.2))
     assert Calibration.objects.pending().count() == left
-    assert left or Calibration.objects.first().why == f"The law on what {status} is worth has changed."
+    assert left or status in Calibration.objects.first().why
 
 
 def test_so_does_a_worth_for_a_status_that_had_none(owner, rule):

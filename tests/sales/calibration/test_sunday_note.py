@@ -113,7 +113,8 @@ def test_a_fault_in_one_detector_spares_the_calibration_the_others_and_the_note(
     monkeypatch.setattr(detectors, "find_pinned_weight", lambda *args: Week.objects.create(sunday=date(2020, 1, 5)))
     report = held()
     assert (report.waiting, len(report.proposals)) == (2, 1)
-    assert "A fault stopped the search for weights pinned at a bound." in sunday_note.render(report)
+    [search] = report.unchecked
+    assert "pinned" in search and search in sunday_note.render(report)
 
 
 def test_a_fault_in_the_note_does_not_undo_the_calibration(engine, monkeypatch):
@@ -136,7 +137,7 @@ def test_the_pages_show_each_note_and_each_week_that_has_none(engine, viewer, cl
     listed = client.get("/sunday/weeks/").text
     assert (listed.count("No note."), listed.count(report.headline)) == (2, 1)
     page = client.get("/sunday/2027-03-03/", follow=True).text
-    assert "Lower the venue poor from 1.00 to 0.80" in page
+    assert all(change.sentence in page for change in report.changes) and "1.00 to 0.80" in page
     assert "&lt;b&gt;Refused" in page
     assert client.get("/sunday/2027-03-07/?as=text").text == sunday_note.render(report)
     assert "No note for this week" in client.get("/sunday/2027-03-14/").text

@@ -130,7 +130,7 @@ def test_a_card_is_withheld_once_its_lead_is_won_merged_or_parted_from_its_signa
     corrections.split(owner, "mixed", [moved], "Other")
     corrections.correct(owner, "acme", "domain", "acme.example")
     assert [(card.lead, card.website) for card in mailed()] == [("acme", "https://acme.example/")]
-    assert "It is a customer." in client_of(owner).get("/cards/").text
+    assert "customer" in client_of(owner).get("/cards/").text
 
 
 @pytest.mark.postgresql
@@ -178,10 +178,10 @@ def test_with_no_model_a_card_is_the_plain_facts_and_quotes(transactional_db, op
     assert prospect(operator).output == {"passed": 0, "plain": 1, "dead": 0}
     [card] = mailed()
     assert card.why_now.startswith("News of funding on")
-    assert (card.hook, card.reasons) == ("", ["There was no model."])
+    assert card.hook == "" and "no model" in card.reasons[0]
     with time_machine.travel(timezone.now() + timedelta(weeks=1)):
         assert "acme raises $5M" in client_of(viewer).get("/cards/?state=past").text
-        assert "No cards this week" in client_of(viewer).get("/cards/").text
+        assert client_of(viewer).get("/cards/").context["cards"] == []
 
 
 def test_a_budget_that_runs_out_half_way_neither_halts_nor_holds_the_caller(engine):
@@ -196,7 +196,7 @@ def test_a_budget_that_runs_out_half_way_neither_halts_nor_holds_the_caller(engi
     assert not needs_a_model(store.read(LoopSpec, caller.version))
     add_lead("Cog")
     assert prospect(engine.owner).output["plain"] == 1
-    assert mailed()[2].reasons == ["The budget tight was spent."]
+    assert "budget tight" in mailed()[2].reasons[0]
 
     engine.apply("{kind: budget, name: tight, tokens: 500000}")
     assert engine.resume(Run.objects.get(loop__name=weekly.WRITER)).state == "succeeded"

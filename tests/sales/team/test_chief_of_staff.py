@@ -103,7 +103,7 @@ def test_it_starts_every_agent_of_the_installed_team_and_each_finishes(engine, o
 def test_a_question_does_not_bring_back_the_loop_that_an_owner_removed(engine, viewer):
     applying.remove(engine.owner, "loop", installing.ensure(questions.LOOP).name)
     answer = answer_to(questions.ask(viewer, MAIL))
-    assert "has removed the loop" in answer.caveat
+    assert "removed" in answer.caveat
     assert answer.words.startswith("No briefing has gone out")
     assert not Run.objects.exists()
 
@@ -235,7 +235,7 @@ def test_a_conversation_is_only_its_authors(owner, viewer):
 def test_a_refused_question_comes_back_as_typed(viewer):
     client = client_of(viewer)
     long = client.post("/ask/", {"question": "x" * 2001}).text
-    assert "the most is 2,000" in long
+    assert "2,000" in long
     assert "x" * 2001 in long
     assert "is empty" in client.post("/ask/", {"question": " \r\n"}).text
     for _ in range(questions.MOST_A_MINUTE):

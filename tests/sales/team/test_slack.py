@@ -114,7 +114,7 @@ def test_a_stranger_or_a_deactivated_person_is_told_how_to_link_and_nothing_else
     User.objects.update(is_active=False)
     slack.say("What needs attention?")
     settle()
-    how = "I answer only people who have linked their Loopcourt account. To link yours, sign in at "
+    how = slack_app.UNLINKED.removesuffix("/slack/")
     assert slack.texts == [f"{how}<http://127.0.0.1:8000/slack/|/slack/>"] * 3
     assert not Exchange.objects.exists()
 
@@ -124,7 +124,7 @@ def test_nothing_is_told_to_another_organisation_or_to_someone_unlinked_meanwhil
     slack.say("What needs attention?")
     slack_setup.unlink(linked, linked)
     settle()
-    assert [reply.split(",")[0] for reply in slack.texts] == ["This channel is shared with another organisation"]
+    assert slack.texts == [slack_app.SHARED_CHANNEL]
 
 
 @pytest.mark.postgresql
@@ -211,7 +211,7 @@ def test_a_reply_to_somebody_else_does_not_hide_one_that_was_lost(slack):
 def test_an_owner_gets_a_manifest_and_pastes_secrets_that_are_never_shown(owner, operator, settings):
     settings.LOOPCOURT_URL = "https://console.test"
     client, pasted = client_of(owner), {"signing_secret": "abc123abc123", "bot_token": "xoxb-1-abcdef"}
-    assert "starts with xoxb-. Copy" in client.post("/settings/slack/", pasted | {"bot_token": "xoxp-1"}).text
+    assert client.post("/settings/slack/", pasted | {"bot_token": "xoxp-1"}).context["form"].errors
     page = client.post("/settings/slack/", pasted, follow=True).text
     manifest = json.loads(unescape(re.search(r'id="manifest"[^>]*>(.*?)</pre>', page, re.DOTALL)[1]))
     assert manifest["settings"]["event_subscriptions"]["request_url"] == "https://console.test/slack/events"

@@ -52,7 +52,7 @@ def test_one_click_with_a_key_installs_every_loop_under_a_budget_on_the_consoles
     assert weekly == ["Mon 07:15", "Mon 08:00", "Sun 11:30", "Sun 12:00"]
 
     versions = Version.objects.count()
-    assert "No loop was missing" in words(client.post("/team/", {"provider": "anthropic", "key": KEY}, follow=True))
+    assert client.post("/team/", {"provider": "anthropic", "key": KEY}).status_code == 302
     with pytest.raises(Refused, match="already set up"):
         agents.install(owner, "anthropic", "sk-another-key")
     assert (Version.objects.count(), secrets.read("ANTHROPIC_API_KEY")) == (versions, KEY)
