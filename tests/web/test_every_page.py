@@ -29,7 +29,7 @@ from rulings.people import accounts, links, tokens
 from rulings.people.models import Scope
 from rulings.proposals import filing
 from tests.sales.brain.knowledge import add_lead
-from tests.sales.research.desk import researched
+from tests.sales.research.researching import researched
 from tests.support.least_roles import ANYONE, API, FOR_MACHINES, FORM_FIRST, LADDER, OWNER, PAGES, least_role, matches
 from tests.support.operating import capped_run, client_of, failed_run, paused_run
 

@@ -1,7 +1,7 @@
 import pytest
 import time_machine
 
-from tests.sales.briefings.mailroom import MONDAY
+from tests.sales.briefings.sent_mail import MONDAY
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from rulings import notices
 from rulings.base.errors import NotAllowed, Refused
 from rulings.people import accounts
 from tests.sales.brain.knowledge import MARKET, add_lead, add_signal
-from tests.sales.briefings.mailroom import at_smtp, brief, live_until
+from tests.sales.briefings.sent_mail import at_smtp, brief, live_until
 from tests.standins.models import says
 from tests.support.operating import client_of, words
 

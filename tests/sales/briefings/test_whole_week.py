@@ -14,7 +14,7 @@ from loops.sales.team import agents
 from rulings import notices
 from rulings.feedback.models import Verdict
 from tests.sales.brain.knowledge import MARKET
-from tests.sales.briefings.mailroom import MONDAY, at_provider, at_smtp, brief, live_until
+from tests.sales.briefings.sent_mail import MONDAY, at_provider, at_smtp, brief, live_until
 from tests.standins.models import says
 from tests.standins.web import running_site
 

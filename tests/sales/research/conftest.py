@@ -1,1 +1,1 @@
-from tests.sales.research.desk import site  # noqa: F401
+from tests.sales.research.researching import site  # noqa: F401

@@ -15,7 +15,7 @@ from loops.sales.research.models import Draft, Source
 from loops.sales.venues import enriching, inbox
 from loops.sales.venues.sources import FoundItem
 from rulings.base.errors import Refused
-from tests.sales.research.desk import researched, upload, writes
+from tests.sales.research.researching import researched, upload, writes
 from tests.standins.venues import Routes
 from tests.support.operating import client_of
 

@@ -19,12 +19,8 @@ from rulings.base.errors import NotAllowed, Refused
 from rulings.law.models import Ruling
 from rulings.people.models import Activity, User
 from tests.sales.brain.knowledge import add_lead
-from tests.sales.briefings.mailroom import brief
-from tests.sales.research.desk import (
-    site,  # noqa: F401
-    upload,
-    writes,
-)
+from tests.sales.briefings.sent_mail import brief
+from tests.sales.research.researching import site, upload, writes
 from tests.standins.models import calls, fails, says
 from tests.support.operating import client_of, failed_run, paused_run, words
 
