@@ -7,7 +7,7 @@ from pathlib import Path
 
 from django.conf import settings
 
-from console.demo.timeline import Timeline, call, say, say_json
+from console.demo.script import Timeline, call, say, say_json
 from loops.code.ledger import editing, markdown
 from loops.code.ledger.steps import start_next_goal
 from loops.code.repos import steps
@@ -85,11 +85,11 @@ def _connect(demo: Timeline) -> None:
 
 def plan_repository(demo: Timeline) -> None:
     """Plan a report at L1, then a verified change that waits for approval, and the morning's triage."""
-    demo.scripts["You say what you would do about one item of a code repository."] = _report
-    demo.scripts["You make one small change in a working copy of a code repository."] = _mend
-    demo.scripts[steps.SYSTEM.partition("\n\n")[0]] = _review
-    demo.scripts["You triage one item of a code repository for its maintainers."] = _triage
-    demo.scripts["You say why the checks of a code repository failed."] = _diagnose
+    demo.parts["You say what you would do about one item of a code repository."] = _report
+    demo.parts["You make one small change in a working copy of a code repository."] = _mend
+    demo.parts[steps.SYSTEM.partition("\n\n")[0]] = _review
+    demo.parts["You triage one item of a code repository for its maintainers."] = _triage
+    demo.parts["You say why the checks of a code repository failed."] = _diagnose
     if shutil.which("git") and bubblewrap.is_available():
         demo.at(demo.ago(days=3), _connect, demo)
         demo.run(demo.ago(days=2), "repair", TASK)
@@ -133,7 +133,7 @@ def _work(goal: str, results: list[ToolResult]) -> Reply:
 
 def plan_ledger(demo: Timeline) -> None:
     """Plan a release that waits for a proof, whose agent finds a detour. That detour has just ended."""
-    demo.scripts[PROVER] = _work
+    demo.parts[PROVER] = _work
     demo.at(demo.ago(days=10), demo.apply, LOOP)
     demo.at(demo.ago(days=9), markdown.import_table, demo.operator, TABLE.encode())
     demo.at(demo.ago(days=2), start_next_goal, demo.operator)

@@ -3,8 +3,8 @@
 import json
 import re
 
+from console.demo.script import Timeline, call, say, say_json
 from console.demo.shop import STUCK_PARCEL
-from console.demo.timeline import Timeline, call, say, say_json
 from loops.engine.definitions import store
 from loops.evals import cases, trials
 from loops.providers.messages import Reply, ToolResult
@@ -70,7 +70,7 @@ def _reply(prompt: str, results: list[ToolResult]) -> Reply:
 
 def plan_evals(demo: Timeline) -> None:
     """Plan runs that keep to one path, an eval saved from them, a drafted graph, and its trial."""
-    demo.scripts[SYSTEM] = _reply
+    demo.parts[SYSTEM] = _reply
 
     def put_on_trial() -> None:
         loop = store.get("loop", "order-status")
@@ -175,9 +175,9 @@ def _update(status: str, results: list[ToolResult]) -> Reply:
 
 def plan_graphs(demo: Timeline) -> None:
     """Plan a graph in which a model sorts each message, and code and other loops do the rest."""
-    demo.scripts[SORT] = _sort
-    demo.scripts[ENGRAVE] = _shorten
-    demo.scripts[UPDATE] = _update
+    demo.parts[SORT] = _sort
+    demo.parts[ENGRAVE] = _shorten
+    demo.parts[UPDATE] = _update
     demo.apply(DEFINITIONS)
     for hours, order, message in ENGRAVING_MESSAGES:
         # A moment a few minutes on, at which a run that waits is taken up again.

@@ -10,7 +10,7 @@ import click
 from django.db import connection
 
 from console.demo import code, evals, law, ops, sales, sales_team, support
-from console.demo.timeline import Timeline, answer
+from console.demo.script import Timeline, answer
 from loops.providers.spec import IN_PROCESS_PROVIDERS
 
 SCENES = [
@@ -51,7 +51,7 @@ price: {input: 15, output: 75}
 
 def seed() -> None:
     with _without_durability(), Timeline() as demo:
-        IN_PROCESS_PROVIDERS.add(scripted=partial(answer, demo.scripts))
+        IN_PROCESS_PROVIDERS.add(scripted=partial(answer, demo.parts))
         demo.apply(MODEL)
         for scene in SCENES:
             scene(demo)

@@ -4,8 +4,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from console.demo.script import Timeline, call, say
 from console.demo.shop import STUCK_PARCEL
-from console.demo.timeline import Timeline, call, say
 from loops.proposals.detectors import APPROVALS
 from loops.providers.messages import Reply, ToolResult
 from rulings.law.drafts import Draft
@@ -142,7 +142,7 @@ def _check(prompt: str, results: list[ToolResult]) -> Reply:
 
 def plan_proposals(demo: Timeline) -> None:
     """Plan three proposals: one earned by approvals, one by denials, and one that an agent writes."""
-    demo.scripts[SYSTEM] = _check
+    demo.parts[SYSTEM] = _check
     demo.apply(LOOPS)
     demo.rule(demo.ago(hours=22), RULING)
     for nth in range(APPROVALS):

@@ -1,7 +1,7 @@
 """Scenes that an operator looks into: a lost answer, a mail in the outbox, an outside agent, and health checks."""
 
+from console.demo.script import Timeline
 from console.demo.shop import DROPPED_LINE
-from console.demo.timeline import Timeline
 from loops.cooperative import calls, lifetime
 from loops.cooperative.messages import CallReport, Closing, ModelRequest, Opening, ToolRequest, Used
 from loops.engine import pauses

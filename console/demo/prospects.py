@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from django.utils import timezone
 from django.utils.text import slugify
 
-from console.demo.timeline import Timeline, say_json, system_of
+from console.demo.script import Timeline, say_json, system_of
 from loops.providers.messages import Reply, ToolResult
 from loops.sales.brain import writing
 from loops.sales.brain.contracts import Company
@@ -188,10 +188,10 @@ FACTS = {
 UNFIT = ["went bust", "bankrupt", "acquired", "went quiet", "ghosted"]
 
 
-def script_readers(demo: Timeline) -> None:
+def script(demo: Timeline) -> None:
     """Have the scripted model read items and notes. It knows a few keywords, and no more."""
-    demo.scripts[system_of("read-signals")] = _read_item
-    demo.scripts[system_of("read-note")] = _read_note
+    demo.parts[system_of("read-signals")] = _read_item
+    demo.parts[system_of("read-note")] = _read_note
 
 
 def _read_item(prompt: str, results: list[ToolResult]) -> Reply:

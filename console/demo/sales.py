@@ -11,7 +11,7 @@ from django.db import transaction
 
 from console.demo import prospects
 from console.demo.prospects import FADING, FAILING, FORUM, MISLEADING, NEW, NEWS, SILENT, Prospect
-from console.demo.timeline import DAYS, Timeline, say_json
+from console.demo.script import DAYS, Timeline, say_json
 from loops.engine import applying, pauses
 from loops.engine.models import Pause
 from loops.packs import installing
@@ -51,7 +51,7 @@ def plan_leads(demo: Timeline) -> None:
     def add(name: str, source: str = "inbox", url: str | None = None) -> None:
         managing.add(demo.owner, VenueSpec(name=name, source=source, url=url, description=prospects.VENUES[name]))
 
-    prospects.script_readers(demo)
+    prospects.script(demo)
     demo.apply(prospects.MARKET)
     for name in prospects.VENUES:
         if name not in (NEW, FAILING):
@@ -217,7 +217,7 @@ def _outline(prompt: str, results: list[ToolResult]) -> Reply:
 
 def plan_onboarding(demo: Timeline) -> None:
     """Plan an owner who is half way through describing a second market. Nothing is fetched for it."""
-    demo.scripts[SYSTEM] = _outline
+    demo.parts[SYSTEM] = _outline
 
     def answer(text: str) -> None:
         pauses.answer(demo.owner, Pause.objects.open().get(run__loop__name=plans.LOOP), text)

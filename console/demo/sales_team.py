@@ -5,7 +5,7 @@ import json
 from datetime import timedelta
 
 from console.demo.prospects import FORUM
-from console.demo.timeline import Timeline, call, say, say_json, system_of
+from console.demo.script import Timeline, call, say, say_json, system_of
 from loops.alerts import alerting
 from loops.engine import applying
 from loops.engine.definitions import store
@@ -29,7 +29,7 @@ TALL_TALES = {"Slow Orbit Coffee": "We have supplied the Tycho Grand since 2019.
 
 def plan_prospecting(demo: Timeline) -> None:
     """Plan this week's battle cards. The model invents a customer for one lead, so that card is dropped."""
-    demo.scripts[system_of(weekly.WRITER)] = _write_card
+    demo.parts[system_of(weekly.WRITER)] = _write_card
     demo.at(demo.ago(minutes=16), weekly.install)
     demo.run(demo.ago(minutes=15), weekly.LOOP)
 
@@ -66,7 +66,7 @@ def _compare(prompt: str, results: list[ToolResult]) -> Reply:
 
 def plan_research(demo: Timeline) -> None:
     """Plan a comparison with the made-up rival, and the people who comment on its posts."""
-    demo.scripts[system_of(starting.COMPARE)] = _compare
+    demo.parts[system_of(starting.COMPARE)] = _compare
 
     def upload() -> None:
         table = tables.read(io.BytesIO(COMMENTS.encode()), engagement.COLUMNS)
@@ -101,7 +101,7 @@ def _narrate(prompt: str, results: list[ToolResult]) -> Reply:
 
 def plan_narrating(demo: Timeline) -> None:
     """Plan the Analyst's telling of the latest Sunday note. Its first try invents a figure, and is sent back."""
-    demo.scripts[system_of(tools.NARRATOR)] = _narrate
+    demo.parts[system_of(tools.NARRATOR)] = _narrate
     demo.disable(tools.NARRATOR, until=demo.sundays[-1] - timedelta(days=1))
 
 
@@ -129,7 +129,7 @@ def _answer(prompt: str, results: list[ToolResult]) -> Reply:
 
 def plan_asking(demo: Timeline) -> None:
     """Plan the owner's questions to the Chief of Staff, whose script reads out what the real tools give."""
-    demo.scripts[CHIEF] = _answer
+    demo.parts[CHIEF] = _answer
     demo.at(demo.ago(minutes=9), lambda: questions.ask(demo.owner, "Did the Monday emails go out?"))
     follow_up = "And which leads are best right now?"
     demo.at(demo.ago(minutes=8), lambda: questions.ask(demo.owner, follow_up, demo.owner.conversations.get()))

@@ -7,8 +7,8 @@ from decimal import Decimal
 from functools import partial
 from random import Random
 
+from console.demo.script import DAYS, FollowUp, Timeline, call, say
 from console.demo.shop import PRICES, STUCK_PARCEL
-from console.demo.timeline import DAYS, FollowUp, Timeline, call, say
 from loops.engine import runs
 from loops.engine.applying import put
 from loops.engine.budget_status import budget_statuses
@@ -63,7 +63,7 @@ def _handle(ticket: str, results: list[ToolResult]) -> Reply:
 
 def plan_support(demo: Timeline) -> None:
     """Plan an agent that answers customers: approvals, an edit, a denial, a question, and one that is stuck."""
-    demo.scripts[SUPPORT_SYSTEM] = _handle
+    demo.parts[SUPPORT_SYSTEM] = _handle
     deny = partial(demo.deny, why="Floating is what it is meant to do.")
     demo.apply(SUPPORT_LOOP)
     chance = Random(1)
@@ -132,8 +132,8 @@ def _compare(prompt: str, results: list[ToolResult]) -> Reply:
 
 def plan_stock(demo: Timeline) -> None:
     """Plan a schedule that misses a morning, and an agent that meets its limits."""
-    demo.scripts[REPORTER] = _report
-    demo.scripts[BUYER] = _compare
+    demo.parts[REPORTER] = _report
+    demo.parts[BUYER] = _compare
     mornings = [demo.ago(days=day).replace(hour=6, minute=0, second=0) for day in MORNINGS]
     demo.at(mornings[0] - timedelta(hours=15), demo.apply, STOCK_LOOPS)
     for morning in mornings:
@@ -181,7 +181,7 @@ def _write(product: str, results: list[ToolResult]) -> Reply:
 
 def plan_catalogue(demo: Timeline) -> None:
     """Plan a model call for each item of a list, and a budget that is nearly spent."""
-    demo.scripts[CATALOGUE_SYSTEM] = _write
+    demo.parts[CATALOGUE_SYSTEM] = _write
 
     def tighten() -> None:
         spent = next(status.spent for status in budget_statuses(demo.end) if status.budget.name == "catalogue")

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from console.demo import evals
 from console.demo.history import MODEL
-from console.demo.timeline import Timeline, answer
+from console.demo.script import Timeline, answer
 from loops.engine import applying, runs, worker
 from loops.engine.definitions import store
 from loops.engine.models import Definition, Purpose, Run
@@ -217,7 +217,7 @@ def test_results_outlive_their_eval_and_their_loop(engine, run):
 
 
 def test_in_the_demo_the_drafted_graph_wins_its_trial_on_tokens_and_waits(transactional_db):
-    with Timeline() as demo, IN_PROCESS_PROVIDERS.including(scripted=partial(answer, demo.scripts)):
+    with Timeline() as demo, IN_PROCESS_PROVIDERS.including(scripted=partial(answer, demo.parts)):
         demo.apply(MODEL)
         evals.plan_evals(demo)
         list(demo.play())

@@ -1,4 +1,4 @@
-"""The demo's timeline and its scripted model.
+"""The demo's script: a timeline of events, and the model that answers from it.
 
 Scenes say what happens when, and the real engine then does it with the clock set back.
 """
@@ -31,7 +31,7 @@ from rulings.law.recording import record
 from rulings.people.accounts import add_user, change_email
 from rulings.people.models import Role, User
 
-Script = Callable[[str, list[ToolResult]], Reply]
+Part = Callable[[str, list[ToolResult]], Reply]
 """A stand-in for a model in one step. It is given the prompt, and the results of its calls so far."""
 
 UNSCRIPTED = (
@@ -65,12 +65,12 @@ def call(tool: str, text: str = "", /, **arguments: Any) -> Reply:
     return Reply(text=text, calls=[ToolCall(id="call", name=tool, arguments=json.dumps(arguments))])
 
 
-def answer(scripts: dict[str, Script], spec: ModelSpec, request: Request) -> Reply:
+def answer(parts: dict[str, Part], spec: ModelSpec, request: Request) -> Reply:
     """Answer as the demo's model. It goes by the conversation alone, so that any run can be taken up later."""
     prompt = next(message.text for message in request.messages if isinstance(message, Prompt))
     results = [message for message in request.messages if isinstance(message, ToolResult)]
-    script = scripts.get(request.system.partition("\n\n")[0])  # Advisory rulings follow the step's own paragraph.
-    reply = script(prompt, results) if script else say(UNSCRIPTED)
+    part = parts.get(request.system.partition("\n\n")[0])  # Advisory rulings follow the step's own paragraph.
+    reply = part(prompt, results) if part else say(UNSCRIPTED)
     if reply.calls and request.tool_use == "none":
         reply = say(OUT_OF_CALLS)
     usage = Usage(input=len(request.model_dump_json()) // 4, output=len(reply.model_dump_json()) // 4)
@@ -88,7 +88,7 @@ class Timeline:
         self.sundays = [latest - timedelta(weeks=week) for week in reversed(range(WEEKS))]
         """The noons of the Sundays, oldest first. What must fall in a certain week counts from these."""
         self.start = self.sundays[0] - timedelta(days=6)
-        self.scripts: dict[str, Script] = {}
+        self.parts: dict[str, Part] = {}
         """By a step's system prompt, the function that answers it in place of a model."""
         self._travel = time_machine.travel(self.start)
         self._events: list[tuple[datetime, int, Callable[[], object]]] = []
