@@ -1,4 +1,4 @@
-"""Runs, pauses, halts and the stop switch."""
+"""The API operations on runs, pauses, halts, the stop switch, definitions, evals and cooperative runs."""
 
 from typing import Any
 
@@ -24,6 +24,11 @@ from rulings.people.models import Role, Scope
 work_runs = routes("runs", "Runs", Scope.RUNS)
 decide_runs = routes("runs", "Runs", Scope.DECIDE)
 decide_pauses = routes("runs", "Pauses", Scope.DECIDE)
+admin_definitions = routes("definitions", "Definitions", Scope.ADMIN, Role.OWNER)
+decide_definitions = routes("definitions", "Definitions", Scope.DECIDE)
+work_evals = routes("evals", "Evals", Scope.RUNS)
+admin_evals = routes("evals", "Evals", Scope.ADMIN, Role.OWNER)
+cooperative_runs = routes("outside", "Cooperative runs", Scope.OUTSIDE)
 
 
 class Start(Body):
@@ -71,14 +76,14 @@ class Denials(Calls, Why):
 def list_runs(
     request: TokenRequest, window: Paging, loop: str = "", state: State | None = None, purpose: Purpose | None = None
 ) -> Page[schemas.Run]:
-    """Newest first."""
+    """List runs, newest first."""
     found = RunFilter({"loop": loop, "state": state, "purpose": purpose}).qs
     return page(request, window, with_related(found), schemas.Run.of)
 
 
 @work_runs.post("/runs")
 def start_a_run(request: TokenRequest, body: Start) -> schemas.Run:
-    """It is queued, and a worker takes it."""
+    """Queue a run for a worker to take."""
     return schemas.Run.of(runs.start(request.actor, body.loop, body.input))
 
 
@@ -94,7 +99,7 @@ def list_the_journal(request: TokenRequest, id: int, window: Paging) -> Page[sch
 
 @work_runs.get("/entries/{int:id}")
 def show_an_entry(request: TokenRequest, id: int) -> schemas.WholeEntry:
-    """With its arguments and result."""
+    """Show an entry with its arguments and result."""
     return schemas.WholeEntry.of(get_object_or_404(Entry, pk=id))
 
 
@@ -110,7 +115,7 @@ def resume_a_run(request: TokenRequest, id: int, body: Resume) -> schemas.Run:
 
 @decide_runs.get("/halts")
 def list_halts(request: TokenRequest, window: Paging) -> Page[schemas.Run]:
-    """Halted and failed runs that nobody has acknowledged."""
+    """List the halted and failed runs that nobody has acknowledged."""
     return page(request, window, with_related(Run.objects.unacknowledged()), schemas.Run.of)
 
 
@@ -144,13 +149,13 @@ def list_open_pauses(request: TokenRequest, window: Paging) -> Page[schemas.Paus
 
 @decide_pauses.post("/pauses/approve")
 def approve_many(request: TokenRequest, body: Calls) -> schemas.DecidedPauses:
-    """Gives the ids that are `done`, and why each other one was `left`."""
+    """Answer with the ids that are `done`, and why each other one was `left`."""
     return schemas.DecidedPauses.of(pauses.approve_many(request.actor, body.digests))
 
 
 @decide_pauses.post("/pauses/deny")
 def deny_many(request: TokenRequest, body: Denials) -> schemas.DecidedPauses:
-    """Gives the ids that are `done`, and why each other one was `left`."""
+    """Answer with the ids that are `done`, and why each other one was `left`."""
     return schemas.DecidedPauses.of(pauses.deny_many(request.actor, body.digests, body.why))
 
 
@@ -162,34 +167,27 @@ def show_a_pause(request: TokenRequest, id: int) -> schemas.Pause:
 @decide_pauses.post("/pauses/{int:id}/approve")
 def approve(request: TokenRequest, id: int, body: Approval) -> schemas.Run:
     """Allow a call, or confirm that an uncertain one happened."""
-    return _decided(pauses.approve(request.actor, get_object_or_404(Pause, pk=id), body.digest, body.args))
+    return _run_of(pauses.approve(request.actor, get_object_or_404(Pause, pk=id), body.digest, body.args))
 
 
 @decide_pauses.post("/pauses/{int:id}/deny")
 def deny(request: TokenRequest, id: int, body: Denial) -> schemas.Run:
-    return _decided(pauses.deny(request.actor, get_object_or_404(Pause, pk=id), body.why, body.digest))
+    return _run_of(pauses.deny(request.actor, get_object_or_404(Pause, pk=id), body.why, body.digest))
 
 
 @decide_pauses.post("/pauses/{int:id}/answer")
 def answer(request: TokenRequest, id: int, body: AnswerToQuestion) -> schemas.Run:
-    return _decided(pauses.answer(request.actor, get_object_or_404(Pause, pk=id), body.text, body.digest))
+    return _run_of(pauses.answer(request.actor, get_object_or_404(Pause, pk=id), body.text, body.digest))
 
 
 @decide_pauses.post("/pauses/{int:id}/retry")
 def retry(request: TokenRequest, id: int, body: Seen) -> schemas.Run:
     """Say that an uncertain call did not happen, and make it now."""
-    return _decided(pauses.retry(request.actor, get_object_or_404(Pause, pk=id), body.digest))
+    return _run_of(pauses.retry(request.actor, get_object_or_404(Pause, pk=id), body.digest))
 
 
-def _decided(pause: Pause) -> schemas.Run:
+def _run_of(pause: Pause) -> schemas.Run:
     return schemas.Run.of(runs.get(pause.run_id))
-
-
-# MERGED definitions: Definitions of every kind, and what loops and budgets add to them.
-
-
-admin_definitions = routes("definitions", "Definitions", Scope.ADMIN, Role.OWNER)
-decide_definitions = routes("definitions", "Definitions", Scope.DECIDE)
 
 
 class Source(Body):
@@ -261,13 +259,6 @@ def list_budgets(request: TokenRequest, window: Paging) -> Page[schemas.Budget]:
     return page(request, window, budget_statuses(timezone.now()), schemas.Budget.of)
 
 
-# MERGED evals: Evals and trials. Workers run them, so ask again for the outcome.
-
-
-work_evals = routes("evals", "Evals", Scope.RUNS)
-admin_evals = routes("evals", "Evals", Scope.ADMIN, Role.OWNER)
-
-
 class Repeated(Body):
     eval: str
     repeats: int | None = None
@@ -333,12 +324,6 @@ def decline_the_candidate(request: TokenRequest, id: int) -> eval_schemas.Trial:
 @admin_evals.post("/trials/{int:id}/roll-back")
 def roll_the_candidate_back(request: TokenRequest, id: int) -> eval_schemas.Trial:
     return eval_schemas.Trial.of(trials.roll_back(request.actor, get_object_or_404(Trial, pk=id)))
-
-
-# MERGED outside: Agents that run elsewhere.
-
-
-cooperative_runs = routes("outside", "Cooperative runs", Scope.OUTSIDE)
 
 
 @cooperative_runs.post("/outside/runs")

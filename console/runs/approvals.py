@@ -1,4 +1,4 @@
-"""Calls and questions that wait for a person."""
+"""The pages on which a person decides a paused call or answers a question, one at a time or several together."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -36,94 +36,24 @@ from rulings.law.rules import Attempt, Effect
 from rulings.people.access import require
 from rulings.people.models import Role, User
 
-# MERGED approvals_together: The waiting calls of one tool on one page, each shown whole, to be ticked and decided
-# together.
-
-
 MOST_SHOWN = 50
 LONGEST_IN_A_LIST = 2000  # Characters of arguments. More would be scrolled past, not read.
-TWINS_WITHIN = timedelta(days=1)
+DUPLICATES_WITHIN = timedelta(days=1)
 
 
 @dataclass(frozen=True)
-class Card:
+class CallCard:
+    """One call on the page where the calls of a tool are decided together."""
+
     pause: Pause
-    alone: str
-    """Why it cannot be ticked."""
-    twins: list[Pause]
-    """The others with the same tool and arguments, open or lately approved."""
-
-
-def _waiting() -> QuerySet[Pause]:
-    return Pause.objects.open().filter(kind=Pause.Kind.APPROVAL)
-
-
-def tools_with_several() -> list[tuple[str, int]]:
-    tools = _waiting().values_list("tool").annotate(calls=Count("pk")).filter(calls__gt=1).order_by("-calls", "tool")
-    return list(tools)
-
-
-def twins_of(tool: str, shown: list[Pause]) -> dict[int, list[Pause]]:
-    same = Pause.objects.real().filter(kind=Pause.Kind.APPROVAL, tool=tool)
-    approved = same.filter(outcome=Pause.Outcome.APPROVED, decided_at__gte=timezone.now() - TWINS_WITHIN)
-    by_args = defaultdict(list)
-    for twin in [*approved.order_by("-decided_at"), *same.open()]:
-        by_args[digest(twin.final_args)].append(twin)
-    return {pause.pk: [twin for twin in by_args[digest(pause.args)] if twin != pause] for pause in shown}
-
-
-def _cards(tool: str) -> list[Card]:
-    calls = _waiting().filter(tool=tool).select_related("run__loop", "entry").defer("run__input", "run__output")
-    shown = list(calls[:MOST_SHOWN])
-    alone, twins = pauses.reviewed_alone(shown), twins_of(tool, shown)
-    shown.sort(key=lambda pause: min(each.pk for each in [pause, *twins[pause.pk]]))  # Twins stand side by side.
-    return [Card(pause, alone.get(pause.pk) or _hard_to_read(pause), twins[pause.pk]) for pause in shown]
-
-
-def _hard_to_read(pause: Pause) -> str:
-    if len(as_text(pause.args)) > LONGEST_IN_A_LIST:
-        return "Its arguments are too long for a list."
-    return "Its arguments hold characters that cannot be seen." if has_invisible(pause.args) else ""
-
-
-def _decide(request: Request) -> None:
-    decision, why = request.POST.get("decision"), request.POST.get("words", "").replace("\r\n", "\n")
-    seen = bulk.posted_marks(request, "shown" if decision == "deny-shown" else "ticked")
-    if decision == "approve":
-        bulk.report(request, pauses.approve_many(request.user, seen), "Approved", "call")
-    else:
-        bulk.report(request, pauses.deny_many(request.user, seen if decision else {}, why), "Denied", "call")
-
-
-@require_http_methods(["GET", "HEAD", "POST"])
-@never_cache
-def together(request: Request) -> HttpResponse:
-    tool, error = storable(request.GET.get("tool", "")), ""
-    if request.method == "POST":
-        require(request.user, Role.OPERATOR, "decide on a pause")
-        try:
-            _decide(request)
-        except Refused as refusal:
-            error = str(refusal)
-        else:
-            return redirect(request.get_full_path() if _waiting().filter(tool=tool).exists() else reverse("approvals"))
-    cards = _cards(tool)
-    context = {
-        "tool": tool,
-        "cards": cards,
-        "tickable": any(not card.alone for card in cards),
-        "total": _waiting().filter(tool=tool).count(),
-        "spent": spent_budgets([card.pause.run for card in cards]),
-        "error": error,
-    }
-    return render(request, "runs/approvals/together.html", context)
-
-
-# MERGED approvals: Calls and questions that wait for a person.
+    why_alone: str
+    """Why the call must be opened and decided by itself, or blank if it can be ticked."""
+    duplicates: list[Pause]
+    """The other pauses with the same tool and arguments, open or lately approved."""
 
 
 class DecisionForm(forms.Form):
-    """Behind every one of the page's small forms."""
+    """The form that each button on a pause's page posts."""
 
     decision = forms.ChoiceField(
         choices=[(name, name) for name in ("approve", "edit", "deny", "answer", "retry")],
@@ -139,14 +69,15 @@ class DecisionForm(forms.Form):
             case "approve":
                 return pauses.approve(by, pause, seen)
             case "edit":
-                return pauses.approve(by, pause, seen, _lawful(pause, self._edited()))
+                _refuse_if_forbidden(pause, args := self._parse_args())
+                return pauses.approve(by, pause, seen, args)
             case "deny":
                 return pauses.deny(by, pause, words, seen)
             case "answer":
                 return pauses.answer(by, pause, words, seen)
         return pauses.retry(by, pause, seen)
 
-    def _edited(self) -> dict[str, Any]:
+    def _parse_args(self) -> dict[str, Any]:
         try:
             args = values.parse(self.cleaned_data["args"])
         except ValueError as error:
@@ -156,15 +87,15 @@ class DecisionForm(forms.Form):
         return args
 
 
-def _lawful(pause: Pause, args: dict[str, Any]) -> dict[str, Any]:
-    """The engine would refuse a forbidden edit too, but only after the decision had been spent on it."""
+def _refuse_if_forbidden(pause: Pause, args: dict[str, Any]) -> None:
+    """Refuse an edit that a ruling forbids. The engine would too, but only after the decision had been used up."""
     if not (pause.is_open and pause.kind == Pause.Kind.APPROVAL):
-        return args
+        return
     try:
         tool = None if pause.run.cooperative else store.catalog(pause.run.version).get(pause.tool)
         complete = values.plain(tool.validate(values.plain(args)) if tool else args)
     except (ToolError, ValueError):
-        return args  # Approving says what is wrong with them.
+        return  # Approving says what is wrong with them.
     now = timezone.now()
     attempt = Attempt(now, pause.run.loops, tuple(pause.run.family), pause.tool, complete)
     attempt = replace(attempt, address=tool.address, parameters=tool.parameters) if tool else attempt
@@ -173,22 +104,21 @@ def _lawful(pause: Pause, args: dict[str, Any]) -> dict[str, Any]:
             raise Refused(
                 f"{finding} No approval overrides that, so nothing was decided.", "Edit it again, or deny it."
             )
-    return args
 
 
-def _forced_by(pause: Pause) -> list[Ruling]:
+def _rulings_that_paused(pause: Pause) -> list[Ruling]:
     law = book.current()
     cited = Citation.objects.filter(run=pause.run_id, path=pause.entry.path, effect=Effect.PAUSED)
     return [ruling for number in sorted(set(cited.values_list("ruling", flat=True))) if (ruling := law.get(number))]
 
 
-def _find(pk: int) -> Pause:
+def _pause_or_404(pk: int) -> Pause:
     return get_object_or_404(Pause.objects.select_related("run__loop", "entry__body"), pk=pk)
 
 
 @require_safe
 @never_cache
-def approvals(request: Request) -> HttpResponse:
+def list_pauses(request: Request) -> HttpResponse:
     view = "decided" if request.GET.get("state") == "decided" else "open"
     newest = Pause.objects.aggregate(newest=Max("pk", default=0))["newest"]
     waiting = Pause.objects.open().filter(pk__lte=newest)
@@ -198,7 +128,7 @@ def approvals(request: Request) -> HttpResponse:
     context = {
         "view": view,
         "newest": newest,
-        "several": tools_with_several() if view == "open" else [],
+        "several": _tools_with_several() if view == "open" else [],
         "tabs": tabs(request, [("open", "Waiting", counts["open"]), ("decided", "Decided", counts["decided"])], view),
         "page": paginate(request, shown, count=counts[view]),
         "last_decided_at": decided.values_list("decided_at", flat=True).first(),
@@ -207,31 +137,33 @@ def approvals(request: Request) -> HttpResponse:
 
 
 @require_safe
-def new(request: Request, newest: int) -> HttpResponse:
-    """Only how many: a row that appeared by itself could land under a finger."""
+def count_new(request: Request, newest: int) -> HttpResponse:
+    """Say how many pauses have opened since. A row that appeared by itself could land under a finger."""
     count = Pause.objects.open().filter(pk__gt=newest).count()
     return render(request, "runs/approvals/new.html", {"newest": newest, "new": count})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 @never_cache
-def approval(request: Request, pk: int) -> HttpResponse:
-    pause = _find(pk)
+def show_pause(request: Request, pk: int) -> HttpResponse:
+    pause = _pause_or_404(pk)
     form = DecisionForm(request.POST if request.method == "POST" else None)
     if form.is_bound:
         require(request.user, Role.OPERATOR, "decide on a pause")
         if form.is_valid():
             with refusals_on(form):
-                return _lead_on(request, form.decide(request.user, pause))
-        pause = _find(pk)  # Somebody else may just have decided.
+                return _go_to_next(request, form.decide(request.user, pause))
+        pause = _pause_or_404(pk)  # Somebody else may just have decided.
     sections, left_out = timeline.leading_to(pause)
     context = {
         "pause": pause,
         "run": pause.run,
         "step": timeline.in_words(timeline.step_of(pause.entry)),
-        "forced_by": _forced_by(pause) if pause.kind == Pause.Kind.APPROVAL else [],
+        "forced_by": _rulings_that_paused(pause) if pause.kind == Pause.Kind.APPROVAL else [],
         "other_reason": pause.why.partition(ALSO)[2],
-        "twins": twins_of(pause.tool, [pause])[pause.pk] if pause.is_open and pause.kind == Pause.Kind.APPROVAL else [],
+        "duplicates": _duplicates(pause.tool, [pause])[pause.pk]
+        if pause.is_open and pause.kind == Pause.Kind.APPROVAL
+        else [],
         "errors": [error for errors in form.errors.values() for error in errors],
         "tried": form.data,
         "editable_args": form.data.get("args", editable_json(pause.args)),
@@ -245,8 +177,8 @@ def approval(request: Request, pk: int) -> HttpResponse:
 
 
 @require_safe
-def late(request: Request, pk: int) -> HttpResponse:
-    return render(request, "runs/approvals/late.html", {"pause": _find(pk)})
+def late_result(request: Request, pk: int) -> HttpResponse:
+    return render(request, "runs/approvals/late.html", {"pause": _pause_or_404(pk)})
 
 
 def _next_after(pause: Pause) -> Pause | None:
@@ -254,10 +186,81 @@ def _next_after(pause: Pause) -> Pause | None:
     return waiting.filter(pk__gt=pause.pk).first() or waiting.filter(pk__lt=pause.pk).first()
 
 
-def _lead_on(request: Request, decided: Pause) -> HttpResponse:
+def _go_to_next(request: Request, decided: Pause) -> HttpResponse:
+    """Confirm the decision, and go to the next open pause, or to the run if there is none."""
     following = _next_after(decided)
     noted = decided.kind == Pause.Kind.UNCERTAIN
     did = "Recorded what happened to" if noted else decided.get_outcome_display()
     what = "the question" if decided.kind == Pause.Kind.QUESTION else decided.tool
     messages.success(request, f"{did} {what} in {decided.run}.{' Here is the next one.' if following else ''}")
     return redirect(following or decided.run)
+
+
+def _open_approvals() -> QuerySet[Pause]:
+    return Pause.objects.open().filter(kind=Pause.Kind.APPROVAL)
+
+
+def _tools_with_several() -> list[tuple[str, int]]:
+    tools = (
+        _open_approvals().values_list("tool").annotate(calls=Count("pk")).filter(calls__gt=1).order_by("-calls", "tool")
+    )
+    return list(tools)
+
+
+def _duplicates(tool: str, shown: list[Pause]) -> dict[int, list[Pause]]:
+    same = Pause.objects.real().filter(kind=Pause.Kind.APPROVAL, tool=tool)
+    approved = same.filter(outcome=Pause.Outcome.APPROVED, decided_at__gte=timezone.now() - DUPLICATES_WITHIN)
+    by_args = defaultdict(list)
+    for duplicate in [*approved.order_by("-decided_at"), *same.open()]:
+        by_args[digest(duplicate.final_args)].append(duplicate)
+    return {pause.pk: [duplicate for duplicate in by_args[digest(pause.args)] if duplicate != pause] for pause in shown}
+
+
+def _cards(tool: str) -> list[CallCard]:
+    calls = _open_approvals().filter(tool=tool).select_related("run__loop", "entry").defer("run__input", "run__output")
+    shown = list(calls[:MOST_SHOWN])
+    why_alone, duplicates = pauses.reviewed_alone(shown), _duplicates(tool, shown)
+    # Duplicates are put side by side.
+    shown.sort(key=lambda pause: min(each.pk for each in [pause, *duplicates[pause.pk]]))
+    return [CallCard(pause, why_alone.get(pause.pk) or _hard_to_read(pause), duplicates[pause.pk]) for pause in shown]
+
+
+def _hard_to_read(pause: Pause) -> str:
+    if len(as_text(pause.args)) > LONGEST_IN_A_LIST:
+        return "Its arguments are too long for a list."
+    return "Its arguments hold characters that cannot be seen." if has_invisible(pause.args) else ""
+
+
+def _decide_together(request: Request) -> None:
+    decision, why = request.POST.get("decision"), request.POST.get("words", "").replace("\r\n", "\n")
+    seen = bulk.posted_marks(request, "shown" if decision == "deny-shown" else "ticked")
+    if decision == "approve":
+        bulk.report(request, pauses.approve_many(request.user, seen), "Approved", "call")
+    else:
+        bulk.report(request, pauses.deny_many(request.user, seen if decision else {}, why), "Denied", "call")
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+@never_cache
+def together(request: Request) -> HttpResponse:
+    tool, error = storable(request.GET.get("tool", "")), ""
+    if request.method == "POST":
+        require(request.user, Role.OPERATOR, "decide on a pause")
+        try:
+            _decide_together(request)
+        except Refused as refusal:
+            error = str(refusal)
+        else:
+            return redirect(
+                request.get_full_path() if _open_approvals().filter(tool=tool).exists() else reverse("approvals")
+            )
+    cards = _cards(tool)
+    context = {
+        "tool": tool,
+        "cards": cards,
+        "tickable": any(not card.why_alone for card in cards),
+        "total": _open_approvals().filter(tool=tool).count(),
+        "spent": spent_budgets([card.pause.run for card in cards]),
+        "error": error,
+    }
+    return render(request, "runs/approvals/together.html", context)

@@ -1,4 +1,4 @@
-"""Budgets: where each stands, where the money went, and the owner's form for caps."""
+"""Budgets: how much of each is used, where the money went, and the owner's form for caps."""
 
 from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
@@ -62,17 +62,17 @@ class BudgetForm(SchemaForm):
 
 
 @require_safe
-def budgets(request: Request) -> HttpResponse:
+def list_budgets(request: Request) -> HttpResponse:
     now = timezone.now()
-    current = sorted(budget_statuses(now), key=lambda standing: -standing.tightest.share)
+    current = sorted(budget_statuses(now), key=lambda status: -status.tightest.share)
     past = ledger.last_days(DAYS, now, zone())
     free = not any(past.totals("usd"))
     unit: Unit = "tokens" if request.GET.get("unit", "tokens" if free else "usd") == "tokens" else "usd"
     today, _ = period_bounds("day", now, zone())
     context = {
-        "budgets": [_card(standing) for standing in current],
+        "budgets": [_card(status) for status in current],
         "tabs": tabs(request, [("usd", "Dollars", None), ("tokens", "Tokens", None)], unit, "unit"),
-        "spending": _spending(past, unit, current),
+        "spending": _spending_chart(past, unit, current),
         "per_run": statistics.per_run(today - timedelta(days=DAYS - 1)),
         "days": DAYS,
         "owners": owners(),
@@ -81,35 +81,35 @@ def budgets(request: Request) -> HttpResponse:
 
 
 def owners() -> Iterable[str]:
-    """Lazy, so that a page with no spent budget does not ask."""
+    """Return the owners' names as a lazy query, so that a page with no spent budget does not run it."""
     return owners_who_can_sign_in().order_by("username").values_list("username", flat=True)
 
 
 def spent_budgets(runs: Collection[Run]) -> list[BudgetStatus]:
-    """Those that would halt a model call of one of these runs."""
+    """Return the budgets that would halt a model call of one of these runs."""
     return [
-        standing
-        for standing in budget_statuses(timezone.now())
-        if any(is_spent(standing, loop) for loop in {loop_turned_away(run) for run in runs if bears_on(standing, run)})
+        status
+        for status in budget_statuses(timezone.now())
+        if any(is_spent(status, loop) for loop in {loop_turned_away(run) for run in runs if bears_on(status, run)})
     ]
 
 
-def _card(standing: BudgetStatus) -> dict[str, Any]:
-    halted = resuming.held_by(standing)
-    nearly = standing.tightest.share >= NEARLY_SPENT
-    spent = nearly and is_spent(standing)
-    too_small = "Turning runs away" if not nearly and loops_turned_away(standing) else ""
+def _card(status: BudgetStatus) -> dict[str, Any]:
+    halted = resuming.held_by(status)
+    nearly = status.tightest.share >= NEARLY_SPENT
+    spent = nearly and is_spent(status)
+    too_small = "Turning runs away" if not nearly and loops_turned_away(status) else ""
     return {
-        "standing": standing,
+        "status": status,
         "spent": spent,
         "warning": "Spent" if spent else "Nearly spent" if nearly else too_small,
-        "caps": [(cap, *cap.rounded(cap.reserved), *cap.rounded(cap.left)) for cap in standing.caps],
+        "caps": [(cap, *cap.rounded(cap.reserved), *cap.rounded(cap.left)) for cap in status.caps],
         "halted": halted.count(),
         "latest_halted": halted.values_list("pk", "loop__name")[:HALTS_SHOWN],
     }
 
 
-def _spending(past: ledger.History, unit: Unit, current: Sequence[BudgetStatus]) -> dict[str, Any] | None:
+def _spending_chart(past: ledger.History, unit: Unit, current: Sequence[BudgetStatus]) -> dict[str, Any] | None:
     if not any(totals := past.totals(unit)):
         return None
     say = formats.usd if unit == "usd" else formats.tokens
@@ -132,7 +132,7 @@ def _spending(past: ledger.History, unit: Unit, current: Sequence[BudgetStatus])
 
 
 def _daily_cap(current: Sequence[BudgetStatus], unit: Unit) -> tuple[str, Cap | None]:
-    """Only a cap on every loop together can be set against the whole of a day's bar."""
+    """Return the lowest daily cap on all loops together, which is the only kind that a whole day's bar can pass."""
     daily = (each for each in current if each.budget.period == "day" and not each.budget.loops)
     caps = [(each.budget.name, cap) for each in daily for cap in each.caps if cap.unit == unit]
     return min(caps, key=lambda named: named[1].limit) if caps else ("", None)
@@ -151,7 +151,7 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
             if "resume" in request.POST:
                 _resume(request)
             return redirect("budgets")
-    context = {"form": form, "name": name, **version_context(request, version), **_waiting(name)}
+    context = {"form": form, "name": name, **version_context(request, version), **_halted_context(name)}
     return render(request, "runs/budgets/form.html", context)
 
 
@@ -162,19 +162,19 @@ def _resume(request: Request) -> None:
         messages.error(request, str(refusal))
 
 
-def _waiting(name: str | None) -> dict[str, Any]:
-    """The runs that the budget halted, and the caps that would leave room for them."""
-    standing = next((each for each in budget_statuses(timezone.now()) if each.budget.name == name), None)
-    if not (standing and (halted := resuming.oldest(resuming.held_by(standing)))):
+def _halted_context(name: str | None) -> dict[str, Any]:
+    """Describe the runs that the budget halted, and the caps that would leave room for them."""
+    status = next((each for each in budget_statuses(timezone.now()) if each.budget.name == name), None)
+    if not (status and (halted := resuming.oldest(resuming.held_by(status)))):
         return {}
     usual = {loop: resuming.usual_spend(loop) for loop in {run.loop_id for run in halted}}
     likely = sum((resuming.need_of(run, usual[run.loop_id]) for run in halted), Amount())
     return {
-        "standing": standing,
+        "status": status,
         "halted": len(halted),
         "signature": bulk.signature(halted),
         "likely": likely if all(usual.values()) and likely != Amount() else None,
-        "enough": [cap.say(cap.limit) for cap in resuming.caps_to_resume(standing, halted)],
+        "enough": [cap.say(cap.limit) for cap in resuming.caps_to_resume(status, halted)],
     }
 
 

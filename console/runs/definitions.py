@@ -29,7 +29,7 @@ from rulings.people.models import Role
 
 MOST_NUMBERED_LINES = 5000
 LISTED_ON = {"loop": "loops", "budget": "budgets", "model": "settings", "mcp": "settings"}
-OUTLINES = {
+STARTING_TEXTS = {
     "loop": """\
 name: my-loop
 description: Say what it is for.
@@ -69,7 +69,7 @@ class EditorForm(forms.Form):
 
     @property
     def gutter(self) -> list[tuple[int, bool]]:
-        """Each line's number, and whether it is at fault."""
+        """The number of each line, and whether it is at fault."""
         wrong = {problem.line for problem in self.problems}
         return [(line, line in wrong) for line in range(1, min(self.source.count("\n") + 1, MOST_NUMBERED_LINES) + 1)]
 
@@ -89,16 +89,16 @@ def definition_or_404(kind: str, name: str, *, or_removed: bool = False) -> Defi
 
 
 @require_safe
-def definitions(request: Request) -> HttpResponse:
+def list_definitions(request: Request) -> HttpResponse:
     return render(request, "runs/definitions/list.html", {"definitions": definitions_in_use()})
 
 
 @require_safe
-def definition(request: Request, kind: str, name: str) -> HttpResponse:
+def show_definition(request: Request, kind: str, name: str) -> HttpResponse:
     found = definition_or_404(kind, name, or_removed=True)
     versions = list(found.versions.defer("source", "data"))
-    new = _version(versions, request.GET.get("to")) or found.current or versions[0]
-    old = _version(versions, request.GET.get("from"))
+    new = _numbered(versions, request.GET.get("to")) or found.current or versions[0]
+    old = _numbered(versions, request.GET.get("from"))
     context = {
         "definition": found,
         "built_in": name == TEST_LOOP,
@@ -113,10 +113,10 @@ def definition(request: Request, kind: str, name: str) -> HttpResponse:
 def new(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "change definitions")
     kind = query_choice(request, "kind", KINDS, "loop")
-    form = EditorForm(request.POST or None, initial={"text": f"kind: {kind}\n{OUTLINES.get(kind, 'name: ')}"})
+    form = EditorForm(request.POST or None, initial={"text": f"kind: {kind}\n{STARTING_TEXTS.get(kind, 'name: ')}"})
     if form.is_valid():
         with form.showing_refusals():
-            return _saved(request, applying.create(request.user, form.source))
+            return _show_saved(request, applying.create(request.user, form.source))
     return render(request, "runs/definitions/editor.html", {"form": form, "kind": kind, "kinds": list(KINDS)})
 
 
@@ -125,15 +125,15 @@ def edit(request: Request, kind: str, name: str) -> HttpResponse:
     found = definition_or_404(kind, name, or_removed=True)
     versions = list(found.versions.defer("source", "data"))
     latest = found.current or versions[0]
-    opened = _version(versions, request.GET.get("version")) or latest
+    opened = _numbered(versions, request.GET.get("version")) or latest
     form = EditorForm(request.POST or None, initial={"text": opened.source, "seen": latest.number})
     context: dict[str, Any] = {"form": form, "definition": found, "latest": latest, "opened": opened}
     if form.is_valid():
         as_candidate = kind == "loop" and "candidate" in request.POST
         with form.showing_refusals():
             if as_candidate:
-                return _proposed(request, applying.propose_version(request.user, found, form.source))
-            return _saved(request, applying.edit(request.user, found, form.source, form.cleaned_data["seen"]))
+                return _show_candidate(request, applying.propose_version(request.user, found, form.source))
+            return _show_saved(request, applying.edit(request.user, found, form.source, form.cleaned_data["seen"]))
         # Once they have seen what they would undo, they may save.
         if form.cleaned_data["seen"] != latest.number and not as_candidate:
             context |= {"stale": True, "conflict": diff(latest.source, form.source)}
@@ -156,22 +156,22 @@ def remove(request: Request, kind: str, name: str) -> HttpResponse:
 
 
 def diff(old: str, new: str) -> list[str]:
-    """The lines of a unified diff, less the two that name files."""
+    """Return the lines of a unified diff, less the two that name files."""
     return list(islice(unified_diff(old.splitlines(), new.splitlines(), lineterm=""), 2, None))
 
 
-def _version(versions: Sequence[Version], number: str | None) -> Version | None:
+def _numbered(versions: Sequence[Version], number: str | None) -> Version | None:
     return next((version for version in versions if str(version.number) == number), None)
 
 
-def _proposed(request: Request, version: Version) -> HttpResponse:
+def _show_candidate(request: Request, version: Version) -> HttpResponse:
     loop = version.definition
     messages.success(request, f"Saved version {version.number} as a candidate. No real run uses it until you adopt it.")
     query = {"from": loop.current.number if loop.current else "", "to": version.number}
     return redirect(reverse("definition", args=["loop", loop.name], query=query))
 
 
-def _saved(request: Request, applied: Sequence[Applied]) -> HttpResponse:
+def _show_saved(request: Request, applied: Sequence[Applied]) -> HttpResponse:
     for each in applied:
         if each.change == "unchanged":
             messages.success(request, f"Saved. {each.name} means what it did, so it stays at version {each.version}.")

@@ -1,3 +1,5 @@
+"""The commands that run evals and trials, and that import and report on transcripts."""
+
 import os
 from collections.abc import Callable
 from dataclasses import asdict
@@ -18,7 +20,8 @@ from loops.evals.trials import Recommendation
 from loops.traces import importing, insights
 from rulings.base import formats, progress
 from rulings.base.errors import Refused
-from rulings.base.formats import count
+
+PATHS_SHOWN = 10
 
 repeats_option = click.option("--repeats", type=int, metavar="N", help="Runs of each case. Default: the eval's.")
 
@@ -35,14 +38,13 @@ def evaluate(name: str, number: int | None, repeats: int | None, xml: Path | Non
     queue.sender = None  # This process is the worker.
     evaluation = running.start(actor(), name, number, repeats)
     _work(evaluation)
-    report = figures.report(evaluation.results.all())
     if xml:
         try:
             xml.write_bytes(figures.junit_xml(evaluation))
         except OSError as error:
             raise Refused(f"Cannot write {xml}: {error.strerror}.", "Give --junit another path.") from None
-    show(eval_schemas.Evaluation.of(evaluation), _as_text(evaluation, report))
-    return 0 if report.overall.outcome == Outcome.PASSED else 1
+    show(described := eval_schemas.Evaluation.of(evaluation), _as_text(evaluation))
+    return 0 if described.outcome == Outcome.PASSED else 1
 
 
 @loopcourt.command()
@@ -54,16 +56,12 @@ def trial(name: str, candidate: int, baseline: int | None, repeats: int | None) 
     """Run an eval on two versions. Exits with 1 unless the verdict is to adopt."""
     queue.sender = None
     started = trials.start(actor(), name, baseline, candidate, repeats=repeats)
-    sides = {"baseline": started.baseline, "candidate": started.candidate}
-    _work(*sides.values())
+    sides = [started.baseline, started.candidate]
+    _work(*sides)
     verdict = trials.verdict(started)
-    reports = {side: (each, figures.report(each.results.all())) for side, each in sides.items()}
     lines = [f"Verdict: {verdict.finding.label.lower()}.", *(clause.sentence for clause in verdict.clauses)]
     lines.append(f"An owner decides at {started.get_absolute_url()} in the console.")
-    show(
-        eval_schemas.Trial.of(started),
-        "\n\n".join([*(_as_text(*both) for both in reports.values()), "\n".join(lines)]),
-    )
+    show(eval_schemas.Trial.of(started), "\n\n".join([*map(_as_text, sides), "\n".join(lines)]))
     return 0 if verdict.finding == Recommendation.ADOPT else 1
 
 
@@ -79,8 +77,8 @@ def _work(*evaluations: Evaluation) -> None:
                 warn("\n    ".join([line, *result.reasons]))
 
 
-def _as_text(evaluation: Evaluation, report: figures.EvalFigures) -> str:
-    rows = []
+def _as_text(evaluation: Evaluation) -> str:
+    report, rows = figures.report(evaluation.results.all()), []
     for held_out, label, total in [(False, "Total", report.total), (True, "Total held out", report.held_out)]:
         if total.runs:
             rows += [_row(case.name, case.figures) for case in report.cases if case.held_out == held_out]
@@ -106,12 +104,6 @@ def _spread(spread: Spread | None, words: Callable[[float], str]) -> str:
         return "-"
     least, most = words(spread.min), words(spread.max)
     return least if least == most else f"{words(spread.median)} ({least} to {most})"
-
-
-# MERGED traces:
-
-
-PATHS_SHOWN = 10
 
 
 @loopcourt.group("traces")
@@ -149,9 +141,9 @@ def _in_words(found: insights.Insights) -> str:
     spreads = [("Model calls", *found.model_calls), ("Tool calls", *found.tool_calls)]
     paths = [(len(path.runs), " > ".join(path.tools)) for path in found.paths[:PATHS_SHOWN]]
     parts = [
-        f"{count(found.runs, 'run')}: {found.runs_with_repeats:,} with a repeated call, "
+        f"{formats.count(found.runs, 'run')}: {found.runs_with_repeats:,} with a repeated call, "
         f"{len(found.runs_with_no_tool_call):,} with no tool call.",
         table(["In one run", "Median", "p90", "p99"], spreads, ""),
-        table(["Runs", f"Commonest of {count(len(found.paths), 'path')}"], paths, ""),
+        table(["Runs", f"Commonest of {formats.count(len(found.paths), 'path')}"], paths, ""),
     ]
     return "\n\n".join(filter(None, parts))

@@ -77,9 +77,9 @@ class Evaluation(Schema):
     eval: str
     eval_version: int
     loop: str
-    version: int = Field(description="Of the loop.")
+    version: int = Field(description="The loop's version.")
     outcome: models.Outcome = Field(description="Ask again while it is `pending`.")
-    total: Figures = Field(description="Of the cases that are not held out.")
+    total: Figures = Field(description="The figures of the cases that are not held out.")
     held_out: Figures
     cases: list[EvalCase]
 
@@ -101,7 +101,7 @@ class Evaluation(Schema):
 
 class ListedEvaluation(Schema):
     id: Id
-    name: str = Field(description="Of the eval.")
+    name: str = Field(description="The eval's name.")
     repeats: int
     started_by: str
     created_at: datetime

@@ -1,6 +1,6 @@
 """Evals: saving a run as a case, running an eval, and reading what came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,7 @@ from console.web.requests import Request, came_from
 from loops.engine.definitions import store
 from loops.engine.models import Definition, Run, Version
 from loops.evals import cases, figures, running, scores
-from loops.evals.figures import EvalFigures, Figures
+from loops.evals.figures import EvalFigures
 from loops.evals.models import Evaluation, Outcome, Trial
 from loops.evals.spec import MOST_REPEATS
 from loops.traces import drafting
@@ -28,12 +28,14 @@ from rulings.base.errors import Refused
 from rulings.people.access import require
 from rulings.people.models import Role
 
-# MERGED comparison: Evaluations with their figures, and side by side for `runs/evals/comparison.html`: cases down,
-# versions across.
+MOST_VERSIONS_COMPARED = 4
+MOST_TRIALS_LISTED = 20
 
 
 @dataclass(frozen=True)
-class Reported:
+class EvaluationFigures:
+    """An evaluation with its figures, which are worked out when a template first asks."""
+
     evaluation: Evaluation
 
     @cached_property
@@ -42,28 +44,25 @@ class Reported:
 
     @property
     def is_stale(self) -> bool:
-        """The eval has been edited since, so this may not have met today's cases and checks."""
+        """Whether the eval has been edited since, so that this may not have met today's cases and checks."""
         written = self.evaluation.eval_version
         return written.definition.current_id not in (None, written.pk)
 
 
-@dataclass(frozen=True)
-class Row:
-    name: str
-    cells: list[tuple[Evaluation, Figures | None]]
-
-
-@dataclass(frozen=True)
-class Group:
-    held_out: bool
-    rows: list[Row]
-    totals: list[Figures]
-
-
-@dataclass(frozen=True)
 class Comparison:
-    columns: list[Reported]
-    groups: list[Group]
+    """The table in `runs/evals/comparison.html`, with the cases of an eval's YAML down it and evaluations across."""
+
+    def __init__(self, cases: Sequence[dict[str, Any]], evaluations: Iterable[Evaluation]) -> None:
+        self.cases, self.columns = cases, [EvaluationFigures(evaluation) for evaluation in evaluations]
+
+    def groups(self) -> Iterator[dict[str, Any]]:
+        """Yield the rows and totals of the ordinary cases, and then of those that are held out."""
+        found = [(each.evaluation, {case.name: case.figures for case in each.report.cases}) for each in self.columns]
+        for held_out in (False, True):
+            names = [case["name"] for case in self.cases if bool(case.get("held_out")) == held_out]
+            if rows := [(name, [(evaluation, own.get(name)) for evaluation, own in found]) for name in names]:
+                totals = [each.report.held_out if held_out else each.report.total for each in self.columns]
+                yield {"held_out": held_out, "rows": rows, "totals": totals}
 
     @property
     def runs(self) -> int:
@@ -74,57 +73,39 @@ class Comparison:
         return sum(column.report.overall.pending for column in self.columns)
 
 
-def compare(cases: Sequence[dict[str, Any]], evaluations: Sequence[Evaluation]) -> Comparison:
-    """`cases` are as an eval's YAML has them."""
-    columns = [Reported(evaluation) for evaluation in evaluations]
-    found = [(each.evaluation, {case.name: case.figures for case in each.report.cases}) for each in columns]
-    groups = []
-    for held_out in (False, True):
-        names = [case["name"] for case in cases if bool(case.get("held_out")) == held_out]
-        if rows := [Row(name, [(evaluation, own.get(name)) for evaluation, own in found]) for name in names]:
-            totals = [each.report.held_out if held_out else each.report.total for each in columns]
-            groups.append(Group(held_out, rows, totals))
-    return Comparison(columns, groups)
-
-
-def evaluations() -> QuerySet[Evaluation]:
-    """With what a page says of each, and without the YAML, which for an eval can be long."""
+def _evaluations() -> QuerySet[Evaluation]:
+    """Return the evaluations with what a page says of each, and without the YAML, which can be long."""
     related = Evaluation.objects.select_related("eval_version__definition", "loop_version__definition")
     return related.defer("eval_version__source", "eval_version__data", "loop_version__source", "loop_version__data")
 
 
 @dataclass(frozen=True)
-class Listed:
+class EvalSummary:
     """An eval, as a list shows it."""
 
     name: str
     loop: str
     cases: int
-    latest: Reported | None
+    latest: EvaluationFigures | None
 
 
-def listed(loop: Definition | None = None) -> list[Listed]:
+def summaries(loop: Definition | None = None) -> list[EvalSummary]:
     found = []
     for each in store.defined("eval"):
         assert each.current
         data = each.current.data
         if loop is None or data["loop"] == loop.name:
-            latest = evaluations().filter(eval_version__definition=each).first()
-            found.append(Listed(each.name, data["loop"], len(data["cases"]), Reported(latest) if latest else None))
+            latest = _evaluations().filter(eval_version__definition=each).first()
+            found.append(
+                EvalSummary(each.name, data["loop"], len(data["cases"]), EvaluationFigures(latest) if latest else None)
+            )
     return found
-
-
-# MERGED evals: Evals: saving a run as a case, running an eval, and reading what came of it.
-
-
-MOST_VERSIONS_COMPARED = 4
-MOST_TRIALS_LISTED = 20
 
 
 def version_choices(loop: Definition) -> list[tuple[int, str]]:
     def label(version: Version) -> str:
-        standing = " (in use)" if version.pk == loop.current_id else " (candidate)" if version.candidate else ""
-        return f"Version {version.number}{standing}"
+        note = " (in use)" if version.pk == loop.current_id else " (candidate)" if version.candidate else ""
+        return f"Version {version.number}{note}"
 
     return [(version.number, label(version)) for version in loop.versions.defer("source", "data")]
 
@@ -172,9 +153,9 @@ def _trials(only: Q) -> list[Trial]:
 
 
 @require_safe
-def evals(request: Request) -> HttpResponse:
+def list_evals(request: Request) -> HttpResponse:
     context = {
-        "evals": listed(),
+        "evals": summaries(),
         "trials": _trials(Q()),
         "failing": list(scores.failed_check_notices()),
         "has_runs": Run.objects.exclude(ended_at=None).exists(),
@@ -182,7 +163,7 @@ def evals(request: Request) -> HttpResponse:
     return render(request, "runs/evals/list.html", context)
 
 
-def one_eval(request: Request, name: str, template: str) -> HttpResponse:
+def show_eval(request: Request, name: str, template: str) -> HttpResponse:
     found = definition_or_404("eval", name)
     assert found.current
     data = found.current.data
@@ -196,7 +177,7 @@ def one_eval(request: Request, name: str, template: str) -> HttpResponse:
         with refusals_on(form):
             return redirect("evaluation", running.start(request.user, name, **form.cleaned_data).pk)
 
-    past = evaluations().filter(eval_version__definition=found)
+    past = _evaluations().filter(eval_version__definition=found)
     per_version = past.filter(loop_version__definition=loop).values("loop_version").annotate(latest=Max("pk"))
     latest = per_version.order_by("-latest").values_list("latest", flat=True)[:MOST_VERSIONS_COMPARED]
     compared = past.filter(pk__in=list(latest)).order_by("loop_version__number")
@@ -205,9 +186,9 @@ def one_eval(request: Request, name: str, template: str) -> HttpResponse:
         "eval": found,
         "loop": loop,
         "form": form,
-        "comparison": compare(data["cases"], list(compared)),
+        "comparison": Comparison(data["cases"], compared),
         "page": page,
-        "past": [Reported(each) for each in page],
+        "past": [EvaluationFigures(each) for each in page],
         "is_live": past.filter(results__outcome=Outcome.PENDING).exists(),
         "trials": _trials(Q(candidate__eval_version__definition=found)),
     }
@@ -215,8 +196,8 @@ def one_eval(request: Request, name: str, template: str) -> HttpResponse:
 
 
 @require_safe
-def evaluation(request: Request, pk: int, template: str) -> HttpResponse:
-    found = get_object_or_404(evaluations(), pk=pk)
+def show_evaluation(request: Request, pk: int, template: str) -> HttpResponse:
+    found = get_object_or_404(_evaluations(), pk=pk)
     report = figures.report(found.results.all())
     context = {
         "evaluation": found,
@@ -236,7 +217,7 @@ def stop(request: Request, pk: int) -> HttpResponse:
 def save_case(request: Request, pk: int) -> HttpResponse:
     require(request.user, Role.OWNER, "save an eval case")
     run = get_object_or_404(Run.objects.select_related("loop", "version"), pk=pk)
-    case, existing = cases.from_run(run), listed(run.loop)
+    case, existing = cases.from_run(run), summaries(run.loop)
     initial = {
         "eval_name": existing[0].name if existing else run.loop.name,
         "case_name": f"Run {run.pk}",

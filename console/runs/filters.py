@@ -16,7 +16,7 @@ RUN_ID = re.compile(r"(?:run\s*|#)?([0-9]{1,18})", re.IGNORECASE)
 
 
 class RunFilter(FilterSet):
-    """Filters runs, newest first. A blank filter is left out, and `q` needs the request, to know who is searching."""
+    """The filters on runs. A blank one is left out, and `q` needs the request, to know who is searching."""
 
     q = CharFilter(method="search")
     loop = CharFilter(method="of_loop", strip=False)
@@ -61,11 +61,11 @@ def run_id_in(words: str) -> int | None:
 
 def runs_mentioning(words: str, reader: User) -> Q:
     """Match runs with each word in their loop's name, input, output or detail, and the run that the words name."""
-    found = Q(*(_with(word, reader) for word in words.split()[:MOST_WORDS]))
+    found = Q(*(_containing(word, reader) for word in words.split()[:MOST_WORDS]))
     return found | Q(pk=number) if (number := run_id_in(words)) else found
 
 
-def _with(word: str, reader: User) -> Q:
+def _containing(word: str, reader: User) -> Q:
     as_stored = json.dumps(word, ensure_ascii=False)[1:-1]
     found = Q(loop__in=Definition.objects.filter(name__icontains=word))
     for column, text in [("detail", word), ("input", as_stored), ("output", as_stored)]:

@@ -1,4 +1,4 @@
-"""A layout with what runs did laid over it, ready for `runs/graph/drawing.html`."""
+"""The drawing of a loop's steps, with what its runs did laid over it, ready for `runs/graph/drawing.html`."""
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -35,31 +35,33 @@ SYMBOLS = {
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Words and a shape, so that the colour is never all there is to go by."""
+class StepStatus:
+    """What became of a step in one run, as words and a symbol, so that colour is never all there is to go by."""
 
     words: str
     tone: str = ""
     symbol: str = ""
 
 
-STANDINGS: dict[str, Standing] = {
-    State.QUEUED: Standing("Queued", "accent", ICONS["clock"]),
-    State.RUNNING: Standing("Running", "accent", ICONS["play"]),
-    State.WAITING: Standing("Waiting here", "warn", ICONS["clock"]),
-    State.HALTED: Standing("Halted here", "warn", ICONS["halts"]),
-    State.FAILED: Standing("Failed here", "bad", ICONS["close"]),
+CURRENT_STEP: dict[str, StepStatus] = {
+    State.QUEUED: StepStatus("Queued", "accent", ICONS["clock"]),
+    State.RUNNING: StepStatus("Running", "accent", ICONS["play"]),
+    State.WAITING: StepStatus("Waiting here", "warn", ICONS["clock"]),
+    State.HALTED: StepStatus("Halted here", "warn", ICONS["halts"]),
+    State.FAILED: StepStatus("Failed here", "bad", ICONS["close"]),
 }
 
 
 @dataclass(frozen=True)
 class Shape:
+    """A box of the layout, which is lit if a run reached it."""
+
     box: Box
     lit: bool
     href: str = ""
-    standing: Standing | None = None
-    """In one run."""
-    tally: NodeFigures | None = None
+    status: StepStatus | None = None
+    """Only the drawing of one run has this."""
+    totals: NodeFigures | None = None
 
     @property
     def caption(self) -> str:
@@ -80,16 +82,16 @@ class Shape:
 
     @property
     def figures(self) -> list[tuple[str, str]]:
-        """Each with its tone."""
-        if self.tally is None:
+        """The words on a card's last line, each with its tone."""
+        if self.totals is None:
             return []
-        cost = [(formats.usd(self.tally.cost), "")]
-        if self.standing:
-            return [(self.standing.words, self.standing.tone), *(cost if self.tally.cost else [])]
-        if not self.tally.runs:
+        cost = [(formats.usd(self.totals.cost), "")]
+        if self.status:
+            return [(self.status.words, self.status.tone), *(cost if self.totals.cost else [])]
+        if not self.totals.runs:
             return [("Not reached", "")]
-        failed = len(self.tally.failed)
-        return [(formats.count(len(self.tally.runs), "run"), ""), (f"{failed} failed", "bad" if failed else ""), *cost]
+        failed = len(self.totals.failed)
+        return [(formats.count(len(self.totals.runs), "run"), ""), (f"{failed} failed", "bad" if failed else ""), *cost]
 
 
 @dataclass(frozen=True)
@@ -101,14 +103,14 @@ class Drawing:
     height: int
     shapes: list[Shape]
     edges: list[tuple[Edge, bool]]
-    """Each with whether it is lit. Those that are come last, to lie on top where lines share a stretch."""
+    """Each line, and whether it is lit. The lit ones come last, to lie on top where lines share a stretch."""
     sample: int
     of_one_run: bool = False
 
     @property
     def axis(self) -> int:
-        """Where a box too narrow for it should be centred: on the main line, or on the way that a run went."""
-        lit = [shape.box.x + shape.box.width // 2 for shape in self.shapes if shape.lit and shape.standing]
+        """The x on which a narrow screen centres the drawing: that of the main line, or of the way that a run went."""
+        lit = [shape.box.x + shape.box.width // 2 for shape in self.shapes if shape.lit and shape.status]
         return self.left + (sum(lit) // len(lit) if lit else 0)
 
     @property
@@ -117,68 +119,72 @@ class Drawing:
 
 
 def of_version(version: Version) -> Drawing:
-    """With figures from its latest real runs."""
+    """Draw a version of a loop, with figures from its latest real runs."""
     runs = list(version.runs.real().only("version_id", "state", "reason", "path")[:SAMPLE])
     steps = store.read(LoopSpec, version).steps
-    drawing = _draw(f"version-{version.pk}", steps, _tallies(steps, runs))
+    drawing = _draw(f"version-{version.pk}", steps, _totals_by_node(steps, runs))
 
-    def linked(shape: Shape) -> Shape:
+    def with_link(shape: Shape) -> Shape:
         called = shape.box.step and shape.box.step.calls()
         return replace(shape, href=reverse("loop", args=[called])) if called else shape
 
-    return replace(drawing, shapes=[linked(shape) for shape in drawing.shapes])
+    return replace(drawing, shapes=[with_link(shape) for shape in drawing.shapes])
 
 
 def of_run(run: Run, on_page: Collection[int]) -> Drawing | None:
-    """`on_page` are the entries that the timeline shows. None if there is only one step, and so no path to see."""
+    """Draw the way that a run went, unless it has only one step. `on_page` are the entries that the timeline shows."""
     steps = store.read(LoopSpec, run.version).steps
     if len(list(every_step(steps))) == 1:
         return None
-    tallies = _tallies(steps, [run])
-    drawing = _draw(f"run-{run.pk}", steps, tallies)
+    totals = _totals_by_node(steps, [run])
+    drawing = _draw(f"run-{run.pk}", steps, totals)
 
-    def placed(shape: Shape) -> Shape:
-        if not shape.tally:
+    def with_status(shape: Shape) -> Shape:
+        if not shape.totals:
             return shape
-        skipped = tallies[f"{shape.box.nodes[0]}/.skipped"]
+        skipped = totals[f"{shape.box.nodes[0]}/.skipped"]
         href = "#timeline" if shape.lit else ""
-        if entry := shape.tally.entry or skipped.entry:
+        if entry := shape.totals.entry or skipped.entry:
             href = f"#entry-{entry}" if entry in on_page else f"?at={entry}#entry-{entry}"
-        return replace(shape, href=href, standing=_standing(run, shape.tally, skipped))
+        return replace(shape, href=href, status=_status(run, shape.totals, skipped))
 
-    return replace(drawing, shapes=[placed(shape) for shape in drawing.shapes], of_one_run=True)
+    return replace(drawing, shapes=[with_status(shape) for shape in drawing.shapes], of_one_run=True)
 
 
-def _standing(run: Run, here: NodeFigures, skipped: NodeFigures) -> Standing:
+def _status(run: Run, here: NodeFigures, skipped: NodeFigures) -> StepStatus:
     if here.at:
-        return Standing("Stopped here", "warn", ICONS["stop"]) if run.reason == Reason.STOPPED else STANDINGS[run.state]
+        return (
+            StepStatus("Stopped here", "warn", ICONS["stop"])
+            if run.reason == Reason.STOPPED
+            else CURRENT_STEP[run.state]
+        )
     if here.failed or here.refused:
-        return Standing("Handled failure" if here.failed else "Handled refusal", "warn", ICONS["warning"])
+        return StepStatus("Handled failure" if here.failed else "Handled refusal", "warn", ICONS["warning"])
     if here.runs:
-        return Standing("Taken", "ok", ICONS["check"])
+        return StepStatus("Taken", "ok", ICONS["check"])
     if skipped.runs:
-        return Standing("Skipped", "", ICONS["chevron"])
-    return Standing("Not reached" if run.is_live else "Not taken")
+        return StepStatus("Skipped", "", ICONS["chevron"])
+    return StepStatus("Not reached" if run.is_live else "Not taken")
 
 
-def _tallies(steps: Sequence[Step], runs: Sequence[Run]) -> defaultdict[str, NodeFigures]:
-    tallies = by_node(steps, runs)
-    tallies[START].runs = {run.pk for run in runs}
-    tallies[END].runs = {run.pk for run in runs if run.state == State.SUCCEEDED}
-    return tallies
+def _totals_by_node(steps: Sequence[Step], runs: Sequence[Run]) -> defaultdict[str, NodeFigures]:
+    totals = by_node(steps, runs)
+    totals[START].runs = {run.pk for run in runs}
+    totals[END].runs = {run.pk for run in runs if run.state == State.SUCCEEDED}
+    return totals
 
 
 def _draw(name: str, steps: Sequence[Step], found: defaultdict[str, NodeFigures]) -> Drawing:
     runs = found[START].runs
     block = lay_out(steps, FULL_CARD if runs else BARE_CARD)
 
-    def lit(nodes: Sequence[str], leaving: bool = False) -> bool:
-        """With no runs to go by, no way is fainter than another."""
+    def is_lit(nodes: Sequence[str], leaving: bool = False) -> bool:
+        """Say whether a run has reached any of the nodes. With no runs to go by, every way is lit."""
         return not runs or any(found[node].runs - (found[node].within if leaving else set()) for node in nodes)
 
     shapes = [
-        Shape(box, lit(box.nodes), tally=found[box.nodes[0]] if runs and box.step else None) for box in block.boxes
+        Shape(box, is_lit(box.nodes), totals=found[box.nodes[0]] if runs and box.step else None) for box in block.boxes
     ]
-    edges = sorted(((edge, lit(edge.nodes, edge.leaving)) for edge in block.edges), key=lambda pair: pair[1])
+    edges = sorted(((edge, is_lit(edge.nodes, edge.leaving)) for edge in block.edges), key=lambda pair: pair[1])
     width, height = block.left + block.right + 2 * MARGIN, block.height + 2 * MARGIN
     return Drawing(name, steps, block.left + MARGIN, width, height, shapes, edges, len(runs))

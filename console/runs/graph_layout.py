@@ -1,4 +1,4 @@
-"""Where everything in a loop's drawing goes. It reads from top to bottom, and depends on the steps alone."""
+"""Where everything in a loop's drawing goes, in CSS pixels. It reads from the top down."""
 
 import re
 from collections.abc import Sequence
@@ -11,10 +11,15 @@ from loops.engine.loop_spec import Step
 from loops.engine.steps.flow import BranchStep
 from loops.engine.steps.repeat import RepeatStep
 
-# MERGED geometry: Boxes and the lines between them, in blocks that can be moved and stacked. Everything is in CSS
-# pixels.
-
-
+CARD_WIDTH = 216
+GAP = 24
+HALF = GAP // 2
+LANE = 16  # Between a block and a line or frame that goes round it.
+LABEL_HEIGHT = 22
+LETTER = 7.3  # The width of one in a label, which is set in a monospaced face.
+LONGEST_LABEL = 26
+STEP_OUTPUT = re.compile(r"\bsteps\.(\w+)\.output\b")
+START, END = ".start", ".end"
 CORNER = 8
 
 Point = tuple[int, int]
@@ -28,7 +33,7 @@ class Box:
     width: int
     height: int
     nodes: tuple[str, ...]
-    """It was reached if any of these was. See `loops.engine.statistics.Visit`."""
+    """The box was reached if any of these nodes was. See `loops.engine.statistics.Visit`."""
     text: str = ""
     step: Step | None = None
 
@@ -39,7 +44,7 @@ class Edge:
     nodes: tuple[str, ...]
     arrow: bool = False
     leaving: bool = False
-    """It is followed on the way out of its nodes, so not by a run that is still inside them."""
+    """Whether the edge leads out of its nodes, so that a run which is still inside them has not followed it."""
 
     @property
     def path(self) -> str:
@@ -55,14 +60,14 @@ class Edge:
 
 
 def _towards(start: Point, end: Point) -> Point:
-    """Never past half way, where the next corner may begin."""
+    """Return the point where a corner's curve ends. It is never past half way, where the next corner may begin."""
     x, y = (a + max(-CORNER, min(CORNER, int((b - a) / 2))) for a, b in zip(start, end, strict=True))
     return x, y
 
 
 @dataclass(frozen=True)
 class Block:
-    """It is entered at (0, 0) and left at (0, height)."""
+    """Boxes and edges that are moved and stacked as one. A block is entered at (0, 0) and left at (0, height)."""
 
     height: int
     boxes: tuple[Box, ...] = ()
@@ -106,21 +111,6 @@ def route(nodes: tuple[str, ...], *points: Point, arrow: bool = False, leaving: 
     return Block(max(y for _, y in points), edges=(Edge(points, nodes, arrow, leaving),))
 
 
-# MERGED layout: Where everything in a loop's drawing goes. It reads from top to bottom, and depends on the steps
-# alone.
-
-
-CARD_WIDTH = 216
-GAP = 24
-HALF = GAP // 2
-LANE = 16  # Between a block and a line or frame that goes round it.
-LABEL_HEIGHT = 22
-LETTER = 7.3  # The width of one in a label, which is set in a monospaced face.
-LONGEST_LABEL = 26
-STEP_OUTPUT = re.compile(r"\bsteps\.(\w+)\.output\b")
-START, END = ".start", ".end"
-
-
 def lay_out(steps: Sequence[Step], card_height: int) -> Block:
     return stack(
         _label("start", (START,), "end"),
@@ -131,7 +121,7 @@ def lay_out(steps: Sequence[Step], card_height: int) -> Block:
 
 
 def caption(text: str) -> str:
-    """As much of a label as is drawn: `steps.find.output.total` reads `find.total`. Its tooltip has the whole."""
+    """Shorten a label for drawing, so that `steps.find.output.total` reads `find.total`. Its tooltip has the whole."""
     return one_line(STEP_OUTPUT.sub(r"\1", text), LONGEST_LABEL)
 
 
@@ -171,7 +161,7 @@ class _Layout:
         return card
 
     def _framed(self, inside: Block, node: str) -> Block:
-        """The frame hangs from the middle of the step's own card."""
+        """Put a frame round a block. It hangs from the middle of the step's own card."""
         top, left = self.card_height // 2, inside.left + LANE
         frame = Box("frame", -left, top, left + inside.right + LANE, inside.height - top, (node,))
         return overlay(Block(0, (frame,)), inside)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from typing import Any
 
 from django.contrib import messages
 from django.db.models import Count, F, Q, QuerySet, Sum, Window
@@ -34,11 +33,12 @@ from rulings.people.models import Role
 
 MOST_LISTED = 10  # In a group. Runs has them all.
 GROUPS_ON_A_PAGE = 20
+GROUP_PARAMETERS = ("loop", "reason", "state", "budget", "first")
 
 
 @dataclass(frozen=True)
-class Offer:
-    """Raised limits to resume with."""
+class LimitOffer:
+    """The raised limits that a halted run is offered to resume with."""
 
     limits: halts.Raises
     elsewhere: int | None = None
@@ -72,33 +72,33 @@ def _in_words(limit: str, value: halts.Value) -> str:
     return formats.count(int(value), "step" if limit == "nodes" else "call")
 
 
-def offers_for(halted: list[Run]) -> list[Offer | None]:
+def limit_offers(halted: list[Run]) -> list[LimitOffer | None]:
     suggested = halts.suggested_limits(halted)
     return [
-        Offer(suggested[run.pk], None if run.cause == run.subject else run.limited.pk) if run.pk in suggested else None
+        LimitOffer(suggested[run.pk], None if run.cause == run.subject else run.limited.pk)
+        if run.pk in suggested
+        else None
         for run in halted
     ]
 
 
-def offer_for(run: Run) -> Offer | None:
-    return offers_for([run])[0]
-
-
-def posted_limits(request: Request, limit: str | None) -> dict[str, str]:
-    """The `value` of that limit, and the others that the same offer raises."""
+def _posted_limits(request: Request, limit: str | None) -> dict[str, str]:
+    """Return the posted value of this limit, and those of the others that the same offer raises."""
     others = (each.partition("=") for each in request.POST.getlist("also"))
     return {limit: request.POST.get("value", ""), **{name: value for name, _, value in others}} if limit else {}
 
 
 @dataclass(frozen=True)
-class Group:
+class HaltGroup:
+    """The runs of one loop that gave up for one reason."""
+
     loop: str
     reason: str
     total: int
     cost_in_words: str
     shown: list[Run]
     signature: str
-    """Names the runs that its Acknowledge button acts on."""
+    """The runs that its Acknowledge button acts on. See `bulk.signature`."""
 
     @property
     def advice(self) -> halts.Advice:
@@ -113,17 +113,17 @@ class Group:
         return spent_budgets(self.shown[:1]) if self.reason == Reason.BUDGET else []
 
     @cached_property
-    def rows(self) -> list[tuple[Run, Offer | None]]:
-        return list(zip(self.shown, offers_for(self.shown), strict=True))
+    def rows(self) -> list[tuple[Run, LimitOffer | None]]:
+        return list(zip(self.shown, limit_offers(self.shown), strict=True))
 
 
-def halted_runs() -> QuerySet[Run]:
+def _halted_runs() -> QuerySet[Run]:
     # Given `parent=None`, SQLite would go by the index of parents, and so through nearly every run.
     return Run.objects.real().filter(state__in=GAVE_UP).exclude(parent__isnull=False)
 
 
-def _groups(halted: QuerySet[Run], most_named: int) -> list[Group]:
-    """Gravest first, then the one that has been left longest."""
+def _groups(halted: QuerySet[Run], most_named: int) -> list[HaltGroup]:
+    """HaltGroup halts by loop and reason. The gravest group comes first, then the one that has waited longest."""
     cause = [F("loop"), F("reason")]
     ranked = halted.annotate(
         place=Window(RowNumber(), partition_by=cause, order_by="-id"),
@@ -141,28 +141,25 @@ def _groups(halted: QuerySet[Run], most_named: int) -> list[Group]:
     for (_, reason), rows in members.items():
         shown = [found[row.pk] for row in rows[:MOST_LISTED]]
         totals = rows[0].total, formats.cost(int(rows[0].total_cost), rows[0].known_costs < rows[0].total)
-        groups.append((rows[-1].pk, Group(shown[0].loop.name, reason, *totals, shown, bulk.signature(rows))))
+        groups.append((rows[-1].pk, HaltGroup(shown[0].loop.name, reason, *totals, shown, bulk.signature(rows))))
     return [group for _, group in sorted(groups, key=lambda each: (-each[1].advice.severity, each[0]))]
 
 
-def _listing(request: Request) -> dict[str, Any]:
+@require_safe
+def list_halts(request: Request, template: str) -> HttpResponse:
     view = "acknowledged" if request.GET.get("state") == "acknowledged" else "new"
-    halted, new = halted_runs(), Q(acknowledged_at=None)
+    halted, new = _halted_runs(), Q(acknowledged_at=None)
     counts = halted.aggregate(new=Count("pk", filter=new), acknowledged=Count("pk", filter=~new))
     choices = [("new", "Needs you", counts["new"]), ("acknowledged", "Acknowledged", counts["acknowledged"])]
     groups = _groups(halted.filter(new), MOST_RUNS) if view == "new" else _groups(halted.filter(~new), MOST_LISTED)
     page = paginate(request, groups, GROUPS_ON_A_PAGE)
-    return {"view": view, "tabs": tabs(request, choices, view), "page": page, "owners": owners()}
-
-
-@require_safe
-def listing(request: Request, template: str) -> HttpResponse:
-    return render(request, template, _listing(request))
+    context = {"view": view, "tabs": tabs(request, choices, view), "page": page, "owners": owners()}
+    return render(request, template, context)
 
 
 @require_POST
 def acknowledge(request: Request) -> HttpResponse:
-    """Only the halts that the person saw. One that has joined their group since is left alone."""
+    """Acknowledge the halts that the person saw. One that has joined their group since is left alone."""
     require(request.user, Role.OPERATOR, "acknowledge a halt")
     seen = bulk.posted_halts(request)
     if done := runs.acknowledge(request.user, seen, seen):
@@ -175,35 +172,30 @@ def acknowledge(request: Request) -> HttpResponse:
 @require_POST
 def resume(request: Request) -> HttpResponse:
     require(request.user, Role.OPERATOR, "resume a run")
-    limits = posted_limits(request, request.POST.get("limit"))
+    limits = _posted_limits(request, request.POST.get("limit"))
     pk, seen = bulk.posted_halts(request).popitem()
     messages.success(request, f"Resumed {runs.resume(request.user, runs.get(pk), limits, seen)}.")
     return redirect(came_from(request))
 
 
-# MERGED resuming: Resuming a group of halts: what it may cost, one run first, and then the rest.
-
-
-CHOOSING = ("loop", "reason", "state", "budget", "first")
-
-
-def _group(chosen: dict[str, str]) -> QuerySet[Run]:
-    for standing in budget_statuses(timezone.now()):
-        if standing.budget.name == chosen.get("budget"):
-            return resuming.held_by(standing)
-    group = halted_runs().filter(loop__name=chosen.get("loop", ""), reason=chosen.get("reason", ""))
+def _chosen_runs(chosen: dict[str, str]) -> QuerySet[Run]:
+    for status in budget_statuses(timezone.now()):
+        if status.budget.name == chosen.get("budget"):
+            return resuming.held_by(status)
+    group = _halted_runs().filter(loop__name=chosen.get("loop", ""), reason=chosen.get("reason", ""))
     return group.filter(acknowledged_at__isnull=chosen.get("state") != "acknowledged")
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 @never_cache
-def many(request: Request) -> HttpResponse:
-    chosen = {name: storable(request.GET[name]) for name in CHOOSING if name in request.GET}
+def resume_many(request: Request) -> HttpResponse:
+    """Show what resuming a group may cost, and resume it. Where the cost is not known, one run goes first."""
+    chosen = {name: storable(request.GET[name]) for name in GROUP_PARAMETERS if name in request.GET}
     first = runs.get(chosen["first"]) if "first" in chosen else None
     advice = halts.ADVICE.get("budget" if "budget" in chosen else chosen.get("reason", ""), halts.advice(""))
     if request.method == "POST":
-        return _resume(request, advice.limit, first)
-    halted = resuming.oldest(_group(chosen))
+        return _resume_group(request, advice.limit, first)
+    halted = resuming.oldest(_chosen_runs(chosen))
     suggested = halts.suggested_limits_for_all(halted)
     value = request.GET.get("value", str(suggested.get(advice.limit or "", "")))
     context = {
@@ -222,28 +214,31 @@ def many(request: Request) -> HttpResponse:
     except Refused as refusal:
         return render(request, "runs/halts/many.html", context | {"error": str(refusal)})
     if advice.limit and halted:
-        context["offer"] = Offer(suggested | {advice.limit: getattr(runs.limits_with(halted[0], limits), advice.limit)})
+        context["offer"] = LimitOffer(
+            suggested | {advice.limit: getattr(runs.limits_with(halted[0], limits), advice.limit)}
+        )
     return render(request, "runs/halts/many.html", context | {"plan": plan, "signature": bulk.signature(plan.go)})
 
 
-def _resume(request: Request, limit: str | None, first: Run | None) -> HttpResponse:
+def _resume_group(request: Request, limit: str | None, first: Run | None) -> HttpResponse:
     require(request.user, Role.OPERATOR, "resume a run")
     value, query = request.POST.get("value", ""), request.GET.copy()
     query["value"] = value
     if "again" in request.POST or value != request.POST.get("priced", ""):
         messages.info(request, "Nothing is resumed yet. This is what the new limit may cost.")
         return redirect(f"{request.path}?{query.urlencode()}")
-    tally = resuming.resume(request.user, bulk.posted_halts(request), posted_limits(request, limit), first)
-    if "trial" in request.POST and tally.done:
-        query["first"] = str(tally.done[0])
+    result = resuming.resume(request.user, bulk.posted_halts(request), _posted_limits(request, limit), first)
+    if "trial" in request.POST and result.done:
+        query["first"] = str(result.done[0])
         return redirect(f"{request.path}?{query.urlencode()}")
-    bulk.report(request, tally, "Resumed", "run")
-    if tally.done:
+    bulk.report(request, result, "Resumed", "run")
+    if result.done:
         messages.info(request, "Any that gives up again comes back here.")
     return redirect("halts")
 
 
 @require_safe
-def first(request: Request, pk: int) -> HttpResponse:
+def poll_first_run(request: Request, pk: int) -> HttpResponse:
+    """Reload the page once the run that went first has got through or given up."""
     run = runs.get(pk)
     return HttpResponse(status=204) if run.is_live and not resuming.got_through(run) else HttpResponseClientRefresh()

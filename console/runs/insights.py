@@ -34,7 +34,7 @@ class ImportForm(forms.Form):
 
 
 @require_safe
-def insights(request: Request, name: str) -> HttpResponse:
+def show_insights(request: Request, name: str) -> HttpResponse:
     loop = definition_or_404("loop", name, or_removed=True)
     runs = ended_runs(loop)
     counts = count_ended_runs(loop)
@@ -72,10 +72,9 @@ def insights(request: Request, name: str) -> HttpResponse:
 
 
 def _path_row(path: Path, sample: int) -> dict[str, Any]:
-    stretches = [(tool, len(list(calls))) for tool, calls in groupby(path.tools)]
     return {
         "tools": path.tools,
-        "stretches": stretches,
+        "stretches": [(tool, len(list(calls))) for tool, calls in groupby(path.tools)],
         "runs": path.runs,
         "share": formats.rate(len(path.runs), sample),
     }

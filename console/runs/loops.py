@@ -24,7 +24,6 @@ from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Purpose
 from loops.packs import starters, updating
 from loops.schedules import slots, webhooks
-from loops.schedules.slots import dismiss_skips
 from loops.schedules.spec import webhook_of
 from rulings.base.expressions import ExpressionError, references
 from rulings.base.formats import to_nano
@@ -32,48 +31,13 @@ from rulings.law import book
 from rulings.people.access import require
 from rulings.people.models import Role
 
-# MERGED run_inputs: What to ask a person who runs a loop by hand.
-
-
 AS_JSON: Schema = {"title": "Input", "type": ["object", "array", "string", "number", "boolean"], "default": {}}
-METHODS = {"get", "keys", "values"}
+DICT_METHODS = {"get", "keys", "values"}  # These follow `input.` without naming a key.
 COPES_WITHOUT = re.compile(r"\b(default|defined|undefined)\b")
 
 
-def input_schema(loop: Definition) -> Schema:
-    """The loop's own schema, or else one made of the `input.X` that its steps read."""
-    assert loop.current
-    if schema := store.read(LoopSpec, loop.current).input:
-        return schema
-    needed: dict[str, bool] = {}
-    for source, key in _reads(loop.current.data.get("steps", [])):
-        if key is None:
-            continue
-        if key in METHODS:
-            return AS_JSON
-        needed[key] = needed.get(key, not COPES_WITHOUT.search(source))
-    if not needed and any(_reads(loop.current.data.get("steps", []))):  # It takes its input whole.
-        return AS_JSON
-    return {"properties": {key: {} for key in needed}, "required": [key for key in needed if needed[key]]}
-
-
-def _reads(value: Any, field: str = "") -> Iterator[tuple[str, str | None]]:
-    if isinstance(value, dict | list):
-        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _reads(part, str(key))
-    elif isinstance(value, str):
-        try:
-            found = list(references(value, expression=field in ("when", "items") and "{{" not in value))
-        except ExpressionError:  # Text that is no template, such as a description in a schema.
-            return
-        yield from ((value, key) for name, key in found if name == "input")
-
-
-# MERGED loops: Loops: how each is doing, and starting one by hand or from a starter.
-
-
 @require_safe
-def loops(request: Request) -> HttpResponse:
+def list_loops(request: Request) -> HttpResponse:
     defined = list(store.defined("loop").select_related("schedule", "ready_made"))
     health = statistics.health(defined)
     elsewhere = {each for each in defined if store.read(LoopSpec, each.current).cooperative}
@@ -91,13 +55,14 @@ def loops(request: Request) -> HttpResponse:
 
 
 @require_safe
-def loop(request: Request, name: str) -> HttpResponse:
+def show_loop(request: Request, name: str) -> HttpResponse:
     definition = definition_or_404("loop", name, or_removed=True)
     if definition.current is None:  # Its runs still link here.
         imported = definition.runs.filter(purpose=Purpose.IMPORT).exists()
         return redirect("insights", name) if imported else redirect("definition", "loop", name)
     spec = store.read(LoopSpec, definition.current)
     skips = list(definition.skips.all()[:10])
+    address = webhooks.address(definition)
     context = {
         "loop": definition,
         "spec": spec,
@@ -105,7 +70,7 @@ def loop(request: Request, name: str) -> HttpResponse:
         "cost_limit": to_nano(spec.limits.usd),
         "work_limit": spec.limits.minutes * 60,
         "answer_limit": (spec.limits.answer_minutes or 0) * 60,
-        "takes_input": input_schema(definition).get("properties") != {},
+        "takes_input": _input_schema(definition).get("properties") != {},
         "health": statistics.health([definition])[definition.pk],
         "runs": definition.runs.real().select_related("loop").defer("output")[:10],
         "held_by": budget_holding(definition, timezone.now()),
@@ -113,17 +78,17 @@ def loop(request: Request, name: str) -> HttpResponse:
         "skips": skips,
         "open_skips": any(skip.dismissed_at is None for skip in skips),
         "webhook": webhook_of(definition),
-        "webhook_address": _webhook_address(request, definition),
+        "webhook_address": address and request.build_absolute_uri(address),
         "has_secret": webhooks.has_secret(definition),
     }
-    return render(request, "runs/loops/loop.html", context | _timing(definition) | _offer(definition))
+    return render(request, "runs/loops/loop.html", context | _timing(definition) | _update_context(definition))
 
 
 def run_now(request: Request, name: str) -> HttpResponse:
     require(request.user, Role.OPERATOR, "start a run")
     definition = definition_or_404("loop", name)
     as_json = request.GET.get("as") == "json"
-    schema = AS_JSON if as_json else input_schema(definition)
+    schema = AS_JSON if as_json else _input_schema(definition)
     linked = {} if as_json else request.GET.dict()  # A link may fill in fields.
     form = SchemaForm(schema, request.POST if request.method == "POST" else None, initial=linked)
     if form.is_valid():
@@ -143,15 +108,15 @@ def set_enabled(request: Request, name: str, enabled: bool) -> HttpResponse:
 
 
 @require_POST
-def take_offer(request: Request, name: str) -> HttpResponse:
+def take_update(request: Request, name: str) -> HttpResponse:
     saved = updating.take_update(request.user, definition_or_404("loop", name).name, version_seen(request) or 0)
     messages.success(request, f"Saved the ready-made {name} as version {saved.version}. It follows releases again.")
     return redirect("loop", name)
 
 
 @require_POST
-def dismiss_skipped(request: Request, name: str) -> HttpResponse:
-    dismiss_skips(request.user, definition_or_404("loop", name))
+def dismiss_skips(request: Request, name: str) -> HttpResponse:
+    slots.dismiss_skips(request.user, definition_or_404("loop", name))
     return redirect(came_from(request))
 
 
@@ -179,16 +144,42 @@ def _timing(definition: Definition) -> dict[str, Any]:
     return {"schedule": slots.describe_schedule(definition), "next_run": slots.next_run(definition)}
 
 
-def _offer(definition: Definition) -> dict[str, Any]:
-    if not (definition.current and (offer := updating.available_update(definition))):
+def _update_context(definition: Definition) -> dict[str, Any]:
+    if not (definition.current and (update := updating.available_update(definition))):
         return {}
     return {
-        "offer": offer,
-        "from_yours": diff(definition.current.source, offer.source),
-        "from_base": diff(offer.base.source, offer.source),
+        "update": update,
+        "from_yours": diff(definition.current.source, update.source),
+        "from_base": diff(update.base.source, update.source),
     }
 
 
-def _webhook_address(request: Request, definition: Definition) -> str | None:
-    address = webhooks.address(definition)
-    return address and request.build_absolute_uri(address)
+def _input_schema(loop: Definition) -> Schema:
+    """Return what to ask a person who runs the loop: its own schema, or one made of the `input.X` that it reads."""
+    assert loop.current
+    if schema := store.read(LoopSpec, loop.current).input:
+        return schema
+    needed: dict[str, bool] = {}
+    reads = list(_input_reads(loop.current.data.get("steps", [])))
+    for source, key in reads:
+        if key is None:
+            continue
+        if key in DICT_METHODS:
+            return AS_JSON
+        needed[key] = needed.get(key, not COPES_WITHOUT.search(source))
+    if not needed and reads:  # It takes its input whole.
+        return AS_JSON
+    return {"properties": {key: {} for key in needed}, "required": [key for key in needed if needed[key]]}
+
+
+def _input_reads(value: Any, field: str = "") -> Iterator[tuple[str, str | None]]:
+    """Yield each text that reads `input`, with the key that it reads, or None if it takes the input whole."""
+    if isinstance(value, dict | list):
+        for key, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _input_reads(part, str(key))
+    elif isinstance(value, str):
+        try:
+            found = list(references(value, expression=field in ("when", "items") and "{{" not in value))
+        except ExpressionError:  # Text that is no template, such as a description in a schema.
+            return
+        yield from ((value, key) for name, key in found if name == "input")

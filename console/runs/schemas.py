@@ -45,7 +45,7 @@ class Tokens(Schema):
 class Run(Schema):
     id: Id
     loop: str
-    version: int = Field(description="Of the loop.")
+    version: int = Field(description="The loop's version.")
     purpose: models.Purpose
     cooperative: bool = Field(description="Its agent runs elsewhere.")
     parent: Id | None = Field(description="The id of the run that called it.")
@@ -53,7 +53,7 @@ class Run(Schema):
     reason: OrNull[models.Reason] = Field(description="Why it halted.")
     detail: OrNull[str] = Field(description="Why it waits, halted or failed, in a sentence.")
     stopping: bool = Field(description="It has been asked to stop.")
-    output: Any = Field(description="Its last step's.")
+    output: Any = Field(description="The output of its last step.")
     cost_usd: Usd
     cost_incomplete: bool = Field(description="Some call's cost is not known, or none was reported.")
     tokens: Tokens
@@ -82,7 +82,7 @@ class Entry(Schema):
     id: Id
     path: str = Field(description="Its place in the loop.")
     kind: models.Entry.Kind
-    name: str = Field(description="Of the model, the tool or the sort of note.")
+    name: str = Field(description="The name of the model, the tool or the sort of note.")
     state: models.Entry.State
     set_aside: bool = Field(description="Kept for the record, while its path is tried afresh.")
     remark: str
@@ -173,7 +173,7 @@ class RemovedDefinition(Schema):
 
 
 class CandidateVersion(Schema):
-    name: str = Field(description="Of the loop.")
+    name: str = Field(description="The loop's name.")
     version: int
 
 
@@ -191,15 +191,15 @@ class Budget(Schema):
     resets_at: IsoTime
 
     @classmethod
-    def of(cls, standing: BudgetStatus) -> Self:
-        budget = standing.budget
+    def of(cls, status: BudgetStatus) -> Self:
+        budget = status.budget
         return cls.from_row(
             budget,
             usd=None if budget.usd is None else to_nano(budget.usd),
-            spent_usd=standing.spent.usd,
-            spent_tokens=standing.spent.tokens,
-            cached_tokens=standing.spent.cached,
-            reserved_usd=standing.reserved.usd,
-            reserved_tokens=standing.reserved.tokens,
-            resets_at=standing.resets_at,
+            spent_usd=status.spent.usd,
+            spent_tokens=status.spent.tokens,
+            cached_tokens=status.spent.cached,
+            reserved_usd=status.reserved.usd,
+            reserved_tokens=status.reserved.tokens,
+            resets_at=status.resets_at,
         )

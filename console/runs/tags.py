@@ -1,4 +1,4 @@
-"""What the evals add to other pages."""
+"""The tags and filters that a template gets with `{% load runs %}`."""
 
 from typing import Any
 
@@ -22,14 +22,14 @@ def evals_of(context: template.Context, loop: Definition) -> dict[str, Any]:
         "loop": loop,
         "rates": scores.rates(loop).items(),
         "unseen": unseen.values_list("run", flat=True).distinct()[:FAILURES_LINKED],
-        "evals": evals.listed(loop),
+        "evals": evals.summaries(loop),
         "has_other_versions": loop.versions.count() > 1,
     }
 
 
 @register.filter
 def rounded(median: float) -> int:
-    """The median of an even number of counts can fall between two."""
+    """Round a median, which can fall between two counts."""
     return round(median)
 
 
@@ -38,10 +38,7 @@ def less(whole: int, part: int) -> int:
     return whole - part
 
 
-# MERGED graphs:
-
-
 @register.inclusion_tag("runs/graph/drawing.html")
 def graph_of(version: Version) -> dict[str, Any]:
-    """Any version of a loop, with figures from its latest real runs. It goes directly inside a `panel`."""
+    """Draw any version of a loop, with figures from its latest real runs. It goes directly inside a `panel`."""
     return {"drawing": graph.of_version(version)}

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate, groupby
+from typing import NamedTuple
 
 from django.db.models import prefetch_related_objects
 
@@ -15,7 +16,7 @@ from rulings.law.models import Citation
 from rulings.law.rules import Effect
 
 FOLD_ITEMS_ABOVE = 30  # Entries.
-LEAD_UP = 8  # Entries.
+ENTRIES_BEFORE_A_PAUSE = 8
 WITHIN_A_STEP = re.compile(r"/(?:(?:turn|try)-\d+|\.[^/]+)(?:/.*)?$")
 ROUND = re.compile(r"/(attempt-)?(\d+)(?=/|$)")  # An item of a for_each, or an attempt of a repeat.
 TURN = re.compile(r"/(turn|try)-(\d+)(/last-answer)?$")
@@ -27,7 +28,7 @@ def step_of(entry: Entry) -> str:
 
 
 def in_words(path: str) -> str:
-    """Items count from 0, as they do in `index` and in the sentence of a failure."""
+    """Spell a path out for a reader. Items count from 0, as they do in `index` and in the sentence of a failure."""
     spelt = ROUND.sub(lambda found: f"/{'attempt' if found[1] else 'item'} {found[2]}", f"/{path}")
     return spelt[1:].replace("/", " / ")
 
@@ -40,8 +41,8 @@ def needs_a_look(entry: Entry) -> bool:
 
 
 @dataclass
-class Line:
-    """One entry."""
+class EntryRow:
+    """A row of the timeline that shows one entry."""
 
     entry: Entry
     step: str
@@ -52,7 +53,7 @@ class Line:
 
     @property
     def until(self) -> datetime:
-        """Of a wait's note."""
+        """The time at which a wait ends. Only a wait's note has one."""
         return datetime.fromisoformat(self.entry.body.result["until"])
 
     @property
@@ -67,7 +68,7 @@ class Line:
 
     @property
     def templates(self) -> list[str]:
-        """A note is drawn by its name, a call by its kind, and anything new plainly until it has a template."""
+        """The templates to try: a note's is named for its name and a call's for its kind, and the last draws any."""
         name = f"note-{self.entry.name}" if self.entry.kind == Entry.Kind.NOTE else self.entry.kind
         return [f"runs/timeline/{name}.html", "runs/timeline/entry.html"]
 
@@ -80,8 +81,8 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Fold:
-    """All the entries of one item, or of an attempt that another followed."""
+class FoldedRow:
+    """A row that stands for all the entries of one item, or of an attempt that another followed."""
 
     path: str
     entries: list[Entry]
@@ -116,7 +117,7 @@ class Fold:
         return sum(entry.seconds or 0 for entry in self.entries)
 
     @property
-    def standing(self) -> str:
+    def status(self) -> str:
         if self.title.startswith("attempt"):
             return "rejected"
         current = [entry for entry in self.entries if not entry.set_aside]
@@ -124,11 +125,13 @@ class Fold:
             return "failed"
         if unfinished := {entry.state for entry in current if not entry.finished}:
             return "started" if unfinished == {Entry.State.STARTED} else "waiting"
-        return "troubled" if any(map(needs_a_look, current)) else "done"
+        return "had_trouble" if any(map(needs_a_look, current)) else "done"
 
 
 @dataclass(frozen=True)
-class Happening:
+class EventRow:
+    """A row that shows a change in the run's state, such as a halt."""
+
     event: Event
     step = ""
     templates = ("runs/timeline/event.html",)
@@ -138,24 +141,19 @@ class Happening:
         return self.event.at
 
 
-Row = Line | Fold | Happening
+Row = EntryRow | FoldedRow | EventRow
 
 
-@dataclass(frozen=True)
-class Section:
-    step: str
+class StepRows(NamedTuple):
+    title: str
     rows: list[Row]
 
-    @property
-    def title(self) -> str:
-        return in_words(self.step)
 
-
-def rows_of(entries: Sequence[Entry], inside: str = "", sought: Entry | None = None) -> list[Row]:
-    """`inside` is the item being looked at, so only what is beneath it can fold. What holds `sought` stays open."""
+def fold(entries: Sequence[Entry], inside: str = "", sought: Entry | None = None) -> list[Row]:
+    """Return the rows of a journal. In a long one, each item beneath `inside` is folded unless it holds `sought`."""
     ordered = _in_reading_order(entries)
     if len(entries) <= FOLD_ITEMS_ABOVE:
-        return unfolded(ordered)
+        return entry_rows(ordered)
 
     rounds = {entry.path[: found.end()] for entry in entries for found in ROUND.finditer(entry.path)}
 
@@ -170,16 +168,16 @@ def rows_of(entries: Sequence[Entry], inside: str = "", sought: Entry | None = N
     rows: list[Row] = []
     for item, members in groupby(ordered, item_of):
         together = list(members)
-        rows += [Fold(item, together)] if item else unfolded(together)
+        rows += [FoldedRow(item, together)] if item else entry_rows(together)
     return rows
 
 
-def unfolded(entries: Iterable[Entry]) -> list[Row]:
-    return [Line(entry, step_of(entry)) for entry in entries]
+def entry_rows(entries: Iterable[Entry]) -> list[Row]:
+    return [EntryRow(entry, step_of(entry)) for entry in entries]
 
 
 def _in_reading_order(entries: Sequence[Entry]) -> list[Entry]:
-    """Parallel items are journalled in a jumble. Steps go by when they began, and items by their position."""
+    """Sort steps by when they began and items by their position, since parallel items are journalled in a jumble."""
     began: dict[str, int] = {}
 
     def ranks(entry: Entry) -> Iterator[tuple[int, int]]:
@@ -196,29 +194,29 @@ def with_events(rows: list[Row], events: Iterable[Event]) -> list[Row]:
     rows = list(rows)
     for event in events:
         after = max((number for number, row in enumerate(rows, 1) if row.at <= event.at), default=0)
-        rows.insert(after, Happening(event))
+        rows.insert(after, EventRow(event))
     return rows
 
 
-def sections(rows: Sequence[Row]) -> list[Section]:
-    """Bodies are bulky, so they are read only here, for the rows that are shown."""
-    lines = [row for row in rows if isinstance(row, Line)]
+def by_step(rows: Sequence[Row]) -> list[StepRows]:
+    """Group the rows by step, and load their bodies. Those are bulky, so pass only the rows that are shown."""
+    lines = [row for row in rows if isinstance(row, EntryRow)]
     prefetch_related_objects([line.entry for line in lines], "body", "pauses")
     _add_citations(lines)
     _add_children(lines)
-    return [Section(step, list(members)) for step, members in groupby(rows, lambda row: row.step)]
+    return [StepRows(in_words(step), list(members)) for step, members in groupby(rows, lambda row: row.step)]
 
 
-def _add_children(lines: Sequence[Line]) -> None:
+def _add_children(lines: Sequence[EntryRow]) -> None:
     notes = (line for line in lines if line.entry.kind == Entry.Kind.NOTE and hasattr(line.entry, "body"))
     calls = {line.entry.body.result["run"]: line for line in notes if line.entry.name == "call"}
     for child in Run.objects.filter(pk__in=calls).select_related("loop").defer("input", "output"):
         calls[child.pk].child = child
 
 
-def _add_citations(lines: Sequence[Line]) -> None:
-    """A path that was tried afresh has several entries. A citation belongs to the first that had not yet ended."""
-    at_path: dict[str, list[Line]] = defaultdict(list)
+def _add_citations(lines: Sequence[EntryRow]) -> None:
+    """Fill in `held_by`. Of several entries at one path, a citation belongs to the first that had not yet ended."""
+    at_path: dict[str, list[EntryRow]] = defaultdict(list)
     for line in lines:
         at_path[line.entry.path].append(line)
     cited = Citation.objects.filter(run__in={line.entry.run_id for line in lines}, path__in=at_path)
@@ -228,8 +226,8 @@ def _add_citations(lines: Sequence[Line]) -> None:
             held.held_by.append(citation)
 
 
-def leading_to(pause: Pause) -> tuple[list[Section], int]:
-    """The step's prompt and the last entries before the call, other items apart; and how many more there are."""
+def leading_to(pause: Pause) -> tuple[list[StepRows], int]:
+    """Return the step's prompt and the last entries on the way to a pause, and the number of those left out."""
     path, step = pause.entry.path, step_of(pause.entry)
 
     def on_the_way(entry: Entry) -> bool:
@@ -238,9 +236,7 @@ def leading_to(pause: Pause) -> tuple[list[Section], int]:
 
     earlier = Entry.objects.filter(run_id=pause.run_id, pk__lt=pause.entry_id, set_aside=False)
     entries = [entry for entry in earlier.exclude(kind=Entry.Kind.NOTE, name="tools") if on_the_way(entry)]
-    shown = [entry for entry in entries[:-LEAD_UP] if entry.path == f"{step}/.prompt"] + entries[-LEAD_UP:]
-    return sections(unfolded(shown)), len(entries) - len(shown)
-
-
-def entries_of(run: Run, inside: str) -> list[Entry]:
-    return [entry for entry in run.entries.all() if not inside or entry.path.startswith(f"{inside}/")]
+    shown = [entry for entry in entries[:-ENTRIES_BEFORE_A_PAUSE] if entry.path == f"{step}/.prompt"] + entries[
+        -ENTRIES_BEFORE_A_PAUSE:
+    ]
+    return by_step(entry_rows(shown)), len(entries) - len(shown)

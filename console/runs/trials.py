@@ -8,10 +8,9 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from console.runs import evals as comparison
 from console.runs.definitions import definition_or_404
-from console.runs.evals import version_choices
-from console.web.forms import refusals_on
+from console.runs.evals import Comparison, summaries, version_choices
+from console.web.forms import refusals_on, version_seen
 from console.web.requests import Request
 from loops.engine.models import Definition
 from loops.evals import running, trials
@@ -65,18 +64,14 @@ class TrialForm(forms.Form):
         return given | {"rule": rule | {"measures": rule["measures"] or Rule().measures}}
 
 
-class AdoptForm(forms.Form):
-    seen = forms.IntegerField()
-
-
 def new(request: Request) -> HttpResponse:
     require(request.user, Role.OPERATOR, "start a trial")
     if not (name := request.GET.get("loop")):
         return redirect("evals")
     loop = definition_or_404("loop", name)
-    evals, versions = comparison.listed(loop), version_choices(loop)
+    evals, versions = summaries(loop), version_choices(loop)
     choices = {"eval_name": [(each.name, each.name) for each in evals], "baseline": versions, "candidate": versions}
-    form = TrialForm(request.POST or None, choices=choices, initial=_suggested(request, loop))
+    form = TrialForm(request.POST or None, choices=choices, initial=_initial(request, loop))
     if form.is_valid():
         with refusals_on(form):
             return redirect(trials.start(request.user, **form.terms))
@@ -85,7 +80,7 @@ def new(request: Request) -> HttpResponse:
     return render(request, "runs/trials/new.html", context)
 
 
-def _suggested(request: Request, loop: Definition) -> dict[str, Any]:
+def _initial(request: Request, loop: Definition) -> dict[str, Any]:
     assert loop.current
     newest_other = loop.versions.exclude(pk=loop.current.pk).values_list("number", flat=True).first()
     return Rule().model_dump() | {
@@ -96,14 +91,14 @@ def _suggested(request: Request, loop: Definition) -> dict[str, Any]:
 
 
 @require_safe
-def trial(request: Request, pk: int, template: str) -> HttpResponse:
+def show_trial(request: Request, pk: int, template: str) -> HttpResponse:
     found = get_object_or_404(Trial, pk=pk)
     context = {
         "trial": found,
         "loop": found.loop,
         "old": found.baseline.loop_version,
         "new": found.candidate.loop_version,
-        "comparison": comparison.compare(found.candidate.eval_version.data["cases"], [found.baseline, found.candidate]),
+        "comparison": Comparison(found.candidate.eval_version.data["cases"], [found.baseline, found.candidate]),
         "rule": trials.rule_of(found),
         "verdict": trials.verdict(found),
     }
@@ -112,10 +107,10 @@ def trial(request: Request, pk: int, template: str) -> HttpResponse:
 
 @require_POST
 def decide(request: Request, pk: int) -> HttpResponse:
-    found, form = get_object_or_404(Trial, pk=pk), AdoptForm(request.POST)
+    found = get_object_or_404(Trial, pk=pk)
     match request.POST.get("do"):
-        case "adopt" if form.is_valid():
-            trials.adopt(request.user, found, form.cleaned_data["seen"])
+        case "adopt" if seen := version_seen(request):
+            trials.adopt(request.user, found, seen)
             messages.success(request, f"New runs use {found.candidate.loop_version}.")
         case "decline":
             trials.decline(request.user, found)

@@ -25,7 +25,7 @@ STATUSES: dict[type[Refused], int] = {
 
 
 def webhook(view: Callable[..., JsonResponse]) -> Callable[..., JsonResponse]:
-    """Takes only a POST of a bounded size, hands the view its body, and answers a refusal in JSON."""
+    """Make a view take only a POST of a bounded size, hand it the body, and answer its refusals in JSON."""
 
     @csrf_exempt
     @login_not_required
@@ -79,6 +79,3 @@ def call_back(request: HttpRequest, body: bytes, pk: str, token: str, name: str)
         raise webhooks.NotJSON(f"The body must be JSON in UTF-8, or empty. {error}") from None
     first = callbacks.deliver(run, name, given)
     return JsonResponse({"run": str(run.pk), "repeated": not first}, status=202 if first else 200)
-
-
-# The slash is optional because senders do not follow the redirect that would add it.

@@ -5,6 +5,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from csp.constants import NONE, SELF, UNSAFE_INLINE
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header, url_has_allowed_host_and_scheme
 from django_htmx.middleware import HtmxDetails
@@ -40,6 +41,11 @@ def query_choice(request: HttpRequest, parameter: str, choices: Container[str], 
     """Return the value of a query parameter if it is among the choices, or else the default."""
     asked = request.GET.get(parameter, "")
     return asked if asked in choices else default
+
+
+def public_url(request: HttpRequest, path: str) -> str:
+    """Return the address at which other people can open a path: under LOOPCOURT_URL, or else this request's host."""
+    return settings.LOOPCOURT_URL + path if settings.LOOPCOURT_URL else request.build_absolute_uri(path)
 
 
 def download(content: str | bytes, content_type: str, name: str) -> HttpResponse:

@@ -1,4 +1,7 @@
-"""Signing in and out, and changing one's own password."""
+"""Signing in and out, changing one's own password, and the pages that sign-in links lead to.
+
+Mail scanners follow links, so a GET of a link only shows its form, and the POST does the work.
+"""
 
 from typing import Any
 
@@ -31,7 +34,7 @@ class SignInForm(AuthenticationForm):
     }
 
     def clean_username(self) -> str:
-        """One spelling for each name, so that changing its case earns no more guesses."""
+        """Return one spelling for each name, so that changing its case earns no more guesses."""
         typed = self.cleaned_data["username"]
         user = accounts.find_user(typed)
         return user.username if user else typed.casefold()
@@ -51,6 +54,12 @@ class NewPasswordForm(forms.Form):
 class ChangePasswordForm(NewPasswordForm):
     current = password_field("Current password", "current-password")
     field_order = ["current"]
+
+
+class SetupForm(NewPasswordForm):
+    username = UsernameField(max_length=150, widget=forms.TextInput({"autofocus": True}))
+    email = forms.EmailField(required=False, help_text="Briefings and alerts can go to it.")
+    field_order = ["username", "email"]
 
 
 class SignIn(LoginView):
@@ -84,21 +93,11 @@ def account(request: Request) -> HttpResponse:
     return render(request, "workspace/accounts/account.html", {"form": form})
 
 
-# MERGED links: Where sign-in links lead. Mail scanners follow links, so a GET only shows the form and the POST does
-# the work.
-
-
-class SetupForm(NewPasswordForm):
-    username = UsernameField(max_length=150, widget=forms.TextInput({"autofocus": True}))
-    email = forms.EmailField(required=False, help_text="Briefings and alerts can go to it.")
-    field_order = ["username", "email"]
-
-
 @login_not_required
 @never_cache
 def setup(request: HttpRequest, token: str) -> HttpResponse:
     if not links.find(Purpose.SETUP, token):
-        return _spent(request, Purpose.SETUP)
+        return _link_expired(request, Purpose.SETUP)
     form = SetupForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
@@ -106,7 +105,7 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
             owner = links.set_up(token, typed["username"], typed["email"], typed["password"])
             if zone := browser_zone(request):
                 preferences.suggest_time_zone(owner, zone.key)
-            return _let_in(request, owner)
+            return _sign_in(request, owner)
     return render(request, "workspace/accounts/setup.html", {"form": form})
 
 
@@ -114,11 +113,11 @@ def setup(request: HttpRequest, token: str) -> HttpResponse:
 @never_cache
 def choose_password(request: HttpRequest, purpose: str, token: str) -> HttpResponse:
     if not (link := links.find(purpose, token)):
-        return _spent(request, purpose)
+        return _link_expired(request, purpose)
     form = NewPasswordForm(request.POST or None)
     if form.is_valid():
         with refusals_on(form):
-            return _let_in(request, links.choose_password(purpose, token, form.cleaned_data["password"]))
+            return _sign_in(request, links.choose_password(purpose, token, form.cleaned_data["password"]))
     return render(request, "workspace/accounts/choose_password.html", {"form": form, "link": link})
 
 
@@ -129,16 +128,16 @@ def demo(request: HttpRequest, token: str) -> HttpResponse:
     if not (link and link.user):
         raise Http404
     if request.method == "POST":
-        return _let_in(request, link.user)
+        return _sign_in(request, link.user)
     return render(request, "workspace/accounts/demo.html")
 
 
-def _let_in(request: HttpRequest, user: User) -> HttpResponse:
+def _sign_in(request: HttpRequest, user: User) -> HttpResponse:
     auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
     log(user, "signed in")
     # Today is about runs, and a teammate has come to write notes.
     return redirect("leads" if user.role == Role.TEAMMATE and Ranking.objects.exists() else settings.LOGIN_REDIRECT_URL)
 
 
-def _spent(request: HttpRequest, purpose: str) -> HttpResponse:
+def _link_expired(request: HttpRequest, purpose: str) -> HttpResponse:
     return render(request, "workspace/accounts/spent_link.html", {"purpose": purpose}, status=410)

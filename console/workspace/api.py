@@ -1,12 +1,12 @@
-"""Activity, people and settings."""
+"""The API operations on the activity log, people and settings."""
 
-from django.conf import settings
 from django.db import transaction
 from django.http import Http404
 
 from console.api.guard import TokenRequest
 from console.api.root import Body, Paging, page, routes
 from console.api.schemas import Page
+from console.web.requests import public_url
 from console.workspace import schemas
 from loops.tools import channels
 from loops.tools.models import Channel
@@ -26,7 +26,7 @@ class Invitation(Body):
     email: str = ""
 
 
-class Standing(Body):
+class PersonChange(Body):
     role: Role | None = None
     email: str | None = None
     active: bool | None = None
@@ -40,11 +40,6 @@ def _person(name: str) -> User:
     if (user := accounts.find_user(name)) is None:
         raise Http404
     return user
-
-
-def _link(request: TokenRequest, name: str, path: str) -> schemas.SignInLink:
-    link = settings.LOOPCOURT_URL + path if settings.LOOPCOURT_URL else request.build_absolute_uri(path)
-    return schemas.SignInLink(name=name, link=link)
 
 
 @decide.get("/me")
@@ -64,11 +59,12 @@ def list_people(request: TokenRequest, window: Paging) -> Page[schemas.Person]:
 
 @people.post("/people")
 def invite_someone(request: TokenRequest, body: Invitation) -> schemas.SignInLink:
-    return _link(request, body.name, links.invite(request.actor, body.name, body.role, body.email))
+    path = links.invite(request.actor, body.name, body.role, body.email)
+    return schemas.SignInLink(name=body.name, link=public_url(request, path))
 
 
 @people.patch("/people/{name}")
-def change_someone(request: TokenRequest, name: str, body: Standing) -> schemas.Person:
+def change_someone(request: TokenRequest, name: str, body: PersonChange) -> schemas.Person:
     user = _person(name)
     with transaction.atomic():
         if body.email is not None:
@@ -82,12 +78,12 @@ def change_someone(request: TokenRequest, name: str, body: Standing) -> schemas.
 
 @people.post("/people/{name}/link")
 def make_a_sign_in_link(request: TokenRequest, name: str) -> schemas.SignInLink:
-    return _link(request, name, links.reset_link(request.actor, _person(name)))
+    return schemas.SignInLink(name=name, link=public_url(request, links.reset_link(request.actor, _person(name))))
 
 
 @admin.get("/settings")
 def show_the_settings(request: TokenRequest) -> schemas.Settings:
-    """Secrets and channels by name only."""
+    """Show the settings. Secrets and channels are given by name only."""
     names = list(Channel.objects.values_list("name", flat=True))
     return schemas.Settings(time_zone=zone().key, secrets=preferences.pasted_names(), channels=names)
 
@@ -112,7 +108,7 @@ def remove_a_secret(request: TokenRequest, name: str) -> schemas.Settings:
 
 @admin.put("/settings/channels/{name}")
 def save_a_channel(request: TokenRequest, name: str, body: Value) -> schemas.Settings:
-    """The value is its webhook's address."""
+    """Save a channel, whose address is the `value`."""
     channels.save_channel(request.actor, name, body.value)
     return show_the_settings(request)
 

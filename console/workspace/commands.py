@@ -1,3 +1,5 @@
+"""The commands for people, API tokens and tools."""
+
 import sys
 
 import click
@@ -55,9 +57,6 @@ def link(name: str) -> None:
     show(SignInLink(name=user.username, link=url), f"{user} can choose a password, once, at {url}{guess}")
 
 
-# MERGED tokens:
-
-
 @loopcourt.group("tokens")
 def tokens_group() -> None:
     """Make, list and revoke tokens for the API."""
@@ -103,9 +102,6 @@ def revoke(token_id: str) -> None:
         raise Refused(f"There is no token {token_id!r}.", "`loopcourt tokens list` shows them.")
     tokens.revoke(by, token)
     show(Token.of(token), f"'{token}' no longer works.")
-
-
-# MERGED tools:
 
 
 @loopcourt.group("tools")

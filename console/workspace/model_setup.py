@@ -25,17 +25,17 @@ from rulings.people.models import Role
 from rulings.workspace import preferences
 
 TUNING = ("reasoning_effort", "max_output_tokens", "protocol")
-ELSEWHERE = "-compatible"
+COMPATIBLE = "-compatible"
 PROVIDERS = [
     ("openai", "OpenAI"),
     ("anthropic", "Anthropic"),
-    (f"openai{ELSEWHERE}", "A server compatible with OpenAI, such as Ollama or vLLM"),
-    (f"anthropic{ELSEWHERE}", "A server compatible with Anthropic"),
+    (f"openai{COMPATIBLE}", "A server compatible with OpenAI, such as Ollama or vLLM"),
+    (f"anthropic{COMPATIBLE}", "A server compatible with Anthropic"),
 ]
 
 
 class ServerForm(forms.Form):
-    """Where a model is served, which is all that it takes to list the others there."""
+    """The fields that say where a model is served, which is all that it takes to list the others there."""
 
     provider = forms.ChoiceField(choices=PROVIDERS, initial="openai", widget=forms.RadioSelect)
     base_url = forms.CharField(label="Address", required=False, help_text="Such as http://127.0.0.1:11434/v1")
@@ -48,10 +48,10 @@ class ServerForm(forms.Form):
     )
 
     def clean_provider(self) -> str:
-        return str(self.cleaned_data["provider"]).removesuffix(ELSEWHERE)
+        return str(self.cleaned_data["provider"]).removesuffix(COMPATIBLE)
 
     def clean_base_url(self) -> str | None:
-        if not self.data.get("provider", "").endswith(ELSEWHERE):
+        if not self.data.get("provider", "").endswith(COMPATIBLE):
             return None
         if not self.cleaned_data["base_url"]:
             raise forms.ValidationError("Give the server's address.")
@@ -78,7 +78,7 @@ class ModelForm(ServerForm, SchemaForm):
         if spec:
             initial = {
                 "name": spec.name,
-                "provider": spec.provider + (ELSEWHERE if spec.base_url else ""),
+                "provider": spec.provider + (COMPATIBLE if spec.base_url else ""),
                 "base_url": spec.base_url or "",
                 "model": spec.model_name,
                 "headers": "\n".join(f"{name}: {value}" for name, value in spec.headers.items()),
@@ -94,19 +94,20 @@ class ModelForm(ServerForm, SchemaForm):
         for name in TUNING:
             self.fields[name].label = name.replace("_", " ").capitalize()
 
-    def more(self) -> list[forms.BoundField]:
+    def advanced(self) -> list[forms.BoundField]:
         return [self[name] for name in (*TUNING, "headers")]
 
-    def shows_more(self) -> bool:
-        return any(field.value() or field.errors for field in self.more())
+    def shows_advanced(self) -> bool:
+        return any(field.value() or field.errors for field in self.advanced())
 
     def settings(self) -> dict[str, Any]:
-        """The definition's fields, besides the model and its address. One that was not posted is left as it is."""
+        """Return the definition's fields, besides the model and its address. One that was not posted is left out."""
         typed = self.value | {"headers": self.cleaned_data["headers"]}
         if self.cleaned_data["provider"] == "anthropic":
             typed["protocol"] = None
         return {
-            name: typed.get(name) for name in ["price", *(each.name for each in self.more() if each.name in self.data)]
+            name: typed.get(name)
+            for name in ["price", *(each.name for each in self.advanced() if each.name in self.data)]
         }
 
     def prices(self) -> list[forms.BoundField]:
@@ -156,7 +157,7 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
 @require_POST
 @sensitive_post_parameters("key")
 def list_models(request: Request) -> HttpResponse:
-    """A part of the model's form. It is a POST because it sends a key."""
+    """Draw the provider's models into the form. This is a POST because it sends a key."""
     require(request.user, Role.OWNER, "list a provider's models")
     form, context = ServerForm(request.POST), dict[str, Any]()
     try:

@@ -1,9 +1,8 @@
-"""The owner's pages for inviting people and managing their accounts."""
+"""The owner's pages for inviting people and managing their accounts, and the log of what people did."""
 
 from urllib.parse import urlsplit
 
 from django import forms
-from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.forms import UsernameField
 from django.db.models.functions import Lower
@@ -14,9 +13,9 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
 from console.web.listing import paginate
-from console.web.requests import Request
+from console.web.requests import Request, public_url
 from console.workspace.schemas import ActivityFilter
-from loops.mail import links as addresses
+from loops.mail.links import is_loopback
 from rulings.base.text import storable
 from rulings.people import accounts, links
 from rulings.people.access import require
@@ -41,11 +40,10 @@ class InviteForm(RoleForm):
 
 
 @require_safe
-def people(request: Request) -> HttpResponse:
+def list_people(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "manage people")
-    return render(
-        request, "workspace/people/list.html", {"people": User.objects.order_by("-is_active", Lower("username"))}
-    )
+    users = User.objects.order_by("-is_active", Lower("username"))
+    return render(request, "workspace/people/list.html", {"people": users})
 
 
 def invite(request: Request) -> HttpResponse:
@@ -57,7 +55,7 @@ def invite(request: Request) -> HttpResponse:
     return render(request, "workspace/people/invite.html", {"form": form})
 
 
-def person(request: Request, pk: int) -> HttpResponse:
+def edit_person(request: Request, pk: int) -> HttpResponse:
     require(request.user, Role.OWNER, "manage people")
     user = get_object_or_404(User, pk=pk)
     form = RoleForm(request.POST or None, initial={"role": user.role})
@@ -70,7 +68,7 @@ def person(request: Request, pk: int) -> HttpResponse:
 
 
 @require_POST
-def email(request: Request, pk: int) -> HttpResponse:
+def change_email(request: Request, pk: int) -> HttpResponse:
     user = get_object_or_404(User, pk=pk)
     accounts.change_email(request.user, user, request.POST.get("email", ""))
     messages.success(request, f"Mail for {user.username} now goes {f'to {user.email}' if user.email else 'nowhere'}.")
@@ -78,7 +76,7 @@ def email(request: Request, pk: int) -> HttpResponse:
 
 
 @require_POST
-def reset(request: Request, pk: int) -> HttpResponse:
+def make_reset_link(request: Request, pk: int) -> HttpResponse:
     return _show_once(request, links.reset_link(request.user, get_object_or_404(User, pk=pk)))
 
 
@@ -99,7 +97,7 @@ def reactivate(request: Request, pk: int) -> HttpResponse:
 
 
 def _back_to_people(request: Request, changed: User) -> HttpResponse:
-    """An owner who has just stepped down may no longer see that page."""
+    """Go back to People, unless the owner has just stepped down and may no longer see it."""
     return redirect("account" if changed == request.user and not changed.is_owner else "people")
 
 
@@ -108,19 +106,14 @@ def _show_once(request: Request, link_path: str) -> HttpResponse:
     """Answer the POST itself: carrying the link over a redirect would mean storing it."""
     purpose, token = link_path.strip("/").split("/")
     link = links.find(purpose, token)
-    url = settings.LOOPCOURT_URL + link_path if settings.LOOPCOURT_URL else request.build_absolute_uri(link_path)
-    is_local = addresses.is_loopback(urlsplit(url).hostname or "")
+    url = public_url(request, link_path)
+    is_local = is_loopback(urlsplit(url).hostname or "")
     return render(request, "workspace/people/link.html", {"link": link, "url": url, "is_local": is_local})
-
-
-# MERGED activity: The log of what people did.
 
 
 @require_safe
 def activity(request: HttpRequest) -> HttpResponse:
     who = storable(request.GET.get("who", ""))
-    entries = ActivityFilter({"who": who}).qs
+    page = paginate(request, ActivityFilter({"who": who}).qs)
     names = Activity.objects.order_by("who").values_list("who", flat=True).distinct()
-    return render(
-        request, "workspace/people/activity.html", {"page": paginate(request, entries), "who": who, "names": names}
-    )
+    return render(request, "workspace/people/activity.html", {"page": page, "who": who, "names": names})

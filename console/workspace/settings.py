@@ -28,7 +28,7 @@ from rulings.workspace.models import zone
 
 
 class SecretField(forms.CharField):
-    """Never put back in the page, even when the form is refused."""
+    """A field whose value is never put back in the page, even when the form is refused."""
 
     widget = forms.PasswordInput({"autocomplete": "new-password", "spellcheck": "false"})
 
@@ -48,7 +48,7 @@ class SecretForm(forms.Form):
 
 
 @require_safe
-def settings(request: Request) -> HttpResponse:
+def show_settings(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "see the settings")
     models, servers = store.all_of(ModelSpec), store.all_of(McpSpec)
     survey = Catalog(servers).inventory()
@@ -70,7 +70,7 @@ def settings(request: Request) -> HttpResponse:
 
 
 def _secrets(models: list[ModelSpec], servers: list[McpSpec]) -> list[dict[str, Any]]:
-    """Those that were pasted, and those that a server or a header asks for. A missing key shows beside its model."""
+    """List the secrets that were pasted or that a server or header asks for. A missing key shows beside its model."""
     users: dict[str, list[str]] = {name: [] for name in preferences.pasted_names()}
     for model in models:
         users.get(model.key_name or "", []).append(model.name)
@@ -83,7 +83,7 @@ def _secrets(models: list[ModelSpec], servers: list[McpSpec]) -> list[dict[str, 
 
 
 def _tools(servers: list[McpSpec], survey: Inventory) -> list[tuple[str, Any, str]]:
-    """Each with its origin. A server's tools are read from its definition, so that looking starts no server."""
+    """List each tool with its origin. A server's are read from its definition, so that looking starts no server."""
     served = {tool.known_as: (tool, f"MCP: {server.name}") for server in servers for tool in server.tools}
     rows = []
     for name, offer in sorted(survey.usable.items()):
@@ -93,14 +93,14 @@ def _tools(servers: list[McpSpec], survey: Inventory) -> list[tuple[str, Any, st
 
 
 @require_POST
-def time_zone(request: Request) -> HttpResponse:
+def set_time_zone(request: Request) -> HttpResponse:
     preferences.set_time_zone(request.user, request.POST.get("zone", ""))
     messages.success(request, f"The console's time zone is now {zone()}.")
     return redirect("settings")
 
 
 @sensitive_post_parameters("url")
-def channel(request: Request) -> HttpResponse:
+def save_channel(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "save a channel")
     form = ChannelForm(request.POST or None)
     if form.is_valid():
@@ -126,7 +126,7 @@ def remove_channel(request: Request, name: str) -> HttpResponse:
 
 
 @sensitive_post_parameters("value")
-def secret(request: Request) -> HttpResponse:
+def save_secret(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "save a secret")
     form = SecretForm(request.POST or None, initial={"name": request.GET.get("name")})
     if form.is_valid():

@@ -34,26 +34,17 @@ class TokenForm(forms.Form):
 
 
 @never_cache
-def index(request: Request) -> HttpResponse:
-    """A new token is shown in the answer to the POST: carrying it over a redirect would mean storing it."""
+def list_tokens(request: Request) -> HttpResponse:
+    """List tokens, and make one. It is shown in the answer to the POST, since a redirect would mean storing it."""
     form = TokenForm(request)
     if form.is_valid():
-        asked = form.cleaned_data
         with refusals_on(form):
-            token, text = tokens.make(
-                request.user,
-                asked["name"],
-                asked["scopes"],
-                is_machine=asked["holder"] == "machine",
-                days=asked["days"],
-            )
+            is_machine = form.cleaned_data.pop("holder") == "machine"
+            token, text = tokens.make(request.user, is_machine=is_machine, **form.cleaned_data)
             me = request.build_absolute_uri("/api/v1/me")
             return render(request, "workspace/tokens/made.html", {"token": token, "text": text, "me": me})
-    return render(
-        request,
-        "workspace/tokens/list.html",
-        {"form": form, "page": paginate(request, tokens.visible_to(request.user))},
-    )
+    page = paginate(request, tokens.visible_to(request.user))
+    return render(request, "workspace/tokens/list.html", {"form": form, "page": page})
 
 
 @require_POST

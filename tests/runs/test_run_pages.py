@@ -75,7 +75,7 @@ def test_a_long_list_folds_to_a_line_for_each_item_in_order(engine, viewer):
     shown = client.get(run.get_absolute_url())
     folds = shown.context["sections"][0].rows[1:]
     assert [fold.title for fold in folds] == [f"item {number}" for number in range(40)]
-    assert [fold.title for fold in folds if fold.standing == "failed"] == ["item 6"]
+    assert [fold.title for fold in folds if fold.status == "failed"] == ["item 6"]
     assert "It went on past 1 failure" in shown.text
     (item,) = client.get(f"/runs/{run.pk}/?in=all/3").context["sections"]
     assert [row.entry.body.result for row in item.rows] == ["name-3"]
