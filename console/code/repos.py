@@ -1,4 +1,4 @@
-"""The pages of repositories and their items, and a repository's GitHub webhook."""
+"""The pages of repositories, their items and their candidates, and a repository's GitHub webhook."""
 
 from contextlib import suppress
 from typing import Any
@@ -14,12 +14,12 @@ from pydantic import ValidationError
 from console.runs.webhooks import show_secret, webhook
 from console.web.forms import refusals_on
 from console.web.listing import paginate, tabs
-from console.web.requests import Request, query_choice
+from console.web.requests import Request, download, query_choice
 from console.web.schema_forms import Lines
 from loops.code.github import syncing, webhooks
 from loops.code.github.models import Contact
-from loops.code.repos import autonomy, items
-from loops.code.repos.models import Item, Report
+from loops.code.repos import autonomy, candidates, items
+from loops.code.repos.models import Candidate, Item, Report
 from loops.code.repos.spec import RepoSpec
 from loops.code.upkeep import setup
 from loops.engine import runs
@@ -32,7 +32,7 @@ from rulings.workspace import secrets
 
 MOST_SHOWN = 20
 STATES = {
-    "escalated": ("Needs you", Q(closed_at=None, escalated_at__isnull=False)),
+    "escalated": ("Needs you", items.ESCALATED),
     "open": ("Open", Q(closed_at=None)),
     "closed": ("Closed", Q(closed_at__isnull=False)),
 }
@@ -182,6 +182,25 @@ def allow_more(request: Request, name: str, pk: int) -> HttpResponse:
 def repair(request: Request, name: str, pk: int) -> HttpResponse:
     found = get_object_or_404(Item, repo=name, pk=pk)
     return redirect(runs.start(request.user, "repair", {"repo": name, "item": found.key}))
+
+
+@require_safe
+def candidate(request: Request, pk: int) -> HttpResponse:
+    found = get_object_or_404(Candidate.objects.select_related("item"), pk=pk)
+    context = {"candidate": found, "waiting": candidates.open_approvals(found)}
+    return render(request, "code/candidates/candidate.html", context)
+
+
+@require_safe
+def download_patch(request: Request, pk: int) -> HttpResponse:
+    return download(bytes(get_object_or_404(Candidate, pk=pk).patch), "text/plain", f"candidate-{pk}.patch")
+
+
+@require_POST
+def note_read(request: Request, pk: int) -> HttpResponse:
+    """Note who first read a diff. The page posts this when its lines come into view, which a prefetch never does."""
+    candidates.note_read(request.user, get_object_or_404(Candidate.objects.defer("patch", "checks"), pk=pk))
+    return HttpResponse(status=204)
 
 
 @require_POST

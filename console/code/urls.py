@@ -2,13 +2,13 @@
 
 from django.urls import path, re_path
 
-from console.code import candidates, ledger, repos, triage
+from console.code import ledger, repos, triage
 from loops.code.ledger import editing, steps
 
 urlpatterns = [
-    path("candidates/<int:pk>/", candidates.candidate, name="candidate"),
-    path("candidates/<int:pk>/patch/", candidates.patch, name="candidate-patch"),
-    path("candidates/<int:pk>/read/", candidates.read, name="candidate-read"),
+    path("candidates/<int:pk>/", repos.candidate, name="candidate"),
+    path("candidates/<int:pk>/patch/", repos.download_patch, name="candidate-patch"),
+    path("candidates/<int:pk>/read/", repos.note_read, name="candidate-read"),
     path("ledger/", ledger.listing, name="ledger"),
     path("ledger/add/", ledger.add, name="ledger-add"),
     path("ledger/next/", ledger.take_next, name="ledger-next"),

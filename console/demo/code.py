@@ -11,7 +11,7 @@ from console.demo.script import Timeline, call, say, say_json
 from loops.code.ledger import editing, markdown
 from loops.code.ledger.steps import start_next_goal
 from loops.code.repos import steps
-from loops.code.repos.git import ALONE
+from loops.code.repos.git import NO_CONFIG
 from loops.code.upkeep.setup import TRIAGE_LOOP
 from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult
@@ -77,7 +77,7 @@ def _connect(demo: Timeline) -> None:
         (folder / name).write_text(text)
     git = [str(shutil.which("git")), "-c", "user.name=sample-owner", "-c", "user.email=sample-owner@example.com"]
     for args in (["init", "--initial-branch=main"], ["add", "--all"], ["commit", "--message=Price the shipping"]):
-        subprocess.run([*git, *args], cwd=folder, env=ALONE, check=True, capture_output=True)
+        subprocess.run([*git, *args], cwd=folder, env=NO_CONFIG, check=True, capture_output=True)
     about = {"description": "The shipping rules of Moon Mugs, a made-up shop.", "checks": ["sh tests/test_shipping.sh"]}
     demo.apply(json.dumps({"kind": "repo", "name": REPO, "git": str(folder), **about}, indent=2))
     installing.ensure("repair")

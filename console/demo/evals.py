@@ -169,15 +169,11 @@ def _shorten(prompt: str, results: list[ToolResult]) -> Reply:
     return say(" ".join(every[: max(1, 6 - int(attempt))]).strip(","))
 
 
-def _update(status: str, results: list[ToolResult]) -> Reply:
-    return say(f"Here is the latest on your parcel. {status}")
-
-
 def plan_graphs(demo: Timeline) -> None:
     """Plan a graph in which a model sorts each message, and code and other loops do the rest."""
     demo.parts[SORT] = _sort
     demo.parts[ENGRAVE] = _shorten
-    demo.parts[UPDATE] = _update
+    demo.parts[UPDATE] = lambda status, results: say(f"Here is the latest on your parcel. {status}")
     demo.apply(DEFINITIONS)
     for hours, order, message in ENGRAVING_MESSAGES:
         # A moment a few minutes on, at which a run that waits is taken up again.

@@ -15,7 +15,6 @@ from console.demo.script import DAYS, Timeline, say_json
 from loops.engine import applying, pauses
 from loops.engine.models import Pause
 from loops.packs import installing
-from loops.providers.messages import Reply, ToolResult
 from loops.sales.brain import corrections
 from loops.sales.brain.writing import lead_key
 from loops.sales.calibration import decisions, tools
@@ -211,13 +210,9 @@ SYSTEM = (
 )
 
 
-def _outline(prompt: str, results: list[ToolResult]) -> Reply:
-    return say_json(OUTLINE)
-
-
 def plan_onboarding(demo: Timeline) -> None:
     """Plan an owner who is half way through describing a second market. Nothing is fetched for it."""
-    demo.parts[SYSTEM] = _outline
+    demo.parts[SYSTEM] = lambda prompt, results: say_json(OUTLINE)
 
     def answer(text: str) -> None:
         pauses.answer(demo.owner, Pause.objects.open().get(run__loop__name=plans.LOOP), text)

@@ -132,7 +132,7 @@ def working(threads: int) -> Iterator[None]:
     try:
         with (
             repeating(PULSE_EVERY, Chore("record the worker's pulse", _pulse_if_connected)),
-            repeating(10, Chore("clear away the folders of killed workers", bubblewrap.clear_away)),
+            repeating(10, Chore("clear away the folders of killed workers", bubblewrap.remove_abandoned)),
         ):
             yield
     finally:

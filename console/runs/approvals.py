@@ -171,7 +171,7 @@ def show_pause(request: Request, pk: int) -> HttpResponse:
         "following": _next_after(pause),
         "sections": sections,
         "left_out": left_out,
-        "candidate": candidates.asked_about(pause),
+        "candidate": candidates.of_pause(pause),
     }
     return render(request, "runs/approvals/pause.html", context)
 

@@ -88,7 +88,7 @@ def work(until_idle: bool) -> None:
         require(person, Role.OPERATOR, "work runs")
     queue.sender = None
     with draining_on_signals(), showing_progress("Working"):
-        bubblewrap.clear_away()
+        bubblewrap.remove_abandoned()
         slots.fire_due(timezone.now())
         advanced = worker.work_until_idle()
     _show_runs(Run.objects.filter(pk__in=advanced).order_by("pk"), "Nothing was due.")

@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from loops.alerts.models import Alert
 from loops.budgets.models import Spend
-from loops.code.github.syncing import contradicted
+from loops.code.github.syncing import contradicting_verdicts
 from loops.code.repos.models import Attempt, Candidate, Item
 from loops.engine.definitions import store
 from loops.engine.models import Pause
@@ -156,7 +156,7 @@ def lenient_verifiers(now: datetime) -> Iterator[Symptom]:
 
 
 def contradicted_verifiers(now: datetime) -> Iterator[Symptom]:
-    recent = contradicted().filter(at__gt=now - LATELY)
+    recent = contradicting_verdicts().filter(at__gt=now - LATELY)
     for repo, failures in _grouped(recent, "candidate__item__repo", "candidate", "candidate__state", "at"):
         worst = max(failures, key=lambda each: (each.candidate__state == Candidate.State.MERGED, each.at))
         merged = worst.candidate__state == Candidate.State.MERGED

@@ -76,7 +76,7 @@ def run(
     """
     release_connection()
     boxed = is_available()
-    with disposable() as scratch, (scratch / "in").open("w+b") as stdin, (scratch / "info").open("wb") as info:
+    with disposable_folder() as scratch, (scratch / "in").open("w+b") as stdin, (scratch / "info").open("wb") as info:
         stdin.write(given.encode(errors="replace"))
         stdin.seek(0)
         wrapper = _bwrap_command(folder, access, "--info-fd", str(info.fileno())) if boxed else []
@@ -151,20 +151,21 @@ def _bwrap_command(folder: Path, access: Access, *options: str) -> list[str]:
     ]
 
 
-def root() -> Path:
+def work_folder() -> Path:
     """Return the folder that holds all disposable folders."""
     return Path(settings.LOOPCOURT_HOME) / "work"
 
 
 @contextmanager
-def disposable() -> Iterator[Path]:
+def disposable_folder() -> Iterator[Path]:
     """Make a folder for the length of a `with` block.
 
-    It is locked while in use. The kernel drops the lock when a process dies, which is how `clear_away` knows it.
+    It is locked while in use. The kernel drops the lock when a process dies, which is how `remove_abandoned` knows it.
     """
-    root().mkdir(mode=0o700, exist_ok=True)
-    with locked(root(), fcntl.LOCK_SH):  # So that `clear_away` cannot see it between its making and its locking.
-        folder = Path(tempfile.mkdtemp(dir=root()))
+    work_folder().mkdir(mode=0o700, exist_ok=True)
+    # Under this lock, `remove_abandoned` cannot see the folder between its making and its own locking.
+    with locked(work_folder(), fcntl.LOCK_SH):
+        folder = Path(tempfile.mkdtemp(dir=work_folder()))
         held = os.open(folder, os.O_RDONLY)
         fcntl.flock(held, fcntl.LOCK_EX)
     try:
@@ -174,11 +175,11 @@ def disposable() -> Iterator[Path]:
         os.close(held)
 
 
-def clear_away() -> None:
+def remove_abandoned() -> None:
     """Remove the disposable folders that killed workers have left behind."""
-    if root().is_dir():
-        with locked(root(), fcntl.LOCK_EX):
-            found = list(root().iterdir())
+    if work_folder().is_dir():
+        with locked(work_folder(), fcntl.LOCK_EX):
+            found = list(work_folder().iterdir())
         for folder in found:
             with suppress(BlockingIOError, FileNotFoundError), locked(folder, fcntl.LOCK_EX | fcntl.LOCK_NB):
                 _kill_marked(folder)  # A sandbox dies with its worker, but a bare command does not.

@@ -122,5 +122,5 @@ def check_ending(ran: CommandResult, access: Access, seconds: float) -> CommandR
 def _empty_folder(call: Call) -> Iterator[Workplace]:
     loop = store.read(LoopSpec, Run.objects.select_related("version").get(pk=call.run_id).version)
     listed: SandboxSpec = getattr(loop, "sandbox", None) or SandboxSpec(read=[])
-    with bubblewrap.disposable() as folder:
+    with bubblewrap.disposable_folder() as folder:
         yield Workplace(folder, listed.access)

@@ -31,7 +31,7 @@ def test_an_owner_connects_a_repository_and_adds_its_loops_at_l1(engine, reposit
     repo = store.named(RepoSpec, "calc")
     assert (repo.checks, repo.setup, repo.worker.preset) == (["make a", "make b"], "make c &&\nmake d", "codex")
     assert "Changes will land on main" in connected.text
-    assert "No ruling promotes daily-triage in calc" in added.text
+    assert {loop.name: level.number for loop, level in added.context["loops"]}["daily-triage"] == 1
     assert "already a repository" in client.post(CONNECT, filled(repository)).text
 
 
@@ -63,7 +63,7 @@ def test_an_escalated_item_is_a_notice_until_an_operator_allows_more(engine, rep
 
     assert [notice.link for notice in notices.current() if notice.topic == "item"] == [url]
     page = client_of(operator).get(url).text
-    assert "Allow 3 more attempts" in page
+    assert f'action="{url}allow-more/"' in page
     assert not any(raw in page for raw in ["<b>hard", "<script>x", "javascript:x"])
     assert client_of(viewer).post(f"{url}allow-more/").status_code == 403
 

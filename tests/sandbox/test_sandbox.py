@@ -36,7 +36,7 @@ def test_outside_a_repository_a_command_works_in_an_empty_folder(engine):
     run = engine.run_steps(command("ls -A; echo a > a; cat a; echo b >&2; exit 3"))
 
     assert run.output == {"exit_code": 3, "output": "a\nb\n"}
-    assert list(bubblewrap.root().iterdir()) == []
+    assert list(bubblewrap.work_folder().iterdir()) == []
 
 
 def test_a_commands_own_home_is_writable_and_outside_tmp_where_codex_will_not_install_its_tools(engine):
@@ -128,7 +128,7 @@ def test_a_folder_that_is_locked_up_or_very_deep_is_still_removed(engine):
     skip_without_sandbox()
     run = engine.run_steps(command("mkdir -p $(printf 'a/%.0s' $(seq 1500)) && chmod 0 a"))
 
-    assert (run.output["exit_code"], list(bubblewrap.root().iterdir())) == (0, [])
+    assert (run.output["exit_code"], list(bubblewrap.work_folder().iterdir())) == (0, [])
 
 
 def test_with_no_sandbox_a_command_waits_for_approval(engine, no_sandbox, tmp_path):

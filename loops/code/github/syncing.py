@@ -15,6 +15,7 @@ from loops.code.github import ci
 from loops.code.github.client import GitHub, ignoring
 from loops.code.github.models import Answer, Contact, Verdict
 from loops.code.github.payloads import Check, Issue, Pull, WorkflowRun
+from loops.code.repos import items
 from loops.code.repos.models import Candidate, Item
 from loops.code.repos.spec import RepoSpec
 from loops.engine.definitions import store
@@ -160,7 +161,7 @@ def store_checks(repo: str, commit: str, checks: Sequence[Check], *, whole: bool
         _update(item, facts=item.facts | {"checks": known, "failing": failing})
 
 
-def contradicted() -> QuerySet[Verdict]:
+def contradicting_verdicts() -> QuerySet[Verdict]:
     """Return CI's failures on verified candidates, leaving out flaky checks that also passed on that commit."""
     same = {name: OuterRef(name) for name in ["candidate", "commit", "name"]}
     return Verdict.objects.filter(~Exists(Verdict.objects.filter(passed=True, **same)), passed=False)
@@ -196,7 +197,7 @@ def _look_up(github: GitHub, kind: str, number: int) -> None:
     if found and found.html_url.startswith(f"{home}/"):
         store_issue(github.repo.name, found)
     elif item := Item.objects.filter(repo=github.repo.name, key=f"{kind}:{number}").first():
-        _close(item)  # Deleted, or moved to another repository.
+        items.close(item)  # Deleted, or moved to another repository.
 
 
 def _read_checks(github: GitHub, heads: set[str]) -> None:
@@ -221,7 +222,7 @@ def _read_runs(github: GitHub, **query: str) -> None:
 
 def _close_if_unwatched(github: GitHub, failure: Item) -> None:
     if failure.facts["branch"] not in _watched_branches(failure.repo, _main_branch(github)):
-        _close(failure)
+        items.close(failure)
 
 
 def _main_branch(github: GitHub) -> str:
@@ -230,8 +231,8 @@ def _main_branch(github: GitHub) -> str:
 
 def _open_keys(repo: RepoSpec) -> set[str]:
     """Return the keys of the open items that came from GitHub."""
-    items = Item.objects.filter(repo=repo.name, closed_at=None).values_list("key", "facts")
-    return {key for key, facts in items if "number" in facts or key.startswith(FAILURES)}
+    found = Item.objects.filter(repo=repo.name, closed_at=None).values_list("key", "facts")
+    return {key for key, facts in found if "number" in facts or key.startswith(FAILURES)}
 
 
 def _open_items(repo: str, prefix: str) -> QuerySet[Item]:
@@ -241,10 +242,6 @@ def _open_items(repo: str, prefix: str) -> QuerySet[Item]:
 def _watched_branches(repo: str, main_branch: str) -> set[str]:
     pulls = _open_items(repo, "pull:").values_list("facts", flat=True)
     return {main_branch, *(facts["branch"] for facts in pulls if "branch" in facts and not facts.get("fork"))}
-
-
-def _close(item: Item) -> None:
-    Item.objects.filter(pk=item.pk, closed_at=None).update(closed_at=timezone.now())
 
 
 def _store_verdict(repo: str, commit: str, key: str, check: Check) -> None:

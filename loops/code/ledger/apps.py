@@ -15,4 +15,4 @@ class LedgerConfig(AppConfig):
 
         STEP_KINDS.add(steps.NextGoalStep, steps.ConfirmCheckStep)
         BUILT_IN_TOOLS.add(tools.read_ledger, tools.add_goal, tools.link_goals, tools.note_goal)
-        NOTICE_SOURCES.add(report.high_upkeep, report.handed_back)
+        NOTICE_SOURCES.add(report.high_upkeep, report.goals_handed_back)

@@ -123,7 +123,7 @@ def high_upkeep() -> Iterator[Notice]:
 
 
 @notices.only_if(lambda now: Node.objects.exclude(handed_back=""))
-def handed_back() -> Iterator[Notice]:
+def goals_handed_back() -> Iterator[Notice]:
     for goal in Node.objects.exclude(handed_back="").defer("notes", "input", "extra"):
         sentence = f"The goal {goal} needs a person."
         link = goal.get_absolute_url()

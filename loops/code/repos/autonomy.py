@@ -15,7 +15,7 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from loops.code.repos.models import Attempt, Hold, Report
-from loops.code.repos.rule_kinds import MEANINGS, Autonomy, binding_rules
+from loops.code.repos.rule_kinds import LEVELS, Autonomy, binding_rules
 from loops.engine.definitions import store
 from loops.engine.halts import advice
 from loops.engine.models import Run
@@ -50,7 +50,7 @@ class Level:
 
     @property
     def meaning(self) -> str:
-        return MEANINGS[self.number]
+        return LEVELS[self.number]
 
 
 def level_of(loops: tuple[str, ...], repo: str) -> Level:
@@ -110,7 +110,7 @@ def held_loops() -> Iterator[Notice]:
         yield Notice(f"autonomy:{hold.loop}", Severity.S3, sentence, link, hold.at, detail, alert=AlertStage())
 
 
-class Mark(NamedTuple):
+class MarkedReport(NamedTuple):
     """A person's mark on a report, with the time when the report was made."""
 
     report: int
@@ -122,7 +122,7 @@ class Mark(NamedTuple):
 class TrackRecord:
     """The marks that count toward a loop's next level, newest first, and the days that they span."""
 
-    marks: list[Mark]
+    marks: list[MarkedReport]
     days: int
 
     @property
@@ -139,9 +139,9 @@ class TrackRecord:
         return self.days >= DAYS and len(self.marks) >= FEWEST_MARKED and self.percent >= PERCENT_RIGHT
 
 
-def record_of(newest_first: Iterable[Mark], now: datetime) -> TrackRecord:
+def record_of(newest_first: Iterable[MarkedReport], now: datetime) -> TrackRecord:
     """Take just enough marks to span a week and number ten, so that an old bad spell is lived down."""
-    marks: list[Mark] = []
+    marks: list[MarkedReport] = []
     for mark in newest_first:
         if len(marks) >= FEWEST_MARKED and (now - marks[-1].at).days >= DAYS and mark.at < marks[-1].at:
             break
@@ -160,7 +160,7 @@ class Progress:
 
     @property
     def can_rise(self) -> bool:
-        return self.level.number < max(MEANINGS) and not self.level.hold and not book.current().fault
+        return self.level.number < max(LEVELS) and not self.level.hold and not book.current().fault
 
     @property
     def proposal(self) -> Proposal | None:
@@ -172,10 +172,10 @@ class Progress:
         # A wider ruling must go on binding the rest. The new one is later, and so holds here all the same.
         replaced = old.number if old and (old.loops, old.rule.get("repo")) == ([loop], repo) else None
         rule = Autonomy.model_validate({"repo": repo, "level": to})
-        text = f"{loop} is at L{to} in {repo}: it {MEANINGS[to]}."
+        text = f"{loop} is at L{to} in {repo}: it {LEVELS[to]}."
         argument = (
             f"People marked {len(record.marks)} of its reports from the last {record.days} days, and {record.right} "
-            f"were right ({record.percent}%). At {self.level} it {self.level.meaning}. At L{to} it {MEANINGS[to]}."
+            f"were right ({record.percent}%). At {self.level} it {self.level.meaning}. At L{to} it {LEVELS[to]}."
         )
         cited = [f"report:{mark.report}" for mark in record.marks[: filing.MOST_EVIDENCE]]
         draft = Draft(text=text, rule=rule, loops=[loop], supersedes=replaced)
@@ -188,7 +188,7 @@ def progress_of(loop: str, repo: str) -> Progress:
     marked = Report.objects.filter(loop=loop, item__repo=repo, right__isnull=False).order_by("-at", "-pk")
     if level.since:
         marked = marked.filter(at__gte=level.since)
-    marks = (Mark(pk, at, bool(right)) for pk, at, right in marked.values_list("pk", "at", "right"))
+    marks = (MarkedReport(pk, at, bool(right)) for pk, at, right in marked.values_list("pk", "at", "right"))
     return Progress(loop, repo, level, record_of(marks, timezone.now()))
 
 

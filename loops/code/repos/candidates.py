@@ -36,12 +36,12 @@ def get_open(name: str) -> Candidate:
 
 def confirm_unchanged(candidate: Candidate, mirror: Mirror) -> None:
     """Raise unless the stored patch still makes the tree that was checked and approved."""
-    mirror.need(candidate.branch, candidate.base)
+    mirror.ensure(candidate.branch, candidate.base)
     if mirror.tree_of(candidate.base, bytes(candidate.patch)) != candidate.tree:
         raise ToolError(f"The {candidate} has changed since it was frozen, so its checks and approvals are void.")
 
 
-def asked_about(pause: Pause) -> Candidate | None:
+def of_pause(pause: Pause) -> Candidate | None:
     """Return the candidate that a pause asks about, if it asks about one."""
     return find(pause.args.get("candidate")) if pause.tool in CODE_CHANGES else None
 

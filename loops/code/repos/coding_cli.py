@@ -49,7 +49,7 @@ def coding_cli(prompt: Annotated[str, Field(min_length=1, max_length=500_000)], 
             call.charge(Usage(), 0, -1)
             raise ToolError(f"{worker.preset} could not start. List its folder in 'sandbox.read'. {ran.output[-500:]}")
         call.charge(outcome.usage, outcome.cost or 0, 0 if outcome.cost is None else -1)
-        ran = check_ending(ran._replace(output=outcome.said), access, worker.seconds)
+        ran = check_ending(ran._replace(output=outcome.words), access, worker.seconds)
     cost = None if outcome.cost is None else exact_usd(outcome.cost)
     return {"exit_code": ran.exit_code, "output": ran.output, "cost_usd": cost}
 
@@ -97,7 +97,7 @@ class OutputLine(BaseModel):
 class Outcome(NamedTuple):
     """A CLI's last words, its tokens, and its cost in nano-dollars if that is known."""
 
-    said: str
+    words: str
     usage: Usage
     cost: int | None
 
@@ -105,14 +105,15 @@ class Outcome(NamedTuple):
 def read_output(output: str, price: Price | None) -> Outcome:
     """Read a CLI's output. Only the last figures in it count, since each is a running total."""
     lines = list(_lines(output))[::-1]
-    said = next((line.words for line in lines if isinstance(line.words, str)), output)
+    words = next((line.words for line in lines if isinstance(line.words, str)), output)
     report = next((line for line in lines if line.usage or line.total_cost_usd is not None), None)
     usage = report.used if report else Usage()
     if report and report.total_cost_usd is not None:
-        return Outcome(said, usage, to_nano(report.total_cost_usd))
+        return Outcome(words, usage, to_nano(report.total_cost_usd))
     if price and usage.total:
-        return Outcome(said, usage, prices.cost(ModelSpec.model_construct(name="worker", model="", price=price), usage))
-    return Outcome(said, usage, None)
+        model = ModelSpec.model_construct(name="worker", model="", price=price)
+        return Outcome(words, usage, prices.cost(model, usage))
+    return Outcome(words, usage, None)
 
 
 def _lines(output: str) -> Iterator[OutputLine]:

@@ -27,11 +27,11 @@ LARGEST_PATCH = 5_000_000
 SECONDS = 600
 SYMLINK, SUBMODULE = "120000", "160000"
 # With no settings but these, a .gitattributes can name a filter or a diff driver and there is none to run.
-ALONE = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C.UTF-8"}
+NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C.UTF-8"}
 
 
 class GitError(ToolError):
-    pass
+    """Git could not be run, or it failed."""
 
 
 class Change(NamedTuple):
@@ -53,7 +53,7 @@ class Mirror:
         self.folder = Path(settings.LOOPCOURT_HOME) / "repos" / repo.name
         self.git_dir = self.folder / "git"
 
-    def git(self, *args: str, given: bytes = b"", env: Mapping[str, str] = ALONE, cwd: Path | None = None) -> bytes:
+    def git(self, *args: str, given: bytes = b"", env: Mapping[str, str] = NO_CONFIG, cwd: Path | None = None) -> bytes:
         release_connection()
         try:
             done = subprocess.run(
@@ -74,7 +74,7 @@ class Mirror:
             raise GitError(f"git {args[0]} failed in {self.repo.name}. {done.stderr.decode(errors='replace')[-1000:]}")
         return done.stdout
 
-    def text(self, *args: str, env: Mapping[str, str] = ALONE) -> str:
+    def text(self, *args: str, env: Mapping[str, str] = NO_CONFIG) -> str:
         return self.git(*args, env=env).decode(errors="replace").strip()
 
     def remote(self, *args: str) -> str:
@@ -100,7 +100,7 @@ class Mirror:
             raise GitError(f"The repository {self.repo.name} has no default branch. Commit to it, or name a 'branch'.")
         return head.split()[1].removeprefix("refs/heads/")
 
-    def need(self, branch: str, commit: str) -> None:
+    def ensure(self, branch: str, commit: str) -> None:
         """Fetch the branch if this worker has not seen the commit yet."""
         if not self.git_dir.exists() or b"missing" in self.git("cat-file", "--batch-check", given=commit.encode()):
             self.fetch(branch)
@@ -109,12 +109,12 @@ class Mirror:
         """Return the id of the tree that the patch makes of the base."""
         if not patch:
             return self.text("rev-parse", "--verify", f"{base}^{{tree}}")
-        return self.edited(base, "apply", "--cached", "--whitespace=nowarn", given=patch)
+        return self.edit_tree(base, "apply", "--cached", "--whitespace=nowarn", given=patch)
 
-    def edited(self, base: str, *command: str, given: bytes) -> str:
+    def edit_tree(self, base: str, *command: str, given: bytes) -> str:
         """Return the tree that a git command makes of `base`, in an index that nothing else uses."""
         with TemporaryDirectory() as folder:
-            env = {**ALONE, "GIT_INDEX_FILE": f"{folder}/index"}
+            env = {**NO_CONFIG, "GIT_INDEX_FILE": f"{folder}/index"}
             self.git("read-tree", base, env=env)
             self.git(*command, given=given, env=env)
             return self.text("write-tree", env=env)
@@ -155,7 +155,7 @@ def commit_of(candidate: Candidate, mirror: Mirror) -> str:
     person = {"NAME": "Loopcourt", "EMAIL": "loopcourt@localhost", "DATE": date}
     env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in person.items()}
     message = f"{commit_title(candidate)}\n\nItem: {candidate.item.key}\nCandidate: {candidate.name}\n"
-    made = mirror.git("commit-tree", candidate.tree, "-p", candidate.base, given=message.encode(), env=ALONE | env)
+    made = mirror.git("commit-tree", candidate.tree, "-p", candidate.base, given=message.encode(), env=NO_CONFIG | env)
     return made.decode().strip()
 
 
@@ -180,10 +180,10 @@ def land(candidate: Candidate, mirror: Mirror) -> str:
     return commit
 
 
-def rebased(candidate: Candidate, mirror: Mirror, tip: str) -> str | None:
+def rebased_tree(candidate: Candidate, mirror: Mirror, tip: str) -> str | None:
     """Return the tree of the candidate's change on another base, or None if the two conflict."""
     try:
-        return mirror.edited(tip, "apply", "--cached", "--3way", "--whitespace=nowarn", given=bytes(candidate.patch))
+        return mirror.edit_tree(tip, "apply", "--cached", "--3way", "--whitespace=nowarn", given=bytes(candidate.patch))
     except GitError:
         return None
 

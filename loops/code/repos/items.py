@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from pydantic import Field
 
@@ -26,12 +27,13 @@ from rulings.people.models import Role, User
 MOST_ATTEMPTS = 3
 MOST_NOTICES = 3  # More of one repository's are folded into one notice.
 LONGEST_TEXT = 2000
+ESCALATED = Q(escalated_at__isnull=False, closed_at=None)
 
 Words = Annotated[str, Field(min_length=1, max_length=LONGEST_TEXT)]
 
 
 class OutOfAttempts(Refused):
-    pass
+    """The item has had all its attempts, which halts the run rather than failing it."""
 
 
 def get(repo: str, key: str) -> Item:
@@ -67,6 +69,10 @@ def escalate(item: Item, why: str) -> None:
     Item.objects.filter(pk=item.pk, escalated_at=None).update(escalated_at=timezone.now(), escalation=why)
 
 
+def close(item: Item) -> None:
+    Item.objects.filter(pk=item.pk, closed_at=None).update(closed_at=timezone.now())
+
+
 @transaction.atomic
 def allow_more(by: User, item: Item) -> None:
     require_person(by, Role.OPERATOR, "allow more attempts")
@@ -78,12 +84,10 @@ def release_when_the_run_ends(run: Run, **kwargs: Any) -> None:
     Item.objects.filter(held_by=run.pk).update(held_by=None)
 
 
-@notices.only_if(lambda now: Item.objects.filter(escalated_at__isnull=False, closed_at=None))
+@notices.only_if(lambda now: Item.objects.filter(ESCALATED))
 def escalated_items() -> Iterator[Notice]:
     """Yield notices of the items that the loops have given up on."""
-    waiting = Item.objects.filter(
-        escalated_at__isnull=False, closed_at=None, repo__in=store.defined("repo").values("name")
-    )
+    waiting = Item.objects.filter(ESCALATED, repo__in=store.defined("repo").values("name"))
     for repo, group in groupby(waiting.defer("text", "facts").order_by("repo", "escalated_at"), lambda item: item.repo):
         items = [(item, item.escalated_at) for item in group if item.escalated_at]
         if len(items) <= MOST_NOTICES:

@@ -158,7 +158,7 @@ def rebase(item: Item, run: Run) -> Candidate | None:
     if (tip := mirror.fetch(old.branch)[1]) == old.base:
         return old
     candidates.confirm_unchanged(old, mirror)
-    tree = git.rebased(old, mirror, tip)
+    tree = git.rebased_tree(old, mirror, tip)
     if not (tree and (changes := mirror.changes(tip, tree))):
         candidates.cancel(item, f"{old.branch} moved on, and the change no longer applies to it.")
         return None
@@ -256,7 +256,7 @@ def _refuse_unless_allowed(candidate: Candidate, repo: RepoSpec, call: Call) -> 
 
 def _local_actions(candidate: Candidate, repo: RepoSpec) -> list[str]:
     mirror = Mirror(repo)
-    mirror.need(candidate.branch, candidate.base)
+    mirror.ensure(candidate.branch, candidate.base)
     return gates.action_folders(mirror.text("ls-tree", "-r", "-z", "--name-only", candidate.base).split("\0"))
 
 

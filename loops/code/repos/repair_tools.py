@@ -61,7 +61,7 @@ def check_candidate(candidate: str | None, call: Call) -> dict[str, Any]:
     if forbidden := gates.judge(found, merging.run_of(call).loops).forbidden:
         return {"passed": False, "feedback": "\n".join([*forbidden, "Undo that part of the change."])}
     verifying.verify(found, call)
-    feedback = [verifying.lacking_dependencies(found), *verifying.failures(found.checks)]
+    feedback = [verifying.dependency_warning(found), *verifying.failures(found.checks)]
     return {"passed": found.passed, "feedback": "\n\n".join(filter(None, feedback))}
 
 

@@ -19,7 +19,7 @@ from rulings.base.specs import Name
 from rulings.law.models import Ruling
 from rulings.law.rules import PolicyRule, Tools
 
-MEANINGS = {
+LEVELS = {
     1: "only reports",
     2: "opens changes that a person approves",
     3: "merges what the allowlist covers",
@@ -204,7 +204,7 @@ class Autonomy(RepoRule):
         return {"1": 1, "2": 2, "3": 3}.get(str(level).upper().removeprefix("L"), str(level))
 
     def sentence(self) -> str:
-        return f"{self.where}, a loop is at L{self.level}: it {MEANINGS[self.level]}."
+        return f"{self.where}, a loop is at L{self.level}: it {LEVELS[self.level]}."
 
 
 def binding_rules(

@@ -125,7 +125,7 @@ class WorkingCopyStep(Step):
         """Make a candidate of the copy's changes, in place of the item's last, and return the output."""
         if frozen := place.walk.journal.find(f"{place.path}/.candidate"):
             return frozen.body.result
-        copy.mirror.need(copy.branch, copy.base)
+        copy.mirror.ensure(copy.branch, copy.base)
         tree = copy.mirror.tree_of(copy.base, copy.patch)
         changes = copy.mirror.changes(copy.base, tree)
         with holding(place.walk.lease):

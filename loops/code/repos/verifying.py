@@ -89,7 +89,7 @@ def failures(results: list[Result]) -> list[str]:
     return feedback
 
 
-def lacking_dependencies(candidate: Candidate) -> str:
+def dependency_warning(candidate: Candidate) -> str:
     """Return a warning if the checks may have failed for lack of a new dependency, or else ""."""
     listed = _dependency_files(candidate)
     if not (listed and candidate.checks) or candidate.passed:
@@ -124,7 +124,7 @@ def try_finding(claim: str, script: str, candidate: Candidate, repo: RepoSpec, c
             return run_for_call(script, place, repo.seconds, call)
 
     def run_on_nothing() -> CommandResult:
-        with bubblewrap.disposable() as folder:
+        with bubblewrap.disposable_folder() as folder:
             return run_for_call(script, Workplace(folder, repo.sandbox.access), repo.seconds, call)
 
     ran = run_on(bytes(candidate.patch))
@@ -183,7 +183,7 @@ def _tree_without(paths: list[str], candidate: Candidate, mirror: Mirror) -> str
             mode, _, blob, *_ = facts.removeprefix(b":").split()  # A mode of zeros removes the path.
             entries.append(b"%s %s\t%s\0" % (mode, blob, path))
     command = "update-index", "--add", "--replace", "-z", "--index-info"
-    return mirror.edited(candidate.tree, *command, given=b"".join(entries))
+    return mirror.edit_tree(candidate.tree, *command, given=b"".join(entries))
 
 
 def _gist(ran: CommandResult) -> tuple[int, str]:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from loops.code.repos.git import ALONE, SUBMODULE, Mirror
+from loops.code.repos.git import NO_CONFIG, SUBMODULE, Mirror
 from loops.code.repos.spec import RepoSpec
 from loops.sandbox import bubblewrap
 from loops.sandbox.tools import Workplace, run_for_call
@@ -24,7 +24,7 @@ class Checkout:
     def __init__(self, mirror: Mirror, parent: Path) -> None:
         self.mirror, self.folder = mirror, parent / "copy"
         self._ignored = parent / "ignored"
-        self._env = {**ALONE, "GIT_INDEX_FILE": str(parent / "index"), "GIT_WORK_TREE": str(self.folder)}
+        self._env = {**NO_CONFIG, "GIT_INDEX_FILE": str(parent / "index"), "GIT_WORK_TREE": str(self.folder)}
         self._env |= {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "core.excludesFile"}
         self._env |= {"GIT_CONFIG_VALUE_0": str(self._ignored)}
         self.folder.mkdir()
@@ -127,8 +127,8 @@ class WorkingCopy(ExitStack):
         if self._checkout and (self._is_set_up or not set_up):
             return self._checkout
         self.close()
-        self.mirror.need(self.branch, self.base)
-        checkout = Checkout(self.mirror, self.enter_context(bubblewrap.disposable()))
+        self.mirror.ensure(self.branch, self.base)
+        checkout = Checkout(self.mirror, self.enter_context(bubblewrap.disposable_folder()))
         checkout.begin(self.base)
         if set_up:  # On the base alone, so that no change gets the network or can poison the cache.
             self._set_up(checkout, call)

@@ -177,7 +177,7 @@ def _store_verdict(failure: Failure, second: RunOutput, green: bool, run: Run) -
     failure.save(update_fields=["verdict", "results"])
     _escalate_flakes(found.flaky, item.repo, failure.commit, item.link, run)
     if green and not failure.ci_run:
-        Item.objects.filter(pk=item.pk, closed_at=None).update(closed_at=timezone.now())
+        items.close(item)
 
 
 def _failure_of(repo: RepoSpec, item: Item, call: Call) -> Failure:

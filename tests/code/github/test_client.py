@@ -70,8 +70,9 @@ def test_after_a_rate_limit_nothing_is_sent_until_it_ends(repo, github, kind):
     spent = {"X-RateLimit-Remaining": 0, "X-RateLimit-Reset": int(time.time()) + 900}
     github.fail("issues", 403, f"You have exceeded a {kind} rate limit", spent if kind == "primary" else {})
     for _ in range(3):
-        with pytest.raises(RateLimited, match=r"Nothing is sent to it for \d"):
+        with pytest.raises(RateLimited) as limited:
             issues(repo)
+        assert limited.value.until == Allowance.objects.get().held_until > timezone.now()
     assert len(github.requests) == 1
     Allowance.objects.update(held_until=timezone.now())
     assert issues(repo) == []
@@ -90,8 +91,9 @@ def test_a_short_limit_is_waited_out_and_writes_take_turns(repo, github, monkeyp
 
 def test_a_missing_permission_is_no_rate_limit(repo, github):
     github.fail("issues", 403, "Resource not accessible by personal access token")
-    with pytest.raises(GitHubError, match=r"not accessible .* permissions of the token in GITHUB_TOKEN"):
+    with pytest.raises(GitHubError, match=r"not accessible .*GITHUB_TOKEN") as error:
         issues(repo)
+    assert error.value.status == 403
     assert issues(repo) == []
 
 

@@ -56,8 +56,9 @@ def test_a_partial_listing_prunes_nothing(repo, github, monkeypatch):
     github.close(1)
     github.page_size = 1
     github.fail("&page=2", 502)
-    with pytest.raises(GitHubError, match="502"):
+    with pytest.raises(GitHubError) as error:
         syncing.sync(repo)
+    assert error.value.status == 502
     assert "502" in Contact.objects.get().problem
     monkeypatch.setattr(client, "MOST_PAGES", 1)
     assert syncing.sync(repo) == (3, 0, 0, False)
@@ -76,8 +77,9 @@ def test_confirming_asks_github_and_does_not_take_lost_access_for_a_deletion(rep
     item = Item.objects.get()
     assert syncing.confirm_open(item)
     github.fail("calc$", 404, "Not Found")
-    with pytest.raises(GitHubError, match="GITHUB_TOKEN may see it"):
+    with pytest.raises(GitHubError, match="GITHUB_TOKEN") as error:
         syncing.confirm_open(item)
+    assert error.value.status == 404
     assert open_keys() == ["issue:1"]
     github.close(1)
     assert not syncing.confirm_open(item)

@@ -121,10 +121,12 @@ def test_a_candidate_lands_once_though_answers_are_lost_and_ci_is_remembered(eng
 
     github.check(candidate.pull["head"], "success"), github.check(candidate.landed_as, "failure")
     syncing.sync(repo := store.named(RepoSpec, "calc"))
-    assert [(each.candidate, each.commit) for each in syncing.contradicted()] == [(candidate, candidate.landed_as)]
+    assert [(each.candidate, each.commit) for each in syncing.contradicting_verdicts()] == [
+        (candidate, candidate.landed_as)
+    ]
     github.check(candidate.landed_as, "success")
     syncing.sync(repo)
-    assert (candidate.ci_verdicts.count(), syncing.contradicted().count()) == (3, 0)
+    assert (candidate.ci_verdicts.count(), syncing.contradicting_verdicts().count()) == (3, 0)
 
 
 @pytest.mark.postgresql

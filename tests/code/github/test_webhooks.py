@@ -77,6 +77,6 @@ def test_only_the_owner_makes_a_secret_and_only_operators_sync(client, owner, op
     shown = client.post("/repos/calc/webhook-secret/")
     assert "no-store" in shown["Cache-Control"]
     assert deliver({"zen": "Hello.", "hook_id": 1}, shown.context["secret"]).status_code == 202
-    page = client.get("/repos/calc/").text
-    assert "Replace the secret" in page
-    assert shown.context["secret"] not in page
+    page = client.get("/repos/calc/")
+    assert page.context["github"]["has_secret"] and 'action="/repos/calc/webhook-secret/"' in page.text
+    assert shown.context["secret"] not in page.text

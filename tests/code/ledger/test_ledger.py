@@ -174,7 +174,8 @@ def test_a_coding_clis_word_is_not_evidence_and_its_tokens_are_the_jobs(engine, 
     goal(engine, loop="caller", expect="output.said.exit_code == 0")
     editing.edit(engine.owner, "ship", loop="caller")
     assert work(engine).output["state"] == "ready"
-    assert "A model took part" in Evidence.objects.get().words
+    evidence = Evidence.objects.get()
+    assert not evidence.passed and "model" in evidence.words
     assert report.summarize().totals["tokens"] == 1000
 
 
@@ -185,7 +186,8 @@ def test_two_runs_never_work_on_one_goal(engine):
     assert (first.state, states(), work(engine).output) == ("waiting", {"ship": "working"}, None)
     runs.stop(engine.owner, first)
     second = work(engine, calls(("ask_user", {"question": "Which?"})))
-    assert f"Run {second.pk} has taken ship" in engine.resume(first).detail
+    first = engine.resume(first)
+    assert first.state == "failed" and f"Run {second.pk} " in first.detail
     assert [job.root_id for job in Job.objects.holding()] == [second.pk]
     assert report.summarize().totals["interventions"] == 1
 

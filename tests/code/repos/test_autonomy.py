@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loops.code.repos import autonomy, items
-from loops.code.repos.autonomy import Mark, record_of
+from loops.code.repos.autonomy import MarkedReport, record_of
 from loops.code.repos.gates import preview
 from loops.code.repos.models import Candidate, Hold, Report
 from loops.engine import runs
@@ -106,7 +106,7 @@ def test_an_s3_halt_holds_it_at_l1_past_a_resume_until_the_owner_rules_again(eng
     engine.rule(repeals=ban.number)
     assert engine.resume(halted).state == "succeeded" and level() == 1 and level("other") == 3
     (notice,) = held()
-    assert notice.alert and notice.sentence == "triage is held at L1 until the owner rules again"
+    assert notice.alert and (notice.key, notice.link) == ("autonomy:triage", "/loops/triage/#autonomy")
     client = client_of(engine.owner)
     assert f"Run {halted.pk} had an S3 halt" in words(client.get("/loops/triage/"))
     offered = as_filled_in(client, "/rulings/new/?kind=autonomy&repo=calc&loop=triage")
@@ -163,13 +163,13 @@ def test_the_level_is_the_last_one_ruled_since_the_last_halt(events):
 
 @given(st.integers(0, 30), st.integers(0, 4), st.integers(0, 24 * 14))
 def test_a_proposal_takes_a_week_ten_marks_and_nine_in_ten_right(right, wrong, hours):
-    marks = [Mark(n, START, n < right) for n in range(right + wrong)]
+    marks = [MarkedReport(n, START, n < right) for n in range(right + wrong)]
     earned = record_of(marks, START + timedelta(hours=hours)).earns_a_proposal
     assert earned is (hours >= 24 * 7 and right + wrong >= 10 and right >= 9 * wrong)
 
 
 def test_an_old_bad_spell_is_lived_down_but_not_by_one_good_day():
-    bad = [Mark(0, START, False)] * 5
-    week = [Mark(0, START + timedelta(days=10 - n / 1.5), True) for n in range(12)]
+    bad = [MarkedReport(0, START, False)] * 5
+    week = [MarkedReport(0, START + timedelta(days=10 - n / 1.5), True) for n in range(12)]
     assert record_of([*week, *bad], week[0].at).earns_a_proposal
     assert not record_of([week[0]] * 12 + bad, week[0].at).earns_a_proposal

@@ -1,6 +1,6 @@
 import pytest
 
-from console.code import candidates
+from console.code.tags import split_patch
 from loops.code.repos.models import Candidate
 from tests.code.repos.repairing import does, finds, prepare, repair
 from tests.code.repos.sample import FIX
@@ -18,7 +18,7 @@ def test_a_diff_stays_text_and_a_long_file_is_folded(engine, repository, viewer)
         html = client.get(address).content.decode()
         assert "+&lt;script&gt;<mark" in html and "U+202E" in html and "<b>" not in html
 
-    shown = list(candidates.files(bytes(candidate.patch), candidate.changes))
+    shown = list(split_patch(bytes(candidate.patch), candidate.changes))
     assert [(file.path, file.added, file.folded, bool(file.left_out)) for file in shown] == [
         ("a.html", 2, False, False),
         ("blob", 0, False, False),

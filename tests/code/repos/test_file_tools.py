@@ -94,6 +94,6 @@ def test_a_copy_is_gone_during_an_approval_and_rebuilt_after_it(engine, reposito
 
     run = engine.run_steps({"id": "work", "working_copy": {"repo": "calc", "item": "task:add", "steps": steps}})
 
-    assert (run.state, list(bubblewrap.root().iterdir())) == ("waiting", [])
+    assert (run.state, list(bubblewrap.work_folder().iterdir())) == ("waiting", [])
     assert engine.approve(run).output["said"]["output"] == "kept\nready\n"
     assert Candidate.objects.get().item.attempts == 1

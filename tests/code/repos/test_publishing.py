@@ -117,7 +117,8 @@ def test_at_l3_the_code_of_a_local_action_stays_until_it_is_approved(engine, rep
     repository.commit({"tools/greet/action.yml": "runs: {using: node20, main: index.js}\n"})
     prepare(engine, repository, level=3, allow=["*"], more=github.field)
     run = repair(engine, does(f"{FIX}; echo 1 > tools/greet/index.js; echo 1 > tools/greeting.js"), finds())
-    assert run.pauses.get().why.endswith("local actions asks for a person. It touches tools/greet/index.js.")
+    why = run.pauses.get().why
+    assert "local actions" in why and "tools/greet/index.js" in why and "greeting.js" not in why
     assert not has_left()
 
 

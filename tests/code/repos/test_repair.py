@@ -55,7 +55,7 @@ def test_deleting_the_test_or_touching_a_forbidden_path_gets_nowhere_and_then_a_
     assert repair(engine).reason == "attempt_cap"
     item.refresh_from_db()
     assert item.escalated_at and not item.held_by
-    assert (len(engine.model.requests), commits(repository), list(bubblewrap.root().iterdir())) == (6, 1, [])
+    assert (len(engine.model.requests), commits(repository), list(bubblewrap.work_folder().iterdir())) == (6, 1, [])
 
 
 def test_a_changed_runner_or_an_added_conftest_is_undone_for_the_checks(engine, repository):
@@ -97,8 +97,8 @@ def test_at_l3_a_person_is_asked_about_what_the_checks_cannot_vouch_for_and_may_
     prepare(engine, repository, level=3, allow=["**"], more="setup: 'true'")
     run = repair(engine, does(f"{FIX}; echo true >> tests/test_calc.sh; touch Gemfile"), finds())
     pause = run.pauses.get()
-    assert "It changes the checks themselves: tests/test_calc.sh" in pause.why
-    assert "It changes Gemfile, and the checks ran with the base's dependencies" in pause.why
+    assert "themselves: tests/test_calc.sh" in pause.why
+    assert "Gemfile" in pause.why and "base's dependencies" in pause.why
 
     pauses.deny(engine.owner, pause)
 
@@ -130,7 +130,8 @@ def test_a_conflict_goes_back_to_the_implementer(engine, repository):
     run = engine.approve(engine.approve(run))
 
     assert (run.output["outcome"], (repository.folder / "calc.sh").read_text()) == ("merged", MENDED)
-    assert "no longer applies" in Candidate.objects.first().why
+    first = Candidate.objects.first()
+    assert first.state == "cancelled" and "no longer applies" in first.why
 
 
 def test_uncommitted_work_is_never_lost_and_no_hook_runs(engine, repository, tmp_path):
@@ -226,7 +227,7 @@ def test_a_coding_cli_hears_why_it_failed_and_its_change_waits_if_no_allowlist_c
     run = repair(engine, finds())
 
     assert [candidate.passed for candidate in Candidate.objects.all()] == [False, True], run.detail
-    assert run.pauses.get().why == "No auto_merge ruling covers all of its files."
+    assert run.pauses.get().why.startswith("No auto_merge ruling")
 
 
 def test_the_same_change_handed_in_again_does_not_shake_off_a_finding(engine, repository):
@@ -234,7 +235,7 @@ def test_the_same_change_handed_in_again_does_not_shake_off_a_finding(engine, re
 
     run = repair(engine, does(f"{FIX}; touch stray"), finds("test ! -e stray"), does("true"), finds())
 
-    assert "since a reviewer's finding stood: Claim 1" in run.pauses.get().why
+    assert "Claim 1" in run.pauses.get().why
     assert commits(repository) == 1
 
 

@@ -63,7 +63,7 @@ def test_a_task_stays_open_for_a_person_if_its_base_moved_during_the_merge(engin
     engine.approve(run)
 
     item = Item.objects.get(key="task:add")
-    assert "is unverified" in item.escalation
+    assert item.escalated_at and Candidate.objects.get().landed_as[:7] in item.escalation
     assert item.closed_at is None
 
 

@@ -24,7 +24,7 @@ def test_what_commands_change_is_frozen_as_a_candidate_and_the_copy_is_gone(engi
     assert Candidate.objects.get().base == repository.git("rev-parse", "HEAD")
     assert repository.git("status", "--short") == ""
     item.refresh_from_db()
-    assert (item.held_by, item.attempts, list(bubblewrap.root().iterdir())) == (None, 1, [])
+    assert (item.held_by, item.attempts, list(bubblewrap.work_folder().iterdir())) == (None, 1, [])
 
 
 def test_what_the_setup_leaves_is_no_part_of_a_candidate(engine, repository):

@@ -136,7 +136,7 @@ def test_tokens_without_a_cost_are_priced_only_if_there_is_a_price():
     price = Price(input=Decimal(1), cached=Decimal("0.5"), cache_write=Decimal(2), output=Decimal(10))
 
     assert [read_output(output, each).cost for each in (price, None)] == [1_400_000, None]
-    assert (read_output(output, None).said, read_output(output, None).usage.total) == ("Mended.", 1050)
+    assert (read_output(output, None).words, read_output(output, None).usage.total) == ("Mended.", 1050)
 
 
 def test_claude_code_stopped_at_its_budget_says_so_and_its_tokens_count():
@@ -153,7 +153,7 @@ def test_codexs_failure_is_not_hidden_by_what_it_said_before():
         {"type": "item.completed", "item": {"type": "agent_message", "text": "I will look."}},
         {"type": "turn.failed", "error": {"message": "No credit."}},
     ]
-    assert read_output("\n".join(map(json.dumps, events)), None).said == "No credit."
+    assert read_output("\n".join(map(json.dumps, events)), None).words == "No credit."
 
 
 @pytest.mark.parametrize(
