@@ -18,7 +18,7 @@ notices_router = routes("workspace", "Notices and activity", Scope.DECIDE)
 
 @deliveries_router.get("/deliveries")
 def list_deliveries(request: TokenRequest, window: Paging) -> Page[schemas.Delivery]:
-    """Without their text, whose links let the reader write notes."""
+    """List the mails without their text, whose links let the reader write notes."""
     return page(request, window, Delivery.objects.brief(), schemas.Delivery.of)
 
 
@@ -33,7 +33,7 @@ class Key(Body):
 
 @notices_router.get("/notices")
 def list_notices(request: TokenRequest, window: Paging) -> Page[schemas.Notice]:
-    """What Today shows."""
+    """List what Today shows."""
     return page(request, window, notices.current(), schemas.Notice.of)
 
 

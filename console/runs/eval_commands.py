@@ -78,7 +78,7 @@ def _work(*evaluations: Evaluation) -> None:
 
 
 def _as_text(evaluation: Evaluation) -> str:
-    report, rows = figures.report(evaluation.results.all()), []
+    report, rows = figures.EvalFigures(evaluation.results.all()), []
     for held_out, label, total in [(False, "Total", report.total), (True, "Total held out", report.held_out)]:
         if total.runs:
             rows += [_row(case.name, case.figures) for case in report.cases if case.held_out == held_out]
@@ -131,7 +131,7 @@ def import_traces(file: str, loop: str) -> None:
 @click.argument("name")
 def report(name: str) -> None:
     """Print the figures of a loop's real and imported runs."""
-    found = insights.summarise(insights.read_traces(insights.ended_runs(insights.loop_named(name))))
+    found = insights.Insights(insights.read_traces(insights.ended_runs(insights.loop_named(name))))
     show(found.as_json(), _in_words(found))
 
 

@@ -85,7 +85,7 @@ class Evaluation(Schema):
 
     @classmethod
     def of(cls, evaluation: models.Evaluation) -> Self:
-        report = figures.report(evaluation.results.all())
+        report = figures.EvalFigures(evaluation.results.all())
         return cls.from_row(
             evaluation,
             eval=evaluation.name,

@@ -40,7 +40,7 @@ class EvaluationFigures:
 
     @cached_property
     def report(self) -> EvalFigures:
-        return figures.report(self.evaluation.results.defer("checks"))
+        return figures.EvalFigures(self.evaluation.results.defer("checks"))
 
     @property
     def is_stale(self) -> bool:
@@ -198,7 +198,7 @@ def show_eval(request: Request, name: str, template: str) -> HttpResponse:
 @require_safe
 def show_evaluation(request: Request, pk: int, template: str) -> HttpResponse:
     found = get_object_or_404(_evaluations(), pk=pk)
-    report = figures.report(found.results.all())
+    report = figures.EvalFigures(found.results.all())
     context = {
         "evaluation": found,
         "report": report,

@@ -16,7 +16,7 @@ from console.web.listing import tabs
 from console.web.requests import Request, query_choice
 from loops.engine.models import Purpose
 from loops.traces import drafting, importing
-from loops.traces.insights import LATEST, REPEAT, Path, count_ended_runs, ended_runs, read_traces, summarise
+from loops.traces.insights import LATEST, REPEAT, Insights, Path, count_ended_runs, ended_runs, read_traces
 from loops.traces.wiring import RUNS_NEEDED
 from rulings.base import formats
 from rulings.people.access import require
@@ -51,7 +51,7 @@ def show_insights(request: Request, name: str) -> HttpResponse:
         within = [row for row in counts if not version or row[:2] == (Purpose.REAL, version)]
         return sum(number for purpose, _, number in within if key in ("all", purpose))
 
-    found = summarise(read_traces(runs, LATEST))
+    found = Insights(read_traces(runs, LATEST))
     context = {
         "loop": loop,
         "figures": found,

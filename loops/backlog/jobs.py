@@ -12,7 +12,7 @@ from statistics import mode
 from typing import Any, TypeVar
 
 from django.db import transaction
-from django.db.models import Count, Min, QuerySet
+from django.db.models import Count, Min, Q, QuerySet
 from django.utils import timezone
 
 from loops.backlog.models import Leftover
@@ -90,15 +90,15 @@ def wait_after(failures: int) -> timedelta:
     return min(FIRST_WAIT * 4 ** min(failures - 1, 10), LONGEST_WAIT) if failures else timedelta()
 
 
-@dataclass(frozen=True)
 class Progress:
-    """How far one run got with one job."""
+    """How far one run got with one job, as its journal shows."""
 
-    job: Job
-    finished: set[str]
-    left: set[str]
-    empty_calls: list[str]
-    """The paths of the calls of the finishing tool that finished nothing."""
+    def __init__(self, run: Run, job: Job) -> None:
+        taken = {str(each) for body in _bodies(run, Entry.Kind.TOOL, job.taken_by) for each in job.taken(body)}
+        by_call = {body.entry.path: list(job.finished(body)) for body in _bodies(run, Entry.Kind.TOOL, job.finished_by)}
+        self.finished = {str(each) for subjects in by_call.values() for each in subjects}
+        self.left = taken - self.finished
+        self.empty_calls = [path for path, subjects in by_call.items() if not subjects]  # These finished nothing.
 
 
 def record_before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> None:
@@ -110,14 +110,13 @@ def record_before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> N
     handled = list(_bodies(run, Entry.Kind.NOTE, "handled"))
     shortfalls = []
     with holding(walk.lease):
-        for progress in _progress(run, jobs):
-            job, why = progress.job, _commonest_cause(run, progress.job, handled) if handled else ""
-            # With no failure, whatever is left was passed over on purpose.
-            unexplained = _keep_leftovers(progress, run, why, tried=True) if handled else 0
-            job.leftovers.filter(
-                subject__in=progress.finished if handled else progress.finished | progress.left
-            ).delete()
-            if unexplained:
+        for job in jobs:
+            progress = Progress(run, job)
+            if not handled:  # With no failure, whatever is left was passed over on purpose.
+                job.leftovers.filter(subject__in=progress.finished | progress.left).delete()
+                continue
+            why = _commonest_cause(run, job, handled)
+            if _keep_leftovers(job, progress, run, why, tried=True):
                 sentence = f"{count(len(progress.left), job.noun)} could not be {job.verb}. {why} {job.outlook}"
                 shortfalls.append((sentence, progress.empty_calls))
     if shortfalls:
@@ -128,9 +127,8 @@ def record_before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> N
 
 def record_after_giving_up(run: Run, **kwargs: Any) -> None:
     if run.gave_up and run.tool_calls and run.is_real and not run.cooperative:
-        for progress in _progress(run, _jobs_in_journal(run)):
-            progress.job.leftovers.filter(subject__in=progress.finished).delete()
-            _keep_leftovers(progress, run, run.detail, tried=False)
+        for job in _jobs_in_journal(run):
+            _keep_leftovers(job, Progress(run, job), run, run.detail, tried=False)
 
 
 def retry_with_a_new_model(definition: Definition, **kwargs: Any) -> None:
@@ -155,14 +153,6 @@ def _bodies(run: Run, kind: str, name: str, state: str = Entry.State.DONE) -> Qu
     return Body.objects.filter(entry__in=entries).select_related("entry")
 
 
-def _progress(run: Run, jobs: list[Job]) -> Iterator[Progress]:
-    for job in jobs:
-        taken = {str(each) for body in _bodies(run, Entry.Kind.TOOL, job.taken_by) for each in job.taken(body)}
-        by_call = {body.entry.path: list(job.finished(body)) for body in _bodies(run, Entry.Kind.TOOL, job.finished_by)}
-        finished = {str(each) for subjects in by_call.values() for each in subjects}
-        yield Progress(job, finished, taken - finished, [path for path, subjects in by_call.items() if not subjects])
-
-
 def _commonest_cause(run: Run, job: Job, handled: list[Body]) -> str:
     """Return the commonest of the failures that belong to this job, in a run that may do several."""
     at_the_end, before_it = (
@@ -174,14 +164,14 @@ def _commonest_cause(run: Run, job: Job, handled: list[Body]) -> str:
 
 
 @transaction.atomic
-def _keep_leftovers(progress: Progress, run: Run, why: str, *, tried: bool) -> int:
+def _keep_leftovers(job: Job, progress: Progress, run: Run, why: str, *, tried: bool) -> int:
     """Save the subjects that are left, and return how many failed with no sign that the fault is their own.
 
     The sign is that another subject worked beside them, in this run or in an earlier one. Those with no such sign are
     due again at once. A run that gave up may not have `tried` them at all.
     """
-    job, now, unexplained = progress.job, timezone.now(), 0
-    job.leftovers.filter(tried_at__lt=now - KEPT_FOR).delete()
+    now, unexplained = timezone.now(), 0
+    job.leftovers.filter(Q(subject__in=progress.finished) | Q(tried_at__lt=now - KEPT_FOR)).delete()
     before = dict(job.leftovers.filter(subject__in=progress.left).values_list("subject", "failures"))
     for subject in sorted(progress.left):
         failures = before.get(subject, 0)

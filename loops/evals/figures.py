@@ -34,27 +34,19 @@ def _spread(values: Sequence[float]) -> Spread | None:
     return Spread(median(values), min(values), max(values)) if values else None
 
 
-@dataclass(frozen=True)
 class Figures:
     """The totals of some results. The rate and the spreads leave out those that are errors or still pending."""
 
-    passed: int
-    failed: int
-    errors: int
-    pending: int
-    spent: int
-    """What all of the runs cost, in nano-dollars."""
-    cost: Spread | None
-    seconds: Spread | None
-    fresh_tokens: Spread | None
-
-    @property
-    def rate(self) -> Rate:
-        return Rate(self.passed, self.passed + self.failed)
-
-    @property
-    def runs(self) -> int:
-        return self.passed + self.failed + self.errors + self.pending
+    def __init__(self, results: Sequence[Result]) -> None:
+        outcomes, counted = Counter(result.outcome for result in results), [each for each in results if each.counts]
+        self.passed, self.failed = outcomes[Outcome.PASSED], outcomes[Outcome.FAILED]
+        self.errors, self.pending = outcomes[Outcome.ERROR], outcomes[Outcome.PENDING]
+        self.runs = len(results)
+        self.rate = Rate(self.passed, len(counted))
+        self.spent = sum(result.cost for result in results)  # In nano-dollars.
+        self.cost = _spread([result.cost for result in counted])
+        self.seconds = _spread([result.seconds for result in counted])
+        self.fresh_tokens = _spread([result.fresh_tokens for result in counted])
 
     @property
     def outcome(self) -> Outcome:
@@ -71,27 +63,15 @@ class CaseFigures:
     results: list[Result]
 
 
-@dataclass(frozen=True)
 class EvalFigures:
-    cases: list[CaseFigures]
-    total: Figures
-    """The figures of the cases that are not held out."""
-    held_out: Figures
-    overall: Figures
+    """The figures of one evaluation. `total` leaves out the cases that are held out, and `overall` does not."""
 
-
-def of(results: Sequence[Result]) -> Figures:
-    outcomes, counted = Counter(result.outcome for result in results), [each for each in results if each.counts]
-    return Figures(
-        passed=outcomes[Outcome.PASSED],
-        failed=outcomes[Outcome.FAILED],
-        errors=outcomes[Outcome.ERROR],
-        pending=outcomes[Outcome.PENDING],
-        spent=sum(result.cost for result in results),
-        cost=_spread([result.cost for result in counted]),
-        seconds=_spread([result.seconds for result in counted]),
-        fresh_tokens=_spread([result.fresh_tokens for result in counted]),
-    )
+    def __init__(self, results: Iterable[Result]) -> None:
+        results = list(results)
+        self.cases = [CaseFigures(name, own[0].held_out, Figures(own), own) for name, own in by_case(results).items()]
+        self.total = Figures([result for result in results if not result.held_out])
+        self.held_out = Figures([result for result in results if result.held_out])
+        self.overall = Figures(results)
 
 
 def by_case(results: Iterable[Result]) -> dict[str, list[Result]]:
@@ -99,17 +79,6 @@ def by_case(results: Iterable[Result]) -> dict[str, list[Result]]:
     for result in results:
         grouped.setdefault(result.case, []).append(result)
     return grouped
-
-
-def report(results: Iterable[Result]) -> EvalFigures:
-    """Add up the results of one evaluation."""
-    results = list(results)
-    return EvalFigures(
-        cases=[CaseFigures(name, own[0].held_out, of(own), own) for name, own in by_case(results).items()],
-        total=of([result for result in results if not result.held_out]),
-        held_out=of([result for result in results if result.held_out]),
-        overall=of(results),
-    )
 
 
 def junit_xml(evaluation: Evaluation) -> bytes:
@@ -131,7 +100,7 @@ def junit_xml(evaluation: Evaluation) -> bytes:
 
 
 def _totals(results: list[Result]) -> dict[str, str]:
-    total = of(results)
+    total = Figures(results)
     return {
         "tests": str(total.runs),
         "failures": str(total.failed),

@@ -21,9 +21,9 @@ class Case(Script):
     input: Any = {}
     """What the run is given."""
     checks: ScoredChecks = []
-    """For this case alone."""
+    """The checks of this case alone."""
     held_out: bool = False
-    """Reported apart, as a case that the loop was not tuned on."""
+    """Whether it is reported apart, as a case that the loop was not tuned on."""
 
     @property
     def script(self) -> Script:
@@ -44,11 +44,11 @@ class EvalSpec(NamedSpec):
     loop: LoopName
     """The loop to rehearse."""
     repeats: int = Field(1, ge=1, le=MOST_REPEATS)
-    """Runs of each case."""
+    """How many times each case is run."""
     checks: ScoredChecks = []
-    """For every case, before its own."""
+    """The checks of every case, which come before its own."""
     cases: list[Case] = Field(min_length=1, max_length=MOST_CASES)
-    """Each is an input, a script for the tools and people, and checks."""
+    """The cases. Each has an input, a script for the tools and people, and checks."""
 
     def case(self, name: str) -> Case:
         return next(case for case in self.cases if case.name == name)

@@ -37,7 +37,7 @@ class Rule(Spec):
 
     no_more_pauses: bool = True
     saving: int | None = Field(25, ge=0, le=100)
-    """In percent of the baseline's median. Null asks for none."""
+    """The saving that is needed, in percent of the baseline's median. Null asks for none."""
     measures: list[Measure] = Field(["seconds", "fresh_tokens"], min_length=1, max_length=3)
     """A saving on any one of these will do."""
 
@@ -91,7 +91,7 @@ def judge_results(rule: Rule, baseline: Iterable[Result], candidate: Iterable[Re
 
 
 def _lack_of_data(old: list[Result], new: list[Result]) -> str | None:
-    both = figures.of(old + new)
+    both = figures.Figures(old + new)
     if both.pending:
         return f"{both.pending:,} of {formats.count(both.runs, 'run')} have yet to end."
     if both.errors:

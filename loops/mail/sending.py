@@ -129,7 +129,7 @@ def _hand_off(server: servers.Server, delivery: Delivery, to: str) -> Delivery:
 
     waiting = Delivery.objects.filter(retry_at__gt=timezone.now(), service=server.service)
     asked = (waiting | Delivery.objects.filter(pk=delivery.pk)).aggregate(until=Max("not_before"))["until"]
-    if asked and asked > timezone.now():  # A provider's limit is the whole account's.
+    if asked and asked > timezone.now():  # A provider's Retry-After is for the whole account, and so holds all mail.
         answer = Answer(Handoff.DEFERRED, f"{server} has asked us to wait.", not_before=asked)
         return deliveries.record_answer(delivery.pk, answer)
     release_connection()

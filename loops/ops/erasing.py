@@ -8,7 +8,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from django.apps import apps
@@ -161,16 +160,25 @@ def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])(?:{either})(?![^\W_])", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
 class ErasurePlan:
     """The rows that erasing a person changes, and the places that name them where it cannot."""
 
-    found: dict[type[models.Model], set[Any]]
-    samples: list[str]
-    """A few of the mentions, with the words around them."""
-    live_runs: list[int]
-    rulings: list[int]
-    definitions: list[str]
+    def __init__(self, person: Person) -> None:
+        self.found: dict[type[Model], set[Any]] = {model: set() for model in apps.get_models()}
+        samples = []
+        for own, _ in person.belongings():
+            self.found[own.model].update(own.values_list("pk", flat=True))
+        for model, keys in self.found.items():
+            for number, (pk, _, text) in enumerate(_changes(person, model._default_manager.all(), "")):
+                keys.add(pk)
+                if number < 2 and (mention := person.mentions.search(text)):
+                    samples.append(text[max(0, mention.start() - 40) : mention.end() + 40])
+        self.samples = samples[:8]  # A few of the mentions, with the words around them.
+        self.live_runs = sorted(set(Run.objects.live().values_list("pk", flat=True)) & _runs_of(self.found))
+        rulings = Ruling.objects.order_by("number").values_list("number", "text", "author", "rule")
+        self.rulings = [number for number, *texts in rulings if person.mentions.search(_as_text(texts))]
+        versions = Version.objects.values_list("definition__name", "source", "author").iterator()
+        self.definitions = sorted({name for name, *texts in versions if person.mentions.search(_as_text(texts))})
 
     @property
     def places(self) -> list[tuple[str, int]]:
@@ -181,12 +189,12 @@ class ErasurePlan:
 
 
 def preview(by: User, names: Sequence[str], account: User | None = None) -> ErasurePlan:
-    return _plan(_person(by, names, account))
+    return ErasurePlan(_person(by, names, account))
 
 
 def erase(by: User, names: Sequence[str], account: User | None = None) -> tuple[Tombstone, ErasurePlan]:
     person = _person(by, names, account)
-    plan = _plan(person)  # It reads everything, so it is done before the transaction that holds up workers.
+    plan = ErasurePlan(person)  # It reads everything, so it comes before the transaction that holds up workers.
     if plan.live_runs:
         raise Refused(
             f"Unfinished runs hold their name or words ({', '.join(map(str, plan.live_runs))}), and would write "
@@ -236,28 +244,6 @@ def _person(by: User, names: Sequence[str], account: User | None) -> Person:
         if marks & {mark_of(user.username), mark_of(user.email)}:
             raise Refused(f"That is also the name or address of the account {user}.", "Choose that account as well.")
     return Person(names, account)
-
-
-def _plan(person: Person) -> ErasurePlan:
-    found: dict[type[models.Model], set[Any]] = {model: set() for model in apps.get_models()}
-    samples: list[str] = []
-    for own, _ in person.belongings():
-        found[own.model].update(own.values_list("pk", flat=True))
-    for model, keys in found.items():
-        for number, (pk, _, text) in enumerate(_changes(person, model._default_manager.all(), "")):
-            keys.add(pk)
-            if number < 2 and (mention := person.mentions.search(text)):
-                samples.append(text[max(0, mention.start() - 40) : mention.end() + 40])
-    live = set(Run.objects.live().values_list("pk", flat=True))
-    rulings = Ruling.objects.order_by("number").values_list("number", "text", "author", "rule")
-    versions = Version.objects.values_list("definition__name", "source", "author")
-    return ErasurePlan(
-        found,
-        samples[:8],
-        sorted(live & _runs_of(found)),
-        [number for number, *texts in rulings if person.mentions.search(_as_text(texts))],
-        sorted({name for name, *texts in versions.iterator() if person.mentions.search(_as_text(texts))}),
-    )
 
 
 def _runs_of(found: dict[type[models.Model], set[Any]]) -> set[int]:

@@ -51,33 +51,33 @@ class NotNow(Refused):
 
 
 @dataclass(frozen=True)
-class Receipt:
+class Accepted:
     run: Run | None
     """It is None for the ping with which GitHub tries a new webhook."""
     repeated: bool = False
 
 
-def receive(name: str, headers: Mapping[str, str], body: bytes) -> Receipt:
+def receive(name: str, headers: Mapping[str, str], body: bytes) -> Accepted:
     loop = store.defined("loop").filter(name=name).first() if name.isprintable() else None
     delivery, given = signed_json(_secret(loop) if loop else None, headers, body)
     assert loop
     if delivery.startswith("body:") and isinstance(given, dict) and {"zen", "hook_id"} <= given.keys():
-        return Receipt(None)
+        return Accepted(None)
     return _start(loop, given, f"webhook:{delivery}")
 
 
 @transaction.atomic
-def _start(loop: Definition, given: Any, key: str) -> Receipt:
+def _start(loop: Definition, given: Any, key: str) -> Accepted:
     advisory_lock(f"webhook:{loop}")
     if earlier := loop.runs.filter(key=key).first():
-        return Receipt(earlier, repeated=True)
+        return Accepted(earlier, repeated=True)
     if loop.disabled_at or StopSwitch.objects.exists():
         why = f"The loop '{loop}' is disabled" if loop.disabled_at else "Everything is stopped"
         raise NotNow(f"{why}, so no run was started.", "Send this again later.")
     latest = loop.runs.filter(key__startswith="webhook:").values_list("created_at", flat=True)
     if any(at > timezone.now() - timedelta(minutes=1) for at in latest[RUNS_A_MINUTE - 1 : RUNS_A_MINUTE]):
         raise TooMany(f"A webhook starts at most {RUNS_A_MINUTE} runs a minute.", "Send this again in a minute.")
-    return Receipt(runs.create(loop, given, started_by="webhook", key=key))
+    return Accepted(runs.create(loop, given, started_by="webhook", key=key))
 
 
 def signed_json(secret: str | None, headers: Mapping[str, str], body: bytes) -> tuple[str, Any]:

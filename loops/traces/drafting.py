@@ -4,7 +4,6 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString, SingleQuotedScalarString
@@ -41,18 +40,24 @@ class Incomplete(Refused):
         self.args = (source, self.missing)  # Copying and pickling call the class with these.
 
 
-@dataclass
 class RunJournal:
-    """One run's journal, by the id of the step."""
+    """What one run's steps were asked, called and gave, by the id of the step."""
 
-    run: Run
-    openings: dict[str, dict[str, str]] = field(default_factory=dict)
-    calls: dict[str, list[RecordedCall]] = field(default_factory=lambda: defaultdict(list))
-    """The calls that each agent step made."""
-    results: dict[str, Any] = field(default_factory=dict)
-    """The result of each tool step."""
-    user_said_more: bool = False
-    clean: bool = True
+    def __init__(self, run: Run, entries: list[Entry]) -> None:
+        self.run = run
+        self.user_said_more = any(entry.kind == Entry.Kind.NOTE and entry.name == "user" for entry in entries)
+        self.openings: dict[str, dict[str, str]] = {}
+        self.calls: dict[str, list[RecordedCall]] = defaultdict(list)  # Of agent steps.
+        self.results: dict[str, Any] = {}  # Of tool steps.
+        for entry in insights.in_asked_order(entries):
+            if entry.kind == Entry.Kind.NOTE:
+                if entry.name == "prompt":
+                    self.openings[entry.path.removesuffix("/.prompt")] = entry.body.result
+            elif call := insights.AGENT_CALL.fullmatch(entry.path):
+                self.calls[call["step"]].append(RecordedCall(entry.name, entry.body.arguments, entry.body.result))
+            else:
+                self.results[entry.path] = entry.body.result
+        self.well_formed = all(isinstance(call.args, dict) for calls in self.calls.values() for call in calls)
 
     @property
     def shape(self) -> tuple[tuple[str, str], ...]:
@@ -103,26 +108,11 @@ def _journals_to_learn_from(loop: Definition, taking: list[int]) -> list[RunJour
     kept = Entry.objects.filter(run__in=chosen, set_aside=False, body__isnull=False).exclude(kind=Entry.Kind.MODEL)
     for entry in kept.select_related("body"):
         entries[entry.run_id].append(entry)
-    journals = [journal for run in chosen if (journal := _read(run, entries[run.pk])).clean]
+    journals = [journal for run in chosen if (journal := RunJournal(run, entries[run.pk])).well_formed]
     if not journals:
         raise Refused("No run on that path succeeded with every call working.", "Choose a path that went well.")
     ((shape, _),) = Counter(journal.shape for journal in journals).most_common(1)
     return [journal for journal in journals if journal.shape == shape]
-
-
-def _read(run: Run, entries: list[Entry]) -> RunJournal:
-    journal = RunJournal(run)
-    for entry in insights.in_asked_order(entries):
-        if entry.kind == Entry.Kind.NOTE:
-            journal.user_said_more |= entry.name == "user"
-            if entry.name == "prompt":
-                journal.openings[entry.path.removesuffix("/.prompt")] = entry.body.result
-        elif call := insights.AGENT_CALL.fullmatch(entry.path):
-            journal.calls[call["step"]].append(RecordedCall(entry.name, entry.body.arguments, entry.body.result))
-            journal.clean &= isinstance(entry.body.arguments, dict)
-        else:
-            journal.results[entry.path] = entry.body.result
-    return journal
 
 
 def _tools_here(loop: Definition, names: Sequence[str]) -> dict[str, Tool]:
@@ -142,7 +132,7 @@ def _source_for_imports(loop: Definition, journals: Sequence[RunJournal], sample
     tools = sorted(seen | {tool for _, tool in journals[0].shape})
     agent = {**({"system": literal(system)} if system else {}), "prompt": "{{ input.prompt }}", "tools": tools}
     takes = {"type": "object", "properties": {"prompt": {"type": "string"}}, "required": ["prompt"]}
-    return _dump({"kind": "loop", "name": loop.name, "input": takes, "steps": [{"id": STEP, "agent": agent}]})
+    return dump({"kind": "loop", "name": loop.name, "input": takes, "steps": [{"id": STEP, "agent": agent}]})
 
 
 def _agents(steps: Sequence[Mapping[str, Any]], journal: RunJournal) -> dict[int, str]:
@@ -189,7 +179,7 @@ def _heading(journals: Sequence[RunJournal], taking: int, sample: int) -> str:
 
 def rewrite(source: str, replacements: Mapping[int, Sequence[CommentedStep]]) -> str:
     """Put other steps in place of those at these positions, keeping the owner's text so that a diff shows no more."""
-    afresh = _splice(_dump(_data(source)), replacements)
+    afresh = _splice(dump(_data(source)), replacements)
     with suppress(Invalid):  # Flow style and aliases do not survive the splicing of lines.
         if _data(kept := _splice(source, replacements)) == _data(afresh):
             return kept
@@ -201,7 +191,7 @@ def _comment(text: str) -> str:
     return "".join(f"# {line}\n" for line in textwrap.wrap(printable, COMMENT_WIDTH, break_on_hyphens=False))
 
 
-def _dump(value: Any) -> str:
+def dump(value: Any) -> str:
     return YamlEditor().text_of(_styled(value))
 
 
@@ -226,7 +216,7 @@ def _splice(source: str, replacements: Mapping[int, Sequence[CommentedStep]]) ->
 def _block(steps: Sequence[CommentedStep], margin: int) -> str:
     parts = []
     for each in steps:
-        text = "- " + textwrap.indent(_dump(each.step), "  ", lambda line: line != "\n").removeprefix("  ")
+        text = "- " + textwrap.indent(dump(each.step), "  ", lambda line: line != "\n").removeprefix("  ")
         if each.inner:
             text = text.removesuffix(" []\n") + "\n" + _block(each.inner, 8)
         parts.append(_comment(each.comment) + text)

@@ -82,26 +82,22 @@ class ToolRecord:
         return formats.rate(self.errors, self.calls)
 
 
-@dataclass(frozen=True)
 class Insights:
-    runs: int
-    model_calls: Spread | None
-    tool_calls: Spread | None
-    cost: Spread | None
-    runs_with_a_cost: int
-    runs_with_no_tool_call: list[int]
-    repeats: list[Repeat]
-    tools: list[ToolRecord]
-    paths: list[Path]
-    """The paths, commonest first. A run that called no tool took none."""
+    """What some traces add up to."""
 
-    @property
-    def runs_with_repeats(self) -> int:
-        return len({repeat.run for repeat in self.repeats})
-
-    @property
-    def wasted_calls(self) -> int:
-        return sum(repeat.wasted for repeat in self.repeats)
+    def __init__(self, traces: Sequence[Trace]) -> None:
+        costs = [trace.cost for trace in traces if trace.cost is not None]
+        self.runs = len(traces)
+        self.model_calls = spread(trace.model_calls for trace in traces) if traces else None
+        self.tool_calls = spread(len(trace.calls) for trace in traces) if traces else None
+        self.cost = spread(costs) if costs else None
+        self.runs_with_a_cost = len(costs)
+        self.runs_with_no_tool_call = [trace.run for trace in traces if not trace.calls]
+        self.repeats = sorted((each for trace in traces for each in _repeats(trace)), key=lambda each: -each.times)
+        self.runs_with_repeats = len({repeat.run for repeat in self.repeats})
+        self.wasted_calls = sum(repeat.wasted for repeat in self.repeats)
+        self.tools = _tools(traces)
+        self.paths = _paths(traces)
 
     def as_json(self) -> dict[str, Any]:
         def ranks(found: Spread | None) -> dict[str, Any]:
@@ -115,21 +111,6 @@ class Insights:
             "runs_with_no_tool_call": len(self.runs_with_no_tool_call),
             "paths": [{"tools": list(path.tools), "runs": len(path.runs)} for path in self.paths],
         }
-
-
-def summarise(traces: Sequence[Trace]) -> Insights:
-    costs = [trace.cost for trace in traces if trace.cost is not None]
-    return Insights(
-        runs=len(traces),
-        model_calls=spread(trace.model_calls for trace in traces) if traces else None,
-        tool_calls=spread(len(trace.calls) for trace in traces) if traces else None,
-        cost=spread(costs) if costs else None,
-        runs_with_a_cost=len(costs),
-        runs_with_no_tool_call=[trace.run for trace in traces if not trace.calls],
-        repeats=sorted((repeat for trace in traces for repeat in _repeats(trace)), key=lambda repeat: -repeat.times),
-        tools=_tools(traces),
-        paths=_paths(traces),
-    )
 
 
 def _repeats(trace: Trace) -> Iterator[Repeat]:
@@ -157,6 +138,7 @@ def _tools(traces: Sequence[Trace]) -> list[ToolRecord]:
 
 
 def _paths(traces: Sequence[Trace]) -> list[Path]:
+    """Return the paths that the runs took, commonest first. A run that called no tool took none."""
     runs = defaultdict(list)
     for trace in traces:
         if trace.calls:

@@ -119,8 +119,8 @@ def test_only_a_certain_failure_is_tried_again_and_no_failure_raises_an_alert(
         alerting.send_due()
         clock(minutes=20)
     assert (Alert.objects.count(), len(chat.posted), Copy.objects.get().state) == (1, tries, state)
-    on_today = [notice.sentence for notice in notices.current() if notice.topic == "alert"]
-    assert on_today == (["1 alert did not reach chat"] if state == "failed" else [])
+    on_today = [notice.link for notice in notices.current() if notice.topic == "alert"]
+    assert on_today == (["/alerts/"] if state == "failed" else [])
     assert f"chat · {state.title()}" in words(client_of(engine.owner).get("/alerts/"))
 
 

@@ -52,7 +52,7 @@ def test_a_dossier_that_was_refused_fails_and_the_next_sweep_asks_again(refusing
 
 def test_profiles_fail_if_none_was_written_and_are_reported_if_only_some(refusing, site):  # noqa: F811
     run = refusing.settle(starting.start_profiles(refusing.owner))
-    assert (run.state, run.detail.startswith("2 competitors could not be profiled")) == ("failed", True)
+    assert (run.state, Leftover.objects.count()) == ("failed", 2)
     refusing.model.respond = writes(("It is as they say.", "Northwind"))
     assert refusing.resume(run).state == "succeeded"
     (notice,) = [notice for notice in notices.current() if notice.topic == "backlog"]

@@ -48,7 +48,8 @@ def test_a_run_that_went_wrong_makes_a_case_that_it_fails(engine):
     run = engine.run_steps({"id": "a", "on_error": "continue", "tool": {"name": "stock", "args": {"item": "?"}}})
     assert "No such item." in cases.from_run(run)["fixtures"][0]["error"]
     cases.save(engine.owner, run, "e", "handled")
-    assert evaluate(engine)[0].reasons == ["It had 1 refusal, which is more than 0."]
+    assert cases.from_run(run)["checks"] == [{"at_most": {"refusals": 0}}]
+    assert evaluate(engine)[0].outcome == "failed"
     excuse = engine.run_steps({"id": "a", "transform": "Sorry."}, checks={"lacks": "sorry"})
     assert cases.from_run(excuse)["checks"] == [{"lacks": "sorry"}]
     assert cases.from_run(engine.run_steps({"id": "a", "transform": "{{ input.x }}"}))["checks"] == [

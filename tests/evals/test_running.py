@@ -112,7 +112,7 @@ def test_a_spent_budget_a_missing_key_and_a_stop_are_errors(shop):
     results += evaluate(shop)
     for result, why in zip(results, ["stopped it", "budget 'tiny'", "has no key"], strict=True):
         assert (result.outcome, why in result.reasons[0]) == ("error", True)
-    assert figures.of(results).rate.of == 0
+    assert figures.Figures(results).rate.of == 0
 
 
 def test_a_wrong_key_in_a_child_is_an_error_that_the_parent_cannot_go_on_past(shop):
@@ -133,7 +133,7 @@ def test_figures_count_the_work_of_children_and_keep_held_out_cases_apart(shop):
     Run.objects.update(created_at=timezone.now() - timedelta(days=1))
     shop.model.script = [says("Done.", (100, 20, 60)), says("Done."), says("No.", (200, 20)), says("Done.")]
     worker.work_until_idle()
-    report, first = figures.report(evaluation.results.all()), evaluation.results.first()
+    report, first = figures.EvalFigures(evaluation.results.all()), evaluation.results.first()
     assert (str(report.total.rate), str(report.held_out.rate)) == ("50% (1 of 2)", "100% (2 of 2)")
     assert report.total.fresh_tokens == figures.Spread(140, 60, 220)
     assert report.total.cost == figures.Spread(167_500, 95_000, 240_000)

@@ -78,7 +78,7 @@ def start(engine, output):
     return trials.start(engine.owner, "e", None, 2)
 
 
-def standing():
+def version_and_notices():
     return store.get("loop", "say").current.number, [each.link for each in notices.current() if each.topic == "trial"]
 
 
@@ -88,10 +88,10 @@ def test_a_cheaper_graph_wins_its_trial_is_adopted_once_and_rolled_back_once(eng
     assert [run.version.number for run in Run.objects.order_by("pk")] == [1, 2, 2, 1]
     with pytest.raises(Refused, match="have not ended"):
         trials.adopt(engine.owner, trial)
-    assert standing() == (1, [])
+    assert version_and_notices() == (1, [])
     worker.work_until_idle()
     found = trials.verdict(trial)
-    assert (found.finding, standing()) == ("adopt", (1, [f"/trials/{trial.pk}/"]))
+    assert (found.finding, version_and_notices()) == ("adopt", (1, [f"/trials/{trial.pk}/"]))
     assert "from 120 to 0 (down 100%), in 2 runs of the baseline and 2 of the candidate" in found.clauses[-1].sentence
     for decide in (trials.adopt, trials.decline, trials.roll_back):
         with pytest.raises(NotAllowed):
@@ -101,7 +101,7 @@ def test_a_cheaper_graph_wins_its_trial_is_adopted_once_and_rolled_back_once(eng
         for again in (decide, trials.decline):
             with pytest.raises(Refused):
                 again(engine.owner, trial)
-        assert standing() == (current, [])
+        assert version_and_notices() == (current, [])
 
 
 @pytest.mark.postgresql
@@ -118,7 +118,7 @@ def test_an_owner_may_overrule_the_verdict_but_not_change_the_rule_or_overwrite_
     trials.adopt(engine.owner, trial, seen=3)
     assert Activity.objects.filter(did__contains="adopted say v2 against the verdict").exists()
     trials.roll_back(engine.owner, trial)
-    assert standing() == (3, [])
+    assert version_and_notices() == (3, [])
 
 
 def test_a_declined_trial_changes_nothing_and_a_pointless_one_never_starts(engine):
@@ -128,4 +128,4 @@ def test_a_declined_trial_changes_nothing_and_a_pointless_one_never_starts(engin
     for args, why in [((1, 1), "two different"), ((1, 2, {"saving": 101}), "rule cannot be used")]:
         with pytest.raises(Refused, match=why):
             trials.start(engine.owner, "e", *args)
-    assert (standing(), Trial.objects.count(), Run.objects.count()) == ((1, []), 1, 4)
+    assert (version_and_notices(), Trial.objects.count(), Run.objects.count()) == ((1, []), 1, 4)

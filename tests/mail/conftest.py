@@ -17,5 +17,10 @@ def mail(owner, teammate):
 
 
 @pytest.fixture
-def told():
+def mail_notices():
     return lambda: [notice for notice in notices.current() if notice.topic == "mail"]
+
+
+@pytest.fixture
+def noticed_states(mail_notices):
+    return lambda: [notice.key.split(":")[1] for notice in mail_notices()]

@@ -24,8 +24,8 @@ def done():
 
 def test_the_owner_sets_up_smtp_and_sends_what_waited_in_the_outbox(owner, mail):
     client, waiting = client_of(owner), mail()
-    outbox = client.get("/deliveries/?state=outbox").text
-    assert "Not sent" in outbox and "opens only on this machine" in outbox
+    outbox = client.get("/deliveries/?state=outbox")
+    assert [row["mail"] for row in outbox.context["rows"]] == [waiting] and "only on this machine" in outbox.text
 
     with running_smtp() as smtp:
         typed = SMTP | {"host": "127.0.0.1", "port": smtp.port, "security": "none", "username": "console"}
@@ -54,7 +54,7 @@ def test_a_provider_is_live_once_it_has_reported_on_a_test(owner, mail_provider,
     client = client_of(owner)
     typed = {"service": "postmark", "sender": "loops@example.org", "secret": TOKEN}
     typed["api_url"] = mail_provider.env["LOOPCOURT_MAIL_API_URL"]
-    assert "cannot be changed here" in client.post("/settings/mail/", typed).text
+    assert client.post("/settings/mail/", typed).context["from_environment"]
     assert not SavedServer.objects.exists()
     for name in mail_provider.env:
         monkeypatch.delenv(name)
@@ -68,7 +68,7 @@ def test_a_provider_is_live_once_it_has_reported_on_a_test(owner, mail_provider,
     mail_provider.report(mail_provider.messages[0], "delivered", new)
     Pulse.objects.bulk_create(Pulse(job, timezone.now()) for job in ("scheduler", "worker"))
     assert done() == {"address": False, "mail": True, "reports": True, "scheduler": True}
-    assert "1 thing to do" in client.get("/go-live/").text
+    assert client.get("/go-live/").context["left"] == 1
 
 
 def test_the_public_address_must_lead_to_this_very_console(owner, settings, live_server, monkeypatch):
@@ -115,7 +115,7 @@ def test_only_its_recipient_and_owners_read_a_mail_and_it_stays_text(mail, owner
 
 
 @pytest.mark.postgresql
-def test_a_bounce_is_on_today_until_dismissed_and_in_deliveries_for_good(mail_provider, mail, operator, told):
+def test_a_bounce_is_on_today_until_dismissed_and_in_deliveries_for_good(mail_provider, mail, operator, mail_notices):
     client = client_of(operator)
 
     def queries():
@@ -128,10 +128,10 @@ def test_a_bounce_is_on_today_until_dismissed_and_in_deliveries_for_good(mail_pr
     few = queries()
     mail("two"), mail("three")
     assert queries() <= few
-    assert "1 mail to teammate bounced" in client.get("/").text
+    assert mail_notices()[0].key in client.get("/").text
 
-    client.post("/today/dismiss/", {"key": told()[0].key})
+    client.post("/today/dismiss/", {"key": mail_notices()[0].key})
 
-    assert "teammate bounced" not in client.get("/").text
+    assert "mail:bounced" not in client.get("/").text
     assert "550 No such user" in client.get("/deliveries/?state=trouble&q=seller").text
     assert Delivery.objects.filter(dismissed=True).count() == 1

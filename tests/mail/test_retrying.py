@@ -36,12 +36,12 @@ def later():
     [("RCPT", "450 4.2.0 Greylisted"), ("MAIL", "421 4.7.0 Too busy"), ("DATA", "451 4.3.0 Later")],
 )
 def test_mail_that_smtp_turns_away_for_now_is_tried_again_and_arrives_once(
-    later, smtp, mail, told, owner, command, reply
+    later, smtp, mail, noticed_states, owner, command, reply
 ):
     smtp.busy[command] = reply
     assert (mail().state, mail().state, smtp.turned_away) == ("deferred", "deferred", 1)
     assert f"for now: {reply}. Next try: 1 Mar, 12:01 UTC." in words(client_of(owner).get("/deliveries/?state=trouble"))
-    assert told()[0].sentence == "1 mail to teammate will be tried again"
+    assert noticed_states() == ["deferred"]
     later(seconds=59)
     assert smtp.turned_away == 1
     later(seconds=1)
@@ -50,7 +50,11 @@ def test_mail_that_smtp_turns_away_for_now_is_tried_again_and_arrives_once(
     smtp.busy.clear()
     for _ in range(3):
         later(minutes=1)
-    assert (Delivery.objects.get().state, smtp.recipients, told()) == ("untracked", ["Seller@example.org"], [])
+    assert (Delivery.objects.get().state, smtp.recipients, noticed_states()) == (
+        "untracked",
+        ["Seller@example.org"],
+        [],
+    )
 
 
 @pytest.mark.postgresql
@@ -77,25 +81,27 @@ def test_only_what_certainly_did_not_leave_and_may_yet_is_deferred(mail_provider
 
 
 @pytest.mark.postgresql
-def test_after_a_day_it_is_given_up_aloud_even_if_the_wait_was_dismissed(later, smtp, mail, told, owner):
+def test_after_a_day_it_is_given_up_aloud_even_if_the_wait_was_dismissed(
+    later, smtp, mail, mail_notices, noticed_states, owner
+):
     smtp.busy["RCPT"] = "452 4.2.2 Mailbox full"
     mail()
-    client_of(owner).post("/today/dismiss/", {"key": told()[0].key})
+    client_of(owner).post("/today/dismiss/", {"key": mail_notices()[0].key})
     later(hours=23)
-    assert told() == []
+    assert mail_notices() == []
     later(hours=1)
     later(hours=1)
-    assert (told()[0].sentence, smtp.turned_away) == ("1 mail to teammate could not be sent", 3)
+    assert (noticed_states(), smtp.turned_away) == (["refused"], 3)
     assert sending.send_again(owner, Delivery.objects.get()).state == "deferred"
 
 
-def test_a_retry_never_goes_to_an_address_that_is_no_longer_theirs(later, smtp, mail, told, owner, teammate):
+def test_a_retry_never_goes_to_an_address_that_is_no_longer_theirs(later, smtp, mail, mail_notices, owner, teammate):
     smtp.busy["RCPT"] = "450 Later"
     mail()
     smtp.busy.clear()
     change_email(owner, teammate, "new@example.org")
     later(minutes=1)
-    assert (smtp.messages, "address changed" in told()[0].detail) == ([], True)
+    assert (smtp.messages, "address changed" in mail_notices()[0].detail) == ([], True)
 
 
 def test_a_test_mail_gives_its_answer_at_once(smtp, owner):
@@ -136,7 +142,7 @@ def test_send_mail_waits_for_its_mail_and_its_tries_are_one_call(later, engine, 
 
 @pytest.mark.postgresql
 @pytest.mark.parametrize("by", ["a stop", "a ruling"])
-def test_mail_that_waits_does_not_leave_after_its_run_is_held_back(later, engine, smtp, mail, told, by):
+def test_mail_that_waits_does_not_leave_after_its_run_is_held_back(later, engine, smtp, mail, mail_notices, by):
     smtp.busy["RCPT"] = "450 Greylisted"
     run = engine.run_steps(SEND)
     smtp.busy.clear()
@@ -144,7 +150,7 @@ def test_mail_that_waits_does_not_leave_after_its_run_is_held_back(later, engine
     later(minutes=1)
     assert engine.settle(run).state == "halted"
     later(minutes=1)
-    assert (smtp.messages, "Its run ended before the next try" in told()[0].detail) == ([], True)
+    assert (smtp.messages, "run ended" in mail_notices()[0].detail) == ([], True)
 
 
 @given(st.lists(st.none() | st.timedeltas(timedelta(hours=-1), timedelta(days=2)), max_size=40))

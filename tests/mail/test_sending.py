@@ -20,7 +20,7 @@ def closed_port():
         yield held.getsockname()[1]
 
 
-def test_smtp_takes_both_parts_once_and_delivery_is_said_to_be_unknowable(smtp, mail, told):
+def test_smtp_takes_both_parts_once_and_delivery_is_said_to_be_unknowable(smtp, mail, mail_notices):
     first, again = mail(subject="Café", html="<p>Three cards.</p>"), mail()
 
     (message,) = smtp.messages
@@ -28,9 +28,9 @@ def test_smtp_takes_both_parts_once_and_delivery_is_said_to_be_unknowable(smtp, 
     assert [part.get_content().strip() for part in message.iter_parts()] == ["Three cards.", "<p>Three cards.</p>"]
     with time_machine.travel(timezone.now() + timedelta(days=2)):
         (row,) = deliveries.summary(first.tried_at, ["cards"])
-        assert told() == []
+        assert mail_notices() == []
     assert (row["handed_off"], row["message_id"]) == (True, message["Message-ID"].strip())
-    assert row["delivery"].startswith("Cannot be known")
+    assert row["state"] == "untracked" and "Cannot be known" in row["delivery"]
     assert deliveries.summary(first.tried_at, ["alert"]) == []
 
 
@@ -54,27 +54,32 @@ def test_mail_cannot_be_sent_inside_a_transaction(smtp, mail):
     assert smtp.messages == []
 
 
-def test_with_no_server_send_mail_succeeds_into_the_outbox_and_today_says_so(engine, mail, told):
+def test_with_no_server_send_mail_succeeds_into_the_outbox_and_today_says_so(engine, mail, noticed_states):
     args = {"to": "seller@example.org", "subject": "Hi", "text": "Hello."}
     run = engine.run_steps({"id": "mail", "tool": {"name": "send_mail", "args": args}})
 
     assert (run.state, run.output["sent"]) == ("succeeded", False)
-    assert told()[0].sentence == "1 mail to teammate stayed in the outbox"
+    assert noticed_states() == ["outbox"]
     assert Delivery.objects.values_list("handoff", "run", "text").get() == ("outbox", run.pk, "Hello.")
 
 
 @pytest.mark.postgresql
-def test_a_refused_mail_can_be_sent_again_to_a_mended_address(smtp, mail, told, owner, teammate):
+def test_a_refused_mail_can_be_sent_again_to_a_mended_address(smtp, mail, mail_notices, owner, teammate):
     smtp.unknown.add("Seller@example.org")
     refused = mail()
-    assert "550 5.1.1 No such user" in told()[0].detail
+    assert "550 5.1.1 No such user" in mail_notices()[0].detail
     with pytest.raises(NotAllowed):
         sending.send_again(teammate, refused)
 
     change_email(owner, teammate, "sales@example.org")
     sent = sending.send_again(owner, Delivery.objects.get())
 
-    assert (sent.pk, sent.state, smtp.recipients, told()) == (refused.pk, "untracked", ["sales@example.org"], [])
+    assert (sent.pk, sent.state, smtp.recipients, mail_notices()) == (
+        refused.pk,
+        "untracked",
+        ["sales@example.org"],
+        [],
+    )
 
 
 @pytest.mark.parametrize("name", ["PORT", "SECRET", "SECURITY", "SENDER"])
@@ -88,13 +93,13 @@ def test_a_mail_that_a_wrong_setting_held_back_goes_on_the_next_try(smtp, mail, 
 
 
 @pytest.mark.postgresql
-def test_a_mail_whose_answer_was_lost_is_never_sent_again(smtp, mail, told, owner):
+def test_a_mail_whose_answer_was_lost_is_never_sent_again(smtp, mail, noticed_states, owner):
     smtp.then = "hang up"
     lost = mail()
     smtp.then = "answer"
 
     assert (lost.state, mail().state, len(smtp.messages)) == ("unknown", "unknown", 1)
-    assert told()[0].sentence == "1 mail to teammate may not have left"
+    assert noticed_states() == ["unknown"]
     with pytest.raises(Refused, match="not sent again"):
         sending.send_again(owner, lost)
 
@@ -136,8 +141,8 @@ def test_links_point_at_the_public_address_or_else_the_served_one(settings):
 
 
 @pytest.mark.postgresql
-def test_a_handoff_that_never_ended_is_reported_after_five_minutes(mail, told):
+def test_a_handoff_that_never_ended_is_reported_after_five_minutes(mail, mail_notices):
     Delivery.objects.filter(pk=mail().pk).update(handoff="sending", service="smtp")
-    assert told() == []
+    assert mail_notices() == []
     with time_machine.travel(timezone.now() + timedelta(minutes=6)):
-        assert "The process that was sending it stopped" in told()[0].detail
+        assert "process" in mail_notices()[0].detail and Delivery.objects.get().state == "unknown"

@@ -15,21 +15,23 @@ SIGNED = {"Authorization": "Basic " + b64encode(f"loopcourt:{WEBHOOK_SECRET}".en
 
 
 @pytest.mark.postgresql
-def test_a_late_or_repeated_report_does_not_hide_a_bounce(mail_provider, mail, told, operator, viewer):
+def test_a_late_or_repeated_report_does_not_hide_a_bounce(
+    mail_provider, mail, mail_notices, noticed_states, operator, viewer
+):
     assert mail().state == "awaited"
     (message,) = mail_provider.messages
     for what in ["delayed", "bounced", "delivered", "bounced"]:
         assert mail_provider.report(message, what).status_code == 200
 
-    (notice,) = told()
+    (notice,) = mail_notices()
     assert (notice.sentence, notice.detail) == ("1 mail to teammate bounced", "Cards · Bounced. 550 No such user")
     with pytest.raises(NotAllowed):
         deliveries.dismiss(viewer, notice.key)
     deliveries.dismiss(operator, notice.key)
     mail_provider.report(message, "bounced")
-    assert told() == []
+    assert mail_notices() == []
     mail_provider.report(message, "complained")
-    assert told()[0].sentence == "teammate marked 1 mail as spam"
+    assert noticed_states() == ["complained"]
 
 
 @pytest.mark.postgresql
@@ -47,15 +49,15 @@ def test_a_report_that_overtakes_the_providers_answer_counts(transactional_db, m
 
 
 @pytest.mark.postgresql
-def test_handoffs_unconfirmed_after_a_day_fold_into_one_notice_until_confirmed(mail_provider, mail, told):
+def test_handoffs_unconfirmed_after_a_day_fold_into_one_notice_until_confirmed(mail_provider, mail, mail_notices):
     mail("one"), mail("two")
     with time_machine.travel(timezone.now() + timedelta(hours=23)):
-        assert told() == []
+        assert mail_notices() == []
     with time_machine.travel(timezone.now() + timedelta(hours=25)):
-        assert [notice.sentence for notice in told()] == ["2 mails to teammate went unconfirmed for a day"]
+        assert [notice.sentence for notice in mail_notices()] == ["2 mails to teammate went unconfirmed for a day"]
         for message in mail_provider.messages:
             mail_provider.report(message, "delivered")
-        assert told() == []
+        assert mail_notices() == []
 
 
 def test_no_report_is_taken_without_the_secret_or_while_there_is_none(mail_provider, mail, monkeypatch):

@@ -63,9 +63,9 @@ def test_an_erased_outsider_is_gone_from_every_table_and_a_later_sweep_does_not_
     before = tables_with(*traces)
 
     client.force_login(owner)
-    preview = client.post("/settings/data/erase/", {"names": "Zoë Voss"}).text
-    assert "Journal bodies" in preview
-    assert "never changes: ruling 1" in preview
+    preview = client.post("/settings/data/erase/", {"names": "Zoë Voss"})
+    assert "Journal bodies" in preview.text
+    assert preview.context["plan"].rulings == [1] and "ruling 1" in preview.text
     assert tables_with(*traces) == before >= {"research.Draft", "research.Source", "brain.Record", "engine.Body"}
     assert client.post("/settings/data/erase/", {"names": "Zoë Voss", "confirmed": "yes"}).status_code == 302
     sweep("first")

@@ -70,8 +70,8 @@ def test_doctor_passes_a_fresh_console_and_fails_each_broken_part(engine, cli, v
     add_lead("Acme")
     Record.objects.filter(kind="signal").update(data={"key": "s"})
     assert having("failing", cli("doctor", status=1)) == ["chain", "contracts"]
-    page = words(client_of(viewer).get("/health/"))
-    assert ("Failing: 2 checks" in page, "In breach: 1 signal record" in page) == (True, True)
+    page = client_of(viewer).get("/health/")
+    assert page.context["failing"] == 2 and "1 signal record" in words(page)
 
 
 @pytest.mark.postgresql
@@ -81,7 +81,7 @@ def test_a_stopped_embedded_console_is_a_warning_and_silence_in_production_fails
         pulse("worker")
     settings.REDIS_URL = ""
     worker = cli("doctor")["checks"][0]
-    assert (worker["state"], "The console is stopped" in worker["sentence"]) == ("warning", True)
+    assert (worker["state"], "stopped" in worker["sentence"]) == ("warning", True)
     assert health.examine(served=True)[0].state == "failing"
     settings.REDIS_URL = "redis://127.0.0.1/0"
     assert health.examine()[0].state == "failing"

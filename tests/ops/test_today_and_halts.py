@@ -80,7 +80,8 @@ def test_a_run_resumes_with_the_limit_that_its_button_names(engine, operator):
     data = {"halts": f"{run.pk}:0", "limit": "model_calls"}
     for junk in ({"value": "NaN"}, {"value": "\x00"}, {"value": "1"}, {"limit": "junk\x00", "value": "9"}):
         assert 'role="alert"' in client.post("/halts/resume/", data | junk, follow=True).text
-    assert f"Resumed run {run.pk}" in client.post("/halts/resume/", data | {"value": 2}, follow=True).text
+    assert 'role="alert"' not in client.post("/halts/resume/", data | {"value": 2}, follow=True).text
+    assert Run.objects.get(pk=run.pk).state == "queued"
     engine.model.script = [says("Done.")]
     assert engine.settle(run).state == "succeeded"
 

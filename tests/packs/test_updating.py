@@ -8,7 +8,7 @@ from django.db import OperationalError
 from loops.engine import applying, runs
 from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec
-from loops.ops import health as checks
+from loops.ops.health import examine
 from loops.packs import installing, starters, updating
 from loops.packs.updating import update_ready_made_loops
 from loops.sales.team import agents
@@ -48,7 +48,7 @@ def current(name="greet"):
 
 
 def health():
-    return next(check for check in checks.examine() if check.name == "ready_made")
+    return next(check for check in examine() if check.name == "ready_made")
 
 
 def test_every_pack_is_the_one_loop_that_its_file_names():
@@ -178,7 +178,7 @@ def test_a_pack_that_cannot_be_applied_waits_for_what_it_needs_and_holds_up_no_o
     release("greet", GREET.replace("transform: one", "generate: {model: big, prompt: Hi}"))
 
     assert (current().number, current("calibrate").number) == (1, 2)
-    assert "greet could not be updated" in health().sentence
+    assert health().state == "warning" and "greet" in health().sentence
     client.force_login(engine.owner)
     assert "There is no model" in client.get("/loops/greet/").text
 

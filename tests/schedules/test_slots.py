@@ -139,7 +139,7 @@ def test_a_spent_budget_holds_the_schedule_and_one_run_starts_when_it_is(how, en
     engine.run("chime")
     budget(engine, 1)
     assert [tick(1), tick(2), tick(3), tick(4)] == [0, 0, 0, 0]
-    assert [notice.sentence for notice in on_today()] == ["chime held back 3 scheduled runs: a budget was spent"]
+    assert ([notice.key for notice in on_today()], skipped()) == (["slot:chime:budget"], {"budget": 3})
     if how == "raised":
         budget(engine, 5000)
     hour = 4 if how == "raised" else 24
@@ -187,7 +187,7 @@ def test_a_removed_loop_fires_no_more(define, tick, owner):
     assert (tick(1), slots.upcoming(5)) == (0, [])
 
 
-def told():
+def skip_details():
     return {skip.cause: (skip.count, skip.detail) for skip in store.get("loop", "chime").skips.all()}
 
 
@@ -196,7 +196,7 @@ def test_slots_that_a_scheduler_missed_during_a_stop_are_skipped_with_no_promise
     runs.stop_everything(owner)
     assert tick(3, 30) == 0
     runs.resume_everything(owner)
-    assert (tick(3, 31), told()) == (0, {"stopped": (3, "owner stopped everything.")})
+    assert (tick(3, 31), skip_details()) == (0, {"stopped": (3, "owner stopped everything.")})
 
 
 def test_slots_missed_before_a_stop_are_made_up_for_once_it_ends(define, tick, clock, owner):
@@ -204,10 +204,10 @@ def test_slots_missed_before_a_stop_are_made_up_for_once_it_ends(define, tick, c
     clock.move_to(at(2, 30))
     runs.stop_everything(owner)
     assert tick(3, 30) == 0
-    assert told()["downtime"] == (2, "One run makes up for them when everything is resumed.")
+    assert skip_details()["downtime"] == (2, "One run makes up for them when everything is resumed.")
     runs.resume_everything(owner)
     assert tick(3, 31) == 1
-    assert told() == {
+    assert skip_details() == {
         "downtime": (2, f"Run {Run.objects.get().pk} started in their place."),
         "stopped": (1, "owner stopped everything."),
     }
@@ -217,7 +217,7 @@ def test_slots_missed_while_a_run_had_not_ended_are_skipped_with_no_promise_of_a
     define()
     assert [tick(1), tick(4, 30)] == [1, 0]
     [run] = worker.work_until_idle()
-    assert (tick(4, 31), told()) == (0, {"overlap": (3, f"Run {run} was still queued.")})
+    assert (tick(4, 31), skip_details()) == (0, {"overlap": (3, f"Run {run} was still queued.")})
 
 
 @pytest.mark.parametrize(
@@ -233,7 +233,7 @@ def test_slots_missed_while_a_run_had_not_ended_are_skipped_with_no_promise_of_a
 def test_a_promised_run_that_is_dropped_is_promised_no_more(why, engine, define, tick, monkeypatch):
     loop = define(active_hours={"from": "01:00", "to": "03:00"})
     tick(5)
-    assert told()["downtime"] == (2, "One run makes up for them when its active hours begin.")
+    assert skip_details()["downtime"] == (2, "One run makes up for them when its active hours begin.")
     if "changed" in why:
         define(cron="0 9 * * *")
     elif "removed" in why:
@@ -245,7 +245,7 @@ def test_a_promised_run_that_is_dropped_is_promised_no_more(why, engine, define,
     else:
         monkeypatch.setitem(slots.HAS_WORK, "chime", lambda now: False)
     tick(5, 1)
-    assert told()["downtime"] == (2, f"No run started in their place: {why}.")
+    assert skip_details()["downtime"] == (2, f"No run started in their place: {why}.")
 
 
 def test_a_held_run_says_what_it_waits_for_as_that_changes(engine, model, define, tick):
@@ -255,12 +255,12 @@ def test_a_held_run_says_what_it_waits_for_as_that_changes(engine, model, define
     engine.run("chime")
     budget(engine, 1)
     tick(1)
-    assert told() == {"budget": (1, "One run makes up for them when the budget daily resets or is raised.")}
+    assert skip_details() == {"budget": (1, "One run makes up for them when the budget daily resets or is raised.")}
     by_hand = runs.start(engine.owner, "chime")
     budget(engine, 50_000)
-    assert (tick(1, 1), told()) == (0, {"budget": (1, f"One run makes up for them when {by_hand} has ended.")})
+    assert (tick(1, 1), skip_details()) == (0, {"budget": (1, f"One run makes up for them when {by_hand} has ended.")})
     runs.stop(engine.owner, by_hand)
-    assert (tick(1, 2), told()) == (1, {"budget": (1, f"Run {Run.objects.first().pk} started in their place.")})
+    assert (tick(1, 2), skip_details()) == (1, {"budget": (1, f"Run {Run.objects.first().pk} started in their place.")})
 
 
 @pytest.mark.parametrize("held_slot", [None, at(1)])

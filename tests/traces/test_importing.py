@@ -8,7 +8,7 @@ from console.cli import main
 from loops.engine.models import Body, Definition, Entry, Run
 from loops.traces import importing, insights
 from loops.traces.importing import import_file
-from loops.traces.insights import summarise
+from loops.traces.insights import Insights
 from rulings import notices
 from rulings.base.errors import NotAllowed, Refused
 from tests.traces.transcripts import asks, lines, result, take, transcript
@@ -41,7 +41,7 @@ def test_the_public_transcripts_give_their_published_figures(owner, public_data,
         {"tools": ["get_user_details", "get_reservation_details", "transfer_to_human_agents"], "runs": 3},
     ]
     traces = insights.read_traces(Run.objects.all())
-    found = summarise(traces)
+    found = Insights(traces)
     assert sum(trace.model_calls for trace in traces) == 1229
     assert (sum(len(trace.calls) for trace in traces), max(len(trace.calls) for trace in traces)) == (572, 27)
     assert sum(tool.errors for tool in found.tools) == 33
