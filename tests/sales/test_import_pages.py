@@ -58,7 +58,8 @@ def test_a_press_of_import_is_dropped_when_its_preview_is_redrawn_before_it_is_s
 
 def test_a_mapping_that_was_not_previewed_stores_nothing(operator):
     file = SimpleUploadedFile("a.csv", b"name,venue\nAcme,fair")
-    assert "Would be taken" in words(client_of(operator).post("/leads/import/", {"file": file, "take": "stale"}))
+    preview = client_of(operator).post("/leads/import/", {"file": file, "take": "stale"})
+    assert [lead.name for lead, _ in preview.context["sample"]] == ["Acme"] and 'name="take"' in preview.text
     assert not Ranking.objects.exists()
 
 
@@ -68,5 +69,6 @@ def test_the_template_filled_in_goes_into_an_inbox_which_is_then_swept(engine):
     client = client_of(engine.owner)
     filled = client.get("/inbox-template.csv").content + b"Help,Fed up with tickets\n,,https://a.test/"
     response = client.post("/venues/forum/upload/", {"file": SimpleUploadedFile("a.csv", filled)})
-    assert "It has no text and no title" in words(response)
+    [refused] = response.context["report"].not_taken
+    assert refused.line == 3 and refused.cause in words(response)
     assert (Item.objects.get().title, response.context["run"].state) == ("Help", "queued")

@@ -158,7 +158,7 @@ def test_merging_and_splitting_can_be_undone_from_the_page(client):
 def test_a_refused_correction_keeps_what_was_typed_and_a_viewer_may_make_none(client, viewer, owner):
     add_lead("Acme")
     refused = client.post("/leads/acme/", {"do": "correct", "field": "size", "value": "a few"})
-    assert "cannot be the size" in refused.text and 'value="a few"' in refused.text
+    assert refused.context["forms"]["correct"].non_field_errors()[0] in refused.text and 'value="a few"' in refused.text
     assert "Write a note" in client.post("/leads/acme/", {"do": "correct", "field": "score", "value": "9"}).text
 
     standing, looker = corrections.correct(owner, "acme", "size", 30), client_of(viewer)

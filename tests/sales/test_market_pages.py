@@ -58,7 +58,8 @@ def test_a_fault_is_shown_at_its_field_with_all_that_was_typed(client, owner):
     form = response.context["form"]
     assert "budgeted_counts" in form.errors and list(form.formsets["fit"][1].errors) == ["weight"]
     assert 'value="Helpdesk"' in response.text and not market.current().products
-    assert "Nothing was saved" in client.post("/market/edit/", {"seen": "1"}).text
+    incomplete = client.post("/market/edit/", {"seen": "1"})
+    assert incomplete.context["form"].non_field_errors()[0] in incomplete.text
 
 
 @pytest.mark.postgresql

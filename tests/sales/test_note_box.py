@@ -101,7 +101,7 @@ def test_a_refused_note_comes_back_whole_and_a_viewer_can_only_read(teammate, vi
     add_lead("Acme")
     text = "<b>" + "x" * 10_000
     refused = client_of(teammate).post("/notes/", {"lead": "acme", "text": text}).text
-    assert "the most is 10,000" in refused
+    assert "10,003" in refused
     assert f"&lt;b&gt;{'x' * 10_000}</textarea>" in refused
     assert not Note.objects.exists()
 
@@ -109,7 +109,7 @@ def test_a_refused_note_comes_back_whole_and_a_viewer_can_only_read(teammate, vi
     client_of(viewer).post(f"/notes/{note.pk}/answer/", {"status": "closed-won"})
     seen = client_of(viewer).get("/leads/acme/").text
     assert "&lt;i&gt;Signed" in seen
-    assert "Save note" not in seen
+    assert 'id="note-form"' not in seen
     assert not Verdict.objects.exists()
 
 
@@ -123,7 +123,7 @@ def test_the_reader_page_shows_who_is_waiting_and_each_version(engine):
     client = client_of(engine.owner)
     shown = client.get("/reader/").text
     assert [words for words in ["“Signed”", ">Slow<", "Version 2", "We sell to all."] if words not in shown] == []
-    assert "Yes, still talking" in client.get("/leads/slow/").text
+    assert "/notes/still-talking/" in client.get("/leads/slow/").text
 
     unseen = client.get("/notes/question/", {"lead": "acme", "note": note.pk, "answers": "y"}).text
     assert "Have they chosen" in unseen

@@ -10,7 +10,7 @@ from loops.engine import worker
 from loops.engine.models import Run
 from loops.sales.venues import health, inbox, sweeping
 from loops.sales.venues.models import Item, Venue
-from loops.sales.venues.sources import FoundItem
+from loops.sales.venues.sources import VENUE_SOURCES, FoundItem, VenueSource
 from tests.standins.venues import rss
 from tests.standins.web import running_site
 from tests.support.operating import client_of, words
@@ -43,19 +43,31 @@ def test_a_pasted_address_is_previewed_and_only_the_second_click_keeps_anything(
     assert refused.context["naming"].errors and 'value="?!"' in refused.text
     assert not (Venue.objects.exists() or Item.objects.exists() or Run.objects.exists())
 
-    assert "A sweep is queued" in words(client.post("/venues/-/add/", {"url": url, "name": "news"}, follow=True))
+    added = client.post("/venues/-/add/", {"url": url, "name": "news"}, follow=True)
+    assert added.context["under_way"].state == "queued" and 'id="sweeping"' in added.text
     assert client.get("/venues/news/", headers={"HX-Request": "true"}).status_code == 204
     worker.work_until_idle()
     assert client.get("/venues/news/", headers={"HX-Request": "true"})["HX-Refresh"] == "true"
     page = client.get("/venues/news/").text
     assert 'href="/leads/acme/"' in page and f'href="/runs/{Run.objects.get(loop__name="sweep").pk}/"' in page
-    assert "already the address of news" in words(client.post("/venues/-/add/", {"url": url}))
+    assert 'href="/venues/news/"' in client.post("/venues/-/add/", {"url": url}).text
+
+
+def test_each_source_is_called_by_its_title_and_only_a_board_is_called_a_job_board(engine):
+    class Forum(VenueSource):
+        name = "forum"
+
+    with VENUE_SOURCES.including(Forum()):
+        engine.apply("{kind: venue, name: talk, source: forum, url: 'https://forum.test/'}")
+        assert "<h2>Forum</h2>" in client_of(engine.owner).get("/venues/talk/").text
+    titles = [str(VENUE_SOURCES[name]) for name in ["lever", "feed", "hackernews", "reddit", "inbox"]]
+    assert titles == ["Lever job board", "RSS or Atom feed", "Hacker News search", "Reddit", "Inbox"]
 
 
 def test_a_failed_fetch_gives_its_cause_and_keeps_the_address(engine, site):
     for url, cause in [(site.serve("/page", "<html>Oops</html>"), "HTML page"), ("ftp://x", "not a web address")]:
         page = client_of(engine.owner).post("/venues/-/add/", {"url": url})
-        assert cause in words(page) and f'value="{url}"' in page.text and "Add and sweep" not in page.text
+        assert cause in words(page) and f'value="{url}"' in page.text and "preview" not in page.context
 
 
 @pytest.mark.postgresql
@@ -95,7 +107,7 @@ def test_items_stay_text_and_only_web_addresses_are_linked(engine):
 def test_each_role_can_do_only_its_own_share(engine, operator, viewer):
     owner, operator, viewer = map(client_of, [engine.owner, operator, viewer])
     assert owner.post("/venues/-/add-inbox/", {"name": "fair"}).url == "/venues/fair/"
-    assert "already a venue" in words(owner.post("/venues/-/add-inbox/", {"name": "fair"}))
+    assert owner.post("/venues/-/add-inbox/", {"name": "fair"}).context["form"].has_error("name")
     assert "/venues/fair/sweep/" not in viewer.get("/venues/").text
     for action in ["fair/sweep", "fair/snooze", "fair/wake", "fair/retire", "fair/restore", "-/sweep"]:
         assert viewer.post(f"/venues/{action}/").status_code == 403

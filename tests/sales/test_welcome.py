@@ -142,23 +142,28 @@ def test_a_model_that_fails_twice_leads_to_the_form_and_a_late_resume_changes_no
 
 
 def test_a_website_that_cannot_be_read_is_said_so_and_the_interview_goes_on(me, site):
-    assert "not a web address" in me.post("begin", website="ftp://files").text
+    assert me.post("begin", website="ftp://files").context["form"].has_error("website")
     me.post("begin", website=site.serve("/", status=503))
     page = me.look()
-    assert "answered 503" in page.text and "Question 1 of 5" in page.text and not me.model.requests
+    assert "answered 503" in page.text and page.context["progress"].asking and not me.model.requests
 
 
 @pytest.mark.postgresql
 def test_the_questions_are_ordinary_pauses_and_a_late_answer_goes_to_no_other_question(me, engine):
     me.post("begin")
-    assert "Write an answer" in me.answer(" ").text
+    assert me.answer(" ").context["form"].has_error("text", "required")
     first = me.look().context["form"].initial
     pauses.deny(engine.owner, Pause.objects.open().get())
     assert "Question 2 of 5" in me.look().text
     late = me.post("answer", **first | {"text": "Long thought."})
     assert "already denied" in late.text and "Long thought." in late.text and not late.context["form"].is_bound
     me.post("discard")
-    assert "Your website" in me.look().text and not Pause.objects.open() and not Run.objects.unacknowledged()
+    assert (
+        plans.current() is None
+        and 'name="website"' in me.look().text
+        and not Pause.objects.open()
+        and not Run.objects.unacknowledged()
+    )
 
 
 def test_with_no_model_the_form_leads_to_the_same_review(me, engine):
@@ -206,7 +211,7 @@ def test_an_edit_has_its_new_searches_tried_and_outdates_what_was_seen_before(me
     parts = [form, *(row for rows in form.formsets.values() for row in [rows.management_form, *rows])]
     typed = {field.html_name: field.value() for part in parts for field in part if field.value() is not None}
     site.requests.clear()
-    assert "Trying searches" in me.post("edit", **typed | {"families-3-phrases": "slow replies"}).text
+    assert me.post("edit", **typed | {"families-3-phrases": "slow replies"}).context["plan"].is_being_tried
     assert "changed meanwhile" in me.post("edit", **typed).text
     after = me.look()
     assert "hn-slow-replies" in kept(after) and len(site.requests) == 2
@@ -218,8 +223,8 @@ def test_an_edit_has_its_new_searches_tried_and_outdates_what_was_seen_before(me
 @pytest.mark.postgresql
 def test_adopting_is_all_or_nothing(me, monkeypatch):
     page = me.fill_in()
-    assert "not your password" in me.adopt(page, **ruling(password="wrong")).text
-    assert "The text is empty" in me.adopt(page, **ruling(text=" ")).text
+    assert me.adopt(page, **ruling(password="wrong")).context["password"].has_error("password")
+    assert me.adopt(page, **ruling(text=" ")).context["form"].has_error("text-0")
 
     def refuse(by, drafts):
         assert stored() == (1, 4, 0)

@@ -33,9 +33,9 @@ class Criterion(Spec):
     any_of: list[Words] = []
     """The value has one of these in it, as whole words."""
     at_least: int | None = Field(None, ge=0)
-    """For size, in people."""
+    """The fewest people, for a criterion on size."""
     at_most: int | None = Field(None, ge=0)
-    """For size, in people."""
+    """The most people, for a criterion on size."""
     weight: Weight = 1
     """Its share of the fit, beside the other criteria."""
 
@@ -84,9 +84,9 @@ class Tiers(Spec):
     """The lowest score of each tier. The rest are tier 3."""
 
     one: float = Field(5, gt=0)
-    """For tier 1."""
+    """The lowest score of tier 1."""
     two: float = Field(2, gt=0)
-    """For tier 2."""
+    """The lowest score of tier 2."""
 
     @model_validator(mode="after")
     def _descend(self) -> Self:
@@ -99,16 +99,16 @@ class Competitor(Spec):
     """A company that sells against us."""
 
     name: Words
-    """As people write it."""
+    """Its name, as people write it."""
     domain: Words | None = None
-    """Of its website."""
+    """The domain of its website."""
 
 
 class Product(Spec):
     """Something that we sell."""
 
     name: Words
-    """As a prospect would hear it."""
+    """Its name, as a prospect would hear it."""
     description: str = ""
     """What the buyer gets."""
 
@@ -117,7 +117,7 @@ class Offer(Product):
     """Something that a battle card may propose."""
 
     price: Decimal = Field(Decimal(0), ge=0)
-    """In dollars."""
+    """The price in dollars."""
     cold: bool = False
     """It may be offered to a prospect who has never heard from us."""
 
@@ -133,9 +133,9 @@ class MarketSpec(NamedSpec):
     half_life_days: float = Field(21, ge=14, le=28)
     """After this many days a signal counts for half."""
     venue_weights: dict[str, Weight] = {}
-    """By venue, or for job boards by source. Any other is 1."""
+    """Multipliers by venue, or for job boards by source. Any other is 1."""
     phrase_weights: dict[str, Weight] = {}
-    """By phrase. Any other is 1."""
+    """Multipliers by phrase. Any other is 1."""
     competitors: list[Competitor] = []
     products: list[Product] = []
     offers: list[Offer] = []

@@ -70,6 +70,7 @@ def refresh_for_a_new_market(definition: Definition, **kwargs: Any) -> None:
 
 
 def rank_after_feedback(about: list[str], **kwargs: Any) -> None:
+    """Rank the leads again that a note, a verdict or a correction was about."""
     subjects = (subject.partition(":") for subject in about)
     rank({key for kind, _, key in subjects if kind in ("lead", "company")})
 
@@ -107,6 +108,13 @@ def filter_leads(
     one, two = (brain.scorer.heat(score) for score in (brain.market.tiers.one, brain.market.tiers.two))
     bounds = {1: {"heat__gte": one}, 2: {"heat__lt": one, "heat__gte": two}, 3: {"heat__lt": two}}
     return found.filter(**bounds.get(tier or 0, {}))
+
+
+def best_leads(most: int, search: str = "") -> list[LeadView]:
+    """Return the best leads that neither a person nor a ruling has ruled out, after bringing the index up to date."""
+    refresh()
+    brain = Brain()
+    return list(read_leads(brain, filter_leads(brain, search=search).filter(shelf=Ranking.Shelf.OPEN)[:most]))
 
 
 def count_by_shelf(found: QuerySet[Ranking]) -> dict[Ranking.Shelf, int]:

@@ -8,7 +8,6 @@ from pydantic import Field
 from loops.engine.values import safe_text
 from loops.sales.brain import market, ranking, writing
 from loops.sales.brain.contracts import Document
-from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain, LeadSummary
 from loops.tools import Call, ToolError, tool
 from rulings.feedback.models import Note
@@ -30,10 +29,7 @@ def list_leads(search: str = "", limit: Annotated[int, Field(ge=1, le=100)] = 10
     Args:
         search: Words to look for in their names and facts.
     """
-    ranking.refresh()
-    brain = Brain()
-    keys = ranking.filter_leads(brain, search=search).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)
-    return [LeadSummary.of(lead) for lead in brain.leads(keys[:limit])]
+    return [LeadSummary.of(lead) for lead in ranking.best_leads(limit, search)]
 
 
 @tool(effect="read")

@@ -74,8 +74,7 @@ def add(by: User, lead: str, text: str, *, saw: int | None = None, here: bool = 
 
 
 def get(note_id: int | str) -> Note:
-    text = str(note_id)
-    if is_row_id(text) and (note := Note.objects.filter(pk=text).first()):
+    if is_row_id(str(note_id)) and (note := Note.objects.filter(pk=note_id).first()):
         return note
     raise Refused(f"There is no note {note_id!r}.", "`loopcourt notes list LEAD` shows their ids.")
 
@@ -114,11 +113,8 @@ def _store(by: User, lead: str, text: str, saw: int | None) -> Note:
     view = Brain().lead(lead)
     unsettled = Question.objects.filter(note__about__in=view.subjects, state__in=Question.UNSETTLED)
     before = Note.objects.filter(about__in=view.subjects, imported=False).last()
-    if (
-        before
-        and timezone.now() - before.at > READ_TOGETHER_WITHIN
-        and not unsettled.filter(state=Question.State.OPEN).exists()
-    ):
+    is_old = before and timezone.now() - before.at > READ_TOGETHER_WITHIN
+    if is_old and not unsettled.filter(state=Question.State.OPEN).exists():
         before = None
     fresh = Reading.objects.filter(note__question__in=unsettled, note__at__gte=timezone.now() - READ_TOGETHER_WITHIN)
     disputes = fresh.filter(pk=saw).first() if saw else None  # Any later, and it is news rather than a correction.

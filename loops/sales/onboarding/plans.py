@@ -70,13 +70,6 @@ class ProposedVenue:
 
 
 @dataclass(frozen=True)
-class MarketChange:
-    part: str
-    removed: list[str]
-    changed: list[str]
-
-
-@dataclass(frozen=True)
 class DraftReview:
     """What the owner is shown of a draft. Adopting names its digest, so exactly this is adopted."""
 
@@ -92,17 +85,17 @@ class DraftReview:
         offered = [[each.name, each.search.url] for each in self.kept]
         return digest(self.plan.pk, self.plan.market, self.plan.rulings, offered, self.replaces and self.replaces.pk)
 
-    def losses(self) -> Iterator[MarketChange]:
-        """Yield what the draft would remove from the present market, or change in it."""
+    def losses(self) -> Iterator[tuple[str, list[str], list[str]]]:
+        """Yield each part of the present market that the draft alters, with the names that it removes and changes."""
         old = store.read(MarketSpec, self.replaces)
         for part, title in PARTS.items():
             new = {each.name: each for each in getattr(self.market, part)}
             removed = [each.name for each in getattr(old, part) if each.name not in new]
             changed = [each.name for each in getattr(old, part) if new.get(each.name, each) != each]
             if removed or changed:
-                yield MarketChange(title, removed, changed)
+                yield title, removed, changed
         if other := [name for name in SETTINGS if getattr(old, name) != getattr(self.market, name)]:
-            yield MarketChange("Settings", [], [name.replace("_", " ") for name in other])
+            yield "Settings", [], [name.replace("_", " ") for name in other]
 
 
 def current() -> Plan | None:

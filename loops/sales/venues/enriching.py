@@ -17,14 +17,13 @@ from loops.backlog.jobs import Job
 from loops.engine.models import Body
 from loops.engine.values import digest
 from loops.sales.brain import ranking, writing
-from loops.sales.brain.contracts import Company, Contract, Document
+from loops.sales.brain.contracts import Company, Document
 from loops.sales.brain.market import has_words
-from loops.sales.brain.models import Ranking
 from loops.sales.brain.reading import Brain, LeadView
 from loops.sales.brain.writing import lead_key
 from loops.sales.venues.matching import find_quote
 from loops.sales.venues.models import Item
-from loops.tools import Call, ToolError
+from loops.tools import Call, ToolError, web
 from loops.tools.feeds import readable
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
@@ -91,14 +90,12 @@ class Site(NamedTuple):
 
 def leads_due(most: int, *, by_model: bool = False) -> list[str]:
     """Return the keys of the top leads whose site is known and not read lately, then of those to try again."""
-    ranking.refresh()
-    brain = Brain()
-    top = ranking.filter_leads(brain).filter(shelf=Ranking.Shelf.OPEN).values_list("key", flat=True)[:TOP]
-    leads = {lead.key: lead for lead in brain.leads(top)}
+    leads = {lead.key: lead for lead in ranking.best_leads(TOP)}
     unfetched = FETCH_SITES.due()
+    # A page that could not be fetched, and is not yet due again, cannot be read either.
     resting = set(FETCH_SITES.leftovers.values_list("subject", flat=True)) - set(unfetched)
     again = [*unfetched, *(key for key in READ_SITES.due() if by_model and key not in resting)]
-    keys = dict.fromkeys([*(key for key, lead in leads.items() if _is_stale(lead, brain.now)), *again])
+    keys = dict.fromkeys([*(key for key, lead in leads.items() if _is_stale(lead)), *again])
     return list(islice((key for key in keys if key in leads and site_of(leads[key])), most))
 
 
@@ -124,25 +121,25 @@ def home_page(domain: str) -> str:
 
 def read_site(lead: LeadView, call: Call) -> str:
     """Store a lead's home page and the facts that code can take from it, and return the page's text."""
-    from loops.tools.web import fetch
-
     site = site_of(lead)
     if not site:
         raise ToolError(f"The site of {lead.name} is not known. Correct its domain on its page.")
     try:
-        response = fetch(home_page(site.domain), call=call)
+        response = web.fetch(home_page(site.domain), call=call)
         title, text = readable(response.text)
         if site.evidence and not has_words(f"{title}\n{text}", lead.name):
             raise ToolError(f"{site.domain} does not mention {lead.name}. Correct its domain on its page.")
     except ToolError:
         if not call.abandoned.is_set():
-            record_facts(lead, [], "", call.run_id)  # So that the backlog, and not every sweep, says when to try again.
+            record_facts(lead, {}, call.run_id)  # So that the backlog, and not every sweep, says when to try again.
         raise
     text, blocks, link = text[:LONGEST_PAGE], LINKED_DATA.findall(response.text)[:20], str(response.url)
     whole = "\n".join([title, text, *blocks])[: 2 * LONGEST_PAGE]
     page = Document(key=page_key(lead.key), title=title[:300] or site.domain, text=whole, lead=lead.key, link=link)
-    domain = {"domain": {"value": site.domain, **site.evidence}} if site.evidence else {}
-    record_facts(lead, _stated_facts(lead.name, text, blocks), link, call.run_id, domain, page)
+    facts = with_link(_stated_facts(lead.name, text, blocks), link)
+    if site.evidence:
+        facts["domain"] = {"value": site.domain, **site.evidence}
+    record_facts(lead, facts, call.run_id, page)
     return f"{title}\n{text}".strip()
 
 
@@ -150,20 +147,16 @@ def page_key(lead: str) -> str:
     return f"site:{digest(lead)[:32]}"
 
 
+def with_link(quoted: Iterable[QuotedFact], link: str) -> dict[str, Any]:
+    return {field: {"value": value, "quote": quote, "link": link} for field, value, quote in quoted}
+
+
 @transaction.atomic
-def record_facts(
-    lead: LeadView,
-    quoted: Iterable[QuotedFact],
-    link: str,
-    run: int,
-    more: dict[str, Any] | None = None,
-    *documents: Contract,
-) -> list[str]:
+def record_facts(lead: LeadView, facts: dict[str, Any], run: int, *documents: Document) -> list[str]:
     """Write these facts over the machine's own, leave its others, and return the fields that were valid."""
     advisory_lock("brain")
     company, taken = writing.read_unmerged(Company, lead.key) or Company(key=lead.key, name=lead.name), []
-    facts = {field: {"value": value, "quote": quote, "link": link} for field, value, quote in quoted}
-    for field, fact in (facts | (more or {})).items():
+    for field, fact in facts.items():
         try:
             company = Company.model_validate(company.model_dump() | {field: fact})
         except ValidationError:  # Such as a size of "lots".
@@ -173,12 +166,12 @@ def record_facts(
     return taken
 
 
-def _is_stale(lead: LeadView, now: datetime) -> bool:
+def _is_stale(lead: LeadView) -> bool:
     if not lead.get("enriched_at"):
         return True
     read_at, domain = datetime.fromisoformat(lead.get("enriched_at")), lead.fields.get("domain")
     corrected_since = domain is not None and domain.source == "person" and domain.evidence.at > read_at
-    return corrected_since or now - read_at > STAYS_FRESH
+    return corrected_since or timezone.now() - read_at > STAYS_FRESH
 
 
 def own_domain(name: str, text: str) -> tuple[str, str] | None:
@@ -226,8 +219,5 @@ def _organisations(block: str) -> list[dict[str, Any]]:
     except (ValueError, RecursionError):
         return []
     nodes = data.get("@graph", [data]) if isinstance(data, dict) else data
-    return [
-        node
-        for node in (nodes if isinstance(nodes, list) else [])
-        if isinstance(node, dict) and re.search("Organization|Corporation|Business", str(node.get("@type")))
-    ]
+    objects = [node for node in nodes if isinstance(node, dict)] if isinstance(nodes, list) else []
+    return [node for node in objects if re.search("Organization|Corporation|Business", str(node.get("@type")))]

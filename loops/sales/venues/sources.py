@@ -2,6 +2,7 @@
 
 To add one, subclass `VenueSource` with a `name` and a `parse`, and add an instance to `VENUE_SOURCES` in `apps.py`.
 `Feed` is the shortest example. The sweep does all the fetching and storing, and turns a failure into the venue's error.
+The addresses that the Add a venue page suggests are listed by hand, in `templates/sales/venues/add.html`.
 """
 
 import html
@@ -215,9 +216,8 @@ class Reddit(VenueSource):
             )
         agent = {"User-Agent": f"server:loopcourt:{version('loopcourt')} (by /u/{username})"}  # Reddit's own format.
         basic = {"Authorization": f"Basic {b64encode(f'{client}:{secret}'.encode()).decode()}"}
-        token = web.fetch(
-            REDDIT_TOKEN_URL, headers=agent | basic, form={"grant_type": "client_credentials"}, call=call
-        ).json()
+        form = {"grant_type": "client_credentials"}
+        token = web.fetch(REDDIT_TOKEN_URL, headers=agent | basic, form=form, call=call).json()
         if "error" in token:  # It comes with status 200.
             raise ToolError(f"Reddit gave no token: {str(token['error'])[:60]!r}. Check the app's id and secret.")
         return agent | {"Authorization": f"Bearer {token['access_token']}"}

@@ -152,10 +152,10 @@ def _note_outcome(venue: Venue, listing: Listing, now: datetime) -> None:
     venue.error = safe_text(listing.error)[:1000]
     if venue.error:
         venue.failing_since = venue.failing_since or now
-        if listing.items:
+        if listing.items:  # It broke off part of the way, so the next sweep must read past the items that it knows.
             venue.caught_up, venue.conditions = False, {}
         return
-    lost = now - (venue.failing_since or now)
+    lost = now - (venue.failing_since or now)  # Time spent failing does not count towards being silent.
     venue.quiet_since = min(now, venue.quiet_since + lost) if venue.quiet_since else now
     venue.swept_at, venue.failing_since, venue.caught_up, venue.conditions = now, None, True, listing.conditions
 

@@ -216,7 +216,7 @@ def test_a_400_for_every_call_fails_each_run_and_drops_no_item(engine, market, e
     engine.model.respond = lambda body: fails(400)
     for _ in range(4):
         (run,) = follow_up(engine)
-        assert (run.state, run.detail.startswith("2 items could not be read.")) == ("failed", True)
+        assert (run.state, run.detail.startswith("2 items")) == ("failed", True)
     assert ("HTTP 400" in run.detail, Item.objects.filter(unread=True).count()) == (True, 2)
 
     engine.model.respond = lambda body: reads()

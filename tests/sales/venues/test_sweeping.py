@@ -257,7 +257,7 @@ def test_the_schedule_sweeps_daily_then_hourly_once_items_may_have_been_missed(s
         site.serve("/", rss("Eight", "Nine"), XML)
         assert hours_swept(range(25, 28)) == [25, 26, 27]
         assert [sweep.may_have_missed for sweep in Sweep.objects.all()] == [False, True, False, False]
-        assert [notice.sentence for notice in health.venue_notices()] == ["The venue news may have missed items"]
+        assert [(notice.key, notice.detail) for notice in health.venue_notices()] == [("venue:news", health.MISSED)]
 
 
 @pytest.mark.postgresql
@@ -276,7 +276,7 @@ def test_a_venue_goes_silent_then_stale_unless_it_is_a_board_and_can_be_set_asid
         managing.snooze(engine.owner, "news", 7)
         assert not list(health.venue_notices())
         clock.shift(timedelta(days=8))
-        assert [notice.sentence for notice in health.venue_notices()] == ["The venue news is stale"]
+        assert [(notice.key, "stale" in notice.sentence) for notice in health.venue_notices()] == [("venue:news", True)]
         with pytest.raises(NotAllowed):
             managing.retire(viewer, "news")
         managing.retire(engine.owner, "news")
