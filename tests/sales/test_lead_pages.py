@@ -9,6 +9,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.html import escape
 from playwright.sync_api import expect
 
 from loops.engine.applying import apply_text
@@ -158,7 +159,8 @@ def test_merging_and_splitting_can_be_undone_from_the_page(client):
 def test_a_refused_correction_keeps_what_was_typed_and_a_viewer_may_make_none(client, viewer, owner):
     add_lead("Acme")
     refused = client.post("/leads/acme/", {"do": "correct", "field": "size", "value": "a few"})
-    assert refused.context["forms"]["correct"].non_field_errors()[0] in refused.text and 'value="a few"' in refused.text
+    [error] = refused.context["forms"]["correct"].non_field_errors()
+    assert "size" in error and escape(error) in refused.text and 'value="a few"' in refused.text
     assert "Write a note" in client.post("/leads/acme/", {"do": "correct", "field": "score", "value": "9"}).text
 
     standing, looker = corrections.correct(owner, "acme", "size", 30), client_of(viewer)
