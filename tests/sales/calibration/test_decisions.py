@@ -101,7 +101,7 @@ def test_a_changed_verdict_supersedes_what_cites_it_and_the_same_again_does_not(
     assert state(cut) == "pending"
     give_verdict(poor_leads[0], WON)
     assert state(cut) == "superseded"
-    with pytest.raises(Refused, match="superseded.*verdict"):
+    with pytest.raises(Refused, match=r"superseded.*verdict"):
         decisions.apply(operator, cut, cut.digest)
 
 
@@ -222,7 +222,7 @@ def test_a_freeze_supersedes_what_waits_and_stops_people_too(applied, owner, dja
     with django_capture_on_commit_callbacks(execute=True):
         rule(owner, "freeze", parameter="Venue:*")
     assert (state(rise), cycle.damp_and_drive().changes) == ("superseded", [])
-    with pytest.raises(Refused, match="freezes.*poor"):
+    with pytest.raises(Refused, match=r"freezes.*poor"):
         decisions.revert(owner, applied)
 
 
