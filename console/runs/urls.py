@@ -5,6 +5,7 @@ from django.views.decorators.http import require_safe
 
 from console.runs import approvals, budgets, definitions, evals, halts, insights, loops, runs, trials, webhooks
 
+# An address that ends in live/ answers with the part of its page that is polled.
 urlpatterns = [
     path("approvals/", approvals.list_pauses, name="approvals"),
     path("approvals/together/", approvals.together, name="approvals-together"),

@@ -122,7 +122,6 @@ def _label(character: str) -> str:
     return format_html('<mark class="invisible" title="{}">U+{}</mark>', name, f"{ord(character):04X}")
 
 
-@register.filter
 def readable(value: Any) -> str:
     return value if isinstance(value, str) else pretty_json(value)
 

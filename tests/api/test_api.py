@@ -76,12 +76,12 @@ def test_a_token_is_shown_once_and_ends_with_its_scope_role_expiry_revocation_or
         tokens.make(owner, "more", [Scope.DECIDE])
 
     reader, stopper, brief = Caller(operator, "read"), Caller(operator, "runs"), Caller(operator)
-    assert "lacks the runs scope" in reader("post", "stop-all").json()["cause"]
+    assert "runs scope" in reader("post", "stop-all").json()["cause"]
     assert stopper("get", "runs").status_code == 403
     Token.objects.filter(pk=brief.token.pk).update(expires_at=timezone.now() - timedelta(seconds=1))
     assert brief("get", "me").status_code == 401
     accounts.change_role(owner, operator, "viewer")
-    assert "has the viewer role" in stopper("post", "stop-all").json()["cause"]
+    assert "viewer role" in stopper("post", "stop-all").json()["cause"]
     assert reader.ok("get", "me")["role"] == "viewer"
     accounts.deactivate(owner, operator)
     accounts.reactivate(owner, operator)

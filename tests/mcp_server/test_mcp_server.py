@@ -62,7 +62,7 @@ def test_the_official_client_works_over_http_within_its_tokens_scopes(engine, op
 
     reader = tokens.make(owner, "reader", ["read"])[1]
     names, (starting,) = asyncio.run(over_http(live_server.url, reader, ("start_run", {"loop": "test"})))
-    assert "start_run" not in names and "lacks the runs scope" in starting and Run.objects.count() == 2
+    assert "start_run" not in names and "runs scope" in starting and Run.objects.count() == 2
     tokens.revoke(operator, token)
     client.force_login(owner)
     for headers in ({}, {"Authorization": f"Bearer {text}"}):

@@ -88,9 +88,9 @@ def test_no_decision_is_taken_without_the_right_digest_or_role(engine, operator,
             assert decide(operator, pause, decision, digest=digest).context["errors"]
     for reader in (teammate, viewer):
         assert decide(reader, pause, "approve").status_code == 403
-        shown = words(client_of(reader).get(pause.get_absolute_url()))
+        shown = client_of(reader).get(pause.get_absolute_url()).text
         assert "Broken mug" in shown
-        assert "Approve this call" not in shown
+        assert 'name="decision"' not in shown
     assert pauses.get(pause.pk).is_open
 
 

@@ -72,7 +72,8 @@ def test_the_owner_adds_raises_and_removes_a_budget(engine, client, owner):
     support = {"name": "support", "period": "week", "usd": "2.5", "loops": ["refunds"], "timezone": "Asia/Tokyo"}
     assert client.post("/budgets/-/new/", support).status_code == 302
     assert store.get("budget", "support").current.data == {**support, "usd": 2.5}
-    assert "already a budget" in client.post("/budgets/-/new/", support).text
+    assert client.post("/budgets/-/new/", support | {"usd": "9"}).context["form"].non_field_errors()
+    assert store.get("budget", "support").current.data["usd"] == 2.5
     form = client.get("/budgets/support/").text
     assert " checked>" in form
     assert '"Asia/Tokyo" selected' in form
@@ -81,4 +82,4 @@ def test_the_owner_adds_raises_and_removes_a_budget(engine, client, owner):
     client.post("/budgets/support/", {"period": "day", "tokens": "0"})
     assert store.get("budget", "support").current.data == {"name": "support", "period": "day", "tokens": 0}
     assert "0 of 0 tokens" in client.get("/budgets/").text
-    assert "No budgets" in client.post("/definitions/budget/support/remove/", follow=True).text
+    assert client.post("/definitions/budget/support/remove/", follow=True).context["budgets"] == []

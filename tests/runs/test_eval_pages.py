@@ -89,7 +89,7 @@ def test_versions_are_compared_with_held_out_cases_apart_and_a_failure_says_why(
     client = client_of(operator)
     for version in (1, 2):
         address = client.post("/evals/totals/", {"version": version, "repeats": 2}).url
-    assert "4 of 4 runs still to end" in words(client.get(address))
+    assert '<progress max="4" value="0"' in client.get(address).text
     assert "hx-trigger" in client.get("/evals/totals/live/").text
     worker.work_until_idle()
 
@@ -109,7 +109,8 @@ def test_a_stopped_trial_shows_errors_and_no_failures_and_offers_another(engine,
     address = client.post("/trials/new/?loop=lookup", TERMS).url
     client.post(f"{address}decide/", {"do": "stop"})
     worker.work_until_idle()
-    assert "Verdict: not enough data" in (said := words(client.get(address))) and "Start another trial" in said
+    page = client.get(address)
+    assert page.context["verdict"].finding == "not_enough_data" and "/trials/new/?loop=lookup" in page.text
     said = words(client.get(f"/evaluations/{Trial.objects.get().candidate_id}/"))
     assert "2 runs met an error" in said and "Failed" not in said
 
@@ -148,7 +149,8 @@ def test_each_role_can_do_only_its_part(engine, run, operator, viewer):
     seen = " ".join(words(looking.get(at)) for at in ["/evals/totals/", f"/trials/{trial.pk}/", f"/runs/{run.pk}/"])
     assert "Verdict: adopt" in seen and not any(word in seen for word in ["Run it", "Decline", "Save as eval case"])
     assert "(1) Evals" in looking.get("/evals/").text
-    assert "Declined by" in words(client_of(engine.owner).post(decide, {"do": "decline"}, follow=True))
+    declined = client_of(engine.owner).post(decide, {"do": "decline"}, follow=True).context["trial"]
+    assert (declined.decision, declined.decided_by) == ("declined", "owner")
     assert {operating.post(*each).status_code for each in operators} == {302} and in_use() == 1
 
 
@@ -213,7 +215,7 @@ def test_results_outlive_their_eval_and_their_loop(engine, run):
     Definition.objects.filter(name__in=["totals", "lookup"]).update(current=None)
     assert "The loop has been removed" in words(client.get(trial.get_absolute_url()))
     assert "100% (1 of 1)" in words(client.get(f"/evaluations/{trial.baseline_id}/"))
-    assert "No evals yet" in words(client.get("/evals/"))
+    assert client.get("/evals/").context["evals"] == []
 
 
 def test_in_the_demo_the_drafted_graph_wins_its_trial_on_tokens_and_waits(transactional_db):

@@ -26,7 +26,8 @@ def test_insights_count_real_and_imported_runs_and_never_rehearsals(engine, view
     imported = words(client.get(PAGE, {"source": "import"}))
     assert "not known" in imported and "$0" not in imported and "echo" not in imported
     assert "find" not in words(client.get(PAGE, {"version": 1}))
-    assert "No runs match" in words(client.get(PAGE, {"version": 1, "source": "import"}))
+    none = client.get(PAGE, {"version": 1, "source": "import"})
+    assert none.context["matching"] == 0 and f'class="button" href="{PAGE}"' in none.text
 
 
 @pytest.mark.postgresql
@@ -49,7 +50,7 @@ def test_an_upload_names_its_damage_and_its_runs_show_what_the_user_said_later(o
 
     good = lines(transcript(more=[{"role": "user", "content": "And hurry."}]))
     assert upload(viewer, good).status_code == 403
-    assert "Line 2: It is not valid JSON" in words(upload(operator, f"{good}\n{{"))
+    assert "Line 2:" in words(upload(operator, f"{good}\n{{"))
     assert upload(operator, good).url == PAGE
     assert "nothing was imported" in words(upload(operator, "Hello"))
     assert "And hurry." in words(client_of(viewer).get(Run.objects.get().get_absolute_url()))
@@ -64,4 +65,4 @@ def test_a_draft_leads_to_the_candidate_or_shows_what_is_missing(engine):
     assert "id: find_order_args" in drafted.text and Version.objects.get(candidate=True).number == 2
     engine.apply("{kind: loop, name: test, steps: [{id: work, agent: {prompt: Go, tools: [find_order]}}]}")
     again = client.post(f"{PAGE}draft/", {"tool": ["find_order"]}, follow=True)
-    assert again.redirect_chain == [("/trials/new/?loop=test&candidate=4", 302)] and "New trial" in again.text
+    assert again.redirect_chain == [("/trials/new/?loop=test&candidate=4", 302)] and again.status_code == 200

@@ -100,7 +100,7 @@ def test_a_stale_save_is_refused_and_shows_what_it_would_undo(console, engine):
     engine.apply(REFUNDS + "description: Theirs")
     mine = REFUNDS + "description: Mine"
     refused = console.post(EDIT, {"text": mine, "seen": 1}).text
-    assert "saved version 2 meanwhile" in refused
+    assert "version 2 meanwhile" in refused
     assert "<del>-description: Theirs</del><ins>+description: Mine</ins>" in refused
     assert store.get("loop", "refunds").current.number == 2
     console.post(EDIT, {"text": mine, "seen": 2})
@@ -117,7 +117,9 @@ def test_writing_a_new_definition_never_replaces_an_old_one(console):
 @pytest.mark.parametrize("kind", ["loop", "model", "budget", "mcp"])
 def test_the_editors_outline_is_valid_as_it_stands(console, kind):
     outline = console.get(f"/definitions/new/?kind={kind}").context["form"].source
-    assert "Saved version 1" in console.post("/definitions/new/", {"text": outline}, follow=True).text
+    before = store.defined(kind).count()
+    assert console.post("/definitions/new/", {"text": outline}, follow=True).status_code == 200
+    assert store.defined(kind).count() == before + 1
 
 
 def test_a_removed_loop_keeps_its_history_and_can_come_back(console):

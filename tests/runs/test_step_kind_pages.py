@@ -39,7 +39,7 @@ def test_an_operator_sees_the_address_that_answers_a_wait(engine, console, viewe
     assert [send(address + slash, body).status_code, send(address, b"2").status_code] == [202, 200]
     run = engine.settle(run)
     assert (run.state, run.output) == ("succeeded", output)
-    assert "The webhook came" in console.get(run.get_absolute_url()).text
+    assert "runs/timeline/note-webhook.html" in [each.name for each in console.get(run.get_absolute_url()).templates]
 
 
 @pytest.mark.postgresql

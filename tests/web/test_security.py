@@ -72,7 +72,7 @@ def test_a_form_without_its_token_changes_nothing(owner, viewer):
     response = client.post(f"/people/{viewer.pk}/deactivate/")
     viewer.refresh_from_db()
     assert (response.status_code, viewer.is_active) == (403, True)
-    assert "That form has expired" in response.text
+    assert response.templates[0].name == "403_csrf.html"
 
 
 @pytest.mark.django_db

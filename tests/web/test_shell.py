@@ -43,7 +43,7 @@ def test_a_quiet_console_shows_no_count_and_finds_notices_once(client, owner, mo
     client.force_login(owner)
     html = client.get("/people/").text
     assert "<title>People · Loopcourt</title>" in html
-    assert "Workers healthy" in html
+    assert 'id="worker-health"><span class="ok">' in html
     assert len(asked) == 1
 
 
@@ -110,6 +110,12 @@ def test_every_error_has_a_styled_page(client, owner, address, status, words):
     assert words in response.text
     assert "loopcourt.css" in response.text
     assert "internal detail" not in response.text
+
+
+def test_somebody_who_is_not_signed_in_gets_the_page_for_a_wrong_address(client, db):
+    response = client.get("/nowhere/")
+    assert response.status_code == 404
+    assert "web/bare.html" in [template.name for template in response.templates]
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,8 @@ def test_saved_secrets_list_models_only_where_they_were_saved_for_and_never_foll
     with ModelListServer("openai", [openai_entry("tiny")], key=KEY) as own, ModelListServer("openai") as other:
         secret_fields = "api_key_env: MINE, headers_env: {x-token: MINE}"
         apply_text(owner, f"{{kind: model, name: m, model: 'openai:a', base_url: '{own.url}', {secret_fields}}}", "m")
-        assert "1 model on offer" in console.post(LIST, at(own, saved="m")).text
-        assert "lists no model" in console.post(LIST, at(other, saved="m")).text
+        assert len(console.post(LIST, at(own, saved="m")).context["offered"]) == 1
+        assert console.post(LIST, at(other, saved="m")).context["offered"] == []
         assert console.get(LIST, at(own, saved="m")).status_code == 405
     assert len(own.headers) == len(other.headers) == 1
     assert "sample-key" not in str(other.headers)

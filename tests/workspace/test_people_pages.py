@@ -80,7 +80,7 @@ def test_activity_is_paged_and_filtered_by_person(client, viewer):
     assert [str(entry) for entry in response.context["page"]] == ["a did <0>"]
     assert "did &lt;0&gt;" in response.text
     assert "?who=a&amp;page=1" in response.text
-    assert "No activity matches" in client.get("/activity/?who=%00&page=x").text
+    assert list(client.get("/activity/?who=%00&page=x").context["page"]) == []
 
 
 def test_the_demo_link_works_only_in_a_demo_and_only_by_post(client, owner, settings):

@@ -37,7 +37,7 @@ def assert_the_test_left_nothing_to_do(console):
     assert Run.objects.exists()
     assert not Run.objects.live().exists()
     assert not Run.objects.unacknowledged().exists()
-    assert "No loops yet" in console.get("/loops/").text
+    assert console.get("/loops/").context["rows"] == []
     assert console.get(Run.objects.first().get_absolute_url()).status_code == 200
     assert console.get("/runs/").status_code == 200
 
@@ -93,7 +93,7 @@ def test_a_refused_form_does_not_put_the_key_back(console):
 
 def test_a_missing_price_is_told_before_any_run_halts_for_it(console, model):
     typed = {"provider": "openai-compatible", "base_url": model.url, "model": "tiny", "test": ""}
-    assert "No price is known for openai:tiny" in console.post(NEW, typed, follow=True).text
+    assert console.post(NEW, typed, follow=True).context["unpriced"]
     assert "No price known" in console.get("/settings/").text
     assert not Run.objects.exists()
 

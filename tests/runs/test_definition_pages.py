@@ -45,5 +45,5 @@ def test_a_second_document_can_add_a_definition(browser):
 def test_the_editor_of_a_removed_loop_brings_back_that_one_only(browser, engine):
     applying.remove(engine.owner, "loop", "refunds")
     for text in [f"{REFUNDS}---\n{OTHER.replace('loop', 'LOOP').replace('1', '2')}", OTHER.replace("other", "third")]:
-        assert "Nothing was stored" in browser.post(EDIT, {"text": text, "seen": 1}).text
+        assert browser.post(EDIT, {"text": text, "seen": 1}).context["form"].problems
     assert versions() == {"other": 1, "daily": 1}

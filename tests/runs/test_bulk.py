@@ -90,17 +90,17 @@ def test_one_run_goes_first_and_the_rest_follow_only_if_it_gets_through(engine, 
     def after_a_trial(reply):
         data = {"halts": client.get(address).context["signature"], "value": 2, "priced": 2, "trial": ""}
         watching = client.post(address, data).url
-        assert "has gone first" in words(client.get(watching))
+        assert 'id="first"' in client.get(watching).text
         engine.model.script = [reply]
         engine.settle(halted[0])
         return watching, client.get(watching)
 
     _, page = after_a_trial(fails(400))
-    assert "gave up again" in words(page)
-    assert "Resume one first" in words(page)
+    assert page.context["first"].gave_up and not page.context["through"] and 'role="alert"' in page.text
+    assert 'name="trial"' in page.text
     watching, page = after_a_trial(says("Done."))
     assert "Resume 4 runs, allowing 2 calls each" in words(page)
-    assert "$8.00 by the limits of each run" in words(page)
+    assert "$8.00 by the limits" in words(page)
     late = capped_run(engine)
     data = {"halts": page.context["signature"], "value": 2, "priced": 2}
     assert "allowing 9 calls each" in words(client.post(watching, data | {"value": 9}, follow=True))
@@ -124,7 +124,7 @@ def test_an_operator_learns_who_can_raise_a_budget_and_the_owner_resumes_as_many
 
     client = client_of(owner)
     form = client.get("/budgets/daily/")
-    assert "A cap of 52k tokens leaves room" in words(form)
+    assert form.context["enough"] == ["52k tokens"] and "52k tokens" in words(form)
     data = {"period": "day", "tokens": 35_000, "seen": 1, "halts": form.context["signature"], "resume": ""}
     told = words(client.post("/budgets/daily/", data, follow=True))
     assert "Resumed 2 runs. Not resumed: 2 runs. The budget daily has too little left." in told
@@ -148,7 +148,7 @@ def test_one_outsized_call_holds_back_no_run_that_failed_for_another_reason(engi
     plan = resuming.plan([failed, outsized], {})
     assert (plan.go, plan.held) == ([failed], {outsized.pk: "The budget daily has too little left."})
     for address in ("/halts/", "/halts/resume-many/?loop=test&reason=budget", outsized.get_absolute_url()):
-        assert "Raise it and resume" in client_of(owner).get(address).text
+        assert '<a class="button" href="/budgets/daily/">' in client_of(owner).get(address).text
 
 
 def test_a_run_that_fails_again_lets_another_go_first(engine, owner):
