@@ -102,9 +102,8 @@ def _compare_by_meaning(how: str, left: Any, right: Any, zone: ZoneInfo) -> bool
     """Compare the two as the first type that both can be read as, or return None if they are of different types."""
     both_text = isinstance(left, str) and isinstance(right, str)
     declared = any((known := type_of(side)) and known.is_declared for side in (left, right))
-    spellings = dict.fromkeys(
-        [*_possible_spellings(left), *_possible_spellings(right), *(ORDERED if both_text and how != "eq" else ())]
-    )
+    orderable = ORDERED if both_text and how != "eq" else ()
+    spellings = dict.fromkeys([*_possible_spellings(left), *_possible_spellings(right), *orderable])
     is_mismatch = False
     for spelling in spellings:
         one, other = (_read(spelling, side) for side in (left, right))

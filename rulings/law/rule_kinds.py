@@ -8,19 +8,8 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from rulings.base import expressions, time
 from rulings.base.errors import BadValue, suggest
-from rulings.law import conditions, explaining
-from rulings.law.rules import (
-    STORED,
-    Attempt,
-    Effect,
-    Objection,
-    Rule,
-    RulingScope,
-    ToolPattern,
-    ToolRule,
-    Tools,
-    host_of,
-)
+from rulings.law import conditions, explaining, rules
+from rulings.law.rules import Attempt, Effect, Objection, Rule, RulingScope, ToolPattern, ToolRule, Tools
 
 CONDITION_NAMES = ["args", "tool", "loop"]
 
@@ -34,7 +23,7 @@ class ConditionalRule(ToolRule):
     @field_validator("when")
     @classmethod
     def _reads_only_the_call(cls, when: str | None, info: ValidationInfo) -> str | None:
-        if when and info.context != STORED:
+        if when and info.context != rules.STORED:
             for name, _ in expressions.references(when, expression=True):
                 if name not in CONDITION_NAMES:
                     raise BadValue(f"Nothing here is called '{name}'.", fix=f"For an argument, write args.{name}.")
@@ -98,7 +87,7 @@ class ForbidHost(Rule):
     @field_validator("host")
     @classmethod
     def _is_a_host(cls, written: str) -> str:
-        host = host_of(written.strip().removeprefix("*.").removeprefix("."))
+        host = rules.host_of(written.strip().removeprefix("*.").removeprefix("."))
         if not re.fullmatch(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*|[0-9a-f:]+", host):
             raise BadValue(f"'{written}' is not a host.", fix="Write it like example.com.")
         return host
