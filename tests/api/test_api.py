@@ -210,6 +210,7 @@ def test_every_list_answers_and_writes_reach_their_services(engine, viewer):
     assert caller.ok("get", f"entries/{entry['id']}")["name"] == entry["name"]
 
 
+@pytest.mark.slow
 def test_pages_and_commands_do_not_import_the_api(home):
     code = (
         "import sys; from console.cli.root import loopcourt; loopcourt.list_commands(None); import console.urls;"

@@ -117,6 +117,7 @@ def test_whatever_is_left_out_is_named_with_the_line_to_add(registry):
     assert all(line.startswith(f"Add `{registry}.add(") and "apps.py" in line for line in advice)
 
 
+@pytest.mark.slow
 def test_every_module_of_commands_or_operations_is_imported_by_its_frame():
     """In a process of its own, since other tests import such modules."""
     load = "loopcourt.list_commands(None); import console.api_urls; print(*sys.modules)"

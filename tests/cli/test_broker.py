@@ -65,6 +65,7 @@ def tls_redis(tmp_path_factory):
             server.kill()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "options", "refusal"),
     [

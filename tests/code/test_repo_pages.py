@@ -35,6 +35,7 @@ def test_an_owner_connects_a_repository_and_adds_its_loops_at_l1(engine, reposit
     assert "already a repository" in client.post(CONNECT, filled(repository)).text
 
 
+@pytest.mark.slow
 def test_a_form_that_is_wrong_says_why_and_stores_nothing(owner, repository, tmp_path):
     client = client_of(owner)
     for wrong, why in [
@@ -50,6 +51,7 @@ def test_a_form_that_is_wrong_says_why_and_stores_nothing(owner, repository, tmp
     assert not store.all_of(RepoSpec)
 
 
+@pytest.mark.slow
 def test_only_an_owner_connects_one(operator, repository):
     assert client_of(operator).post(CONNECT, filled(repository)).status_code == 403
 

@@ -182,6 +182,7 @@ def test_the_client_guards_functions_through_a_real_server(engine, run, operator
         Court(live_server.url, tokens.make(operator, "reader", ["read"])[1]).post("runs", loop="graph")
 
 
+@pytest.mark.slow
 def test_the_client_needs_only_the_standard_library():
     subprocess.run([sys.executable, "-I", "-S", loopcourt_client.__file__], check=True)
 

@@ -153,6 +153,7 @@ def test_a_notice_is_shown_while_its_cause_lasts(engine, add):
     assert "3 runs are queued." in words(client.get("/"))
 
 
+@pytest.mark.slow
 def test_a_kind_of_evidence_can_be_cited(db, add):
     add("exhibits")
     item = Item.objects.create(venue="hn", title="Acme raises $5M", link="https://example.com/1")

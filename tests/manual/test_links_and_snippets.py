@@ -14,6 +14,7 @@ from textwrap import dedent, indent
 from urllib.parse import urlsplit
 
 import click
+import pytest
 from django.db import transaction
 from django.urls import Resolver404, resolve
 
@@ -126,6 +127,7 @@ def refusals(owner, examples: list[str]) -> list[str]:
     return [why for why in found if NOT_YET_EARNED not in why]
 
 
+@pytest.mark.slow
 def test_every_definition_is_applied_and_every_ruling_recorded(owner, home):
     (home / "tools" / "shop.py").write_text(SHOP + NAMED_BY_EXAMPLES)
     apply_text(owner, "---\n".join([DEFAULT_MODEL, *(LOOP % (name, A_STEP) for name in ("refunds", "triage"))]))

@@ -60,6 +60,7 @@ def test_every_kind_field_tool_command_and_option_has_a_description(generated):
     assert [line for line in lines if GENERATOR["MISSING"] in line] == []
 
 
+@pytest.mark.slow
 def test_the_command_prints_a_valid_schema_with_no_home_and_no_database(generated, tmp_path):
     env = os.environ | {"LOOPCOURT_HOME": str(tmp_path / "unused"), "DATABASE_URL": "", "REDIS_URL": ""}
     command = [Path(sys.executable).with_name("loopcourt"), "schema", "rulings"]

@@ -25,6 +25,8 @@ from tests.sales.brain.knowledge import MARKET, add_lead, add_signal
 from tests.support.browser import sign_in
 from tests.support.operating import client_of
 
+pytestmark = pytest.mark.slow
+
 LOWER = "Lower the venue forum from 1.00 to 0.80: 10 leads were on average worth 0% of a sale, against 50% elsewhere."
 _serial = count(1)
 

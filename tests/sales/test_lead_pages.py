@@ -67,6 +67,7 @@ def test_leads_are_ranked_filtered_and_exported_with_the_ruled_out_last(client):
         assert listed(client, **query) == names == [row["name"] for row in exported(client, **query)]
 
 
+@pytest.mark.slow
 def test_the_list_asks_no_more_of_the_database_for_more_leads(client, monkeypatch):
     def queries():
         with CaptureQueriesContext(connection) as asked:
@@ -103,6 +104,7 @@ def test_a_ruling_sets_leads_apart_at_once_and_many_leads_wait_for_the_scheduler
     assert "being rescored" not in words(client.get("/leads/"))
 
 
+@pytest.mark.slow
 @pytest.mark.postgresql
 @pytest.mark.parametrize("lead_in", ["", "  ", "\t", "\r", "\u200b\n"])
 def test_no_exported_cell_is_a_formula(client, lead_in):

@@ -14,6 +14,8 @@ from loops.sandbox.bubblewrap import Access
 from rulings.base.errors import Refused
 from tests.support.needs import skip_without_sandbox
 
+pytestmark = pytest.mark.slow
+
 PYTHON = Path(sys.executable).resolve()
 TOOLCHAIN = [str(PYTHON.parent.parent)]
 

@@ -76,6 +76,7 @@ def rss(items, before=""):
     return f'{before}<rss version="2.0"><channel><title>News</title>{items}</channel></rss>'.encode()
 
 
+@pytest.mark.slow
 def test_a_large_feed_gives_the_same_items_as_a_small_one():
     item = "<item><title>Caf\xe9</title><guid>a</guid><pubDate>Mon, 03 Mar 2025 10:00:00 GMT</pubDate></item>"
     (small,) = parse_feed(rss(item)).items

@@ -80,6 +80,7 @@ def doubling(keyword, last):
     return {"$ref": "#/$defs/0", "$defs": parts | {"40": last}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pattern", "good", "bad"),
     [
@@ -107,6 +108,7 @@ def test_a_pattern_means_what_it_does_in_javascript(pattern, good, bad):
     assert fits({"pattern": pattern}, good) and not fits({"pattern": pattern}, bad)
 
 
+@pytest.mark.slow
 def test_busy_threads_use_up_none_of_a_patterns_time(monkeypatch):
     monkeypatch.setattr(schemas, "MOST_SECONDS", 0.3)
     done = threading.Event()

@@ -99,6 +99,7 @@ def test_words_in_a_schema_stay_text():
     assert "<script>" not in SchemaForm({"properties": {hostile: part}}).render()
 
 
+@pytest.mark.slow
 def test_a_pattern_cannot_hold_up_a_form(monkeypatch):
     monkeypatch.setattr("loops.tools.schemas.MOST_SECONDS", 0.05)
     form = SchemaForm(asking(x={"type": "string", "pattern": r"^(a|a|aa)+\1$"}), {"x": "a" * 60 + "!"})

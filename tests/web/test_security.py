@@ -94,6 +94,7 @@ def test_the_health_check_needs_no_sign_in_and_follows_the_database(client):
         assert client.get("/healthz").status_code == 503
 
 
+@pytest.mark.slow
 def test_each_console_has_its_own_cookies_and_https_makes_them_secure(tmp_path):
     script = """import json, console.settings as s
 secure = vars(s).get("SESSION_COOKIE_SECURE")

@@ -58,6 +58,7 @@ def test_one_click_with_a_key_installs_every_loop_under_a_budget_on_the_consoles
     assert (Version.objects.count(), secrets.read("ANTHROPIC_API_KEY")) == (versions, KEY)
 
 
+@pytest.mark.slow
 def test_a_team_with_no_key_gains_its_model_loops_later_and_the_owners_edits_stay(owner):
     agents.install(owner)
     assert {"briefings", "battle-cards", "influencer-sweep", "calibrate"} <= installed()
