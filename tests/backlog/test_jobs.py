@@ -18,7 +18,7 @@ from loops.sales.research import starting
 from loops.sales.research.models import Draft
 from rulings import notices
 from tests.sales.brain.knowledge import MARKET, add_lead
-from tests.sales.research.researching import site, upload, writes
+from tests.sales.research.researching import site, upload, writes  # noqa: F401
 from tests.standins.models import fails, says
 
 
