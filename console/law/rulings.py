@@ -54,7 +54,7 @@ class Article:
         return self.status in (RulingStatus.SUPERSEDED, RulingStatus.REPEALED, RulingStatus.EXPIRED)
 
 
-def _articles(law: Book, rulings: Iterable[Ruling], at: datetime) -> list[Article]:
+def articles(law: Book, rulings: Iterable[Ruling], at: datetime) -> list[Article]:
     """Return the article for each ruling, in one query however many there are."""
     rulings = list(rulings)
     numbers = [ruling.number for ruling in rulings]
@@ -136,14 +136,14 @@ def _list_context(request: Request) -> dict[str, Any]:
 def ruling_list(request: Request) -> HttpResponse:
     context = _list_context(request)
     page = paginate(request, context["rulings"])
-    shown = _articles(context["law"], page, context["at"])
+    shown = articles(context["law"], page, context["at"])
     return render(request, "law/rulings/list.html", context | {"page": page, "articles": shown})
 
 
 @require_safe
 def print_view(request: Request) -> HttpResponse:
     context = _list_context(request)
-    shown = _articles(context["law"], context["rulings"], context["at"])
+    shown = articles(context["law"], context["rulings"], context["at"])
     return render(request, "law/rulings/print.html", context | {"articles": shown, "printed_at": timezone.now()})
 
 
@@ -170,7 +170,7 @@ def ruling_page(request: Request, number: int) -> HttpResponse:
             return render(request, "law/rulings/withheld.html", {"law": law, "number": number})
         raise Http404
     now = timezone.now()
-    line = _articles(law, book.line_of(law.rulings, found), now)
+    line = articles(law, book.line_of(law.rulings, found), now)
     article = next(each for each in line if each.ruling is found)
     page = paginate(request, Citation.objects.filter(ruling=number), 25)
     context = {

@@ -102,7 +102,8 @@ def _raise_alert(preferences: Preferences, now: datetime, quiet: bool) -> None:
     _update_mentions({notice.key for notice in current}, now)
 
     def look() -> list[Notice]:
-        return notices_due(current, Mention.objects.all(), Alert.objects.filter(at__gt=now - WINDOW), now, quiet=quiet)
+        mentions, sent = list(Mention.objects.all()), Alert.objects.filter(at__gt=now - WINDOW)
+        return notices_due(current, mentions, sent, now, quiet=quiet)
 
     if not look():  # Nearly always, so look once before taking the lock.
         return

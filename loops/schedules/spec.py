@@ -114,8 +114,13 @@ WebhookField = Annotated[
 
 
 def schedule_of(loop: Definition) -> ScheduleSpec | None:
-    return loop.current and store.read(LoopSpec, loop.current).schedule  # type: ignore[attr-defined]  # See apps.py.
+    return _added_field(loop, "schedule")
 
 
 def webhook_of(loop: Definition) -> WebhookSpec | None:
-    return loop.current and store.read(LoopSpec, loop.current).webhook  # type: ignore[attr-defined]  # See apps.py.
+    return _added_field(loop, "webhook")
+
+
+def _added_field(loop: Definition, name: str) -> Any:
+    """Return one of the fields that `apps.py` adds to every loop."""
+    return getattr(store.read(LoopSpec, loop.current), name) if loop.current else None
