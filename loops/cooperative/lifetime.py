@@ -44,17 +44,17 @@ def open_run(by: User, opening: Opening) -> Run:
     if spec.cooperative is None:
         raise Refused(f"The loop '{loop}' runs here.", "For an agent elsewhere, define one with `cooperative: {}`.")
     if key and (earlier := loop.runs.filter(key=key).first()):
-        return _own(by, earlier)
+        return _require_own(by, earlier)
     runs.require_startable(loop)
     leased = {"state": State.RUNNING, "claimed_at": timezone.now(), "lease_until": _silent_at(spec.cooperative)}
     fields = {"cooperative": True, "started_by": by.username, **leased}
     run, is_new = runs.insert(loop, loop.current, opening.input, key, **fields)
     if is_new:
         log(by, f"opened {run} of {loop}", run.subject)
-    return _own(by, run)
+    return _require_own(by, run)
 
 
-def _own(by: User, run: Run) -> Run:
+def _require_own(by: User, run: Run) -> Run:
     if not run.cooperative:
         raise Refused(f"Run {run.pk} is worked here, so no agent can speak for it.", "Open a cooperative run.")
     if run.started_by != by.username:
@@ -68,7 +68,7 @@ def agent_request(by: User, run: Run) -> Iterator[tuple[Run, Journal]]:
     require(by, Role.OPERATOR, "speak for a run")
     store.learn_secrets()
     with transaction.atomic():
-        (run,) = transitions.lock([_own(by, run).pk])
+        (run,) = transitions.lock([_require_own(by, run).pk])
         if run.state == State.WAITING:
             transitions.enqueue(run)
         reserved = run.reserved_tokens

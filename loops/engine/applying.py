@@ -70,7 +70,7 @@ def edit(by: User, definition: Definition, text: str, seen: int) -> list[Applied
     """
     batch = parse_documents(definition.name, text)
     edited = definition.kind, definition.name
-    if edited not in map(_identity, batch):
+    if edited not in map(_kind_and_name, batch):
         kept = f"'kind: {definition.kind}' and 'name: {definition.name}'"
         raise Invalid([batch[0].problem(("name",), f"This editor is for one definition. Keep {kept}.")])
     if definition.current is None:  # Bringing it back is writing it anew.
@@ -88,13 +88,13 @@ def _save_from_editor(
         if edited:
             require_unchanged(*edited, seen)
         taken = set(Definition.objects.exclude(current=None).values_list("kind", "name")) - {edited}
-        if problems := [_name_is_taken(document) for document in batch if _identity(document) in taken]:
+        if problems := [_name_is_taken(document) for document in batch if _kind_and_name(document) in taken]:
             raise Invalid(problems)
         return [_store(by, document, store.inherited_tools(document)) for document in batch]
 
 
 def _name_is_taken(document: Document) -> Problem:
-    kind, name = _identity(document)
+    kind, name = _kind_and_name(document)
     return document.problem(("name",), f"There is already a {kind} '{name}'. Choose another name, or edit that one.")
 
 
@@ -138,12 +138,12 @@ def remove(by: User, kind: str, name: str) -> None:
         raise Refused(f"'{name}' has runs that have not ended.", "Stop them first.")
     others = Definition.objects.exclude(current=None).exclude(pk=definition.pk).select_related("current")
     batch = [parse_documents(other.name, other.current.source)[0] for other in others if other.current]
-    broken_already = set(_problems(batch))
+    broken_already = set(_find_problems(batch))
     definition.current = None
     definition.save(update_fields=["current"])
-    if users := {problem.file for problem in _problems(batch) if problem not in broken_already}:
+    if users := {problem.file for problem in _find_problems(batch) if problem not in broken_already}:
         raise Refused(f"The {kind} '{name}' is used by {', '.join(sorted(users))}.", "Change that first.")
-    announce_change(by, definition, f"removed the {kind} {name}")
+    _announce_change(by, definition, f"removed the {kind} {name}")
 
 
 @transaction.atomic
@@ -152,15 +152,15 @@ def set_enabled(by: User, loop: Definition, enabled: bool) -> None:
     require(by, Role.OPERATOR, "enable or disable a loop")
     loop.disabled_at = None if enabled else timezone.now()
     loop.save(update_fields=["disabled_at"])
-    announce_change(by, loop, f"{'enabled' if enabled else 'disabled'} the loop {loop}")
+    _announce_change(by, loop, f"{'enabled' if enabled else 'disabled'} the loop {loop}")
 
 
 def validate(batch: Sequence[Document], built_in: BuiltIn = store.inherited_tools) -> None:
-    if problems := _problems(batch, built_in):
+    if problems := _find_problems(batch, built_in):
         raise Invalid(problems)
 
 
-def _identity(document: Document) -> tuple[str, str]:
+def _kind_and_name(document: Document) -> tuple[str, str]:
     return str(document.data.get("kind")).lower(), str(document.data.get("name"))
 
 
@@ -168,9 +168,9 @@ def fields_of(document: Document) -> dict[str, Any]:
     return {name: value for name, value in document.data.items() if name != "kind"}
 
 
-def _problems(batch: Sequence[Document], built_in: BuiltIn = store.inherited_tools) -> list[Problem]:
+def _find_problems(batch: Sequence[Document], built_in: BuiltIn = store.inherited_tools) -> list[Problem]:
     names = {kind: set(store.defined(kind).values_list("name", flat=True)) for kind in KINDS}
-    for kind, name in map(_identity, batch):
+    for kind, name in map(_kind_and_name, batch):
         names.get(kind, set()).add(name)
     servers = {server.name: server for server in store.all_of(McpSpec)}
     loops = {loop.name: loop for loop in store.all_of(LoopSpec)}
@@ -184,14 +184,14 @@ def _problems(batch: Sequence[Document], built_in: BuiltIn = store.inherited_too
     problems = []
     seen: dict[tuple[str, str], Document] = {}
     for document in batch:
-        cycles = _cycles(_identity(document)[1], loops.values())
+        cycles = _cycles(_kind_and_name(document)[1], loops.values())
         tools = Catalog(list(servers.values()), built_in(document))
         known = KnownNames(
             {**names, "tool": tools}, HINTS, tools.parameters_of, cycles, why_not={"tool": tools.why_not}
         )
         if isinstance(outcome := _read(document, known), list):
             problems += outcome
-        elif (first := seen.setdefault(_identity(document), document)) is not document:
+        elif (first := seen.setdefault(_kind_and_name(document), document)) is not document:
             twice = f"'{outcome.name}' is also defined in {first.file}, line {first.lines[()]}. Keep one, or rename it."
             problems.append(document.problem(("name",), twice))
     return problems
@@ -211,7 +211,7 @@ def _cycles(name: str, loops: Collection[LoopSpec]) -> dict[str, list[str]]:
 
 
 def _read(document: Document, known: KnownNames | None) -> NamedSpec | list[Problem]:
-    kind, _ = _identity(document)
+    kind, _ = _kind_and_name(document)
     if kind == "ruling" or ("text" in document.data and "kind" not in document.data):
         return [document.problem((), "A ruling is never applied. An owner records it with `loopcourt rulings add`.")]
     if kind not in KINDS:
@@ -224,7 +224,7 @@ def _read(document: Document, known: KnownNames | None) -> NamedSpec | list[Prob
 
 
 def _store(by: User, document: Document, built_in: list[str], ready_made: bool = False) -> Applied:
-    kind, name = _identity(document)
+    kind, name = _kind_and_name(document)
     definition, _ = Definition.objects.get_or_create(kind=kind, name=name)
     current = definition.current
     if current and current.data == fields_of(document):
@@ -243,11 +243,11 @@ def _store(by: User, document: Document, built_in: list[str], ready_made: bool =
     )
     definition.save(update_fields=["current"])
     did = f"saved version {number} of the {kind} {name}"
-    announce_change(by, definition, f"{did}, as this release has it" if ready_made and current else did)
+    _announce_change(by, definition, f"{did}, as this release has it" if ready_made and current else did)
     return Applied(kind, name, number, "updated" if current else "created")
 
 
-def announce_change(by: User, definition: Definition, did: str) -> None:
+def _announce_change(by: User, definition: Definition, did: str) -> None:
     log(by, did, definition.subject)
     definition_changed.send(Definition, definition=definition)
 
@@ -295,4 +295,4 @@ def adopt_version(by: User, version: Version, seen: int | None) -> None:
     Version.objects.filter(pk=version.pk).update(candidate=False)
     loop.current = version
     loop.save(update_fields=["current"])
-    announce_change(by, loop, f"{did} version {version.number} of the loop {loop}")
+    _announce_change(by, loop, f"{did} version {version.number} of the loop {loop}")

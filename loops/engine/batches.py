@@ -30,6 +30,7 @@ HELD = "SELECT 1 FROM engine_run WHERE id = %s AND epoch = %s AND state = 'runni
 UNCHANGED = """ AND stop_asked_by = '' AND model_calls = %s AND cost + reserved_usd = %s
     AND input_tokens + output_tokens + reserved_tokens = %s AND NOT EXISTS (SELECT 1 FROM engine_stopswitch)
     AND (SELECT hash FROM law_head) = %s"""
+CHECKED_TOTALS = [["model_calls"], ["cost", "reserved_usd"], ["input_tokens", "output_tokens", "reserved_tokens"]]
 # Every rise in spending passes through the meter's one row. With premises, it may rise only WITHIN the headroom.
 CLAIM = "UPDATE budgets_meter SET usd = usd + %s, tokens = tokens + %s WHERE {go}"
 WITHIN = " AND series = %s AND usd + %s <= %s AND tokens + %s <= %s"
@@ -91,6 +92,7 @@ class Batch:
         return Batch(dict(self.changes), totals, dict(self.postings), self.claimed, self.progress)
 
     def write(self, entry: Entry, body: dict[str, Any] | None = None, **changes: Any) -> None:
+        """Change these fields of an entry, and those in `body` of its body."""
         vars(entry).update(changes)
         if body:
             vars(entry.body).update(body)
@@ -99,6 +101,7 @@ class Batch:
         self.changes[id(entry)] = Change(entry, *merged)
 
     def add(self, runs: Sequence[Run], *, progress: bool = False, **amounts: int) -> None:
+        """Add to the totals of these runs. `progress` also clears the count of the run's reclaims."""
         self.progress |= progress
         for run in runs:
             counts = self.totals.setdefault(run.pk, Counter())
@@ -133,19 +136,15 @@ class Batch:
             return Statement(HELD, [run.pk, run.epoch])
         # The run in memory has this batch added already, so take it off to get what the row should hold.
         ours = self.totals.get(run.pk) or Counter()
-        calls, usd = (
-            run.model_calls - ours["model_calls"],
-            run.cost + run.reserved_usd - ours["cost"] - ours["reserved_usd"],
-        )
-        tokens = sum(vars(run)[name] - ours[name] for name in ["input_tokens", "output_tokens", "reserved_tokens"])
+        calls, usd, tokens = (sum(vars(run)[name] - ours[name] for name in names) for names in CHECKED_TOTALS)
         params = [run.pk, run.epoch, calls, usd, tokens, premises.law]
         if premises.definitions is None:
             return Statement(HELD + UNCHANGED, params)
-        return Statement(
-            f"{HELD}{UNCHANGED} AND {fingerprint_sql(database.vendor)} = %s", [*params, premises.definitions]
-        )
+        same_definitions = f" AND {fingerprint_sql(database.vendor)} = %s"
+        return Statement(HELD + UNCHANGED + same_definitions, [*params, premises.definitions])
 
     def _claim(self, premises: Premises | None) -> Statement | None:
+        """Return the statement that raises the meter, which with a headroom fails if that would be passed."""
         usd, tokens = self.claimed.usd, self.claimed.tokens
         if premises and (room := premises.headroom):
             return Statement(CLAIM + WITHIN, [usd, tokens, room.series, usd, room.up_to.usd, tokens, room.up_to.tokens])

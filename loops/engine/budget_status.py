@@ -26,7 +26,7 @@ def loop_turned_away(run: Run) -> Definition | None:
     return run.loop if run.reason == Reason.BUDGET else None
 
 
-def halted_by(status: BudgetStatus) -> RunQuerySet:
+def _halted_by(status: BudgetStatus) -> RunQuerySet:
     """Return the runs that the budget has halted in this period, since it was last changed."""
     budget = store.get("budget", status.budget.name)
     assert budget.current
@@ -36,7 +36,7 @@ def halted_by(status: BudgetStatus) -> RunQuerySet:
 
 def loops_turned_away(status: BudgetStatus) -> list[str]:
     """Name the loops whose real runs the budget halted. Whoever tests a model or runs an eval is told on the spot."""
-    halted = halted_by(status).real().filter(parent=None, loop__current__isnull=False)
+    halted = _halted_by(status).real().filter(parent=None, loop__current__isnull=False)
     return list(halted.order_by("loop__name").values_list("loop__name", flat=True).distinct())
 
 
@@ -47,7 +47,7 @@ def is_spent(status: BudgetStatus, loop: Definition | None = None) -> bool:
     """
     if status.tightest.share >= 1:
         return True
-    halted = halted_by(status)
+    halted = _halted_by(status)
     if status.tightest.share < NEARLY_SPENT:
         halted = halted.filter(loop=loop)
     return halted.exists()

@@ -12,6 +12,8 @@ from rulings.base import formats
 
 
 class Exit(Exception):
+    """A way out of a walk, which the worker turns into the run's next state."""
+
     path = ""
     """The path of the innermost step that raised this."""
 

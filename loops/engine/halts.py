@@ -65,7 +65,7 @@ def suggested_limits(halted: Sequence[Run]) -> dict[int, Raises]:
     """Suggest higher limits, by run id, for those of these runs that a limit halted. It takes one query."""
     limited = [(run, name) for run in halted if run.gave_up and (name := advice(run.reason).limit)]
     families = _halted_together(run for run, _ in limited)
-    return {run.pk: _enough(families[run.cause] or [run], run.cause, name) for run, name in limited}
+    return {run.pk: _limits_that_suffice(families[run.cause] or [run], run.cause, name) for run, name in limited}
 
 
 def suggested_limits_for_all(halted: Sequence[Run]) -> Raises:
@@ -112,17 +112,17 @@ def _next_call(family: Sequence[Run]) -> Amount:
     return Amount().at_least(*(run.next_call for run in family))
 
 
-def _enough(family: Sequence[Run], cause: str, reached: str) -> Raises:
+def _limits_that_suffice(family: Sequence[Run], cause: str, reached: str) -> Raises:
     next_call = _next_call(family)
     limited = next((run for run in family if run.subject == cause), family[0])
-    raises = {reached: _raised(limited, reached, next_call)}
+    raises = {reached: _raised_limit(limited, reached, next_call)}
     for run in family:
         for name in too_low(run, run.limits, next_call):
-            raises[name] = max(raises.get(name, getattr(limited.limits, name)), _raised(run, name, next_call))
+            raises[name] = max(raises.get(name, getattr(limited.limits, name)), _raised_limit(run, name, next_call))
     return raises
 
 
-def _raised(run: Run, name: str, next_call: Amount) -> Value:
+def _raised_limit(run: Run, name: str, next_call: Amount) -> Value:
     """Return twice the limit, or more if that would not leave as much again and room for two such calls."""
     limit = getattr(run.limits, name) or getattr(Limits(), name)
     wanted: Value = getattr(run.limits, name) * 2 or limit

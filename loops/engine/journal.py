@@ -53,8 +53,8 @@ class Journal:
 
     def draft(self, path: str, kind: Entry.Kind, name: str, arguments: Any = None) -> Entry:
         """Return a new entry, which is stored only by the first write to it."""
-        entry = _like(BLANK_ENTRY, run_id=self.lease.run.pk, path=path, kind=kind, name=name[:200])
-        entry.created_at, entry._state.fields_cache["body"] = timezone.now(), _like(BLANK_BODY, arguments=arguments)
+        entry = _copy_of(BLANK_ENTRY, run_id=self.lease.run.pk, path=path, kind=kind, name=name[:200])
+        entry.created_at, entry._state.fields_cache["body"] = timezone.now(), _copy_of(BLANK_BODY, arguments=arguments)
         return entry
 
     def note(self, path: str, name: str, work_out: Callable[[], Any]) -> Any:
@@ -145,7 +145,7 @@ class Journal:
     def finish(self, entry: Entry, state: str, result: Any, totals: dict[str, int] | None = None, **more: Any) -> None:
         """Store an entry's result, and add `totals` to the run's."""
         went_well = state == Entry.State.DONE
-        with self._writing(may_wait=went_well, locked=not went_well) as family:
+        with self._writing(may_defer=went_well, locked=not went_well) as family:
             self._put(entry, {"result": result}, state=state, ended_at=timezone.now(), **more)
             if entry.is_refusal:
                 _withdraw_pause(entry)
@@ -168,7 +168,7 @@ class Journal:
 
     def finish_model(self, entry: Entry, result: Any, charge: Charge | None, state: str = Entry.State.DONE) -> None:
         """Store a model's reply, and settle its reservation."""
-        with self._writing(may_wait=True) as family:
+        with self._writing(may_defer=True) as family:
             _settle(self.lease.batch, family, entry, charge, progress=True, body={"result": result}, state=state)
 
     def release_model(self, entry: Entry) -> None:
@@ -215,25 +215,28 @@ class Journal:
     @contextmanager
     def branching(self) -> Iterator[None]:
         """Commit every write at once, for as long as the walk is in several threads."""
-        with self.lease.in_turn():
+        with self.lease.write_lock():
             self._branches += 1
             self.flush()
         try:
             yield
         finally:
-            with self.lease.in_turn():
+            with self.lease.write_lock():
                 self._branches -= 1
 
     def flush(self) -> None:
         self.lease.flush()
 
     @contextmanager
-    def _writing(self, *, may_wait: bool = False, locked: bool = False) -> Iterator[Family]:
-        """Commit the block's writes. A root run's batch guards itself, but a child must lock its ancestors first."""
+    def _writing(self, *, may_defer: bool = False, locked: bool = False) -> Iterator[Family]:
+        """Commit the block's writes, or with `may_defer` leave them to go with the next start (see `back_to_back`).
+
+        A root run's batch guards itself, but a child must lock its ancestors first.
+        """
         lease = self.lease
-        with holding(lease) if locked or lease.run.parent_id else lease.in_turn():
+        with holding(lease) if locked or lease.run.parent_id else lease.write_lock():
             yield lease.family
-            if not (may_wait and self._back_to_back) or self._branches or lease.is_held:
+            if not (may_defer and self._back_to_back) or self._branches or lease.in_transaction:
                 self.flush()
 
     def _put(self, entry: Entry, body: dict[str, Any] | None = None, **changes: Any) -> None:
@@ -269,7 +272,7 @@ def record_late_result(entry_id: int, start: int, ok: bool, value: Any) -> None:
     Body.objects.filter(pk=entry_id, entry__starts=start).update(late={"ok": ok, "value": value})
 
 
-def _like(blank: Row, **values: Any) -> Row:
+def _copy_of(blank: Row, **values: Any) -> Row:
     """Copy a blank row. A model's constructor looks up the default of every field, which costs a tenth of a turn."""
     row = object.__new__(type(blank))
     vars(row).update(vars(blank), _state=ModelState(), **values)

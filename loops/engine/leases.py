@@ -1,7 +1,7 @@
 """Who may write to a run: the one worker that holds its current epoch.
 
 Every claim raises the run's epoch, and every write checks it, so a worker that wakes after its run was taken back
-changes nothing. Locks are always taken in one order: a lease's turn in this process, the rows of the run's family
+changes nothing. Locks are always taken in one order: a lease's `write_lock`, the rows of the run's family
 from the root down, the advisory lock of rulings that count, and last the spending meter.
 """
 
@@ -58,8 +58,8 @@ class Lease:
     """It is set once calls in flight are no longer wanted: at a stop, the time limit, or the loss of this lease."""
     writing: "threading.RLock" = field(default_factory=threading.RLock)
     """The branches of a walk share the lease, and this lock guards `family` and the fields below."""
-    is_held: bool = False
-    """The thread whose turn it is has the family locked in a transaction."""
+    in_transaction: bool = False
+    """The thread that holds `write_lock` has the family locked in a transaction."""
     batch: Batch = field(default_factory=Batch)
     lost: list[Entry] = field(default_factory=list)
     """The changes to these entries came after the lease had gone."""
@@ -67,10 +67,10 @@ class Lease:
     @classmethod
     def over_locked(cls, run: Run) -> "Lease":
         """Return a lease on a root run that the caller has locked, which is good until that transaction ends."""
-        return cls(run, [run], is_held=True)
+        return cls(run, [run], in_transaction=True)
 
     @contextmanager
-    def in_turn(self) -> Iterator[None]:
+    def write_lock(self) -> Iterator[None]:
         """Keep the walk's other branches from writing meanwhile."""
         if not self.writing.acquire(blocking=False):
             release_connection()  # Branches queue here and not on the row's lock, where each would tie up a connection.
@@ -81,19 +81,19 @@ class Lease:
             self.writing.release()
 
     def commit(self, premises: Premises | None = None) -> bool:
-        """Write the batch, which is emptied whatever comes of it. The caller must be `in_turn`."""
+        """Write the batch, which is emptied whatever comes of it. The caller must hold `write_lock`."""
         batch, self.batch = self.batch, Batch()
-        return batch.commit(self.family[-1], timezone.now() + length(), premises)
+        return batch.commit(self.family[-1], timezone.now() + lease_length(), premises)
 
     def flush(self) -> None:
         """Write the batch, or raise `LeaseLost`."""
-        with self.in_turn():
+        with self.write_lock():
             if (batch := self.batch) and not self.commit():
                 self.lost += [change.entry for change in batch.changes.values()]
                 raise LeaseLost(self.run.pk)
 
 
-def length() -> timedelta:
+def lease_length() -> timedelta:
     return timedelta(seconds=settings.LOOPCOURT_LEASE_SECONDS)
 
 
@@ -111,7 +111,7 @@ def claim_from(line: QueueLine) -> Lease | None:
 def _claim(limit: queue.ConcurrencyLimit | None, which: str, *parameters: Any) -> Lease | None:
     def lease() -> Lease | None:
         now = timezone.now()
-        claimed = Run.objects.raw(CLAIM.format(which=which), [_in_sql(now), _in_sql(now + length()), *parameters])
+        claimed = Run.objects.raw(CLAIM.format(which=which), [_in_sql(now), _in_sql(now + lease_length()), *parameters])
         return next((Lease(run, [copy(run)]) for run in claimed), None)
 
     if limit is None:
@@ -133,10 +133,10 @@ def _skipping_locked() -> str:
 
 @contextmanager
 def holding(lease: Lease) -> Iterator[list[Run]]:
-    """Open a transaction that only the lease's holder can, and yield the run, locked and fresh, after its ancestors."""
-    with lease.in_turn():
+    """Lock the run and its ancestors in a transaction, and yield them fresh, root first. Or raise `LeaseLost`."""
+    with lease.write_lock():
         lease.flush()
-        if lease.is_held:
+        if lease.in_transaction:
             yield lease.family
             return
         with transaction.atomic():
@@ -144,11 +144,12 @@ def holding(lease: Lease) -> Iterator[list[Run]]:
             if (family[-1].epoch, family[-1].state) != (lease.run.epoch, State.RUNNING):
                 raise LeaseLost(lease.run.pk)
             family[-1].loop, family[-1].version = lease.run.loop, lease.run.version
-            lease.is_held, lease.family = True, family
+            lease.in_transaction, lease.family = True, family
             try:
                 yield family
             finally:
-                lease.is_held, lease.batch = False, Batch()  # What a rolled back block left unwritten must stay so.
+                lease.in_transaction = False
+                lease.batch = Batch()  # What a rolled back block left unwritten must stay so.
 
 
 @contextmanager
@@ -171,21 +172,21 @@ def _beat_while_needed() -> None:
     global _beating
     use_own_connection()
     while True:
-        time.sleep(min(LOOK_EVERY, length().total_seconds() / 4))
+        time.sleep(min(LOOK_EVERY, lease_length().total_seconds() / 4))
         with _changing:
             held = list(_held)
             if not held:
                 _beating = False
                 break
         try:
-            _beat(held)
+            _renew_or_interrupt(held)
         except Error as error:
             logger.warning("Could not renew leases, and will try again: %s", error)
             connection.close()
     connection.close()
 
 
-def _beat(held: list[Lease]) -> None:
+def _renew_or_interrupt(held: list[Lease]) -> None:
     now = timezone.now()
     runs = Run.objects.filter(state=State.RUNNING).defer("input", "output").in_bulk([lease.run.pk for lease in held])
     for lease in held:
@@ -195,7 +196,7 @@ def _beat(held: list[Lease]) -> None:
             continue
         if run.stop_asked_by or run.worked(now) >= run.limits.minutes * 60:
             lease.interrupted.set()
-        if run.lease_until and run.lease_until - timezone.now() < length() * 2 / 3:
+        if run.lease_until and run.lease_until - timezone.now() < lease_length() * 2 / 3:
             _renew(run)
 
 
@@ -205,5 +206,5 @@ def _renew(run: Run) -> None:
     A locked row is skipped, so that one busy run cannot cost the others their leases. Its own writes renew that one.
     """
     with connection.cursor() as cursor:
-        until = _in_sql(timezone.now() + length())
+        until = _in_sql(timezone.now() + lease_length())
         cursor.execute(RENEW.format(lock=_skipping_locked()), [until, run.pk, run.epoch])

@@ -45,10 +45,10 @@ def all_caps(family: list[Run], now: datetime) -> Iterator[NamedCap]:
             yield NamedCap(cap, Reason.BUDGET, f"The budget '{status.budget.name}'", status.budget.cause)
 
 
-def short_of_money(held_to: Iterable[NamedCap], need: Amount, now: datetime) -> Halt | Blocked | None:
+def short_of_money(named_caps: Iterable[NamedCap], need: Amount, now: datetime) -> Halt | Blocked | None:
     """Return a halt if what is spent leaves too little, or a wait if only reservations are in the way."""
     blocked = None
-    for cap, reason, holder, cause in held_to:
+    for cap, reason, holder, cause in named_caps:
         match cap.room_for(need):
             case Room.NONE:
                 used = cap.in_words(0 if need is ANYTHING else need.of(cap.unit))

@@ -30,7 +30,7 @@ class TooLong(StepFailure):
 
 
 # A bad request is its own step's trouble. Anything else, such as a wrong key, would fail every other step too.
-OWN_TROUBLE = {"too_long": TooLong, "bad_request": StepFailure}
+STEP_FAILURES = {"too_long": TooLong, "bad_request": StepFailure}
 
 
 def call_model(place: Place, model: str, request: Request, *, last_answer: bool = False) -> Reply:
@@ -38,21 +38,21 @@ def call_model(place: Place, model: str, request: Request, *, last_answer: bool 
     journal = place.walk.journal
     entry = journal.find(place.path) or journal.draft(place.path, Entry.Kind.MODEL, model)
     while not entry.finished:
-        entry = _try(place.walk, entry, request, last_answer)
+        entry = _try_once(place.walk, entry, request, last_answer)
     if entry.state == Entry.State.DONE:
         return Reply.model_validate(entry.body.result)
     why = entry.body.result["error"]
-    if own_trouble := OWN_TROUBLE.get(entry.body.result["sort"]):
-        raise own_trouble(why, redo=[place.path])
+    if step_failure := STEP_FAILURES.get(entry.body.result["sort"]):
+        raise step_failure(why, redo=[place.path])
     raise Failure(why, redo=[place.path], cause=f"model:{model}")
 
 
-def _try(walk: Walk, entry: Entry, request: Request, last_answer: bool) -> Entry:
+def _try_once(walk: Walk, entry: Entry, request: Request, last_answer: bool) -> Entry:
     """Make the call once. Return its entry, or a fresh one if this try was lost."""
     if entry.retry_at:
-        walk.turned_away[entry.name] = entry
-    if (refused := walk.turned_away.get(entry.name)) and refused.retry_at and refused.retry_at > timezone.now():
-        raise Blocked(WaitsFor.PROVIDER, refused.remark, refused.retry_at)
+        walk.backing_off[entry.name] = entry
+    if (first := walk.backing_off.get(entry.name)) and first.retry_at and first.retry_at > timezone.now():
+        raise Blocked(WaitsFor.PROVIDER, first.remark, first.retry_at)
     quote = _reserve(walk, entry, ModelCall(most_input_tokens(request), last_answer))
     if quote.instructions:
         request = request.model_copy(update={"system": f"{request.system}\n\n{quote.instructions}".lstrip()})
@@ -69,6 +69,7 @@ def _try(walk: Walk, entry: Entry, request: Request, last_answer: bool) -> Entry
 
 
 def _reserve(walk: Walk, entry: Entry, call: ModelCall) -> Quote:
+    """Start the call, which reserves its worst case, and return its quote."""
     while True:
         walk.checkpoint()
         try:

@@ -46,10 +46,10 @@ def open_pauses() -> Iterator[Notice]:
 def unacknowledged_halts() -> Iterator[Notice]:
     groups = Run.objects.unacknowledged().values_list("loop__name", "reason").order_by()
     for loop, reason, runs, since, latest in groups.annotate(Count("pk"), Min("ended_at"), Max("pk")):
-        told = advice(reason)
+        halt = advice(reason)
         link, detail = (f"/runs/{latest}/", f"run {latest}") if runs == 1 else ("/halts/", formats.count(runs, "run"))
-        sentence, stage = f"{loop}: {told.title.lower()}", AlertStage() if told.severity >= Severity.S2 else None
-        yield Notice(f"halt:{loop}:{reason}", told.severity, sentence, link, since, detail, runs, stage)
+        sentence, stage = f"{loop}: {halt.title.lower()}", AlertStage() if halt.severity >= Severity.S2 else None
+        yield Notice(f"halt:{loop}:{reason}", halt.severity, sentence, link, since, detail, runs, stage)
 
 
 def budgets_near_their_cap() -> Iterator[Notice]:

@@ -26,16 +26,16 @@ Kind, Outcome = Pause.Kind, Pause.Outcome
 
 MERGE = "merge_candidate"
 """The tool whose approval lands a code change."""
+CODE_CHANGES = MERGE, "publish_candidate", "github_open_pull"
+"""The tools whose approval sends a code change to its repository."""
+ASK_USER = "ask_user"
+MOST_PAUSES = 100  # In one decision on many.
 LONGEST_WORDS = 100_000
 YES = re.compile(r"\s*(yes|(it )?happened)\s*([,.:;!]|$)", re.IGNORECASE)
 NO = re.compile(r"\s*(no|(it )?did(n't| not) happen)\s*([,.:;!]|$)", re.IGNORECASE)
 
 pause_decided = Signal()
 """It is sent with `pause_id`, inside the transaction of a person's decision."""
-MOST_PAUSES = 100
-CODE_CHANGES = MERGE, "publish_candidate", "github_open_pull"
-"""The tools whose approval sends a code change to its repository."""
-ASK_USER = "ask_user"
 
 
 def get(pause_id: int | str) -> Pause:
@@ -54,7 +54,7 @@ def approve(by: User, pause: Pause, seen: str, args: Any = None) -> Pause:
         if args is not None:
             raise Refused(f"Pause {pause.pk} asks whether a call happened, so its arguments cannot be changed.")
         return confirm(by, pause, seen=seen)
-    edited = None if args is None else _validated(pause, args)
+    edited = None if args is None else _validate_edit(pause, args)
     if edited is None or digest(edited) == digest(pause.args):
         return _decide(by, pause, seen, Outcome.APPROVED, "approved")
     return _decide(by, pause, seen, Outcome.APPROVED, "edited and approved", edited_args=edited)
@@ -94,7 +94,7 @@ def retry(by: User, pause: Pause, seen: str) -> Pause:
     return _decide(by, pause, seen, Outcome.RETRIED, "asked for another try of")
 
 
-def _validated(pause: Pause, args: Any) -> dict[str, Any]:
+def _validate_edit(pause: Pause, args: Any) -> dict[str, Any]:
     store.learn_secrets()
     try:
         if not isinstance(args, dict):

@@ -26,7 +26,7 @@ from rulings.people.models import Role, User
 MOST_RUNS = 1000
 FEW = 3  # So few can go together untried.
 SAMPLE = 50
-PASSING = {Reason.BUDGET, Reason.STOPPED, Reason.UNANSWERED}
+BLAMELESS = {Reason.BUDGET, Reason.STOPPED, Reason.UNANSWERED}
 """Halts that say nothing against the run itself, so there is nothing for a first run to prove."""
 AFTER_THE_FIRST = "One run goes first, to show that the cause is gone."
 
@@ -60,6 +60,7 @@ def held_by(status: BudgetStatus) -> QuerySet[Run]:
 
 
 def got_through(run: Run) -> bool:
+    """Return whether a resumed run got past its halt: it has succeeded, or waits for something outside."""
     return run.resumes > 0 and (run.state == State.SUCCEEDED or _waits_for_the_world(run))
 
 
@@ -85,7 +86,9 @@ def need_of(run: Run, *others: Amount | None) -> Amount:
 def caps_to_resume(status: BudgetStatus, halted: Sequence[Run]) -> list[Cap]:
     """Return those of the budget's caps that are too low for all of these runs to go on, raised so that they can."""
     usual_of = cache(usual_spend)
-    likely = sum((need_of(run, usual_of(run.loop_id)) for run in halted), _Room(usual_of).taken[status.budget.name])
+    likely = sum(
+        (need_of(run, usual_of(run.loop_id)) for run in halted), _BudgetRoom(usual_of).taken[status.budget.name]
+    )
     # Runs wait their turn for what others have reserved, so the largest call stands for all: once spent, once reserved.
     call = Amount().at_least(*(run.next_call for run in halted))
     wanted = status.spent + status.reserved + likely.at_least(call) + call
@@ -96,25 +99,25 @@ def caps_to_resume(status: BudgetStatus, halted: Sequence[Run]) -> list[Cap]:
 
 def plan(halted: Sequence[Run], limits: Mapping[str, Any], first: Run | None = None) -> ResumePlan:
     """Choose which runs to resume now. `first` is a run of the same loop that was resumed ahead of these."""
-    made, usual_of = ResumePlan(), cache(usual_spend)
-    room = _Room(usual_of)
+    chosen, usual_of = ResumePlan(), cache(usual_spend)
+    room = _BudgetRoom(usual_of)
     sizes, tried = Counter((run.loop_id, run.reason) for run in halted), set()
     for run in sorted(halted, key=lambda run: run.resumes):  # So one that always fails does not always go first.
         cause = run.loop_id, run.reason
         proof = first if first and first.loop_id == run.loop_id and got_through(first) else None
         need = need_of(run, usual_of(run.loop_id), proof.spent if proof else None)
-        sure = proof or sizes[cause] <= FEW or (run.reason in PASSING and usual_of(run.loop_id))
+        sure = proof or sizes[cause] <= FEW or (run.reason in BLAMELESS and usual_of(run.loop_id))
         untried = AFTER_THE_FIRST if cause in tried and not sure else ""
         if why := _stopped_alone(run) or _not_raised(run, limits) or untried or room.lacks(run, need):
-            made.held[run.pk] = why
+            chosen.held[run.pk] = why
             continue
         tried.add(cause)
         room.take(run, need)
-        made.go.append(run)
-        made.likely += need
+        chosen.go.append(run)
+        chosen.likely += need
         allowed = runs.limits_with(run, limits).usd if "usd" in limits and run.limited is run else run.limits.usd
-        made.at_most += max(0, formats.to_nano(allowed) - run.cost)
-    return made
+        chosen.at_most += max(0, formats.to_nano(allowed) - run.cost)
+    return chosen
 
 
 def resume(by: User, seen: Mapping[int, int], limits: Mapping[str, Any], first: Run | None = None) -> BulkResult:
@@ -123,12 +126,12 @@ def resume(by: User, seen: Mapping[int, int], limits: Mapping[str, Any], first: 
     if not 0 < len(seen) <= MOST_RUNS:
         raise Refused(f"That names {len(seen)} runs, and it takes from 1 to {MOST_RUNS}.", "Reload the page.")
     same = [run for run in oldest(Run.objects.filter(pk__in=seen)) if run.gave_up and run.resumes == seen[run.pk]]
-    made = plan(same, limits, first)
+    chosen = plan(same, limits, first)
     moved_on = dict.fromkeys(seen.keys() - {run.pk for run in same}, " ".join(runs.RESUMED_MEANWHILE))
-    result = BulkResult(left=moved_on | made.held)
-    for run in made.go:
+    result = BulkResult(left=moved_on | chosen.held)
+    for run in chosen.go:
         try:
-            result.done.append(runs.resume(by, run, limits, run.resumes, ahead=len(made.go) <= MOST_AHEAD).pk)
+            result.done.append(runs.resume(by, run, limits, run.resumes, ahead=len(chosen.go) <= MOST_AHEAD).pk)
         except Refused as refusal:
             result.left[run.pk] = str(refusal)
     return result
@@ -151,7 +154,7 @@ def _not_raised(run: Run, limits: Mapping[str, Any]) -> str:
     return ""
 
 
-class _Room:
+class _BudgetRoom:
     """The amount that is left in each budget, as runs are counted against it."""
 
     def __init__(self, usual_of: Callable[[int], Amount | None]) -> None:
@@ -170,6 +173,7 @@ class _Room:
             self.taken[status.budget.name] += need
 
     def lacks(self, run: Run, need: Amount) -> str:
+        """Say which budget has no room for this run, or return nothing if all have."""
         if need == run.next_call == Amount() and run.reason != Reason.BUDGET:
             return ""
         loop = loop_turned_away(run)

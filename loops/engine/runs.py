@@ -163,11 +163,11 @@ def revive(run: Run, event: str, *, released: bool = False) -> None:
     """Queue a run that gave up, under its lock. Its walk revives any child that it still waits for."""
     journal.prepare_to_resume(run, run.redo)
     transitions.note_event(run, "resumed", event)
-    afresh: dict[str, Any] = {"ended_at": None, "acknowledged_at": None, "output": None, "redo": [], "reclaims": 0}
-    afresh |= {"stop_asked_by": "", "stopped_with_everything": False, "released": released}
-    afresh |= {"next_call_usd": 0, "next_call_tokens": 0}
+    cleared: dict[str, Any] = {"ended_at": None, "acknowledged_at": None, "output": None, "redo": [], "reclaims": 0}
+    cleared |= {"stop_asked_by": "", "stopped_with_everything": False, "released": released}
+    cleared |= {"next_call_usd": 0, "next_call_tokens": 0}
     parent_resumes = Run.objects.filter(pk=run.parent_id or 0).values_list("resumes", flat=True).first() or 0
-    transitions.enqueue(run, resumes=run.resumes + 1, parent_resumes=parent_resumes, **afresh)
+    transitions.enqueue(run, resumes=run.resumes + 1, parent_resumes=parent_resumes, **cleared)
 
 
 @transaction.atomic

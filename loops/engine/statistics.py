@@ -106,7 +106,7 @@ class Visit(NamedTuple):
     """The step's path in the journal. A way has none."""
 
 
-def trail(steps: Sequence[Step], path: str) -> Iterator[Visit]:
+def _visits_of(steps: Sequence[Step], path: str) -> Iterator[Visit]:
     """Yield the steps and ways that a journal path lies in, from the outside in."""
     parts, prefix = [*path.split("/"), "", ""], ""
     for depth in range(0, len(parts) - 1, 2):
@@ -128,7 +128,7 @@ def trail(steps: Sequence[Step], path: str) -> Iterator[Visit]:
 
 def node_of(steps: Sequence[Step], path: str) -> str | None:
     """Return the innermost step that a journal path belongs to."""
-    return next((visit.node for visit in reversed(list(trail(steps, path))) if visit.path), None)
+    return next((visit.node for visit in reversed(list(_visits_of(steps, path))) if visit.path), None)
 
 
 @dataclass
@@ -153,26 +153,28 @@ def by_node(steps: Sequence[Step], runs: Sequence[Run]) -> defaultdict[str, Node
     """Return the figures of each node, for runs of the version that has these steps, in three queries."""
     figures: defaultdict[str, NodeFigures] = defaultdict(NodeFigures)
     ids = [run.pk for run in runs]
-    turnings = Body.objects.filter(entry__run__in=ids, entry__kind="note", entry__name__in=["when", "branch", "check"])
-    results = dict(turnings.values_list("pk", "result"))
+    choices = Body.objects.filter(entry__run__in=ids, entry__kind="note", entry__name__in=["when", "branch", "check"])
+    results = dict(choices.values_list("pk", "result"))
     latest: dict[int, tuple[str, int]] = {}
     for entry in Entry.objects.filter(run__in=ids).only("run_id", "path", "kind", "name", "state", "set_aside", "cost"):
-        visits = list(trail(steps, entry.path))
+        visits = list(_visits_of(steps, entry.path))
         for visit in visits:
             figures[visit.node].cost += entry.cost
         if visits and not entry.set_aside:
-            _count(figures, entry, visits, results)
+            _count_entry(figures, entry, visits, results)
             latest[entry.run_id] = entry.path, entry.pk
     for path, cost in Run.objects.filter(parent__in=ids).values_list("parent_path", "cost"):
-        for visit in trail(steps, path):
+        for visit in _visits_of(steps, path):
             figures[visit.node].cost += cost
     for run in runs:
         if run.state != State.SUCCEEDED:
-            _place(figures, steps, run, *latest.get(run.pk, ("", None)))
+            _mark_position(figures, steps, run, *latest.get(run.pk, ("", None)))
     return figures
 
 
-def _count(figures: defaultdict[str, NodeFigures], entry: Entry, visits: list[Visit], results: dict[int, Any]) -> None:
+def _count_entry(
+    figures: defaultdict[str, NodeFigures], entry: Entry, visits: list[Visit], results: dict[int, Any]
+) -> None:
     step = next(visit for visit in reversed(visits) if visit.path)
     reached, result = [visit.node for visit in visits], results.get(entry.pk)
     note = entry.name if entry.kind == Entry.Kind.NOTE else ""
@@ -194,12 +196,12 @@ def _count(figures: defaultdict[str, NodeFigures], entry: Entry, visits: list[Vi
         own.entry = entry.pk
 
 
-def _place(
+def _mark_position(
     figures: defaultdict[str, NodeFigures], steps: Sequence[Step], run: Run, last: str, entry: int | None
 ) -> None:
     """Mark where a run is. Only one that waits or gave up records its path, and any other is where it last wrote."""
     path = run.path or last
-    for visit in trail(steps, path):
+    for visit in _visits_of(steps, path):
         figures[visit.node].runs.add(run.pk)
         figures[visit.node].within.add(run.pk)
     if node := node_of(steps, path):

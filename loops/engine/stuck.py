@@ -16,6 +16,8 @@ REFUSED_TURNS = 3
 
 @dataclass(frozen=True)
 class Move:
+    """One call of an agent with its result, or one reply that could not be used."""
+
     tool: str
     fingerprint: str
     """A digest of the tool, its arguments and its result."""
@@ -45,15 +47,15 @@ def reason_to_halt(moves: Sequence[Move]) -> Halt | None:
     if (ruling := moves[-1].ruling) and len({move.turn for move in moves if move.ruling}) >= REFUSED_TURNS:
         why = f"It kept trying what case law forbids, {REFUSED_TURNS} times. Ruling {ruling} refused its last call."
         return Halt(Reason.RULING, why, cause=f"ruling:{ruling}")
-    heard = [move for move in moves if move.turn != moves[-1].turn]  # What the model knew when it made this move.
-    if repeats(moves) >= HALT_AT and heard.count(moves[-1]) >= WARN_AT:
+    known = [move for move in moves if move.turn != moves[-1].turn]  # What the model knew when it made this move.
+    if repeats(moves) >= HALT_AT and known.count(moves[-1]) >= WARN_AT:
         why = f"It called {moves[-1].tool} {HALT_AT} times with the same arguments, and got the same result each time."
         return Halt(Reason.REPEATED_CALL, why)
-    if moves[-1] in heard and (cycle := _cycle(moves)):
+    if moves[-1] in known and (cycle := _cycle(moves)):
         tools = ", ".join(move.tool for move in cycle)
         return Halt(Reason.NO_PROGRESS, f"It went round the same calls {CYCLES} times with the same results: {tools}.")
     errors = len(list(takewhile(lambda move: move.error, reversed(moves))))
-    if errors >= ERRORS_IN_A_ROW and errors > len(moves) - len(heard):
+    if errors >= ERRORS_IN_A_ROW and errors > len(moves) - len(known):
         return Halt(Reason.NO_PROGRESS, f"Its last {ERRORS_IN_A_ROW} tries all ended in errors.")
     return None
 

@@ -34,13 +34,13 @@ from rulings.law.guards import mark_as_machine
 
 logger = logging.getLogger(__name__)
 
-State, Outcome = Entry.State, Pause.Outcome
-IDEMPOTENT_STARTS = 3
+State = Entry.State
+IDEMPOTENT_STARTS = 3  # After so many lost answers, a person is asked about even an idempotent call.
 LOOK_EVERY = 0.05  # Seconds. This is how soon a stop is noticed; a result is noticed at once.
 # How httpx, http.client, aiohttp and subprocess say that the other side fell silent, when no socket error lies beneath.
 CUT_SHORT = {"RemoteProtocolError", "IncompleteRead", "ServerDisconnectedError", "TimeoutExpired"}
 
-Asks = Callable[[Tool, dict[str, Any]], str | None]
+ApprovalReason = Callable[[Tool, dict[str, Any]], str | None]
 """Given the tool and its validated arguments, it says why the step wants this call approved, if it does."""
 
 
@@ -50,24 +50,24 @@ class TryResult:
 
     ok: bool
     value: Any
-    """This is the result, or the text of the error."""
+    """The result, or the text of the error."""
     in_doubt: bool = False
     """The call may have had its effect all the same."""
     ruling: int | None = None
-    """This ruling stopped the call half way."""
-    traceless: bool = False
+    """The number of the ruling that stopped the call half way, if one did."""
+    had_no_effect: bool = False
     """The tool gave up when it was asked to, with no effect."""
-    put_off: TryLater | None = None
+    try_later: TryLater | None = None
     """The other side turned the call away for now."""
 
 
 def call_tool(
-    place: Place, name: str, arguments: Callable[[], Any], *, approval: bool = False, asks: Asks | None = None
+    place: Place, name: str, arguments: Callable[[], Any], *, approval: bool = False, asks: ApprovalReason | None = None
 ) -> Entry:
     """Return the call's finished entry. `arguments` is called only the first time; after that the journal has them."""
     walk = place.walk
     entry = walk.journal.find(place.path) or walk.journal.draft(place.path, Entry.Kind.TOOL, name, arguments())
-    while not entry.finished:
+    while not entry.finished:  # A pass that neither finishes the entry nor raises has left it for another try.
         if entry.in_doubt:
             _ask_whether_it_happened(walk, entry)
         elif entry.retry_at and entry.retry_at > timezone.now():
@@ -77,11 +77,20 @@ def call_tool(
             with walk.tool_slots:
                 walk.checkpoint()
                 if tool := start_call(walk.journal, entry, call):
-                    _make(walk, entry, tool, call.args)
+                    _run_and_record(walk, entry, tool, call.args)
     return entry
 
 
-def _validate(walk: Walk, entry: Entry, approval: bool, asks: Asks | None) -> ToolCall[Tool] | None:
+def reject_call(place: Place, name: str, arguments: Any, why: str) -> Entry:
+    """Journal a call that is too wrong to try."""
+    journal = place.walk.journal
+    entry = journal.find(place.path) or journal.draft(place.path, Entry.Kind.TOOL, name, arguments)
+    if not entry.finished:
+        journal.fail_tool(entry, why)
+    return entry
+
+
+def _validate(walk: Walk, entry: Entry, approval: bool, asks: ApprovalReason | None) -> ToolCall[Tool] | None:
     """Return the call with its defaults filled in. If it was denied or is invalid, finish its entry and return None."""
     decision = apply_decision(walk.journal, entry)
     if entry.finished:
@@ -99,7 +108,7 @@ def _validate(walk: Walk, entry: Entry, approval: bool, asks: Asks | None) -> To
     return ToolCall(tool, args, decision, Pause.Kind.QUESTION if tool.name == ASK_USER else needs, why, walk.script)
 
 
-def _make(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) -> None:
+def _run_and_record(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) -> None:
     """Run a call that has been started, and journal how it ended."""
     journal, interrupted = walk.journal, walk.lease.interrupted
     # The time keeps the key apart from that of the same run number in another console.
@@ -109,25 +118,25 @@ def _make(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) -> None:
     running = _run_in_thread(tool, plain(args), call)  # A copy, so that the tool cannot change the journal's.
     journalled = False
     try:
-        ending = _wait_for(running, tool, call, interrupted)
-        if ending is None or (not ending.ok and tool.effect != "once" and interrupted.is_set()):
+        tried = _wait_for(running, tool, call, interrupted)
+        if tried is None or (not tried.ok and tool.effect != "once" and interrupted.is_set()):
             return  # Left as started, so that a resume makes the call again.
-        if ending.ok:
-            journal.finish(entry, State.DONE, ending.value, remark=remark_on(tool, args, ending.value))
-        elif ending.traceless and interrupted.is_set():
+        if tried.ok:
+            journal.finish(entry, State.DONE, tried.value, remark=remark_on(tool, args, tried.value))
+        elif tried.had_no_effect and interrupted.is_set():
             with holding(walk.lease):
                 journal.save(entry, state=State.WAITING)
-        elif ending.put_off:
-            _put_off(walk, entry, ending.value, ending.put_off)
-        elif ending.ruling:
-            journal.finish(entry, State.REFUSED, ending.value, ruling=ending.ruling)
-        elif not ending.in_doubt or tool.effect == "read":
-            journal.fail_tool(entry, ending.value, remark=remark_on(tool, args))
+        elif tried.try_later:
+            _retry_later(walk, entry, tried.value, tried.try_later)
+        elif tried.ruling:
+            journal.finish(entry, State.REFUSED, tried.value, ruling=tried.ruling)
+        elif not tried.in_doubt or tool.effect == "read":
+            journal.fail_tool(entry, tried.value, remark=remark_on(tool, args))
         elif tool.effect == "once" or entry.starts - entry.outages >= IDEMPOTENT_STARTS:
             with holding(walk.lease):
-                journal.save(entry, state=State.UNKNOWN, remark=ending.value)
+                journal.save(entry, state=State.UNKNOWN, remark=tried.value)
         # An idempotent call stays started, and is made again here. As an error, it would come back with a new key.
-        journalled = entry.finished or ending.put_off is not None
+        journalled = entry.finished or tried.try_later is not None
     finally:
         if tool.effect != "read" and not journalled:  # It timed out, or the lease went while it ran.
             running.add_done_callback(partial(_keep_late_result, entry.pk, entry.starts))
@@ -142,19 +151,19 @@ def _run_in_thread(tool: Tool, args: dict[str, Any], call: Call) -> futures.Futu
         mark_as_machine()
         current_run.set(run_id)
         try:
-            ending = _ending_of(tool, as_result(tool.run(args, call)))
+            tried = _judge_result(tool, as_result(tool.run(args, call)))
         except Forbidden as refusal:
-            ending = TryResult(False, as_result(str(refusal)), ruling=refusal.ruling)
+            tried = TryResult(False, as_result(str(refusal)), ruling=refusal.ruling)
         except TryLater as later:
-            ending = TryResult(False, as_result(str(later)), put_off=later)
+            tried = TryResult(False, as_result(str(later)), try_later=later)
         except NothingHappened:
-            ending = TryResult(False, "It was interrupted.", traceless=True)
+            tried = TryResult(False, "It was interrupted.", had_no_effect=True)
         except BaseException as error:  # sys.exit() in a tool is only that tool's error.
             meant = isinstance(error, ToolError | OutcomeUnknown)
             text = str(error) if meant else f"{type(error).__name__}: {error}{raised_at(error)}"
-            ending = TryResult(False, as_result(text), _lost_its_answer(error))
+            tried = TryResult(False, as_result(text), _answer_was_lost(error))
         connection.close()  # A tool may leave a transaction open, which would block the journal.
-        running.set_result(ending)
+        running.set_result(tried)
         connection.close()  # Recording a late result opens it again.
 
     # Python cannot kill a thread. As a daemon, one that never returns at least cannot keep the process alive.
@@ -162,7 +171,8 @@ def _run_in_thread(tool: Tool, args: dict[str, Any], call: Call) -> futures.Futu
     return running
 
 
-def _ending_of(tool: Tool, result: Any) -> TryResult:
+def _judge_result(tool: Tool, result: Any) -> TryResult:
+    """Return how a call ended that gave this result, which is a failure if the tool's `refused_when` says so."""
     try:
         refused = tool.refused_when and expressions.evaluate(tool.refused_when, {"result": result})
     except expressions.ExpressionError as error:  # It has run, and now nobody can say whether it did anything.
@@ -170,7 +180,7 @@ def _ending_of(tool: Tool, result: Any) -> TryResult:
     return TryResult(False, f"{tool.name} refused: {as_text(result)}") if refused else TryResult(True, result)
 
 
-def _lost_its_answer(error: BaseException) -> bool:
+def _answer_was_lost(error: BaseException) -> bool:
     """Look for a timeout or a dropped connection down the chain of causes, since libraries wrap a socket's error."""
     seen: list[BaseException] = []
     cause: BaseException | None = error
@@ -185,12 +195,12 @@ def _lost_its_answer(error: BaseException) -> bool:
 def _wait_for(
     running: futures.Future[TryResult], tool: Tool, call: Call, interrupted: threading.Event
 ) -> TryResult | None:
-    """Return None if the run was interrupted and the call is safe to make again. A `once` call is always seen out."""
+    """Wait for the tool. Return None if the run is interrupted and the call is safe to make again."""
     deadline = time.monotonic() + tool.timeout
     while not futures.wait([running], timeout=LOOK_EVERY).done:
         if interrupted.is_set():
             call.abandoned.set()
-            if tool.effect != "once":
+            if tool.effect != "once":  # A `once` call is always seen out, or nobody would know whether it happened.
                 return None
         if time.monotonic() >= deadline:
             call.abandoned.set()
@@ -199,7 +209,7 @@ def _wait_for(
     return running.result()
 
 
-def _put_off(walk: Walk, entry: Entry, why: str, later: TryLater) -> None:
+def _retry_later(walk: Walk, entry: Entry, why: str, later: TryLater) -> None:
     """Leave a call that was turned away waiting. Its next try passes admission like its first."""
     now = timezone.now()
     since, outages = entry.outage_since or now, entry.outages + 1
@@ -214,9 +224,10 @@ def _put_off(walk: Walk, entry: Entry, why: str, later: TryLater) -> None:
 
 
 def _keep_late_result(entry_id: int, start: int, ended: futures.Future[TryResult]) -> None:
-    if not (ending := ended.result()).in_doubt:
+    """Store the end of a call that the walk had stopped waiting for, to show whoever is asked if it happened."""
+    if not (tried := ended.result()).in_doubt:
         try:
-            record_late_result(entry_id, start, ending.ok, ending.value)
+            record_late_result(entry_id, start, tried.ok, tried.value)
         except Error as error:
             logger.error("Could not keep the late result of journal entry %s: %s", entry_id, error)
 
@@ -230,24 +241,15 @@ def _ask_whether_it_happened(walk: Walk, entry: Entry) -> None:
             why = entry.remark or "The worker was lost while the call was running."
             journal.save(entry, state=State.UNKNOWN, remark=why)
             waiting = waiting_on(journal.open_pause(entry, Pause.Kind.UNCERTAIN, why), why)
-        elif decision.outcome == Outcome.RETRIED:
+        elif decision.outcome == Pause.Outcome.RETRIED:
             journal.save(entry, state=State.WAITING, remark="")
-        elif decision.outcome == Outcome.DENIED:
+        elif decision.outcome == Pause.Outcome.DENIED:
             why = f"{entry.remark} A person checked, and it did not happen. {decision.words}"
             journal.fail_tool(entry, why.strip())
         else:
             entry.body.refresh_from_db(fields=["late"])
             late = entry.body.late or {"ok": False}
-            told = safe_text(decision.words) or "A person checked, and it happened. Its result was lost."
-            journal.finish(entry, State.DONE, late["value"] if late["ok"] else told)
+            words = safe_text(decision.words) or "A person checked, and it happened. Its result was lost."
+            journal.finish(entry, State.DONE, late["value"] if late["ok"] else words)
     if waiting:
         raise waiting  # Inside the transaction, this would roll back the pause.
-
-
-def reject_call(place: Place, name: str, arguments: Any, why: str) -> Entry:
-    """Journal a call that is too wrong to try."""
-    journal = place.walk.journal
-    entry = journal.find(place.path) or journal.draft(place.path, Entry.Kind.TOOL, name, arguments)
-    if not entry.finished:
-        journal.fail_tool(entry, why)
-    return entry

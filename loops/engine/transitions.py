@@ -56,6 +56,7 @@ def note_event(run: Run, kind: str, detail: str = "") -> None:
 
 
 def _move(run: Run, state: State, **changes: Any) -> None:
+    """Put the run in this state, clearing its lease and all that described the last one."""
     cleared = {"reason": "", "cause": "", "detail": "", "path": "", "waits_for": "", "wake_at": None, "nudged": False}
     no_lease = {"worked_seconds": run.worked(), "claimed_at": None, "lease_until": None}
     if state != State.QUEUED:
@@ -83,6 +84,7 @@ def nudge(run: Run, *, released: bool = False) -> None:
 
 
 def wait(run: Run, blocked: Blocked) -> None:
+    """Have a run wait, unless it was stopped or what it waits for came while it was being walked."""
     if run.stop_asked_by:
         halt(run, halt_for_stop(run))
     elif run.nudged or (blocked.until and blocked.until <= timezone.now()):

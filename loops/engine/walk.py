@@ -58,11 +58,12 @@ class Walk:
         self.journal = Journal(lease)
         store.learn_secrets()
         self.tool_slots = threading.Semaphore(self.run.limits.parallel_tools)
-        self.turned_away: dict[str, Entry] = {}
+        self.backing_off: dict[str, Entry] = {}
         """The call that is backing off from each model. Other branches back off with it."""
         self.script = None if self.run.script is None else Script.model_validate(self.run.script)
         self._nodes = count(1)
         self.giving_up: Exception | None = None
+        """The exception with which one branch is ending the run. The others then start no call."""
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -113,6 +114,7 @@ class Place:
         return replace(self, path=f"{self.path}/{part}" if self.path else str(part))
 
     def knowing(self, **names: Any) -> "Place":
+        """Return this place with more names for its templates."""
         return replace(self, names={**self.names, **names})
 
     def note(self, name: str, work_out: Callable[[], T]) -> T:
@@ -140,6 +142,7 @@ class Place:
             raise self.failure(str(error)) from None
 
     def failure(self, why: str, *, redo: bool = False, reason: Reason | None = None) -> StepFailure:
+        """Return this step's failure. With `redo`, a resume does the step afresh in place of replaying it."""
         return StepFailure(
             f"Step {self.path.partition('/.')[0]} failed. {why}", redo=[self.path] if redo else [], reason=reason
         )
@@ -163,7 +166,7 @@ class Place:
         exits: dict[int, Exception] = {}
         failed = threading.Event()
 
-        def follow(index: int) -> None:
+        def run_branch(index: int) -> None:
             if failed.is_set():
                 return
             try:
@@ -172,24 +175,24 @@ class Place:
                 exits[index] = exit
                 if not isinstance(exit, Blocked):
                     failed.set()
-                if not isinstance(exit, Blocked | StepFailure):
+                if not isinstance(exit, Blocked | StepFailure):  # The definition may yet go on past a step's failure.
                     self.walk.giving_up = exit
 
-        def follow_in_thread(index: int) -> None:
+        def run_in_thread(index: int) -> None:
             try:
                 with working_for(self.walk.run.pk):
-                    follow(index)
+                    run_branch(index)
             finally:
                 connection.close()
 
         if min(width, len(branches)) <= 1:
             for index in range(len(branches)):
-                follow(index)
+                run_branch(index)
         else:
             threads = ThreadPoolExecutor(width, thread_name_prefix=f"run-{self.walk.run.pk}")
             with self.walk.journal.branching(), threads as pool:
                 release_connection()
-                list(pool.map(follow_in_thread, range(len(branches))))
+                list(pool.map(run_in_thread, range(len(branches))))
         if exits:
             raise _most_serious([exits[index] for index in sorted(exits)])
         return outcomes
@@ -201,6 +204,7 @@ def _most_serious(exits: Sequence[Exception]) -> Exception:
         return crashes[0]
     if halts := [exit for exit in exits if isinstance(exit, Halt)]:
         return max(halts, key=lambda halt: halt.output is not None)
+    # A call in doubt outranks a failure: the run may not end while nobody knows whether it happened.
     doubts: list[Blocked] = [exit for exit in exits if isinstance(exit, InDoubt)]
     if not doubts and (failures := [exit for exit in exits if isinstance(exit, Failure)]):
         first = min(failures, key=lambda failure: isinstance(failure, StepFailure))

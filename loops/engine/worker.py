@@ -30,12 +30,12 @@ MOST_RECLAIMS = 3
 LOOK_AGAIN = 0.25  # Seconds.
 
 
-def work_next_run(order: FairOrder, *, call_for_help: bool = False) -> int | None:
+def work_next_run(order: FairOrder, *, wake_another: bool = False) -> int | None:
     """Work the run whose turn it is and return its id, or None if the queue holds nothing for this thread."""
     with order.taking(waiting_lines(), leases.claim_from) as lease:
         if lease is None:
             return None
-        if call_for_help:
+        if wake_another:
             announce()
         work(lease)
         return lease.run.pk
@@ -44,7 +44,7 @@ def work_next_run(order: FairOrder, *, call_for_help: bool = False) -> int | Non
 def work_queue(order: FairOrder) -> None:
     """Work until the queue is empty. On finding work, pass the message on so that one more thread starts."""
     is_first = True
-    while not draining.is_set() and work_next_run(order, call_for_help=is_first):
+    while not draining.is_set() and work_next_run(order, wake_another=is_first):
         is_first = False
 
 
@@ -111,12 +111,13 @@ def runs_to_wake(now: datetime) -> QuerySet[Run]:
 
 
 def reclaim_expired() -> None:
+    """Take back the runs whose workers have stopped renewing their leases."""
     for candidate in expired_runs(timezone.now()).only("ancestors"):
         with transaction.atomic():
             family = transitions.lock(candidate.family)
             run = family[-1]
             if run.state == State.RUNNING and run.lease_until and run.lease_until < timezone.now():
-                _reclaim(family, last_seen=run.lease_until - leases.length())
+                _reclaim(family, last_seen=run.lease_until - leases.lease_length())
 
 
 def _reclaim(family: list[Run], last_seen: datetime) -> None:

@@ -24,7 +24,7 @@ def run(engine, time_machine):
 
 
 def expire(time_machine):
-    time_machine.shift(leases.length() + timedelta(seconds=1))
+    time_machine.shift(leases.lease_length() + timedelta(seconds=1))
     worker.reclaim_expired()
 
 

@@ -42,7 +42,7 @@ def kind_in(data: Any, kinds: Collection[str], noun: str, base: type[Spec]) -> s
             raise ValueError(f"This {noun} is both '{found[0]}' and '{found[1]}'. Make it two {noun}s.")
 
 
-def _check(source: str, info: ValidationInfo, *, expression: bool) -> None:
+def _check_references(source: str, info: ValidationInfo, *, expression: bool) -> None:
     if not isinstance(known := info.context, KnownNames):
         return
     for name, key in references(source, expression=expression):
@@ -56,7 +56,7 @@ def _check(source: str, info: ValidationInfo, *, expression: bool) -> None:
 
 
 def _expression(source: str, info: ValidationInfo) -> str:
-    _check(source, info, expression=True)
+    _check_references(source, info, expression=True)
     return source
 
 
@@ -66,14 +66,10 @@ def _template(value: Any, info: ValidationInfo, where: Location = ()) -> Any:
             _template(part, info, (*where, key))
     elif isinstance(value, str):
         try:
-            _check(value, info, expression=False)
+            _check_references(value, info, expression=False)
         except ExpressionError as error:
             raise invalid({where: str(error)}) from None
     return value
-
-
-def _template_value(value: Any, info: ValidationInfo) -> Any:
-    return _template(value, info)
 
 
 def _schema(schema: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
@@ -89,8 +85,8 @@ def _spell_booleans(value: Any) -> Any:
 Expression = Annotated[
     str, BeforeValidator(_spell_booleans, json_schema_input_type=str | bool), AfterValidator(_expression)
 ]
-Template = Annotated[str, AfterValidator(_template_value)]
-Templated = Annotated[Any, AfterValidator(_template_value)]
+Template = Annotated[str, AfterValidator(_template)]
+Templated = Annotated[Any, AfterValidator(_template)]
 """Any value, in which each string is a template."""
 Schema = Annotated[dict[str, Any], AfterValidator(_schema)]
 ModelName = Annotated[str, refers_to("model"), Field(validate_default=True)]

@@ -33,6 +33,8 @@ class Definition(models.Model):
 
 
 class Version(models.Model):
+    """One text of a definition. A run keeps the version that it began with."""
+
     definition = models.ForeignKey(Definition, models.PROTECT, related_name="versions")
     number = models.PositiveIntegerField()
     source = models.TextField(help_text="The YAML as it was written, comments included.")

@@ -109,7 +109,7 @@ class CallStep(Step):
             return place.note("returned", lambda: child.output)
         if child.is_live:
             raise Blocked(WaitsFor.CHILD, f"Step {place.path} waits for {child} of {child.loop}.")
-        raise _passed_up(child)
+        raise _exit_for_child(child)
 
     def calls(self) -> str:
         return self.call.loop
@@ -128,7 +128,7 @@ class CallStep(Step):
         return {"run": child.pk, "loop": loop.name}
 
 
-def _passed_up(child: Run) -> Exit:
+def _exit_for_child(child: Run) -> Exit:
     """Return the exit for a child that gave up. Its own trouble fails the step, and shared trouble halts the parent."""
     why = f"Run {child.pk} of {child.loop} {child.state}. {child.detail}"
     reason = Reason(child.reason) if child.reason else None

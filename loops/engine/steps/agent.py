@@ -122,7 +122,7 @@ class AgentStep(Step):
 
     def walk(self, place: Place) -> str:
         with place.walk.journal.back_to_back():
-            return Conversation(self.agent, place).hold()
+            return Conversation(self.agent, place).run()
 
     def summary(self) -> str:
         return ", ".join(self.agent.tools) or self.agent.model
@@ -138,23 +138,24 @@ class Conversation:
         self.tools = [offer["name"] for offer in offered["offers"]]
         self.polling = offered["polling"]
         self.request = agent.opening(place, tools=[ToolOffer(**offer) for offer in offered["offers"]])
-        told = [self.request.system, self.request.messages[0].text, offered["offers"]]
-        self.guard = AddressGuard(place, agent.hosts, [agent.system, agent.prompt], told)
+        opening = [self.request.system, self.request.messages[0].text, offered["offers"]]
+        self.guard = AddressGuard(place, agent.hosts, [agent.system, agent.prompt], opening)
         self.moves: list[Move] = []
         self.made: set[str] = set()
 
-    def hold(self) -> str:
+    def run(self) -> str:
+        """Take turns until the model answers in words, and return those."""
         for number in count(1):
             turn = self.place / f"turn-{number}"
             reply = self._ask(turn)
             if reply.calls:
-                results, moves = self._act(turn, reply)
+                results, moves = self._make_calls(turn, reply)
             elif reply.cut_off or not reply.text.strip():
                 results = [tell(turn, CUT_OFF if reply.cut_off else f"{EMPTY} {reply.trouble}".rstrip())]
                 moves = [Move("no usable reply", turn.path, error=True, turn=turn.path)]
             else:
                 break
-            self.request = self.request.continued(reply, *results, *self._watch(turn, moves))
+            self.request = self.request.continued(reply, *results, *self._check_for_stuck(turn, moves))
             if (most := self.agent.max_turns) and number % most == 0 and not (turn / "last").resumed_since("stuck"):
                 raise Halt(Reason.NO_PROGRESS, f"Step {self.place.path} had no answer after its max_turns of {most}.")
         return reply.text
@@ -201,7 +202,7 @@ class Conversation:
         except (Halt, Failure):
             return None
 
-    def _act(self, turn: Place, reply: Reply) -> tuple[list[Message], list[Move]]:
+    def _make_calls(self, turn: Place, reply: Reply) -> tuple[list[Message], list[Move]]:
         branches = [partial(self._call, turn, number, call, reply) for number, call in enumerate(reply.calls, 1)]
         entries = turn.in_parallel(branches, turn.walk.run.limits.parallel_tools)
         self.guard.turn_ended(entries)
@@ -242,7 +243,7 @@ class Conversation:
             turn=turn.path,
         )
 
-    def _watch(self, turn: Place, moves: list[Move]) -> Iterator[Message]:
+    def _check_for_stuck(self, turn: Place, moves: list[Move]) -> Iterator[Message]:
         """Warn a model that repeats itself, and halt one that is stuck."""
         repeated = []
         for move in moves:

@@ -114,12 +114,12 @@ class RepeatStep(Step):
         def run_checks() -> dict[str, Any]:
             entries = [entry for step in self.repeat.steps for entry in _done_at(attempt / step.id)]
             subject = Subject.of_entries(output, entries, names=attempt.knowing(steps=seen).visible())
-            told, withheld = (
+            reasons, withheld = (
                 [shorten(reason, LONGEST_FEEDBACK) for check in checks for reason in check.reasons(subject)]
                 for checks in (self.repeat.check, self.repeat.held_out)
             )
-            feedback = shorten("\n".join([*told, HELD_OUT_FAILED] if withheld else told), LONGEST_FEEDBACK)
-            return plain({"passed": not (told or withheld), FEEDBACK: feedback, "held_out": withheld})
+            feedback = shorten("\n".join([*reasons, HELD_OUT_FAILED] if withheld else reasons), LONGEST_FEEDBACK)
+            return plain({"passed": not (reasons or withheld), FEEDBACK: feedback, "held_out": withheld})
 
         return attempt.note("check", run_checks)
 
