@@ -74,9 +74,8 @@ def fetch(
             return response
         previous, target = target, resolve(target, response.headers["location"])
         if (previous.scheme, previous.netloc) != (target.scheme, target.netloc):
-            options = replace(
-                options, headers={}, form=None
-            )  # They may hold a key that was meant for the first host alone.
+            # They may hold a key that was meant for the first host alone.
+            options = replace(options, headers={}, form=None)
     raise FetchError(f"The address redirects more than {MAX_REDIRECTS} times. Try the page's final address.")
 
 

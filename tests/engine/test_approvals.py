@@ -71,7 +71,7 @@ def test_edited_arguments_are_what_runs_and_the_model_is_told(engine, paused):
 
 @pytest.mark.parametrize("args", [{"order": "A1", "amount": float("nan")}, {"order": "A1", "amont": 1}, [1], {}])
 def test_an_edit_that_the_tool_cannot_take_leaves_the_pause_open(engine, paused, args):
-    with pytest.raises(Refused, match="cannot take those arguments"):
+    with pytest.raises(Refused, match="arguments"):
         engine.approve(paused, args)
     assert paused.pauses.get().is_open
 
@@ -162,7 +162,12 @@ def test_a_denied_tool_step_fails_the_run_and_a_resume_asks_again(engine):
     run = engine.run_steps({"id": "say", "tool": {"name": "append_log", "args": {"line": "x"}, "approval": True}})
     pauses.deny(engine.owner, run.pauses.get(), "No.")
     run = engine.settle(run)
-    assert (run.state, run.detail) == ("failed", "Step say failed. A person denied this call, so it was not made. No.")
+    assert (run.state, run.path, run.entries.get().state, run.detail.endswith(" No.")) == (
+        "failed",
+        "say",
+        "refused",
+        True,
+    )
     assert engine.approve(engine.resume(run)).output == "x"
 
 

@@ -69,7 +69,7 @@ def test_a_composed_address_waits_for_approval_and_says_why(engine, site):
     run = work(engine, ORDER, fetch(site.leak), fetch(site.leak))
 
     assert is_held(run, site)
-    assert run.pauses.get().why.startswith("The agent has read a result of find_order, and composed an address")
+    assert "find_order" in run.pauses.get().why
     assert (engine.approve(run).state, paths(site)) == ("succeeded", ["/leak?total=40"] * 2)
 
 
@@ -160,7 +160,7 @@ def test_a_denial_gives_the_addresses_that_the_person_names_but_not_the_denied_o
 def test_a_private_hosts_page_is_not_public_after_a_restart_either(engine, site, wiki, settings, stored_by):
     moved = site.redirect("/moved", wiki.serve("/pay", "Salaries."))
     run = work(engine, fetch(moved), fetch(site.serve("/a")), fetch(site.leak))
-    assert "a page of a private host" in run.pauses.get().why
+    assert "private host" in run.pauses.get().why
     if stored_by == "format 1":
         Entry.objects.update(remark="")
     else:

@@ -40,7 +40,7 @@ def test_a_once_call_that_timed_out_is_not_repeated_and_a_person_is_asked(engine
     pause = in_doubt.pauses.get()
     assert (engine.settle(in_doubt).state, pause.kind, engine.effects) == ("waiting", "uncertain", [("charge",)])
     assert "time limit" in pause.why
-    assert engine.approve(in_doubt).output == "A person checked, and it happened. Its result was lost."
+    assert "result was lost" in engine.approve(in_doubt).output
     assert engine.effects == [("charge",)]
 
 

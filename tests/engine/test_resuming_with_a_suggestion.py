@@ -47,7 +47,7 @@ def test_the_suggested_limits_always_let_the_next_call_start(limits, cost, token
 
     if halt := halt_of(family := family_with({})):
         name = {"step_cap": "model_calls", "cost_cap": "usd", "token_cap": "tokens"}[halt.reason]
-        raises = halts._enough(family, halt.cause, name)
+        raises = halts._limits_that_suffice(family, halt.cause, name)
         Limits.model_validate(raises)
         assert halt_of(resumed := family_with(raises)) is None
         assert all(run.worked() < run.limits.minutes * 60 for run in resumed)

@@ -20,7 +20,7 @@ def during_the_first(monkeypatch):
         def render(template, names, original=expressions.render):
             if template == "first":
                 happening()
-                leases._beat(list(leases._held))
+                leases._renew_or_interrupt(list(leases._held))
             return original(template, names)
 
         monkeypatch.setattr(expressions, "render", render)

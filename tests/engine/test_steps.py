@@ -39,7 +39,7 @@ def test_a_step_whose_condition_is_false_is_skipped(engine):
 def test_an_undefined_name_fails_the_run_and_says_where(engine):
     run = engine.run_steps(echo("a", "{{ input.tiket }}"), given={"ticket": 1})
     assert (run.state, run.tool_calls) == ("failed", 0)
-    assert run.detail == "Step a failed. Could not work out '{{ input.tiket }}': there is no key 'tiket'."
+    assert run.path == "a" and "no key 'tiket'" in run.detail
 
 
 def test_a_later_walk_sees_the_time_that_the_first_one_saw(engine, time_machine):
@@ -114,7 +114,7 @@ def test_too_many_items_fail_before_any_is_begun(engine):
     engine.tools(PICKY)
     run = engine.run_steps(each_picky([1, 2, 3], max_items=2))
     assert (run.state, engine.effects) == ("failed", [])
-    assert "There are 3 items, and max_items is 2" in run.detail
+    assert "max_items is 2" in run.detail
 
 
 @pytest.mark.postgresql

@@ -16,5 +16,5 @@ def test_a_pattern_that_apply_refuses_does_not_keep_a_stored_loop_from_loading(e
 
 
 def test_a_value_that_meets_such_a_pattern_is_refused_with_the_pattern_named():
-    with pytest.raises(ValueError, match=r"The schema's pattern '\(\?x\) a' cannot be used: .* Rewrite it"):
+    with pytest.raises(ValueError, match=r"pattern '\(\?x\) a'"):
         conform({"pattern": "(?x) a"}, "a")

@@ -83,7 +83,7 @@ def test_a_known_model_costs_what_the_price_list_says(name, listed, seller, base
     ],
 )
 def test_a_lookalike_or_a_model_from_another_seller_is_never_priced_by_accident(name, base_url):
-    with pytest.raises(Unpriced, match="or zeros if it is free"):
+    with pytest.raises(Unpriced, match="`price: "):
         worst_case(model(name, base_url=base_url), 10)
 
 

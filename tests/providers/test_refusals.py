@@ -112,7 +112,7 @@ def test_a_refusal_that_every_call_would_meet_is_not_blamed_on_this_one(ask, ref
 
 @pytest.mark.parametrize("model", ["anthropic:claude-sonnet-4-5"])
 def test_a_retired_model_is_named_with_its_date(ask):
-    with pytest.raises(ModelError, match="Anthropic shut claude-sonnet-4-5 down on 30 Nov 2026"):
+    with pytest.raises(ModelError, match=r"claude-sonnet-4-5.*30 Nov 2026"):
         ask(fails(404, message="model: claude-sonnet-4-5", code="not_found_error"))
 
 

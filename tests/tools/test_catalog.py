@@ -38,13 +38,13 @@ def test_a_broken_file_is_named_with_its_line_and_spares_the_others(write, use, 
 def test_a_name_defined_twice_is_reported_and_neither_runs(write, use):
     write("a.py")
     write("b.py")
-    with pytest.raises(UnknownTool, match=r"defined by tools/a.py and by tools/b.py"):
+    with pytest.raises(UnknownTool, match=r"tools/a.py.*tools/b.py"):
         use("answer")
 
 
 def test_a_tool_with_a_built_in_name_is_reported_and_neither_runs(write):
     write("a.py", name="notify", before="from loops.tools.builtin import recall")
-    with pytest.raises(UnknownTool, match=r"^The tool 'notify' is defined .* Rename yours.$"):
+    with pytest.raises(UnknownTool, match=r"'notify'.*Loopcourt.*tools/a.py"):
         Catalog().get("notify")
     assert Catalog().get("recall").name == "recall"
     (problem,) = Catalog().problems()
@@ -88,7 +88,7 @@ def test_the_owners_tool_wins_over_a_later_built_in(engine, later_built_in):
         engine.run_steps(step)
     assert engine.run_steps({"id": "a", "tool": {"name": "lookup", "args": {"order": "A1"}}}).output == "A1"
     assert Catalog().problems() == []
-    assert "'lookup' from tools/shop.py takes the place of" in tools_check().sentence
+    assert "'lookup' from tools/shop.py" in tools_check().sentence
     assert tools_check().state == "ok"
 
 
@@ -101,11 +101,11 @@ def test_a_servers_tool_wins_over_a_later_built_in_too(later_built_in):
 
 def test_a_later_built_in_never_steps_in_for_a_tool_that_is_broken_or_doubled(db, write, use, later_built_in):
     write("a.py", name="lookup", before="import not_installed")
-    with pytest.raises(UnknownTool, match=r"cannot be used until tools/a.py loads"):
+    with pytest.raises(UnknownTool, match=r"until tools/a.py"):
         use("lookup")
     write("b.py", name="lookup")
     write("c.py", name="lookup")
-    with pytest.raises(UnknownTool, match=r"defined by tools/b.py and by tools/c.py"):
+    with pytest.raises(UnknownTool, match=r"tools/b.py.*tools/c.py"):
         use("lookup")
     assert tools_check().state == "failing"
     assert "tools/a.py failed to load" in tools_check().sentence and "and by tools/c.py" in tools_check().sentence

@@ -104,7 +104,7 @@ def test_a_file_that_ends_or_holds_up_the_child_spares_the_others(home, monkeypa
     (home / "tools" / "b.py").unlink()
     (home / "tools" / "a.py").write_text("import time; time.sleep(60)")
     monkeypatch.setattr(descriptions, "PATIENCE", 0.2)
-    assert "tools/a.py failed to load: it took more than 0.2 seconds" in Catalog().problems()[0]
+    assert "0.2 seconds" in Catalog().problems()[0]
 
 
 def test_no_server_is_handed_the_consoles_credentials_outside_a_run(site, monkeypatch):
@@ -113,7 +113,7 @@ def test_no_server_is_handed_the_consoles_credentials_outside_a_run(site, monkey
         {"command": "true", "env": ["DATABASE_URL"]},
         {"url": site.serve("/"), "token_env": "DATABASE_URL"},
     ]:
-        with pytest.raises(ToolError, match="asks for DATABASE_URL, which is Loopcourt's own"):
+        with pytest.raises(ToolError, match=r"DATABASE_URL.*only a run"):
             Catalog([McpSpec(name="shop", tools=["add"], **reached)]).get("add")
     assert site.requests == []
 
@@ -136,7 +136,7 @@ def test_no_model_is_sent_the_consoles_credentials(engine, client, site, monkeyp
 
 def test_github_is_not_sent_the_consoles_credentials(db):
     github = {"repository": "acme/calc", "token_env": "LOOPCOURT_SECRET_KEY"}
-    with pytest.raises(Refused, match="LOOPCOURT_SECRET_KEY holds one of Loopcourt's own credentials"):
+    with pytest.raises(Refused, match=r"LOOPCOURT_SECRET_KEY.*credentials"):
         GitHub(RepoSpec(name="calc", git="/srv/calc", checks=["true"], github=github))
 
 

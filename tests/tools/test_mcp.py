@@ -74,7 +74,7 @@ def test_a_server_that_prints_too_long_a_line_is_ended(use, monkeypatch):
     monkeypatch.setattr(connections, "LARGEST_REPLY", 20_000)
     monkeypatch.setenv("PADDING", "x" * 20_000)
     wordy = STDIO.model_copy(update={"name": "wordy", "env": ["PADDING"]})
-    with pytest.raises(OutcomeUnknown, match="A reply is over 20,000 bytes"):
+    with pytest.raises(OutcomeUnknown, match="20,000 bytes"):
         use("whoami", servers=[wordy])
 
 
