@@ -19,6 +19,7 @@ from loops.sales.calibration import decisions, sunday_figures, sunday_note, tool
 from loops.sales.calibration.models import Calibration, Week
 from loops.sales.calibration.sunday_note import SundayNote
 from loops.sales.notes import answers, notes
+from rulings.base.formats import count
 from rulings.notices import Notice
 from rulings.people.models import Role
 from rulings.proposals.models import Proposal
@@ -36,13 +37,17 @@ class ReviewTask:
 
 @dataclass(frozen=True)
 class ReviewStage:
+    topic: str
     one: str
     many: str
-    role: Role
     tasks: list[ReviewTask]
 
     def __str__(self) -> str:
-        return f"{len(self.tasks):,} {self.one if len(self.tasks) == 1 else self.many}"
+        return count(len(self.tasks), self.one, self.many)
+
+    @property
+    def role(self) -> Role:
+        return SUNDAY_REVIEW_TOPICS[self.topic]
 
     @property
     def who(self) -> str:
@@ -57,19 +62,10 @@ class SundayReview:
         found = notices_of(request)
         # Answers come first, since a new verdict can overturn a calibration.
         stages = [
-            ReviewStage(
-                "question about a lead", "questions about leads", SUNDAY_REVIEW_TOPICS["note"], list(_question_tasks())
-            ),
-            ReviewStage(
-                "venue in trouble", "venues in trouble", SUNDAY_REVIEW_TOPICS["venue"], _notice_tasks("venue", found)
-            ),
-            ReviewStage(
-                "change of a weight",
-                "changes of weights",
-                SUNDAY_REVIEW_TOPICS["calibration"],
-                list(_calibration_tasks()),
-            ),
-            ReviewStage("proposal", "proposals", SUNDAY_REVIEW_TOPICS["proposal"], _notice_tasks("proposal", found)),
+            ReviewStage("note", "question about a lead", "questions about leads", list(_question_tasks())),
+            ReviewStage("venue", "venue in trouble", "venues in trouble", _notice_tasks("venue", found)),
+            ReviewStage("calibration", "change of a weight", "changes of weights", _calibration_tasks()),
+            ReviewStage("proposal", "proposal", "proposals", _notice_tasks("proposal", found)),
         ]
         self.stages = [stage for stage in stages if stage.tasks and request.user.has_role(stage.role)]
         self.for_others = [stage for stage in stages if stage.tasks and not request.user.has_role(stage.role)]
@@ -113,9 +109,9 @@ def _question_tasks() -> Iterator[ReviewTask]:
         yield ReviewTask(f"lead:{key}", question.format(name), f"{reverse('lead', args=[key])}#notes")
 
 
-def _calibration_tasks() -> Iterator[ReviewTask]:
-    for each in Calibration.objects.pending().defer("evidence", "peer_evidence"):
-        yield ReviewTask(f"calibration:{each.pk}", f"{each.action}?", each.get_absolute_url())
+def _calibration_tasks() -> list[ReviewTask]:
+    pending = Calibration.objects.pending().defer("evidence", "peer_evidence")
+    return [ReviewTask(f"calibration:{each.pk}", f"{each.action}?", each.get_absolute_url()) for each in pending]
 
 
 @require_safe
@@ -154,12 +150,10 @@ def note_of_week(request: Request, day: str) -> HttpResponse:
         return HttpResponse(sunday_note.render(note), content_type="text/plain; charset=utf-8")
     if note and not Week.objects.filter(sunday__gt=sunday, report__isnull=False).exists():
         return latest(request)
-    return _show(request, sunday, note)
+    return _show(request, sunday, note, review=None)
 
 
-def _show(
-    request: Request, sunday: date | None, note: SundayNote | None, review: SundayReview | None = None
-) -> HttpResponse:
+def _show(request: Request, sunday: date | None, note: SundayNote | None, review: SundayReview | None) -> HttpResponse:
     """Show a note. It never changes, so what has since become of its changes and proposals is shown beside it."""
     context: dict[str, Any] = {"sunday": sunday, "note": note, "review": review}
     if note:

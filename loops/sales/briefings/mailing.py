@@ -217,9 +217,8 @@ def _send_all(people: list[User], week: BriefingWeek, call: Call) -> dict[Mailin
             raise ToolError("It was cut short. Resume the run to send the rest.")
         try:
             if not _copies_gone(user, kind, week).exists():
-                sending.send(
-                    write(kind, week, user, partial(recipients.make_note_link, user)), user.email, run=call.run_id
-                )
+                letter = write(kind, week, user, partial(recipients.make_note_link, user))
+                sending.send(letter, user.email, run=call.run_id)
         except Exception as error:  # The other mails must still go.
             logger.exception("Could not send the %s to %s", kind, user)
             why = str(error) if isinstance(error, Refused) else "It could not be written: see the log."

@@ -70,9 +70,8 @@ def find_pinned_weight(
     ours = [(ruling, rule, at) for ruling, rule in bounding if rule.covers(name) and (at := getattr(rule, side))]
     holding = [(ruling, rule) for ruling, rule, at in ours if at == weight]
     # A weight keeps to every ruling that covers it, so the next tightest is as far as one new ruling can take it.
-    wider = (max if side == "floor" else min)(
-        [min(max(round(weight * WIDEN[side], 2), 0.01), 10), *(at for _, _, at in ours if at != weight)]
-    )
+    limits = [min(max(round(weight * WIDEN[side], 2), 0.01), 10), *(at for _, _, at in ours if at != weight)]
+    wider = max(limits) if side == "floor" else min(limits)
     argument = (
         f"The weight of {parameter_in_words(name)} is at its {side} of {weight:g}, and the verdicts still push it: "
         f"{evidence.figures.in_words(name)}."
@@ -92,11 +91,10 @@ def find_pinned_weight(
     else:
         text = f"The weight of {parameter_in_words(name)} may go as far as {wider:g}."
         draft = _valid_draft(text=text, rule={"kind": "bounds", "parameter": name, side: wider})
-    cited = [f"calibration:{last_change}"] if last_change else []
+    cited = _verdicts(split_verdict_key(key)[1] for key in evidence.keys)
+    cited += [f"calibration:{last_change}"] if last_change else []
     title = f"{'Lower' if side == 'floor' else 'Raise'} the {side} of {parameter_in_words(name)}?"
-    yield _proposal(
-        title, argument, [*_verdicts(split_verdict_key(key)[1] for key in evidence.keys), *cited], draft, questioned
-    )
+    yield _proposal(title, argument, cited, draft, questioned)
 
 
 def find_excluded_wins(ruling: Ruling, rule: ValueRule, wins: Sequence[ExcludedWin]) -> Iterator[ProposalDraft]:

@@ -144,9 +144,9 @@ class Policy:
     def __init__(self, now: datetime) -> None:
         self._law = book.current()
         in_force = self._law.in_force(now).rulings
-        self.bounding, self._freezing = _rules_of_kind(BoundsRule, in_force), _rules_of_kind(Freeze, in_force)
-        self.worth = {**WORTH, **{rule.status: rule.worth for _, rule in _rules_of_kind(VerdictWorth, in_force)}}
-        modes = _rules_of_kind(CalibrationMode, in_force)
+        self.bounding, self._freezing = _rules_of(BoundsRule, in_force), _rules_of(Freeze, in_force)
+        self.worth = {**WORTH, **{rule.status: rule.worth for _, rule in _rules_of(VerdictWorth, in_force)}}
+        modes = _rules_of(CalibrationMode, in_force)
         self.mode_ruling = modes[-1][0] if modes else None
         self.automatic = bool(modes) and modes[-1][1].mode == "automatic"
 
@@ -160,9 +160,7 @@ class Policy:
         """
         bounding = self.bounding
         if freeze := self._frozen_since(parameter):
-            bounding = [
-                each for each in _rules_of_kind(BoundsRule, self._law.rulings) if self._held_until(each[0], freeze)
-            ]
+            bounding = [each for each in _rules_of(BoundsRule, self._law.rulings) if self._held_until(each[0], freeze)]
         return _bounds(parameter, bounding).clamp(learned)
 
     def frozen_by(self, parameter: str) -> Ruling | None:
@@ -171,7 +169,7 @@ class Policy:
     def _frozen_since(self, parameter: str) -> Ruling | None:
         """Return the first of the freezes that have covered the parameter without a break until now."""
         if first := self.frozen_by(parameter):
-            for ruling, rule in reversed(_rules_of_kind(Freeze, self._law.rulings)):
+            for ruling, rule in reversed(_rules_of(Freeze, self._law.rulings)):
                 if rule.covers(parameter) and self._held_until(ruling, first):
                     first = ruling
         return first
@@ -194,7 +192,7 @@ def _order(ruling: Ruling) -> tuple[datetime, int]:
     return ruling.starts_at, ruling.number
 
 
-def _rules_of_kind(kind: type[R], rulings: Iterable[Ruling]) -> list[tuple[Ruling, R]]:
+def _rules_of(kind: type[R], rulings: Iterable[Ruling]) -> list[tuple[Ruling, R]]:
     ours = [(ruling, rule) for ruling in rulings if isinstance(rule := ruling.enforced_rule, kind)]
     return sorted(ours, key=lambda each: _order(each[0]))
 

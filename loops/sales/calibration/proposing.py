@@ -91,9 +91,8 @@ def _excluded_wins(snapshot: VerdictSnapshot) -> Iterator[ProposalDraft]:
             numbers = frozenset(ruling.number for ruling in lead.excluded_by)
             for ruling, rule in brain.rules:
                 if ruling.number in numbers:
-                    wins[ruling.number].append(
-                        ExcludedWin(won[lead.key], lead.get(rule.field), numbers - {ruling.number})
-                    )
+                    win = ExcludedWin(won[lead.key], lead.get(rule.field), numbers - {ruling.number})
+                    wins[ruling.number].append(win)
     for ruling, rule in brain.rules:
         yield from detectors.find_excluded_wins(ruling, rule, wins[ruling.number])
 

@@ -45,6 +45,7 @@ def write(result: CycleResult) -> SundayNote:
     troubled = _troubled_venues(venues, last, week.sunday)
     unchecked = proposing.propose(snapshot, troubled, week.sunday)
     record, rulings = answers.measure_accuracy(), book.current().rulings
+    unfit, waiting = answers.unfit_readings().count(), Proposal.objects.open()
     note = SundayNote(
         sunday=week.sunday,
         written_at=now,
@@ -58,13 +59,9 @@ def write(result: CycleResult) -> SundayNote:
         yield_days=health.HISTORY.days,
         channels=rank_venues(snapshot.verdicts, _sweeps(venues), _tier_one(brain)),
         troubled=troubled,
-        reader=sunday_note.ReaderRecord(
-            answered=record.answered, right=record.right, unfit=answers.unfit_readings().count()
-        ),
+        reader=sunday_note.ReaderRecord(answered=record.answered, right=record.right, unfit=unfit),
         strays=_strays(snapshot, brain),
-        proposals=[
-            sunday_note.OpenProposal(proposal=p.pk, title=p.title, state=p.state) for p in Proposal.objects.open()
-        ],
+        proposals=[sunday_note.OpenProposal(proposal=each.pk, title=each.title, state=each.state) for each in waiting],
         unchecked=unchecked,
         head=sunday_note.LatestRuling(number=rulings[-1].number, hash=rulings[-1].hash) if rulings else None,
     )

@@ -52,10 +52,8 @@ class OfferLadder(PolicyRule):
         return f"By its lead's temperature, a card may offer {', '.join(steps)}."
 
     def warnings(self, tools: Tools) -> Iterator[str]:
-        known = [
-            *DEFAULT_RUNGS,
-            *(family.name.lower() for family in market.current().families if family.type != "pain"),
-        ]
+        families = [family.name.lower() for family in market.current().families if family.type != "pain"]
+        known = [*DEFAULT_RUNGS, *families]
         for name in self.rungs:
             if name not in known:
                 yield f"'{name}' is no lead's temperature. {suggest(name, known)}"
@@ -135,9 +133,8 @@ def reasons_against(draft: Draft, brief: CardBrief) -> list[str]:
         for field, most in LONGEST.items()
         if not 0 < len(getattr(draft, field).strip()) <= most
     ]
-    return unfit or list(
-        dict.fromkeys([*_untraced(draft, brief), *_wrong_offer(draft, brief), *_implied_offers(draft, brief)])
-    )
+    checks = [_untraced, _wrong_offer, _implied_offers]
+    return unfit or list(dict.fromkeys(reason for check in checks for reason in check(draft, brief)))
 
 
 def _untraced(draft: Draft, brief: CardBrief) -> Iterator[str]:

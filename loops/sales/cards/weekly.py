@@ -112,9 +112,8 @@ def recheck(written: Iterable[Card], now: datetime) -> list[tuple[Card, str]]:
     checked, shown = [], set()
     for card in cards:
         lead = leads.get(brain.resolve(card.lead))
-        withheld = why_withheld(brain, lead, card) or (
-            "It was merged with another." if lead and lead.key in shown else ""
-        )
+        merged = "It was merged with another." if lead and lead.key in shown else ""
+        withheld = why_withheld(brain, lead, card) or merged
         if lead and not withheld:
             shown.add(lead.key)
             card.lead, card.name, card.website = lead.key, lead.name, _website(lead)
