@@ -9,7 +9,7 @@ from loops.sales.research import dossiers, starting
 from loops.sales.research.models import Draft
 from loops.sales.research.tools import list_research
 from rulings.law.models import Ruling
-from tests.sales.research.researching import HOME, site, upload, writes
+from tests.sales.research.researching import HOME, site, upload, writes  # noqa: F401
 from tests.sales.venues.test_detection import COMPLAINT, MARKET, follow_up, publish, reads, signals
 from tests.standins.models import calls
 

@@ -20,7 +20,7 @@ from rulings.law.models import Ruling
 from rulings.people.models import Activity, User
 from tests.sales.brain.knowledge import add_lead
 from tests.sales.briefings.sent_mail import brief
-from tests.sales.research.researching import site, upload, writes
+from tests.sales.research.researching import site, upload, writes  # noqa: F401
 from tests.standins.models import calls, fails, says
 from tests.support.operating import client_of, failed_run, paused_run, words
 
