@@ -9,8 +9,10 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pytest
+from django.urls import path
 from jsonschema import Draft202012Validator
 
+from console import urls
 from console.cli import file_schemas
 from loops.engine import worker
 from loops.engine.models import Run, State
@@ -160,3 +162,27 @@ def test_a_kind_of_evidence_can_be_cited(db, add):
     assert filing.resolve([f"item:{item.pk}", "item:0"]) == {
         f"item:{item.pk}": filing.Exhibit("hn listed: Acme raises $5M", "https://example.com/1")
     }
+
+
+def test_the_page_of_the_guide_lists_runs_by_cost(engine, settings, tmp_path):
+    page = (ROOT / "docs" / "contributing" / "pages.md").read_text()
+    view, template = re.findall(r"```\w+\n(?:# |\{# )\S+/costly\.\w+[^\0]*?\n([^\0]*?)```", page)
+    cheap, dear, free = (engine.run_steps({"id": "one", "transform": "1"}) for _ in range(3))
+    for run, cost in [(cheap, 10**9), (dear, 2 * 10**9)]:
+        Run.objects.filter(pk=run.pk).update(cost=cost)
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs" / "costly.html").write_text(template)
+    settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [tmp_path, ROOT / "templates"]}]
+    exec(view, costly := {})
+    settings.ROOT_URLCONF = (path("runs/costly/", costly["costly_runs"]), *urls.urlpatterns)
+
+    shown = re.findall(r'href="/runs/(\d+)/"', client_of(engine.owner).get("/runs/costly/").text)
+
+    assert shown == [str(run.pk) for run in (dear, cheap, free)]
+
+
+def test_every_file_and_folder_that_the_guides_name_exists():
+    text = "".join(page.read_text() for page in (ROOT / "docs" / "contributing").glob("*.md"))
+    named = re.findall(r"`((?:console|loops|rulings|templates|tests|docs|benchmarks)/[\w./-]*)`", text)
+    assert len(named) > 50
+    assert [name for name in named if not (ROOT / name).exists()] == []
