@@ -173,7 +173,7 @@ def test_the_page_of_the_guide_lists_runs_by_cost(engine, settings, tmp_path):
     (tmp_path / "runs").mkdir()
     (tmp_path / "runs" / "costly.html").write_text(template)
     settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [tmp_path, ROOT / "templates"]}]
-    exec(view, costly := {})
+    exec(view, costly := {"__name__": "console.runs.costly"})
     settings.ROOT_URLCONF = (path("runs/costly/", costly["costly_runs"]), *urls.urlpatterns)
 
     shown = re.findall(r'href="/runs/(\d+)/"', client_of(engine.owner).get("/runs/costly/").text)
