@@ -63,11 +63,11 @@ def follow_definition(definition: Definition, **signal: Any) -> None:
     if definition.kind != "loop":
         return
     loop = Definition.objects.select_related("current").get(pk=definition.pk)  # The sender's may be from before a wait.
-    schedule = Schedule.objects.filter(loop=loop).first() or Schedule(loop=loop)
     if (spec := schedule_of(loop)) is None:
-        _drop_held(schedule, "the schedule was removed")
         Schedule.objects.filter(loop=loop).delete()
+        _drop_held(Schedule(loop=loop), "the schedule was removed")
         return
+    schedule = Schedule.objects.filter(loop=loop).first() or Schedule(loop=loop)
     timing = spec.model_dump(mode="json", exclude={"input"})
     if timing != schedule.timing or loop.disabled_at or schedule.next_run is None:
         schedule.timing = timing
