@@ -113,7 +113,8 @@ class Timeline:
 
     def at(self, when: datetime, do: Callable[..., object], /, *args: Any, **kwargs: Any) -> None:
         """Plan to call a function with these arguments at that time."""
-        heapq.heappush(self._events, (when, next(self._order), partial(do, *args, **kwargs)))
+        event: Callable[[], object] = partial(do, *args, **kwargs)
+        heapq.heappush(self._events, (when, next(self._order), event))
 
     def run(self, when: datetime, loop: str, given: Any = None, then: FollowUp | None = None) -> None:
         def start() -> None:

@@ -55,7 +55,7 @@ def ask_to_merge(args: dict[str, Any], run_id: int) -> str | None:
     """Return why a merge needs approval, if it does. Nobody is asked about one that would be refused."""
     candidate, loops = candidates.get(args["candidate"]), Run.objects.only("lineage").get(pk=run_id).loops
     repo = repo_of(candidate)
-    return None if _why_barred(candidate, repo, loops) else " ".join(_reasons_to_ask(candidate, repo, loops)) or None
+    return None if why_barred(candidate, repo, loops) else " ".join(_reasons_to_ask(candidate, repo, loops)) or None
 
 
 def ask_to_publish(args: dict[str, Any], run_id: int) -> str | None:
@@ -189,7 +189,7 @@ def repo_named(name: str) -> RepoSpec:
         raise ToolError(str(error)) from None
 
 
-def _why_barred(candidate: Candidate, repo: RepoSpec, loops: tuple[str, ...]) -> str | None:
+def why_barred(candidate: Candidate, repo: RepoSpec, loops: tuple[str, ...]) -> str | None:
     """Return why the candidate cannot land, whoever approves it, or None if nothing bars it."""
     if candidate.state != Candidate.State.OPEN:
         return f"It is {candidate.state}. {candidate.why}".strip()
@@ -240,7 +240,7 @@ def _forge_above_l1(repo: RepoSpec, call: Call) -> Forge | None:
 
 def _refuse_if_barred(candidate: Candidate, repo: RepoSpec, call: Call) -> None:
     run = run_of(call)
-    why = _why_barred(candidate, repo, run.loops)
+    why = why_barred(candidate, repo, run.loops)
     if not why and (forge := forge_of(repo, call)) and not forge.is_open(candidate.item):
         why = f"{candidate.item} has been closed."
     if why:

@@ -148,11 +148,11 @@ def test_three_jobs_that_fail_their_check_go_to_a_person_and_code_then_closes_th
     assert [work(engine, says("Done!")).output["state"] for _ in range(3)] == ["ready", "ready", "waiting"]
     assert "Ship {{ it }}" in engine.last_told()
     assert work(engine).output is None
-    assert [notice.detail for notice in report.handed_back()] == ["3 jobs have not closed it."]
+    assert [notice.detail for notice in report.goals_handed_back()] == ["3 jobs have not closed it."]
     assert (report.summarize().totals["restarts"], report.summarize().totals["repairs"]) == (2, 3)
     editing.edit(engine.owner, "proof", input='{"code": 0}')
     assert engine.settle(steps.start_check(engine.owner, "proof")).output["passed"]
-    assert (states(), list(report.handed_back())) == ({"ship": "done"}, [])
+    assert (states(), list(report.goals_handed_back())) == ({"ship": "done"}, [])
 
 
 def test_a_models_word_is_not_evidence(engine):

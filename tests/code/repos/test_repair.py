@@ -181,7 +181,7 @@ def test_a_merge_is_refused_for_each_thing_that_no_approval_overrides(engine, re
     def refusal(loop="repair", **changed):
         candidate = Candidate.objects.get()
         vars(candidate).update(changed)
-        return merging.refusal(candidate, merging.repo_of(candidate), (loop,))
+        return merging.why_barred(candidate, merging.repo_of(candidate), (loop,))
 
     assert refusal() is None
     assert "At L1" in refusal("another")
