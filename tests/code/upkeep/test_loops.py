@@ -174,6 +174,7 @@ def test_the_sweeper_repairs_what_failed_twice_and_not_the_flake_beside_it(engin
     assert sum("rerun" in path for _, path in github.writes) == 1
 
 
+@pytest.mark.postgresql
 def test_a_local_check_that_passes_on_its_rerun_is_flaky(engine, repository, tmp_path):
     (outside := tmp_path / "outside").mkdir()
     check = f"test -e {outside}/up"
