@@ -33,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 
 class TokenRequest(HttpRequest):
-    """A request that has passed `token_required`. Give its `actor` to services."""
+    """A request that has passed `token_required`. One for the API also has an `actor`, to give to services."""
 
     token: Token
     actor: User
@@ -70,7 +70,7 @@ def token_required(view: Callable[[TokenRequest], HttpResponse]) -> Callable[[Ht
         if length.isdecimal() and int(length) > LARGEST_BODY:
             return error(413, f"The body is larger than {LARGEST_BODY:,} bytes.", "Send it in parts.")
         request = cast(TokenRequest, request)
-        request.token, request.actor = token, token.actor
+        request.token = token
         return view(request)
 
     return guarded
@@ -82,6 +82,8 @@ def authenticate_and_route(request: TokenRequest) -> HttpResponse:
     """Answer any request under /api/v1/. The token is checked before any operation is looked for."""
     if "%00" in (address := request.get_full_path()) or len(address) > LONGEST_ADDRESS:
         return error(400, f"The address holds a NUL, or is longer than {LONGEST_ADDRESS} characters.", "Correct it.")
+    # Not set for /mcp: without an actor, `HideCallbackTokensMiddleware` keeps callback addresses from any model.
+    request.actor = request.token.actor
     if request.method != "GET" and "Idempotency-Key" in request.headers:
         return _call_once(request)
     return _call_operation(request)

@@ -21,7 +21,7 @@ def mcp(request: TokenRequest) -> HttpResponse:
 
     if duplicate := duplicate_key_error(request.body):
         return HttpResponse(duplicate.model_dump_json(exclude_unset=True), "application/json", status=400)
-    manager = StreamableHTTPSessionManager(server_for(request.actor), stateless=True, json_response=True)
+    manager = StreamableHTTPSessionManager(server_for(request.token.actor), stateless=True, json_response=True)
     headers = [(name.lower().encode(), value.encode("latin-1", "replace")) for name, value in request.headers.items()]
     scope = {"type": "http", "method": "POST", "path": request.path, "query_string": b"", "headers": headers}
     return async_to_sync(_exchange)(manager, scope, request.body)

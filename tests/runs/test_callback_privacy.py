@@ -51,11 +51,12 @@ def test_the_api_shows_the_address_only_to_a_token_that_may_steer_runs(run, oper
             assert ("/callbacks/" in shown, token_of(run) in shown) == (True, "runs" in scopes), (scopes, path)
 
 
-def test_an_mcp_client_is_not_shown_the_address(run, viewer):
+def test_an_mcp_client_is_not_shown_the_address_even_if_it_may_steer_runs(run, operator):
     asked = {"name": "get_run", "arguments": {"run": run.pk}}
     request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": asked}
 
-    response = with_token(viewer, "read").post("/mcp", request, "application/json", HTTP_ACCEPT="application/json")
+    client = with_token(operator, "read", "runs")
+    response = client.post("/mcp", request, "application/json", HTTP_ACCEPT="application/json")
 
     shown = json.dumps(response.json())
     assert ("/callbacks/" in shown, token_of(run) in shown) == (True, False)
