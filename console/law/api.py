@@ -27,7 +27,7 @@ propose = routes("law", "Case law", Scope.PROPOSALS)
 decide = routes("law", "Case law", Scope.DECIDE, Role.OWNER)
 
 
-class Case(Body):
+class NewProposal(Body):
     title: str
     argument: str
     evidence: list[str] = Field(description="References such as run:12.")
@@ -74,14 +74,14 @@ def list_proposals(request: TokenRequest, window: Paging, state: ProposalState |
 
 
 @propose.post("/proposals")
-def file_a_proposal(request: TokenRequest, body: Case) -> schemas.Proposal:
+def file_a_proposal(request: TokenRequest, body: NewProposal) -> schemas.Proposal:
     try:
         draft = None if body.suggestion is None else Draft.model_validate(body.suggestion)
     except ValidationError as error:
         raise Refused(f"The suggestion is not a ruling: {in_one_line(error)}", "Correct it.") from None
-    case = filing.ProposalDraft(body.title, body.argument, body.evidence, draft, body.ruling)
+    proposed = filing.ProposalDraft(body.title, body.argument, body.evidence, draft, body.ruling)
     with transaction.atomic():
-        proposal = filing.file(case, request.actor.username)
+        proposal = filing.file(proposed, request.actor.username)
         log(request.actor, f"filed {proposal}", f"proposal:{proposal.pk}")
     return schemas.Proposal.of(proposal)
 

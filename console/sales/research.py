@@ -35,10 +35,11 @@ def research(request: Request) -> HttpResponse:
     drafts = documents.latest()
     lists = {"documents": drafts, "failed": drafts.filter(passed=False), "people": engagement.engagers()}
     show = query_choice(request, "show", lists, "documents")
+    counts = {key: rows.count() for key, rows in lists.items()}
     context = {
         "show": show,
-        "tabs": tabs(request, [(key, label, lists[key].count()) for key, label in TABS.items()], show, "show"),
-        "page": paginate(request, lists[show]),
+        "tabs": tabs(request, [(key, label, counts[key]) for key, label in TABS.items()], show, "show"),
+        "page": paginate(request, lists[show], count=counts[show]),
         "has_a_model": installing.has_a_model(),
         "competitors": market.current().competitors,
     }
