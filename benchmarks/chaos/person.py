@@ -11,8 +11,7 @@ from django.db import Error, connection
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.outside import Outside
 from benchmarks.chaos.workload import Job
-from loops.engine import pauses, runs, worker
-from loops.engine.definitions import store
+from loops.engine import pauses, runs, store, worker
 from loops.engine.models import Pause, Run, State
 from rulings.base.errors import Refused
 from rulings.people.models import User

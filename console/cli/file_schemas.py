@@ -7,8 +7,8 @@ from pydantic.json_schema import models_json_schema
 from pydantic_core import core_schema
 
 from loops.engine.checks import CHECK_KINDS, Check
-from loops.engine.definitions.store import KINDS
 from loops.engine.loop_spec import STEP_KINDS, Step
+from loops.engine.store import KINDS
 from loops.tools.base import Untitled
 from rulings.base.specs import Spec
 from rulings.law.drafts import Draft

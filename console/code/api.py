@@ -13,7 +13,7 @@ from loops.code.ledger.board import Board, LedgerEntry
 from loops.code.ledger.graph import Link
 from loops.code.repos import items
 from loops.code.repos.models import Candidate, Item, Report
-from loops.engine.definitions import store
+from loops.engine import store
 from rulings.base.errors import Refused, suggest
 from rulings.people.models import Scope
 

@@ -17,7 +17,7 @@ from loops.code.ledger import editing, markdown, report, steps
 from loops.code.ledger.board import STATES, Board
 from loops.code.ledger.graph import Link
 from loops.code.ledger.models import Node
-from loops.engine.definitions import store
+from loops.engine import store
 from rulings.people.access import require
 from rulings.people.models import Role
 

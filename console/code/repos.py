@@ -22,8 +22,7 @@ from loops.code.repos import autonomy, candidates, items
 from loops.code.repos.models import Candidate, Item, Report
 from loops.code.repos.spec import RepoSpec
 from loops.code.upkeep import setup
-from loops.engine import runs
-from loops.engine.definitions import store
+from loops.engine import runs, store
 from loops.sandbox import bubblewrap
 from rulings.base.errors import Refused
 from rulings.people.access import require

@@ -13,7 +13,7 @@ from console.web.requests import Request, came_from, query_choice
 from loops.code.repos import items
 from loops.code.repos.models import Item, Report
 from loops.code.upkeep.setup import TRIAGE_LOOP
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Run
 from rulings.base.errors import Refused
 

@@ -5,7 +5,7 @@ import re
 
 from console.demo.script import Timeline, call, say, say_json
 from console.demo.shop import STUCK_PARCEL
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.evals import cases, trials
 from loops.providers.messages import Reply, ToolResult
 from loops.traces import drafting

@@ -7,8 +7,7 @@ from datetime import timedelta
 from console.demo.prospects import FORUM
 from console.demo.script import Timeline, call, say, say_json, system_of
 from loops.alerts import alerting
-from loops.engine import applying
-from loops.engine.definitions import store
+from loops.engine import applying, store
 from loops.packs import installing
 from loops.providers.messages import Reply, ToolResult
 from loops.sales.briefings import recipients

@@ -15,8 +15,7 @@ from django.http import QueryDict
 from pydantic import ValidationError
 
 from console.web.schema_forms import SchemaForm, Text
-from loops.engine import values
-from loops.engine.definitions import store
+from loops.engine import store, values
 from loops.sales.calibration.models import Week
 from loops.sales.calibration.parameters import CalibrationMode
 from rulings.base.specs import explain

@@ -24,8 +24,7 @@ from console.law.forms import RulingForm, SimpleCondition
 from console.web.forms import password_field, refusals_on
 from console.web.requests import Request
 from loops.budgets.spec import BudgetSpec
-from loops.engine import pauses, ruling_previews, runs
-from loops.engine.definitions import store
+from loops.engine import pauses, ruling_previews, runs, store
 from loops.engine.models import Entry, Pause, Reason, Run
 from loops.engine.values import digest
 from loops.sales.brain import ranking

@@ -14,8 +14,7 @@ from loops.code.ledger import editing
 from loops.code.ledger import tools as ledger
 from loops.code.ledger.board import Board, LedgerEntry
 from loops.code.ledger.graph import Link
-from loops.engine import runs
-from loops.engine.definitions import store
+from loops.engine import runs, store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Purpose, State
 from loops.engine.values import as_text, shorten

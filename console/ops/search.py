@@ -12,7 +12,7 @@ from console.law import rulings
 from console.runs.filters import run_id_in, runs_mentioning
 from console.web.navigation import Link, Shell
 from console.web.requests import Request
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Run
 from loops.sales.brain import ranking
 from loops.sales.brain.reading import Brain

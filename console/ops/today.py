@@ -17,9 +17,8 @@ from console.web.navigation import notices_of
 from console.web.requests import Request
 from loops.backlog import jobs
 from loops.budgets.models import Spend
-from loops.engine import runs
+from loops.engine import runs, store
 from loops.engine.budget_status import budget_statuses
-from loops.engine.definitions import store
 from loops.engine.models import Run, State, WaitsFor
 from loops.evals import scores
 from loops.mail import deliveries

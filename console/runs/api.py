@@ -13,9 +13,8 @@ from console.runs import eval_schemas, schemas
 from console.runs.filters import RunFilter, definitions_in_use, open_pauses, with_related
 from loops.cooperative import calls, lifetime
 from loops.cooperative.messages import Answer, CallReport, Closing, ModelRequest, Opening, ToolRequest
-from loops.engine import applying, pauses, runs
+from loops.engine import applying, pauses, runs, store
 from loops.engine.budget_status import budget_statuses
-from loops.engine.definitions import store
 from loops.engine.models import Definition, Entry, Pause, Purpose, Run, State, StopSwitch
 from loops.evals import running, trials
 from loops.evals.models import Evaluation, Trial

@@ -22,9 +22,8 @@ from console.web.forms import refusals_on
 from console.web.listing import paginate, tabs
 from console.web.requests import Request
 from loops.code.repos import candidates
-from loops.engine import pauses, values
+from loops.engine import pauses, store, values
 from loops.engine.admission import ALSO
-from loops.engine.definitions import store
 from loops.engine.models import Pause
 from loops.engine.values import as_text, digest
 from loops.tools.base import ToolError

@@ -22,9 +22,8 @@ from loops.budgets import ledger
 from loops.budgets.caps import Amount, Cap, Unit
 from loops.budgets.ledger import NEARLY_SPENT, BudgetStatus
 from loops.budgets.spec import BudgetSpec
-from loops.engine import applying, resuming, statistics
+from loops.engine import applying, resuming, statistics, store
 from loops.engine.budget_status import bears_on, budget_statuses, is_spent, loop_turned_away, loops_turned_away
-from loops.engine.definitions import store
 from loops.engine.models import Run
 from rulings.base import formats
 from rulings.base.documents import Invalid

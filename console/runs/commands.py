@@ -16,9 +16,8 @@ from console.cli.root import loopcourt
 from console.processes.lifetime import draining_on_signals
 from console.runs import schemas
 from console.runs.filters import RunFilter, open_pauses, with_related
-from loops.engine import applying, halts, pauses, queue, resuming, runs, values, worker
+from loops.engine import applying, halts, pauses, queue, resuming, runs, store, values, worker
 from loops.engine.budget_status import budget_statuses
-from loops.engine.definitions import store
 from loops.engine.models import Definition, Pause, Run, State, WaitsFor
 from loops.engine.values import as_text, shorten
 from loops.sandbox import bubblewrap

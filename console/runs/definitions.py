@@ -16,12 +16,11 @@ from django.views.decorators.http import require_POST, require_safe
 from console.runs.filters import definitions_in_use
 from console.web.forms import refusals_on, version_seen
 from console.web.requests import Request, query_choice
-from loops.engine import applying
+from loops.engine import applying, store
 from loops.engine.applying import Applied
-from loops.engine.definitions import store
-from loops.engine.definitions.store import KINDS
 from loops.engine.model_setup import TEST_LOOP
 from loops.engine.models import Definition, Version
+from loops.engine.store import KINDS
 from rulings.base.documents import Invalid, Problem
 from rulings.base.text import storable
 from rulings.people.access import require

@@ -16,7 +16,7 @@ from console.runs.definitions import definition_or_404
 from console.web.forms import refusals_on
 from console.web.listing import paginate
 from console.web.requests import Request, came_from
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Definition, Run, Version
 from loops.evals import cases, figures, running, scores
 from loops.evals.figures import EvalFigures

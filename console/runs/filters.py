@@ -6,8 +6,7 @@ import re
 from django.db.models import Prefetch, Q, QuerySet, Subquery
 from django_filters import CharFilter, FilterSet
 
-from loops.engine import callbacks
-from loops.engine.definitions import store
+from loops.engine import callbacks, store
 from loops.engine.models import Definition, Pause, Run, State
 from rulings.people.models import User
 

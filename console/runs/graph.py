@@ -9,7 +9,7 @@ from django.utils.text import Truncator
 
 from console.runs.graph_layout import END, START, Box, Edge, caption, lay_out
 from console.web.icons import ICONS
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.loop_spec import LoopSpec, Step, every_step
 from loops.engine.models import Reason, Run, State, Version
 from loops.engine.statistics import NodeFigures, by_node

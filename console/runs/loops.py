@@ -17,9 +17,8 @@ from console.runs.webhooks import show_secret
 from console.web.forms import refusals_on, version_seen
 from console.web.requests import Request, came_from
 from console.web.schema_forms import Schema, SchemaForm
-from loops.engine import applying, runs, statistics
+from loops.engine import applying, runs, statistics, store
 from loops.engine.budget_status import budget_holding
-from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Purpose
 from loops.packs import starters, updating

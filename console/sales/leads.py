@@ -20,7 +20,7 @@ from django.views.decorators.http import require_POST, require_safe
 from console.web.forms import refusals_on
 from console.web.listing import paginate, tabs
 from console.web.requests import Request, came_from, query_choice
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.sales.brain import corrections, market, ranking
 from loops.sales.brain.contracts import Company
 from loops.sales.brain.models import Ranking

@@ -14,8 +14,7 @@ from pydantic import ValidationError
 from console.web.forms import refusals_on
 from console.web.requests import Request
 from console.web.schema_forms import Lines, Text
-from loops.engine import applying
-from loops.engine.definitions import store
+from loops.engine import applying, store
 from loops.engine.models import Version
 from loops.packs import markets
 from loops.sales.brain import contracts

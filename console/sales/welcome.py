@@ -19,7 +19,7 @@ from console.sales.market import MarketForm, growing_box, lines_field
 from console.web.forms import refusals_on
 from console.web.requests import Request
 from console.web.schema_forms import Text
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.packs import installing, markets
 from loops.sales.brain.market import MarketSpec
 from loops.sales.onboarding import outlines, plans

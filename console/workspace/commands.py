@@ -9,7 +9,7 @@ from console.cli.output import show, table, warn
 from console.cli.people import actor, person
 from console.cli.root import loopcourt
 from console.workspace.schemas import NewToken, Person, SignInLink, Token
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.tools.catalog import BUILT_IN
 from loops.tools.files import folder
 from rulings.base.errors import Refused

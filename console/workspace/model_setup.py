@@ -14,8 +14,7 @@ from console.web.forms import refusals_on, unless_stale, version_context
 from console.web.requests import Request
 from console.web.schema_forms import Lines, SchemaForm
 from console.workspace.settings import SecretField
-from loops.engine import model_setup
-from loops.engine.definitions import store
+from loops.engine import model_setup, store
 from loops.providers.retirements import SUGGESTED, retirement_of
 from loops.providers.spec import USUAL_KEYS, ModelSpec, Price
 from rulings.base import formats

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 
 from console.web.forms import refusals_on
 from console.web.requests import Request
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.model_setup import is_priced
 from loops.mail.servers import is_set_up
 from loops.providers.retirements import retirement_of

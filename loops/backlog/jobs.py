@@ -16,7 +16,7 @@ from django.db.models import Count, Min, Q, QuerySet
 from django.utils import timezone
 
 from loops.backlog.models import Leftover
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.exceptions import Failure
 from loops.engine.leases import holding
 from loops.engine.loop_spec import LoopSpec, Step, every_step

@@ -5,10 +5,9 @@ from typing import Any
 
 from loops.cooperative import lifetime
 from loops.cooperative.messages import Answer, CallReport, ModelRequest, ToolRequest
-from loops.engine import transitions
+from loops.engine import store, transitions
 from loops.engine.admission import apply_decision, start_call
 from loops.engine.calls import ExternalTool, ModelCall, ToolCall, advice_for, as_instructions, charge_for
-from loops.engine.definitions import store
 from loops.engine.exceptions import Blocked, Halt
 from loops.engine.journal import record_late_result
 from loops.engine.models import Entry, Pause, Reason, Run

@@ -9,8 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from loops.cooperative.messages import Closing, Opening
-from loops.engine import runs, transitions
-from loops.engine.definitions import store
+from loops.engine import runs, store, transitions
 from loops.engine.exceptions import Failure, Halt
 from loops.engine.journal import Journal, abandon_calls
 from loops.engine.leases import Lease

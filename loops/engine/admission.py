@@ -15,11 +15,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from loops.budgets.caps import Amount
-from loops.engine import limits, transitions
+from loops.engine import limits, store, transitions
 from loops.engine.batches import Premises
 from loops.engine.calls import AnyTool, ModelCall, Quote, ToolCall, address_of, quotes_for
 from loops.engine.case_law import SpendCap
-from loops.engine.definitions import store
 from loops.engine.exceptions import Blocked, Exit, Halt, waiting_on
 from loops.engine.journal import Journal
 from loops.engine.leases import holding

@@ -9,10 +9,10 @@ from django.dispatch import Signal
 from django.utils import timezone
 from pydantic import ValidationError
 
-from loops.engine.definitions import store
-from loops.engine.definitions.store import KINDS
+from loops.engine import store
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Version
+from loops.engine.store import KINDS
 from loops.tools.catalog import Catalog
 from loops.tools.mcp.spec import McpSpec
 from rulings.base.database import advisory_lock

@@ -10,9 +10,9 @@ class EngineConfig(AppConfig):
         from loops.budgets.spec import BudgetSpec
         from loops.engine import case_law, checks, notices, pauses
         from loops.engine.checks import CHECK_KINDS
-        from loops.engine.definitions.store import KINDS
         from loops.engine.loop_spec import STEP_KINDS, LoopSpec
         from loops.engine.steps import actions, agent, flow, generate, repeat
+        from loops.engine.store import KINDS
         from loops.providers.spec import ModelSpec
         from loops.tools.catalog import BUILT_IN_TOOLS
         from loops.tools.mcp.spec import McpSpec

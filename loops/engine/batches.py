@@ -19,8 +19,8 @@ from django.db.models import Model
 
 from loops.budgets.caps import Amount
 from loops.budgets.ledger import Headroom, quarter_of
-from loops.engine.definitions.store import fingerprint_sql
 from loops.engine.models import Body, Entry, Run
+from loops.engine.store import fingerprint_sql
 
 GO = "{go}"  # In a write: true if the guards hold.
 NEW_ENTRY = "{new_entry}"  # The id of the row that the write before this one inserted.

@@ -5,7 +5,7 @@ from datetime import datetime
 from loops.budgets import ledger
 from loops.budgets.ledger import NEARLY_SPENT, BudgetStatus
 from loops.budgets.spec import BudgetSpec
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Reason, Run, State
 from loops.engine.models.runs import RunQuerySet

@@ -7,8 +7,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils.crypto import constant_time_compare, salted_hmac
 
-from loops.engine import transitions
-from loops.engine.definitions import store
+from loops.engine import store, transitions
 from loops.engine.models import Callback, Run
 from loops.engine.values import plain
 from rulings.base.errors import Refused

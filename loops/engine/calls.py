@@ -6,11 +6,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from django.utils import timezone
 
 from loops.budgets.caps import Amount
-from loops.engine.definitions import store
-from loops.engine.definitions.store import CachedDefinitions
+from loops.engine import store
 from loops.engine.exceptions import Failure, Halt
 from loops.engine.models import Entry, Pause, Reason, Run
 from loops.engine.rehearsals import Script
+from loops.engine.store import CachedDefinitions
 from loops.engine.values import digest, safe_text
 from loops.providers import client, prices
 from loops.providers.messages import ModelError, Usage

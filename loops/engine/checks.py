@@ -19,8 +19,8 @@ from pydantic import (
     model_validator,
 )
 
-from loops.engine.definitions.fields import Expression, Schema, Template, ToolName, kind_in, scope
 from loops.engine.models import Entry, Pause, Reason, Run, State
+from loops.engine.spec_fields import Expression, Schema, Template, ToolName, kind_in, scope
 from loops.engine.values import as_text, matches, same, shorten
 from loops.tools.schemas import conform
 from rulings.base import expressions, formats

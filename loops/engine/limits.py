@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from loops.budgets import ledger
 from loops.budgets.caps import Amount, Cap, Room, caps
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.exceptions import Blocked, Halt
 from loops.engine.models import Reason, Run, WaitsFor
 from rulings.base import formats

@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from django.dispatch import Signal
 from pydantic import Field, PlainValidator, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
-from loops.engine.definitions.fields import Expression, Schema, kind_in, scope
 from loops.engine.exceptions import Exit
 from loops.engine.models import Limits
+from loops.engine.spec_fields import Expression, Schema, kind_in, scope
 from loops.engine.values import as_text, plain
 from loops.engine.walk import Place
 from loops.tools.schemas import conform

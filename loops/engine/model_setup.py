@@ -10,8 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 from django.views.decorators.debug import sensitive_variables
 
-from loops.engine import applying, leases, runs, values, worker
-from loops.engine.definitions import store
+from loops.engine import applying, leases, runs, store, values, worker
 from loops.engine.models import Definition, Reason, Run, State
 from loops.providers import model_list, prices
 from loops.providers.messages import ModelError

@@ -8,8 +8,8 @@ from django.utils import timezone
 from django.utils.text import Truncator
 
 from loops.budgets.ledger import NEARLY_SPENT
+from loops.engine import store
 from loops.engine.budget_status import budget_statuses, is_spent, loops_turned_away
-from loops.engine.definitions import store
 from loops.engine.halts import advice
 from loops.engine.models import Pause, Pulse, Reason, Run, State, StopSwitch
 from loops.engine.values import as_text

@@ -9,8 +9,7 @@ from django.db import transaction
 from django.dispatch import Signal
 from django.utils import timezone
 
-from loops.engine import transitions
-from loops.engine.definitions import store
+from loops.engine import store, transitions
 from loops.engine.models import Body, Entry, Pause
 from loops.engine.values import digest, plain, safe_text
 from loops.tools import Call, tool
@@ -39,8 +38,7 @@ pause_decided = Signal()
 
 
 def get(pause_id: int | str) -> Pause:
-    text = str(pause_id)
-    if is_row_id(text) and (pause := Pause.objects.select_related("run").filter(pk=text).first()):
+    if is_row_id(str(pause_id)) and (pause := Pause.objects.select_related("run").filter(pk=pause_id).first()):
         return pause
     raise Refused(f"There is no pause {pause_id!r}.", "`loopcourt pauses list` shows the open ones.")
 

@@ -9,8 +9,8 @@ from typing import Any
 from django.db.models import Q
 from django.utils import timezone
 
+from loops.engine import store
 from loops.engine.calls import address_of
-from loops.engine.definitions import store
 from loops.engine.models import Entry, Purpose, Run
 from loops.providers.spec import ModelSpec
 from loops.tools.base import ToolError

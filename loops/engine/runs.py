@@ -6,8 +6,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from loops.engine import halts, journal, leases, transitions, worker
-from loops.engine.definitions import store
+from loops.engine import halts, journal, leases, store, transitions, worker
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Limits, Purpose, Reason, Run, State, StopSwitch, Version
 from loops.engine.queue import announce, raw_rows
@@ -24,8 +23,7 @@ RESUMED_MEANWHILE = ("Somebody has resumed it meanwhile.", "Look at it again.")
 
 
 def get(run_id: int | str) -> Run:
-    text = str(run_id)
-    if is_row_id(text) and (run := Run.objects.select_related("loop").filter(pk=text).first()):
+    if is_row_id(str(run_id)) and (run := Run.objects.select_related("loop").filter(pk=run_id).first()):
         return run
     raise Refused(f"There is no run {run_id!r}.", "`loopcourt runs list` shows their ids.")
 

@@ -6,9 +6,8 @@ import math
 from decimal import Decimal
 from typing import Any
 
-from rulings.base import text as json_text
 from rulings.base.errors import BadValue
-from rulings.base.text import storable
+from rulings.base.text import load_json, storable, without_duplicates
 from rulings.law.arguments import NUMBER
 from rulings.workspace.secrets import redact
 
@@ -28,7 +27,7 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
         return value
     if depth < DEEPEST and isinstance(value, dict):
         pairs = ((safe_text(str(key)), plain(item, lenient=lenient, depth=depth + 1)) for key, item in value.items())
-        return dict(pairs) if lenient else json_text.without_duplicates(pairs)  # Two keys can become the same text.
+        return dict(pairs) if lenient else without_duplicates(pairs)  # Two keys can become the same text.
     if depth < DEEPEST and isinstance(value, list | tuple):
         return [plain(item, lenient=lenient, depth=depth + 1) for item in value]
     if depth >= DEEPEST:
@@ -43,7 +42,7 @@ def plain(value: Any, *, lenient: bool = False, depth: int = 0) -> Any:
 def parse(text: str) -> Any:
     """Read JSON text as a plain value, or raise a ValueError that says what is wrong with it."""
     try:
-        return plain(json_text.load_json(text))
+        return plain(load_json(text))
     except json.JSONDecodeError as error:
         raise ValueError(f"It is not valid JSON: {error}.") from None
     except RecursionError:

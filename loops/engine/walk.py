@@ -17,8 +17,7 @@ from zoneinfo import ZoneInfo
 from django.db import connection
 from django.utils import timezone
 
-from loops.engine import callbacks, limits
-from loops.engine.definitions import store
+from loops.engine import callbacks, limits, store
 from loops.engine.exceptions import Blocked, Exit, Failure, Halt, InDoubt, StepFailure
 from loops.engine.journal import Journal
 from loops.engine.leases import Lease

@@ -10,8 +10,7 @@ from django.db import Error, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from loops.engine import leases, transitions
-from loops.engine.definitions import store
+from loops.engine import leases, store, transitions
 from loops.engine.exceptions import Blocked, Failure, Halt, LeaseLost
 from loops.engine.journal import write_off_model_calls
 from loops.engine.leases import Lease

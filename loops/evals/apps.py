@@ -9,7 +9,7 @@ class EvalsConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.engine.checks import ScoredChecks
-        from loops.engine.definitions.store import KINDS, add_fields
+        from loops.engine.store import KINDS, add_fields
         from loops.engine.transitions import run_ended
         from loops.evals import scores, spec, trials
         from rulings.notices import NOTICE_SOURCES

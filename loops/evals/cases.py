@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import Q
 from ruamel.yaml.constructor import RoundTripConstructor
 
+from loops.engine import store
 from loops.engine.applying import Applied, apply_text
 from loops.engine.checks import Subject
-from loops.engine.definitions import store
 from loops.engine.models import Callback, Entry, Pause, Purpose, Run
 from loops.engine.pauses import ASK_USER
 from loops.engine.values import as_text, matches, same

@@ -9,8 +9,7 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from loops.engine import applying, runs, transitions, worker
-from loops.engine.definitions import store
+from loops.engine import applying, runs, store, transitions, worker
 from loops.engine.models import Entry, Run, State, Version, WaitsFor
 from loops.engine.walk import draining
 from loops.evals.models import Evaluation, Outcome, Result

@@ -7,8 +7,8 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Count, Max, Min, Q
 
+from loops.engine import store
 from loops.engine.checks import Check, Ends, Subject
-from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Entry, Reason, Run, State, Version
 from loops.engine.rehearsals import OFF_SCRIPT

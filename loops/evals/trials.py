@@ -10,8 +10,7 @@ from django.db import models, transaction
 from django.utils import timezone
 from pydantic import Field
 
-from loops.engine import applying
-from loops.engine.definitions import store
+from loops.engine import applying, store
 from loops.evals import figures, running
 from loops.evals.models import Outcome, Result, Trial
 from rulings import notices

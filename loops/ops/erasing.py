@@ -17,10 +17,10 @@ from django.db.models import Model, Q, QuerySet
 from loops.engine.models import Entry, Pause, Run, Version
 from loops.mail.models import Delivery
 from loops.sales.brain.models import Record
-from loops.sales.brain.reading import in_batches
 from loops.sales.research.models import Assignment, Comment, Draft, Kind, Source
 from loops.sales.team.models import Conversation, Exchange, SlackCode, SlackLink, SlackMessage
 from loops.sales.venues.models import Item
+from rulings.base.database import in_batches
 from rulings.base.errors import NotAllowed, Refused
 from rulings.feedback.models import Correction, Note, Reading
 from rulings.fields import JSONText

@@ -18,7 +18,7 @@ from loops.alerts.models import Alert
 from loops.budgets.models import Spend
 from loops.code.github.syncing import contradicting_verdicts
 from loops.code.repos.models import Attempt, Candidate, Item
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Pause
 from loops.ops.models import Finding, Round
 from rulings import notices

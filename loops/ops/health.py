@@ -9,8 +9,7 @@ from django.db.models import Count, Min, Sum
 from django.utils import timezone
 
 from loops.alerts import alerting
-from loops.engine import queue
-from loops.engine.definitions import store
+from loops.engine import queue, store
 from loops.engine.models import Pulse, Run, State
 from loops.engine.notices import SILENT_AFTER, retiring_models
 from loops.mail import servers

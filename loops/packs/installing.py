@@ -7,9 +7,8 @@ from pathlib import Path
 from django.db import transaction
 from django.utils import timezone
 
-from loops.engine import applying
+from loops.engine import applying, store
 from loops.engine.budget_status import budget_holding
-from loops.engine.definitions import store
 from loops.engine.models import Definition
 from rulings.base.database import advisory_lock
 from rulings.base.documents import Document, parse_documents

@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, count
 from typing import Any
 
 from django.db import transaction
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
+from loops.engine import store
 from loops.engine.applying import apply
-from loops.engine.definitions import store
 from loops.engine.models import Definition
 from loops.engine.values import plain
 from loops.packs import installing
@@ -57,7 +56,7 @@ def install(by: User, slug: str, answers: dict[str, Any]) -> Definition:
     require(by, Role.OWNER, "add a loop")
     starter = get(slug)
     advisory_lock("definitions")
-    name = _free_name(slug)
+    name = store.free_name("loop", slug)
     apply(by, parse_documents(name, _fill_in(starter, name, answers)), ready_made=True)
     return store.get("loop", name)
 
@@ -128,12 +127,6 @@ def _default_model() -> str:
     if not names:
         raise Refused("This starter needs a model, and there is none yet.", "Add one in Settings, then pick it again.")
     return "default" if "default" in names else names[0]
-
-
-def _free_name(slug: str) -> str:
-    """Return a name that no loop has ever had, since a new loop would inherit a removed one's runs and memory."""
-    taken = set(Definition.objects.filter(kind="loop").values_list("name", flat=True))
-    return next(name for name in chain([slug], (f"{slug}-{number}" for number in count(2))) if name not in taken)
 
 
 def _quoted(answer: Any) -> Any:

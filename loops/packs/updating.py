@@ -12,9 +12,8 @@ from typing import Any
 
 from django.db import DatabaseError, transaction
 
-from loops.engine import applying
+from loops.engine import applying, store
 from loops.engine.applying import Applied, fields_of
-from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Version
 from loops.packs import installing, starters

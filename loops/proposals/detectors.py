@@ -17,7 +17,7 @@ from django.db.models import F
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Pause, Reason, Run
 from loops.engine.steps.actions import ToolStep

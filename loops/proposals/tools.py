@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Pause, Run
 from loops.engine.values import as_text
 from loops.tools import Call, ToolError, tool

@@ -18,10 +18,9 @@ from pydantic_ai.tools import ToolDefinition
 
 from loops.providers import dialects, failures
 from loops.providers.conversion import from_wire, plain_name, to_wire
-from loops.providers.dialects import Dialect
+from loops.providers.dialects import Dialect, is_enforceable, without_risky_patterns
 from loops.providers.event_loop import Abandoned, wait
 from loops.providers.messages import Reply, Request, ToolOffer
-from loops.providers.schemas import is_enforceable, without_risky_patterns
 from loops.providers.spec import ModelSpec
 from loops.providers.transport import ModelHttp
 

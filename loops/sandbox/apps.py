@@ -8,7 +8,7 @@ class SandboxConfig(AppConfig):
     label = "commands"
 
     def ready(self) -> None:
-        from loops.engine.definitions.store import add_fields
+        from loops.engine.store import add_fields
         from loops.sandbox import tools
         from loops.tools.catalog import BUILT_IN_TOOLS
         from rulings.law.rules import RULE_KINDS

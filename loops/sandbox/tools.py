@@ -9,7 +9,7 @@ from django.conf import settings
 from django.utils import timezone
 from pydantic import Field, field_validator
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Run
 from loops.sandbox import bubblewrap

@@ -8,7 +8,7 @@ class SchedulesConfig(AppConfig):
 
     def ready(self) -> None:
         from loops.engine.applying import definition_changed
-        from loops.engine.definitions.store import add_fields
+        from loops.engine.store import add_fields
         from loops.schedules import slots, spec, webhooks
         from rulings.notices import NOTICE_SOURCES
 

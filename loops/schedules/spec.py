@@ -9,14 +9,14 @@ from cronsim import CronSim, CronSimError
 from django.utils.timezone import now
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition
 from loops.tools.schemas import conform
 from rulings.base.specs import Spec, Zone, invalid
 from rulings.base.time import ActiveHours
 from rulings.references import KnownNames
-from rulings.workspace.models import zone as zone_or_consoles
+from rulings.workspace.models import zone
 
 CRON_FORM = 'Write minute, hour, day of month, month and day of week, such as "0 6 * * MON-FRI".'
 MOST_OPENINGS = 400  # How many stretches of active hours are searched for a slot.
@@ -82,10 +82,10 @@ class WebhookSpec(Spec):
 def _can_start_a_run(schedule: ScheduleSpec | None, info: ValidationInfo) -> ScheduleSpec | None:
     if schedule is None or not isinstance(info.context, KnownNames):
         return schedule
-    zone = zone_or_consoles(schedule.timezone)
-    if next(schedule.slots(now(), zone), None) is None:
+    local = zone(schedule.timezone)
+    if next(schedule.slots(now(), local), None) is None:
         raise invalid({("cron",): f"{schedule.cron!r} names a day that never comes. Check its day and month."})
-    if schedule.next_active_slot(now(), zone) is None:
+    if schedule.next_active_slot(now(), local) is None:
         raise invalid({("active_hours",): f"{schedule.cron!r} never fires {schedule.active_hours}. Change either."})
     try:
         conform(info.data.get("input") or {}, {} if schedule.input is None else schedule.input)

@@ -16,8 +16,7 @@ from django.db import transaction
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
-from loops.engine import runs, values
-from loops.engine.definitions import store
+from loops.engine import runs, store, values
 from loops.engine.models import Definition, Run, StopSwitch
 from loops.schedules.spec import webhook_of
 from rulings.base.database import advisory_lock

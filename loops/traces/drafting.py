@@ -8,8 +8,7 @@ from typing import Any
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString, LiteralScalarString, SingleQuotedScalarString
 
-from loops.engine import applying
-from loops.engine.definitions import store
+from loops.engine import applying, store
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Entry, Run, State, Version
 from loops.tools.base import Tool, ToolError

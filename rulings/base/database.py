@@ -1,16 +1,18 @@
 """Connections, locks and cheap queries that work alike on SQLite and PostgreSQL."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import QuerySet
 from django.utils import timezone
+
+T = TypeVar("T")
 
 server_wait_seconds: ContextVar[float] = ContextVar("server_wait_seconds", default=30)
 """The seconds for which this thread waits for a database server that is known not to answer."""
@@ -23,6 +25,12 @@ It is called only once, so it may compare with that time but not add to it, and 
 """
 
 TIME_PLACEHOLDER = datetime(9000, 1, 1, tzinfo=UTC)  # It stands for the real time in a compiled probe.
+
+
+def in_batches(keys: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    """Split the keys into lists that are short enough for an `IN` clause."""
+    ordered = list(keys)
+    return (ordered[start : start + size] for start in range(0, len(ordered), size))
 
 
 def release_connection() -> None:

@@ -13,9 +13,8 @@ from ruamel.yaml import YAML
 from console.runs import schemas
 from loops.budgets.caps import Amount
 from loops.budgets.models import Spend
-from loops.engine import ruling_previews
+from loops.engine import ruling_previews, store
 from loops.engine.budget_status import budget_statuses, is_spent
-from loops.engine.definitions import store
 from loops.engine.models import Definition, Limits, Run
 from rulings.law import rules
 from rulings.law.drafts import Draft

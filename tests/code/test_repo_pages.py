@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from loops.code.repos import items
 from loops.code.repos.spec import RepoSpec
-from loops.engine.definitions import store
+from loops.engine import store
 from rulings import notices
 from tests.code.repos.sample import Repository, an_item
 from tests.support.operating import client_of

@@ -5,8 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
-from loops.engine import pauses, runs
-from loops.engine.definitions import store
+from loops.engine import pauses, runs, store
 from loops.engine.models import Entry
 from loops.engine.rehearsals import Script
 from loops.packs import installing

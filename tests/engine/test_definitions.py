@@ -1,8 +1,7 @@
 import pytest
 
 from loops.budgets.spec import BudgetSpec
-from loops.engine import applying
-from loops.engine.definitions import store
+from loops.engine import applying, store
 from loops.engine.models import Version
 from rulings.base.documents import Invalid
 from rulings.base.errors import NotAllowed, Refused

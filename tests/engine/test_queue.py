@@ -9,8 +9,7 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from loops.engine import leases, pauses, queue, resuming, runs, worker
-from loops.engine.definitions import store
+from loops.engine import leases, pauses, queue, resuming, runs, store, worker
 from loops.engine.models import Run
 from loops.engine.queue import FairOrder
 from loops.engine.rehearsals import Script

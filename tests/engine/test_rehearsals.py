@@ -3,9 +3,8 @@ import json
 import pytest
 from pydantic import TypeAdapter
 
-from loops.engine import applying, runs
+from loops.engine import applying, runs, store
 from loops.engine.checks import Checks, Subject
-from loops.engine.definitions import store
 from loops.engine.models import Pause
 from loops.engine.rehearsals import Script
 from rulings import notices

@@ -3,8 +3,7 @@ import threading
 import pytest
 from django.db import connection
 
-from loops.engine import applying, runs, worker
-from loops.engine.definitions import store
+from loops.engine import applying, runs, store, worker
 from loops.engine.models import Run
 from loops.engine.walk import draining
 from rulings import notices

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.tools.schemas import conform
 from rulings.base.errors import Refused
 

@@ -1,8 +1,7 @@
 import pytest
 from django.utils import timezone
 
-from loops.engine import applying, pauses
-from loops.engine.definitions import store
+from loops.engine import applying, pauses, store
 from loops.engine.models import Body, Callback, Run
 from loops.evals import cases
 from rulings.base.errors import NotAllowed, Refused

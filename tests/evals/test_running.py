@@ -5,9 +5,8 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from loops.engine import runs, worker
+from loops.engine import runs, store, worker
 from loops.engine.checks import CHECK_KINDS, Contains
-from loops.engine.definitions import store
 from loops.engine.models import Run
 from loops.evals import figures, running, scores
 from loops.evals.models import Evaluation

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loops.engine import applying, worker
-from loops.engine.definitions import store
+from loops.engine import applying, store, worker
 from loops.engine.models import Run
 from loops.evals import trials
 from loops.evals.models import Result, Trial

@@ -16,7 +16,7 @@ from pydantic import ValidationError
 
 from console.processes.environment import VARIABLES
 from loops.engine.applying import fields_of
-from loops.engine.definitions.store import KINDS
+from loops.engine.store import KINDS
 from loops.mail import servers
 from rulings.base.documents import Invalid, parse_documents
 from rulings.law.drafts import drafts_in

@@ -5,8 +5,7 @@ import shutil
 import pytest
 from django.db import OperationalError
 
-from loops.engine import applying, runs
-from loops.engine.definitions import store
+from loops.engine import applying, runs, store
 from loops.engine.loop_spec import LoopSpec
 from loops.ops.health import examine
 from loops.packs import installing, starters, updating

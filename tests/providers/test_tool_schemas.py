@@ -1,4 +1,4 @@
-from loops.providers.schemas import without_risky_patterns
+from loops.providers.dialects import without_risky_patterns
 
 
 def test_a_pattern_that_a_provider_would_refuse_is_offered_in_words():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from console.web.charts import OTHERS, round_top, stacked_bars
 from loops.budgets import ledger
 from loops.budgets.caps import Amount
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.statistics import spread
 from tests.standins.models import says
 from tests.support.harness import REFUNDS, spend

@@ -1,8 +1,7 @@
 import pytest
 
-from loops.engine import pauses, resuming, runs
+from loops.engine import pauses, resuming, runs, store
 from loops.engine.applying import put
-from loops.engine.definitions import store
 from loops.engine.models import Pause, Run
 from tests.api.test_api import Caller
 from tests.standins.models import fails, says

@@ -2,8 +2,7 @@
 
 import pytest
 
-from loops.engine import applying
-from loops.engine.definitions import store
+from loops.engine import applying, store
 from tests.support.harness import REFUNDS
 
 OTHER = "kind: loop\nname: other\nsteps: [{id: a, transform: 1}]\n"

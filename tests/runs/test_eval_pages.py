@@ -7,8 +7,7 @@ from playwright.sync_api import expect
 from console.demo import evals
 from console.demo.history import MODEL
 from console.demo.script import Timeline, answer
-from loops.engine import applying, runs, worker
-from loops.engine.definitions import store
+from loops.engine import applying, runs, store, worker
 from loops.engine.models import Definition, Purpose, Run
 from loops.evals import cases, running, trials
 from loops.evals.models import Evaluation, Trial

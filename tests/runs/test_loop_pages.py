@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Run
 from rulings.people.models import Activity
 from tests.standins.models import fails, says

@@ -8,8 +8,7 @@ from django.test import Client
 
 from console.processes.logs import Redacting
 from console.runs import commands
-from loops.engine import callbacks, runs
-from loops.engine.definitions import store
+from loops.engine import callbacks, runs, store
 from loops.engine.models import Callback, Definition, Run
 from loops.engine.rehearsals import Script
 from loops.schedules.webhooks import LARGEST_BODY

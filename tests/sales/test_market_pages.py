@@ -1,7 +1,7 @@
 import pytest
 
+from loops.engine import store
 from loops.engine.applying import apply_text
-from loops.engine.definitions import store
 from loops.packs import markets
 from loops.sales.brain import market
 from loops.sales.brain.models import Record

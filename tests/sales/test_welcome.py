@@ -3,8 +3,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from loops.engine import applying, pauses, runs, worker
-from loops.engine.definitions import store
+from loops.engine import applying, pauses, runs, store, worker
 from loops.engine.models import Pause, Run
 from loops.packs import markets
 from loops.sales.brain import market

@@ -9,8 +9,7 @@ import time_machine
 from django.apps import apps
 from django.db import connection
 
-from loops.engine import applying, runs, worker
-from loops.engine.definitions import store
+from loops.engine import applying, runs, store, worker
 from loops.engine.models import Run
 from loops.schedules import slots
 from loops.schedules.models import Schedule

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 from django.test import Client
 
-from loops.engine import applying, runs
-from loops.engine.definitions import store
+from loops.engine import applying, runs, store
 from loops.engine.models import Run
 from loops.schedules import webhooks
 from rulings.base.errors import NotAllowed, Refused

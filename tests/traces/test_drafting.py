@@ -2,8 +2,7 @@
 
 import pytest
 
-from loops.engine import applying, pauses
-from loops.engine.definitions import store
+from loops.engine import applying, pauses, store
 from loops.traces import insights
 from loops.traces.drafting import Incomplete, draft
 from rulings.base.errors import NotAllowed, Refused

@@ -131,9 +131,9 @@ def add_leads():
 
 def add_ready_made_loops(owner):
     """The owner edits `repair`, and leaves the others as they came. None stays on a schedule."""
+    from loops.engine.definitions import applying
     from loops.upkeep import installing
 
-    from loops.engine.definitions import applying
     from loops.packs import starters
 
     loopcourt("team", "install")

@@ -1,8 +1,7 @@
 import pytest
 from django.core.management import call_command
 
-from loops.engine import applying
-from loops.engine.definitions import store
+from loops.engine import applying, store
 from rulings.law import guards
 
 pytestmark = pytest.mark.postgresql

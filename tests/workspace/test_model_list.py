@@ -4,8 +4,8 @@ from datetime import UTC, date, datetime
 
 import pytest
 
+from loops.engine import store
 from loops.engine.applying import apply_text
-from loops.engine.definitions import store
 from loops.ops import health
 from loops.providers.spec import ModelSpec
 from rulings import notices

@@ -1,7 +1,7 @@
 import pytest
 from django.contrib.sessions.models import Session
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Run, Version
 from loops.providers.spec import ModelSpec
 from loops.tools.models import Channel

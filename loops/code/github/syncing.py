@@ -18,7 +18,7 @@ from loops.code.github.payloads import Check, Issue, Pull, WorkflowRun
 from loops.code.repos import items
 from loops.code.repos.models import Candidate, Item
 from loops.code.repos.spec import RepoSpec
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.tools import Call, ToolError
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused

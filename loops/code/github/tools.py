@@ -17,7 +17,7 @@ from loops.tools import Call, ToolError, tool
 
 LATEST_COMMENTS = 20
 TIMEOUT = 300
-# Many repositories have a bot that merges or deploys when it is about to, which would be merging by another hand.
+# Many repositories have a bot that merges or deploys when it is told to, which would be merging by another hand.
 COMMAND = re.compile(r"^[^\S\n]*(/\w|bors\b)|@[\w-]+\s+(r\+|merge|squash|queue|deploy)", re.IGNORECASE | re.MULTILINE)
 TRIGGER = re.compile(r"merge|lgtm|approved|deploy|ship", re.IGNORECASE)
 

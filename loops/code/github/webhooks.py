@@ -15,8 +15,7 @@ from loops.code.github import syncing
 from loops.code.github.models import Contact, Delivery
 from loops.code.github.payloads import CheckRun, Issue, Pull, Repository, WorkflowRun
 from loops.code.repos.spec import RepoSpec
-from loops.engine import values
-from loops.engine.definitions import store
+from loops.engine import store, values
 from loops.engine.models import Definition
 from loops.schedules import webhooks
 from loops.schedules.webhooks import NotJSON, TooMany, random_secret

@@ -14,14 +14,13 @@ from loops.code.ledger import report
 from loops.code.ledger.board import Board, LedgerEntry, Row
 from loops.code.ledger.editing import begin_change, file_evidence, note_change, open_check
 from loops.code.ledger.models import Evidence, Job, Node
-from loops.engine import runs, values
+from loops.engine import runs, store, values
 from loops.engine.checks import Expect, Subject
-from loops.engine.definitions import store
-from loops.engine.definitions.fields import Template
 from loops.engine.exceptions import Failure, StepFailure
 from loops.engine.leases import holding
 from loops.engine.loop_spec import Step
 from loops.engine.models import Entry, Run, State
+from loops.engine.spec_fields import Template
 from loops.engine.steps.actions import DEEPEST, Call, CallStep
 from loops.engine.values import as_text, shorten
 from loops.engine.walk import Place

@@ -21,8 +21,8 @@ class ReposConfig(AppConfig):
             working_copies,
         )
         from loops.code.repos.models import Item
-        from loops.engine.definitions.store import KINDS
         from loops.engine.loop_spec import STEP_KINDS
+        from loops.engine.store import KINDS
         from loops.engine.transitions import run_ended
         from loops.sandbox.tools import WORKPLACES
         from loops.tools.catalog import BUILT_IN_TOOLS

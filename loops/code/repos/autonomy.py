@@ -16,7 +16,7 @@ from django.utils import timezone
 
 from loops.code.repos.models import Attempt, Hold, Report
 from loops.code.repos.rule_kinds import LEVELS, Autonomy, binding_rules
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.halts import advice
 from loops.engine.models import Run
 from rulings import notices

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from loops.code.repos import autonomy
 from loops.code.repos.models import Item, Report
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Run
 from loops.engine.values import safe_text, shorten
 from loops.tools import Call, tool

@@ -12,7 +12,7 @@ from loops.code.repos.git import Mirror
 from loops.code.repos.models import Candidate, Finding, Item
 from loops.code.repos.spec import RepoSpec
 from loops.code.repos.steps import LONGEST_DIFF
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Pause, Run
 from loops.engine.pauses import MERGE

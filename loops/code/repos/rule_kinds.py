@@ -12,7 +12,7 @@ from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from loops.engine.definitions import store
+from loops.engine import store
 from rulings.base.errors import suggest
 from rulings.base.patterns import search_for_glob
 from rulings.base.specs import Name

@@ -11,12 +11,12 @@ from loops.code.repos.git import Mirror
 from loops.code.repos.models import Attempt, Candidate
 from loops.code.repos.spec import RepoSpec
 from loops.code.repos.working_copies import WorkingCopy
-from loops.engine.definitions import store
-from loops.engine.definitions.fields import Template
+from loops.engine import store
 from loops.engine.leases import holding
 from loops.engine.loop_spec import Step, Steps, walk_steps
 from loops.engine.model_setup import is_priced
 from loops.engine.models import Entry, Reason
+from loops.engine.spec_fields import Template
 from loops.engine.steps.actions import result_of
 from loops.engine.steps.generate import ask_until_usable, parse_reply
 from loops.engine.tool_calls import call_tool

@@ -14,7 +14,7 @@ from loops.code.repos.models import Candidate, Finding
 from loops.code.repos.rule_kinds import GitLine
 from loops.code.repos.spec import RepoSpec
 from loops.code.repos.working_copies import WorkingCopy
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.values import digest, safe_text, shorten
 from loops.sandbox import bubblewrap
 from loops.sandbox.bubblewrap import CommandResult

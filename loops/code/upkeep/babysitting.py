@@ -1,4 +1,4 @@
-"""PR Babysitter: what status between a pull request and its merge. Code can tell, so no model is asked."""
+"""PR Babysitter: what stands between a pull request and its merge. Code can tell, so no model is asked."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

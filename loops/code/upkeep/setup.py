@@ -7,8 +7,7 @@ from django.db import transaction
 
 from loops.code.repos.git import GitError, Mirror
 from loops.code.repos.spec import RepoSpec
-from loops.engine import applying
-from loops.engine.definitions import store
+from loops.engine import applying, store
 from loops.packs import installing
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused

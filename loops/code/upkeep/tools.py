@@ -14,8 +14,7 @@ from loops.code.repos.repair_tools import A_DAY
 from loops.code.repos.spec import RepoSpec
 from loops.code.upkeep import babysitting, sweeping
 from loops.code.upkeep.models import Failure, Visit, watched_items
-from loops.engine import values
-from loops.engine.definitions import store
+from loops.engine import store, values
 from loops.engine.models import Run
 from loops.engine.values import shorten
 from loops.sandbox.tools import ask_unless_sandboxed

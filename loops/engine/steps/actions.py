@@ -7,15 +7,14 @@ from typing import Any, Literal, Self
 from django.utils import timezone
 from pydantic import Field, ValidationInfo, model_validator
 
-from loops.engine import callbacks, runs
-from loops.engine.definitions import store
-from loops.engine.definitions.fields import Template, Templated, ToolName
+from loops.engine import callbacks, runs, store
 from loops.engine.exceptions import Blocked, Exit, Failure, Halt, StepFailure
 from loops.engine.leases import holding
 from loops.engine.loop_spec import Outputs, Step
 from loops.engine.models import Entry, Reason, Run, State, WaitsFor
 from loops.engine.pauses import ASK_USER
 from loops.engine.rehearsals import OFF_SCRIPT
+from loops.engine.spec_fields import Template, Templated, ToolName
 from loops.engine.tool_calls import call_tool
 from loops.engine.transitions import EVERYTHING
 from loops.engine.values import as_text

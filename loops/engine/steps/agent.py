@@ -9,11 +9,11 @@ from pydantic import Field, model_validator
 
 from loops.engine import stuck, values
 from loops.engine.composed_addresses import AddressGuard
-from loops.engine.definitions.fields import Expression, ToolName
 from loops.engine.exceptions import Failure, Halt
 from loops.engine.loop_spec import Step
 from loops.engine.model_calls import TooLong, call_model, input_tokens
 from loops.engine.models import Entry, Reason
+from loops.engine.spec_fields import Expression, ToolName
 from loops.engine.steps.generate import Prompted, tell
 from loops.engine.stuck import Move
 from loops.engine.tool_calls import call_tool, reject_call

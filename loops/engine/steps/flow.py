@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, Field, ModelWrapValidatorHandler, ValidationInfo, field_validator, model_validator
 
-from loops.engine.definitions.fields import ALWAYS_DEFINED, Expression, Templated, scope
 from loops.engine.loop_spec import Outputs, Step, StepId, Steps, walk_steps
+from loops.engine.spec_fields import ALWAYS_DEFINED, Expression, Templated, scope
 from loops.engine.steps.generate import Prompted, ask_until_usable, parse_reply
 from loops.engine.values import LARGEST_RESULT, as_text
 from loops.engine.walk import Handled, Place

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from loops.engine import values
-from loops.engine.definitions.fields import ModelName, Schema, Template
 from loops.engine.loop_spec import Step
 from loops.engine.model_calls import call_model
+from loops.engine.spec_fields import ModelName, Schema, Template
 from loops.engine.values import as_text
 from loops.engine.walk import Place
 from loops.providers.messages import Prompt, Reply, Request

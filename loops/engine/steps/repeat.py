@@ -15,10 +15,10 @@ from pydantic import (
 )
 
 from loops.engine.checks import Checks, Ends, Subject
-from loops.engine.definitions.fields import scope
 from loops.engine.exceptions import StepFailure
 from loops.engine.loop_spec import OpenSteps, Outputs, Step, every_step, walk_each
 from loops.engine.models import Entry, Reason
+from loops.engine.spec_fields import scope
 from loops.engine.steps.actions import ToolStep
 from loops.engine.steps.agent import AgentStep
 from loops.engine.values import as_text, plain, shorten

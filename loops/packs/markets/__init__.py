@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from importlib.resources import files
 
+from loops.engine import store
 from loops.engine.applying import apply_text
-from loops.engine.definitions import store
 from loops.engine.models import Definition
 from rulings.base.documents import parse_documents
 from rulings.base.errors import Refused, suggest

@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from loops.engine.checks import Check, Subject
-from loops.engine.definitions.fields import Expression
+from loops.engine.spec_fields import Expression
 from rulings.base import expressions
 from rulings.base.specs import Spec
 
@@ -193,9 +193,8 @@ def _words(text: str) -> str:
     return " " + " ".join(re.findall(r"[^\W_]+", _normal(text).casefold())) + " "
 
 
+# One fact that a writer says it took from a source. A docstring would be sent to models, in the schema of a tool.
 class Claim(Spec):
-    """One fact that a writer says it took from a source."""
-
     subject: str = Field(min_length=1, max_length=300)
     field: str = Field(min_length=1, max_length=100)
     value: str = Field(min_length=1, max_length=2000)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, StringConstraints, ValidationInfo, model_validator
 
-from loops.engine.definitions import store
+from loops.engine import store
 from rulings.base.specs import Name, NamedSpec, Spec, invalid
 from rulings.law.rules import PolicyRule
 from rulings.references import KnownNames

@@ -11,9 +11,9 @@ from django.db.models import Count, Q, QuerySet
 from loops.engine.models import Definition
 from loops.sales.brain.market import ValueRule
 from loops.sales.brain.models import RankedUnder, Ranking, Record
-from loops.sales.brain.reading import FACTS, Brain, LeadView, in_batches
+from loops.sales.brain.reading import FACTS, Brain, LeadView
 from rulings.base import progress
-from rulings.base.database import advisory_lock
+from rulings.base.database import advisory_lock, in_batches
 from rulings.base.text import storable
 
 # Not `bulk_create`, which spent a quarter of a rescoring on preparing values.

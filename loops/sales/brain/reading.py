@@ -1,10 +1,10 @@
 """Reads the brain. `merge` is the one place where what people said beats what the machine wrote (promise 8)."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, Self
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
@@ -22,8 +22,6 @@ from rulings.feedback import taxonomy
 from rulings.feedback.models import Correction, Reading, Verdict
 from rulings.law import book
 from rulings.law.models import Ruling
-
-T = TypeVar("T")
 
 FACTS = ["domain", "industry", "size", "location"]
 
@@ -264,11 +262,6 @@ class Brain:
         shelf = Ranking.Shelf.EXCLUDED if excluded_by else Ranking.Shelf.DEMOTED if demoted else Ranking.Shelf.OPEN
         tier = self.scorer.tier(score.value)
         return LeadView(key, fields, aliases, verdict, score, tier, excluded_by, unverified, shelf)
-
-
-def in_batches(keys: Iterable[T], size: int = 500) -> Iterator[list[T]]:
-    ordered = list(keys)
-    return (ordered[start : start + size] for start in range(0, len(ordered), size))
 
 
 def _of_kind(kind: str, by_subject: Mapping[str, str]) -> dict[str, str]:

@@ -13,8 +13,8 @@ from loops.engine.values import plain
 from loops.sales.brain import ranking
 from loops.sales.brain.contracts import Company, Contract, Lead, Person, Signal
 from loops.sales.brain.models import Record
-from loops.sales.brain.reading import Brain, in_batches
-from rulings.base.database import advisory_lock
+from loops.sales.brain.reading import Brain
+from rulings.base.database import advisory_lock, in_batches
 from rulings.base.errors import Refused
 from rulings.base.specs import refusing_invalid
 from rulings.feedback.models import Correction, Note, Verdict

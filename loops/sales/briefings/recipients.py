@@ -10,7 +10,7 @@ from django.db.models import F
 from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Definition
 from loops.packs import installing
 from loops.sales.briefings.models import NoteLink, Recipient

@@ -11,17 +11,17 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.sales.brain import ranking
 from loops.sales.brain.models import Record
-from loops.sales.brain.reading import Brain, LeadView, in_batches
+from loops.sales.brain.reading import Brain, LeadView
 from loops.sales.calibration import control, parameters
 from loops.sales.calibration.control import FRESH_FOR, Evidence, JoinedVerdict, Judgement, Move, WeightState
 from loops.sales.calibration.models import Calibration, Parameter, Week
 from loops.sales.calibration.parameters import Policy
 from loops.sales.venues.spec import VenueSpec
 from rulings.base import progress
-from rulings.base.database import advisory_lock
+from rulings.base.database import advisory_lock, in_batches
 from rulings.base.errors import Refused
 from rulings.feedback.models import Verdict
 from rulings.law import book

@@ -12,7 +12,7 @@ from typing import Literal, Self, TypeVar
 from django.utils import timezone
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.sales.brain import market
 from loops.sales.calibration.control import Bounds, Dismissal, Move, WeightState, kind_of, parameter_in_words
 from loops.sales.calibration.models import Calibration, Parameter, Week

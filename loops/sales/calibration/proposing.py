@@ -13,7 +13,7 @@ from django.db import transaction
 from django.utils.text import Truncator
 
 from loops.sales.brain.models import Ranking
-from loops.sales.brain.reading import Brain, in_batches
+from loops.sales.brain.reading import Brain
 from loops.sales.calibration import control, detectors
 from loops.sales.calibration.control import split_verdict_key
 from loops.sales.calibration.cycle import VerdictSnapshot
@@ -23,6 +23,7 @@ from loops.sales.calibration.sunday_note import TroubledVenue
 from loops.sales.notes import answers
 from loops.sales.venues.health import WRONG_LEADS
 from loops.sales.venues.models import Venue
+from rulings.base.database import in_batches
 from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.feedback import taxonomy

@@ -8,7 +8,7 @@ from statistics import fmean
 from django.db.models import Q
 
 from loops.sales.brain.models import Ranking, Record
-from loops.sales.brain.reading import Brain, in_batches
+from loops.sales.brain.reading import Brain
 from loops.sales.calibration import proposing, sunday_note
 from loops.sales.calibration.control import FRESH_FOR, GATE, Figures, JoinedVerdict, kind_of, split_verdict_key
 from loops.sales.calibration.cycle import CycleResult, VerdictSnapshot, sunday_of
@@ -17,6 +17,7 @@ from loops.sales.calibration.sunday_note import GateSummary, NotedChange, Ranked
 from loops.sales.notes import answers
 from loops.sales.venues import health
 from loops.sales.venues.health import VenueHealth
+from rulings.base.database import in_batches
 from rulings.feedback.models import Verdict
 from rulings.law import book
 from rulings.proposals.models import Proposal

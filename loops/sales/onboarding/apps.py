@@ -7,7 +7,7 @@ class OnboardingConfig(AppConfig):
     name = "loops.sales.onboarding"
 
     def ready(self) -> None:
-        from loops.engine.definitions.store import KINDS
+        from loops.engine.store import KINDS
         from loops.sales.brain.market import MarketSpec
         from loops.sales.onboarding import plans, tools
         from loops.tools.catalog import BUILT_IN_TOOLS

@@ -8,8 +8,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from loops.engine import applying, pauses, runs
-from loops.engine.definitions import store
+from loops.engine import applying, pauses, runs, store
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Pause, Run, Version
 from loops.engine.steps.actions import WaitStep
@@ -181,7 +180,7 @@ def review(plan: Plan) -> DraftReview:
     swept = {venue.url: venue.name for venue in store.all_of(VenueSpec)}
     candidates: list[ProposedVenue] = []
     for search in outlines.build_searches(market):
-        name = managing.free_name(search.name, reserved=[each.name for each in candidates])
+        name = store.free_name("venue", search.name, reserved=[each.name for each in candidates])
         attempt = attempts.get(search.url, Attempt(error="It has not been tried."))
         why = f"You have it already, as the venue {swept[search.url]}." if search.url in swept else attempt.error
         candidates.append(ProposedVenue(name, search, attempt.items, why))

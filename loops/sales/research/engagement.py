@@ -16,7 +16,6 @@ from httpx2 import URL
 from loops.engine.values import digest, safe_text
 from loops.sales.brain import market
 from loops.sales.brain.market import Competitor, MarketSpec, has_words
-from loops.sales.brain.reading import in_batches
 from loops.sales.brain.writing import lead_key
 from loops.sales.research.models import Comment
 from loops.sales.table_dates import Dates
@@ -27,7 +26,7 @@ from loops.sales.venues.models import Item
 from loops.sales.venues.sources import FoundItem, parse_json, parse_time
 from loops.tools import Call, ToolError
 from loops.tools.feeds import readable
-from rulings.base.database import advisory_lock
+from rulings.base.database import advisory_lock, in_batches
 from rulings.base.errors import Refused, suggest
 from rulings.base.formats import count
 from rulings.base.tables import ImportReport, Row, Table

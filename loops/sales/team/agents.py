@@ -10,8 +10,7 @@ from django.db import transaction
 from django.views.decorators.debug import sensitive_variables
 
 from loops.budgets.spec import BudgetSpec
-from loops.engine import applying, model_setup, statistics
-from loops.engine.definitions import store
+from loops.engine import applying, model_setup, statistics, store
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Run
 from loops.engine.steps.actions import ToolStep

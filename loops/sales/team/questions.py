@@ -15,8 +15,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.text import Truncator
 
-from loops.engine import halts, runs
-from loops.engine.definitions import store
+from loops.engine import halts, runs, store
 from loops.engine.models import Run, State
 from loops.engine.values import as_text, safe_text
 from loops.mail import deliveries

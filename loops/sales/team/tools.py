@@ -7,9 +7,8 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import Field
 
-from loops.engine import runs
+from loops.engine import runs, store
 from loops.engine.callbacks import without_tokens
-from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Run, State
 from loops.engine.values import as_text, digest, safe_text, shorten

@@ -10,7 +10,7 @@ class VenuesConfig(AppConfig):
     def ready(self) -> None:
         from loops.backlog.jobs import JOBS
         from loops.engine.applying import definition_changed
-        from loops.engine.definitions.store import KINDS
+        from loops.engine.store import KINDS
         from loops.sales.venues import detection, enriching, health, inbox, managing, spec, sweeping, tools
         from loops.sales.venues.job_boards import Ashby, Greenhouse, Lever
         from loops.sales.venues.sources import VENUE_SOURCES, Feed, HackerNews, Inbox, Reddit

@@ -19,11 +19,10 @@ from loops.sales.brain import writing
 from loops.sales.brain.contracts import Contract, Link, Signal
 from loops.sales.brain.market import Family, MarketSpec
 from loops.sales.brain.market import current as current_market
-from loops.sales.brain.reading import in_batches
 from loops.sales.venues import enriching, matching
 from loops.sales.venues.matching import phrase_of, sentence_with
 from loops.sales.venues.models import Item
-from rulings.base.database import advisory_lock
+from rulings.base.database import advisory_lock, in_batches
 from rulings.base.errors import Refused
 
 BATCH = 500

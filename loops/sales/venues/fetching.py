@@ -12,11 +12,11 @@ from django.utils.http import parse_http_date_safe
 from httpx2 import URL, InvalidURL, Response
 
 from loops.engine.values import digest, safe_text
-from loops.sales.brain.reading import in_batches
 from loops.sales.venues.models import Item
 from loops.sales.venues.sources import FoundItem
 from loops.sales.venues.spec import VenueSpec
 from loops.tools import Call, ToolError, web
+from rulings.base.database import in_batches
 from rulings.base.errors import Refused
 from rulings.base.text import one_line
 from rulings.retention.models import ERASED, ErasedNames, erased_names

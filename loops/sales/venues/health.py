@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Count, Max
 from django.utils import timezone
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.sales.brain.models import Ranking, Record
 from loops.sales.venues.models import Sweep, Venue
 from loops.sales.venues.spec import VenueSpec

@@ -12,15 +12,14 @@ from itertools import groupby
 from django.db import transaction
 from django.utils import timezone
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.values import digest
 from loops.sales.brain import writing
 from loops.sales.brain.models import Record
-from loops.sales.brain.reading import in_batches
 from loops.sales.table_dates import Dates
 from loops.sales.venues import managing
 from rulings.base import progress
-from rulings.base.database import advisory_lock
+from rulings.base.database import advisory_lock, in_batches
 from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.specs import refusing_invalid

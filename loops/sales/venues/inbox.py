@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Definition
 from loops.engine.values import digest
 from loops.sales.table_dates import Dates

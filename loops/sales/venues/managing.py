@@ -1,19 +1,16 @@
 """Previews, adds, snoozes and retires venues."""
 
-from collections.abc import Collection
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
-from itertools import chain, count
 from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 from django.utils.text import slugify
 
-from loops.engine import applying
+from loops.engine import applying, store
 from loops.engine.case_law import against_host
-from loops.engine.definitions import store
 from loops.engine.models import Definition
 from loops.packs import installing
 from loops.sales.brain.contracts import Signal
@@ -52,13 +49,8 @@ def guess(url: str) -> VenueSpec:
     address = pasted_address(url)
     suggested = ((source.name, name) for source in VENUE_SOURCES.values() if (name := source.suggest_name(address)))
     source, words = next(suggested, ("feed", address.host.removeprefix("www.").replace(".", " ")))
-    return _spec(name=free_name(slugify(words)[:56].strip("-_") or source), source=source, url=str(address))
-
-
-def free_name(name: str, reserved: Collection[str] = ()) -> str:
-    """Return the name, with a number added if it is reserved or if any venue has ever had it."""
-    taken = {*reserved, *Definition.objects.filter(kind="venue").values_list("name", flat=True)}
-    return next(each for each in chain([name], (f"{name}-{number}" for number in count(2))) if each not in taken)
+    name = store.free_name("venue", slugify(words)[:56].strip("-_") or source)
+    return _spec(name=name, source=source, url=str(address))
 
 
 def preview(spec: VenueSpec) -> Preview:

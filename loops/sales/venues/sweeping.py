@@ -9,8 +9,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet, Sum
 from django.utils import timezone
 
-from loops.engine import runs, worker
-from loops.engine.definitions import store
+from loops.engine import runs, store, worker
 from loops.engine.models import Run, State
 from loops.engine.values import safe_text
 from loops.engine.walk import draining

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Q
 from pydantic import BaseModel, Field
 
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.values import shorten
 from loops.packs import installing
 from loops.sales.brain import market

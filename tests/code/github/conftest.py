@@ -5,8 +5,8 @@ import pytest
 
 from loops.code.github import webhooks
 from loops.code.repos.spec import RepoSpec
+from loops.engine import store
 from loops.engine.applying import apply_text
-from loops.engine.definitions import store
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from loops.code.github.client import GitHub, GitHubError
 from loops.code.github.models import Answer
 from loops.code.repos.models import Candidate
 from loops.code.repos.spec import RepoSpec
-from loops.engine.definitions import store
+from loops.engine import store
 from loops.engine.models import Entry
 from tests.code.repos.sample import FIX, Repository, an_item
 from tests.standins.github import TOKEN

@@ -10,7 +10,7 @@ from loops.code.repos.git import SUBMODULE, SYMLINK, Change, Mirror
 from loops.code.repos.models import Candidate
 from loops.code.repos.rule_kinds import ForbidPath
 from loops.code.repos.spec import RepoSpec
-from loops.engine.definitions import store
+from loops.engine import store
 from rulings.law.models import Citation, Ruling
 from tests.code.repos.sample import Repository, an_item
 from tests.law.test_new_ruling import NEW, as_filled_in, signed

@@ -1,6 +1,5 @@
 from loops.code.repos.models import Candidate
-from loops.engine import runs, statistics
-from loops.engine.definitions import store
+from loops.engine import runs, statistics, store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.rehearsals import Script
 from loops.sandbox import bubblewrap

@@ -1,10 +1,9 @@
 import pytest
 from django.utils import timezone
 
-from loops.engine import worker
+from loops.engine import store, worker
 from loops.engine.applying import set_enabled
 from loops.engine.budget_status import budget_holding
-from loops.engine.definitions import store
 from loops.engine.models import Definition, Run
 from loops.mail import sending
 from loops.mail.models import Delivery

@@ -1,7 +1,6 @@
 import pytest
 
-from loops.engine import applying, worker
-from loops.engine.definitions import store
+from loops.engine import applying, store, worker
 from loops.engine.models import Run
 from loops.packs import installing
 from loops.sales.calibration import tools

@@ -8,10 +8,9 @@ import time_machine
 from django.db import connection
 from django.utils import timezone
 
-from loops.engine import applying, runs
+from loops.engine import applying, runs, store
 from loops.engine.applying import apply_text
 from loops.engine.budget_status import needs_a_model
-from loops.engine.definitions import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Run
 from loops.sales.brain import corrections

@@ -5,8 +5,7 @@ from itertools import product
 import pytest
 from django.utils import timezone
 
-from loops.engine import applying, runs, worker
-from loops.engine.definitions import store
+from loops.engine import applying, runs, store, worker
 from loops.engine.models import Run
 from loops.sales.brain import corrections
 from loops.sales.brain.models import Ranking

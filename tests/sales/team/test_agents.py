@@ -5,8 +5,7 @@ import pytest
 from django.utils import timezone
 
 from loops.budgets.spec import BudgetSpec
-from loops.engine import applying, model_setup
-from loops.engine.definitions import store
+from loops.engine import applying, model_setup, store
 from loops.engine.models import Version
 from loops.packs import installing
 from loops.providers.spec import ModelSpec

@@ -9,8 +9,8 @@ from django.db import connection
 from django.utils import timezone
 
 from loops.backlog.models import Leftover
+from loops.engine import store
 from loops.engine.applying import apply_text
-from loops.engine.definitions import store
 from loops.packs import installing, markets
 from loops.sales.brain import corrections
 from loops.sales.brain.models import Ranking

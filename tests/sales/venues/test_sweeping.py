@@ -10,8 +10,7 @@ from django.utils import timezone
 from httpx2 import URL
 
 from console.cli import main
-from loops.engine import queue, worker
-from loops.engine.definitions import store
+from loops.engine import queue, store, worker
 from loops.engine.models import Run
 from loops.sales.brain import corrections
 from loops.sales.brain.reading import Brain

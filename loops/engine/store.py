@@ -1,9 +1,10 @@
 """The kinds of definition, and reading the stored ones."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from itertools import chain, count
 from typing import Any, TypeVar, cast
 from zoneinfo import ZoneInfo
 
@@ -51,6 +52,12 @@ def _parse(spec: type[NamedSpec], data: str) -> NamedSpec:
 
 def defined(kind: str) -> QuerySet[Definition]:
     return Definition.objects.filter(kind=kind, current__isnull=False).select_related("current")
+
+
+def free_name(kind: str, name: str, reserved: Collection[str] = ()) -> str:
+    """Return the name, numbered if it has ever been used, since a new definition inherits a removed one's history."""
+    taken = {*reserved, *Definition.objects.filter(kind=kind).values_list("name", flat=True)}
+    return next(each for each in chain([name], (f"{name}-{number}" for number in count(2))) if each not in taken)
 
 
 def get(kind: str, name: str) -> Definition:
