@@ -4,7 +4,7 @@ To list a new page, add a `Page` to a section of `SIDEBAR`, or add a `Section` t
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
@@ -233,6 +233,9 @@ class Shell:
     def _item(self, heading: str, section: Section) -> SidebarItem:
         has_role = self.request.user.has_role
         links = [self._link(page) for page in section.pages if has_role(page.role)]
+        # One page's address may lie under another's, and then only the deeper one is current.
+        deepest = max((link.url for link in links if link.current), key=len, default=None)
+        links = [replace(link, current=link.url == deepest) for link in links]
         count = sum(link.count for link in links) if any(link.page.topics for link in links) else None
         if section.review_topics:
             count = self._count(tuple(topic for topic, role in section.review_topics.items() if has_role(role)))

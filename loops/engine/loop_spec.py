@@ -43,7 +43,7 @@ class Step(Spec):
 
     kind: ClassVar[str]
     forks: ClassVar[bool] = False
-    """It walks one of its parts, whose label is then in the path. Otherwise the path has the item or the attempt."""
+    """Whether it walks only one of its parts, as in the path `route/refund/pay`, or repeats one, as in `each/3/pay`."""
 
     id: StepId
     """Later templates know the step as `steps.ID`."""

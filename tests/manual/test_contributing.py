@@ -14,6 +14,7 @@ from jsonschema import Draft202012Validator
 
 from console import urls
 from console.cli import file_schemas
+from console.web.navigation import SIDEBAR, Page, Section
 from loops.engine import worker
 from loops.engine.models import Run, State
 from loops.sales.venues.models import Item
@@ -164,7 +165,7 @@ def test_a_kind_of_evidence_can_be_cited(db, add):
     }
 
 
-def test_the_page_of_the_guide_lists_runs_by_cost(engine, settings, tmp_path):
+def test_the_page_of_the_guide_lists_runs_by_cost(engine, settings, tmp_path, monkeypatch):
     page = (ROOT / "docs" / "contributing" / "pages.md").read_text()
     view, template = re.findall(r"```\w+\n(?:# |\{# )\S+/costly\.\w+[^\0]*?\n([^\0]*?)```", page)
     cheap, dear, free = (engine.run_steps({"id": "one", "transform": "1"}) for _ in range(3))
@@ -174,11 +175,17 @@ def test_the_page_of_the_guide_lists_runs_by_cost(engine, settings, tmp_path):
     (tmp_path / "runs" / "costly.html").write_text(template)
     settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [tmp_path, ROOT / "templates"]}]
     exec(view, costly := {"__name__": "console.runs.costly"})
-    settings.ROOT_URLCONF = (path("runs/costly/", costly["costly_runs"]), *urls.urlpatterns)
+    settings.ROOT_URLCONF = (path("runs/costly/", costly["costly_runs"], name="runs-costly"), *urls.urlpatterns)
+    tabs = [Page("Runs", "runs"), Page("Costly", "runs-costly")]
+    monkeypatch.setitem(SIDEBAR, "Work", [Section("Runs", "runs", tabs)])
 
-    shown = re.findall(r'href="/runs/(\d+)/"', client_of(engine.owner).get("/runs/costly/").text)
+    shown = client_of(engine.owner).get("/runs/costly/")
 
-    assert shown == [str(run.pk) for run in (dear, cheap, free)]
+    assert re.findall(r'href="/runs/(\d+)/"', shown.text) == [str(run.pk) for run in (dear, cheap, free)]
+    assert [(tab.url, tab.current) for tab in shown.context["shell"].tabs] == [
+        ("/runs/", False),
+        ("/runs/costly/", True),
+    ]
 
 
 def test_every_file_and_folder_that_the_guides_name_exists():

@@ -1,4 +1,4 @@
-"""The least role that may read, and that may write, at every address. A new route fails until it is declared here.
+"""The least role that may read, and that may write, at every address. A route that matches nothing here fails.
 
 The first pattern that matches holds; `*` is any one part, and a final `**` is any rest.
 """

@@ -132,9 +132,8 @@ def add_leads():
 def add_ready_made_loops(owner):
     """The owner edits `repair`, and leaves the others as they came. None stays on a schedule."""
     from loops.engine.definitions import applying
-    from loops.upkeep import installing
-
     from loops.packs import starters
+    from loops.upkeep import installing
 
     loopcourt("team", "install")
     with_file("apply", "{kind: repo, name: shop, git: 'https://git.example.org/shop.git', checks: [make test]}")

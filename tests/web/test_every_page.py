@@ -145,7 +145,8 @@ class Walker:
             if role and not allowed and method == "POST" and matches(FORM_FIRST, address):
                 continue
             if is_turned_away(response) == allowed or response.status_code in (405, 500):
-                self.faults.append(f"{method} {address} as {role}: {response.status_code}")
+                advice = f"The first pattern that matches in tests/support/least_roles.py lets in {least} and above."
+                self.faults.append(f"{method} {address} as {role}: {response.status_code}. {advice}")
 
 
 def copy_of(client):

@@ -69,7 +69,7 @@ class ToolStep(Step):
 
 
 def result_of(place: Place, entry: Entry) -> Any:
-    """Return the result of a call that is a step of its own. A refusal of any sort fails the step."""
+    """Return the result of a call that is a step of its own. A refusal fails the step; a ruling's halts the run."""
     if entry.ruling:
         raise StepFailure(entry.body.result, redo=[place.path], reason=Reason.RULING, cause=f"ruling:{entry.ruling}")
     if entry.state != Entry.State.DONE:
