@@ -1,1 +1,1 @@
-"""The JSON API. Pages import only `guard` and `errors`, so django-ninja is not loaded until the first call."""
+"""The JSON API. Pages import only `guard` and `schemas`, so django-ninja is not loaded until the first call."""

@@ -17,7 +17,7 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 
-from console.api.errors import database_failure, error
+from console.api.schemas import database_failure, error
 from rulings import outages
 from rulings.people import tokens
 from rulings.people.models import Receipt, Token, User

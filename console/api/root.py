@@ -16,9 +16,8 @@ from ninja.parser import Parser
 from ninja.security import HttpBearer
 from pydantic import ConfigDict
 
-from console.api.errors import error, refusal
 from console.api.guard import TokenRequest
-from console.api.schemas import Error, Page
+from console.api.schemas import Error, Page, error, refusal
 from console.api.throttling import LIMIT
 from loops.engine import values
 from rulings.base.errors import Refused

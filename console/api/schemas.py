@@ -1,14 +1,17 @@
-"""The base of every schema, and the kinds of field that schemas share.
+"""The base of every schema, the kinds of field that schemas share, and the shapes of a page and of an error.
 
 A schema both describes a piece of JSON and builds it, for the API, the command line and MCP alike. These are plain
 pydantic models, so that only the API pays for importing django-ninja.
 """
 
 from datetime import datetime
+from http import HTTPStatus
 from typing import Annotated, Any, Generic, Self, TypeVar
 
+from django.http import JsonResponse
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
+from rulings.base.errors import NotAllowed, Refused
 from rulings.base.formats import exact_usd
 
 T = TypeVar("T")
@@ -57,3 +60,21 @@ class Error(Schema):
     error: str = Field(description="A name for programs, such as `refused`, `not_allowed` or `not_found`.")
     cause: str = Field(description="What is wrong, for a person to read.")
     fix: str = Field(description="What to do about it.")
+
+
+ERROR_NAMES = {400: "refused", 403: "not_allowed", 409: "in_progress", 413: "too_large", 422: "key_reused"}
+
+
+def error(status: int, cause: str, fix: str, headers: dict[str, str] | None = None) -> JsonResponse:
+    """Answer with an `Error`, which is the one shape of every error of the API."""
+    name = ERROR_NAMES.get(status) or HTTPStatus(status).name.lower()
+    return JsonResponse({"error": name, "cause": cause, "fix": fix}, status=status, headers=headers)
+
+
+def refusal(refused: Refused) -> JsonResponse:
+    fix = refused.fix or "Correct the request, and send it again."
+    return error(403 if isinstance(refused, NotAllowed) else 400, refused.cause, fix)
+
+
+def database_failure(advice: str) -> JsonResponse:
+    return error(503, advice, "Send it again later, once you have seen whether it took effect.")

@@ -5,7 +5,7 @@ from math import ceil
 from django.http import HttpRequest, HttpResponse
 from ninja.throttling import SimpleRateThrottle
 
-from console.api.errors import error
+from console.api.schemas import error
 from rulings.people.models import Token
 
 A_MINUTE = 3000

@@ -1,20 +1,22 @@
-"""The pages of repositories, their items and their candidates, and a repository's GitHub webhook."""
+"""The pages of repositories, their items, candidates and triage, and a repository's GitHub webhook."""
 
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Count, F, Q
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, Subquery, When
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 from pydantic import ValidationError
 
 from console.runs.webhooks import show_secret, webhook
 from console.web.forms import refusals_on
 from console.web.listing import paginate, tabs
-from console.web.requests import Request, download, query_choice
+from console.web.requests import Request, came_from, download, query_choice
 from console.web.schema_forms import Lines
 from loops.code.github import syncing, webhooks
 from loops.code.github.models import Contact
@@ -23,6 +25,7 @@ from loops.code.repos.models import Candidate, Item, Report
 from loops.code.repos.spec import RepoSpec
 from loops.code.upkeep import setup
 from loops.engine import runs, store
+from loops.engine.models import Run
 from loops.sandbox import bubblewrap
 from rulings.base.errors import Refused
 from rulings.people.access import require
@@ -218,3 +221,56 @@ def webhook_secret(request: Request, name: str) -> HttpResponse:
 def receive(request: HttpRequest, body: bytes, name: str) -> JsonResponse:
     first = webhooks.receive(name, request.headers, body)
     return JsonResponse({"repeated": not first}, status=202 if first else 200)
+
+
+MOST_CLOSED = 20
+
+
+@require_safe
+def triage(request: Request) -> HttpResponse:
+    """Show one loop's latest report on each open item, with the last day's first, and what has just closed."""
+    yesterday = timezone.now() - timedelta(days=1)
+    repos = list(store.defined("repo").values_list("name", flat=True))
+    repo = query_choice(request, "repo", repos)
+    its_items = Item.objects.filter(repo=repo) if repo else Item.objects.all()
+
+    same = Report.objects.filter(item=OuterRef("item"), loop=OuterRef("loop"))
+    superseded = Exists(same.filter(pk__gt=OuterRef("pk")))
+    latest = Report.objects.filter(~superseded, item__in=its_items.filter(closed_at=None))
+    counts = {setup.TRIAGE_LOOP: 0} | dict(latest.order_by("loop").values_list("loop").annotate(Count("pk")))
+    loop = query_choice(request, "loop", counts, setup.TRIAGE_LOOP)
+
+    earlier_priority = same.filter(pk__lt=OuterRef("pk")).order_by("-pk").values("priority")[:1]
+    rank = Case(*(When(priority=priority, then=place) for place, priority in enumerate(Report.Priority)))
+    reports = (
+        latest.filter(loop=loop)
+        .annotate(is_news=Q(at__gt=yesterday), was=Subquery(earlier_priority))
+        .select_related("item")
+        .defer("item__text", "item__facts")
+        .order_by("-is_news", rank, "item__repo", "item")
+    )
+    reported = Exists(Report.objects.filter(item=OuterRef("pk"), loop=loop))
+    closed = its_items.filter(reported, closed_at__gt=yesterday).defer("text", "facts").order_by("-closed_at")
+    context = {
+        "repos": repos,
+        "repo": repo,
+        "loop": loop,
+        "is_installed": store.defined("loop").filter(name=loop).exists(),
+        "last_run": Run.objects.real().filter(loop__kind="loop", loop__name=loop).order_by("-pk").first(),
+        "tabs": tabs(request, [(name, name, count) for name, count in counts.items()], loop, "loop"),
+        "page": paginate(request, reports),
+        "closed": closed[:MOST_CLOSED],
+        "closed_count": closed.count(),
+    }
+    return render(request, "code/triage.html", context)
+
+
+@require_POST
+def mark_report(request: Request, pk: int) -> HttpResponse:
+    report = get_object_or_404(Report.objects.select_related("item"), pk=pk)
+    if (verdict := request.POST.get("mark")) not in ("right", "wrong"):
+        raise Refused("A report is marked right or wrong.", "Press one of the two buttons.")
+    items.mark_report(request.user, report, verdict == "right")
+    if request.htmx:
+        return render(request, "code/repos/marks.html", {"report": report})
+    return redirect(came_from(request))

@@ -2,7 +2,7 @@
 
 from django.urls import path, re_path
 
-from console.code import ledger, repos, triage
+from console.code import ledger, repos
 from loops.code.ledger import editing, steps
 
 urlpatterns = [
@@ -33,6 +33,6 @@ urlpatterns = [
     path("repos/<str:name>/sync/", repos.sync, name="repo-sync"),
     path("repos/<str:name>/webhook-secret/", repos.webhook_secret, name="repo-webhook-secret"),
     re_path(r"^hooks/repos/(?P<name>[^/]+)/?$", repos.receive, name="repo-webhook"),
-    path("triage/", triage.index, name="triage"),
-    path("reports/<int:pk>/mark/", triage.mark, name="report-mark"),
+    path("triage/", repos.triage, name="triage"),
+    path("reports/<int:pk>/mark/", repos.mark_report, name="report-mark"),
 ]

@@ -11,22 +11,23 @@ from console.law.schemas import Proposal, Ruling
 from console.runs import schemas
 from console.runs.filters import RunFilter, with_related
 from loops.code.ledger import editing
-from loops.code.ledger import tools as ledger
 from loops.code.ledger.board import Board, LedgerEntry
 from loops.code.ledger.graph import Link
+from loops.code.ledger.tools import read_ledger
 from loops.engine import runs, store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Purpose, State
 from loops.engine.values import as_text, shorten
 from loops.proposals import tools
-from loops.sales.brain import tools as brain
+from loops.sales.brain.tools import get_document, get_lead, get_market, list_leads
 from loops.tools import Call, tool
 from loops.tools.base import Tool, tool_of
 from rulings.base.errors import Refused
 from rulings.law import book
 from rulings.people.access import log, require
 from rulings.people.models import Role, Scope, User
-from rulings.proposals import models as proposals
+from rulings.proposals import models
+from rulings.proposals.models import ProposalState
 
 MOST_ENTRIES, LONGEST_VALUE = 50, 2000
 
@@ -57,11 +58,9 @@ def list_rulings(loop: str = "", in_force: bool = True) -> list[Ruling]:
 
 
 @tool(effect="read")
-def list_proposals(
-    state: proposals.ProposalState = proposals.ProposalState.PENDING, limit: Limit = 20
-) -> list[Proposal]:
+def list_proposals(state: ProposalState = ProposalState.PENDING, limit: Limit = 20) -> list[Proposal]:
     """Proposals to change the case law, newest first, with the owner's answers."""
-    return [Proposal.of(each) for each in proposals.Proposal.objects.in_state(state)[:limit]]
+    return [Proposal.of(each) for each in models.Proposal.objects.in_state(state)[:limit]]
 
 
 @tool(effect="idempotent")
@@ -94,7 +93,7 @@ def propose(
         no_run = Call(0, by.username, "")
         filed = tools.propose(title, argument, text, evidence, no_run, ruling, repeal, rule, covers)
         log(by, f"filed proposal {filed['proposal']}", f"proposal:{filed['proposal']}")
-    return Proposal.of(proposals.Proposal.objects.get(pk=filed["proposal"]))
+    return Proposal.of(models.Proposal.objects.get(pk=filed["proposal"]))
 
 
 @tool(effect="read")
@@ -173,16 +172,7 @@ def _scoped(scope: Scope, *functions: object) -> dict[str, ScopedTool]:
 
 
 MCP_TOOLS = {
-    **_scoped(
-        Scope.READ,
-        brain.get_market,
-        brain.list_leads,
-        brain.get_lead,
-        brain.get_document,
-        ledger.read_ledger,
-        list_rulings,
-        list_proposals,
-    ),
+    **_scoped(Scope.READ, get_market, list_leads, get_lead, get_document, read_ledger, list_rulings, list_proposals),
     **_scoped(Scope.PROPOSALS, propose),
     **_scoped(Scope.READ, list_loops, list_runs, get_run),
     **_scoped(Scope.RUNS, start_run, stop_run),

@@ -16,7 +16,7 @@ from console.processes.lifetime import Chore, draining_on_signals, repeating, wa
 from console.processes.scheduler import ALERT_EVERY, scheduling
 from loops.engine import queue
 from loops.engine.walk import draining
-from loops.mail import links as addresses
+from loops.mail.links import remember_address
 from loops.ops import health
 from rulings.base.errors import Refused
 from rulings.law import guards
@@ -108,7 +108,7 @@ def _say_where(show: Show, listener: socket.socket, link: str | None = None) -> 
     host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(host, host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    addresses.remember_address(url)
+    remember_address(url)
     lines = [f"Loopcourt is serving at {url}/", f"Its data folder is {settings.LOOPCOURT_HOME}"]
     way_in = None
     if path := link or links.setup_link():

@@ -98,11 +98,9 @@ def _refuse_if_forbidden(pause: Pause, args: dict[str, Any]) -> None:
     now = timezone.now()
     attempt = Attempt(now, pause.run.loops, tuple(pause.run.family), pause.tool, complete)
     attempt = replace(attempt, address=tool.address, parameters=tool.parameters) if tool else attempt
-    for finding in book.current().in_force(now).objections(attempt):
-        if finding.objection.effect == Effect.REFUSED:
-            raise Refused(
-                f"{finding} No approval overrides that, so nothing was decided.", "Edit it again, or deny it."
-            )
+    for found in book.current().in_force(now).objections(attempt):
+        if found.objection.effect == Effect.REFUSED:
+            raise Refused(f"{found} No approval overrides that, so nothing was decided.", "Edit it again, or deny it.")
 
 
 def _rulings_that_paused(pause: Pause) -> list[Ruling]:

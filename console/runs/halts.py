@@ -123,7 +123,7 @@ def _halted_runs() -> QuerySet[Run]:
 
 
 def _groups(halted: QuerySet[Run], most_named: int) -> list[HaltGroup]:
-    """HaltGroup halts by loop and reason. The gravest group comes first, then the one that has waited longest."""
+    """Group halts by loop and reason. The gravest group comes first, then the one that has waited longest."""
     cause = [F("loop"), F("reason")]
     ranked = halted.annotate(
         place=Window(RowNumber(), partition_by=cause, order_by="-id"),

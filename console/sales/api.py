@@ -12,7 +12,7 @@ from ninja import Field, Query
 from console.api.guard import TokenRequest
 from console.api.root import Body, Paging, page, page_of, routes
 from console.api.schemas import Page
-from console.runs import schemas as run_schemas
+from console.runs.schemas import Run
 from console.sales import schemas
 from console.sales.filters import current_calibrations, notes_on
 from loops.sales.brain import corrections, ranking
@@ -128,8 +128,8 @@ def list_cards(request: TokenRequest, window: Paging, week: date | None = None) 
 
 
 @cards_router.post("/cards")
-def write_cards(request: TokenRequest) -> run_schemas.Run:
-    return run_schemas.Run.of(weekly.start(request.actor))
+def write_cards(request: TokenRequest) -> Run:
+    return Run.of(weekly.start(request.actor))
 
 
 class Names(Body):
@@ -157,8 +157,8 @@ def list_venues(request: TokenRequest, window: Paging) -> Page[schemas.Venue]:
 
 
 @sweeps_router.post("/sweeps")
-def sweep_venues(request: TokenRequest, body: Names) -> run_schemas.Run:
-    return run_schemas.Run.of(sweeping.start(request.actor, body.names or None))
+def sweep_venues(request: TokenRequest, body: Names) -> Run:
+    return Run.of(sweeping.start(request.actor, body.names or None))
 
 
 @venues_router.post("/venues/{name}/retire")
@@ -220,23 +220,23 @@ def upload_engagement(request: TokenRequest, dates: Order = "", sheet: str = "")
 
 
 @research_router.post("/research/sweep")
-def sweep_competitors(request: TokenRequest) -> run_schemas.Run:
-    return run_schemas.Run.of(starting.start_sweep(request.actor))
+def sweep_competitors(request: TokenRequest) -> Run:
+    return Run.of(starting.start_sweep(request.actor))
 
 
 @research_router.post("/research/profiles")
-def profile_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
-    return run_schemas.Run.of(starting.start_profiles(request.actor, body.names))
+def profile_competitors(request: TokenRequest, body: Names) -> Run:
+    return Run.of(starting.start_profiles(request.actor, body.names))
 
 
 @research_router.post("/research/comparisons")
-def compare_competitors(request: TokenRequest, body: Names) -> run_schemas.Run:
-    return run_schemas.Run.of(starting.start_comparison(request.actor, body.names))
+def compare_competitors(request: TokenRequest, body: Names) -> Run:
+    return Run.of(starting.start_comparison(request.actor, body.names))
 
 
 @research_router.post("/research/dossiers")
-def write_a_dossier(request: TokenRequest, body: Dossier) -> run_schemas.Run:
-    return run_schemas.Run.of(starting.start_dossier(request.actor, body.person, body.pages))
+def write_a_dossier(request: TokenRequest, body: Dossier) -> Run:
+    return Run.of(starting.start_dossier(request.actor, body.person, body.pages))
 
 
 class SeenCalibration(Body):
@@ -305,5 +305,5 @@ def choose_the_recipients(request: TokenRequest, body: Recipients) -> schemas.Br
 
 
 @briefings_router.post("/briefings/send")
-def send_the_briefings(request: TokenRequest) -> run_schemas.Run:
-    return run_schemas.Run.of(mailing.send_now(request.actor))
+def send_the_briefings(request: TokenRequest) -> Run:
+    return Run.of(mailing.send_now(request.actor))

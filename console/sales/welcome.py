@@ -129,7 +129,7 @@ class AdoptForm(forms.Form):
                     self.add_error(text.name, explain(error)[0][1])
 
 
-class Password(SignatureForm):
+class PasswordForm(SignatureForm):
     """Asks for the owner's password when a ruling is ticked, as the New ruling page does."""
 
     use_required_attribute = False
@@ -224,7 +224,7 @@ def adopt(request: Request) -> HttpResponse:
         raise Refused("That draft was discarded, so nothing was adopted.", "Review the new one.")
     form = AdoptForm(request.POST, plans.review(plan))
     valid = form.is_valid()
-    password = Password(request, request.POST if form.ticked else None)
+    password = PasswordForm(request, request.POST if form.ticked else None)
     if valid and (not form.ticked or password.is_valid()):
         with refusals_on(form):
             with transaction.atomic():
@@ -296,7 +296,7 @@ def _starters(request: Request, plan: Plan | None, form: StarterForm) -> HttpRes
 
 
 def _review(
-    request: Request, plan: Plan, form: AdoptForm | None = None, password: Password | None = None
+    request: Request, plan: Plan, form: AdoptForm | None = None, password: PasswordForm | None = None
 ) -> HttpResponse:
-    form, password = form or AdoptForm(None, plans.review(plan)), password or Password(request, None)
+    form, password = form or AdoptForm(None, plans.review(plan)), password or PasswordForm(request, None)
     return _show(request, "review", plan, form=form, password=password, review=form.review, market=form.review.market)

@@ -12,8 +12,8 @@ from django.views import defaults
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from console.api.errors import database_failure
 from console.api.guard import token_of
+from console.api.schemas import database_failure
 from rulings import outages
 from rulings.people.models import User
 

@@ -118,18 +118,23 @@ def list_tools(everything: bool) -> int:
     its tools are not shown.
     """
     catalog = store.catalog()
-    survey = catalog.inventory()
+    inventory = catalog.inventory()
     arguments = {name: list(schema.get("properties", {})) for name, schema in catalog.parameters().items()}
-    listed = {name: offer for name, offer in sorted(survey.usable.items()) if everything or offer.origin != BUILT_IN}
+    listed = {name: offer for name, offer in sorted(inventory.usable.items()) if everything or offer.origin != BUILT_IN}
     rows = [(name, ", ".join(arguments.get(name, [])), offer.origin) for name, offer in listed.items()]
-    empty = "" if survey.problems else f"You have no tools yet. Put a Python file in {folder()}"
+    empty = "" if inventory.problems else f"You have no tools yet. Put a Python file in {folder()}"
     show(
         [
-            {"name": name, "arguments": arguments.get(name), "from": offer.origin, "shadows": name in survey.shadowed}
+            {
+                "name": name,
+                "arguments": arguments.get(name),
+                "from": offer.origin,
+                "shadows": name in inventory.shadowed,
+            }
             for name, offer in listed.items()
         ],
-        "\n".join([table(["Tool", "Arguments", "From"], rows, empty), *survey.shadowed.values()]),
+        "\n".join([table(["Tool", "Arguments", "From"], rows, empty), *inventory.shadowed.values()]),
     )
-    for problem in survey.problems:
+    for problem in inventory.problems:
         warn(problem)
-    return 1 if survey.problems else 0
+    return 1 if inventory.problems else 0

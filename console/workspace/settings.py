@@ -51,7 +51,7 @@ class SecretForm(forms.Form):
 def show_settings(request: Request) -> HttpResponse:
     require(request.user, Role.OWNER, "see the settings")
     models, servers = store.all_of(ModelSpec), store.all_of(McpSpec)
-    survey = Catalog(servers).inventory()
+    inventory = Catalog(servers).inventory()
     context = {
         "models": [
             (spec, spec.key_name and preferences.source_of(spec.key_name), is_priced(spec), retirement_of(spec))
@@ -61,8 +61,8 @@ def show_settings(request: Request) -> HttpResponse:
         "mail_is_set_up": is_set_up(),
         "secrets": _secrets(models, servers),
         "servers": servers,
-        "tools": _tools(servers, survey),
-        "tool_problems": survey.problems,
+        "tools": _tools(servers, inventory),
+        "tool_problems": inventory.problems,
         "zones": zone_names().values(),
         "zone": zone().key,
     }
@@ -82,13 +82,13 @@ def _secrets(models: list[ModelSpec], servers: list[McpSpec]) -> list[dict[str, 
     return [{"name": name, "users": users[name], "source": preferences.source_of(name)} for name in sorted(users)]
 
 
-def _tools(servers: list[McpSpec], survey: Inventory) -> list[tuple[str, Any, str]]:
+def _tools(servers: list[McpSpec], inventory: Inventory) -> list[tuple[str, Any, str]]:
     """List each tool with its origin. A server's are read from its definition, so that looking starts no server."""
     served = {tool.known_as: (tool, f"MCP: {server.name}") for server in servers for tool in server.tools}
     rows = []
-    for name, offer in sorted(survey.usable.items()):
+    for name, offer in sorted(inventory.usable.items()):
         tool, origin = served.get(name) or (offer.tool, "Built in" if offer.origin == BUILT_IN else offer.origin)
-        rows.append((name, tool, f"{origin}, in place of a built-in tool" if name in survey.shadowed else origin))
+        rows.append((name, tool, f"{origin}, in place of a built-in tool" if name in inventory.shadowed else origin))
     return rows
 
 
