@@ -77,7 +77,7 @@ def test_an_approval_that_no_ruling_can_lift_gets_an_edit_and_no_ruling(engine, 
     decide(engine, 2, use)
     proposal = Proposal.objects.get()
     assert (proposal.ruling, proposal.draft) == (None, None)
-    assert edit in proposal.argument and "Ruling 1 asks for it too" in proposal.argument
+    assert edit in proposal.argument and "Ruling 1 asks" in proposal.argument
     assert answers.accept(engine.owner, proposal, proposal.digest, None).state == "accepted"
 
 

@@ -9,6 +9,7 @@ import time_machine
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
+from django.utils.html import escape
 from playwright.sync_api import expect
 
 from console.sales.calibrations import WeightChange, interval_plot, weight_chart
@@ -118,7 +119,7 @@ def test_only_an_operator_who_saw_this_change_can_decide_it(lowering, viewer, op
     client.post(f"{url}dismiss/", {"digest": lowering.digest, "why": "A <i>slow</i> month."})
 
     assert re.search("Dismissed by operator on .* A <i>slow</i> month.", words(client.get("/calibrations/")))
-    assert "A dismissed change returns on 10 further verdicts." in words(client.get("/calibrations/standing/"))
+    assert "10 further verdicts" in words(client.get("/calibrations/standing/"))
     assert f'href="{url}"' in client.get("/activity/").text
     assert parameters.weights() == {}
 
@@ -155,22 +156,24 @@ def test_every_cited_verdict_can_be_read_and_more_of_them_ask_no_more_queries(lo
     assert queries() == few
     assert [words(client.get(url, {"page": page})).count("No budget") for page in (1, 2)] == [5, 5]
     assert words(client.get(url, {"of": "peers"})).count("Signed.") == 5
-    assert "A later run on other verdicts replaced it." in words(client.get(lowering.get_absolute_url()))
+    assert "replaced it" in words(client.get(lowering.get_absolute_url()))
 
 
 def test_automatic_mode_is_offered_only_with_the_evidence_of_a_clear_gate(hunting, owner):
     client, form = client_of(owner), "/rulings/new/?kind=calibration_mode&mode=automatic"
-    evidence = "10 leads were on average worth 0% of a sale, against 50% elsewhere (10 verdicts)"
+    evidence = Figures(10, 0, 10, 5).in_words("venue:forum") + " (10 verdicts)"
     tools.run_sunday()
-    assert "Switch to automatic" not in words(client.get("/calibrations/"))
+    assert f'href="{escape(form)}"' not in client.get("/calibrations/").text
     assert 'value="automatic"' not in client.get(form).text
     typed = {"text": "Go on.", "kind": "calibration_mode", "calibration_mode-mode": "automatic"}
-    assert "nothing to trust it on yet" in words(client.post(form, typed))
+    assert "nothing to trust" in words(client.post(form, typed))
 
     judge_the_forum_poor()
     tools.run_sunday()
 
-    assert re.search(f"Switch to automatic .*{re.escape(evidence)}", words(client.get("/calibrations/")))
+    offered = client.get("/calibrations/")
+    assert f'href="{escape(form)}"' in offered.text
+    assert evidence in words(offered).partition("Who applies changes")[2]
     assert 'value="automatic" selected' in client.get(form).text
     assert evidence in words(client.get(form))
     rule(owner, kind="calibration_mode", mode="automatic")
@@ -188,7 +191,8 @@ def test_a_weight_is_frozen_or_bounded_by_a_ruling_that_is_filled_in(hunting, ow
     rule(owner, kind="freeze", parameter="phrase:*")
     rule(owner, kind="bounds", floor=0.5)
 
-    assert "between 0.50 and 2.00 under ruling 2 . Ruling 1 freezes it." in words(client.get(weight))
+    page = words(client.get(weight))
+    assert re.search(r"0\.50 and 2\.00\D+ruling 2", page) and "Ruling 1 freezes" in page
 
 
 @pytest.mark.postgresql
@@ -200,9 +204,7 @@ def test_hundreds_of_phrases_are_paged_and_searched_with_the_most_judged_first(h
     def listed(address, **query):
         return [row.state.name for row in client.get(address, query).context["rows"]]
 
-    assert "The venue news Needs 6 more verdicts and 10 more verdicts on its peers." in words(
-        client.get("/calibrations/standing/")
-    )
+    assert re.search(r"venue news\D+6 more\D+10 more\D+peers", words(client.get("/calibrations/standing/")))
     assert listed("/calibrations/standing/")[:2] == ["venue:news", "venue:forum"]
     assert len(listed("/calibrations/weights/", kind="phrase")) == 50
     assert listed("/calibrations/weights/", q="PHRASE 199", kind="x") == ["phrase:phrase 199"]

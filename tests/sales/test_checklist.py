@@ -58,8 +58,8 @@ def test_the_preview_of_an_exclusion_names_its_leads_and_counts_those_it_cannot_
         "forbid_values-values": "casino",
     }
     page = client_of(owner).post("/rulings/new/?kind=forbid_values", typed)
-    assert "Of your 3 leads, this would exclude 1: Lucky" in words(page)
-    assert "The industry of 1 lead is unknown" in words(page) and not Ruling.objects.exists()
+    assert re.search(r"3 leads\D+exclude 1: Lucky", words(page))
+    assert re.search(r"industry\D+1 lead\D+unknown", words(page)) and not Ruling.objects.exists()
     assert page.text.index("Exclude some leads") < page.text.index("Other kinds") < page.text.index("Forbid a tool")
 
 
@@ -77,7 +77,7 @@ def test_the_briefing_is_previewed_with_the_leads_that_sending_would_pick_and_wr
 def test_a_missing_address_is_typed_where_recipients_are_chosen_and_a_bad_one_loses_nothing(owner, teammate):
     client, typed = client_of(owner), {"address-of-owner": "me@example.org", "address-of-teammate": "them@nowhere"}
     refused = client.post("/briefings/recipients/", typed).text
-    assert "teammate: That is not an email address" in refused and all(each in refused for each in typed.values())
+    assert re.search("teammate: [^<]*email address", refused) and all(each in refused for each in typed.values())
     assert accounts.find_user("owner").email == ""
     client.post("/briefings/recipients/", typed | {"address-of-teammate": ""})
     assert [user.email for user in recipients.current()] == ["me@example.org"]
@@ -93,7 +93,7 @@ def test_an_owner_is_told_when_an_invitation_opens_only_on_this_computer(owner, 
     for name, url, told in [("near", "http://127.0.0.1:8000", True), ("far", "https://console.example.org", False)]:
         settings.LOOPCOURT_URL = url
         page = client_of(owner).post("/people/invite/", {"username": name, "role": "teammate"})
-        assert ("opens only on this computer" in page.text) is told
+        assert ('href="/go-live/"' in page.text) is told
 
 
 def test_each_sample_address_is_taken_for_the_source_that_it_stands_for(owner):

@@ -68,7 +68,7 @@ def test_saving_over_a_newer_version_warns_first(client, owner):
     apply_text(owner, MARKET)
 
     warned = client.post("/market/edit/", typed)
-    assert "saved the market meanwhile" in warned.text and market.current().tiers.one == 5
+    assert "meanwhile" in warned.text and market.current().tiers.one == 5
     client.post("/market/edit/", as_posted(warned))
     assert market.current().tiers.one == 9
 

@@ -1,3 +1,4 @@
+import re
 from datetime import timedelta
 
 import pytest
@@ -39,26 +40,29 @@ def onward(client):
 @pytest.mark.postgresql
 def test_the_review_leads_the_owner_from_the_note_through_every_decision_to_done(week, engine):
     client = client_of(engine.owner)
-    note = words(client.get("/sunday/"))
-    assert "5 things to decide" in note and "2 changes of weights" in note
+    page = client.get("/sunday/")
+    stages = {stage.topic: len(stage.tasks) for stage in page.context["review"].stages}
+    assert stages == {"note": 1, "venue": 1, "calibration": 2, "proposal": 1}
+    assert "5 things" in words(page) and "2 changes" in words(page)
     assert "Sunday review:" not in words(client.get("/venues/"))
 
     assert "5 left" in words(onward(client))
     answered = client.post(f"/notes/{Note.objects.get().pk}/answer/", {"decline": ""}, follow=True)
-    assert "4 left The venue quiet is silent" in words(answered)
+    assert re.search(r"4 left\D+quiet is silent", words(answered))
     assert onward(client).request["PATH_INFO"] == "/venues/quiet/"
-    assert "Back to: The venue quiet is silent" in words(client.get("/leads/"))
+    assert 'href="/venues/quiet/">Back' in client.get("/leads/").text
     client.post("/venues/quiet/snooze/")
     for action, change in zip(["apply", "dismiss"], Calibration.objects.pending(), strict=True):
         assert onward(client).context["calibration"] == change
         client.post(f"{change.get_absolute_url()}{action}/", {"digest": change.digest})
-    assert "1 left" in (page := words(onward(client))) and "Accept and retire it" in page
+    page = onward(client)
+    assert "1 left" in words(page) and 'value="retire"' in page.text
     proposal = Proposal.objects.get()
     client.post(proposal.get_absolute_url(), {"answer": "retire", "digest": "another"})
     assert not Venue.objects.get(name="quiet").retired_at
     last = client.post(proposal.get_absolute_url(), {"answer": "retire", "digest": proposal.digest}, follow=True)
 
-    assert "Done. Nothing in the review waits for you." in words(last)
+    assert last.context["review"].left == [] and "Done." in words(last)
     assert Venue.objects.get(name="quiet").retired_at
     note = words(client.get("/sunday/"))
     assert all(said in note for said in ["Done.", "Since applied", "Since dismissed"])
@@ -67,7 +71,7 @@ def test_the_review_leads_the_owner_from_the_note_through_every_decision_to_done
 
 def test_an_operator_is_led_past_proposals_and_what_is_skipped_still_waits(week, operator):
     client = client_of(operator)
-    assert "Left for an owner: 1 proposal." in words(client.get("/sunday/"))
+    assert "owner: 1 proposal" in words(client.get("/sunday/"))
     opened = [client.post(NEXT).url for _ in range(5)]
     assert [address.split("/")[1] for address in opened] == [
         "leads",
@@ -76,7 +80,7 @@ def test_an_operator_is_led_past_proposals_and_what_is_skipped_still_waits(week,
         "calibrations",
         "sunday",
     ]
-    assert "4 things to decide" in words(client.get("/sunday/"))
+    assert len(client.get("/sunday/").context["review"].left) == 4
     proposal = Proposal.objects.get()
     assert client.post(proposal.get_absolute_url(), {"answer": "retire", "digest": proposal.digest}).status_code == 403
     assert not Venue.objects.get(name="quiet").retired_at

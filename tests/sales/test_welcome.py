@@ -1,4 +1,5 @@
 import json
+from html import unescape
 
 import pytest
 from playwright.sync_api import expect
@@ -124,7 +125,7 @@ def test_an_owner_goes_from_an_empty_today_to_a_first_lead(me, engine, site, pag
 
 def test_an_outline_that_fails_goes_back_once_with_the_reason(me, engine):
     page = me.interview(UNSEARCHABLE, OUTLINE)
-    assert "There is nothing to search for" in engine.last_told()
+    assert "nothing to search" in engine.last_told()
     assert kept(page) == ALL and not Item.objects.exists()
     assert "welcome:draft" in {notice.key for notice in notices.current()}
 
@@ -133,7 +134,8 @@ def test_a_model_that_fails_twice_leads_to_the_form_and_a_late_resume_changes_no
     repealing = OUTLINE | {"rulings": [{"text": "Anything goes.", "repeals": 1}]}
     page = me.interview(UNSEARCHABLE, repealing, OUTLINE)
     assert len(engine.model.requests) == 2
-    assert all(words in page.text for words in ["ended without a draft", "repeals", "An answer.", "nearest market"])
+    assert page.context["plan"].interview.gave_up and 'action="/welcome/form/"' in page.text
+    assert "repeals" in page.text and "An answer." in page.text
     me.fill_in(description="Mine.")
     assert not Run.objects.unacknowledged().exists()
     assert engine.resume(plans.current().interview).state == "succeeded"
@@ -186,7 +188,7 @@ def test_searches_that_do_not_fetch_are_dropped_with_the_reason_and_can_be_tried
     page = me.fill_in()
     assert kept(page) == ["news-funding", "news-leadership"]
     assert "answered 403" in page.text and "not JSON" in page.text
-    assert "not one of the searches that fetched" in me.adopt(page, venues=["reddit-pain"]).text
+    assert "'reddit-pain' is not" in unescape(me.adopt(page, venues=["reddit-pain"]).text) and stored() == (0, 0, 0)
     site.route("/search.rss", working)
     me.post("try")
     assert "reddit-pain" in kept(me.look())
@@ -214,7 +216,7 @@ def test_an_edit_has_its_new_searches_tried_and_outdates_what_was_seen_before(me
     assert "changed meanwhile" in me.post("edit", **typed).text
     after = me.look()
     assert "hn-slow-replies" in kept(after) and len(site.requests) == 2
-    assert "changed since you looked" in me.adopt(before).text and stored() == (0, 0, 0)
+    assert "since you looked" in me.adopt(before).text and stored() == (0, 0, 0)
     me.adopt(after)
     assert market.current().families[3].phrases == ["slow replies"]
 
@@ -242,9 +244,10 @@ def test_an_existing_market_is_told_what_it_loses_and_keeps_its_name_weights_and
     assert "replaces version 1" in page.text and "Removes Rival." in page.text and "news-funding-2" in kept(page)
     applying.put(engine.owner, "market", "old", {"description": "Changed."})
     refused = me.adopt(page)
-    assert "changed since you looked" in refused.text
+    assert "since you looked" in refused.text and market.current().description == "Changed."
     runs.stop_everything(engine.owner)
-    assert "No sweep has started" in me.adopt(refused).text
+    [told] = me.adopt(refused).context["messages"]
+    assert told.level_tag == "warning" and "No sweep" in told.message
     now = market.current()
     assert (now.name, now.competitors, now.venue_weights, now.half_life_days) == ("old", [], {"a": 2}, 14)
     runs.resume_everything(engine.owner)

@@ -13,6 +13,7 @@ from loops.code.ledger import editing, markdown, report, steps
 from loops.code.ledger.board import Board, LedgerEntry
 from loops.code.ledger.graph import Link
 from loops.code.ledger.models import Edge, Evidence, Job, Node
+from loops.code.ledger.steps import OUT_OF_TRIES
 from loops.engine import runs
 from rulings import notices
 from rulings.base.errors import NotAllowed, Refused
@@ -148,7 +149,7 @@ def test_three_jobs_that_fail_their_check_go_to_a_person_and_code_then_closes_th
     assert [work(engine, says("Done!")).output["state"] for _ in range(3)] == ["ready", "ready", "waiting"]
     assert "Ship {{ it }}" in engine.last_told()
     assert work(engine).output is None
-    assert [notice.detail for notice in report.goals_handed_back()] == ["3 jobs have not closed it."]
+    assert [notice.detail for notice in report.goals_handed_back()] == [OUT_OF_TRIES]
     assert (report.summarize().totals["restarts"], report.summarize().totals["repairs"]) == (2, 3)
     editing.edit(engine.owner, "proof", input='{"code": 0}')
     assert engine.settle(steps.start_check(engine.owner, "proof")).output["passed"]
@@ -159,7 +160,7 @@ def test_a_models_word_is_not_evidence(engine):
     goal(engine, loop="nodder", expect="output == 'yes'")
     run = work(engine, says("Done!"), says("yes"))
     assert run.output["state"] == "ready"
-    assert "A model took part" in client_of(engine.owner).get(run.get_absolute_url()).text
+    assert "not evidence" in client_of(engine.owner).get(run.get_absolute_url()).text
     with pytest.raises(NotAllowed):
         editing.attest(run, "proof", "Trust me.")
 

@@ -73,7 +73,8 @@ def test_large_binary_and_ambiguous_cases_say_what_to_do(work, repository):
     )
 
     assert "over 1,000,000 bytes" in gave[0] and "not UTF-8" in gave[2] and "5000 times" in gave[4]
-    assert gave[1].endswith("9\n[Cut short. Go on with from_line 4001.]")
+    *_, last_line, hint = gave[1].splitlines()
+    assert last_line == "123456789" and "from_line 4001" in hint
     assert gave[3] == "123456789\n"
 
 

@@ -93,7 +93,7 @@ def test_a_forbidden_path_is_caught_however_it_is_reached(pattern, change, caugh
 )
 def test_the_default_gates_hold_with_no_ruling_and_beat_the_allowlist(path, gate):
     judgement = weighed([edit(path)], EVERYTHING)
-    assert judgement.gates == ([f"The default gate on {gate} asks for a person. It touches {path}."] if gate else [])
+    assert [f"on {gate} " in why and path in why for why in judgement.gates] == ([True] if gate else [])
     assert judgement.may_auto_merge is (gate is None)
 
 
@@ -107,7 +107,7 @@ def test_ten_files_pass_and_eleven_do_not_until_a_ruling_replaces_the_defaults()
 
 def test_a_promotion_is_gated_only_between_the_named_branches():
     gate = {"kind": "human_gate", "promotions": ["dev -> main"]}
-    assert "promotes dev to main" in weighed([edit("a")], gate, moves=[("dev", "main")]).gates[0]
+    assert "dev to main" in weighed([edit("a")], gate, moves=[("dev", "main")]).gates[0]
     assert not weighed([edit("a")], gate, moves=[("topic", "main"), ("", "main"), ("main", "dev")]).gates
     assert "lands on release/2" in weighed([edit("a")], moves=[("", "release/2")]).gates[0]
 

@@ -7,6 +7,7 @@ import pytest
 import time_machine
 from django.utils import timezone
 
+from loops.code.repos.merging import STARTS_CI
 from loops.code.repos.models import Candidate, Item
 from loops.engine import pauses
 from loops.packs import installing
@@ -81,10 +82,10 @@ def test_a_loop_that_only_opens_a_pull_request_asks_first_and_shows_the_diff(
     prepare(engine, repository, more=github.field)
     run = publish_only(engine, tool)
     pause = run.pauses.get()
-    assert "CI runs it with its secrets" in pause.why and not has_left()
+    assert STARTS_CI in pause.why and not has_left()
     page = words(client_of(engine.owner).get(pause.get_absolute_url()))
     assert "calc.sh" in page and "Approve and push" in page and "Approve and merge" not in page
-    assert pauses.reviewed_alone([pause]) == {pause.pk: "It is a code change."}
+    assert "code change" in pauses.reviewed_alone([pause])[pause.pk]
     Item.objects.update(title="Retitled after the freezing")
 
     run = engine.approve(run)

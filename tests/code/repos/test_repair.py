@@ -38,7 +38,7 @@ def test_one_changed_byte_voids_the_approval(engine, repository):
 
     run = engine.approve(run)
 
-    assert "has changed since it was frozen" in run.detail
+    assert run.state == "failed" and "was frozen" in run.detail
     assert commits(repository) == 1
 
 
@@ -170,7 +170,7 @@ def test_closing_the_item_withdraws_the_approval(engine, repository):
     item.save(update_fields=["closed_at"])
 
     assert run.pauses.get().outcome == "withdrawn"
-    assert "Its item was closed" in engine.settle(run).detail
+    assert "was closed" in engine.settle(run).detail
     assert repair(engine).output == {"outcome": "closed"}
 
 

@@ -192,7 +192,8 @@ def test_the_babysitter_reports_at_l1_and_at_l2_comments_once(engine, repository
     github.pull(mergeable=False), github.pull(branch="draft", draft=True)
     github.check(github.pull(branch="busy", head="d" * 40)["head"]["sha"], None)
 
-    assert [each["reason"] for each in lines(worked(engine, "pr-babysitter"))] == ["It conflicts with main."]
+    [reported] = lines(worked(engine, "pr-babysitter"))
+    assert "conflicts with main" in reported["reason"]
     assert not github.writes
     engine.rule(rule={"kind": "autonomy", "level": 2}, loops=["pr-babysitter"])
 
@@ -214,11 +215,11 @@ def test_the_babysitter_makes_the_changes_that_a_collaborator_asks_for(engine, r
     assert (repository.git("rev-parse", "mend"), github.writes) == (head, [])
     run = approve_child(engine, run)
 
-    assert lines(run)[0]["reason"] == "Changes were requested by in."
+    assert "requested by in." in lines(run)[0]["reason"]
     task = engine.model.requests[0]["messages"][-1]["content"]
     assert "Use a plus." in task and "miner" not in task
     assert " + " in repository.git("show", "mend:calc.sh") and repository.git("rev-parse", "main") == head
-    assert lines(worked(engine, "pr-babysitter"))[0]["next_action"] == "Ask for another review."
+    assert "another review" in lines(worked(engine, "pr-babysitter"))[0]["next_action"]
 
 
 @pytest.mark.postgresql

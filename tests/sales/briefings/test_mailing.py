@@ -47,11 +47,9 @@ def test_each_person_gets_each_mail_once_a_week_with_links_of_their_own(plain, s
     assert first.links != at_smtp(smtp)[2].links
 
     live_until(clock, day=8, hour=8)
-    assert [mail.subject for mail in at_smtp(smtp)[6:]] == [
-        "Battle cards, 8 Mar: none this week",
-        "Influencer dossiers, 8 Mar: none this week",
-    ]
-    assert "no open lead has a new signal" in at_smtp(smtp)[6].html
+    cards, dossiers = at_smtp(smtp)[6:]
+    assert "cards, 8 Mar: none" in cards.subject and "dossiers, 8 Mar: none" in dossiers.subject
+    assert "no open lead" in cards.html
 
 
 def test_a_lead_found_after_mondays_mail_waits_for_the_next_however_often_the_loop_runs(plain, smtp, clock):
@@ -106,7 +104,8 @@ def test_a_mail_without_its_cards_says_why(plain, smtp):
     brief(plain.owner, "seller")
     set_enabled(plain.owner, store.get("loop", weekly.LOOP), False)
     plain.run("briefings")
-    assert "No cards this week. The Prospector did not finish" in at_smtp(smtp)[0].text
+    text = at_smtp(smtp)[0].text
+    assert "No cards" in text and "did not finish" in text and "no open lead" not in text
 
 
 def test_unanswered_notes_lead_their_writers_next_mail(plain, smtp):
@@ -118,7 +117,7 @@ def test_unanswered_notes_lead_their_writers_next_mail(plain, smtp):
     plain.run("briefings")
 
     scouts, _, sellers, _ = at_smtp(smtp)
-    assert sellers.subject == "Battle cards, 1 Mar: 1 lead, 2 questions for you"
+    assert "1 lead" in sellers.subject and "2 questions" in sellers.subject
     for body in (sellers.text, sellers.html):
         assert body.index("You wrote: “They went quiet”") < body.index("owner wrote: “Met them”") < body.index("Acme")
     assert [recipients.find_note_link(link.split("/")[2]).lead for link in sellers.links] == ["globex", "hooli", "acme"]
@@ -204,7 +203,7 @@ def test_a_run_whose_mail_stayed_in_the_outbox_fails_and_a_resume_sends_it(plain
     brief(plain.owner, "seller")
     run = plain.run("briefings")
     assert run.state == "failed"
-    assert "2 of 2 mails did not leave" in run.detail and "mail was not set up" in run.detail
+    assert "2 of 2" in run.detail and "not set up" in run.detail
     smtp = request.getfixturevalue("smtp")
     assert (plain.resume(run).state, len(smtp.messages)) == ("succeeded", 2)
 

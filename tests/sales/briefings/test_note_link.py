@@ -10,10 +10,10 @@ from loops.engine import worker
 from loops.sales.briefings import recipients
 from loops.sales.notes import notes
 from rulings.feedback.models import Note, Question, Verdict
+from rulings.feedback.taxonomy import QUESTION_TREE
 from rulings.people import accounts
 from tests.sales.brain.knowledge import add_lead
 from tests.standins.models import says
-from tests.support.operating import words
 from tests.web.test_every_page import every_table
 
 
@@ -40,7 +40,7 @@ def test_a_link_takes_a_note_and_the_answer_to_its_reading_as_its_recipient(engi
 
     assert (note.author, note.text) == ("teammate", "Demo on <b>Friday</b>\nwith Jo")
     assert Verdict.objects.values_list("about", "by", "how").get() == ("lead:acme", "teammate", "accepted")
-    assert "Saved. You can close this page." in words(done)
+    assert 'class="message ok"' in done.text and 'class="message ok"' not in asked.text
 
 
 def test_a_scanners_visit_changes_nothing_and_the_address_goes_nowhere(link, phone):
@@ -108,7 +108,7 @@ def test_a_link_writes_only_so_often_and_a_refused_note_is_not_lost(link, phone,
 def test_a_question_is_answered_once_and_may_be_left(link, phone):
     phone.post(link, {"text": "Will call"})
     note = Note.objects.get()
-    assert "Have they chosen who to buy from?" in phone.get(link, {"note": note.pk, "answers": "y"}).text
+    assert QUESTION_TREE.yes.question in phone.get(link, {"note": note.pk, "answers": "y"}).text
     phone.post(link, {"note": note.pk, "decline": ""})
     assert "has been answered" in phone.post(link, {"note": note.pk, "status": "bad-fit"}).text
     assert (Question.objects.get().state, Verdict.objects.count()) == ("declined", 0)

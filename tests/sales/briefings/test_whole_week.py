@@ -87,7 +87,8 @@ def the_rest_of_the_week(clock, cards, dossiers):
     assert live_until(clock, day=7, hour=12)["calibrate"].state == "succeeded"
     report = Week.objects.get().note
     assert (report.new_verdicts, report.reader.right, report.strays.total) == (1, 1, 0)
-    assert "One verdict, ten needed, no change." in sunday_note.render(report)
+    assert (report.verdicts, report.moved, report.waiting) == (1, 0, 0)
+    assert "ten needed" in report.headline and report.headline in sunday_note.render(report)
 
 
 @pytest.mark.postgresql

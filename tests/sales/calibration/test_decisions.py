@@ -58,12 +58,10 @@ def the_tables_turn(by):
 
 
 def test_a_change_waits_with_its_evidence_and_a_second_run_changes_nothing(cut, poor_leads):
-    assert cut.sentence == (
-        "Lower the venue poor from 1.00 to 0.80: 10 leads were on average worth 0% of a sale, against 100% elsewhere."
-    )
+    assert (cut.old, cut.new, cut.figures) == (1, 0.8, (10, 0, 10, 10))
     cited = Verdict.objects.filter(status=IDLE)
     assert set(cut.evidence) == {f"{each.about.removeprefix('lead:')}#{each.pk}" for each in cited}
-    assert "2 calibrations to review" in [notice.sentence for notice in notices.current()]
+    assert ("calibration:pending", 2) in [(notice.key, notice.count) for notice in notices.current()]
     before = list(Calibration.objects.values())
     assert cycle.damp_and_drive().changes == []
     assert list(Calibration.objects.values()) == before and parameters.weights() == {}
@@ -180,7 +178,7 @@ def test_the_next_step_rests_on_verdicts_since_the_last(applied, second_cut):
 
 def test_reverting_supersedes_a_pending_step_from_the_old_weight(applied, second_cut, operator):
     reversal = decisions.revert(operator, applied)
-    assert (weight(POOR), state(second_cut), second_cut.why) == (1, "superseded", "Its weight has changed.")
+    assert (weight(POOR), state(second_cut)) == (1, "superseded") and "has changed" in second_cut.why
     for spent in [applied, reversal, second_cut]:
         with pytest.raises(Refused, match="applied or kept"):
             decisions.revert(operator, spent)

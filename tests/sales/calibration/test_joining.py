@@ -106,7 +106,8 @@ def test_a_criterion_gains_weight_if_the_leads_that_meet_it_escape_bad_fit(owner
     judge_found("news", UNFIT, 1)  # Its industry is unknown, so it is on neither side.
     [change] = cycle.damp_and_drive().changes
     assert change.figures == (10, 10, 10, 0)
-    assert change.sentence.startswith("Raise the criterion software from 1.00 to 1.20: 10 of 10 leads that meet it")
+    assert (change.parameter, change.old, change.new) == ("fit:software", 1, 1.2)
+    assert change.sentence.startswith("Raise") and "criterion software" in change.sentence
     apply_pending(owner, "fit:software")
     assert [term.weight for term in Brain().lead(met).score.fit_terms] == [pytest.approx(3 * 1.2), 1]
 

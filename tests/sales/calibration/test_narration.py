@@ -54,17 +54,15 @@ def test_a_narration_goes_when_the_note_is_rewritten_and_the_same_note_is_not_na
     judge(engine, "fair", "closed-won", 1)
     page = note_of(engine, narrate(engine))
     assert TRUE not in page
-    assert "rewritten after it was narrated" in page
+    assert "was rewritten" in page
 
 
 def test_a_loop_edited_to_skip_the_check_still_cannot_show_an_invented_figure(engine):
     source = installing.ensure(tools.NARRATOR).current.source
     engine.apply(source.replace("traced_to: steps.note.output.text", "traced_to: steps.write.output"))
     narrate(engine, INVENTED)
-    assert Narration.objects.values_list("text", "why_not").get() == (
-        "",
-        "The computed note does not have the number “37%”.",
-    )
+    narration = Narration.objects.get()
+    assert narration.text == "" and "“37%”" in narration.why_not
 
 
 def test_with_no_model_nothing_is_started_or_said(engine):

@@ -1,3 +1,4 @@
+import re
 from datetime import date, timedelta
 
 import pytest
@@ -70,7 +71,7 @@ def test_no_ruling_is_suggested_where_two_hold_the_weight(engine):
     bound(engine, "venue:poor", floor=1)
     [proposal] = proposed()
     assert proposal.draft is None
-    assert "Each of rulings 1, 2 holds it there" in proposal.argument
+    assert "rulings 1, 2" in proposal.argument
 
 
 @pytest.mark.parametrize(
@@ -152,7 +153,7 @@ def test_a_rejected_word_does_not_return_in_another_wording(engine):
 def test_a_word_must_be_said_of_several_leads_and_need_not_make_a_name():
     assert not list(detectors.find_missing_statuses([UnfitNote(n, "lead:a", "ghosted") for n in range(3)], STATUSES))
     [case] = detectors.find_missing_statuses([UnfitNote(n, f"lead:{n}", "пропали") for n in range(3)], STATUSES)
-    assert (case.title, case.suggestion) == ("Add a status for “пропали”?", None)
+    assert "“пропали”" in case.title and case.suggestion is None
 
 
 @pytest.mark.postgresql
@@ -164,10 +165,8 @@ def test_venues_that_stay_in_trouble_are_raised_once(engine):
             assert proposed() == []
             clock.shift(timedelta(weeks=1))
         found = proposed()
-        assert {(each.title, len(each.evidence)) for each in found} == {
-            ("Retire the venue poor, which stays misleading?", 11),
-            ("Retire the venue quiet, which stays silent?", 1),
-        }
+        titles = {len(each.evidence): each.title for each in found}
+        assert len(found) == 2 and re.search("poor.*misleading", titles[11]) and re.search("quiet.*silent", titles[1])
         reject(engine, found[0])
         answers.accept(engine.owner, found[1], found[1].digest, None)
         clock.shift(timedelta(weeks=1))

@@ -80,12 +80,13 @@ def test_a_verdict_given_before_any_signal_joins_to_no_channel(engine):
 @pytest.mark.postgresql
 def test_a_later_run_in_the_week_loses_nothing_that_moved(engine):
     lopsided(engine)
-    assert held().headline == "20 verdicts, two changes waiting."
+    before = held()
+    assert (before.verdicts, before.moved, before.waiting) == (20, 0, 2) and "two changes waiting" in before.headline
     engine.rule(rule={"kind": "calibration_mode", "mode": "automatic"})
     first = held()
     judge(engine, "good", "closed-won", 1)
     second = held()
-    assert second.headline == "21 verdicts, two changes made."
+    assert (second.verdicts, second.moved, second.waiting) == (21, 2, 0) and "two changes made" in second.headline
     assert second.changes == first.changes
     assert Week.objects.count() == 1
 

@@ -1,4 +1,5 @@
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from threading import Barrier
@@ -158,7 +159,7 @@ def test_a_retry_that_keeps_to_the_ruled_ladder_passes_until_a_stricter_ruling(e
     engine.model.script = [drafts(), drafts(offer="free audit")]
     prospect(engine.owner)
     [card] = mailed()
-    assert "is on rung 2, and the highest at the temperature funding is 1" in engine.last_told()
+    assert re.search(r"rung 2\D+funding is 1", engine.last_told())
     assert (card.by_model, card.hook, card.offer, card.website) == (
         True,
         "Is it a busy time?",
@@ -176,7 +177,7 @@ def test_with_no_model_a_card_is_the_plain_facts_and_quotes(transactional_db, op
     assert client_of(viewer).post("/cards/write/").status_code == 403
     assert prospect(operator).output == {"passed": 0, "plain": 1, "dead": 0}
     [card] = mailed()
-    assert card.why_now.startswith("News of funding on")
+    assert card.why_now.startswith(weekly.SIGNAL_WORDING["funding"][0])
     assert card.hook == "" and "no model" in card.reasons[0]
     with time_machine.travel(timezone.now() + timedelta(weeks=1)):
         assert "acme raises $5M" in client_of(viewer).get("/cards/?state=past").text
@@ -207,7 +208,8 @@ def test_cards_stay_plain_once_the_owner_has_removed_their_writer(engine):
     weekly.install()
     applying.remove(engine.owner, "loop", weekly.WRITER)
     assert prospect(engine.owner).output == {"passed": 0, "plain": 1, "dead": 0}
-    assert "removed the loop 'write-cards'" in mailed()[0].reasons[0]
+    reason = mailed()[0].reasons[0]
+    assert "removed" in reason and weekly.WRITER in reason
 
 
 def test_nonsense_or_a_provider_that_fails_half_way_leaves_those_cards_plain(engine):

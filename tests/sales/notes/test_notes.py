@@ -31,7 +31,7 @@ def lead(key="acme"):
 
 
 def asked():
-    return [notice.sentence for notice in notices.current() if notice.topic == "note"]
+    return [(notice.key, notice.count, notice.link) for notice in notices.current() if notice.topic == "note"]
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_a_note_is_kept_exactly_with_no_model_and_bad_ones_are_refused(teammate,
     with pytest.raises(NotAllowed):
         notes.add(viewer, "acme", "Won.")
     assert Note.objects.count() == 1
-    assert asked() == ["What did the note on Acme mean?"]
+    assert asked() == [("note:unanswered", 1, "/leads/acme/#notes")]
 
 
 def test_three_plain_questions_reach_every_status():
@@ -171,9 +171,9 @@ def test_a_conversation_is_asked_about_after_thirty_days(teammate):
     for name, days in [("Acme", 30), ("Fresh", 29), ("Twin", 40)]:
         at = timezone.now() - timedelta(days=days)
         Verdict.objects.create(about=f"lead:{add_lead(name)}", status="in-conversation", how="imported", at=at)
-    assert asked() == ["Still talking with 2 leads?"]
+    assert asked() == [("note:talking", 2, "/reader/#waiting")]
     corrections.merge_leads(teammate, "twin", "fresh")
-    assert asked() == ["Are we still talking with Acme?"]
+    assert asked() == [("note:talking", 1, "/leads/acme/#notes")]
     answers.still_talking(teammate, "acme")
     assert asked() == []
     with pytest.raises(Refused, match="newer verdict"):

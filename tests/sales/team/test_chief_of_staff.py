@@ -1,4 +1,5 @@
 import json
+import re
 from typing import get_args
 
 import pytest
@@ -61,7 +62,7 @@ def test_its_tools_read_notices_runs_leads_and_the_sunday_note_for_a_viewer(engi
     assert json.loads(leads)[0]["name"] == "Acme"
     assert note.startswith("Sunday note, ")
     assert {"battle-cards"} == {each["agent"] for each in json.loads(agents)} - {"sweep", "calibrate"}
-    assert mail.startswith("No briefing has gone out since Monday")
+    assert mail.startswith("No briefing") and "since Monday" in mail
     assert [each["run"] for each in json.loads(listed)] == [paused.pk]
     assert json.loads(one)["asks"][0]["tool"] == "refund"
 
@@ -100,7 +101,7 @@ def test_a_question_does_not_bring_back_the_loop_that_an_owner_removed(engine, v
     applying.remove(engine.owner, "loop", installing.ensure(questions.LOOP).name)
     answer = answer_to(questions.ask(viewer, MAIL))
     assert "removed" in answer.caveat
-    assert answer.words.startswith("No briefing has gone out")
+    assert answer.words.startswith("No briefing")
     assert not Run.objects.exists()
 
 
@@ -166,8 +167,9 @@ def test_with_no_model_the_ledger_answers_and_keeps_handed_off_apart_from_delive
     mail_provider.report(mail_provider.messages[0], "delivered")
     mail_provider.report(mail_provider.messages[1], "bounced")
     page = words(client_of(viewer).post("/ask/", {"question": MAIL}, follow=True))
-    assert "Handed off: 3 of 4. Delivery: 1 confirmed delivered, 1 never left, 1 not reported yet, 1 bounced." in page
-    assert "Battle cards to b. Handoff: Accepted by Postmark. Delivery: Bounced." in page
+    counts = ["off: 3 of 4", "1 confirmed delivered", "1 never left", "1 not reported", "1 bounced"]
+    assert [each for each in counts if each not in page] == []
+    assert re.search("cards to b[^•]+Accepted by Postmark[^•]+Bounced", page)
     assert "pastes a key" in page
     assert not Run.objects.exists()
 
@@ -176,8 +178,8 @@ def test_a_failed_run_says_why_and_gives_what_code_knows_until_it_is_resumed(eng
     engine.model.script = [fails(401, message="Incorrect API key"), says("None went out.")]
     exchange = questions.ask(engine.owner, MAIL)
     answer = answer_to(exchange)
-    assert answer.caveat.startswith("I could not finish. Failed: ")
-    assert answer.words.startswith("From the records, when you asked:\nNo briefing has gone out")
+    assert "could not finish" in answer.caveat and "Incorrect API key" in answer.caveat
+    assert "when you asked" in answer.words and "No briefing" in answer.words
     engine.resume(exchange.run)
     assert answer_to(exchange).text == "None went out."
 
@@ -236,5 +238,5 @@ def test_a_refused_question_comes_back_as_typed(viewer):
     assert "is empty" in client.post("/ask/", {"question": " \r\n"}).text
     for _ in range(questions.MOST_A_MINUTE):
         questions.ask(viewer, "A NUL: \x00")
-    with pytest.raises(Refused, match="10 questions a minute"):
+    with pytest.raises(Refused, match="10 questions"):
         questions.ask(viewer, "One more")

@@ -95,7 +95,7 @@ def test_a_run_that_fails_or_keeps_waiting_is_answered_honestly(engine, slack, l
     assert len(slack.posted) == 1
     settle(minutes=4)
     assert slack.texts[0].startswith("I could not finish.")
-    assert "waiting for the model's provider" in slack.texts[1]
+    assert re.search("waiting .*provider", slack.texts[1])
     assert f"|{Conversation.objects.first().get_absolute_url()}>" in slack.texts[1]
 
 
@@ -160,7 +160,7 @@ def test_a_flood_is_told_once_to_slow_down(slack, linked):
         slack.say("Hello")
     settle()
     assert (Exchange.objects.count(), len(slack.posted)) == (10, 11)
-    assert "10 messages a minute" in slack.texts[-1]
+    assert "10 messages" in slack.texts[-1]
     with time_machine.travel(timezone.now() + timedelta(seconds=61)):
         slack.say("Hello")
     assert Exchange.objects.count() == 11

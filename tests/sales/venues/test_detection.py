@@ -73,7 +73,8 @@ def follow_up(engine):
 
 
 def left_undone():
-    return [notice.sentence for notice in notices.current() if notice.topic == "backlog"]
+    """Return the key of each backlog notice, with the number that it opens with."""
+    return [(each.key, int(each.sentence.split()[0])) for each in notices.current() if each.topic == "backlog"]
 
 
 def reads(band="actively-seeking", quote="Which one should we buy instead?", company="Acme"):
@@ -190,7 +191,7 @@ def test_an_item_that_keeps_failing_blocks_nothing_and_is_kept_and_reported(engi
     engine.model.respond = lambda body: fails(400) if "Poison" in str(body) else reads()
     assert len(follow_up(engine)) == 1
     assert leads() == ["Acme"]
-    assert (left_undone(), Item.objects.get(unread=True).title) == (["1 item could not be read"], "Poison")
+    assert (left_undone(), Item.objects.get(unread=True).title) == ([("backlog:read-items", 1)], "Poison")
     tried = []
     for hours in [0, 1, 3, 1]:
         time_machine.move_to(timezone.now() + timedelta(hours=hours))
@@ -247,7 +248,7 @@ def test_a_site_that_is_down_is_reported_and_fetched_later(engine, market, site,
     site.serve("/acme.example", status=503)
     publish("Acme raises $5M", text="See https://www.acme.example/about")
     assert [len(follow_up(engine)) for _ in range(2)] == [1, 0]
-    assert left_undone() == ["1 home page could not be fetched"]
+    assert left_undone() == [("backlog:fetch-sites", 1)]
     site.serve("/acme.example", PAGE)
     time_machine.move_to(timezone.now() + timedelta(hours=1))
     follow_up(engine)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.db import transaction
 from django.utils import timezone
@@ -33,7 +35,7 @@ def test_a_venue_misleads_from_its_tenth_verdict_and_only_the_latest_ones_count(
         assert states() == {"junk": "misleading", "sound": "new"}
     with django_assert_num_queries(2):
         [notice] = health.venue_notices()
-    assert "10 of 10 verdicts on its leads, against 0 of 9" in notice.detail
+    assert re.findall(r"\d+ of \d+", notice.detail) == ["10 of 10", "0 of 9"]
 
     for number in range(8):
         judge(f"junk-{number}", "closed-won")
