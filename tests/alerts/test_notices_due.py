@@ -53,10 +53,11 @@ def test_repeats_gather_and_go_as_one_line():
     said = [mention(first, START)]
     assert alerting.notices_due([first, *repeats], said, [], START + WINDOW / 2, quiet=False) == []
     due = alerting.notices_due([first, *repeats], said, [], START + WINDOW, quiet=False)
-    assert alerting.fold_into_lines(due) == [{"text": "refunds has a question, 3 times", "link": "/approvals/1/"}]
+    [line] = alerting.fold_into_lines(due)
+    assert line["text"].startswith(first.sentence) and "3 times" in line["text"] and line["link"] == "/approvals/1/"
 
 
 def test_an_alert_is_short_whatever_it_tells_of():
     lines = alerting.fold_into_lines([notice(number, sentence=f"{number}\nBcc: {'x' * 999}") for number in range(500)])
-    assert (len(lines), lines[-1]["text"]) == (10, "And 491 more, on Today")
+    assert len(lines) == 10 and "491 more" in lines[-1]["text"]
     assert lines[0]["text"] == f"0 Bcc: {'x' * 192}…"

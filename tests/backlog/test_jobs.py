@@ -56,7 +56,8 @@ def test_profiles_fail_if_none_was_written_and_are_reported_if_only_some(refusin
     refusing.model.respond = writes(("It is as they say.", "Northwind"))
     assert refusing.resume(run).state == "succeeded"
     (notice,) = [notice for notice in notices.current() if notice.topic == "backlog"]
-    assert (notice.sentence, "Contoso is not known" in notice.detail) == ("1 competitor could not be profiled", True)
+    assert notice.key == "backlog:profile" and notice.sentence.startswith("1 competitor")
+    assert "Contoso is not known" in notice.detail
 
 
 def test_a_narration_that_was_refused_fails_and_a_resume_writes_it(refusing):

@@ -102,7 +102,7 @@ def test_a_case_that_cannot_be_saved_changes_nothing(engine, operator):
     with pytest.raises(Refused, match="no check"):
         cases.save(engine.owner, run, "e", "two", checks=[])
     applying.remove(engine.owner, "loop", "other")
-    with pytest.raises(Refused, match="Apply a loop of that name"):
+    with pytest.raises(Refused, match=r"'other'.* not defined"):
         cases.save(engine.owner, other, "new", "one")
     assert store.get("eval", "e").current.number == 1
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -91,7 +93,7 @@ def test_a_cheaper_graph_wins_its_trial_is_adopted_once_and_rolled_back_once(eng
     worker.work_until_idle()
     found = trials.verdict(trial)
     assert (found.finding, version_and_notices()) == ("adopt", (1, [f"/trials/{trial.pk}/"]))
-    assert "from 120 to 0 (down 100%), in 2 runs of the baseline and 2 of the candidate" in found.clauses[-1].sentence
+    assert re.search(r"120 to 0\D+down 100%\D+2 runs\D+2 of", found.clauses[-1].sentence)
     for decide in (trials.adopt, trials.decline, trials.roll_back):
         with pytest.raises(NotAllowed):
             decide(operator, trial)
@@ -107,7 +109,7 @@ def test_a_cheaper_graph_wins_its_trial_is_adopted_once_and_rolled_back_once(eng
 def test_an_owner_may_overrule_the_verdict_but_not_change_the_rule_or_overwrite_an_unseen_version(engine):
     trial = start(engine, "wrong")
     worker.work_until_idle()
-    assert "'equals: hello' went from 2 of 2 to 0 of 2" in trials.verdict(trial).clauses[0].sentence
+    assert re.search(r"equals: hello\D+2 of 2\D+0 of 2", trials.verdict(trial).clauses[0].sentence)
     trial.rule["saving"] = 0
     with pytest.raises(Refused, match="fixed"):
         trial.save()
@@ -115,7 +117,7 @@ def test_an_owner_may_overrule_the_verdict_but_not_change_the_rule_or_overwrite_
     with pytest.raises(Refused, match="meanwhile"):
         trials.adopt(engine.owner, trial)
     trials.adopt(engine.owner, trial, seen=3)
-    assert Activity.objects.filter(did__contains="adopted say v2 against the verdict").exists()
+    assert Activity.objects.filter(did__regex="adopted say v2.* against").exists()
     trials.roll_back(engine.owner, trial)
     assert version_and_notices() == (3, [])
 

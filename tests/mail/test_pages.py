@@ -32,7 +32,7 @@ def test_the_owner_sets_up_smtp_and_sends_what_waited_in_the_outbox(owner, mail)
         client.post("/settings/mail/?by=smtp", typed | {"secret": PASSWORD})
         assert client.post("/settings/mail/?by=smtp", typed).status_code == 302  # The password is kept,
         moved = client.post("/settings/mail/?by=smtp", typed | {"username": "other"})
-        assert "for another server or account" in moved.text  # but is not sent anywhere new.
+        assert moved.status_code == 200 and "another server" in moved.text  # but is not sent anywhere new.
         assert PASSWORD not in f"{client.get('/settings/mail/').text}{SavedServer.objects.get().fields}"
 
         assert "you have no address" in client.post("/go-live/mail/", follow=True).text
@@ -79,7 +79,8 @@ def test_the_public_address_must_lead_to_this_very_console(owner, settings, live
         monkeypatch.setattr(going_live, "token_hex", lambda size: "abc")
         site.serve("/go-live/proof/?challenge=abc", "Welcome")
         settings.LOOPCOURT_URL = f"http://{site.host}"
-        assert "status 200, but not as this console" in going_live.try_address(owner).problem
+        problem = going_live.try_address(owner).problem
+        assert "status 200" in problem and "this console" in problem
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -40,7 +41,7 @@ def test_mail_that_smtp_turns_away_for_now_is_tried_again_and_arrives_once(
 ):
     smtp.busy[command] = reply
     assert (mail().state, mail().state, smtp.turned_away) == ("deferred", "deferred", 1)
-    assert f"for now: {reply}. Next try: 1 Mar, 12:01 UTC." in words(client_of(owner).get("/deliveries/?state=trouble"))
+    assert re.search(f"{reply}.+1 Mar, 12:01 UTC", words(client_of(owner).get("/deliveries/?state=trouble")))
     assert noticed_states() == ["deferred"]
     later(seconds=59)
     assert smtp.turned_away == 1

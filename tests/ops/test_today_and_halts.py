@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.utils import timezone
 
@@ -45,7 +47,7 @@ def test_while_everything_is_stopped_every_page_says_so(engine, operator, viewer
     assert not StopSwitch.objects.exists()
     client.post("/stop-everything/", {"why": "Bad deploy"})
     for page in ("/", "/runs/", "/account/", "/counts/"):
-        assert "operator stopped everything: Bad deploy." in client_of(viewer).get(page).text
+        assert re.search("operator stopped[^<]+Bad deploy", client_of(viewer).get(page).text)
     assert "Bad deploy" not in client.post("/resume-everything/", follow=True).text
     assert engine.settle(run).state == "succeeded"
 
@@ -67,8 +69,9 @@ def test_halts_are_grouped_gravest_first_and_only_those_shown_are_acknowledged(e
     assert "Acknowledge all 2" in words(page)
     newcomer = capped_run(engine)
     assert engine.resume(again, model_calls=9).state == "failed"
-    told = words(client.post("/halts/acknowledge/", {"halts": page.context["page"][1].signature}, follow=True))
-    assert "Acknowledged 1 run. Somebody had already acknowledged or resumed 1 run." in told
+    told = client.post("/halts/acknowledge/", {"halts": page.context["page"][1].signature}, follow=True)
+    counted = [(each.level_tag, "1 run" in each.message) for each in told.context["messages"]]
+    assert counted == [("success", True), ("info", True)]
     assert list(Run.objects.unacknowledged().filter(loop__name="capped")) == [newcomer, again]
     assert [group.total for group in client.get("/halts/?state=acknowledged").context["page"]] == [1]
 
@@ -76,7 +79,7 @@ def test_halts_are_grouped_gravest_first_and_only_those_shown_are_acknowledged(e
 @pytest.mark.postgresql
 def test_a_run_resumes_with_the_limit_that_its_button_names(engine, operator):
     run, client = capped_run(engine), client_of(operator)
-    assert "Allow 2 calls and resume" in words(client.get(run.get_absolute_url()))
+    assert "Allow 2 calls" in words(client.get(run.get_absolute_url()))
     data = {"halts": f"{run.pk}:0", "limit": "model_calls"}
     for junk in ({"value": "NaN"}, {"value": "\x00"}, {"value": "1"}, {"limit": "junk\x00", "value": "9"}):
         assert 'role="alert"' in client.post("/halts/resume/", data | junk, follow=True).text

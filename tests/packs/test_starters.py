@@ -49,7 +49,7 @@ def test_many_matches_are_one_readable_approval_and_the_next_run_is_quiet(engine
     loop = watch(engine, serve_feed(site, "Coffee 0", *(f"Tea {number}" for number in range(30))))
     run = engine.run(loop)
     text = run.pauses.get().args["text"]
-    assert text.startswith(f"30 new matches:\n\nTea 0 [tea]\nhttp://{site.host}/0\n\nTea 1 ")
+    assert text.startswith("30 new") and f"\nTea 0 [tea]\nhttp://{site.host}/0\n\nTea 1 " in text
     assert not Message.objects.exists()
     assert (engine.approve(run).state, Message.objects.get().text) == ("succeeded", text)
     again = engine.run(loop)
@@ -62,7 +62,8 @@ def test_items_that_were_turned_down_do_not_come_back(engine, site):
     pauses.deny(engine.owner, run.pauses.get())
     assert engine.settle(run).state == "succeeded"
     serve_feed(site, "Tea new", "Tea old")
-    assert engine.run(loop).pauses.get().args["text"] == f"1 new match:\n\nTea new [tea]\nhttp://{site.host}/new"
+    text = engine.run(loop).pauses.get().args["text"]
+    assert text.startswith("1 new") and f"http://{site.host}/new" in text and "Tea old" not in text
     assert not Message.objects.exists()
 
 

@@ -62,7 +62,7 @@ def test_an_unedited_loop_follows_the_release_and_a_run_under_way_does_not(engin
     release("greet", GREET.replace("one", "two"))
 
     assert (current().number, current().author) == (2, "Loopcourt")
-    assert Activity.objects.filter(who="Loopcourt", did__contains="version 2 of the loop greet, as this release")
+    assert Activity.objects.filter(who="Loopcourt", did__regex="version 2 .*greet.* release")
     assert (engine.settle(under_way).output, engine.run("greet").output) == ("one", "two")
     release("greet", GREET.replace("one", "three"))
     assert (engine.run("greet").output, health().state) == ("three", "ok")

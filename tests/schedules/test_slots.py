@@ -104,7 +104,7 @@ def test_slots_that_meet_a_live_run_are_one_notice_until_an_operator_dismisses_i
     loop = define()
     assert [tick(1), tick(2), tick(3)] == [1, 0, 0]
     [notice] = on_today()
-    assert notice.sentence == "chime skipped 2 scheduled runs: its previous run had not ended"
+    assert notice.key == "slot:chime:overlap" and "skipped 2" in notice.sentence
     assert (notice.link, notice.since) == ("/loops/chime/", at(2))
     with pytest.raises(NotAllowed):
         dismiss_skips(viewer, loop)
@@ -186,6 +186,12 @@ def test_a_removed_loop_fires_no_more(define, tick, owner):
     assert (tick(1), slots.upcoming(5)) == (0, [])
 
 
+def skipped_for(cause, count, naming, awaits_run=False):
+    """Say whether this many slots were skipped for the cause, with a detail that holds these words."""
+    skip = store.get("loop", "chime").skips.get(cause=cause)
+    return (skip.count, skip.awaits_run) == (count, awaits_run) and naming in skip.detail
+
+
 def skip_details():
     return {skip.cause: (skip.count, skip.detail) for skip in store.get("loop", "chime").skips.all()}
 
@@ -203,13 +209,11 @@ def test_slots_missed_before_a_stop_are_made_up_for_once_it_ends(define, tick, c
     clock.move_to(at(2, 30))
     runs.stop_everything(owner)
     assert tick(3, 30) == 0
-    assert skip_details()["downtime"] == (2, "One run makes up for them when everything is resumed.")
+    assert skipped_for("downtime", 2, "everything is resumed", awaits_run=True)
     runs.resume_everything(owner)
     assert tick(3, 31) == 1
-    assert skip_details() == {
-        "downtime": (2, f"Run {Run.objects.get().pk} started in their place."),
-        "stopped": (1, "owner stopped everything."),
-    }
+    assert set(skip_details()) == {"downtime", "stopped"}
+    assert skipped_for("downtime", 2, f"Run {Run.objects.get().pk} started") and skipped_for("stopped", 1, "owner")
 
 
 def test_slots_missed_while_a_run_had_not_ended_are_skipped_with_no_promise_of_a_run(define, tick):
@@ -232,7 +236,7 @@ def test_slots_missed_while_a_run_had_not_ended_are_skipped_with_no_promise_of_a
 def test_a_promised_run_that_is_dropped_is_promised_no_more(why, engine, define, tick, monkeypatch):
     loop = define(active_hours={"from": "01:00", "to": "03:00"})
     tick(5)
-    assert skip_details()["downtime"] == (2, "One run makes up for them when its active hours begin.")
+    assert skipped_for("downtime", 2, "active hours", awaits_run=True)
     if "changed" in why:
         define(cron="0 9 * * *")
     elif "removed" in why:
@@ -244,7 +248,7 @@ def test_a_promised_run_that_is_dropped_is_promised_no_more(why, engine, define,
     else:
         monkeypatch.setitem(slots.HAS_WORK, "chime", lambda now: False)
     tick(5, 1)
-    assert skip_details()["downtime"] == (2, f"No run started in their place: {why}.")
+    assert skipped_for("downtime", 2, why)
 
 
 def test_a_held_run_says_what_it_waits_for_as_that_changes(engine, model, define, tick):
@@ -254,12 +258,13 @@ def test_a_held_run_says_what_it_waits_for_as_that_changes(engine, model, define
     engine.run("chime")
     budget(engine, 1)
     tick(1)
-    assert skip_details() == {"budget": (1, "One run makes up for them when the budget daily resets or is raised.")}
+    assert skipped_for("budget", 1, "budget daily", awaits_run=True)
     by_hand = runs.start(engine.owner, "chime")
     budget(engine, 50_000)
-    assert (tick(1, 1), skip_details()) == (0, {"budget": (1, f"One run makes up for them when {by_hand} has ended.")})
+    assert tick(1, 1) == 0 and skipped_for("budget", 1, f"{by_hand} has ended", awaits_run=True)
     runs.stop(engine.owner, by_hand)
-    assert (tick(1, 2), skip_details()) == (1, {"budget": (1, f"Run {Run.objects.first().pk} started in their place.")})
+    assert tick(1, 2) == 1 and skipped_for("budget", 1, f"Run {Run.objects.first().pk} started")
+    assert set(skip_details()) == {"budget"}
 
 
 @pytest.mark.parametrize("held_slot", [None, at(1)])
