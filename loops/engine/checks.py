@@ -79,7 +79,7 @@ class Subject:
 
 
 class Check(Spec):
-    """To add a kind, subclass this with `kind` set and a field of that same name, and add it to `CHECK_KINDS`."""
+    """A test of a result. A kind is a subclass in `CHECK_KINDS`, with `kind` set and a field of that same name."""
 
     kind: ClassVar[str]
 

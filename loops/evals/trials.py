@@ -66,7 +66,7 @@ class TrialVerdict:
     finding: Recommendation
     clauses: list[Clause]
     baseline_runs: int
-    """How many of the baseline's runs passed or failed."""
+    """The number of the baseline's runs that passed or failed."""
     candidate_runs: int
 
 

@@ -12,7 +12,7 @@ from rulings.people.models import User
 
 SMTP = "smtp"
 NOTE_LINK = re.compile(r"/note/\d+-[\w-]{43}/")
-"""Matches a link with which anyone can write notes in the name of the mail's recipient."""
+"""The pattern of a link with which anyone can write notes in the name of the mail's recipient."""
 
 LOST_AFTER = timedelta(minutes=5)  # Longer than a handoff can take, so whoever began it has died.
 UNCONFIRMED_AFTER = timedelta(days=1)

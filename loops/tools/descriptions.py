@@ -20,7 +20,7 @@ from loops.tools.files import Source, ToolFile, sources
 from rulings.base.database import release_connection
 from rulings.workspace.credentials import is_credential
 
-PATIENCE = 30  # Seconds.
+MOST_SECONDS = 30
 
 _lock = threading.Lock()
 
@@ -80,13 +80,13 @@ def _ask_child(question: dict[str, Any]) -> tuple[list[Any], str]:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # What a file prints could hold secrets, and would not be redacted.
             env=_environment(),
-            timeout=PATIENCE,
+            timeout=MOST_SECONDS,
             check=False,
         )
         output, why = child.stdout, f"it ended the process that loaded it, with status {child.returncode}."
     except subprocess.TimeoutExpired as late:
         output = late.stdout or b""
-        why = f"it took more than {PATIENCE} seconds. Move slow work into the tool's function, and save the file."
+        why = f"it took more than {MOST_SECONDS} seconds. Move slow work into the tool's function, and save the file."
     return [json.loads(line) for line in output.split(b"\n")[:-1]], why
 
 

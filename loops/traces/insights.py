@@ -21,7 +21,7 @@ REPEAT = 3
 """One exact call made this often in a run is a repeat, whether or not others came between."""
 
 LATEST = 1000
-"""How many runs a page or a draft reads."""
+"""The number of runs that a page or a draft reads."""
 AGENT_CALL = re.compile(r"(?P<turn>(?P<step>.+)/turn-\d+)/call-(?P<number>\d+)")
 
 

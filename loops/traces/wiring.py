@@ -22,7 +22,7 @@ class Sighting:
     sources: Mapping[str, Any]
     """The input, then each earlier result, under the expression that reads it."""
     task: str = ""
-    """What the model was asked in this run."""
+    """The task that the model was given in this run."""
 
 
 @dataclass(frozen=True)

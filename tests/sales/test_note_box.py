@@ -40,7 +40,7 @@ def test_on_a_slow_link_escape_takes_an_answer_back_and_moving_the_focus_does_no
 
 
 def test_we_lost_them_gets_two_readings_and_the_one_picked_demotes_the_lead(page, engine, teammate, monkeypatch):
-    monkeypatch.setattr(notes, "PATIENCE", timedelta(hours=1))
+    monkeypatch.setattr(notes, "WAIT_FOR_READER", timedelta(hours=1))
     engine.apply(MARKET)
     add_lead("Acme", industry="software")
     engine.model.script.append(says(json.dumps({"statuses": ["closed-lost", "bad-fit"]})))
@@ -64,7 +64,7 @@ def test_we_lost_them_gets_two_readings_and_the_one_picked_demotes_the_lead(page
 
 
 def test_a_late_reading_waits_behind_a_button_and_its_correction_for_a_yes(page, engine, teammate, monkeypatch):
-    monkeypatch.setattr(notes, "PATIENCE", timedelta())
+    monkeypatch.setattr(notes, "WAIT_FOR_READER", timedelta())
     add_lead("Acme", industry="software")
     engine.model.script.append(says(json.dumps({"statuses": [], "field": "industry", "value": "dentistry"})))
     notes.add(teammate, "acme", "They are in dentistry.")

@@ -113,3 +113,7 @@ def test_a_later_built_in_never_steps_in_for_a_tool_that_is_broken_or_doubled(db
 
 def tools_check():
     return next(check for check in health.examine() if check.name == "tools")
+
+
+def test_a_model_is_not_sent_the_notes_on_a_class_that_a_tool_takes():
+    assert "description" not in BUILT_IN_TOOLS["file_document"].parameters["$defs"]["Claim"]

@@ -103,7 +103,7 @@ def test_a_file_that_ends_or_holds_up_the_child_spares_the_others(home, monkeypa
 
     (home / "tools" / "b.py").unlink()
     (home / "tools" / "a.py").write_text("import time; time.sleep(60)")
-    monkeypatch.setattr(descriptions, "PATIENCE", 0.2)
+    monkeypatch.setattr(descriptions, "MOST_SECONDS", 0.2)
     assert "0.2 seconds" in Catalog().problems()[0]
 
 

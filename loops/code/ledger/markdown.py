@@ -47,7 +47,7 @@ HEADINGS = {
     STATE: ["Computed state"],
     EVIDENCE: ["Evidence on record"],
 }
-"""What a column can mean, and the headings that say so, best first. Any other column is kept as it is."""
+"""The meanings that a column can have, and the headings that say so, best first. Any other column is kept as it is."""
 FIRST_LAYOUT = ["key", "kind", "title", STATE, BLOCKS, REQUIRES, VERIFIES, EVIDENCE]
 SAYS_DONE = {"done", "closed", "complete", "completed", "passed", "[x]", "✅", "✓", "✔"}
 SAYS_NOTHING = {"", "-", "\N{EN DASH}", "\N{EM DASH}", "none", "n/a"}

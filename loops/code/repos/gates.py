@@ -72,9 +72,9 @@ class Diff:
 @dataclass(frozen=True)
 class Judgement:
     forbidden: list[str] = field(default_factory=list)
-    """Why it may not land, whoever approves it."""
+    """The reasons why the change may not land, whoever approves it."""
     gates: list[str] = field(default_factory=list)
-    """Why it needs a person at any level."""
+    """The reasons why it needs a person at any level."""
     may_auto_merge: bool = False
     """Whether the loop is at L3, an allowlist covers every file, and nothing is forbidden or gated."""
     objections: list[RulingObjection] = field(default_factory=list)

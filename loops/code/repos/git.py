@@ -39,10 +39,10 @@ class Change(NamedTuple):
 
     path: str
     status: str
-    """Git's letter for it: A, D, M, or T for a change of type."""
+    """Git's letter for the change: A, D, M, or T for a change of type."""
     mode: str
     target: str = ""
-    """Where it leads, if it is a symlink."""
+    """The path that the file leads to, if it is a symlink."""
 
 
 class Mirror:

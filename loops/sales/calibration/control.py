@@ -119,7 +119,7 @@ class WeightState:
     probation: Move | None = None
     """Its last change, until that is kept or reverted."""
     dismissals: Sequence[Dismissal] = ()
-    """What people have dismissed since it last changed."""
+    """The calibrations that people have dismissed since the weight last changed."""
 
     def fresh_since(self, now: datetime) -> datetime:
         return max(now - FRESH_FOR, self.changed_at or now - FRESH_FOR)

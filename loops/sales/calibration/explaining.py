@@ -39,7 +39,7 @@ class RankingPreview(NamedTuple):
     shifts: list[Shift]
     """The leads that are in the top now or would be, in their new order."""
     among: int | None
-    """How many were looked at, if one further down might reach the top too."""
+    """The number of leads that were looked at, if one further down might reach the top too."""
 
 
 class CitedVerdict(NamedTuple):

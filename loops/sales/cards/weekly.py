@@ -60,7 +60,7 @@ SIGNAL_WORDING = {
     "hiring": ("Hiring", "The hiring manager"),
     "pain": ("Voiced pain", "Whoever wrote the post"),
 }
-"""What each type of signal is called, and whom to ask for when the brain knows nobody."""
+"""The words for each type of signal, and whom to ask for when the brain knows nobody."""
 
 LOOP = "battle-cards"
 WRITER = "write-cards"

@@ -31,8 +31,8 @@ BATCH = 10
 LONGEST = 10_000
 READ_TOGETHER_WITHIN = timedelta(days=1)
 """A note is read with the one before it, if that one is this recent or still unanswered."""
-PATIENCE = timedelta(seconds=8)
-"""How long the page waits for the reader before it asks plain questions."""
+WAIT_FOR_READER = timedelta(seconds=8)
+"""The time for which the page waits for the reader before it asks plain questions."""
 
 
 class Proposed(BaseModel):
@@ -56,7 +56,7 @@ class OpenQuestion:
     @property
     def is_being_read(self) -> bool:
         """Return whether a reading may yet come, and is still worth waiting for."""
-        return self.is_moving and timezone.now() - self.note.at < PATIENCE
+        return self.is_moving and timezone.now() - self.note.at < WAIT_FOR_READER
 
 
 def add(by: User, lead: str, text: str, *, saw: int | None = None, here: bool = False) -> Note:

@@ -26,9 +26,9 @@ class MailedDossier:
     role: str
     company: str
     engagements: list[Comment]
-    """Their best comments."""
+    """The person's best comments."""
     text: str
-    """What a model wrote of them, if that passed its claims check."""
+    """The text that a model wrote about the person, if it passed its claims check."""
     url: str
 
 

@@ -69,7 +69,7 @@ class Answer:
 
     words: str = ""
     caveat: str = ""
-    """Code's account of why the model has not answered."""
+    """The reason why the model has not answered, written by code."""
     pending: bool = False
     started: list[Run] = field(default_factory=list)
     """The runs that it is recorded to have started, whatever the model says."""

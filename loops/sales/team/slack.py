@@ -47,8 +47,8 @@ Timestamp = Annotated[str, Field(pattern=r"^[0-9]{1,16}\.[0-9]{1,9}$")]
 
 State = SlackMessage.State
 
-PATIENCE = timedelta(minutes=3)
-"""How long a reply waits for the answer, before it says where that will appear."""
+LONGEST_WAIT = timedelta(minutes=3)
+"""The time for which a reply waits for the answer, before it says where that will appear."""
 GIVE_UP = timedelta(hours=1)
 RETRY_SECONDS = 30
 TIMEOUT_SECONDS = 10
@@ -195,7 +195,8 @@ def _reply(exchange: Exchange) -> str:
     """Return the reply's text, or an empty string while the answer is worth waiting for."""
     answer, run = questions.answer_to(exchange), exchange.run
     page = exchange.conversation.get_absolute_url()
-    if run and answer.pending and run.waits_for != WaitsFor.PERSON and timezone.now() - exchange.asked_at < PATIENCE:
+    is_recent = timezone.now() - exchange.asked_at < LONGEST_WAIT
+    if run and answer.pending and run.waits_for != WaitsFor.PERSON and is_recent:
         return ""
     lines = [Truncator(answer.text).chars(LONGEST_REPLY, f"… The rest is at {page}")]
     if answer.pending:

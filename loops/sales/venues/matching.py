@@ -21,7 +21,7 @@ QUOTE_MARGIN = 200
 FEWEST_ROLES = 3
 """This many open roles at one company make one hiring signal, and more make no second one."""
 STAYS_OPEN = timedelta(days=30)
-"""How long an advertised role counts as open, since a feed never says that it has been filled."""
+"""The time for which an advertised role counts as open, since a feed never says that it has been filled."""
 
 
 def _words(alternatives: str) -> re.Pattern[str]:

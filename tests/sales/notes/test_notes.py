@@ -111,7 +111,7 @@ def test_an_invention_a_failure_or_an_outage_leaves_plain_questions(write, engin
 def test_a_slow_or_stopped_reader_leaves_plain_questions(write, engine):
     notes.add(engine.owner, "acme", "Hm.")
     assert notes.open_question(lead()).is_being_read
-    Note.objects.update(at=timezone.now() - notes.PATIENCE)
+    Note.objects.update(at=timezone.now() - notes.WAIT_FOR_READER)
     assert not notes.open_question(lead()).is_being_read
     runs.stop_everything(engine.owner)
     assert write("Again.") == notes.open_question(lead()).note
