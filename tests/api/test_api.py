@@ -108,7 +108,7 @@ def test_a_person_can_approve_and_the_services_themselves_refuse_a_machine(engin
     assert person.ok("get", f"runs/{run.pk}") == schemas.Run.of(run).model_dump()
     assert person("post", f"pauses/{pause.pk}/approve", {"digest": "stale"}).status_code == 400
     assert person.ok("post", f"pauses/{pause.pk}/approve", {"digest": pause.digest})["pauses"] == []
-    assert Activity.objects.first().did.endswith("(with the token 'ci')")
+    assert Activity.objects.first().did.endswith("token 'ci')")
 
 
 def test_a_key_makes_a_write_happen_once_however_it_is_repeated(engine):

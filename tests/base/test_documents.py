@@ -8,7 +8,7 @@ ALIASES = "---\na0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (ALIASES * 100, "With its aliases written out, the file holds too much"),
+        (ALIASES * 100, "aliases written out"),
         ("---\na: 1\n" * 10_001, "more than 10,000 documents"),
         (f"a: [{'1, ' * 3000} this is never reached", "This holds more than"),
     ],

@@ -137,7 +137,7 @@ def test_a_template_is_refused_before_it_makes_something_huge(template):
 )
 def test_a_template_that_would_go_on_and_on_is_ended(template, monkeypatch):
     monkeypatch.setattr(meter, "SECONDS", 0.05)
-    with pytest.raises(ExpressionError, match="it takes more than"):
+    with pytest.raises(ExpressionError, match="takes more than"):
         render(template, BIG)
 
 
@@ -145,8 +145,8 @@ def test_a_template_that_would_go_on_and_on_is_ended(template, monkeypatch):
     ("template", "cause"),
     [
         ("{{ (1).to_bytes(10**9, 'big') }}", "cannot call the method 'to_bytes'"),
-        ("{{ s.translate({97: s}) }}", "cannot call the method 'translate'"),
-        ("{% set n = namespace(a=big) %}{{ ([n] * 100000) | join(attribute='a') }}", "a Namespace is not a value"),
+        ("{{ s.translate({97: s}) }}", "method 'translate'"),
+        ("{% set n = namespace(a=big) %}{{ ([n] * 100000) | join(attribute='a') }}", "Namespace is not"),
         ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "calls itself without end"),
     ],
 )

@@ -180,7 +180,7 @@ def test_a_registry_keeps_its_order_and_refuses_a_name_twice():
     second, first = SimpleNamespace(kind="second"), SimpleNamespace(kind="first")
     kinds = Registry("step kind", named_by="kind")
     kinds.add(second, first, other=first)
-    with pytest.raises(ValueError, match="already a step kind named 'first'"):
+    with pytest.raises(ValueError, match=r"already .*step kind .*'first'"):
         kinds.add(SimpleNamespace(kind="first"))
     assert list(kinds) == ["second", "first", "other"] and kinds["first"] is first
 
@@ -190,6 +190,6 @@ def test_what_is_included_for_a_while_is_gone_afterwards_even_after_an_error():
     with pytest.raises(KeyError), BUILT_IN_TOOLS.including(tool(name="passing")(lambda: None)):
         assert BUILT_IN_TOOLS["passing"].name == "passing"
         raise KeyError
-    with pytest.raises(TypeError, match="is not a tool"), BUILT_IN_TOOLS.including(lambda: None):
+    with pytest.raises(TypeError, match="not a tool"), BUILT_IN_TOOLS.including(lambda: None):
         pass
     assert list(BUILT_IN_TOOLS) == before

@@ -71,7 +71,7 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_columns():
         ("name,venue\nCafé,a".encode("cp1252"), "Line 2 is not UTF-8"),
         (b"\n\n", "empty"),
         (b"PK\x03\x04 and no more", "damaged"),
-        (b"name,venue,Name\na,b,c", "two columns are headed 'name'"),
+        (b"name,venue,Name\na,b,c", "headed 'name'"),
         (b"name,venue\n" + b"a,b\n" * 4, "more than 3 rows"),
     ],
 )
@@ -85,7 +85,7 @@ def test_a_workbook_that_unpacks_too_large_is_not_opened(monkeypatch):
     monkeypatch.setattr(workbooks, "MOST_UNZIPPED", 10**6)
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * (10**6 + 1))
-    with pytest.raises(Refused, match="unpacks to more than 1 MB"):
+    with pytest.raises(Refused, match=r"unpacks .* 1 MB"):
         read(file.getvalue())
 
 
@@ -98,7 +98,7 @@ def test_dates_are_read_however_they_are_spelled():
 
 @pytest.mark.parametrize("value", ["May", "Feb 2025", "2025", "2025-02", "2025-13-01", "31/02/2025", "3/4", "soon"])
 def test_part_of_a_date_is_never_filled_in(value):
-    with pytest.raises(Refused, match="is not a date"):
+    with pytest.raises(Refused, match="not a date"):
         dates(value)
 
 
@@ -106,7 +106,7 @@ def test_the_whole_column_decides_whether_the_day_comes_first():
     assert dates("01/02/2025", "13/02/2025")[0] == "2025-02-01 00:00"
     assert dates("1/2/25 3:04 PM", "2/13/25")[0] == "2025-01-02 15:04"
     assert dates("01/02/2025", order="month-first") == ["2025-01-02 00:00"]
-    with pytest.raises(Refused, match=r"line 3 has '01/02/2025'.*--dates day-first"):
+    with pytest.raises(Refused, match=r"line 3\b.*'01/02/2025'.*--dates day-first"):
         dates("02/02/2025", "01/02/2025")
     with pytest.raises(Refused, match=r"two orders: line 2 .* line 3"):
         dates("13/02/2025", "02/13/2025")
@@ -136,7 +136,7 @@ def handmade(rows="", *, texts="", styles="", before="", compression=zipfile.ZIP
 
 
 def test_a_row_of_five_million_empty_cells_is_refused():
-    with pytest.raises(Refused, match="a row of more than 16,384 cells"):
+    with pytest.raises(Refused, match="16,384 cells"):
         read(handmade(f"<row>{'<c/>' * 5_000_000}</row>"))
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import socket
 from datetime import UTC, datetime
 
@@ -234,7 +235,7 @@ def test_a_broken_tool_file_is_named_by_the_list_of_tools_and_on_the_loops_page(
     (home / "tools" / "a.py").write_text("def (")
     assert cli("tools", "list", status=1) == []
     client.force_login(owner)
-    assert all("tools/a.py failed to load at line 1" in said for said in [cli.err, client.get("/loops/").text])
+    assert all(re.search(r"tools/a.py [a-z ]+ line 1\b", said) for said in [cli.err, client.get("/loops/").text])
 
 
 def test_a_new_home_has_a_folder_for_tools_whatever_the_database(monkeypatch, tmp_path):

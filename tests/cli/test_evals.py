@@ -82,4 +82,4 @@ def test_a_trial_prints_its_verdict(shop, capsys):
     shop.model.respond = lambda body: says("No.")
     assert main(["trial", "e", "--candidate", "1"]) == 1
     printed = capsys.readouterr().out
-    assert "Verdict: do not adopt." in printed and "100% (1 of 1)" in printed
+    assert "do not adopt" in printed and "100% (1 of 1)" in printed

@@ -14,9 +14,8 @@ def test_an_import_succeeds_if_any_row_was_or_had_been_taken(engine, cli, tmp_pa
     assert (first["taken"], first["columns_not_read"], first["not_taken"][0]["line"]) == (1, ["Stage"], 3)
     assert (second["taken"], second["already_taken"]) == (0, 1)
     file.write_text("name,venue\nAcme,\n")
-    assert cli("leads", "import", file, status=1)["not_taken"] == [
-        {"line": 2, "cause": "It has no venue. Fill one in."}
-    ]
+    (row,) = cli("leads", "import", file, status=1)["not_taken"]
+    assert row["line"] == 2 and "no venue" in row["cause"]
     cli("leads", "import", tmp_path / "absent.csv", status=1)
     assert "Cannot read" in cli.err
 

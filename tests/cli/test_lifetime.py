@@ -16,7 +16,6 @@ def test_a_chore_that_fails_holds_up_no_other_and_its_outage_is_logged_once(tran
     with repeating(0.01, Chore("reach it", down_at_first), Chore("count", lambda: ticks.append(1))):
         wait_until(lambda: len(ticks) > 4)
 
-    assert caplog.messages == [
-        "Could not reach it, and will keep trying: The server went away.",
-        "Able to reach it again.",
-    ]
+    down, back = caplog.records
+    assert down.levelname == "ERROR" and "reach it" in down.message and "The server went away." in down.message
+    assert back.levelname == "WARNING" and "reach it again" in back.message

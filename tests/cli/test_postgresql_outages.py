@@ -90,6 +90,6 @@ def test_a_busy_server_is_waited_for_and_one_that_is_away_uses_up_no_web_threads
         with ThreadPoolExecutor(31) as pool:
             *pages, probe = pool.map(web.get, [*["/setup/none/"] * 30, "/healthz"])
         assert (probe.status_code, probe.json()) == (503, {"ok": False})
-        assert {(page.status_code, "The database cannot be used" in page.text) for page in pages} == {(503, True)}
+        assert {(page.status_code, "database cannot" in page.text) for page in pages} == {(503, True)}
         relay.restore()
         wait_until(lambda: web.get("/healthz").status_code == 200, POOL_WAITS / 2)

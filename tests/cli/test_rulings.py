@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -50,7 +51,9 @@ def test_rulings_are_previewed_added_and_listed(rulings):
 
 
 def test_one_bad_document_records_none_and_is_named_by_its_line(rulings):
-    assert "line 12: There is no ruling 9" in rulings("add", file=THREE + "---\ntext: x\nrepeals: 9", status=1)["error"]
+    assert re.search(
+        "line 12: .*no ruling 9", rulings("add", file=THREE + "---\ntext: x\nrepeals: 9", status=1)["error"]
+    )
     assert rulings("list") == []
 
 

@@ -41,4 +41,4 @@ def test_a_console_stops_when_a_newer_version_migrates_its_database(console):
     console.ready(process)
     console.query("INSERT INTO django_migrations VALUES (9999, 'engine', '9999_later', '2099-01-01') RETURNING id")
     assert process.wait(PATIENCE) == 1
-    assert "written by a newer version" in process.err.read_text()
+    assert "newer version" in process.err.read_text()

@@ -282,13 +282,10 @@ def test_every_kind_of_tool_is_judged_alike_in_admission_and_in_previews(engine,
         assert shown.warnings == []
 
     slip = ask | {"when": "args.order == 1500"}
-    assert (
-        "refused 5 calls that it cannot judge"
-        in preview(Draft.model_validate({"text": "X", "rule": slip})).warnings[-1]
-    )
+    assert re.search("5 calls .*cannot judge", preview(Draft.model_validate({"text": "X", "rule": slip})).warnings[-1])
     engine.rule(rule=slip)
     outcome, why = credit(amount="1", order="A1")
-    assert (outcome, '"A1" is text and 1500 is a number, so they cannot be compared' in why) == ("refused", True)
+    assert outcome == "refused" and re.search('"A1" .*text.* 1500 .*number', why)
 
 
 @pytest.mark.parametrize("credit", ["python"], indirect=True)
@@ -310,7 +307,7 @@ def test_an_approval_keeps_the_spelling_and_its_edit_is_judged_as_a_number(engin
     assert draft_from_pause(pause)["rule"]["when"] == "args.amount > 40"
     edit = {"decision": "edit", "digest": pause.digest, "args": '{"amount": "7.00"}'}
     page = words(client_of(engine.owner).post(pause.get_absolute_url(), edit))
-    assert "Ruling 2 refused this call" in page and "cannot be evaluated" not in page
+    assert "Ruling 2 refused" in page and "cannot be evaluated" not in page
 
 
 @pytest.mark.parametrize("credit", ["python"], indirect=True)
@@ -320,7 +317,7 @@ def test_a_preview_says_when_a_server_could_not_give_the_types(engine, credit):
     engine.apply("{kind: mcp, name: bank, command: no-such-program, tools: [credit]}")
     rule = {"kind": "forbid_tool", "tool": "credit", "when": "args.amount > 100"}
     shown = preview(Draft.model_validate({"text": "No.", "rule": rule}))
-    assert (len(shown.hits), "judged without their types" in shown.warnings[0]) == (1, True)
+    assert (len(shown.hits), "without their types" in shown.warnings[0]) == (1, True)
 
 
 @pytest.mark.parametrize("credit", ["python"], indirect=True)
@@ -361,7 +358,7 @@ def test_the_form_writes_a_value_in_the_arguments_type(annotation, comparison, t
         (Speed, "args.x == 'FAST'", None),
         (str, "args.x > 100", "x is text, so it is neither above nor below 100"),
         (date, "args.x > '1 March'", 'Write a value like "2027-03-31"'),
-        (timedelta, "args.x > 3600", "x is a length of time"),
+        (timedelta, "args.x > 3600", "length of time"),
         (Speed, "args.x == 'fats'", "Did you mean 'fast'?"),
     ],
 )

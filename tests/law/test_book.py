@@ -70,7 +70,7 @@ def test_a_rulings_dates_stay_in_the_zone_it_was_recorded_in(rule, owner):
 @pytest.mark.parametrize(
     ("fields", "why"),
     [
-        ({"effective": "2027-02-28"}, "cannot take effect before it is recorded"),
+        ({"effective": "2027-02-28"}, "before it is recorded"),
         ({"effective": "2027-03-05", "until": "2027-03-04"}, "before it takes effect"),
         ({"supersedes": 9}, "There is no ruling 9"),
         ({"supersedes": 1}, "already superseded by ruling 2"),

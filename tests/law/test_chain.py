@@ -45,5 +45,5 @@ def test_rulings_past_the_head_are_never_kept_however_well_they_chain_on(texts, 
 
 
 def test_an_export_cannot_replace_a_ruling_that_is_intact():
-    with pytest.raises(Refused, match="differ at ruling 2"):
+    with pytest.raises(Refused, match=r"differ .*ruling 2\b"):
         longest_trusted_chain(chained("ab"), chain.head_of(chained("abc")), chained("axc"))

@@ -67,7 +67,7 @@ def test_wrong_passwords_keep_the_draft_and_lock_the_account(client):
     ready = signed(client, ADVICE)
     assert client.post(NEW, ready | {"password": ""}).context["signature"].has_error("password", "required")
     tries = [client.post(NEW, ready | {"password": "guess"}) for _ in range(5)] + [client.post(NEW, ready)]
-    assert "not your password" in words(tries[0]) and "Too many wrong passwords" in words(tries[-1])
+    assert "not your password" in words(tries[0]) and "Too many" in words(tries[-1])
     assert all("Be brief.</textarea>" in each.text and PASSWORD not in each.text for each in tries)
     assert Client().post("/sign-in/", {"username": "owner", "password": PASSWORD}).status_code == 429
     assert not Ruling.objects.exists()

@@ -33,7 +33,7 @@ def test_a_refused_call_is_not_made_and_the_model_is_told_which_ruling_refused_i
     engine.rule("No refund above 100 dollars.", rule=NO_BIG_REFUNDS)
     engine.model.script = [calls(refund(100.01)), calls(refund(100)), says("Done.")]
     run = engine.run_agent("refund")
-    assert re.search("Ruling 1 refused this call: .*No refund above 100 dollars", engine.last_told())
+    assert re.search("Ruling 1 refused .*No refund above 100 dollars", engine.last_told())
     assert (engine.approve(run).state, engine.effects) == ("succeeded", [("refund", "A1", 100)])
     assert citations() == [(1, "refused", "refund")]
 
@@ -98,14 +98,15 @@ def test_a_rule_of_a_kind_that_this_version_lacks_refuses_everything(engine, mon
     engine.rule(rule={"kind": "forbid_host", "host": "example.org"})
     monkeypatch.delitem(rules.RULE_KINDS, "forbid_host")
     monkeypatch.setattr(book, "_latest", None)
-    assert "There is no rule kind 'forbid_host'" in engine.run_steps(log()).detail
+    assert "kind 'forbid_host'" in engine.run_steps(log()).detail
+    assert engine.effects == []
 
 
 def test_a_forced_pause_is_cited_once_and_the_stricter_ruling_wins(engine):
     engine.rule("Ask me.", rule={"kind": "require_approval", "tool": "append_log"})
     engine.rule(rule={"kind": "forbid_tool", "tool": "append_log", "when": "args.line == 'never'"})
     run = engine.run_steps(log())
-    assert run.pauses.get().why.startswith('Ruling 1 asks for approval: "Ask me."')
+    assert re.match('Ruling 1 .*"Ask me."', run.pauses.get().why)
     engine.rule("This only makes the run look again.")
     assert engine.approve(engine.settle(run)).state == "succeeded"
     assert engine.run_steps(log("never")).reason == "ruling"

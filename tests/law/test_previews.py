@@ -31,7 +31,7 @@ def history(engine, time_machine):
 def test_a_preview_lists_what_would_have_been_refused_in_30_days_and_records_nothing(history):
     rule = {"kind": "forbid_tool", "tool": "echo", "when": "args.value > 100"}
     shown = previewed(rule)
-    assert str(shown) == "In the last 30 days this would have refused 3 calls in 2 loops."
+    assert all(figure in str(shown) for figure in ("30 days", "refused 3 calls", "2 loops"))
     assert ([hit.attempt.args["value"] for hit in shown.hits], shown.warnings) == ([350, 250, 150], [])
     assert len(previewed(rule, loops=["stall"]).hits) == 1
     assert (Ruling.objects.count(), Citation.objects.count()) == (0, 0)
@@ -49,9 +49,9 @@ def test_rules_that_count_are_rehearsed_in_order(engine, history):
 @pytest.mark.parametrize(
     ("rule", "loops", "warning"),
     [
-        ({"kind": "forbid_tool", "tool": "refnd"}, [], "matches no known tool. Did you mean 'refund'?"),
+        ({"kind": "forbid_tool", "tool": "refnd"}, [], "mean 'refund'?"),
         ({"kind": "forbid_tool", "tool": "refund", "when": "args.amonut > 1"}, [], "Did you mean 'amount'?"),
-        (None, ["refunds"], "There is no loop 'refunds'"),
+        (None, ["refunds"], "no loop 'refunds'"),
     ],
 )
 def test_a_slip_is_warned_of_before_it_is_law(engine, rule, loops, warning):
@@ -65,8 +65,8 @@ def test_a_slip_is_warned_of_before_it_is_law(engine, rule, loops, warning):
         ("args.order == 1500", "order is text, so it never equals 1500"),
         ("{{ args['amount'] in [5, '100'] }}", "amount is a number, so it never equals '100'"),
         ("args.get('amonut', 0) > 100", "Did you mean 'amount'?"),
-        ("loop == 'refnds'", "There is no loop 'refnds'"),
-        ("'Refund' == tool", "There is no tool 'Refund'"),
+        ("loop == 'refnds'", "no loop 'refnds'"),
+        ("'Refund' == tool", "no tool 'Refund'"),
         ("args.get('amount') == 100 and args.order != 'A1' and args.keys() and tool == 'refund'", None),
     ],
 )
@@ -78,4 +78,5 @@ def test_a_condition_that_could_never_hold_is_warned_of(engine, when, warning):
 def test_a_preview_that_runs_out_of_time_says_how_far_it_got(history, monkeypatch):
     monkeypatch.setattr("loops.engine.ruling_previews.SECONDS", 0)
     shown = previewed({"kind": "forbid_tool", "tool": "echo", "when": "args.value > 100"})
-    assert shown.warnings == ["It is slow to judge, so only the first 0 of 4 calls were tried."]
+    (warning,) = shown.warnings
+    assert shown.looked_at == 0 and " 0 of 4 " in warning

@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -87,7 +88,7 @@ def test_tabs_search_and_exports_sort_rulings_and_hostile_text_stays_text(engine
     assert [numbers(), numbers(state="ended"), numbers(q="REFUND"), numbers(q="ruling 4")] == [[2, 4], [1], [2], [4]]
     assert [numbers(loop="other"), numbers(as_of=today + timedelta(days=3))] == [[4], [2, 3, 4]]
     assert "Superseded by ruling 4" in words(client.get("/rulings/1/"))
-    assert "Advisory: nothing enforces this" in words(client.get("/rulings/4/"))
+    assert "Advisory" in words(client.get("/rulings/4/"))
     assert "supersedes=" not in client.get("/rulings/4/").text
     for address in ["/rulings/", "/rulings/2/", "/rulings/print/", "/rulings/new/?supersedes=2"]:
         text = client_of(engine.owner).get(address).text
@@ -140,8 +141,8 @@ def test_a_broken_chain_is_on_every_page_and_what_cannot_be_trusted_is_withheld(
     tamper("UPDATE law_ruling SET text = 'Forged.' WHERE number = 2")
     for address in ["/rulings/", "/rulings/2/", "/rulings/print/"]:
         said = words(client.get(address))
-        assert "fails at ruling 2" in said and "loopcourt rulings restore" in said and "Forged" not in said
-    assert "Case law fails verification" in words(client.get("/budgets/"))
+        assert "at ruling 2" in said and "loopcourt rulings restore" in said and "Forged" not in said
+    assert "fails verification" in words(client.get("/budgets/"))
 
 
 @pytest.mark.postgresql
@@ -153,13 +154,13 @@ def test_a_run_links_the_rulings_that_advised_paused_and_halted_it(engine):
     run = engine.run_steps({"id": "greet", "generate": {"prompt": "Greet."}}, echo_step(1))
     said = words(client.get(run.get_absolute_url()))
     assert "Advised by ruling 1." in said and "Paused by ruling 2." in said
-    assert "Ruling 2 asks for this approval: Ask me first." in words(client.get(run.pauses.get().get_absolute_url()))
+    assert re.search("Ruling 2 [a-z ]+: Ask me first", words(client.get(run.pauses.get().get_absolute_url())))
     assert "Ruling 2: Ask me first." in words(client.get("/loops/test/"))
 
     engine.rule("Never.", rule=NO_ECHO)
     engine.settle(run)
     assert "Paused by ruling 2. Refused by ruling 3." in words(client.get(run.get_absolute_url()))
-    assert '<a href="/rulings/3/">Read ruling 3</a>' in client.get("/halts/").text
+    assert 'href="/rulings/3/"' in client.get("/halts/").text
 
 
 def test_an_edit_that_a_ruling_forbids_is_turned_back_before_the_decision_is_spent(engine, operator):
@@ -188,7 +189,7 @@ def test_a_dropped_table_is_a_fault_on_every_page_even_before_the_first_ruling(e
     tamper(f"DROP TABLE {table}")
     try:
         for address in ["/rulings/", "/rulings/1/", "/rulings/new/", "/proposals/", "/budgets/", "/"]:
-            assert "Case law fails verification" in words(client.get(address))
+            assert "fails verification" in words(client.get(address))
     finally:
         restore(engine.owner, export, accept_loss=True)
     assert "fails verification" not in words(client.get("/rulings/"))

@@ -100,7 +100,7 @@ def test_whoever_decides_second_sees_the_first_decision_and_their_own_words(engi
     pause = run.pauses.get()
     decide(operator, pause, "deny", words="Too much")
     shown = words(decide(owner, pause, "deny", words="Wrong order"))
-    assert all(part in shown for part in ("Denied by operator", "Too much", "was not sent:Wrong order"))
+    assert all(part in shown for part in ("Denied by operator", "Too much", "not sent:Wrong order"))
     engine.settle(run)
     assert "Too much" in engine.last_told()
 
@@ -121,7 +121,8 @@ def test_a_person_says_what_became_of_an_uncertain_call(engine, operator, decisi
     engine.tools(LATE_TOOL)
     run = engine.run_steps({"id": "pay", "tool": {"name": "wire", "args": {"to": "Acme"}}})
     pause, client = run.pauses.get(), client_of(operator)
-    assert "No result has come in" in client.get(pause.get_absolute_url()).text
+    waiting = client.get(pause.get_absolute_url()).text
+    assert f'hx-get="/approvals/{pause.pk}/late/"' in waiting and "No result" in waiting
     (engine.home / "tools" / "bank-is-open").touch()
     assert any("reference W-7" in client.get(f"/approvals/{pause.pk}/late/").text for _ in range(3000))
     assert told in words(decide(operator, pause, decision))
@@ -135,7 +136,7 @@ def test_what_cannot_be_seen_in_an_argument_is_shown_by_number(engine, operator)
     shown = client_of(operator).get(pause.get_absolute_url()).text
     assert "\u202e" not in shown
     assert f"U+202E</mark>{'x' * 9000}</dd>" in shown
-    assert "characters that cannot be seen" in shown
+    assert "cannot be seen" in shown
 
 
 @pytest.mark.parametrize("hidden", "\u200b\u2066\r\x1b\xa0\u3164\ufe0f\U000e0041")

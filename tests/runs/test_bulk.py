@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from loops.engine import pauses, resuming, runs, store
@@ -33,22 +35,17 @@ def test_only_the_calls_shown_and_ticked_are_approved_and_the_result_names_those
     run, client = paused_run(engine, *wanted), client_of(operator)
     by_order = {pause.args["order"]: pause for pause in run.pauses.all()}
     page = client.get(TOGETHER)
-    assert (page.text.count('name="ticked"'), page.text.count("The very same call")) == (4, 2)
-    assert "7 calls and questions wait for a person" in words(client.get("/"))
+    assert (page.text.count('name="ticked"'), page.text.count("same call")) == (4, 2)
+    assert "7 calls and questions" in words(client.get("/"))
 
-    assert f'href="{TOGETHER}">7 calls of refund' in client.get("/approvals/").text
+    assert f'href="{TOGETHER}">7 calls' in client.get("/approvals/").text
 
     pauses.deny(owner, by_order["taken"])
     ticked = [mark(by_order[order]) for order in ("A1", "taken", "big")] + [f"{by_order['swapped'].pk}:other"]
     told = words(client.post(TOGETHER, {"decision": "approve", "ticked": ticked}, follow=True))
-    for part in (
-        "Approved 1 call. Not approved: 3 calls.",
-        "already denied by owner",
-        "Ruling 1",
-        "That digest is not",
-    ):
+    for part in ("Approved 1 call", "Not approved: 3", "denied by owner", "Ruling 1", "digest is not"):
         assert part in told
-    assert "The very same call was approved" in told
+    assert "call was approved" in told, "The twin that still waits is marked."
     engine.settle(run)
     assert engine.effects == [("refund", "A1", 40)]
 
@@ -83,7 +80,8 @@ def test_one_run_goes_first_and_the_rest_follow_only_if_it_gets_through(engine, 
     halted, client = [capped_run(engine) for _ in range(6)], client_of(operator)
     address = "/halts/resume-many/?loop=capped&reason=step_cap"
     assert len(resuming.plan(halted, {"model_calls": 2}).go) == 1
-    assert "unless model_calls is above 1" in words(client.get(f"{address}&value=1"))
+    unraised = client.get(f"{address}&value=1")
+    assert unraised.context["plan"].go == [] and re.search(r"model_calls [a-z ]+ 1\b", words(unraised))
     assert "cannot be used" in words(client.get(f"{address}&value=NaN"))
 
     def after_a_trial(reply):
@@ -98,11 +96,11 @@ def test_one_run_goes_first_and_the_rest_follow_only_if_it_gets_through(engine, 
     assert page.context["first"].gave_up and not page.context["through"] and 'role="alert"' in page.text
     assert 'name="trial"' in page.text
     watching, page = after_a_trial(says("Done."))
-    assert "Resume 4 runs, allowing 2 calls each" in words(page)
-    assert "$8.00 by the limits" in words(page)
+    assert re.search(r"<button[^>]*>Resume 4 runs[^<]* 2 calls", page.text)
+    assert "$8.00" in words(page) and page.context["plan"].at_most == 8 * 10**9
     late = capped_run(engine)
     data = {"halts": page.context["signature"], "value": 2, "priced": 2}
-    assert "allowing 9 calls each" in words(client.post(watching, data | {"value": 9}, follow=True))
+    assert re.search("<button[^<]* 9 calls", client.post(watching, data | {"value": 9}, follow=True).text)
     client.post(watching, data)
     assert set(Run.objects.filter(state="queued")) == set(halted[2:])
     assert Run.objects.get(reason="step_cap") == late
@@ -116,17 +114,19 @@ def test_an_operator_learns_who_can_raise_a_budget_and_the_owner_resumes_as_many
     halted = [engine.run("test") for _ in range(4)]
     for address in ("/halts/", "/budgets/", "/halts/resume-many/?budget=daily", halted[0].get_absolute_url()):
         page = client_of(operator).get(address)
-        assert "Only an owner can raise it: owner." in words(page)
+        assert "raise it: owner." in words(page)
         assert ">Resume</button>" not in page.text
     seen = {run.pk: 0 for run in halted}
-    assert set(resuming.resume(operator, seen, {}).left.values()) == {"The budget daily is spent."}
+    (why,) = set(resuming.resume(operator, seen, {}).left.values())
+    assert "daily is spent" in why
 
     client = client_of(owner)
     form = client.get("/budgets/daily/")
     assert form.context["enough"] == ["52k tokens"] and "52k tokens" in words(form)
     data = {"period": "day", "tokens": 35_000, "seen": 1, "halts": form.context["signature"], "resume": ""}
     told = words(client.post("/budgets/daily/", data, follow=True))
-    assert "Resumed 2 runs. Not resumed: 2 runs. The budget daily has too little left." in told
+    assert Run.objects.filter(state="queued").count() == 2
+    assert re.search(r"Resumed 2 .*Not resumed: 2 [^:]*daily [a-z ]*too little", told)
     assert resuming.resume(operator, seen, {}).done == [], "The two in the queue have the room."
 
 
@@ -135,8 +135,8 @@ def test_a_budget_that_covers_only_a_called_loop_holds_its_callers_back(engine, 
     engine.run_agent(name="inner")
     put(owner, "budget", "inner-only", {"tokens": 10_001, "loops": ["inner"]})
     halted = engine.run_steps({"id": "call", "call": {"loop": "inner"}})
-    assert resuming.plan([halted], {}).held == {halted.pk: "The budget inner-only is spent."}
-    assert "Only an owner can raise it" in words(client_of(operator).get("/halts/"))
+    assert "inner-only is spent" in resuming.plan([halted], {}).held[halted.pk]
+    assert "raise it: owner." in words(client_of(operator).get("/halts/"))
 
 
 def test_one_outsized_call_holds_back_no_run_that_failed_for_another_reason(engine, owner):
@@ -145,7 +145,8 @@ def test_one_outsized_call_holds_back_no_run_that_failed_for_another_reason(engi
     engine.run_steps({"id": "work", "agent": {"prompt": "{{ input.text }}"}}, given={"text": "Hi"})
     failed, outsized = engine.run("test", {"text": "Hi"}), engine.run("test", {"text": "x " * 15_000})
     plan = resuming.plan([failed, outsized], {})
-    assert (plan.go, plan.held) == ([failed], {outsized.pk: "The budget daily has too little left."})
+    assert (plan.go, list(plan.held)) == ([failed], [outsized.pk])
+    assert re.search("daily .*too little", plan.held[outsized.pk])
     for address in ("/halts/", "/halts/resume-many/?loop=test&reason=budget", outsized.get_absolute_url()):
         assert '<a class="button" href="/budgets/daily/">' in client_of(owner).get(address).text
 

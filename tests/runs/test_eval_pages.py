@@ -1,3 +1,4 @@
+import re
 from functools import partial
 from html import escape
 
@@ -95,9 +96,11 @@ def test_versions_are_compared_with_held_out_cases_apart_and_a_failure_says_why(
     table = client.get("/evals/totals/live/")
     assert "Passed100% (2 of 2) 0% (0 of 2) Held out Unseen" in words(table) and "hx-trigger" not in table.text
     assert "v2: 0% (0 of 2) · held out: 100% (2 of 2)" in words(client.get("/evals/"))
-    failed = Evaluation.objects.first().results.first().run
-    assert f"Failed Run {failed.pk} The output does not contain" in words(client.get(address))
-    assert "The output does not contain" in words(client.get(failed.get_absolute_url()))
+    failed_result = Evaluation.objects.first().results.first()
+    failed = failed_result.run
+    (why,) = map(escape, failed_result.reasons)
+    assert "40" in why and f"Failed Run {failed.pk} {why}" in words(client.get(address))
+    assert why in words(client.get(failed.get_absolute_url()))
     cases.save(engine.owner, run, "totals", "Later")
     assert "Eval edited since" in (after := words(client.get("/evals/totals/"))) and "Later Not run Not run" in after
 
@@ -111,7 +114,7 @@ def test_a_stopped_trial_shows_errors_and_no_failures_and_offers_another(engine,
     page = client.get(address)
     assert page.context["verdict"].finding == "not_enough_data" and "/trials/new/?loop=lookup" in page.text
     said = words(client.get(f"/evaluations/{Trial.objects.get().candidate_id}/"))
-    assert "2 runs met an error" in said and "Failed" not in said
+    assert re.search(r"\b2 runs [a-z ]*error", said) and "Failed" not in said
 
 
 def test_the_rule_on_the_form_is_the_rule_of_the_trial(engine, run):
@@ -121,18 +124,21 @@ def test_the_rule_on_the_form_is_the_rule_of_the_trial(engine, run):
         assert why in words(client.post("/trials/new/?loop=lookup", TERMS | wrong))
     assert not Evaluation.objects.exists()
     address = client.post("/trials/new/?loop=lookup", TERMS | {"saving": "", "measures": []}).url
-    assert "fixed at the start: Every mandatory check kept. " in words(client.get(address))
+    page = client.get(address)
+    assert (page.context["rule"].saving, page.context["rule"].no_more_pauses) == (None, False)
+    assert str(page.context["rule"]) in words(page)
 
 
 @pytest.mark.postgresql
 def test_adopting_against_the_verdict_is_said_and_a_stale_page_adopts_nothing(engine, run):
     trial, client = finished_trial(engine, run, WRONG), client_of(engine.owner)
-    assert "Verdict: do not adopt" in words(client.get(trial.get_absolute_url()))
+    assert "do not adopt" in words(client.get(trial.get_absolute_url()))
     engine.apply(BY_CODE)
     client.post(f"/trials/{trial.pk}/decide/", {"do": "adopt", "seen": 1})
-    assert in_use() == 3 and "Version 3 has come into use" in words(client.get(trial.get_absolute_url()))
+    assert in_use() == 3 and '<span class="warn">Version 3 ' in client.get(trial.get_absolute_url()).text
     adopted = client.post(f"/trials/{trial.pk}/decide/", {"do": "adopt", "seen": 3}, follow=True)
-    assert in_use() == 2 and ", against the verdict" in words(adopted) and "Roll back to version 3" in words(adopted)
+    assert in_use() == 2 and ", against the verdict" in words(adopted)
+    assert re.search(r'value="roll-back"[^<]* 3</button>', adopted.text)
 
 
 def test_each_role_can_do_only_its_part(engine, run, operator, viewer):
@@ -145,8 +151,11 @@ def test_each_role_can_do_only_its_part(engine, run, operator, viewer):
     operators += [("/loops/lookup/dismiss-scores/", {})]
     assert {looking.post(*each).status_code for each in owners + operators} == {403}
     assert {operating.post(*each).status_code for each in owners} == {403}
-    seen = " ".join(words(looking.get(at)) for at in ["/evals/totals/", f"/trials/{trial.pk}/", f"/runs/{run.pk}/"])
-    assert "Verdict: adopt" in seen and not any(word in seen for word in ["Run it", "Decline", "Save as eval case"])
+    pages = ["/evals/totals/", f"/trials/{trial.pk}/", f"/runs/{run.pk}/"]
+    seen, offered = ("".join(client.get(at).text for at in pages) for client in (looking, client_of(engine.owner)))
+    assert "Verdict: adopt" in seen
+    for control in ['name="repeats"', 'value="decline"', "/save-as-case/"]:
+        assert control in offered and control not in seen
     assert "(1) Evals" in looking.get("/evals/").text
     declined = client_of(engine.owner).post(decide, {"do": "decline"}, follow=True).context["trial"]
     assert (declined.decision, declined.decided_by) == ("declined", "owner")
@@ -158,7 +167,7 @@ def test_each_role_can_do_only_its_part(engine, run, operator, viewer):
     [
         ("checks: [", "This is not YAML"),
         ("checks:", "Write one list"),
-        ("checks: []", "no check that could fail it"),
+        ("checks: []", "could fail"),
         ("checks: [{contians: x}]", "contains"),
         ("checks: [{contains: x}]\nloop: other", "Write one list"),
     ],
@@ -182,8 +191,10 @@ def test_an_imported_run_can_be_saved_and_a_live_one_cannot(engine, run):
 def test_a_failed_live_check_shows_on_the_run_and_the_loop_until_it_is_dismissed(engine, run, operator):
     engine.apply(WRONG)
     bad, client = engine.run("lookup", {"order": "A1"}), client_of(operator)
-    assert "Failed Gives the totalThe output does not contain" in words(client.get(bad.get_absolute_url()))
-    assert f"Passed 50% (1 of 2) Failed lately in run {bad.pk}" in words(client.get("/loops/lookup/"))
+    assert re.search("Failed Gives the total[^.]*not contain", words(client.get(bad.get_absolute_url())))
+    loop = client.get("/loops/lookup/")
+    assert "Passed 50% (1 of 2)" in words(loop)
+    assert re.findall(r'href="/runs/(\d+)/#checks"', loop.text) == [str(bad.pk)]
     assert "/loops/lookup/dismiss-scores/" in client.get("/evals/").text
     client.post("/loops/lookup/dismiss-scores/")
     assert "score" not in {notice.topic for notice in notices.current()}
@@ -212,7 +223,7 @@ def test_results_outlive_their_eval_and_their_loop(engine, run):
     trial, client = finished_trial(engine, run), client_of(engine.owner)
     running.start(engine.owner, "totals")
     Definition.objects.filter(name__in=["totals", "lookup"]).update(current=None)
-    assert "The loop has been removed" in words(client.get(trial.get_absolute_url()))
+    assert "been removed" in words(client.get(trial.get_absolute_url()))
     assert "100% (1 of 1)" in words(client.get(f"/evaluations/{trial.baseline_id}/"))
     assert client.get("/evals/").context["evals"] == []
 

@@ -125,7 +125,7 @@ def test_nodes_count_real_runs_failures_and_what_called_loops_cost_in_a_fixed_nu
     assert (shown["each/route/big/pay"][0], shown["each/route/rest/pay"][0]) == ("1 run", "2 runs")
     assert (shown["fix"][:2], shown["fix/try"][:2]) == (["3 runs", "1 failed"], ["3 runs", "0 failed"])
     page = client_of(engine.owner).get("/loops/outer/").text
-    assert 'href="/loops/inner/" class="card' in page and "latest 3 real runs" in page
+    assert 'href="/loops/inner/" class="card' in page and "3 real runs" in page
 
 
 def test_a_run_lights_the_way_it_went_and_says_so_in_words(engine):

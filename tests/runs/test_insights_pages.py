@@ -22,7 +22,8 @@ def test_insights_count_real_and_imported_runs_and_never_rehearsals(engine, view
     client = client_of(viewer)
     both = client.get(PAGE)
     assert "From 2 runs" in words(both) and "Wasted 2 calls · 240 tokens · $0.0003" in words(both)
-    assert "100% (1 of 1)" in words(both) and "&lt;b&gt;find" in both.text and "Draft a graph" not in both.text
+    assert "100% (1 of 1)" in words(both) and "&lt;b&gt;find" in both.text and f"{PAGE}draft/" not in both.text
+    assert f"{PAGE}draft/" in client_of(engine.owner).get(PAGE).text
     imported = words(client.get(PAGE, {"source": "import"}))
     assert "not known" in imported and "$0" not in imported and "echo" not in imported
     assert "find" not in words(client.get(PAGE, {"version": 1}))
@@ -60,7 +61,7 @@ def test_a_draft_leads_to_the_candidate_or_shows_what_is_missing(engine):
     take(engine.owner, lines(transcript(), transcript(tool="absent")), loop="test")
     client = client_of(engine.owner)
     missing = words(client.post(f"{PAGE}draft/", {"tool": ["absent"]}))
-    assert "There is no tool &#x27;absent&#x27;" in missing and "It takes 3 runs" in missing
+    assert "no tool &#x27;absent&#x27;" in missing and "takes 3 runs" in missing
     drafted = client.post(f"{PAGE}draft/", {"tool": ["find_order"]}, follow=True)
     assert "id: find_order_args" in drafted.text and Version.objects.get(candidate=True).number == 2
     engine.apply("{kind: loop, name: test, steps: [{id: work, agent: {prompt: Go, tools: [find_order]}}]}")

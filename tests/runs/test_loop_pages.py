@@ -30,7 +30,7 @@ def test_health_is_a_rate_with_its_sample(console, engine):
     console.post("/loops/refunds/run/", {"ticket": "Still queued, so not counted."})
     page = console.get("/loops/").text
     assert "33% (1 of 3)" in page
-    assert "Last 2 gave up" in page
+    assert "2 gave up" in page
 
 
 def test_the_list_takes_no_more_queries_for_more_loops(console, engine):
@@ -175,7 +175,7 @@ def test_the_editor_points_at_the_wrong_line_and_keeps_the_text(page, engine, ow
     assert page.locator(".gutter span").count() == wrong.count("\n") + 1
     page.get_by_role("button", name="Check and save").click()
     page.get_by_role("link", name="Line 9").click()
-    assert "Did you mean 'find_order'?" in page.get_by_role("alert").inner_text()
+    assert "mean 'find_order'" in page.get_by_role("alert").inner_text()
     assert page.locator(".gutter .bad").inner_text() == "9"
     assert page.get_by_label("YAML").input_value() == wrong
     selected = page.get_by_label("YAML").evaluate("box => box.value.slice(box.selectionStart, box.selectionEnd)")

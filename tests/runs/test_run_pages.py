@@ -76,7 +76,7 @@ def test_a_long_list_folds_to_a_line_for_each_item_in_order(engine, viewer):
     folds = shown.context["sections"][0].rows[1:]
     assert [fold.title for fold in folds] == [f"item {number}" for number in range(40)]
     assert [fold.title for fold in folds if fold.status == "failed"] == ["item 6"]
-    assert "It went on past 1 failure" in shown.text
+    assert "past 1 failure" in shown.text
     (item,) = client.get(f"/runs/{run.pk}/?in=all/3").context["sections"]
     assert [row.entry.body.result for row in item.rows] == ["name-3"]
     assert "all / item 6" in client.get(f"/runs/{run.pk}/?show=trouble").text

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 
 import pytest
 from django.test import Client
@@ -71,7 +72,7 @@ def test_a_parent_leads_to_the_pause_in_its_child_and_notices_the_decision(engin
 def test_halts_offers_to_raise_the_limit_of_the_run_that_reached_it(engine, console):
     define(engine, "inner", SAY, plain("a"), plain("b"), limits={"nodes": 2})
     parent = engine.run_steps(call("inner"))
-    assert f"Allow 4 steps in run {parent.children.get().pk} and resume" in words(console.get("/halts/"))
+    assert f"4 steps in run {parent.children.get().pk} " in words(console.get("/halts/"))
     console.post("/halts/resume/", {"halts": f"{parent.pk}:0", "limit": "nodes", "value": 4})
     assert engine.settle(parent).state == "succeeded"
 
@@ -89,7 +90,7 @@ def test_each_attempt_says_why_it_did_not_pass_and_what_the_agent_was_not_shown(
     run = closed(engine, "Red", "Sky blue", attempts=2, held_out={"contains": "Navy", "say": "Too pale."})
     page = words(console.get(run.get_absolute_url()))
     assert "fix / attempt 2 / write" in page and "Red is not the colour of the sky." in page
-    assert "Held out: not shown to the agent Why not Too pale." in page.replace("notToo", "not Too")
+    assert re.search(r"not shown[^.]*Too pale\.", page)
     assert "Out of attempts" in page and "Resume" in page
 
 
@@ -135,8 +136,9 @@ def test_a_candidate_is_saved_drawn_adopted_and_gone_back_from(engine, console, 
 
     assert client_of(operator).post(f"{at}versions/2/adopt/", {"seen": 1}).status_code == 403
     console.post(f"{at}versions/2/adopt/", {"seen": 1})
-    assert current() == 2 and "Go back to version 1" in console.get(f"{at}?to=1").text
-    assert "has become current meanwhile" in console.post(f"{at}versions/1/adopt/", {"seen": 1}, follow=True).text
+    assert current() == 2 and f'action="{at}versions/1/adopt/"' in console.get(f"{at}?to=1").text
+    assert "meanwhile" in console.post(f"{at}versions/1/adopt/", {"seen": 1}, follow=True).text
+    assert current() == 2
     console.post(f"{at}versions/1/adopt/", {"seen": 2})
     assert current() == 1
     console.post(f"{at}edit/", {"text": source("newer"), "seen": 1})

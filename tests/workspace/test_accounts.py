@@ -41,7 +41,8 @@ def winners(*attempts):
 
 def test_the_command_line_adds_a_person_and_it_is_logged():
     assert accounts.add_user(COMMAND_LINE, "first", "owner", "", PASSWORD).check_password(PASSWORD)
-    assert str(Activity.objects.get()) == "command line added first as owner"
+    logged = Activity.objects.get()
+    assert logged.who == "command line" and all(word in str(logged) for word in (logged.who, "added first", "owner"))
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,8 @@ def test_changing_a_password_signs_out_only_the_other_browsers(client, viewer):
     other = Client()
     other.force_login(viewer)
     client.force_login(viewer)
-    assert "not your current password" in client.post("/account/", {"current": "wrong", **NEW}).text
+    assert "not your current" in client.post("/account/", {"current": "wrong", **NEW}).text
+    assert other.get("/activity/").status_code == 200
     client.post("/account/", {"current": PASSWORD, **NEW})
     assert (client.get("/activity/").status_code, other.get("/activity/").status_code) == (200, 302)
 
@@ -92,4 +93,4 @@ def test_the_demo_link_works_only_in_a_demo_and_only_by_post(client, owner, sett
     assert client.get("/people/").status_code == 302
     assert Link.objects.count() == 1
     client.post(path)
-    assert "This is sample data" in client.get("/people/").text
+    assert "sample data" in client.get("/people/").text

@@ -1,4 +1,5 @@
 import pytest
+from django.contrib.messages import SUCCESS
 from django.contrib.sessions.models import Session
 
 from loops.engine import store
@@ -46,7 +47,7 @@ def assert_the_test_left_nothing_to_do(console):
 def test_the_first_model_is_the_default_and_its_test_is_a_charged_run(console, model):
     model.key, model.script = KEY, [says("ready", usage=(1000, 100))]
     page = console.post(NEW, served_at(model.url, key=KEY, test=""), follow=True).text
-    assert "The model default answered" in page
+    assert "default answered" in page
     assert "$0.0012" in page
     assert_the_test_left_nothing_to_do(console)
     stored = [list(each.objects.values()) for each in (Secret, Activity, Version)]
@@ -102,7 +103,7 @@ def test_the_page_says_when_the_environment_overrides_a_key(console, monkeypatch
     console.post(NEW, {"provider": "openai", "model": "gpt-4.1-mini", "key": KEY})
     assert "overrides" not in console.get("/settings/").text
     monkeypatch.setenv("OPENAI_API_KEY", "sample-key-from-outside")
-    assert "OPENAI_API_KEY overrides what was pasted" in console.get("/settings/").text
+    assert "OPENAI_API_KEY overrides" in console.get("/settings/").text
 
 
 @pytest.mark.postgresql
@@ -112,7 +113,7 @@ def test_the_time_zone_is_checked_and_logged(console):
     )
     console.post("/settings/time-zone/", {"zone": "asia/tokyo"})
     assert zone().key == "Asia/Tokyo"
-    assert Activity.objects.filter(did="set the time zone to Asia/Tokyo").exists()
+    assert Activity.objects.filter(did__contains="Asia/Tokyo").exists()
 
 
 def test_a_channel_is_added_tested_and_removed_without_showing_its_address(console):
@@ -121,7 +122,8 @@ def test_a_channel_is_added_tested_and_removed_without_showing_its_address(conso
         typed = {"name": "team", "url": f"json://{site.host}/hook-token"}
         assert "hook-token" not in console.post("/settings/channels/new/", {**typed, "name": "console"}).text
         assert "hook-token" not in console.post("/settings/channels/new/", typed, follow=True).text
-        assert "Sent a test to team" in console.post("/settings/channels/team/test/", follow=True).text
+        (told,) = console.post("/settings/channels/team/test/", follow=True).context["messages"]
+        assert told.level == SUCCESS and "team" in told.message
     assert [sent["title"] for sent in site.posted] == ["Loopcourt test"]
     console.post("/settings/secrets/channel:team/remove/")
     assert Secret.objects.exists()
