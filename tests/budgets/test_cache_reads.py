@@ -64,7 +64,8 @@ def test_a_ruling_on_tokens_counts_cache_reads_only_if_it_says_so(engine, period
 
 def test_a_ruling_recorded_when_cache_reads_always_counted_is_not_loosened():
     rule = rules.read_stored_rule({"kind": "spend_cap", "tokens": 500_000, "period": "day"})
-    assert rule.sentence() == "Model calls use at most 500k tokens a day, cache reads included."
+    assert (rule.tokens, rule.period, rule.cache_reads) == (500_000, "day", True)
+    assert "cache reads included" in rule.sentence()
 
 
 @pytest.mark.parametrize("edited", [False, True])

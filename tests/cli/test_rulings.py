@@ -51,9 +51,8 @@ def test_rulings_are_previewed_added_and_listed(rulings):
 
 
 def test_one_bad_document_records_none_and_is_named_by_its_line(rulings):
-    assert re.search(
-        "line 12: .*no ruling 9", rulings("add", file=THREE + "---\ntext: x\nrepeals: 9", status=1)["error"]
-    )
+    error = rulings("add", file=THREE + "---\ntext: x\nrepeals: 9", status=1)["error"]
+    assert re.search("line 12: .*no ruling 9", error)
     assert rulings("list") == []
 
 

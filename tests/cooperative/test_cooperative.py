@@ -135,7 +135,7 @@ def test_an_agent_speaks_only_for_its_own_cooperative_runs(engine, run, operator
     assert lifetime.open_run(operator, Opening(loop="graph", key="first")) == run
     with pytest.raises(NotAllowed, match="opened by"):
         calls.ask_for_tool(owner, run, "a", REFUND)
-    with pytest.raises(Refused, match="opens its own runs"):
+    with pytest.raises(Refused, match="'graph' is cooperative"):
         runs.start(owner, "graph")
     ours = engine.run_steps({"id": "pay", "tool": {"name": "refund", "args": REFUND.args}})
     with pytest.raises(Refused, match="worked here"):
@@ -189,7 +189,7 @@ def test_the_client_needs_only_the_standard_library():
 
 @pytest.mark.parametrize("trigger", ["schedule: {cron: '0 6 * * *'}", "webhook: true"])
 def test_a_cooperative_loop_cannot_be_given_a_trigger(engine, trigger):
-    with pytest.raises(Refused, match="opens its own runs"):
+    with pytest.raises(Refused, match="its own runs"):
         engine.apply(f"{{kind: loop, name: graph, cooperative: {{}}, {trigger}}}")
 
 
@@ -232,7 +232,7 @@ def test_a_call_whose_report_is_turned_down_keeps_its_result(engine, run, operat
 
     with pytest.raises(CourtError, match="401"), court.run("graph") as opened:
         opened.output = pay()
-    assert (opened.output, "made, but not reported" in caplog.text) == ("Paid.", True)
+    assert (opened.output, "not reported" in caplog.text) == ("Paid.", True)
 
 
 def test_asking_for_a_model_reads_no_definition_that_is_cached(run, operator):

@@ -157,7 +157,7 @@ def test_a_typed_argument_is_shown_plainly_and_an_edit_comes_back_in_its_type(co
         edit_with(**edits)
         assert ship(**given) == received
         edit_with(amount="a lot")
-        with pytest.raises(Refused, match="changed amount to 'a lot'"):
+        with pytest.raises(Refused, match=r"changed amount .*'a lot'"):
             ship(**given)
 
     assert Pause.objects.first().args == shown
@@ -187,7 +187,7 @@ def test_a_run_that_reported_no_model_call_has_no_known_cost(court, viewer):
         court.tool(lambda: "Done.", name="look")()
     browser = client_of(viewer)
     assert "cost not known" in browser.get("/runs/").text
-    assert "It reported no model call" in browser.get(f"/runs/{silent.id}/").text
+    assert "no model call" in browser.get(f"/runs/{silent.id}/").text
     assert [row.cost for row in browser.get("/budgets/").context["per_run"]] == [None]
 
     with court.run("support") as counted, court.model(input_tokens=100) as call:

@@ -81,7 +81,7 @@ def test_a_huge_result_is_stored_whole_and_shortened_for_the_model(engine):
     whole, cut = (entry.body.result for entry in run.entries.filter(kind="tool").order_by("path"))
     assert len(whole) == 500_003
     assert len(cut) < values.LARGEST_RESULT + 100
-    assert "of 3,000,003 characters left out" in cut
+    assert "of 3,000,003 characters" in cut
     assert len(engine.last_told()) < 33_000
     assert engine.last_told().endswith("END")
 

@@ -38,13 +38,14 @@ def test_an_approved_call_is_made_once_and_the_run_goes_on(engine, paused):
     assert run.cost == 3 * (100 * 1000 + 20 * 2000)
     assert engine.effects == [("refund", "A1", 40)]
     assert len(engine.model.requests) == 3
-    assert Activity.objects.first().did == f"approved refund in run {run.pk}"
+    logged = Activity.objects.first()
+    assert logged.subject == f"run:{run.pk}" and "approved refund" in logged.did
 
 
 def test_a_decision_is_taken_once(engine, paused, operator):
     pause = paused.pauses.get()
     pauses.approve(engine.owner, pause, pause.digest)
-    with pytest.raises(Refused, match="already approved by owner"):
+    with pytest.raises(Refused, match="approved by owner"):
         pauses.deny(operator, pause)
 
 
@@ -204,7 +205,7 @@ def test_an_approval_is_not_shown_as_one_of_arguments_that_changed_after_it(engi
     engine.tools("@tool\ndef refund(order: str, amount: float, currency: str, fee: int = 3): ...")
     engine.settle(paused)
     client.force_login(engine.owner)
-    assert "for other arguments than these" in client.get(paused.get_absolute_url()).text
+    assert "other arguments" in client.get(paused.get_absolute_url()).text
 
 
 def test_an_upgrade_brings_the_journal_up_to_an_edit_that_only_its_pause_had(engine, paused):

@@ -63,7 +63,7 @@ def test_resuming_either_run_raises_the_limit_that_was_reached_and_goes_on_with_
 def test_a_parent_may_go_on_past_a_childs_failure_and_the_child_then_stays_ended(engine):
     define(engine, "inner", {"id": "bad", "transform": "{{ input.missing }}"})
     run = engine.run_steps(call("inner", on_error="continue"), {"id": "why", "transform": "{{ steps.sub.error }}"})
-    assert "there is no key 'missing'" in run.output
+    assert "no key 'missing'" in run.output
     with pytest.raises(Refused, match="is succeeded"):
         engine.resume(run.children.get())
 

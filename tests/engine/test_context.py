@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from loops.engine.steps.agent import LEFT_OUT, SUMMARY
 from tests.standins.models import calls, fails, says
 
 WINDOW = 3000
@@ -39,7 +40,7 @@ def test_a_long_agent_keeps_inside_its_context_and_the_journal_keeps_everything(
 def test_an_empty_or_cut_off_reply_is_not_passed_off_as_a_summary(engine, summary, finish):
     reader(engine, 2500, summary, finish, old_results="summarise")
     sent = json.dumps(engine.model.requests[-1])
-    assert ["This is a summary" in sent, "This result was left out" in sent] == [False, True]
+    assert [SUMMARY.strip() in sent, LEFT_OUT in sent] == [False, True]
 
 
 def test_room_is_also_made_when_the_provider_says_that_the_estimate_was_too_low(engine):

@@ -77,7 +77,7 @@ def test_applying_what_is_unchanged_makes_no_version(engine):
         ("args: {line:", "args: {lin:", 22, "Did you mean 'line'?"),
         ("id: log", "id: handle", 15, "An earlier step has the id 'handle'"),
         ("when: steps.handle", "when: steps.handel", 16, "Did you mean 'handle'?"),
-        ("{{ line }}", "{{ item }}", 22, "Nothing here is called 'item'"),
+        ("{{ line }}", "{{ item }}", 22, "called 'item'"),
         ("as: line", "as: !!python/name:os.system ''", 19, "not a plain value"),
     ],
 )

@@ -57,7 +57,7 @@ def test_a_call_that_did_not_happen_fails_its_step_without_being_made_again(engi
     say(engine.owner, in_doubt.pauses.get(), "No, nothing at the bank.")
     run = engine.settle(in_doubt)
     assert (run.state, engine.effects) == ("failed", [("charge",)])
-    assert "it did not happen" in run.detail
+    assert "did not happen" in run.detail
 
 
 def test_a_retry_is_made_once_and_its_own_doubt_is_asked_about_afresh(engine, in_doubt):

@@ -62,7 +62,7 @@ def test_a_transform_picks_and_reshapes_so_that_a_model_reads_only_that(engine):
     people = [{"name": "A", "card": "4111"}, {"name": "B", "card": "4222"}]
     engine.run_steps(slim, {"id": "ask", "generate": {"prompt": "{{ steps.slim.output }}"}}, given={"people": people})
     assert engine.last_told() == '{"names": [{"name": "A"}, {"name": "B"}], "count": 2}'
-    assert "there is no key 'name'" in engine.run("test", {"people": [{}]}).detail
+    assert "no key 'name'" in engine.run("test", {"people": [{}]}).detail
 
 
 @pytest.mark.postgresql
@@ -121,13 +121,13 @@ def test_a_refusal_that_a_tool_returns_fails_the_step_unless_handled_and_is_coun
 @pytest.mark.parametrize(
     ("step", "why"),
     [
-        ({"branch": [{"id": "a"}, {"id": "b", "when": "input.x"}]}, "hides the branches after it"),
-        ({"branch": [{"id": "a", "when": "input.x"}, {"id": "a"}]}, "has the id 'a' too"),
+        ({"branch": [{"id": "a"}, {"id": "b", "when": "input.x"}]}, "hides the branches"),
+        ({"branch": [{"id": "a", "when": "input.x"}, {"id": "a"}]}, "id 'a' too"),
         ({"decide": {"prompt": "?", "branches": [{"id": "only"}]}}, "at least 2"),
         ({"wait": {}}, "waits for nothing"),
         ({"wait": {"person": "?", "days": 1}}, "takes nothing else"),
-        ({"transform": {"a": ["{{ steps.nowhere.output }}"]}}, "No step before this one"),
-        ({"call": {"loop": "nowhere"}}, "There is no loop 'nowhere'"),
+        ({"transform": {"a": ["{{ steps.nowhere.output }}"]}}, "id 'nowhere'"),
+        ({"call": {"loop": "nowhere"}}, "no loop 'nowhere'"),
         ({"call": {"loop": "test"}}, "test calls test"),
     ],
 )

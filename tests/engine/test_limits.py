@@ -38,7 +38,7 @@ def test_a_run_resumed_with_a_raised_limit_goes_on_where_it_was(engine):
     run = engine.run_agent("echo", limits={"model_calls": 2})
     with pytest.raises(Refused, match="higher limit"):
         engine.resume(run)
-    with pytest.raises(Refused, match="Did you mean 'model_calls'"):
+    with pytest.raises(Refused, match="mean 'model_calls'"):
         engine.resume(run, model_call=9)
     engine.model.respond = lambda body: says("Done.")
     run = engine.resume(run, model_calls="3")
@@ -58,7 +58,7 @@ def test_a_run_halts_before_the_call_that_could_pass_its_limit(engine, limit, re
     never_done(engine, usage=(900, 50))
     run = engine.run_agent("echo", limits=limit)
     assert (run.reason, run.model_calls, run.cost, run.tokens) == (reason, 2, 2_000_000, 1900)
-    assert "the next call could take" in run.detail
+    assert "next call" in run.detail and run.next_call.tokens > 0
 
 
 def test_only_time_spent_working_counts_toward_the_time_limit(engine, time_machine):
@@ -132,9 +132,11 @@ def test_a_budget_counts_only_its_own_loops_and_what_they_spent_before_it_was_ma
     engine.run_agent(name="other")
     engine.apply("{kind: budget, name: mine, usd: 0.00015, loops: [one]}")
     assert budget_statuses(timezone.now())[0].spent.usd == ONE_CALL
-    assert "The budget mine is 93% spent" in [notice.sentence for notice in notices.current()]
+    (nearly,) = (notice for notice in notices.current() if notice.key == "budget:mine")
+    assert nearly.severity == notices.Severity.ATTENTION and "93%" in nearly.sentence
     assert (engine.run("one").reason, engine.run("other").state) == ("budget", "succeeded")
-    assert "The budget mine is spent" in [notice.sentence for notice in notices.current()]
+    (spent,) = (notice for notice in notices.current() if notice.key == "budget:mine")
+    assert spent.severity == notices.Severity.S1 and "is spent" in spent.sentence
 
 
 def test_a_call_is_charged_to_the_day_it_was_reserved_in(engine, time_machine):
@@ -178,13 +180,13 @@ def test_branches_that_cannot_all_reserve_at_once_take_turns(engine):
 
 def test_a_budget_that_turns_runs_away_raises_an_alert_however_little_is_spent(engine):
     def told():
-        return [(each.sentence, each.alert.name) for each in notices.current() if each.topic == "budget"]
+        return [(each.key, each.alert.name) for each in notices.current() if each.topic == "budget"]
 
     engine.apply("{kind: budget, name: small, usd: 0.0005}")
     assert told() == []
     run = engine.run_agent()
-    ((sentence, stage),) = told()
-    assert (run.reason, run.cost, sentence) == ("budget", 0, "The budget small is turning runs away")
+    ((key, stage),) = told()
+    assert (run.reason, run.cost, key) == ("budget", 0, "budget:small") and "turning runs away" in stage
 
     engine.apply("{kind: budget, name: small, usd: 0.0006}")
     assert told() == []

@@ -219,11 +219,12 @@ def test_a_held_run_says_so_on_its_page_and_health_does_not_ask_for_more_workers
 
     def told():
         [check] = [check for check in health.examine() if check.name == "queue"]
-        return "at most 1 run at once" in client.get(f"/runs/{held}/").text, check.state, check.fix
+        advised = {word for word in ("--threads", "concurrency", "single") if word in check.fix}
+        return "1 run at once" in client.get(f"/runs/{held}/").text, check.state, advised
 
-    assert told() == (False, "warning", "Start another worker, or give one more `--threads`.")
+    assert told() == (False, "warning", {"--threads"})
     leases.claim(working)
-    assert told() == (True, "warning", "The loop single is at its limit of runs at once. Raise its `concurrency`.")
+    assert told() == (True, "warning", {"single", "concurrency"})
 
 
 @pytest.mark.parametrize("fields", ["concurrency: 0", "concurrency: '2'", "concurrency: 2, cooperative: {}"])

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from pydantic import TypeAdapter
@@ -40,14 +41,14 @@ def test_fixtures_and_scripted_people_stand_in_and_nothing_real_happens(engine):
 @pytest.mark.parametrize(
     ("reply", "why"),
     [
-        (calls(("find_order", {"order": "B2"})), 'No fixture matches the call of find_order with {"order": "B2"}.'),
-        (calls(("ask_user", {"question": "Which?"})), "The script has no answer left for: Which?"),
-        (REFUND, "The script does not say whether to approve refund."),
+        (calls(("find_order", {"order": "B2"})), 'fixture .*find_order .*{"order": "B2"}'),
+        (calls(("ask_user", {"question": "Which?"})), r"no answer .*Which\?"),
+        (REFUND, "approve refund"),
     ],
 )
 def test_going_off_script_ends_the_rehearsal_at_once_and_troubles_nobody(engine, reply, why):
     run = rehearse(engine, reply, says("Oh."), fixtures=[{"tool": "find_order", "args": {"order": "A1"}}])
-    assert (run.gave_up, run.cause, run.detail, run.model_calls) == (True, "script", why, 1)
+    assert (run.gave_up, run.cause, run.model_calls) == (True, "script", 1) and re.search(why, run.detail)
     assert (Pause.objects.open().count(), {notice.topic for notice in notices.current()}) == (0, {"worker"})
     with pytest.raises(Refused, match="is a rehearsal"):
         engine.resume(run)

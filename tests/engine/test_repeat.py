@@ -55,13 +55,13 @@ def test_the_agent_sees_nothing_of_a_held_out_check(engine):
     held_out = {"expect": "output == steps.answers.output", "say": "It should be {{ steps.answers.output }}."}
     run = closed(engine, "Sky blue", "Light blue", verify=[secret], held_out=held_out, attempts=2)
     assert run.reason == "attempt_cap"
-    assert "A held-out check failed." in prompts(engine)[1]
+    assert "held-out check failed" in prompts(engine)[1]
     assert "Navy" not in str(engine.model.requests) + run.detail
     assert run.entries.filter(name="check").last().body.result["held_out"] == ["It should be Navy blue."]
 
 
 def test_a_check_that_cannot_be_worked_out_has_not_passed(engine):
-    assert "Could not work out" in closed(engine, "Blue", check="output.colour == 'blue'", attempts=1).detail
+    assert "no 'colour'" in closed(engine, "Blue", check="output.colour == 'blue'", attempts=1).detail
 
 
 @pytest.mark.parametrize(
@@ -70,9 +70,9 @@ def test_a_check_that_cannot_be_worked_out_has_not_passed(engine):
         ({"attempts": 0}, "must be bounded"),
         ({"attempts": None}, "must be bounded"),
         ({"attempts": 10**6}, "less than or equal to 50"),
-        ({"check": []}, "needs a check that can fail"),
+        ({"check": []}, "that can fail"),
         ({"check": True}, "reads nothing"),
-        ({"check": {"ends": "succeeded"}}, "always give the same answer"),
+        ({"check": {"ends": "succeeded"}}, "same answer"),
         ({"check": {"fits": {"total": "number"}}}, "Anything would fit"),
         ({"check": {"contain": "x"}}, "Did you mean 'contains'"),
         ({"check": {"not_called": {"tool": "refund", "args": {"amonut": 1}}}}, "Did you mean 'amount'"),

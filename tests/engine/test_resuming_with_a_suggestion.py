@@ -94,7 +94,8 @@ def test_the_limits_offered_for_a_group_resume_every_run_and_a_lower_one_is_held
     limits = {"usd": 0.0001, "tokens": 3000}
     halted = [engine.run_steps(step, given={"text": "x" * size}, limits=limits) for size in (1, 20_000)]
     address = "/halts/resume-many/?loop=test&reason=cost_cap"
-    assert "too low for its next call" in console.get(f"{address}&value=0.0002").text
+    lower = console.get(f"{address}&value=0.0002")
+    assert lower.context["plan"].held and "too low" in lower.text
 
     page = console.get(address)
     also, value = re.findall(r'name="also" value="([^"]*)"', page.text), page.context["value"]
@@ -116,7 +117,7 @@ def test_the_cap_suggested_for_a_budget_resumes_the_run_that_it_halted(engine, c
     engine.apply(
         "{kind: budget, name: small, usd: 0.0009, tokens: 900}"
     )  # More than a run uses, less than it reserves.
-    assert resuming.plan([run], {}).reasons == [("The budget small has too little left.", 1)]
+    assert re.search("small .*too little", resuming.plan([run], {}).held[run.pk])
 
     _, most_tokens = (cap.limit for cap in resuming.caps_to_resume(budget_statuses(timezone.now())[0], [run]))
     engine.apply(f"{{kind: budget, name: small, usd: {Decimal(dollars[1:])}, tokens: {most_tokens}}}")

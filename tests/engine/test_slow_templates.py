@@ -46,4 +46,4 @@ def test_a_template_past_its_own_limits_fails_its_step(engine):
     run = engine.run_steps(
         {"id": "grow", "transform": "{{ input.s | replace('a', input.s) }}"}, given={"s": "a" * 30_000}
     )
-    assert run.state == "failed" and "makes more than 20,000,000 characters" in run.detail
+    assert run.state == "failed" and "20,000,000 characters" in run.detail

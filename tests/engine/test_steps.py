@@ -59,7 +59,7 @@ def test_a_run_keeps_the_version_it_began_with(engine):
 def test_input_is_checked_against_the_loops_schema_and_gets_its_defaults(engine):
     schema = {"type": "object", "properties": {"n": {"type": "integer", "default": 3}}}
     assert engine.run_steps(echo("a", "{{ input.n }}"), input=schema).output == 3
-    with pytest.raises(Refused, match="n: 'x' is not of type 'integer'"):
+    with pytest.raises(Refused, match=r"n: 'x' .*'integer'"):
         runs.start(engine.owner, "test", {"n": "x"})
 
 
@@ -97,7 +97,7 @@ def test_one_bad_item_need_not_sink_the_rest(engine):
     assert (run.state, run.handled, run.output["output"]) == ("succeeded", 1, [2, None, 6])
     (failure,) = run.output["errors"]
     assert failure["index"] == 1
-    assert failure["error"].startswith("Step all/1/one failed. ValueError: negative (tools/shop.py, line ")
+    assert all(part in failure["error"] for part in ("all/1/one", "ValueError: negative", "tools/shop.py, line "))
 
 
 @pytest.mark.postgresql

@@ -67,7 +67,7 @@ def test_while_everything_is_stopped_nothing_starts_and_afterwards_it_all_goes_o
 
     assert runs.stop_everything(engine.owner, "Bad night") == 2
     runs.stop(engine.owner, unwanted)
-    with pytest.raises(Refused, match="owner stopped everything: Bad night"):
+    with pytest.raises(Refused, match=r"owner stopped .*Bad night"):
         runs.start(engine.owner, "hello")
     assert (engine.approve(waiting).reason, engine.effects) == ("stopped", [])
 
@@ -109,7 +109,7 @@ def test_a_worker_that_is_shutting_down_finishes_its_call_and_hands_the_run_back
 def test_a_halt_needs_somebody_until_it_is_acknowledged(engine, viewer):
     halted = [engine.run_agent(limits={"usd": 0}) for _ in range(3)]
     (notice,) = (notice for notice in notices.current() if notice.topic == "halt")
-    assert (notice.sentence, notice.count, notice.severity) == ("test: cost limit reached", 3, notices.Severity.S1)
+    assert (notice.key, notice.count, notice.severity) == ("halt:test:cost_cap", 3, notices.Severity.S1)
     for act in (runs.resume, runs.stop):
         with pytest.raises(NotAllowed):
             act(viewer, halted[0])

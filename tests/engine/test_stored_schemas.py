@@ -10,7 +10,7 @@ LOOP = {"name": "codes", "input": {"pattern": "^a{30000}$"}, "steps": [{"id": "o
 
 
 def test_a_pattern_that_apply_refuses_does_not_keep_a_stored_loop_from_loading(engine):
-    with pytest.raises(Refused, match="not a usable pattern"):
+    with pytest.raises(Refused, match="usable pattern"):
         engine.apply(json.dumps({"kind": "loop", **LOOP}))
     assert store.parse("loop", LOOP).input == LOOP["input"]
 

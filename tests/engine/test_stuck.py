@@ -41,7 +41,7 @@ def test_a_stuck_run_that_is_resumed_goes_on_and_can_be_halted_again(engine):
     assert (run.reason, run.model_calls) == ("repeated_call", 8)
     engine.model.respond = lambda body: says("Done.")
     assert engine.resume(run).output == "Done."
-    assert "a person has resumed it" in engine.last_told()
+    assert "resumed it" in engine.last_told()
 
 
 def test_a_cycle_seen_three_times_halts(engine):

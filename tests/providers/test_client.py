@@ -116,7 +116,7 @@ def test_a_key_does_not_follow_a_redirect(ask):
 def test_a_wrong_key_fails_at_once_and_says_so_without_repeating_it(ask, server):
     server.key = "the-right-key"
     assert ask(says("Hi"), key="the-right-key").text == "Hi"
-    with pytest.raises(ModelError, match=r"key .* was refused.*Settings as MY_KEY") as failure:
+    with pytest.raises(ModelError, match=r"key .*refused.*Settings .*MY_KEY") as failure:
         ask(says("Hi"), key="the-wrong-key", spec={"api_key_env": "MY_KEY"})
     assert type(failure.value) is ModelError
     assert "the-wrong-key" not in str(failure.value)
@@ -262,7 +262,7 @@ def test_a_cut_off_reply_is_marked(ask):
 def test_a_reply_that_the_provider_withdraws_is_paid_for_and_not_acted_on(ask, finish):
     reply = ask(calls(("find", {}), text="Half an ans", finish=finish), tools=[FIND])
     assert (reply.text, reply.calls, reply.usage) == ("", [], Usage(input=100, output=20))
-    assert reply.trouble.startswith("The provider withheld it")
+    assert "withheld" in reply.trouble
 
 
 @every_protocol

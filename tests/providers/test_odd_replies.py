@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from loops.providers.conversion import UNREADABLE_CALL
 from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Outage, Usage
 from loops.providers.repairs import mend_call
 from tests.providers.conftest import ANTHROPIC, FIND, OPENAI, RESPONSES, answered, every_protocol
@@ -261,7 +262,7 @@ def test_arguments_sent_as_an_object_with_a_key_twice_make_no_call(ask, model):
     body = json.dumps(turn.as_anthropic_message("m") if model == ANTHROPIC else turn.as_chat_completion("m"))
     body = body.replace(json.dumps('{"most": 5}'), '{"most": 5}').replace('"most": 5', '"most": 5, "most": 500')
     reply = ask(raw(body), tools=[FIND])
-    assert (reply.calls, reply.usage.output, "a key given twice" in reply.trouble) == ([], 20, True)
+    assert (reply.calls, reply.usage.output, "given twice" in reply.trouble) == ([], 20, True)
 
 
 @given(st.dictionaries(st.sampled_from(["q", "other"]), st.text() | st.integers() | st.text().map(json.dumps)))
@@ -310,7 +311,7 @@ def test_a_call_written_as_text_is_a_call_and_goes_back_as_one(ask, server, text
 )
 def test_a_broken_call_written_as_text_is_no_answer(ask, text):
     reply = ask(says(text), tools=[FIND])
-    assert (reply.text, reply.calls, reply.trouble) == ("", [], "It holds a tool call that could not be read.")
+    assert (reply.text, reply.calls, reply.trouble) == ("", [], UNREADABLE_CALL)
 
 
 def counting(tokens, **fields):

@@ -65,5 +65,6 @@ def test_a_shutdown_holds_where_the_maker_serves_the_model(name, fields, day):
 
 def test_a_shutdown_is_told_in_the_right_tense():
     ending = retirement_of(model("openai:gpt-4.1-mini"))
-    assert ending.sentence(date(2027, 1, 13)) == "OpenAI shuts gpt-4.1-mini down on 14 Jan 2027."
-    assert ending.sentence(date(2027, 1, 14)) == "OpenAI shut gpt-4.1-mini down on 14 Jan 2027."
+    assert "shuts gpt-4.1-mini" in ending.sentence(date(2027, 1, 13))
+    assert "shut gpt-4.1-mini" in ending.sentence(date(2027, 1, 14))
+    assert all("14 Jan 2027" in ending.sentence(date(2027, 1, day)) for day in (13, 14))

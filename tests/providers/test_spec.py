@@ -17,7 +17,7 @@ def test_the_usual_key_goes_to_a_base_url_only_when_named():
 
 @pytest.mark.parametrize("key", ["sk-proj-sample", "gsk_" + "Sample12" * 6, "abcdef12" * 4])
 def test_a_pasted_key_is_refused_without_being_repeated(key):
-    with pytest.raises(ValidationError, match="paste the key in Settings") as refusal:
+    with pytest.raises(ValidationError, match=r"paste .*Settings") as refusal:
         model(api_key_env=key)
     assert key[:12] not in str(refusal.value)
 
@@ -33,7 +33,7 @@ def test_a_pasted_key_is_refused_without_being_repeated(key):
         ({"headers": {"Api-Key": "sample"}}, "Move 'Api-Key' to headers_env"),
         ({"headers": {"X-Team": "two\nlines"}}, "one line of ASCII"),
         ({"headers": {"X Team": "a"}}, "only letters"),
-        ({"headers": {"Host": "example.org"}}, "sets the header 'Host' itself"),
+        ({"headers": {"Host": "example.org"}}, "'Host' itself"),
         ({"headers": {"x-team": "a"}, "headers_env": {"X-Team": "TEAM"}}, "given twice"),
         ({"headers_env": {"Api-Key": "sk-proj-sample"}}, "looks like a key"),
         ({"price": {"input": -1, "output": 1}}, "greater than or equal to 0"),

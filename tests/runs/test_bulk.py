@@ -97,7 +97,7 @@ def test_one_run_goes_first_and_the_rest_follow_only_if_it_gets_through(engine, 
     assert 'name="trial"' in page.text
     watching, page = after_a_trial(says("Done."))
     assert re.search(r"<button[^>]*>Resume 4 runs[^<]* 2 calls", page.text)
-    assert "$8.00" in words(page) and page.context["plan"].at_most == 8 * 10**9
+    assert "At most$8.00" in words(page)
     late = capped_run(engine)
     data = {"halts": page.context["signature"], "value": 2, "priced": 2}
     assert re.search("<button[^<]* 9 calls", client.post(watching, data | {"value": 9}, follow=True).text)

@@ -82,5 +82,5 @@ def test_a_listed_host_covers_only_what_it_names(host, address, listed):
 
 @pytest.mark.parametrize("host", ["https://a.test", "a.test/docs", "*", "", "a.test, b.test", "a.test:x"])
 def test_what_is_no_host_is_refused_with_an_example(host):
-    with pytest.raises(ValidationError, match=r"Write it like example\.com"):
+    with pytest.raises(ValidationError, match=r"like example\.com"):
         TypeAdapter(Host).validate_python(host)

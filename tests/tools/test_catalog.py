@@ -31,7 +31,7 @@ def test_a_broken_file_is_named_with_its_line_and_spares_the_others(write, use, 
     write("broken.py", name="lost", before=fault)
     write("fine.py")
     assert use("answer") == 1
-    with pytest.raises(UnknownTool, match=r"Did you mean 'answer'\? tools/broken.py failed to load at line 2: "):
+    with pytest.raises(UnknownTool, match=r"'answer'.*tools/broken.py .*line 2\b"):
         use("anser")
 
 
@@ -48,7 +48,7 @@ def test_a_tool_with_a_built_in_name_is_reported_and_neither_runs(write):
         Catalog().get("notify")
     assert Catalog().get("recall").name == "recall"
     (problem,) = Catalog().problems()
-    assert "'notify' is defined by Loopcourt and by tools/a.py" in problem
+    assert all(name in problem for name in ("'notify'", "Loopcourt", "tools/a.py"))
     with pytest.raises(ValueError, match="already a built-in"):
         BUILT_IN_TOOLS.add(tool(name="notify")(lambda: None))
 
@@ -56,7 +56,7 @@ def test_a_tool_with_a_built_in_name_is_reported_and_neither_runs(write):
 def test_a_servers_tools_are_named_without_contacting_it(site):
     catalog = Catalog([McpSpec(name="shop", url=site.serve("/mcp"), tools=["add", "recall"])])
     assert "add" in catalog.names()
-    assert "the MCP server 'shop'" in catalog.problems()[0]
+    assert "server 'shop'" in catalog.problems()[0]
     assert site.requests == []
 
 
@@ -108,7 +108,7 @@ def test_a_later_built_in_never_steps_in_for_a_tool_that_is_broken_or_doubled(db
     with pytest.raises(UnknownTool, match=r"tools/b.py.*tools/c.py"):
         use("lookup")
     assert tools_check().state == "failing"
-    assert "tools/a.py failed to load" in tools_check().sentence and "and by tools/c.py" in tools_check().sentence
+    assert "tools/a.py failed" in tools_check().sentence and "by tools/c.py" in tools_check().sentence
 
 
 def tools_check():

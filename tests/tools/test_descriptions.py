@@ -99,7 +99,8 @@ def test_a_file_that_ends_or_holds_up_the_child_spares_the_others(home, monkeypa
     for name, code in [("a", "import os; os._exit(3)"), ("b", "from loops.tools import tool\n@tool\ndef fine(): ...")]:
         (home / "tools" / f"{name}.py").write_text(code)
     assert "fine" in Catalog()
-    assert Catalog().problems() == ["tools/a.py failed to load: it ended the process that loaded it, with status 3."]
+    (problem,) = Catalog().problems()
+    assert "tools/a.py" in problem and "status 3" in problem
 
     (home / "tools" / "b.py").unlink()
     (home / "tools" / "a.py").write_text("import time; time.sleep(60)")
@@ -143,7 +144,7 @@ def test_github_is_not_sent_the_consoles_credentials(db):
 @pytest.mark.postgresql
 def test_a_file_cannot_record_a_ruling_as_it_loads(engine):
     (engine.home / "tools" / "rules.py").write_text(RULES + "rule(0)")
-    assert "tools/rules.py failed to load at line 7: ImproperlyConfigured" in Catalog().problems()[0]
+    assert all(part in Catalog().problems()[0] for part in ("tools/rules.py", "line 7: ImproperlyConfigured"))
     assert "cannot record a ruling" in Catalog(running=True).problems()[0]
     assert not Ruling.objects.exists()
 

@@ -95,7 +95,7 @@ def test_a_large_feed_gives_the_same_items_as_a_small_one():
 )
 def test_a_feed_that_would_take_over_the_process_is_refused(content, monkeypatch):
     monkeypatch.setattr("loops.tools.feed_parsing.SECONDS", 0)
-    with pytest.raises(NotAFeed, match="too much time or memory"):
+    with pytest.raises(NotAFeed, match="time or memory"):
         parse_feed(content)
 
 

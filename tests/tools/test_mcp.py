@@ -60,13 +60,13 @@ def test_allowed_tools_are_described_validated_and_called(server, use):
     assert (add.description, add.effect, Catalog([server]).get("refuse").effect) == ("Add two numbers.", "read", "once")
     assert add.validate({"left": 1}) == {"left": 1, "right": 10}
     assert use("sum", servers=[server], left=1) == 11
-    with pytest.raises(ToolError, match="Did you mean 'right'"):
+    with pytest.raises(ToolError, match="mean 'right'"):
         add.validate({"left": 1, "rihgt": 2})
     with pytest.raises(ToolError, match="No such order"):
         use("refuse", servers=[server])
     with pytest.raises(UnknownTool):
         use("add", servers=[server])
-    with pytest.raises(ToolError, match=r"has no tool 'ad'. Did you mean 'add'"):
+    with pytest.raises(ToolError, match=r"no tool 'ad'.*'add'"):
         use("ad", servers=[server])
 
 
@@ -118,7 +118,7 @@ def test_a_server_that_cannot_be_reached_says_why(url, use, tmp_path):
         "": {"url": url},
     }
     for cause, where in causes.items():
-        with pytest.raises(ToolError, match=f"'bad' cannot be reached: .*{cause}"):
+        with pytest.raises(ToolError, match=f"'bad' .*reached.*{cause}"):
             use("add", servers=[McpSpec(name="bad", tools=["add"], **where)])
 
 

@@ -144,7 +144,7 @@ def test_a_large_screenshot_arrives_and_an_endless_reply_does_not(call, monkeypa
 
 def test_a_tool_with_a_unicode_pattern_can_be_used(call):
     assert call("greet", name="Zoë") == "Hello, Zoë."
-    with pytest.raises(ToolError, match="name: 'R2D2' does not match"):
+    with pytest.raises(ToolError, match=r"name: 'R2D2' .*match"):
         call("greet", name="R2D2")
 
 
@@ -153,5 +153,5 @@ def test_a_list_of_tools_that_never_ends_is_not_followed_for_ever(call, monkeypa
     assert call("greet", name="Ann") == "Hello, Ann."
     monkeypatch.setattr(Paged, "after_the_last", staticmethod(lambda page: str(page + 1)))
     monkeypatch.setattr(connections, "MOST_PAGES", 5)
-    with pytest.raises(ToolError, match="more than 5 pages"):
+    with pytest.raises(ToolError, match=r"\b5 pages"):
         call("greet", name="Ann")

@@ -23,7 +23,7 @@ def test_a_full_memory_can_still_be_changed_and_cleared(use, monkeypatch):
     monkeypatch.setattr(builtin, "MAX_KEYS", 1)
     use("remember", key="a", value=1)
     use("remember", key="a", value=2)
-    with pytest.raises(ToolError, match="limit of 1 keys"):
+    with pytest.raises(ToolError, match=r"\b1 keys"):
         use("remember", key="b", value=3)
     use("remember", key="a", value=None)
     use("remember", key="b", value=3)

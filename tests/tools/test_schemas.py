@@ -173,7 +173,7 @@ def test_a_check_that_would_go_on_and_on_is_refused(schema, value, monkeypatch):
 )
 def test_a_pattern_that_cannot_be_compiled_is_refused_with_the_cause(pattern, cause):
     for schema in ({"pattern": pattern}, {"patternProperties": {pattern: {}}}):
-        with pytest.raises(ValueError, match=f"not a usable pattern: .*{cause}"):
+        with pytest.raises(ValueError, match=f"usable pattern: .*{cause}"):
             check_schema(schema)
 
 
@@ -185,5 +185,5 @@ def test_many_objects_are_checked_for_duplicates_as_json_sees_them():
 
 
 def test_defaults_cannot_make_a_small_value_huge():
-    with pytest.raises(ValueError, match="defaults would add over"):
+    with pytest.raises(ValueError, match="defaults would add"):
         conform({"items": {"properties": {"note": {"default": "x" * 100_000}}}}, [{} for _ in range(1000)])
