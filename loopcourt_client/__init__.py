@@ -83,7 +83,10 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 class Court:
     def __init__(self, url: str | None = None, token: str | None = None, *, ask_every: float = 1) -> None:
-        """By default from LOOPCOURT_URL and LOOPCOURT_TOKEN. A call that waits asks again every `ask_every` seconds."""
+        """Connect to a console, by default the one that LOOPCOURT_URL and LOOPCOURT_TOKEN name.
+
+        A call that waits asks again every `ask_every` seconds.
+        """
         self.url = (url or os.environ.get("LOOPCOURT_URL", "")).rstrip("/")
         self._token = (token or os.environ.get("LOOPCOURT_TOKEN", "")).strip()
         self.ask_every = ask_every

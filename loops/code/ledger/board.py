@@ -19,8 +19,8 @@ class Board:
     def __init__(self) -> None:
         # Nodes come last: a reader holds no lock, and must not meet an edge to one that it has not seen.
         links = [Link(*edge) for edge in Edge.objects.values_list("source__key", "kind", "target__key")]
-        standing = Evidence.objects.filter(passed=True, withdrawn_by="").select_related("node")
-        self.evidence = {each.node.key: each for each in standing}
+        valid = Evidence.objects.filter(passed=True, withdrawn_by="").select_related("node")
+        self.evidence = {each.node.key: each for each in valid}
         self.jobs = {job.goal_id: job for job in Job.objects.holding()}
         self.rows = {node.key: Row(self, node) for node in Node.objects.all()}
         self.links = [link for link in links if link.source in self.rows and link.target in self.rows]

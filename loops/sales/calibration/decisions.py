@@ -149,8 +149,8 @@ def _stale(spoken_of: set[str]) -> Iterator[tuple[Calibration, str]]:
     valid_verdicts = {key for key, lead in lead_of.items() if lead not in spoken_of}
     if doubted := spoken_of & set(lead_of.values()):
         valid_verdicts.update(each.key for each in cycle.join_verdicts(doubted, policy, now))
-    standings = parameters.weight_states(policy, [calibration.parameter for calibration in pending])
-    for calibration, state in zip(pending, standings, strict=True):
+    states = parameters.weight_states(policy, [calibration.parameter for calibration in pending])
+    for calibration, state in zip(pending, states, strict=True):
         if why := _why_stale(calibration, state, policy, valid_verdicts):
             yield calibration, why
 
