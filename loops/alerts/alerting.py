@@ -19,6 +19,7 @@ from rulings import notices
 from rulings.base import formats
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
+from rulings.base.text import one_line
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
@@ -63,7 +64,7 @@ def headline(notice: Notice) -> str:
     """Describe a notice without its detail, which can hold a call's arguments and so stays behind the sign-in."""
     grade = f"S{notice.severity}: " if notice.severity >= Severity.S2 else ""
     remark = f" ({notice.alert.remark})" if notice.alert and notice.alert.remark else ""
-    return Truncator(" ".join(f"{grade}{notice.sentence}{remark}".split())).chars(LONGEST_LINE)
+    return Truncator(one_line(f"{grade}{notice.sentence}{remark}")).chars(LONGEST_LINE)
 
 
 def fold_into_lines(notices: Sequence[Notice]) -> list[dict[str, str]]:

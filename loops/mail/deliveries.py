@@ -15,7 +15,7 @@ from loops.mail.servers import SERVICES
 from rulings import notices
 from rulings.base import formats
 from rulings.base.database import advisory_lock
-from rulings.base.text import storable
+from rulings.base.text import one_line, storable
 from rulings.notices import Notice, Severity
 from rulings.people.access import log, require
 from rulings.people.models import Role, User
@@ -119,7 +119,7 @@ def record_report(report: EarlyReport, reference: UUID | None) -> Delivery | Non
 
 
 def _tidy(text: str) -> str:
-    return " ".join(redact(storable(text)).split())[:300]
+    return one_line(redact(storable(text)))[:300]
 
 
 def handoff_in_words(delivery: Delivery) -> str:

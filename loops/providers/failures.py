@@ -18,7 +18,7 @@ from loops.providers.messages import BadRequest, ContextOverflow, ModelError, Ou
 from loops.providers.retirements import retirement_of
 from loops.providers.spec import ModelSpec
 from rulings.base.formats import duration
-from rulings.base.text import storable
+from rulings.base.text import one_line, storable
 from rulings.workspace.secrets import redact
 
 LONGEST_QUOTE = 500
@@ -168,7 +168,7 @@ def _message(body: object) -> object:
 
 def _quote(said: object) -> str:
     """Return a server's words for an error. Some repeat the key that they refuse, so it is blanked before the cut."""
-    return storable(" ".join(redact(str(said)).split())[:LONGEST_QUOTE])
+    return storable(one_line(redact(str(said)))[:LONGEST_QUOTE])
 
 
 # A prompt that was cut. Ollama drops the oldest messages, the task among them, and cuts what is still too long to its

@@ -8,6 +8,7 @@ from dateutil import parser
 
 from rulings.base.errors import Refused
 from rulings.base.tables import Table
+from rulings.base.text import one_line
 
 ORDERS = {"day-first": "Day first (31/12/2025)", "month-first": "Month first (12/31/2025)"}
 FIX = "Say which comes first, with `--dates day-first` or `--dates month-first`, or under Dates in the form."
@@ -28,7 +29,7 @@ class Dates:
         if not text:
             return None
         with suppress(ValueError, ArithmeticError):
-            moment = self._parse(" ".join(text.split()))
+            moment = self._parse(one_line(text))
             if 1900 < moment.year < 9000:
                 return (moment if moment.tzinfo else moment.replace(tzinfo=self.zone)).astimezone(UTC)
         raise Refused(f"{text[:60]!r} is not a date.", "Write it like 2025-12-31.")

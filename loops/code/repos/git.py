@@ -21,6 +21,7 @@ from loops.code.repos.spec import RepoSpec
 from loops.sandbox import bubblewrap
 from loops.tools import ToolError
 from rulings.base.database import release_connection
+from rulings.base.text import one_line
 from rulings.workspace import secrets
 
 LARGEST_PATCH = 5_000_000
@@ -146,7 +147,7 @@ class Mirror:
 
 
 def commit_title(candidate: Candidate) -> str:
-    return " ".join(candidate.title.split())[:72] or f"Repair {candidate.item.key}"
+    return one_line(candidate.title)[:72] or f"Repair {candidate.item.key}"
 
 
 def commit_of(candidate: Candidate, mirror: Mirror) -> str:

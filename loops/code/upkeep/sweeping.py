@@ -25,6 +25,7 @@ from loops.engine.values import digest, safe_text, shorten
 from loops.tools import Call, ToolError
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
+from rulings.base.text import one_line
 from rulings.law.drafts import Draft
 from rulings.proposals import filing
 from rulings.proposals.models import Proposal
@@ -152,7 +153,7 @@ def judge(first: Results, second: Results, *, green: bool, whole: str) -> RerunV
 
 def name_tests(tests: list[str]) -> str:
     more = f" and {len(tests) - MOST_NAMED:,} more" if len(tests) > MOST_NAMED else ""
-    return ", ".join(shorten(" ".join(safe_text(test).split()), 120) for test in tests[:MOST_NAMED]) + more
+    return ", ".join(shorten(one_line(safe_text(test)), 120) for test in tests[:MOST_NAMED]) + more
 
 
 def _why_skip(item: Item, run: Run) -> str | None:

@@ -20,6 +20,7 @@ from loops.engine.values import shorten
 from loops.sandbox.tools import ask_unless_sandboxed
 from loops.tools import Call, ToolError, tool
 from loops.tools.base import Arguments
+from rulings.base.text import one_line
 
 AN_HOUR = 3600
 LONGEST_SENTENCE, LONGEST_TEXT = 300, 6000
@@ -129,7 +130,7 @@ def finish_item(repo: str, item: str, job: Job, digest: Digest, call: Call, line
     found, run, said = items.get(repo, item), run_of(call), {}
     with transaction.atomic():
         if line:
-            said = {name: shorten(" ".join(text.split()), LONGEST_SENTENCE) for name, text in line}
+            said = {name: shorten(one_line(text), LONGEST_SENTENCE) for name, text in line}
             items.file_report(found, run, **said)
         if line or not found.escalated_at:  # When a person allows more attempts, it is due again.
             name = Visit.job_name(job, run, shared=not line)

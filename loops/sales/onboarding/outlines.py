@@ -13,6 +13,7 @@ from loops.packs import markets
 from loops.sales.brain.market import Competitor, MarketSpec, Offer, Product, Words
 from rulings.base.documents import parse_documents
 from rulings.base.specs import Spec, invalid
+from rulings.base.text import one_line
 from rulings.law.drafts import Draft
 
 GENERAL_STARTER = "growing-companies"
@@ -157,7 +158,7 @@ def _hacker_news(market: MarketSpec) -> Iterator[Search]:
 
 def _quoted(phrases: Iterable[str]) -> list[str]:
     """Put each phrase in quotation marks, where OR and `site:` are only words. No service can escape the marks."""
-    plain = (" ".join(ENDS_A_QUOTATION.sub(" ", phrase).split()) for phrase in phrases)
+    plain = (one_line(ENDS_A_QUOTATION.sub(" ", phrase)) for phrase in phrases)
     usable = (words for words in plain if re.search(r"\w", words) and len(words.encode()) < LONGEST_GROUP)
     return list(dict.fromkeys(f'"{words}"' for words in usable))
 

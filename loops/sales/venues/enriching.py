@@ -27,6 +27,7 @@ from loops.tools import Call, ToolError, web
 from loops.tools.feeds import readable
 from rulings.base.database import advisory_lock
 from rulings.base.errors import Refused
+from rulings.base.text import one_line
 
 QuotedFact = tuple[str, Any, str]
 """A field, its value and its quote."""
@@ -210,7 +211,7 @@ def verify_fact(field: str, value: Any, quote: str, page: str) -> QuotedFact | N
     if field == "size":
         numbers = {"".join(groups).replace(",", "") for groups in PEOPLE.findall(found)}
         return (field, int(value), found) if value in numbers else None
-    return (field, value, found) if has_words(" ".join(found.split()), value) else None
+    return (field, value, found) if has_words(one_line(found), value) else None
 
 
 def _organisations(block: str) -> list[dict[str, Any]]:

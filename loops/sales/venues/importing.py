@@ -24,6 +24,7 @@ from rulings.base.errors import Refused
 from rulings.base.formats import count
 from rulings.base.specs import refusing_invalid
 from rulings.base.tables import ImportReport, NotTaken, Row, Table
+from rulings.base.text import one_line
 from rulings.base.time import period_bounds
 from rulings.feedback import taxonomy
 from rulings.feedback.models import Note, Verdict, feedback_given
@@ -118,7 +119,7 @@ class _RowReader:
     def read(self, row: Row) -> PastLead:
         cells = {what: row.get(self.mapping.columns.get(what)) for what in COLUMNS}
         cells |= {what: labels[row.line] for what, labels in self.labels.items()}
-        name, venue = " ".join(cells["name"].split()), cells["venue"] or self.mapping.venue
+        name, venue = one_line(cells["name"]), cells["venue"] or self.mapping.venue
         for what, value in {"name": name, "venue": venue}.items():
             if not value:
                 raise Refused(f"It has no {what}.", "Fill one in.")

@@ -18,6 +18,7 @@ from loops.sales.venues.models import Item
 from loops.sales.venues.spec import VenueSpec
 from loops.tools import Call, ToolError, feeds, tool
 from rulings.base.database import advisory_lock
+from rulings.base.text import one_line
 
 LONGEST_TEXT = 6000
 EVENT_TYPES = ("funding", "leadership")
@@ -64,7 +65,7 @@ def record_item_reading(item: int, reading: Reading | None, call: Call) -> dict[
 
 
 def _apply_reading(item: Item, reading: Reading, run: int) -> list[dict[str, Any]]:
-    quote, name = matching.find_quote(reading.quote, item.text, item.title), " ".join(reading.company.split())
+    quote, name = matching.find_quote(reading.quote, item.text, item.title), one_line(reading.company)
     changed = []
     for signal in detection.stored_signals(item):
         is_pain = signal.type == "pain"
