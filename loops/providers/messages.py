@@ -16,6 +16,8 @@ class Usage(Value):
     """Every input token, the cached and cache-written ones included."""
     cached: int = 0
     cache_write: int = 0
+    long_cache_write: int = 0
+    """Those of the cache-written tokens that are kept for an hour, which costs more."""
     output: int = 0
 
     @property
@@ -29,7 +31,8 @@ class Usage(Value):
         whole = max(self.input, 0)
         cached = min(max(self.cached, 0), whole)
         written = min(max(self.cache_write, 0), whole - cached)
-        return Usage(input=whole, cached=cached, cache_write=written, output=max(self.output, 0))
+        for_long, output = min(max(self.long_cache_write, 0), written), max(self.output, 0)
+        return Usage(input=whole, cached=cached, cache_write=written, long_cache_write=for_long, output=output)
 
 
 class Prompt(Value):

@@ -50,6 +50,11 @@ class Rates(NamedTuple):
     request: Decimal = Decimal(0)
     """Dollars for each call, whatever its size."""
 
+    @property
+    def long_cache_write(self) -> Decimal:
+        """The rate of a write that lasts an hour. Only Anthropic sells those, at twice the rate of plain input."""
+        return max(self.cache_write, 2 * self.input)
+
 
 def cost(spec: ModelSpec, usage: Usage) -> int:
     """Return what a call with this usage cost. Raise `Unpriced` if the model has no price."""
@@ -57,23 +62,28 @@ def cost(spec: ModelSpec, usage: Usage) -> int:
     rates = _reachable_rates(spec, usage.input, timezone.now())[-1]
     plain = usage.input - usage.cached - usage.cache_write
     reading = plain * rates.input + usage.cached * rates.cached + usage.cache_write * rates.cache_write
+    reading += usage.long_cache_write * (rates.long_cache_write - rates.cache_write)
     return to_nano((reading + usage.output * rates.output) / MILLION + rates.request)
 
 
-def worst_case(spec: ModelSpec, input_tokens: int, output_tokens: int | None = None) -> int:
+def worst_case(spec: ModelSpec, input_tokens: int, output_tokens: int | None = None, long_cache: bool = False) -> int:
     """Return the cost of these tokens at the dearest rates that they can reach. The default output is the least."""
     input_tokens, output_tokens = max(input_tokens, 0), output_tokens or spec.output_allowances[-1]
     now = timezone.now()
     # Some prices go by the hour or rise on a set day, which can happen while the call is under way.
     moments = now, now + timedelta(seconds=spec.timeout_seconds)
-    return max(
-        to_nano(
-            (input_tokens * max(rates.input, rates.cached, rates.cache_write) + output_tokens * rates.output) / MILLION
-            + rates.request
-        )
-        for moment in moments
-        for rates in _reachable_rates(spec, input_tokens, moment)
-    )
+
+    def at(rates: Rates) -> int:
+        reading = max(rates.input, rates.cached, rates.long_cache_write if long_cache else rates.cache_write)
+        return to_nano((input_tokens * reading + output_tokens * rates.output) / MILLION + rates.request)
+
+    return max(at(rates) for moment in moments for rates in _reachable_rates(spec, input_tokens, moment))
+
+
+def context_window(spec: ModelSpec) -> int | None:
+    """Return the most tokens that the model can read, if the published list says."""
+    listed = find_listing(spec.provider, spec.model_name, spec.base_url)
+    return listed.context_window if listed else None
 
 
 def usual_rates(spec: ModelSpec) -> Rates | None:
