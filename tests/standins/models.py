@@ -4,23 +4,37 @@
         server.script = [calls(("find_order", {"order": "A1"})), says("Done.")]
         ...  # base_url: server.url
 
-Usage is None or (input, output[, cached[, cache_write]]), where input includes the last two.
+Usage is None or (input, output[, cached[, cache_write]]), where input includes the last two. A reply is streamed if
+the request asks for that, and a turn's `slowly`, `paused`, `cut` and `failing` say what becomes of its stream.
 """
 
 import json
+import selectors
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 
-from tests.standins.model_requests import FAULTS, json_object
+from tests.standins.model_requests import FAULTS, json_object, signature
+from tests.standins.model_streams import ERRORS, STREAMS
 
 USAGE = (100, 20)
 STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use", "content_filter": "refusal"}
 
 _serial = count(1)
+
+
+def _id(prefix):
+    return f"{prefix}_{next(_serial)}"
+
+
+class Freeform(str):
+    """The input of a custom tool, which is text and not JSON. Only Responses sends it as such."""
+
+    __slots__ = ()
 
 
 @dataclass
@@ -30,6 +44,22 @@ class Turn:
     usage: tuple | None
     finish: str
     thought: str | None = None
+    seconds_apart: float = 0
+    upset: str | threading.Event | None = None
+    upset_after: str | None = None
+    """A text in the event after which the stream is upset. Without one, that happens halfway."""
+
+    def slowly(self, seconds_apart):
+        return replace(self, seconds_apart=seconds_apart)
+
+    def paused(self, until, after=None):
+        return replace(self, upset=until, upset_after=after)
+
+    def cut(self, after=None):
+        return replace(self, upset="cut", upset_after=after)
+
+    def failing(self, after=None):
+        return replace(self, upset="error", upset_after=after)
 
     def counts(self):
         return (*self.usage, 0, 0)[:4]
@@ -44,7 +74,7 @@ class Turn:
                 for id, name, arguments in self.calls
             ]
         choice = {"index": 0, "message": message, "finish_reason": self.finish}
-        body = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": model, "choices": [choice]}
+        body = {"id": _id("chatcmpl"), "object": "chat.completion", "created": 1, "model": model, "choices": [choice]}
         if self.usage:
             read, written, cached, stored = self.counts()
             body["usage"] = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
@@ -52,14 +82,16 @@ class Turn:
         return body
 
     def as_anthropic_message(self, model):
-        content = [{"type": "thinking", "thinking": self.thought, "signature": "signed"}] if self.thought else []
+        content = []
+        if self.thought:
+            content.append({"type": "thinking", "thinking": self.thought, "signature": signature(self.thought)})
         content += [{"type": "text", "text": self.text}] if self.text else []
         # This protocol carries arguments as an object, so broken ones cannot be expressed.
         content += [
             {"type": "tool_use", "id": id, "name": name, "input": json_object(arguments) or {}}
             for id, name, arguments in self.calls
         ]
-        body = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "content": content}
+        body = {"id": _id("msg"), "type": "message", "role": "assistant", "model": model, "content": content}
         body["stop_reason"] = STOP_REASONS.get(self.finish, self.finish)
         if self.usage:
             read, written, cached, stored = self.counts()
@@ -71,16 +103,19 @@ class Turn:
         output = []
         if self.thought:
             summary = [{"type": "summary_text", "text": self.thought}]
-            output.append({"type": "reasoning", "id": "rs_1", "summary": summary, "encrypted_content": "sealed"})
+            output.append({"type": "reasoning", "id": _id("rs"), "summary": summary, "encrypted_content": "sealed"})
         if self.text:
             content = [{"type": "output_text", "text": self.text, "annotations": []}]
-            message = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": content}
-            output.append(message | {"phase": "commentary" if self.calls else "final_answer"})
-        output += [
-            {"type": "function_call", "id": f"fc_{next(_serial)}", "call_id": id, "name": name, "arguments": arguments}
-            for id, name, arguments in self.calls
-        ]
-        body = {"id": "resp_1", "object": "response", "created_at": 1, "model": model, "output": output}
+            message = {"type": "message", "id": _id("msg"), "role": "assistant", "status": "completed"}
+            output.append(message | {"content": content, "phase": "commentary" if self.calls else "final_answer"})
+        for id, name, arguments in self.calls:
+            namespace, _, name = name.rpartition("::")
+            call = {"call_id": id, "name": name} | ({"namespace": namespace} if namespace else {})
+            if isinstance(arguments, Freeform):
+                output.append({"type": "custom_tool_call", "id": _id("ctc"), **call, "input": arguments})
+            else:
+                output.append({"type": "function_call", "id": _id("fc"), **call, "arguments": arguments})
+        body = {"id": _id("resp"), "object": "response", "created_at": 1, "model": model, "output": output}
         body |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
         if reason := {"length": "max_output_tokens", "content_filter": "content_filter"}.get(self.finish):
             body |= {"status": "incomplete", "incomplete_details": {"reason": reason}}
@@ -101,13 +136,23 @@ class Raw:
     headers: dict = field(default_factory=dict)
 
 
+@dataclass
+class Stream:
+    frames: list
+    turn: Turn
+    error: str
+
+
 def says(text, usage=USAGE, finish="stop", thought=None):
     return Turn(text, [], usage, finish, thought)
 
 
 def calls(*wanted, text=None, usage=USAGE, ids=None, finish="tool_calls", thought=None):
-    """Return a turn that calls tools. Each call is (name, arguments): a dict, or a string to be sent as it is."""
-    ids = ids or [f"call_{next(_serial)}" for _ in wanted]
+    """Return a turn that calls tools. Each call is (name, arguments): a dict, or a string to be sent as it is.
+
+    In Responses, the name `goals::get_goal` is that of a tool in a namespace.
+    """
+    ids = ids or [_id("call") for _ in wanted]
     made = [
         (id, name, arguments if isinstance(arguments, str) else json.dumps(arguments))
         for id, (name, arguments) in zip(ids, wanted, strict=True)
@@ -136,6 +181,10 @@ class ModelServer:
         self.requests = []
         """The body of every request, the refused ones included."""
         self.headers = []
+        self.refusals = []
+        """Why each request that broke the protocol's rules was refused."""
+        self.hung_up = threading.Event()
+        """Set once a client has left in the middle of a stream."""
         self.added_fields = set()
         """Fields of a request that this server takes besides the protocol's own."""
         self._issued = defaultdict(dict)
@@ -157,7 +206,7 @@ class ModelServer:
         self.requests.append(body)
         if path not in FAULTS:
             return fails(404, message=f"There is nothing at {path}.")
-        anthropic = path == "/v1/messages"
+        anthropic = path.startswith("/v1/messages")
         key = headers.get("x-api-key") if anthropic else headers.get("authorization", "").removeprefix("Bearer ")
         if self.key and key != self.key:
             return fails(401, message=f"Incorrect API key provided: {key}", code="invalid_api_key")
@@ -165,7 +214,11 @@ class ModelServer:
             return fails(400, message="'model' and 'messages' are required.")
         standard = {name: value for name, value in body.items() if name not in self.added_fields}
         if fault := next(FAULTS[path](standard, headers, self._issued[path, body["model"]]), None):
+            self.refusals.append(fault)
             return fails(400, message=fault)
+        if path not in STREAMS:
+            counted = {"input_tokens": len(json.dumps(body)) // 4}
+            return Raw(counted if anthropic else counted | {"object": "response.input_tokens"})
         reply = self.respond(body) if self.respond else self._next()
         if isinstance(reply, Raw):
             return reply
@@ -176,7 +229,7 @@ class ModelServer:
                 item.pop("encrypted_content", None)
         if reply.thought and reply.calls:
             self._issued[path, body["model"]][reply.calls[0][0]] = sent
-        return Raw(sent)
+        return Stream(list(STREAMS[path](sent, body)), reply, ERRORS[path]) if body.get("stream") else Raw(sent)
 
     def _next(self):
         try:
@@ -196,6 +249,12 @@ class _Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.model.answer(self.path.partition("?")[0], headers, body)
+        if isinstance(reply, Stream):
+            try:
+                self._stream(reply)
+            except ConnectionError:
+                self.server.model.hung_up.set()
+            return
         payload = reply.body if isinstance(reply.body, str | bytes) else json.dumps(reply.body)
         payload = payload.encode() if isinstance(payload, str) else payload
         with suppress(ConnectionError):  # Tests of timeouts, stops and kills hang up first.
@@ -208,6 +267,38 @@ class _Handler(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(payload)
+
+    def _stream(self, stream):
+        turn, frames = stream.turn, stream.frames
+        upset_at = len(frames) // 2
+        if turn.upset_after:
+            upset_at = next(index for index, frame in enumerate(frames) if turn.upset_after in frame)
+        self.protocol_version = "HTTP/1.1"  # Only chunks let a client tell a cut from an end.
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream; charset=utf-8")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        for index, frame in enumerate(frames):
+            self._send_chunk(frame)
+            time.sleep(turn.seconds_apart)
+            if index != upset_at or not turn.upset:
+                continue
+            if turn.upset == "cut":
+                return
+            if turn.upset == "error":
+                self._send_chunk(stream.error)
+                break
+            while not turn.upset.wait(0.1):
+                with selectors.DefaultSelector() as selector:
+                    selector.register(self.connection, selectors.EVENT_READ)
+                    if selector.select(0):  # The request has been read, so this can only be its end.
+                        raise ConnectionResetError
+        self._send_chunk("")
+
+    def _send_chunk(self, text):
+        data = text.encode()
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
 
     def log_message(self, *_):
         pass
