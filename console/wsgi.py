@@ -1,4 +1,4 @@
-"""The entry point for a WSGI server other than the built-in one."""
+"""The entry point for a WSGI server. It serves the pages and the API. The gateway needs `console.asgi`."""
 
 import os
 

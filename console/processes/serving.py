@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from django.conf import settings
-from django.core.handlers.wsgi import WSGIHandler
 from django.utils import timezone
 
 from console.processes import THREADS, migrating, startup
@@ -24,7 +23,8 @@ from rulings.people import links
 from rulings.workspace.credentials import hide_from_children
 
 LOOPBACK = "127.0.0.1"
-LARGEST_REQUEST = 50_000_000  # Bytes.
+DRAIN_SECONDS = 20  # For requests that are open at a signal. A stream that is still open then is cut.
+KEEP_ALIVE_SECONDS = 150  # Longer than clients and proxies keep an idle connection, so that they close it first.
 VERSION_EVERY = 5  # Seconds.
 
 Show = Callable[[Any, str], None]  # Prints that the process is ready, given the news as JSON and as text.
@@ -117,17 +117,6 @@ def _say_where(show: Show, listener: socket.socket, link: str | None = None) -> 
     show({"url": url, "link": way_in}, "\n".join(lines))
 
 
-class PersonMarkingHandler(WSGIHandler):
-    """A handler that marks each request's thread as a person's.
-
-    Under `serve`, tools run in this process too, and only the threads that answer requests may record a ruling.
-    """
-
-    def __call__(self, environ: Any, start_response: Any) -> Any:
-        guards.mark_as_person()
-        return super().__call__(environ, start_response)
-
-
 def listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -141,19 +130,32 @@ def listen(host: str, port: int) -> socket.socket:
 @contextmanager
 def answering(listener: socket.socket) -> Iterator[None]:
     """Answer HTTP requests on the socket while the block lasts."""
-    from waitress import create_server
+    import uvicorn
 
-    server = create_server(
-        PersonMarkingHandler(),
-        sockets=[listener],
-        threads=8,
-        ident="Loopcourt",
-        asyncore_use_poll=True,
-        max_request_body_size=LARGEST_REQUEST,
-        clear_untrusted_proxy_headers=False,  # The settings say which of them Django believes.
+    from console.processes.application import Application
+
+    # Or a small write would wait up to 40 ms for the last one's receipt. Each connection inherits the option.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    config = uvicorn.Config(
+        Application(),
+        loop="asyncio",
+        http="h11",
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        headers=[("server", "Loopcourt")],
+        proxy_headers=False,  # The settings say which of them Django believes.
+        reset_contextvars=True,  # No request may inherit the mark of a person from the last on its connection.
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    threading.Thread(target=server.run, name="web", daemon=True).start()
+    server = uvicorn.Server(config)
+    # Off the main thread, uvicorn leaves the signals to us.
+    thread = threading.Thread(target=server.run, args=[[listener]], name="web", daemon=True)
+    thread.start()
     try:
         yield
     finally:
-        server.task_dispatcher.shutdown()  # Waits up to five seconds for open requests.
+        server.should_exit = True
+        thread.join()

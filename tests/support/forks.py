@@ -32,7 +32,8 @@ IMPORTED_ON_FIRST_USE = [
     "pydantic_ai.direct",
     "pydantic_ai.models.openai",
     "pydantic_ai.providers.openai",
-    "waitress",
+    "starlette.requests",
+    "uvicorn.protocols.http.h11_impl",
 ]
 
 

@@ -2,13 +2,11 @@
 
 import json
 import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import httpx2
 import pytest
 
-from console.processes.serving import PersonMarkingHandler
 from loops.code.github.client import GitHub
 from loops.code.repos.spec import RepoSpec
 from loops.engine import pauses
@@ -16,7 +14,6 @@ from loops.tools import ToolError, catalog, descriptions
 from loops.tools.catalog import Catalog
 from loops.tools.mcp.spec import McpSpec
 from rulings.base.errors import Refused
-from rulings.law import guards
 from rulings.law.models import Ruling
 from tests.support.harness import REFUNDS
 
@@ -193,14 +190,3 @@ def sly():
     console.apply("{kind: loop, name: x, steps: [{id: a, tool: {name: sly}}]}")
     assert "cannot record a ruling" in console.call("run", "x")["output"]
     assert console.call("rulings", "list") == []
-
-
-@pytest.mark.postgresql
-def test_a_thread_that_answers_requests_keeps_the_right(engine, rf):
-    def is_machine_after_a_request():
-        PersonMarkingHandler()(rf.get("/healthz").environ, lambda *response: None).close()
-        return guards.is_machine()
-
-    with guards.other_threads_as_machines(), ThreadPoolExecutor(1) as thread:
-        assert thread.submit(guards.is_machine).result() and not guards.is_machine()
-        assert not thread.submit(is_machine_after_a_request).result()
