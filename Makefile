@@ -5,8 +5,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Checks never see the variables of a real console. They keep bytecode, since the tests start many processes.
 APART := env -u DATABASE_URL -u REDIS_URL -u LOOPCOURT_URL -u LOOPCOURT_LEASE_SECONDS -u LOOPCOURT_PRIVATE_HOSTS \
 	-u LOOPCOURT_SECRET_KEY -u DJANGO_SETTINGS_MODULE -u PYTHONDONTWRITEBYTECODE
+CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4
 
-.PHONY: run demo quick test on-sqlite on-postgresql fast-lint lint docs screenshots pins
+.PHONY: run demo quick test on-sqlite on-postgresql fast-lint lint clis docs screenshots pins
 
 run: .venv/has-product
 	@exec $(BIN)/loopcourt serve --port $(PORT)
@@ -36,6 +37,10 @@ fast-lint: .venv/has-tools
 lint: fast-lint
 	$(APART) $(BIN)/mypy
 	$(APART) $(BIN)/python manage.py makemigrations --check --dry-run --settings tests.settings
+
+# Installs the real Claude Code and Codex, which some tests run. It needs npm, and takes 700 MB.
+clis:
+	npm install --prefix .venv/clis --no-save --no-package-lock --no-audit --no-fund --loglevel error $(CLIS)
 
 # Rewrites the generated references and docs/schema/ from the source, and adds new names to docs/surface.txt.
 docs: .venv/has-product

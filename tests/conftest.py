@@ -24,6 +24,7 @@ from tests.standins.models import ModelServer
 from tests.standins.slack import slack  # noqa: F401
 from tests.standins.smtp import smtp  # noqa: F401
 from tests.support.browser import browser_errors, chromium, page, posted_notices, shared_browser, tab  # noqa: F401
+from tests.support.clis import clis  # noqa: F401
 from tests.support.harness import Engine
 from tests.support.processes import (
     console,  # noqa: F401
@@ -37,7 +38,7 @@ hypothesis.load_profile("seeded")
 PASSWORD = "correct horse battery"
 DEFAULT_PUBLIC_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 # These commit to the database, start a console, a browser or a server, or read large files.
-SLOW_FIXTURES = {"transactional_db", "forks", "chromium", "public_data"}
+SLOW_FIXTURES = {"transactional_db", "forks", "chromium", "clis", "public_data"}
 SLOW_FIXTURES |= {"github", "mail_provider", "model", "site", "slack", "smtp"}
 
 

@@ -1,5 +1,7 @@
 """The stand-ins are only worth having if they send what the SDKs expect, and refuse what the services would."""
 
+import subprocess
+import sys
 import threading
 
 import anthropic
@@ -12,6 +14,7 @@ from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import TypeAdapter
 
 from tests.standins.models import Freeform, calls, says
+from tests.support.clis import CONFINE
 
 HELLO = [{"role": "user", "content": "Hello"}]
 VERSION = {"anthropic-version": "2026-10-21"}
@@ -99,3 +102,14 @@ def test_a_stream_can_be_cut_fail_or_wait(server, path):
     with httpx2.stream("POST", **request) as reply:
         next(line for line in reply.iter_lines() if "two" in line)
     assert server.hung_up.wait(10)
+
+
+def test_a_confined_command_reaches_only_the_ports_that_it_is_told_of(server, clis):
+    reach = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1].rpartition(':')[2])))"
+    address = server.url.removesuffix("/v1")
+    told, not_told = (
+        subprocess.run([*CONFINE, sys.executable, "-c", reach, given], capture_output=True, text=True, check=False)
+        for given in (address, address.rpartition(":")[2])
+    )
+    assert told.returncode == 0
+    assert "ConnectionRefusedError" in not_told.stderr
