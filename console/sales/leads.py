@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from django import forms
@@ -123,7 +124,9 @@ def export(request: Request) -> StreamingHttpResponse:
     brain = Brain()
     lines = _as_csv(ranking.read_leads(brain, _under_tab(_filtered(request, brain), _tab(request))))
     headers = {"Content-Disposition": f'attachment; filename="leads-{brain.now:%Y-%m-%d}.csv"'}
-    return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)
+    # Handing a piece to the server costs as much as making a line, so lines go in hundreds.
+    pieces = iter(lambda: "".join(islice(lines, 100)), "")
+    return StreamingHttpResponse(pieces, content_type="text/csv; charset=utf-8", headers=headers)
 
 
 @require_safe
