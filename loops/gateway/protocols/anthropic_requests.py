@@ -38,6 +38,8 @@ WRITTEN_BY_THE_CLIENT = (
     "[SYSTEM NOTIFICATION",
 )
 """The openings of the texts that Claude Code sends in the user's name."""
+TOKENS_LEFT = re.compile(r"\n\n<system-reminder>\n<total_tokens>\d+ tokens left</total_tokens>\n</system-reminder>")
+"""Claude Code adds this count to a tool's result, where it would make each repeat of the result look new."""
 
 
 def read(body: Json, headers: Mapping[str, str]) -> AgentRequest:
@@ -194,7 +196,8 @@ class _Prompt:
             text = self._text(block)
             if block.get("type") == "tool_result":
                 failed = block.get("is_error") is True or block.get("status") == "failed"
-                yield Message("tool", text, call_id=_field(block, "tool_use_id", str) or "", is_error=failed)
+                call_id = _field(block, "tool_use_id", str) or ""
+                yield Message("tool", TOKENS_LEFT.sub("", text), call_id=call_id, is_error=failed)
             elif not self.has_person or text.startswith(WRITTEN_BY_THE_CLIENT):
                 yield Message("system", text.strip())
             else:
@@ -221,12 +224,12 @@ class _Prompt:
                 self._text(document)
             case {"type": "container_upload"}:
                 raise _unpriced("A 'container_upload' uses a file that the provider stores, whose size is not known")
+            case {"type": "tool_addition", "tool": {"definition": dict(tool)}}:
+                self._add_inline_tool(tool)
             case {"type": "tool_reference", "tool_name": str(name)} | {"tool": {"name": str(name)}}:
                 # A deferred tool takes no tokens until it is referred to.
                 self._attachments.append(Attachment(self._tool_tokens.get(name)))
                 return f"[{_field(block, 'type', str)}: {name}]"
-            case {"type": "tool_addition", "tool": {"definition": dict(tool)}}:
-                self._add_inline_tool(tool)
             case {"type": "compaction"}:
                 self._texts(block.get("tool_changes"))
             case {"type": "document"} | {"source": {"type": "base64" | "url" | "file"}} | {"file_id": _}:
