@@ -14,6 +14,7 @@ from pydantic_core import from_json
 
 from loops.providers import repairs
 from loops.providers.dialects import Dialect
+from loops.providers.endings import BROKEN_OFF, CUT_OFF, WITHHELD
 from loops.providers.messages import Prompt, Reply, Request, ToolCall, Usage
 from rulings.base.text import storable
 
@@ -21,19 +22,6 @@ NOT_PLAIN = re.compile(r"[^a-zA-Z0-9_-]")
 BLANK = "(empty)"  # Anthropic refuses blank text, and many chat templates refuse a missing turn.
 # What Gemini documents for a call that it did not make itself.
 UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
-
-# Every server has its own words for why a reply ended. Any word that is not here means that the model had finished.
-WITHHELD = re.compile(
-    r"content.filter|safety|recitation|blocklist|prohibited|spii|refusal|guardrail|sensitive|policy|invalid_prompt"
-    r"|schema_enforcement|malformed|unexpected_tool|too_many_tool|\blanguage\b",
-    re.IGNORECASE,
-)
-BROKEN_OFF = re.compile(
-    r"error|abort|cancel|fail|timeout|interrupt|insufficient_system_resource|rate_limit|in_progress|queued"
-    r"|pause_turn|steered|\bother\b",
-    re.IGNORECASE,
-)
-CUT_OFF = re.compile(r"length|max_\w*(tokens|messages)|context_window|deadline|repetition|incomplete", re.IGNORECASE)
 
 UNREADABLE_CALL = "It holds a tool call that could not be read."
 

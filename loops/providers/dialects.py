@@ -61,9 +61,7 @@ def _identity(spec: ModelSpec) -> tuple[object, ...]:
 def first_dialect(spec: ModelSpec, allowance: int) -> Dialect:
     """Return the dialect that last worked with this model in this process, or else the usual one."""
     dialect = _learnt.get(_identity(spec)) or Dialect(
-        _usual_protocol(spec),
-        spec.output_limit_field or ("max_tokens" if spec.base_url else "max_completion_tokens"),
-        spec.output_allowances[0],
+        _usual_protocol(spec), spec.limit_field, spec.output_allowances[0]
     )
     return replace(dialect, output=min(allowance, dialect.most_output))
 

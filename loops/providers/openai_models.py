@@ -7,6 +7,9 @@ from pydantic_ai import messages as wire
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.usage import RequestUsage
 
+from loops.providers.endings import read_openai_usage
+from loops.providers.messages import Usage
+
 # The fields of an assistant message that its server wants back untouched.
 REASONING_FIELDS = (
     "reasoning",  # Ollama, vLLM, Groq
@@ -80,47 +83,13 @@ class ResponsesModel(OpenAIResponsesModel):
 
 
 def _read_usage(reported: Any) -> RequestUsage:
-    """Read the billed tokens, in either protocol's spelling. They are zero unless input and output are both given."""
-
-    def count(*paths: str) -> int | None:
-        found = []
-        for path in paths:
-            value = reported
-            for name in path.split("."):
-                value = value.get(name) if isinstance(value, dict) else None
-            if isinstance(value, int | float | str) and str(value).removesuffix(".0").isdecimal():
-                found.append(int(float(value)))
-        return max(found, default=None)
-
-    read, written = count("prompt_tokens", "input_tokens"), count("completion_tokens", "output_tokens")
-    total = count("total_tokens")
-    if read is None or not (written is not None or total):
-        return RequestUsage()
-    cached = count(
-        "prompt_tokens_details.cached_tokens",
-        "input_tokens_details.cached_tokens",
-        "prompt_cache_hit_tokens",  # DeepSeek
-        "cached_tokens",  # Moonshot, Together
-        "num_cached_tokens",  # Mistral
-        "cache_read_input_tokens",  # Proxies to Anthropic
+    usage = read_openai_usage(reported) or Usage()
+    return RequestUsage(
+        input_tokens=usage.input,
+        cache_read_tokens=usage.cached,
+        cache_write_tokens=usage.cache_write,
+        output_tokens=usage.output,
     )
-    stored = count(
-        "prompt_tokens_details.cache_write_tokens",
-        "input_tokens_details.cache_write_tokens",
-        "prompt_tokens_details.cache_creation_tokens",  # LiteLLM
-        "prompt_tokens_details.cache_creation_input_tokens",  # Alibaba
-        "cache_creation_input_tokens",
-    )
-    thought = count("completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens")
-    thought = thought or count("reasoning_tokens") or 0
-    written, cached, stored = written or 0, cached or 0, stored or 0
-    if cached + stored > read or (cached + stored != thought and total == read + cached + stored + written):
-        read += cached + stored  # Some proxies count as Anthropic does, with the cache outside the input.
-    if thought > written and (total or 0) <= read + written:
-        written += thought  # It cannot be a part of something smaller.
-    # Gemini and xAI leave reasoning out of the output, and it shows in the total.
-    written = max(written, (total or 0) - read)
-    return RequestUsage(input_tokens=read, cache_read_tokens=cached, cache_write_tokens=stored, output_tokens=written)
 
 
 def _as_text(value: Any) -> str:

@@ -170,6 +170,11 @@ class ModelSpec(NamedSpec):
         return [name for name in (self.key_name, *self.headers_env.values()) if name]
 
     @property
+    def limit_field(self) -> str:
+        """The name that this server's Chat Completions has for the output limit."""
+        return self.output_limit_field or ("max_tokens" if self.base_url else "max_completion_tokens")
+
+    @property
     def output_allowances(self) -> tuple[int, ...]:
         """The output limits that a call may be given, the largest first."""
         return (self.max_output_tokens,) if self.max_output_tokens else OUTPUT_ALLOWANCES
