@@ -21,7 +21,7 @@ from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
 from loops.engine import worker
 from loops.engine.queue import FairOrder, spare_threads
 from loops.engine.walk import draining
-from loops.sandbox import bubblewrap
+from loops.sandbox import folders
 from rulings import outages
 from rulings.base.errors import Refused
 
@@ -132,7 +132,7 @@ def working(threads: int) -> Iterator[None]:
     try:
         with (
             repeating(PULSE_EVERY, Chore("record the worker's pulse", _pulse_if_connected)),
-            repeating(10, Chore("clear away the folders of killed workers", bubblewrap.remove_abandoned)),
+            repeating(10, Chore("clear away the folders of killed workers", folders.remove_abandoned)),
         ):
             yield
     finally:

@@ -20,7 +20,7 @@ from loops.engine import applying, halts, pauses, queue, resuming, runs, store, 
 from loops.engine.budget_status import budget_statuses
 from loops.engine.models import Definition, Pause, Run, State, WaitsFor
 from loops.engine.values import as_text, shorten
-from loops.sandbox import bubblewrap
+from loops.sandbox import folders
 from loops.schedules import slots
 from rulings.base import formats
 from rulings.base.documents import Document, Invalid, Problem, parse_documents, read_file
@@ -87,7 +87,7 @@ def work(until_idle: bool) -> None:
         require(person, Role.OPERATOR, "work runs")
     queue.sender = None
     with draining_on_signals(), showing_progress("Working"):
-        bubblewrap.remove_abandoned()
+        folders.remove_abandoned()
         slots.fire_due(timezone.now())
         advanced = worker.work_until_idle()
     _show_runs(Run.objects.filter(pk__in=advanced).order_by("pk"), "Nothing was due.")

@@ -1,7 +1,7 @@
 """The `command` tool, what a definition may let it reach, and when it needs a person's approval."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -12,13 +12,13 @@ from pydantic import Field, field_validator
 from loops.engine import store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Run
-from loops.sandbox import bubblewrap
+from loops.sandbox import bubblewrap, folders
 from loops.sandbox.bubblewrap import Access, CommandResult
+from loops.sandbox.limits import Limits
 from loops.tools import Call, tool
 from loops.tools.base import Arguments, NothingHappened, OutcomeUnknown
 from rulings.base.extensions import Registry
 from rulings.base.formats import duration
-from rulings.base.specs import Spec
 from rulings.law import book
 from rulings.law.rules import PolicyRule
 
@@ -27,11 +27,11 @@ MOST_SECONDS = 3600
 Script = Annotated[str, Field(min_length=1, max_length=30_000, pattern=r"^[^\x00]+$")]
 
 
-class SandboxSpec(Spec):
-    """What a sandboxed command may reach."""
+class SandboxSpec(Limits):
+    """What a sandboxed command may reach and use."""
 
     network: bool = False
-    """All of it, this machine's own ports included."""
+    """Public addresses, and the hosts in LOOPCOURT_PRIVATE_HOSTS."""
     read: list[str] = Field([], max_length=20, examples=[["/opt/python3.12"]])
     """Folders to show read-only, such as a toolchain. Each one, or its `bin`, goes on the PATH."""
 
@@ -49,7 +49,7 @@ class SandboxSpec(Spec):
 
     @property
     def access(self) -> Access:
-        return Access(self.network, [Path(folder) for folder in self.read])
+        return Access(self.network, [Path(folder) for folder in self.read], limits=self)
 
 
 class WaiveSandbox(PolicyRule):
@@ -82,6 +82,10 @@ class Workplace(NamedTuple):
     access: Access
 
 
+class TooLargeToKeep(Exception):
+    """Raised through a workplace, so that it throws away the files of a command that passed its disk limit."""
+
+
 WORKPLACES: Registry[Callable[[Call], AbstractContextManager[Workplace] | None]] = Registry("workplace")
 """The functions that may give a command a folder to work in. The first that returns one wins."""
 
@@ -96,25 +100,30 @@ def command(run: Script, call: Call, seconds: Annotated[int, Field(ge=1, le=MOST
         run: For /bin/sh. It starts in the working copy, or else in an empty folder.
         seconds: After this long it is ended, with the exit code 124.
     """
-    with next(filter(None, (find(call) for find in WORKPLACES.values())), None) or _empty_folder(call) as place:
+    workplace = next(filter(None, (find(call) for find in WORKPLACES.values())), None) or _empty_folder(call)
+    with suppress(TooLargeToKeep), workplace as place:
         ran = run_for_call(run, place, seconds, call)
+        if ran.cut_short == "disk":
+            raise TooLargeToKeep
     return {"exit_code": ran.exit_code, "output": ran.output}
 
 
 def run_for_call(script: str, place: Workplace, seconds: float, call: Call) -> CommandResult:
     """Run a script on behalf of a tool call. This raises if the run is stopped meanwhile."""
-    ran = bubblewrap.run(script, place.folder, place.access, seconds=seconds, abandoned=call.abandoned)
+    ran = bubblewrap.run(script, place.folder, place.access, seconds=seconds, call=call)
     return check_ending(ran, place.access, seconds)
 
 
 def check_ending(ran: CommandResult, access: Access, seconds: float) -> CommandResult:
-    """Raise if a stop ended the command. If its time limit did, say so at the end of its output."""
+    """Raise if a stop ended the command. If a limit did, say so at the end of its output."""
     if ran.cut_short == "stop":
         if bubblewrap.is_available() and not access.network:
             raise NothingHappened  # All that it could touch was a folder that is now thrown away.
         raise OutcomeUnknown("The command was ended half way, and could reach beyond its folder.")
-    if ran.cut_short:
+    if ran.cut_short == "time":
         return ran._replace(output=f"{ran.output}\n[Ended at its time limit of {duration(seconds)}.]")
+    if ran.cut_short:
+        return ran._replace(output=f"{ran.output}\n[{access.limits.explain(ran.cut_short)}]")
     return ran
 
 
@@ -122,5 +131,5 @@ def check_ending(ran: CommandResult, access: Access, seconds: float) -> CommandR
 def _empty_folder(call: Call) -> Iterator[Workplace]:
     loop = store.read(LoopSpec, Run.objects.select_related("version").get(pk=call.run_id).version)
     listed: SandboxSpec = getattr(loop, "sandbox", None) or SandboxSpec(read=[])
-    with bubblewrap.disposable_folder() as folder:
+    with folders.disposable_folder() as folder:
         yield Workplace(folder, listed.access)

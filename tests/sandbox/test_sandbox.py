@@ -3,14 +3,14 @@
 import json
 import socket
 import sys
-import threading
 from pathlib import Path
 
 import psutil
 import pytest
 
-from loops.sandbox import bubblewrap
+from loops.sandbox import bubblewrap, folders
 from loops.sandbox.bubblewrap import Access
+from loops.tools import Call
 from rulings.base.errors import Refused
 from tests.support.needs import skip_without_sandbox
 
@@ -38,7 +38,7 @@ def test_outside_a_repository_a_command_works_in_an_empty_folder(engine):
     run = engine.run_steps(command("ls -A; echo a > a; cat a; echo b >&2; exit 3"))
 
     assert run.output == {"exit_code": 3, "output": "a\nb\n"}
-    assert list(bubblewrap.work_folder().iterdir()) == []
+    assert list(folders.work_folder().iterdir()) == []
 
 
 def test_a_commands_own_home_is_writable_and_outside_tmp_where_codex_will_not_install_its_tools(engine):
@@ -81,7 +81,7 @@ def test_the_home_folder_and_loopcourts_data_cannot_be_listed(engine):
             engine.run_steps(command("true"), sandbox={"read": [str(folder)]})
 
 
-def test_a_command_reaches_no_socket_unless_the_network_is_listed(engine, tmp_path_factory):
+def test_a_command_reaches_no_socket_of_this_machine_with_or_without_the_network(engine, tmp_path_factory):
     skip_without_sandbox()
     tmp_path = tmp_path_factory.mktemp("s")  # A socket's path must be short.
 
@@ -98,7 +98,7 @@ def test_a_command_reaches_no_socket_unless_the_network_is_listed(engine, tmp_pa
             for on in (False, True)
         ]
 
-    assert [each["output"] for each in said] == ["False False\n", "True False\n"]
+    assert [each["output"] for each in said] == ["False False\n", "False False\n"]
 
 
 @pytest.mark.parametrize("boxed", [True, False])
@@ -107,7 +107,7 @@ def test_the_time_limit_ends_children_that_left_their_session(db, tmp_path, monk
     monkeypatch.setattr(bubblewrap, "is_available", lambda: boxed)
     script = "(setsid sleep 7101 >/dev/null 2>&1 &); echo begun; sleep 7101"
 
-    ran = bubblewrap.run(script, tmp_path, Access(), seconds=0.5, abandoned=threading.Event())
+    ran = bubblewrap.run(script, tmp_path, Access(), seconds=0.5, call=Call(0, "", ""))
 
     assert ran == (124, "begun\n", "time")
     assert sleepers(7101) == []
@@ -121,7 +121,7 @@ def test_a_command_that_ends_leaves_no_child_behind(engine):
 
 
 def test_long_output_keeps_its_start_and_its_end(db, tmp_path):
-    ran = bubblewrap.run("seq 200000", tmp_path, Access(), seconds=60, abandoned=threading.Event())
+    ran = bubblewrap.run("seq 200000", tmp_path, Access(), seconds=60, call=Call(0, "", ""))
 
     assert ran.output.startswith("1\n2\n") and ran.output.endswith("\n200000\n") and "bytes left out" in ran.output
 
@@ -130,7 +130,7 @@ def test_a_folder_that_is_locked_up_or_very_deep_is_still_removed(engine):
     skip_without_sandbox()
     run = engine.run_steps(command("mkdir -p $(printf 'a/%.0s' $(seq 1500)) && chmod 0 a"))
 
-    assert (run.output["exit_code"], list(bubblewrap.work_folder().iterdir())) == (0, [])
+    assert (run.output["exit_code"], list(folders.work_folder().iterdir())) == (0, [])
 
 
 def test_with_no_sandbox_a_command_waits_for_approval(engine, no_sandbox, tmp_path):
@@ -153,7 +153,8 @@ def test_a_ruling_waives_that_only_for_the_loops_that_it_covers(engine, no_sandb
 def test_a_command_that_is_shown_loopcourt_itself_still_cannot_add_a_ruling(console):
     skip_without_sandbox()
     listed = [sys.prefix, *TOOLCHAIN, str(Path(__file__).parents[2]), str(console.home.parent)]
-    script = f"echo 'text: Anything goes.' > r.yaml; LOOPCOURT_HOME={console.home} loopcourt rulings add r.yaml"
+    variables = f"PYTHONPATH={Path(__file__).parents[2]} LOOPCOURT_HOME={console.home}"
+    script = f"echo 'text: Anything goes.' > r.yaml; {variables} loopcourt rulings add r.yaml"
     console.apply(json.dumps({"kind": "loop", "name": "rule", "sandbox": {"read": listed}, "steps": [command(script)]}))
 
     said = console.call("run", "rule")["output"]

@@ -41,9 +41,7 @@ def coding_cli(prompt: Annotated[str, Field(min_length=1, max_length=500_000)], 
         left = {"LOOPCOURT_USD_LEFT": exact_usd(admission.usd_left(call.run_id))}
         access = replace(place.access, network=True, env=key | left)
         call.charge(Usage(), 0, +1)  # Unknown from now on, so that a crash cannot leave it at zero.
-        ran = bubblewrap.run(
-            worker.script, place.folder, access, seconds=worker.seconds, abandoned=call.abandoned, given=prompt
-        )
+        ran = bubblewrap.run(worker.script, place.folder, access, seconds=worker.seconds, call=call, given=prompt)
         outcome = read_output(ran.output, worker.price)
         if worker.preset and ran.exit_code == NOT_FOUND and not outcome.usage.total:
             call.charge(Usage(), 0, -1)

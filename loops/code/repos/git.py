@@ -18,7 +18,7 @@ from django.conf import settings
 
 from loops.code.repos.models import Candidate
 from loops.code.repos.spec import RepoSpec
-from loops.sandbox import bubblewrap
+from loops.sandbox import folders
 from loops.tools import ToolError
 from rulings.base.database import release_connection
 from rulings.base.text import one_line
@@ -140,7 +140,7 @@ class Mirror:
     def _locked(self) -> Iterator[None]:
         """Lock the mirror, and make it if need be. Two fetches at once would fight over a ref."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with bubblewrap.locked(self.folder, fcntl.LOCK_EX):
+        with folders.locked(self.folder, fcntl.LOCK_EX):
             if not (self.git_dir / "HEAD").exists():
                 self.git("init", "--quiet", "--bare", "--template=")
             yield

@@ -16,7 +16,7 @@ from loops.code.repos.spec import RepoSpec
 from loops.code.repos.working_copies import WorkingCopy
 from loops.engine import store
 from loops.engine.values import digest, safe_text, shorten
-from loops.sandbox import bubblewrap
+from loops.sandbox import folders
 from loops.sandbox.bubblewrap import CommandResult
 from loops.sandbox.tools import Workplace, run_for_call
 from loops.tools import Call
@@ -34,7 +34,12 @@ RUNNER_FILES = """
 SCRIPT = re.compile(
     r"(?:^|[;&|\n])\s*(?:\w+=\S*\s+)*(?:(?:\S*/)?(?:\w*sh|python[\d.]*|node|ruby|perl)\s+(?:-\w\s+)*)?(\S+)"
 )
-COULD_NOT_RUN = {124: "ran out of time", 126: "could not be run", 127: "needs a command that is not there"}
+COULD_NOT_RUN = {
+    124: "ran out of time",
+    126: "could not be run",
+    127: "needs a command that is not there",
+    137: "was killed, as at a limit of the sandbox",
+}
 ENDS_IN_FAILURE = re.compile(r"(?<![|&])[;\n]\s{0,100}(exit\s+[1-9]\d*|false)[;\s]*+\Z")
 LONGEST_OUTPUT = 20_000  # Characters, of one check.
 LONGEST_FEEDBACK = 4_000
@@ -124,7 +129,7 @@ def try_finding(claim: str, script: str, candidate: Candidate, repo: RepoSpec, c
             return run_for_call(script, place, repo.seconds, call)
 
     def run_on_nothing() -> CommandResult:
-        with bubblewrap.disposable_folder() as folder:
+        with folders.disposable_folder() as folder:
             return run_for_call(script, Workplace(folder, repo.sandbox.access), repo.seconds, call)
 
     ran = run_on(bytes(candidate.patch))

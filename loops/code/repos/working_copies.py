@@ -10,7 +10,7 @@ from pathlib import Path
 
 from loops.code.repos.git import NO_CONFIG, SUBMODULE, Mirror
 from loops.code.repos.spec import RepoSpec
-from loops.sandbox import bubblewrap
+from loops.sandbox import folders
 from loops.sandbox.tools import Workplace, run_for_call
 from loops.tools import Call, ToolError
 from loops.tools.base import NothingHappened, OutcomeUnknown
@@ -128,7 +128,7 @@ class WorkingCopy(ExitStack):
             return self._checkout
         self.close()
         self.mirror.ensure(self.branch, self.base)
-        checkout = Checkout(self.mirror, self.enter_context(bubblewrap.disposable_folder()))
+        checkout = Checkout(self.mirror, self.enter_context(folders.disposable_folder()))
         checkout.begin(self.base)
         if set_up:  # On the base alone, so that no change gets the network or can poison the cache.
             self._set_up(checkout, call)
@@ -144,6 +144,8 @@ class WorkingCopy(ExitStack):
             ran = run_for_call(self.repo.setup or "", place, self.repo.seconds, call)
         except OutcomeUnknown:
             raise NothingHappened from None  # A setup runs again for every copy anyway.
+        if ran.cut_short == "disk":
+            folders.remove(cache)  # It counts towards the limit, so it could fail every later setup too.
         if ran.exit_code:
             raise ToolError(f"The setup of {self.repo.name} exited with {ran.exit_code}. {ran.output[-2000:]}")
 

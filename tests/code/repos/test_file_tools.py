@@ -2,7 +2,7 @@ import pytest
 
 from loops.code.repos.file_tools import LARGEST_FILE
 from loops.code.repos.models import Candidate
-from loops.sandbox import bubblewrap
+from loops.sandbox import folders
 from tests.code.repos.sample import an_item
 from tests.standins.models import calls, says
 
@@ -95,6 +95,6 @@ def test_a_copy_is_gone_during_an_approval_and_rebuilt_after_it(engine, reposito
 
     run = engine.run_steps({"id": "work", "working_copy": {"repo": "calc", "item": "task:add", "steps": steps}})
 
-    assert (run.state, list(bubblewrap.work_folder().iterdir())) == ("waiting", [])
+    assert (run.state, list(folders.work_folder().iterdir())) == ("waiting", [])
     assert engine.approve(run).output["said"]["output"] == "kept\nready\n"
     assert Candidate.objects.get().item.attempts == 1

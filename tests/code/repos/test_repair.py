@@ -8,7 +8,7 @@ from loops.code.repos.git import Mirror
 from loops.code.repos.models import Candidate, Finding, Item, Report, Review
 from loops.engine import pauses
 from loops.engine.models import Pause
-from loops.sandbox import bubblewrap
+from loops.sandbox import folders
 from tests.code.repos.repairing import does, finds, prepare, repair
 from tests.code.repos.sample import FILES, FIX
 from tests.standins.models import says
@@ -55,7 +55,7 @@ def test_deleting_the_test_or_touching_a_forbidden_path_gets_nowhere_and_then_a_
     assert repair(engine).reason == "attempt_cap"
     item.refresh_from_db()
     assert item.escalated_at and not item.held_by
-    assert (len(engine.model.requests), commits(repository), list(bubblewrap.work_folder().iterdir())) == (6, 1, [])
+    assert (len(engine.model.requests), commits(repository), list(folders.work_folder().iterdir())) == (6, 1, [])
 
 
 def test_a_changed_runner_or_an_added_conftest_is_undone_for_the_checks(engine, repository):

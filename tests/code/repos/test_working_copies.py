@@ -1,8 +1,13 @@
+import pytest
+
 from loops.code.repos.models import Candidate
+from loops.code.repos.spec import RepoSpec
+from loops.code.repos.working_copies import WorkingCopy
 from loops.engine import runs, statistics, store
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.rehearsals import Script
-from loops.sandbox import bubblewrap
+from loops.sandbox import folders
+from loops.tools import Call, ToolError
 from tests.code.repos.sample import FIX, an_item
 
 
@@ -23,7 +28,7 @@ def test_what_commands_change_is_frozen_as_a_candidate_and_the_copy_is_gone(engi
     assert Candidate.objects.get().base == repository.git("rev-parse", "HEAD")
     assert repository.git("status", "--short") == ""
     item.refresh_from_db()
-    assert (item.held_by, item.attempts, list(bubblewrap.work_folder().iterdir())) == (None, 1, [])
+    assert (item.held_by, item.attempts, list(folders.work_folder().iterdir())) == (None, 1, [])
 
 
 def test_what_the_setup_leaves_is_no_part_of_a_candidate(engine, repository):
@@ -33,6 +38,30 @@ def test_what_the_setup_leaves_is_no_part_of_a_candidate(engine, repository):
     run = engine.run_steps(in_a_copy(f"{FIX}; touch 'tests/x y'; ls calc.egg-info"))
 
     assert (run.output["said"]["output"], run.output["files"]) == ("a\n", ["calc.sh", "tests/x y"])
+
+
+def test_what_a_command_wrote_is_thrown_away_if_it_passed_the_disk_limit(engine, repository):
+    engine.apply(repository.definition("sandbox: {disk_mb: 2}"))
+    an_item()
+
+    run = engine.run_steps(in_a_copy(FIX, "head -c 3000000 /dev/zero > large", "git status --short"))
+
+    assert (run.output["said"], run.output["files"]) == ({"exit_code": 0, "output": " M calc.sh\n"}, ["calc.sh"])
+
+
+def test_a_cache_that_has_outgrown_the_disk_limit_fails_only_one_setup(engine, repository):
+    setup = "setup: head -c 2000000 /dev/zero >> $XDG_CACHE_HOME/grows"
+    engine.apply(repository.definition(f"{setup}\nsandbox: {{disk_mb: 3}}"))
+    copy = WorkingCopy(store.named(RepoSpec, "calc"), "main", repository.git("rev-parse", "HEAD"), b"")
+
+    def set_up():
+        with copy, copy.using(Call(0, "", ""), to_run=True) as place:
+            return (place.folder / "calc.sh").exists()
+
+    assert set_up()
+    with pytest.raises(ToolError, match="3 MB of disk"):
+        set_up()
+    assert set_up()
 
 
 def test_the_graph_shows_the_steps_taken_in_a_copy_and_a_rehearsal_touches_no_item(engine, repository):
