@@ -33,6 +33,7 @@ INSTALLED_APPS = [
     "rulings.law",
     "loops.engine",
     "loops.schedules",
+    "loops.gateway",
     "loops.packs",
     "loops.ops",
     "loops.evals",

@@ -25,6 +25,7 @@ from tests.standins.slack import slack  # noqa: F401
 from tests.standins.smtp import smtp  # noqa: F401
 from tests.support.browser import browser_errors, chromium, page, posted_notices, shared_browser, tab  # noqa: F401
 from tests.support.clis import clis  # noqa: F401
+from tests.support.gateway import gateway  # noqa: F401
 from tests.support.harness import Engine
 from tests.support.processes import (
     console,  # noqa: F401

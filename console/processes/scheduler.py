@@ -10,6 +10,7 @@ from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
 from loops.alerts import alerting
 from loops.cooperative import lifetime
 from loops.engine import worker
+from loops.gateway import sessions, turns
 from loops.ops import findings, health, retention
 from loops.sales.brain import ranking
 from loops.sales.calibration import decisions
@@ -39,6 +40,7 @@ def scheduling() -> Iterator[None]:
         repeating(
             TICK,
             Chore("reclaim expired leases", worker.reclaim_expired, only_if=worker.expired_runs),
+            Chore("write off lost gateway calls", turns.write_off_lost_turns, only_if=turns.lost_turns),
             Chore("announce runs", worker.announce_due, only_if=worker.due_runs),
             Chore("fire schedules", lambda: slots.fire_due(timezone.now()), only_if=slots.due_schedules),
             Chore("record the scheduler's pulse", pulse_when_due),
@@ -49,6 +51,7 @@ def scheduling() -> Iterator[None]:
         repeating(
             SILENCE_EVERY,
             Chore("end silent cooperative runs", lifetime.end_silent_runs, only_if=lifetime.silent_runs),
+            Chore("end quiet gateway runs", sessions.end_quiet_runs, only_if=sessions.quiet_runs),
             at_once=False,
         ),
         repeating(
@@ -59,7 +62,12 @@ def scheduling() -> Iterator[None]:
             Chore("check the contracts", health.check_contracts_when_due),
             at_once=False,
         ),
-        repeating(PRUNE_EVERY, Chore("prune old journals", retention.prune_due), at_once=False),
+        repeating(
+            PRUNE_EVERY,
+            Chore("prune old journals", retention.prune_due),
+            Chore("forget held replies", sessions.forget_held_replies),
+            at_once=False,
+        ),
         # A channel that hangs must hold up nothing else.
         repeating(ALERT_EVERY, Chore("send alerts", alerting.send_due), at_once=False),
     ):

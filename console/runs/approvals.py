@@ -91,7 +91,7 @@ def _refuse_if_forbidden(pause: Pause, args: dict[str, Any]) -> None:
     if not (pause.is_open and pause.kind == Pause.Kind.APPROVAL):
         return
     try:
-        tool = None if pause.run.cooperative else store.catalog(pause.run.version).get(pause.tool)
+        tool = None if pause.tool_is_the_agents else store.catalog(pause.run.version).get(pause.tool)
         complete = values.plain(tool.validate(values.plain(args)) if tool else args)
     except (ToolError, ValueError):
         return  # Approving says what is wrong with them.

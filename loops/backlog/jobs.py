@@ -126,7 +126,7 @@ def record_before_success(walk: Walk, steps: Sequence[Step], **kwargs: Any) -> N
 
 
 def record_after_giving_up(run: Run, **kwargs: Any) -> None:
-    if run.gave_up and run.tool_calls and run.is_real and not run.cooperative:
+    if run.gave_up and run.tool_calls and run.is_real and not run.runs_elsewhere:
         for job in _jobs_in_journal(run):
             _keep_leftovers(job, Progress(run, job), run, run.detail, tried=False)
 

@@ -34,3 +34,19 @@ class BudgetSpec(NamedSpec):
     def cause(self) -> str:
         """The `cause` of a run that this budget halted."""
         return f"budget:{self.name}"
+
+    @property
+    def title(self) -> str:
+        return f"The budget '{self.name}'"
+
+
+class DailyCap(BudgetSpec):
+    """The budget that a gateway loop has by its `usd_a_day`. It has the loop's name."""
+
+    @property
+    def cause(self) -> str:
+        return f"daily-cap:{self.name}"
+
+    @property
+    def title(self) -> str:
+        return f"The daily cap of the loop '{self.name}'"

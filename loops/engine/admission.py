@@ -24,6 +24,7 @@ from loops.engine.journal import Journal
 from loops.engine.leases import holding
 from loops.engine.limits import ANYTHING, LOOK_AGAIN_FOR_MONEY
 from loops.engine.models import Entry, Pause, Reason, Run, StopSwitch, WaitsFor
+from loops.engine.models.journal import RELAYED
 from loops.engine.values import safe_text
 from rulings.law import book
 from rulings.law.judging import RulingObjection, cite
@@ -141,7 +142,8 @@ def _find_obstacle(
             return Halt(Reason.RULING, str(refusal), cause=refusal.ruling.subject)
         return Refuse(str(refusal), refusal.ruling.number)
     if isinstance(call, Quote):
-        out_of_calls = limits.out_of_calls(family, last_answer=call.last_answer)
+        is_counted = run.gateway or RELAYED not in path
+        out_of_calls = limits.out_of_calls(family, last_answer=call.last_answer) if is_counted else None
         if short := out_of_calls or limits.short_of_money(limits.all_caps(family, now), call.worst, now):
             return short
     elif call.tool.spends and (short := limits.short_of_money(limits.all_caps(family, now), ANYTHING, now)):
@@ -230,9 +232,9 @@ def _start_on_premises(journal: Journal, entry: Entry, call: ToolCall[Any] | Mod
     knowledge, so every other answer is left to the locked transaction.
     """
     lease = journal.lease
-    # A stored entry may have a pause, a child must lock its ancestors, a script answers under the lock, and a
-    # cooperative run's request holds the lock already.
-    if entry.pk or lease.run.parent_id or not lease.run.is_real or lease.run.cooperative:
+    # A stored entry may have a pause, a child must lock its ancestors, a script answers under the lock, and the
+    # request of an agent elsewhere holds the lock already.
+    if entry.pk or lease.run.parent_id or not lease.run.is_real or lease.borrowed:
         return None
     law, law_hash = book.last_read()
     starting: ToolCall[Any] | Quote

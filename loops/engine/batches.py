@@ -27,6 +27,7 @@ NEW_ENTRY = "{new_entry}"  # The id of the row that the write before this one in
 
 # The guard of every batch: this worker's epoch is still the run's. With premises, the guard adds UNCHANGED.
 HELD = "SELECT 1 FROM engine_run WHERE id = %s AND epoch = %s AND state = 'running'"
+LOCKED = "SELECT 1 FROM engine_run WHERE id = %s"  # In its place, for one who holds the row's lock and no lease.
 UNCHANGED = """ AND stop_asked_by = '' AND model_calls = %s AND cost + reserved_usd = %s
     AND input_tokens + output_tokens + reserved_tokens = %s AND NOT EXISTS (SELECT 1 FROM engine_stopswitch)
     AND (SELECT hash FROM law_head) = %s"""
@@ -116,10 +117,13 @@ class Batch:
         self.postings[key] = before[0] + spent, before[1] + reserved
         self.claimed += (spent + reserved).at_least(Amount())
 
-    def commit(self, run: Run, renewed_until: datetime | None = None, premises: Premises | None = None) -> bool:
+    def commit(
+        self, run: Run, renewed_until: datetime | None = None, premises: Premises | None = None, *, locked: bool = False
+    ) -> bool:
         """Write it all. Write nothing and return False if the run has left that epoch or a premise has failed."""
         database = connections[DEFAULT_DB_ALIAS]
-        guard, claim = self._guard(database, run, premises), self._claim(premises)
+        guard = Statement(LOCKED, [run.pk]) if locked else self._guard(database, run, premises)
+        claim = self._claim(premises)
         writes = [*self._entries(database), *self._totals(database, run, renewed_until), *self._postings(database)]
         execute = _as_one_statement if database.vendor == "postgresql" else _one_by_one
         ids = execute(database, guard, claim, bool(premises and premises.headroom), writes)

@@ -78,6 +78,14 @@ class ModelCall:
     """It is the one further call that an agent gets at its limit of model calls."""
     external: bool = False
     """An agent elsewhere makes the call itself, with its own key."""
+    model: ModelSpec | None = None
+    """The model, if the caller has it already or it has no definition."""
+    output_limits: tuple[int, ...] = ()
+    """The output limits that the call may be given, if the request narrows the model's own."""
+    long_cache: bool = False
+    """It asks for cache writes that last an hour."""
+    fees: int = 0
+    """The most nano-dollars that the provider's own tools can add."""
 
 
 @dataclass(frozen=True)
@@ -119,10 +127,10 @@ def quotes_for(run: Run, name: str, call: ModelCall, definitions: CachedDefiniti
     # The rulings count as new bytes every time, since they may have changed since the provider last counted.
     reading = call.input_tokens + len(instructions.encode())
     try:
-        model = definitions.models.get(name) or store.named(ModelSpec, name)
+        model = call.model or definitions.models.get(name) or store.named(ModelSpec, name)
         worst = {
-            writing: Amount(prices.worst_case(model, reading, writing), reading + writing)
-            for writing in _output_limits(model, call)
+            writing: Amount(prices.worst_case(model, reading, writing, call.long_cache) + call.fees, reading + writing)
+            for writing in call.output_limits or (accepted_limits(model) if call.external else model.output_allowances)
         }
         headers = {} if call.external else client.request_headers(model)
     except prices.Unpriced as unpriced:
@@ -135,11 +143,11 @@ def quotes_for(run: Run, name: str, call: ModelCall, definitions: CachedDefiniti
     ]
 
 
-def _output_limits(model: ModelSpec, call: ModelCall) -> tuple[int, ...]:
-    if not call.external:
-        return model.output_allowances
-    # An agent elsewhere cannot ask again for less, so it is offered only what its provider is sure to take.
-    # That leaves out the largest default, for which Anthropic's SDK insists on streaming.
+def accepted_limits(model: ModelSpec) -> tuple[int, ...]:
+    """Return the output limits that the provider is sure to take, for an agent that cannot ask again for less.
+
+    That leaves out the largest default, for which Anthropic's SDK insists on streaming.
+    """
     reasons = model.reasoning_effort or not (model.base_url or model.model_name.startswith(NO_REASONING))
     return model.output_allowances[-3 if reasons else -1 :]
 

@@ -33,7 +33,7 @@ class Journal:
     def __init__(self, lease: Lease) -> None:
         self.lease = lease
         self._entries: dict[str, Entry] = {}
-        if lease.run.epoch > 1:  # A run that is claimed for the first time has none.
+        if lease.run.epoch > 1 and not lease.borrowed:  # A first claim finds none, and only a walk needs them all.
             entries = Entry.objects.filter(run_id=lease.run.pk, set_aside=False).select_related("body")
             self._entries = {entry.path: entry for entry in entries}
         self._back_to_back = False
@@ -48,7 +48,7 @@ class Journal:
     def doubt_under(self, path: str) -> Entry | None:
         """Return a call under this path that may have happened, and on which nobody has decided."""
         decided = Pause.objects.filter(kind=Pause.Kind.UNCERTAIN).exclude(decided_by="")
-        doubts = (entry for entry in self.under(path) if entry.in_doubt)
+        doubts = (entry for entry in self.under(path) if entry.in_doubt and not entry.is_relayed)
         return next((entry for entry in doubts if not decided.filter(entry=entry, start=entry.starts).exists()), None)
 
     def draft(self, path: str, kind: Entry.Kind, name: str, arguments: Any = None) -> Entry:
@@ -110,12 +110,22 @@ class Journal:
             advice = {"rulings": [ruling.number for ruling in call.advice]} if call.advice else None
             started |= {"reserved_input": call.input_tokens, "reserved_output": call.output_tokens}
             self._put(entry, {"arguments": advice}, reserved_usd=call.worst.usd, **started)
-            batch.add(family, model_calls=1, reserved_usd=call.worst.usd, reserved_tokens=call.worst.tokens)
+            batch.add(
+                family,
+                **_model_calls(family[-1], entry),
+                reserved_usd=call.worst.usd,
+                reserved_tokens=call.worst.tokens,
+            )
             batch.post(family[-1].lineage, now, spent=Amount(), reserved=call.worst)
 
     def hold_back(self, entry: Entry, call: ToolCall[Any]) -> None:
         """Store a tool call that may not start, with the very arguments that were judged."""
         self.save(entry, {"arguments": call.args}, state=Entry.State.WAITING, edited=entry.edited or call.is_edited)
+
+    def take_back(self, entry: Entry) -> None:
+        """Undo the start of a tool call that was never made, so that it is judged afresh."""
+        self.lease.batch.add(self.lease.family[-1:], tool_calls=-(entry.starts == 1))
+        self.save(entry, state=Entry.State.WAITING, started_at=None, starts=entry.starts - 1)
 
     def open_pause(self, entry: Entry, kind: Pause.Kind, why: str) -> Pause:
         """Ask a person about a tool call, unless they are already being asked about the same arguments."""
@@ -175,14 +185,14 @@ class Journal:
         """Give back the reservation of a call that the provider turned away. It cost nothing, and does not count."""
         with self._writing(locked=True) as family:
             _settle(self.lease.batch, family, entry, Charge(Usage(), 0), state=Entry.State.WAITING)
-            self.lease.batch.add(family, model_calls=-1)
+            self.lease.batch.add(family, **_model_calls(family[-1], entry, -1))
 
     def lose_model(self, entry: Entry, why: str, charge: Charge | None = None, *, counts: bool = True) -> Entry:
         """Set aside a call that may have been billed and whose reply is gone. Return the entry for the next try."""
         with self._writing(locked=True) as family:
             _lose(self.lease.batch, family, entry, why, charge)
-            self.lease.batch.add(family, model_calls=0 if counts else -1)
-        del self._entries[entry.path]
+            self.lease.batch.add(family, **_model_calls(family[-1], entry, 0 if counts else -1))
+        self._entries.pop(entry.path, None)
         fresh = self.draft(entry.path, Entry.Kind.MODEL, entry.name)
         fresh.outages, fresh.outage_since = entry.outages, entry.outage_since
         return fresh
@@ -250,7 +260,7 @@ def write_off_model_calls(family: Family, why: str = "The worker was lost before
     for entry in Entry.objects.filter(run_id=family[-1].pk, kind=Entry.Kind.MODEL, state=Entry.State.STARTED):
         _lose(batch, family, entry, why)
     if batch:
-        batch.commit(family[-1])
+        batch.commit(family[-1], locked=True)
 
 
 def abandon_calls(run: Run, why: str) -> None:
@@ -277,6 +287,11 @@ def _copy_of(blank: Row, **values: Any) -> Row:
     row = object.__new__(type(blank))
     vars(row).update(vars(blank), _state=ModelState(), **values)
     return row
+
+
+def _model_calls(run: Run, entry: Entry, count: int = 1) -> dict[str, Any]:
+    """Return what these model calls add to a run's counts. A coding CLI is one step, however many it makes."""
+    return {"model_calls": count, **({"relayed_calls": count} if entry.is_relayed and not run.gateway else {})}
 
 
 def _withdraw_pause(entry: Entry) -> None:

@@ -60,14 +60,16 @@ class Lease:
     """The branches of a walk share the lease, and this lock guards `family` and the fields below."""
     in_transaction: bool = False
     """The thread that holds `write_lock` has the family locked in a transaction."""
+    borrowed: bool = False
+    """Nothing was claimed. The right to write is the caller's lock on the family, so it holds even for an ended run."""
     batch: Batch = field(default_factory=Batch)
     lost: list[Entry] = field(default_factory=list)
     """The changes to these entries came after the lease had gone."""
 
     @classmethod
-    def over_locked(cls, run: Run) -> "Lease":
-        """Return a lease on a root run that the caller has locked, which is good until that transaction ends."""
-        return cls(run, [run], in_transaction=True)
+    def over_locked(cls, *family: Run) -> "Lease":
+        """Return a lease on the last run of a family that the caller has locked, good until that transaction ends."""
+        return cls(family[-1], list(family), in_transaction=True, borrowed=True)
 
     @contextmanager
     def write_lock(self) -> Iterator[None]:
@@ -83,6 +85,8 @@ class Lease:
     def commit(self, premises: Premises | None = None) -> bool:
         """Write the batch, which is emptied whatever comes of it. The caller must hold `write_lock`."""
         batch, self.batch = self.batch, Batch()
+        if self.borrowed:
+            return batch.commit(self.run, locked=True)
         return batch.commit(self.family[-1], timezone.now() + lease_length(), premises)
 
     def flush(self) -> None:

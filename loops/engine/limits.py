@@ -8,6 +8,7 @@ from loops.budgets import ledger
 from loops.budgets.caps import Amount, Cap, Room, caps
 from loops.engine import store
 from loops.engine.exceptions import Blocked, Halt
+from loops.engine.gateway_terms import daily_caps
 from loops.engine.models import Reason, Run, WaitsFor
 from rulings.base import formats
 
@@ -37,12 +38,13 @@ def all_caps(family: list[Run], now: datetime) -> Iterator[NamedCap]:
     yield from run_caps(family)
     meter = ledger.lock_meter()  # Until the reservation commits, so two calls cannot both take the last of a budget.
     known, lineage = store.cached(), family[-1].lineage
-    statuses = [ledger.status_of(budget, now) for budget in known.budgets if ledger.covers(budget.loops, lineage)]
+    budgets = [*known.budgets, *(daily_caps([family[-1].loop]) if family[-1].gateway else ())]
+    statuses = [ledger.status_of(budget, now) for budget in budgets if ledger.covers(budget.loops, lineage)]
     # Adding budgets up is the slow part, so the next calls of this lineage go by the room that was found now.
     known.headroom[lineage] = ledger.headroom(meter, statuses)
     for status in statuses:
         for cap in status.caps:
-            yield NamedCap(cap, Reason.BUDGET, f"The budget '{status.budget.name}'", status.budget.cause)
+            yield NamedCap(cap, Reason.BUDGET, status.budget.title, status.budget.cause)
 
 
 def short_of_money(named_caps: Iterable[NamedCap], need: Amount, now: datetime) -> Halt | Blocked | None:

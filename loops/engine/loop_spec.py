@@ -9,7 +9,9 @@ from django.dispatch import Signal
 from pydantic import Field, PlainValidator, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator, model_validator
 
 from loops.engine.exceptions import Exit
+from loops.engine.gateway_terms import GatewayTerms
 from loops.engine.models import Limits
+from loops.engine.models.definitions import HIGHEST_LIMITS
 from loops.engine.spec_fields import Expression, Schema, kind_in, scope
 from loops.engine.values import as_text, plain
 from loops.engine.walk import Place
@@ -157,16 +159,34 @@ class LoopSpec(NamedSpec):
     """A run's output is that of the last."""
     cooperative: Cooperation | None = None
     """In place of steps: the agent runs elsewhere, and asks before each call."""
+    gateway: GatewayTerms | None = None
+    """In place of steps: the agent runs elsewhere, and its model calls pass through the console."""
 
     @model_validator(mode="after")
     def _runs_in_one_place(self) -> Self:
-        if self.cooperative and self.steps:
-            raise ValueError("A cooperative loop runs elsewhere, so it has no steps. Remove one or the other.")
-        if self.cooperative and self.concurrency:
-            raise ValueError("A cooperative loop's runs are never queued, so none can be held. Remove 'concurrency'.")
-        if not (self.cooperative or self.steps):
-            raise ValueError("'steps' is missing. Add them, or `cooperative: {}` for an agent that runs elsewhere.")
+        if self.cooperative and self.gateway:
+            raise ValueError("A loop cannot be both 'cooperative' and 'gateway'. Remove one or the other.")
+        sort = "gateway" if self.gateway else "cooperative"
+        if self.runs_elsewhere and self.steps:
+            raise ValueError(f"A {sort} loop runs elsewhere, so it has no steps. Remove one or the other.")
+        if self.runs_elsewhere and self.concurrency:
+            raise ValueError(f"A {sort} loop's runs are never queued, so none can be held. Remove 'concurrency'.")
+        if self.gateway and self.input:
+            raise ValueError("A gateway loop's runs take no input. Remove 'input'.")
+        if not (self.runs_elsewhere or self.steps):
+            raise ValueError("'steps' is missing. Add them, or `gateway: {}` for an agent that runs elsewhere.")
         return self
+
+    @property
+    def runs_elsewhere(self) -> bool:
+        return bool(self.cooperative or self.gateway)
+
+    @property
+    def run_limits(self) -> Limits:
+        """The limits of a new run. Real sessions are long, so by default a gateway loop limits only their money."""
+        if self.gateway is None:
+            return self.limits
+        return Limits(**{**HIGHEST_LIMITS, "usd": self.gateway.usd_a_day, **self.limits.model_dump(exclude_unset=True)})
 
     def accept(self, given: Any) -> Any:
         """Return the input as a run would get it, or raise `Refused`."""

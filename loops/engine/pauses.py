@@ -97,7 +97,7 @@ def _validate_edit(pause: Pause, args: Any) -> dict[str, Any]:
     try:
         if not isinstance(args, dict):
             raise ValueError("They must be one JSON object.")
-        if pause.run.cooperative:  # The tool is the agent's own, so only the names of its arguments are known here.
+        if pause.tool_is_the_agents:  # Only the names of its arguments are known here.
             if args.keys() != pause.args.keys():
                 raise BadValue("Change only their values.", fix=f"It takes: {', '.join(pause.args) or 'none'}.")
             return plain(args)

@@ -56,7 +56,9 @@ def create_child(parent: Run, path: str, loop: Definition, given: Any) -> Run:
 
 
 def _queue(loop: Definition, version: Version | None, given: Any, key: Any = "", **more: Any) -> Run:
-    if store.read(LoopSpec, version).cooperative:
+    if (spec := store.read(LoopSpec, version)).gateway:
+        raise Refused(f"The agent of the loop '{loop}' opens its own runs.", f"Try `loopcourt exec {loop} -- COMMAND`.")
+    if spec.cooperative:
         raise Refused(f"The loop '{loop}' is cooperative, so its agent opens its own runs.", "Start that agent.")
     run, _ = insert(loop, version, given, key, wake_at=timezone.now(), **more)
     announce()
@@ -67,7 +69,7 @@ def insert(loop: Definition, version: Version | None, given: Any, key: str, **mo
     """Store a run of this version, unless the loop has one with that key. Return it, and whether it is new."""
     store.learn_secrets()
     spec = store.read(LoopSpec, version)
-    limits = spec.limits.model_dump(mode="json")
+    limits = spec.run_limits.model_dump(mode="json")
     fields = {"version": version, "lineage": loop.name, "input": spec.accept(given), "limit_values": limits, **more}
     return loop.runs.get_or_create(key=key, defaults=fields) if key else (loop.runs.create(**fields), True)
 

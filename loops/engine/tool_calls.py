@@ -18,7 +18,7 @@ from loops.engine.calls import ToolCall
 from loops.engine.case_law import Forbidden
 from loops.engine.composed_addresses import remark_on
 from loops.engine.exceptions import Blocked, waiting_on
-from loops.engine.journal import record_late_result
+from loops.engine.journal import Journal, record_late_result
 from loops.engine.leases import holding
 from loops.engine.model_calls import LONGEST_OUTAGE, back_off
 from loops.engine.models import Entry, Pause, WaitsFor
@@ -69,7 +69,7 @@ def call_tool(
     entry = walk.journal.find(place.path) or walk.journal.draft(place.path, Entry.Kind.TOOL, name, arguments())
     while not entry.finished:  # A pass that neither finishes the entry nor raises has left it for another try.
         if entry.in_doubt:
-            _ask_whether_it_happened(walk, entry)
+            ask_whether_it_happened(walk.journal, entry)
         elif entry.retry_at and entry.retry_at > timezone.now():
             raise Blocked(WaitsFor.TIME, entry.remark, entry.retry_at)
         elif call := _validate(walk, entry, approval, asks):
@@ -232,10 +232,10 @@ def _keep_late_result(entry_id: int, start: int, ended: futures.Future[TryResult
             logger.error("Could not keep the late result of journal entry %s: %s", entry_id, error)
 
 
-def _ask_whether_it_happened(walk: Walk, entry: Entry) -> None:
+def ask_whether_it_happened(journal: Journal, entry: Entry) -> None:
     """Settle a call that began and whose end is not on record. Only a person can say whether it happened."""
-    journal, waiting = walk.journal, None
-    with holding(walk.lease):
+    waiting = None
+    with holding(journal.lease):
         decision = entry.last_decision(Pause.Kind.UNCERTAIN)
         if decision is None or decision.start != entry.starts:  # A decision on an earlier try says nothing of this one.
             why = entry.remark or "The worker was lost while the call was running."

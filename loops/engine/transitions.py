@@ -23,7 +23,7 @@ EVERYTHING = "stop:everything"
 LEFT_STOPPED = "stop:left"
 """The cause that replaces `EVERYTHING` when work starts again and the run is left stopped."""
 TIME_TO_RETURN = timedelta(minutes=10)
-"""The time that the agent of a resumed cooperative run has to speak again."""
+"""The time that the agent of a resumed run that runs elsewhere has to speak again."""
 
 run_ended = Signal()
 """It is sent with `run` and `run_id`, in the transaction that ends the run. Query only if `run` cannot answer."""
@@ -65,7 +65,7 @@ def _move(run: Run, state: State, **changes: Any) -> None:
 
 
 def enqueue(run: Run, **changes: Any) -> None:
-    if run.cooperative:  # It goes back to its agent, which holds the lease even while it waits.
+    if run.runs_elsewhere:  # It goes back to its agent, which holds the lease even while it waits.
         now = timezone.now()
         _move(run, State.RUNNING, claimed_at=now, lease_until=run.lease_until or now + TIME_TO_RETURN, **changes)
         return
@@ -97,7 +97,7 @@ def wait(run: Run, blocked: Blocked) -> None:
 def ask_to_stop(run: Run, by: str, *, with_everything: bool = False) -> None:
     """Stop a run. One that a worker holds is only asked, and the worker halts it as soon as it safely can."""
     change(run, stop_asked_by=by, stopped_with_everything=with_everything)
-    if run.state == State.RUNNING:
+    if run.state == State.RUNNING and not run.gateway:  # The gateway cuts the streams of a run that was stopped.
         note_event(run, "stopping", f"{by} asked it to stop.")
         stop_children(run)
     else:
@@ -167,6 +167,6 @@ def wake(waiting: QuerySet[Run]) -> None:
 
 def wake_runs_short_of_money() -> None:
     """Queue the runs that wait for reserved money. Call this once a run has given some back."""
-    waiting = "state = 'waiting' AND waits_for = 'money' AND NOT cooperative"  # An agent asks again by itself.
+    waiting = "state = 'waiting' AND waits_for = 'money' AND NOT (cooperative OR gateway)"  # An agent asks again.
     if raw_rows(f"SELECT id FROM engine_run WHERE {waiting} LIMIT 1"):
-        wake(Run.objects.filter(waits_for=WaitsFor.MONEY, cooperative=False))
+        wake(Run.objects.worked_here().filter(waits_for=WaitsFor.MONEY))

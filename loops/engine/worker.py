@@ -98,7 +98,7 @@ def _walk(lease: Lease) -> Callable[[Run], None]:
 
 
 def expired_runs(now: datetime) -> QuerySet[Run]:
-    return Run.objects.filter(state=State.RUNNING, lease_until__lt=now, cooperative=False)
+    return Run.objects.worked_here().filter(state=State.RUNNING, lease_until__lt=now)
 
 
 def due_runs(now: datetime) -> QuerySet[Run]:

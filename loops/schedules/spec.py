@@ -99,17 +99,18 @@ def _expand_boolean(webhook: Any) -> Any:
     return {} if webhook is True else None if webhook is False else webhook
 
 
-def _is_not_cooperative(trigger: Spec | None, info: ValidationInfo) -> Spec | None:
-    if trigger and info.data.get("cooperative"):
-        raise ValueError(f"A cooperative loop's agent opens its own runs. Remove '{info.field_name}'.")
+def _is_worked_here(trigger: Spec | None, info: ValidationInfo) -> Spec | None:
+    for sort in "cooperative", "gateway":
+        if trigger and info.data.get(sort):
+            raise ValueError(f"A {sort} loop's agent opens its own runs. Remove '{info.field_name}'.")
     return trigger
 
 
-ScheduleField = Annotated[ScheduleSpec | None, AfterValidator(_is_not_cooperative), AfterValidator(_can_start_a_run)]
+ScheduleField = Annotated[ScheduleSpec | None, AfterValidator(_is_worked_here), AfterValidator(_can_start_a_run)]
 WebhookField = Annotated[
     WebhookSpec | None,
     BeforeValidator(_expand_boolean, json_schema_input_type=WebhookSpec | bool | None),
-    AfterValidator(_is_not_cooperative),
+    AfterValidator(_is_worked_here),
 ]
 
 

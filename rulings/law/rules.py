@@ -163,12 +163,18 @@ class PolicyRule(Rule):
 ToolPattern = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^\S+$", examples=["refund"])]
 
 
+def names_tool(pattern: str, tool: str) -> bool:
+    """Return whether a name or a pattern means this tool, which a client may call `mcp__shop__refund` for `refund`."""
+    parts = tool.lower().split("__") if tool.startswith("mcp__") else [tool.lower()]
+    return any(fnmatchcase("__".join(parts[start:]), pattern.lower()) for start in range(len(parts)))
+
+
 class ToolRule(Rule):
     tool: ToolPattern
     """A tool's name, or a pattern in which * stands for anything."""
 
     def concerns(self, tool: str | None) -> bool:
-        return tool is not None and fnmatchcase(tool.lower(), self.tool.lower())
+        return tool is not None and names_tool(self.tool, tool)
 
     def warnings(self, tools: Tools) -> Iterator[str]:
         if not any(map(self.concerns, tools)):

@@ -101,6 +101,7 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     start = models.CharField(max_length=12)
     scopes = models.JSONField()
+    loop = models.CharField(max_length=64, blank=True, help_text="The loop of a gateway token, which has no scopes.")
     is_machine = models.BooleanField(default=True)
     made_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)

@@ -27,16 +27,23 @@ def scopes_for(user: User) -> list[Scope]:
 
 @transaction.atomic
 def make(
-    by: User, name: str, scopes: Iterable[str], *, is_machine: bool = True, days: int | None = None
+    by: User, name: str, scopes: Iterable[str], *, is_machine: bool = True, days: int | None = None, loop: str = ""
 ) -> tuple[Token, str]:
-    """Make a token of `by`'s own, and return it with its text. Without `days` it lasts until it is revoked."""
+    """Make a token of `by`'s own, and return it with its text. Without `days` it lasts until it is revoked.
+
+    With a `loop`, which the caller has checked, it is good for that loop's gateway and for nothing else.
+    """
     require_person(by, Role.VIEWER, "make a token")
     if by.pk is None:
         raise Refused("A token belongs to a person.", "Add one: `loopcourt users add NAME --role owner`.")
     name, wanted = name.strip(), sorted(set(map(str, scopes)))
     if not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
         raise Refused(f"A token needs a name of 1 to {LONGEST_NAME} printable characters.", "Say what will use it.")
-    if not wanted:
+    if loop:
+        require(by, Role.OPERATOR, "make a gateway token")
+    if loop and (wanted or not is_machine):
+        raise Refused("A gateway token is a machine's, and has no scopes.", "Make another token for the API.")
+    if not (wanted or loop):
         raise Refused("A token without a scope could do nothing.", "Choose at least one.")
     for scope in wanted:
         if scope not in Scope.values:
@@ -56,10 +63,11 @@ def make(
         digest=sha256_of(text),
         start=text[:10],
         scopes=wanted,
+        loop=loop,
         is_machine=is_machine,
         expires_at=timezone.now() + timedelta(days) if days else None,
     )
-    log(by, f"made the token '{name}' for {', '.join(wanted)}", f"token:{token.pk}")
+    log(by, f"made the token '{name}' for {', '.join(wanted) or f'the loop {loop}'}", f"token:{token.pk}")
     return token, text
 
 

@@ -27,9 +27,17 @@ def _cipher(key: str) -> Fernet:
     return Fernet(base64.urlsafe_b64encode(salted_hmac("secrets", "", key, algorithm="sha256").digest()))
 
 
+def seal(text: str) -> str:
+    return _cipher(settings.SECRET_KEY).encrypt(text.encode()).decode()
+
+
+def unseal(sealed: str) -> str:
+    """Return the text that was sealed. Raise `InvalidToken` if that was under another secret key."""
+    return _cipher(settings.SECRET_KEY).decrypt(sealed).decode()
+
+
 def store(name: str, value: str) -> None:
-    sealed = _cipher(settings.SECRET_KEY).encrypt(value.encode()).decode()
-    Secret.objects.update_or_create(name=name, defaults={"sealed": sealed})
+    Secret.objects.update_or_create(name=name, defaults={"sealed": seal(value)})
     _known_values.add(value)
 
 
@@ -55,7 +63,7 @@ def read(name: str, *, even_a_credential: bool = False) -> str | None:
 
 def _unseal(secret: Secret) -> str:
     try:
-        return _cipher(settings.SECRET_KEY).decrypt(secret.sealed).decode()
+        return unseal(secret.sealed)
     except InvalidToken:
         raise Refused(
             f"The secret '{secret.name}' was saved under another secret key.",

@@ -1,6 +1,7 @@
 """Stored definitions, their versions, and the limits that a version gives its runs."""
 
 from decimal import Decimal
+from typing import Any
 
 from django.db import models
 from django.utils import timezone
@@ -71,3 +72,7 @@ class Limits(Spec):
     """Tool calls in flight. Others wait their turn."""
     answer_minutes: float | None = Field(None, gt=0, le=525_600)
     """How long a pause may stay open before the run halts as `unanswered`."""
+
+
+HIGHEST_LIMITS: dict[str, Any] = {"model_calls": 100_000, "tokens": 10**12, "minutes": 10_080, "nodes": 1_000_000}
+"""The highest value that each of these limits can have, which is shown as no limit."""

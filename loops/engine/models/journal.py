@@ -11,6 +11,9 @@ from loops.budgets.caps import Amount
 from loops.engine.models.runs import Run
 from rulings.fields import JSONText
 
+RELAYED = "/.relay/"
+"""It is in the path of whatever an agent said and did through the gateway's relay."""
+
 
 class EntryQuerySet(models.QuerySet["Entry"]):
     def under(self, path: str) -> "EntryQuerySet":
@@ -87,6 +90,10 @@ class Entry(models.Model):
     @property
     def finished(self) -> bool:
         return self.state in (self.State.DONE, self.State.ERROR, self.State.REFUSED)
+
+    @property
+    def is_relayed(self) -> bool:
+        return RELAYED in self.path
 
     @property
     def is_refusal(self) -> bool:
@@ -192,6 +199,11 @@ class Pause(models.Model):
     @property
     def is_open(self) -> bool:
         return not self.outcome
+
+    @property
+    def tool_is_the_agents(self) -> bool:
+        """Whether an agent elsewhere makes the call with a tool of its own, even if one here has the same name."""
+        return self.run.cooperative or self.entry.is_relayed
 
     @property
     def final_args(self) -> dict[str, Any]:

@@ -78,6 +78,9 @@ class RunQuerySet(models.QuerySet["Run"]):
     def live(self) -> "RunQuerySet":
         return self.filter(state__in=LIVE)
 
+    def worked_here(self) -> "RunQuerySet":
+        return self.filter(cooperative=False, gateway=False)
+
     def workable(self, now: datetime) -> "RunQuerySet":
         return self.filter(Q(state=State.QUEUED) | Q(state=State.WAITING, wake_at__lte=now))
 
@@ -101,6 +104,9 @@ class Run(models.Model):
     purpose = models.CharField(max_length=16, choices=Purpose, default=Purpose.REAL)
     cooperative = models.BooleanField(
         default=False, help_text="Its agent runs elsewhere and asks before each call. No worker walks it."
+    )
+    gateway = models.BooleanField(
+        default=False, help_text="Its agent runs elsewhere and calls models through the gateway. No worker walks it."
     )
     script = JSONText(null=True, blank=True, help_text="For a rehearsal: what its tools give and its people say.")
     started_by = models.CharField(max_length=150, help_text="A person's name, or `schedule` or `webhook`.")
@@ -138,6 +144,7 @@ class Run(models.Model):
     # Totals. Refusals and those of model calls include what its descendants used.
     model_calls = models.PositiveIntegerField(default=0)
     last_answers = models.PositiveIntegerField(default=0, help_text="Those before a resume, which limits leave out.")
+    relayed_calls = models.PositiveIntegerField(default=0, help_text="Those of coding CLIs, which limits leave out.")
     cost = models.BigIntegerField(default=0, help_text="In nano-dollars.")
     unknown_costs = models.PositiveIntegerField(default=0, help_text="Calls that spent money and did not say how much.")
     input_tokens = models.BigIntegerField(default=0)
@@ -193,6 +200,10 @@ class Run(models.Model):
                 condition=Q(cooperative=False) | (~Q(state=State.QUEUED) & Q(wake_at=None)),
             ),
             models.CheckConstraint(
+                name="no_worker_can_claim_a_gateway_run",
+                condition=Q(gateway=False) | (~Q(state=State.QUEUED) & Q(wake_at=None)),
+            ),
+            models.CheckConstraint(
                 name="a_running_run_has_a_lease", condition=~Q(state=State.RUNNING, lease_until__isnull=True)
             ),
         ]
@@ -235,6 +246,10 @@ class Run(models.Model):
         return self.purpose == Purpose.REAL
 
     @property
+    def runs_elsewhere(self) -> bool:
+        return self.cooperative or self.gateway
+
+    @property
     def is_live(self) -> bool:
         return self.state in LIVE
 
@@ -263,7 +278,7 @@ class Run(models.Model):
 
     @property
     def counted_calls(self) -> int:
-        return self.model_calls - self.last_answers
+        return self.model_calls - self.last_answers - self.relayed_calls
 
     @property
     def spent(self) -> Amount:

@@ -1,0 +1,46 @@
+"""The `gateway` field of a loop, and the daily cap that admission holds such a loop to."""
+
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field
+
+from loops.budgets.spec import DailyCap
+from loops.engine import store
+from loops.engine.models import Definition
+from loops.engine.spec_fields import ToolName
+from rulings.base.specs import Spec
+from rulings.law.rules import ToolPattern
+from rulings.references import refers_to
+
+
+class GatewayTerms(Spec):
+    """Terms for an agent that gets its models through the gateway. A change binds open sessions too."""
+
+    models: list[Annotated[str, refers_to("model")]] = Field(
+        ["default"], min_length=1, max_length=50, validate_default=True
+    )
+    """The models that it may ask for, by these names or by their providers' names for them."""
+    approval: list[ToolPattern] = Field([], max_length=200)
+    """The tools of which every call waits for a person. In a name, * stands for anything."""
+    tools: list[ToolName] = Field([], max_length=200)
+    """The console's tools that it may call over MCP."""
+    provider_tools: dict[str, Annotated[Decimal, Field(ge=0, le=1000)]] = Field({}, max_length=20)
+    """The tools that the provider may run for it, unjudged, each with its fee in dollars: `{web_search: 0.01}`."""
+    usd_a_day: Decimal = Field(Decimal(20), ge=0, le=10**6)
+    """The most that all its runs together spend in a day. It is also one run's limit, unless `limits` gives one."""
+    quiet_minutes: float = Field(30, gt=0, le=10_080)
+    """A run ends after this long with no request. A later request takes it up again."""
+
+
+def gateway_terms(loop: Definition) -> GatewayTerms | None:
+    """Return the loop's current terms, if it is a gateway loop."""
+    return vars(store.parse("loop", loop.current.data))["gateway"] if loop.current else None
+
+
+def daily_caps(loops: Iterable[Definition]) -> Iterator[DailyCap]:
+    """Yield the daily cap of each gateway loop among these."""
+    for loop in loops:
+        if terms := gateway_terms(loop):
+            yield DailyCap(name=loop.name, usd=terms.usd_a_day, loops=[loop.name])

@@ -1,0 +1,120 @@
+"""Journalling what is new in a conversation that the client sends whole at every turn, and telling if it is stuck."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
+
+from loops.engine import stuck
+from loops.engine.exceptions import Halt
+from loops.engine.journal import Journal
+from loops.engine.models import Entry, Run
+from loops.engine.values import as_result, digest
+from loops.gateway.models import Session, Turn
+from loops.gateway.protocols.base import Message
+from rulings.base.database import in_batches
+
+REPLIES_SOUGHT = 8  # So many of a history's last replies are looked for among ours.
+MESSAGES_OF_A_THREAD = 3
+MOST_NEW_MESSAGES = 500  # Of one request. Older ones are relayed, and not journalled.
+MESSAGES_WATCHED = 200
+NOTES = {"system": "instructions", "user": "user", "assistant": "earlier_reply", "tool": "earlier_result"}
+WAITING = re.compile(r"(?<![a-z])(sleep|wait|watch|poll)|write_stdin|(Bash|Task)Output", re.IGNORECASE)
+"""It is in the name or the arguments of a call that is meant to be repeated."""
+
+
+def reply_digest(message: Message) -> str:
+    """Return what a reply has in common with itself when a client sends it back. Clients tidy arguments and spaces."""
+    return digest(message.calls[0].id) if message.calls else digest("".join(message.text.split()))
+
+
+def thread_before(messages: Sequence[Message], end: int) -> str:
+    """Return a digest of the few messages before this position, which tell one thread's "Done." from another's."""
+    said = (messages[at] for at in reversed(range(end)) if messages[at].role != "system")
+    return digest([reply_digest(message) for message in islice(said, MESSAGES_OF_A_THREAD)])
+
+
+def thread_digests(messages: Sequence[Message]) -> list[str]:
+    """Return the `thread_digest` of each turn that this history may continue."""
+    return [digest(thread_before(messages, at), reply_digest(messages[at])) for at in _last_replies(messages)]
+
+
+def _last_replies(messages: Sequence[Message]) -> list[int]:
+    positions = (at for at in reversed(range(len(messages))) if messages[at].role == "assistant")
+    return list(islice(positions, REPLIES_SOUGHT))
+
+
+def continued_turn(session: Session, messages: Sequence[Message], request: str) -> tuple[Turn | None, int]:
+    """Return the last of our replies in a history, and the position after it. No request continues its own reply."""
+    positions = {reply_digest(messages[at]): at for at in reversed(_last_replies(messages))}
+    ours = session.turns.filter(reply_digest__in=positions).exclude(request_digest=request).select_related("entry")
+    turn = max(ours, key=lambda turn: (positions[turn.reply_digest], turn.pk), default=None) if positions else None
+    return turn, positions[turn.reply_digest] + 1 if turn else 0
+
+
+def record_results(journal: Journal, turn: Turn, new: Sequence[Message]) -> None:
+    """Finish the turn's tool calls with the results that the agent has brought. The first report stands."""
+    results = {message.call_id: message for message in reversed(new) if message.role == "tool"}
+    by_path = {turn.call_path(index): results[id] for index, id in enumerate(turn.call_ids) if id in results}
+    out = Entry.objects.filter(run=journal.lease.run, path__in=by_path, state__in=["started", "unknown"])
+    for entry in out.select_related("body") if by_path else ():
+        result = by_path[entry.path]
+        if entry.state == Entry.State.UNKNOWN:
+            entry.pauses.open().withdraw()
+        if result.is_error:
+            journal.fail_tool(entry, as_result(result.text), remark="")
+        else:
+            journal.finish(entry, Entry.State.DONE, as_result(result.text), remark="")
+
+
+def record_messages(
+    journal: Journal, session: Session, messages: Sequence[Message], turn: Turn | None, new_from: int
+) -> None:
+    """Journal the system prompt and the messages after our last reply. Each is named by digest, so is stored once."""
+    ours = set(turn.call_ids if turn else ())
+    instructions = [message for message in messages[:new_from] if message.role == "system"]
+    notes = {}
+    for before, message in pairwise([None, *instructions, *messages[new_from:]]):
+        if message.call_id in ours or any(call.id in ours for call in message.calls):
+            continue
+        # A person may say the same twice, so their words are named for where they stand too.
+        where = (
+            None if message.role == "system" else (turn and turn.pk, before and before.role != "system" and before.text)
+        )
+        if text := "\n".join(
+            filter(None, [message.text, *(f"{call.name} {call.arguments}" for call in message.calls)])
+        ):
+            notes[session.path(f"message-{digest(message.role, text, where)[:24]}")] = NOTES[message.role], text
+    paths = list(notes)[-MOST_NEW_MESSAGES:]
+    stored = Entry.objects.filter(run=journal.lease.run, set_aside=False).values_list("path", flat=True)
+    known = {path for batch in in_batches(paths) for path in stored.filter(path__in=batch)}
+    for path in paths:
+        if path not in known:
+            name, text = notes[path]
+            journal.finish(journal.draft(path, Entry.Kind.NOTE, name), Entry.State.DONE, as_result(text))
+
+
+def reason_to_halt(run: Run, messages: Sequence[Message]) -> Halt | None:
+    """Return the halt of an agent that is stuck, judging by what it has done since it last learned anything.
+
+    An honest session repeats `git status` and fails the same test for hours, but always with something new between.
+    """
+    moves = list(_moves_since_a_person_spoke(messages[-MESSAGES_WATCHED:]))
+    last_new = max((at for at, move in enumerate(moves) if moves.index(move) == at), default=-1)
+    if not (repeated := moves[last_new + 1 :]) or not (halt := stuck.reason_to_halt(repeated)):
+        return None
+    if resumed := run.events.filter(kind="resumed").last():  # Only what it has done since then counts.
+        since = run.entries.filter(kind=Entry.Kind.TOOL, started_at__gt=resumed.at).count()
+        return stuck.reason_to_halt(repeated[-since:]) if since else None
+    return halt
+
+
+def _moves_since_a_person_spoke(messages: Sequence[Message]) -> Iterator[stuck.Move]:
+    spoke = max((at for at, message in enumerate(messages) if message.role == "user"), default=0)
+    calls = {}
+    for at, message in enumerate(messages[spoke:]):
+        calls |= {call.id: (call, str(at)) for call in message.calls}
+        if message.role == "tool" and message.call_id in calls:
+            call, turn = calls[message.call_id]
+            waits = bool(WAITING.search(f"{call.name} {call.arguments[:500]}"))
+            fingerprint = str(hash((call.name, call.arguments, message.text)))
+            yield stuck.Move(call.name, fingerprint, message.is_error and not waits, may_repeat=waits, turn=turn)

@@ -1,0 +1,221 @@
+"""One request, as the database sees it: admit and reserve, then settle and judge. Each function is one transaction."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic_core import to_json
+
+from loops.engine import store
+from loops.engine.admission import start_call
+from loops.engine.calls import Charge, Quote, charge_for
+from loops.engine.exceptions import Blocked, Failure, Halt
+from loops.engine.journal import Journal
+from loops.engine.leases import lease_length
+from loops.engine.models import Entry, Run, State
+from loops.engine.values import digest, plain, safe_text
+from loops.gateway import conversation, judging, sessions
+from loops.gateway.callers import Caller, refusal_for
+from loops.gateway.models import Session, Turn
+from loops.gateway.protocols.base import Answer, Message, Rejected, Verdict, sent_text
+from loops.gateway.requests import Incoming
+from loops.providers.messages import Reply
+from rulings.base.formats import to_nano
+from rulings.workspace import secrets
+
+SAME_HALT_WITHIN = timedelta(hours=1)
+PROCESS_LOST = "The web process was lost before the reply was stored."
+
+
+@dataclass
+class OpenTurn:
+    """A turn whose agent is on line with this process."""
+
+    turn: Turn
+    thread: str
+    """The digest of the messages that the reply will follow."""
+    quote: Quote | None = None
+    """It is None if the reply is stored, so that the provider is not asked."""
+    body: bytes = b""
+    """What to send to the provider."""
+
+
+Outcome = Sequence[Verdict] | Blocked
+
+
+def begin(caller: Caller, incoming: Incoming) -> OpenTurn | Blocked:
+    """Journal what is new in a request, and reserve its worst case. Raise `Rejected` if it may not be sent."""
+    store.learn_secrets()
+    with transaction.atomic():
+        session = caller.session_for(incoming)
+        with sessions.locked(session) as journal:
+            outcome = _begin(caller, journal, session, incoming)
+            run = journal.lease.run
+        if not isinstance(outcome, OpenTurn) and (same := _earlier_refusal(session, run, outcome)):
+            transaction.set_rollback(True)
+            outcome = same
+    if isinstance(outcome, Rejected):
+        raise outcome  # Inside the transaction, this would roll back the halt.
+    if isinstance(outcome, OpenTurn) and (quote := outcome.quote):
+        body = incoming.protocol.for_provider(incoming.body, quote.model, quote.output_tokens, quote.instructions)
+        outcome.body = to_json(body)
+    return outcome
+
+
+def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incoming) -> OpenTurn | Blocked | Rejected:
+    run, messages = journal.lease.run, incoming.request.messages
+    earlier, new_from = conversation.continued_turn(session, messages, incoming.digest)
+    call = incoming.as_call(caller.terms, earlier)
+    if earlier:
+        conversation.record_results(journal, earlier, messages[new_from:])
+    if refusal := caller.enter(run):
+        return refusal
+    thread = conversation.thread_before(messages, len(messages))
+    if stored := _take_over_held_reply(session, incoming, earlier):
+        return OpenTurn(stored, thread)
+    conversation.record_messages(journal, session, messages, earlier, new_from)
+    session.refresh_from_db(fields=["turn_count"])
+    entry = journal.draft(session.path(f"turn-{session.turn_count + 1}"), Entry.Kind.MODEL, incoming.model.name)
+    try:
+        if stuck := conversation.reason_to_halt(run, messages):
+            raise stuck
+        quote = start_call(journal, entry, call)
+    except Blocked as blocked:
+        caller.wait(run, blocked)
+        return blocked
+    except Halt as halt:
+        caller.halt(run, halt)
+        return refusal_for(run, halt)
+    except Failure as failure:  # The model has no key.
+        raise Rejected(str(failure), status=424, code="model_not_ready") from None
+    client = session.client or safe_text(incoming.headers.get("user-agent", ""))[:200]
+    Session.objects.filter(pk=session.pk).update(turn_count=session.turn_count + 1, client=client)
+    turn = session.turns.create(
+        entry=entry,
+        follows=earlier and earlier.pk,
+        request_digest=incoming.digest,
+        piece_digests=" ".join(incoming.piece_digests),
+        lease_until=timezone.now() + lease_length(),
+    )
+    return OpenTurn(turn, thread, quote)
+
+
+def _earlier_refusal(session: Session, run: Run, outcome: Blocked | Rejected) -> Blocked | Rejected | None:
+    """Return the answer to a request that should leave no run behind, or each retry of it would leave another.
+
+    That is one which opened a nameless run and got nowhere, unless it is the first of late to halt for its cause.
+    """
+    if session.turn_count or session.key_digest or run.key or not run.gateway:
+        return None
+    if isinstance(outcome, Blocked):
+        return outcome
+    alike = Run.objects.filter(state=State.HALTED, loop=run.loop_id, reason=run.reason, cause=run.cause, gateway=True)
+    if not alike.filter(ended_at__gt=timezone.now() - SAME_HALT_WITHIN).exclude(pk=run.pk).exists():
+        return None
+    return Rejected(f"Loopcourt refused the request. {run.detail}", status=outcome.status, code=outcome.code)
+
+
+def _take_over_held_reply(session: Session, incoming: Incoming, earlier: Turn | None) -> Turn | None:
+    """Return the turn that has a reply stored for this request. Stop asking about any that the agent has dropped."""
+    for turn in session.turns.filter(held__gt="").select_related("entry"):
+        if turn.request_digest == incoming.digest:
+            turn.connections, turn.lease_until = turn.connections + 1, timezone.now() + lease_length()
+            turn.save(update_fields=["connections", "lease_until"])
+            return turn
+        if turn.follows == (earlier and earlier.pk) and turn.lease_until is None:
+            session.run.pauses.open().filter(entry__in=session.run.entries.under(turn.entry.path)).withdraw()
+    return None
+
+
+def settle(caller: Caller, open_turn: OpenTurn, answer: Answer, as_sent: Callable[[], bytes]) -> Outcome:
+    """Charge the reply and judge its calls. If one must wait, keep the reply as the provider sent it."""
+    turn, reply = open_turn.turn, answer.reply
+    with sessions.locked(turn.session) as journal:
+        if _is_in_flight(turn):
+            result = plain(reply.model_dump(exclude_defaults=True))
+            journal.finish_model(turn.entry, result, _charge(caller, open_turn, answer))
+        if turn.follows:
+            Turn.objects.filter(pk=turn.follows).update(piece_digests="", held="")
+        outcome = _judge(caller, journal, open_turn, reply)
+        if isinstance(outcome, Blocked):
+            _change(turn, held=secrets.seal(as_sent().decode()), text="")
+        return outcome
+
+
+def judge_again(caller: Caller, open_turn: OpenTurn, reply: Reply) -> Outcome:
+    """Judge the calls of a reply that has waited, by the terms and the law as they are now."""
+    store.learn_secrets()
+    caller = caller.renewed()
+    with sessions.locked(open_turn.turn.session) as journal:
+        if not _still_ours(open_turn.turn).exists():
+            raise Rejected("The same request came again, and gets this reply.", status=409, code="superseded")
+        return _judge(caller, journal, open_turn, reply)
+
+
+def _judge(caller: Caller, journal: Journal, open_turn: OpenTurn, reply: Reply) -> Outcome:
+    run, turn = journal.lease.run, open_turn.turn
+    outcome = caller.enter(run) or judging.judge(journal, caller.terms, turn, reply)
+    if isinstance(outcome, Blocked):
+        caller.wait(run, outcome)
+        return outcome
+    if isinstance(outcome, Halt):
+        caller.halt(run, outcome)
+        outcome = refusal_for(run, outcome)
+    if isinstance(outcome, Rejected):  # The reply is paid for, so its words go out without its calls.
+        outcome = [judging.not_made(safe_text(call.name), outcome) for call in reply.calls]
+    sent = tuple(call for call, verdict in zip(reply.calls, outcome, strict=True) if verdict.send)
+    known_by = conversation.reply_digest(Message("assistant", sent_text(reply.text, outcome), sent))
+    digests = {"reply_digest": known_by, "thread_digest": digest(open_turn.thread, known_by)}
+    _change(turn, **digests, call_ids=[safe_text(call.id) for call in reply.calls], lease_until=None, text="")
+    return outcome
+
+
+def _charge(caller: Caller, open_turn: OpenTurn, answer: Answer) -> Charge | None:
+    assert open_turn.quote
+    charge, listed = charge_for(open_turn.quote.model, answer.reply.usage), caller.terms.provider_tools
+    dearest = max(listed.values(), default=None)  # A reply may name a tool otherwise than its request did.
+    fees = sum(to_nano(listed.get(tool, dearest)) * uses for tool, uses in answer.provider_tool_uses.items() if listed)
+    return charge and charge._replace(usd=charge.usd + fees)
+
+
+def end_without_reply(turn: Turn, why: str, *, billed: bool = True, text: str = "") -> None:
+    """Close a turn whose reply did not reach the agent. One that was cut short stays charged at its reservation."""
+    with sessions.locked(turn.session) as journal:
+        in_flight, why = _is_in_flight(turn), safe_text(why)
+        if in_flight and billed:
+            journal.save(turn.entry, {"result": {"text": safe_text(text)} if text else None})
+            journal.lose_model(turn.entry, why)
+        elif in_flight:
+            journal.release_model(turn.entry)
+            journal.finish(turn.entry, Entry.State.ERROR, {"error": why, "sort": "other"})
+        _change(turn, lease_until=None, text="", **({"piece_digests": ""} if in_flight else {}))
+
+
+def lost_turns(now: datetime) -> QuerySet[Turn]:
+    return Turn.objects.filter(lease_until__lt=now)
+
+
+def write_off_lost_turns() -> None:
+    """Charge the calls of web processes that have died, so that their money is not reserved for ever."""
+    for turn in lost_turns(timezone.now()).select_related("session__run", "entry__body"):
+        with sessions.locked(turn.session):
+            if lost_turns(timezone.now()).filter(pk=turn.pk).exists():
+                end_without_reply(turn, PROCESS_LOST, text=turn.text)
+
+
+def _is_in_flight(turn: Turn) -> bool:
+    """Return whether the call is still reserved, which it is not if this process was taken for dead meanwhile."""
+    return Entry.objects.filter(pk=turn.pk, state=Entry.State.STARTED).exists()
+
+
+def _still_ours(turn: Turn) -> QuerySet[Turn]:
+    return Turn.objects.filter(pk=turn.pk, connections=turn.connections)
+
+
+def _change(turn: Turn, **changes: Any) -> None:
+    _still_ours(turn).update(**changes)
+    vars(turn).update(changes)
