@@ -141,8 +141,8 @@ class MessageStream(ReplyStream):
                 self._count(data.get("usage"))
             case {"type": "message_stop"}:
                 self._is_ending = self.ended = True
-            case {"index": int(index)} if not self._is_ending and not isinstance(index, bool):
-                self._feed_block(index, data)
+            case {"index": int(place)} if not self._is_ending and not isinstance(place, bool):
+                self._feed_block(index := place, data)
             case _ if kind.startswith(("message_", "content_block_")) or "index" in data:
                 raise Unreadable(f"The event {kind[:60]!r} is out of order or lacks a field.")
         if self._held or self._is_ending or (index is not None and self._blocks[index].is_call):

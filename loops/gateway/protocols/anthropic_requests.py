@@ -260,7 +260,7 @@ KINDS = {str: "a string", int: "a whole number, 0 or more", bool: "true or false
 def _field(holder: Json, name: str, kind: type) -> Any:
     """Return a field, which may be missing or null but not of another type."""
     value = holder.get(name)
-    if value is not None and (type(value) is not kind or (kind is int and value < 0)):
+    if value is not None and (type(value) is not kind or (isinstance(value, int) and value < 0)):
         raise Rejected(f"The request's '{name}' has the wrong type.", f"Make it {KINDS[kind]}.")
     return value
 
