@@ -10,6 +10,7 @@ from loops.engine.journal import Journal
 from loops.engine.models import Entry, Pause, WaitsFor
 from loops.engine.tool_calls import ask_whether_it_happened
 from loops.engine.values import as_result, as_text, parse, safe_text, same, shorten
+from loops.gateway import code_mode
 from loops.gateway.models import Turn
 from loops.gateway.protocols.base import SEND, Json, Verdict
 from loops.providers import messages
@@ -70,6 +71,9 @@ def _judge_call(
         if entry.in_doubt:
             _clear_doubt(journal, entry)
         decision = None if entry.finished else apply_decision(journal, entry)
+        if not entry.finished and (why := code_mode.reason_to_withhold(journal.lease.run, terms, call.name, asked)):
+            entry.body.arguments = asked
+            journal.fail_tool(entry, why)
         if not entry.finished:
             args = decision.final_args if decision else asked
             needs = Pause.Kind.APPROVAL if any(names_tool(name, call.name) for name in terms.approval) else None
