@@ -53,6 +53,7 @@ class Caller(ABC):
         named += [model for model in offered if name == model.model_name]
         named += [model for model in offered if undated == prices.without_release(model.model_name)]
         if model := next((each for each in named if each.provider == protocol.provider), None):
+            protocol.check_model(model)
             return model
         if named:
             cause = (

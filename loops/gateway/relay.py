@@ -15,7 +15,7 @@ from loops.engine.walk import draining
 from loops.gateway import turns, upstream
 from loops.gateway.callers import HALTED, Caller
 from loops.gateway.line import EVENT_STREAM, JSON, Line
-from loops.gateway.protocols.base import SEND, Answer, Event, Protocol, Rejected, Unreadable, Verdict
+from loops.gateway.protocols.base import Answer, Event, Protocol, Rejected, Unreadable, Verdict
 from loops.gateway.requests import Incoming, parse_body
 from loops.gateway.threads import in_thread
 from loops.gateway.turns import OpenTurn, Outcome
@@ -54,9 +54,8 @@ class WholeReply:
             await self.line.begin(JSON, lambda: b"\n")  # JSON may begin with any amount of white space.
 
     async def release(self, verdicts: Sequence[Verdict]) -> None:
-        unchanged = all(verdict == SEND for verdict in verdicts)
         await self.line.answer(
-            self.as_sent if unchanged else to_json(self.protocol.amend(from_json(self.as_sent), verdicts))
+            to_json(self.protocol.amend(from_json(self.as_sent), verdicts)) if verdicts else self.as_sent
         )
 
     async def break_off(self, why: Rejected) -> None:
@@ -79,6 +78,9 @@ class StreamedReply:
         return to_json(self.events)
 
     async def receive(self, response: httpx2.Response) -> Answer:
+        if response.headers.get("content-type", "").startswith(JSON):
+            await WholeReply(self.protocol, self.line).receive(response)  # This raises the error that it may hold.
+            raise Unreadable("It is not the stream that was asked for.")
         async with aclosing(upstream.events_of(response)) as events:
             async for event in events:
                 await self._pass_on(event)

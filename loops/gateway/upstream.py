@@ -8,9 +8,9 @@ import httpx2
 from pydantic_core import from_json
 
 from loops.engine.values import shorten
-from loops.gateway.protocols.base import Event, Protocol, Rejected, Unreadable
+from loops.gateway.protocols.base import Declined, Event, Protocol, Rejected, Unreadable
 from loops.providers.spec import ModelSpec
-from loops.providers.transport import LARGEST_REPLY, limit_reply_size, ssl_context
+from loops.providers.transport import LARGEST_REPLY, limit_reply_size, ssl_context, status_of
 from rulings.workspace.secrets import redact
 
 CONNECT_SECONDS = 10
@@ -77,6 +77,9 @@ class Providers:
             raise ProviderFailed(f"{provider} cannot be reached: {error!r}.", billed=False) from None
         except httpx2.HTTPError as error:
             raise ProviderFailed(f"{provider} broke off its reply: {error!r}.", billed=True) from None
+        except Declined as error:
+            status, cause = status_of(error.error), f"{provider} answered with an error: {shorten(str(error), 2000)}"
+            raise ProviderFailed(cause, billed=status in TIMED_OUT, retry=status == 429 or status >= 500) from None
         except Unreadable as error:
             raise ProviderFailed(f"{provider} sent a reply that cannot be read. {error}", billed=True) from None
 

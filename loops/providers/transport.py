@@ -96,7 +96,7 @@ def _mended(body: Any, path: str) -> tuple[int, dict[str, Any]]:
         message, usage = choice.get("message") or {}, body.get("usage") or {}
         written = message.get("content") or message.get("tool_calls") or body.get("output") or body.get("content")
         if not (written or usage.get("completion_tokens") or usage.get("output_tokens")):
-            return _status_of(error), {"error": error}
+            return status_of(error), {"error": error}
         # The model had begun, so the call is paid for. It is read as a reply that ended for this reason.
         _end_with(body, choice, f"error {error.get('code') or error.get('type') or ''}".strip())
     calls = (choice.get("message") or {}).get("tool_calls") or body.get("content") or body.get("output")
@@ -115,7 +115,8 @@ def _end_with(body: dict[str, Any], choice: dict[str, Any], reason: str) -> None
     body |= {"error": None, "choices": [choice], "stop_reason": reason, "incomplete_details": {"reason": reason}}
 
 
-def _status_of(error: dict[str, Any]) -> int:
+def status_of(error: dict[str, Any]) -> int:
+    """Return the status that an error which came as HTTP 200 should have had."""
     for name in ("code", "status", "status_code"):
         if re.fullmatch(r"[45]\d\d", str(error.get(name))):
             return int(error[name])

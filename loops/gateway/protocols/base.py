@@ -31,6 +31,14 @@ class Unreadable(ValueError):
     """The provider's reply is not in the protocol's form, so nobody can say which tool calls it holds."""
 
 
+class Declined(Unreadable):
+    """The provider sent an error with the status 200, and the model had written nothing."""
+
+    def __init__(self, error: Json) -> None:
+        super().__init__(error["message"])
+        self.error = error
+
+
 class Message(NamedTuple):
     """One message of a conversation, in the terms that all protocols share."""
 
@@ -166,6 +174,9 @@ class Protocol(ABC):
     @abstractmethod
     def read_request(self, body: Json, headers: Mapping[str, str]) -> AgentRequest:
         """Read a request. Raise `Rejected` if it is malformed, or asks for what cannot be priced or bounded."""
+
+    def check_model(self, model: ModelSpec) -> None:  # noqa: B027
+        """Raise `Rejected` if no request to this model can be bounded."""
 
     @abstractmethod
     def for_provider(self, body: Json, model: ModelSpec, output_tokens: int, advice: str) -> Json:

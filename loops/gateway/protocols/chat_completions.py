@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from loops.gateway.protocols.base import (
     Answer,
+    Declined,
     Event,
     Json,
     Message,
@@ -31,7 +32,7 @@ from loops.gateway.protocols.openai_common import (
     reply,
     without,
 )
-from loops.providers.endings import BROKEN_OFF
+from loops.providers.endings import BROKEN_OFF, read_openai_usage
 from loops.providers.messages import ToolCall
 from loops.providers.spec import ModelSpec
 
@@ -55,7 +56,8 @@ class ChatCompletions(OpenAIProtocol):
         return messages
 
     def provider_tools(self, body: Json) -> set[str]:
-        kinds = {field(tool, "type", str) or "function" for tool in objects(body, "tools")} - PAYLOADS.keys()
+        tools = [tool for holder in (body, *body["messages"]) for tool in objects(holder, "tools")]
+        kinds = {field(tool, "type", str) or "function" for tool in tools} - PAYLOADS.keys()
         if body.get("web_search_options") is not None:
             kinds.add("web_search_options")
         if kinds:
@@ -81,9 +83,11 @@ class ChatCompletions(OpenAIProtocol):
         with reading_a_reply():
             choice = _only_choice(body)
             error = error_in(body) or error_in(choice)
-            if not choice.get("message"):
-                raise Unreadable(error.get("message", "The reply has no message."))
             message = _with_call_ids(field(choice, "message", dict), body)
+            if error and not (any(without(message, "role").values()) or read_openai_usage(body.get("usage"))):
+                raise Declined(error)
+            if not message:
+                raise Unreadable(error.get("message", "The reply has no message."))
             finish = f"error, {error['message']}" if error else field(choice, "finish_reason", str)
             return Answer(reply(_words(message, Reading()), _calls(message), finish, body.get("usage")))
 
@@ -117,7 +121,7 @@ class ChatStream(ReplyStream):
         if self.ended or self.error or not event.data.strip():
             return []
         if event.data.startswith("[DONE]"):
-            self.ended = self.began
+            self.ended = self.began or bool(self._finish)
             return []
         with reading_a_reply():
             return [as_event(chunk) for chunk in self._take(event_data(event))]
@@ -125,6 +129,9 @@ class ChatStream(ReplyStream):
     def _take(self, chunk: Json) -> Iterator[Json]:
         choice = _only_choice(chunk)
         finish = field(choice, "finish_reason", str)
+        delta = field(choice, "delta" if "delta" in choice else "message", dict)
+        if not self.began and any(delta.values()):
+            self.began, delta = True, delta | {"role": delta.get("role") or "assistant"}
         if error := error_in(chunk) or error_in(choice) or (BROKEN_OFF.search(finish) and {"message": finish}):
             self._error, self.error = error, error["message"]
             return
@@ -136,9 +143,7 @@ class ChatStream(ReplyStream):
                 yield passed
             return
 
-        self.began = True
         self._envelope = without(passed, "choices", "obfuscation")
-        delta = field(choice, "delta" if "delta" in choice else "message", dict)
         self._words.append(_words(delta, Reading()))
         for fragment in objects(delta, "tool_calls"):
             self._call_for(fragment).add(fragment)
@@ -244,8 +249,6 @@ def _read_message(message: Json, reading: Reading) -> Message:
     text = _words(message, reading)
     match field(message, "role", str):
         case "system" | "developer":
-            if message.get("tools"):
-                ChatCompletions().provider_tools(message)
             return Message("system", text)
         case "user":
             return Message("user", text)

@@ -155,6 +155,8 @@ class OpenAIProtocol(Protocol):
         for name, value in without(body, self.conversation_field, *NOT_READ_BY_THE_MODEL).items():
             reading.add_piece({name: value})
         messages = self.read_messages(body, reading)
+        if "x-openai-subagent" in headers:  # A subagent of Codex is prompted by another model, and not by a person.
+            messages = [each._replace(role="system") if each.role == "user" else each for each in messages]
         limits = [field(body, name, int) for name in OUTPUT_LIMITS]
         budgets = [_at(body, path) for path in ("thinking.budget_tokens", "reasoning.max_tokens", "thinking_budget")]
         effort = _at(body, "reasoning.effort") or body.get("reasoning_effort")

@@ -13,6 +13,7 @@ PROVIDER_CALLS = {
     *("web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call"),
     *("clock_call", "multi_agent_call", "program"),
 }
+MOST_TOKENS_FOUND = 30_000  # What a provider's tool brought into the conversation. No provider states a bound.
 ARGUMENT_OBJECTS = {
     "local_shell_call": "action",
     "shell_call": "action",
@@ -38,6 +39,8 @@ CODEX_CONTEXT = re.compile(
     r"|Another language model started to solve this problem|You are performing a CONTEXT CHECKPOINT COMPACTION)"
 )
 """How the messages begin that Codex writes by itself in the user's voice."""
+CODEX_RESULT = re.compile(r"Chunk ID: \w+\nWall time: .*\n(?P<outcome>Process exited with code (?P<status>-?\d+)|.*)\n")
+"""Codex begins a command's result with an id and a time, which would make each repeat of the result look new."""
 
 
 def provider_tools(tools: Iterable[Json]) -> Iterator[str]:
@@ -107,11 +110,11 @@ def read_call(item: Json) -> ToolCall:
 
 
 def _call_name(item: Json) -> str:
+    """Return the tool's own name, which a ruling would use. An MCP tool is `mcp__server__tool`, as in Claude Code."""
     name = field(item, "name", str) or field(item, "type", str).removesuffix("_call")
     server = field(item, "server_label", str)
     namespace = f"mcp__{server}" if server else field(item, "namespace", str)
-    # Codex keeps its plain tools in `functions`, and a tool that is loaded late is its own namespace.
-    return name if namespace in ("", "functions", name) else f"{namespace.removesuffix('__')}__{name}"
+    return f"{namespace.removesuffix('__')}__{name}" if namespace.startswith("mcp__") and namespace != name else name
 
 
 def _edited(item: Json, arguments: Json) -> Json:
@@ -166,7 +169,7 @@ def amended(output: Sequence[Json], verdicts: Sequence[Verdict]) -> list[Json]:
 
 def is_note(item: Json) -> bool:
     """Return whether the gateway wrote this item. It is the last of its reply."""
-    return field(item, "id", str).startswith((WITHHELD, NOTED))
+    return str(item.get("id")).startswith((WITHHELD, NOTED))
 
 
 def words(output: Iterable[Json], reading: Reading) -> str:
@@ -207,9 +210,10 @@ def read_turn(turn: Sequence[Json], reading: Reading) -> Message:
     for item in turn:
         texts.append(words([item], reading))
         # Given only the id, the provider reads its own copy of the reasoning, or of what its tool found.
-        is_stored = item.get("type") == "reasoning" and not (item.get("encrypted_content") or item.get("content"))
-        if item.get("id") and (is_stored or provider_tool_used(item)):
-            reading.attachments.append(Attachment(None))
+        if item.get("type") == "reasoning" and not (item.get("encrypted_content") or item.get("content")):
+            reading.attachments.append(Attachment(None if item.get("id") else 0))
+        elif provider_tool_used(item):
+            reading.attachments.append(Attachment(MOST_TOKENS_FOUND))
         reading.add_piece(item)
     return Message("assistant", "\n\n".join(filter(None, texts)), tuple(map(read_call, filter(is_call, turn))))
 
@@ -249,6 +253,8 @@ def _read_result(item: Json, reading: Reading) -> Message:
         text = ", ".join(field(tool, "name", str) or field(tool, "type", str) for tool in objects(item, "tools"))
     else:
         text = reading.text(item.get("output"))
+        if heading := CODEX_RESULT.match(text):
+            text, failed = f"{heading['outcome']}\n{text[heading.end() :]}", heading["status"] not in (None, "0")
     return Message("tool", text, call_id=field(item, "call_id", str) or field(item, "id", str), is_error=failed)
 
 
@@ -257,7 +263,7 @@ def untied(turn: list[Json]) -> list[Json]:
 
     OpenAI ties its reasoning to the items after it by their ids, and refuses either one without the other.
     """
-    if not field(turn[-1], "id", str).startswith(WITHHELD):
+    if not str(turn[-1].get("id")).startswith(WITHHELD):
         return turn
     kept = [item for item in turn if item.get("type") != "reasoning" or item.get("content")]
     if len(kept) == len(turn):

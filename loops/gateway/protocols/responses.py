@@ -7,6 +7,7 @@ from loops.gateway.protocols import response_items as items
 from loops.gateway.protocols.base import (
     MOST_PROVIDER_TOOL_USES,
     Answer,
+    Declined,
     Event,
     Json,
     Message,
@@ -31,15 +32,22 @@ from loops.gateway.protocols.openai_common import (
     reply,
     without,
 )
+from loops.gateway.protocols.pieces import Attachment
+from loops.providers.endings import read_openai_usage
 from loops.providers.spec import ModelSpec
 
+BUILT_IN_TOOL_TOKENS = 5_000
+"""An allowance for one of OpenAI's own tools, whose definition the model reads though it is not in the request."""
 STREAMED_FIELDS = {
     "function_call": ("response.function_call_arguments", "arguments"),
     "custom_tool_call": ("response.custom_tool_call_input", "input"),
     "output_text": ("response.output_text", "text"),
     "refusal": ("response.refusal", "refusal"),
+    "summary_text": ("response.reasoning_summary_text", "text"),
 }
 """For each item or part that has deltas, how the names of its events begin, and the field that they fill."""
+PARTS = {"message": ("content", "response.content_part"), "reasoning": ("summary", "response.reasoning_summary_part")}
+"""For each item that has parts, the field that holds them, and how the names of their events begin."""
 CALL_EVENTS = ("response.function_call", "response.custom_tool_call")
 
 
@@ -58,13 +66,15 @@ class Responses(OpenAIProtocol):
             if message := items.read_item(group[0], reading):
                 messages.append(message)
             reading.add_piece(group[0])
+        if built_in := [tool for tool in _tools(body) if "name" not in tool]:
+            reading.attachments += [Attachment(BUILT_IN_TOOL_TOKENS)] * len(built_in)
+            reading.add_piece([tool.get("type") for tool in built_in])
         if field(body, "max_tool_calls", int) < 0:
             raise Malformed("`max_tool_calls` cannot be negative.")
         return messages
 
     def provider_tools(self, body: Json) -> set[str]:
-        added = (tool for item in _input(body) for tool in items.declared_tools(item))
-        return set(items.provider_tools([*objects(body, "tools"), *added]))
+        return set(items.provider_tools(_tools(body)))
 
     def for_provider(self, body: Json, model: ModelSpec, output_tokens: int, advice: str) -> Json:
         sent = without(body, *OUTPUT_LIMITS) | {"model": model.model_name, "max_output_tokens": output_tokens}
@@ -87,8 +97,8 @@ class Responses(OpenAIProtocol):
 
     def read_reply(self, body: Json) -> Answer:
         with reading_a_reply():
-            if not body.get("output") and (error := error_in(body)) and not body.get("usage"):
-                raise Unreadable(error["message"])
+            if (error := error_in(body)) and not (body.get("output") or read_openai_usage(body.get("usage"))):
+                raise Declined(error)
             if not {"output", "status"} & body.keys():
                 raise Unreadable("The reply has no output.")
             return _answer(body, items.with_call_ids(objects(body, "output"), body))
@@ -178,10 +188,11 @@ class ResponseStream(ReplyStream):
             return _answer(field(self._ending, "response", dict), self._output())
 
     def release(self, verdicts: Sequence[Verdict]) -> Sequence[Event]:
-        seen, unseen, passed = [], [], Counter(self._passed.values())
+        seen, unseen, passed = list[Json](), list[Json](), Counter(self._passed.values())
         for item in items.amended(self._output(), verdicts):
-            is_seen = passed[item.get("type", "")] > 0 and not items.is_call(item) and not items.is_note(item)
-            passed[item.get("type", "")] -= is_seen
+            kind = field(item, "type", str)  # Some servers give the items new ids in the last event.
+            is_seen = passed[kind] > 0 and not items.is_call(item) and not items.is_note(item)
+            passed[kind] -= is_seen
             (seen if is_seen else unseen).append(item)
         events = [each for at, item in enumerate(unseen, len(self._passed)) for each in _item_events(item, at)]
         ending = self._ending | {"response": field(self._ending, "response", dict) | {"output": [*seen, *unseen]}}
@@ -197,7 +208,7 @@ class ResponseStream(ReplyStream):
 
     def break_off(self, why: Rejected) -> Sequence[Event]:
         # Codex shows the message of an `invalid_prompt` and stops. It tries again after a code that it does not know.
-        code = self._error.get("code") or ("invalid_prompt" if why.retry_after is None else "server_error")
+        code = str(self._error.get("code") or ("invalid_prompt" if why.retry_after is None else "server_error"))
         said = {"code": code, "message": str(why)}
         failed = self._response | {"object": "response", "status": "failed", "output": [], "error": said}
         # The SDK raises only at an event that has `error`, and Codex goes by `response.failed`.
@@ -211,6 +222,10 @@ def _input(body: Json) -> list[Json]:
     )
 
 
+def _tools(body: Json) -> list[Json]:
+    return [*objects(body, "tools"), *(tool for item in _input(body) for tool in items.declared_tools(item))]
+
+
 def _answer(response: Json, output: Sequence[Json]) -> Answer:
     reason = field(field(response, "incomplete_details", dict), "reason", str)
     error = error_in(response)
@@ -222,26 +237,27 @@ def _answer(response: Json, output: Sequence[Json]) -> Answer:
 
 def _item_events(item: Json, index: int) -> Iterator[Json]:
     """Yield the events that stream a whole item."""
-    kind, place = item.get("type"), {"item_id": item.get("id"), "output_index": index}
-    begun = item | {"status": "in_progress"} if "status" in item else item
-    parts = item.get("content") if kind == "message" and isinstance(item.get("content"), list) else []
-    begun = begun | {"content": []} if parts else _emptied(begun)
+    place = {"item_id": item.get("id"), "output_index": index}
+    name, events = PARTS.get(field(item, "type", str), ("", ""))
+    parts = item[name] if isinstance(item.get(name), list) else []
+    begun = _emptied(item) | ({name: []} if parts else {}) | ({"status": "in_progress"} if "status" in item else {})
     yield {"type": "response.output_item.added", "output_index": index, "item": begun}
     yield from _delta_events(item, place)
-    for at, part in enumerate(part for part in parts or [] if isinstance(part, dict)):
-        yield {"type": "response.content_part.added", **place, "content_index": at, "part": _emptied(part)}
-        yield from _delta_events(part, place | {"content_index": at, "logprobs": []})
-        yield {"type": "response.content_part.done", **place, "content_index": at, "part": part}
+    for at, part in enumerate(part for part in parts if isinstance(part, dict)):
+        within = place | {f"{name}_index": at}
+        yield {"type": f"{events}.added", **within, "part": _emptied(part)}
+        yield from _delta_events(part, within | ({"logprobs": []} if part.get("type") == "output_text" else {}))
+        yield {"type": f"{events}.done", **within, "part": part}
     yield {"type": "response.output_item.done", "output_index": index, "item": item}
 
 
 def _emptied(whole: Json) -> Json:
-    streamed = STREAMED_FIELDS.get(whole.get("type", ""))
+    streamed = STREAMED_FIELDS.get(str(whole.get("type")))
     return whole | {streamed[1]: ""} if streamed else whole
 
 
 def _delta_events(whole: Json, place: Json) -> Iterator[Json]:
-    if streamed := STREAMED_FIELDS.get(whole.get("type", "")):
+    if streamed := STREAMED_FIELDS.get(str(whole.get("type"))):
         events, name = streamed
         value = "" if whole.get(name) is None else as_text(whole[name])
         yield {"type": f"{events}.delta", **place, "delta": value}
