@@ -2,6 +2,7 @@
 
 import console.code.commands
 import console.demo
+import console.gateway.commands
 import console.law.commands
 import console.ops.commands
 import console.runs.commands

@@ -4,6 +4,7 @@ import gc
 import logging
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 
 import click
 
@@ -20,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     gc.set_threshold(20_000)  # At the default of 700, start-up spends a good part of its time collecting nothing.
     words = list(sys.argv[1:] if argv is None else argv)
     # Looked for before parsing, so that a command which cannot be parsed still answers in JSON.
-    invocation = output.Invocation(as_json="--json" in words, out=sys.stdout, owns_process=argv is None)
+    as_json = "--json" in takewhile(lambda word: word != "--", words)  # What follows may be the command of `exec`.
+    invocation = output.Invocation(as_json=as_json, out=sys.stdout, owns_process=argv is None)
     try:
         return loopcourt.main(words, "loopcourt", standalone_mode=False, obj=invocation) or 0
     except click.UsageError as error:

@@ -51,9 +51,11 @@ class Root(Group):
     group_class = Group
 
     def get_command(self, context: click.Context, name: str) -> click.Command | None:
-        # `demo` and `schema` choose their own data folder, so Django's settings must not be read before they run.
+        # These three choose their own data folder, or none, so Django's settings must not be read before they run.
         if name == "demo":
             import_module("console.demo")
+        elif name == "exec":
+            import_module("console.gateway.commands")
         elif name != "schema":
             self._load()
         return super().get_command(context, name)

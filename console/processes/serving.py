@@ -1,9 +1,8 @@
 """The processes that a console is made of: all in one, or one job each. Each runs until SIGINT or SIGTERM."""
 
 import socket
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -15,6 +14,7 @@ from console.processes.lifetime import Chore, draining_on_signals, repeating, wa
 from console.processes.scheduler import ALERT_EVERY, scheduling
 from loops.engine import queue
 from loops.engine.walk import draining
+from loops.gateway import hosting
 from loops.mail.links import remember_address
 from loops.ops import health
 from rulings.base.errors import Refused
@@ -24,7 +24,6 @@ from rulings.workspace.credentials import hide_from_children
 
 LOOPBACK = "127.0.0.1"
 DRAIN_SECONDS = 20  # For requests that are open at a signal. A stream that is still open then is cut.
-KEEP_ALIVE_SECONDS = 150  # Longer than clients and proxies keep an idle connection, so that they close it first.
 VERSION_EVERY = 5  # Seconds.
 
 Show = Callable[[Any, str], None]  # Prints that the process is ready, given the news as JSON and as text.
@@ -127,35 +126,8 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-@contextmanager
-def answering(listener: socket.socket) -> Iterator[None]:
+def answering(listener: socket.socket) -> AbstractContextManager[None]:
     """Answer HTTP requests on the socket while the block lasts."""
-    import uvicorn
-
     from console.processes.application import Application
 
-    # Or a small write would wait up to 40 ms for the last one's receipt. Each connection inherits the option.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    config = uvicorn.Config(
-        Application(),
-        loop="asyncio",
-        http="h11",
-        ws="none",
-        lifespan="on",
-        log_config=None,
-        access_log=False,
-        headers=[("server", "Loopcourt")],
-        proxy_headers=False,  # The settings say which of them Django believes.
-        reset_contextvars=True,  # No request may inherit the mark of a person from the last on its connection.
-        timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=DRAIN_SECONDS,
-    )
-    server = uvicorn.Server(config)
-    # Off the main thread, uvicorn leaves the signals to us.
-    thread = threading.Thread(target=server.run, args=[[listener]], name="web", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join()
+    return hosting.answering(Application(), listener, DRAIN_SECONDS)

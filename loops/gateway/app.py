@@ -10,7 +10,7 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
-from loops.gateway import callers, upstream
+from loops.gateway import callers, command_runs, upstream
 from loops.gateway.callers import Caller
 from loops.gateway.line import Line
 from loops.gateway.protocols.anthropic import Messages
@@ -42,6 +42,8 @@ class Gateway:
         self.authenticate, self.providers, self.watcher = authenticate, Providers(), Watcher()
         self.routes: dict[tuple[str, str], tuple[Handler, Protocol | None]] = {
             ("GET", f"{PREFIX}/models"): (self._list_models, None),
+            ("POST", "/gateway/runs"): (partial(_answer, command_runs.answer_opening), None),
+            ("POST", "/gateway/runs/close"): (partial(_answer, command_runs.answer_closing), None),
             **{("POST", PREFIX + each.path): (self._relay, each) for each in PROTOCOLS},
             **{("POST", PREFIX + path): (self._count, each) for each in PROTOCOLS if (path := each.counting_path)},
         }
@@ -88,6 +90,10 @@ class Gateway:
         served = ", ".join(f"{method} {path}" for method, path in self.routes)
         cause = f"The gateway has no {line.request.method} {line.request.scope['path'][:200]}."
         raise Rejected(cause, f"It has {served}.", status=404, code="not_found")
+
+
+async def _answer(service: Callable[[Caller, bytes], object], protocol: Protocol, caller: Caller, line: Line) -> None:
+    await line.answer(to_json(await in_thread(service, caller, await line.read())))
 
 
 def _prepare_count(protocol: Protocol, caller: Caller, raw: bytes) -> tuple[ModelSpec, dict[str, str], bytes]:

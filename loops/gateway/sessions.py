@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from loops.engine import runs, transitions
+from loops.engine import runs, store, transitions
 from loops.engine.exceptions import Failure, Halt
 from loops.engine.gateway_terms import GatewayTerms, gateway_terms
 from loops.engine.journal import Journal
@@ -19,8 +19,9 @@ from loops.gateway.models import Session, Turn
 from rulings.base import formats
 from rulings.base.errors import Refused
 from rulings.base.text import sha256_of
+from rulings.people import tokens
 from rulings.people.access import log, require
-from rulings.people.models import Role, User
+from rulings.people.models import Role, Token, User
 
 RUN_KEY_PREFIX = "lcr_"
 NO_RESULT = "The agent never brought its result."
@@ -33,6 +34,12 @@ def terms_of(loop: Definition) -> GatewayTerms:
     raise Refused(f"The loop '{loop}' is not a gateway loop.", "Define one with `gateway: {models: [default]}`.")
 
 
+def make_token(by: User, name: str, loop: str, days: int | None = None) -> tuple[Token, str]:
+    """Make a token that is good for this loop's gateway and for nothing else. Return it with its text."""
+    terms_of(store.get("loop", loop))
+    return tokens.make(by, name, [], days=days, loop=loop)
+
+
 def quiet_at(terms: GatewayTerms) -> datetime:
     return timezone.now() + timedelta(minutes=terms.quiet_minutes)
 
@@ -41,8 +48,8 @@ def quiet_at(terms: GatewayTerms) -> datetime:
 def open_session(by: User, loop: Definition, name: str = "") -> Session:
     """Open a run of a gateway loop. With a `name` that this person has used before, return that run's session."""
     require(by, Role.OPERATOR, "open a run")
-    runs.require_startable(loop)
     leased = {"state": State.RUNNING, "claimed_at": timezone.now(), "lease_until": quiet_at(terms_of(loop))}
+    runs.require_startable(loop)
     run, is_new = runs.insert(loop, loop.current, {}, run_key(by, name), gateway=True, started_by=by.username, **leased)
     if not is_new:
         return run.sessions.get()
@@ -57,6 +64,8 @@ def run_key(user: User, name: str) -> str:
 @transaction.atomic
 def open_with_key(by: User, loop: Definition) -> tuple[Session, str]:
     """Open a run for one command. Return it with a key that is good for it alone, until it is closed."""
+    if by.pk is None:
+        raise Refused("An agent acts for a person.", "Add one: `loopcourt users add NAME --role owner`.")
     session, key = open_session(by, loop), RUN_KEY_PREFIX + secrets.token_urlsafe(32)
     session.key_digest = sha256_of(key)
     session.save(update_fields=["key_digest"])
@@ -87,19 +96,28 @@ def has_fallen_quiet(run: Run) -> bool:
     return run.state == State.SUCCEEDED or run.reason == Reason.SILENT
 
 
-def close(session: Session, exit_code: int) -> Run:
-    """End the run of a command that has exited, and void its key. A run that has halted stays as it is."""
+def close(session: Session, exit_code: int | None) -> Run:
+    """End the run of a command that has exited, and void its key. A run that has halted stays as it is.
+
+    The exit code is minus the signal that ended the command, or None if nobody saw it end.
+    """
     with locked(session) as journal:
         run = journal.lease.run
         Session.objects.filter(pk=session.pk).update(key_digest="")
         if has_fallen_quiet(run):
             transitions.enqueue(run, ended_at=None, acknowledged_at=None, output=None)
         give_up_on_calls(run)
-        if run.is_live and exit_code:
-            transitions.fail(run, Failure(f"Its command exited with status {exit_code}."))
+        if run.is_live and exit_code != 0:
+            transitions.fail(run, Failure(_how_it_exited(exit_code)))
         elif run.is_live:
             transitions.succeed(run, _last_words(session))
     return runs.get(run.pk)
+
+
+def _how_it_exited(code: int | None) -> str:
+    if code is None:
+        return "`loopcourt exec` ended before its command had finished."
+    return f"Its command exited with status {code}." if code > 0 else f"Its command was ended by signal {-code}."
 
 
 def give_up_on_calls(run: Run, under: str = "agent") -> None:

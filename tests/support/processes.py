@@ -45,10 +45,10 @@ class Console:
         else:
             self.env.pop("REDIS_URL", None)
 
-    def spawn(self, *args):
+    def spawn(self, *args, as_json=True):
         """Start `loopcourt ARGS --json`. It prints to the files `.out` and `.err`, which cannot fill as pipes do."""
         out, err = (self.folder / f"{len(self.processes)}-{args[0]}.{stream}" for stream in ("out", "err"))
-        args = [*map(str, args), "--json"]
+        args = [*map(str, args), *(["--json"] if as_json else [])]
         with out.open("w") as stdout, err.open("w") as stderr:
             if self.forked and self.forks.can_run(args, self.env):
                 process = self.forks.start(args, self.env, self.folder, out, err)

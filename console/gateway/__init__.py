@@ -1,0 +1,1 @@
+"""The gateway: its pages, and the `exec` command."""

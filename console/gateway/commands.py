@@ -1,0 +1,102 @@
+"""`loopcourt exec`. It sets up no Django in its own process, so it also works on a machine that has no console."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from console.cli.output import invocation, warn
+from console.cli.root import WithSharedOptions, loopcourt
+from console.gateway import foreground, hiding
+from console.gateway.keeper import Keeper
+from loops.gateway import clients
+from rulings.base import formats
+from rulings.base.errors import Refused
+from rulings.workspace.credentials import hide_from_children
+
+CANNOT_RUN, NOT_FOUND = 126, 127  # As a shell exits.
+PROVIDERS = {"claude": "anthropic", "codex": "openai"}
+
+
+@loopcourt.command("exec", cls=WithSharedOptions)
+@click.argument("loop")
+@click.argument("command", nargs=-1, required=True)
+def exec_command(loop: str, command: tuple[str, ...]) -> int:
+    """Run an agent as one run of a gateway loop: `loopcourt exec coding -- claude`.
+
+    The command gets its models through the gateway, without the providers' keys or the data folder. Standard output
+    and the exit status are the command's own. With LOOPCOURT_URL, and a gateway token in LOOPCOURT_TOKEN, it uses that
+    console.
+    """
+    if not (program := shutil.which(command[0])):
+        exists = os.sep in command[0] and Path(command[0]).exists()
+        warn(f"{command[0]!r} is not a program." if exists else f"There is no command {command[0]!r}. Check PATH.")
+        return CANNOT_RUN if exists else NOT_FOUND
+    hide_from_children()
+    sandbox = hiding.bubblewrap()
+    with Keeper(loop) as keeper, TemporaryDirectory(prefix="loopcourt-exec-", ignore_cleanup_errors=True) as folder:
+        opened = keeper.opened
+        to = clients.Connection(opened["gateway"], opened["key"], opened["models"], bool(opened["tools"]))
+        warn(f"Run {opened['run']} of {loop}: {opened['url']}")
+        for warning in filter(None, [sandbox.warning, opened.get("warning"), _lack_of_model(loop, program, to)]):
+            warn(warning)
+        env = hiding.without_secrets(os.environ, opened["secret_variables"]) | clients.variables_for_any(to)
+        env["PATH"] = os.pathsep.join([folder, *os.get_exec_path()])
+        wrappers = _write_wrappers(Path(folder), program, to)
+        words = [wrappers.get(Path(program).name, command[0]), *command[1:]]
+        status = foreground.run(words, _past_any_proxy(env), sandbox.command, started=keeper.watch)
+        try:
+            _say_how_it_ended(keeper.close(status))
+        except Refused as refusal:
+            warn(f"Run {opened['run']} could not be closed, and will end when it falls quiet. {refusal}")
+    return foreground.exit_like(status) if invocation().owns_process else status
+
+
+def _write_wrappers(folder: Path, program: str, to: clients.Connection) -> dict[str, str]:
+    """Write a script that starts each coding CLI with its arguments, so that one started by a script gets them too."""
+    wrappers = {}
+    for name, settings_for in clients.PROGRAMS.items():
+        if real := program if Path(program).name == name else shutil.which(name):
+            settings, wrapper = settings_for(to), folder / name
+            start = shlex.join([str(Path(real).absolute()), *settings.arguments])
+            lines = ["#!/bin/sh", *(f"unset {variable}" for variable in settings.unset), f'exec {start} "$@"\n']
+            wrapper.write_bytes(os.fsencode("\n".join(lines)))
+            wrapper.chmod(0o700)
+            wrappers[name] = str(wrapper)
+    return wrappers
+
+
+def _past_any_proxy(env: dict[str, str]) -> dict[str, str]:
+    """Keep requests for this machine away from a proxy, which could not reach it and should not see the key."""
+    if not any(name.lower().endswith("_proxy") for name in env):
+        return env
+    direct = env.get("no_proxy") or env.get("NO_PROXY")
+    direct = direct if direct == "*" else ",".join(filter(None, [direct, "127.0.0.1"]))
+    return env | {"no_proxy": direct, "NO_PROXY": direct}
+
+
+def _lack_of_model(loop: str, program: str, to: clients.Connection) -> str:
+    name = Path(program).name
+    if name not in PROVIDERS or to.models_of(PROVIDERS[name]):
+        return ""
+    return f"{name} needs an '{PROVIDERS[name]}:' model, and '{loop}' has none. List one under `gateway.models`."
+
+
+def _say_how_it_ended(run: dict[str, Any]) -> None:
+    if invocation().as_json:
+        print(json.dumps(run), file=sys.stderr)
+        return
+    facts: Sequence[str] = [
+        formats.count(run["model_calls"], "model call"),
+        *([formats.count(run["refusals"], "refusal")] if run["refusals"] else []),
+        formats.cost(formats.to_nano(Decimal(run["cost_usd"])), run["cost_incomplete"]),
+    ]
+    warn(f"Run {run['run']} {run['state']}: {', '.join(facts)}. {run['detail'] or ''}".rstrip())
