@@ -85,7 +85,9 @@ VARIABLES = {
         Variable(
             "LOOPCOURT_LEASE_SECONDS", "How long a run waits for a worker that is silent. At most 86400.", "30", _lease
         ),
-        Variable("LOOPCOURT_PRIVATE_HOSTS", "Private hosts that tools and venues may fetch, comma-separated."),
+        Variable(
+            "LOOPCOURT_PRIVATE_HOSTS", "Private hosts that tools, venues and commands may reach, comma-separated."
+        ),
         Variable(
             "LOOPCOURT_PING_URL",
             "A heartbeat monitor to ping every minute.",

@@ -35,6 +35,7 @@ def main(pid: str, *addresses: str) -> None:
             if not host.startswith(("127.", "0.")):  # The loopback device takes it as one more address.
                 request = struct.pack("16sHH4s16x", b"lo:%d" % number, socket.AF_INET, 0, socket.inet_aton(host))
                 fcntl.ioctl(bound, SIOCSIFADDR, request)
+            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)  # 0.0.0.0 may have the same port.
             bound.bind((host, int(port)))
             if protocol == "tcp":
                 bound.listen(socket.SOMAXCONN)

@@ -4,15 +4,16 @@ A program that obeys the proxy variables asks an HTTP proxy, for any port. For o
 a name server gives every name a loopback address of its own. A connection to that address is taken for one to the name.
 """
 
+import os
 import re
 import socket
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from ipaddress import IPv4Address
 
 import anyio
-from anyio.abc import ByteStream, SocketAttribute, SocketStream, TaskGroup, TaskStatus, UDPSocket
+from anyio.abc import ByteStream, SocketStream, TaskGroup, TaskStatus, UDPSocket
 from anyio.streams.buffered import BufferedByteStream
 from django.conf import settings
 from httpx2 import URL
@@ -28,7 +29,8 @@ NAME_SERVER, PROXY = ("127.0.0.2", 53), ("127.0.0.2", 888)
 DIRECT_PORTS = (22, 80, 443)
 FIRST_STAND_IN = IPv4Address("127.1.0.1")
 
-MOST_CONNECTIONS = 128  # More wait their turn. Each takes two of this process's file descriptors.
+# Each takes two of this process's file descriptors. More are refused: idle ones could keep them waiting for ever.
+MOST_CONNECTIONS = min(1024, os.sysconf("SC_OPEN_MAX") // 4)
 MOST_NAMES = 10_000
 MOST_REFUSALS = 10
 LONGEST_HEAD = 65_536
@@ -56,6 +58,7 @@ class Network:
         self.call = call
         self.refusals: list[str] = []
         """A sentence for each of the first hosts that were refused or failed, since few programs show a proxy's."""
+        self._connections = 0
         self._stand_ins: dict[str, str] = {}
         self._names: dict[str, str] = {}
         self._listed: dict[tuple[str, int], str] = {}
@@ -65,9 +68,8 @@ class Network:
         for entry in settings.LOOPCOURT_PRIVATE_HOSTS:
             if (url := addresses.parse(f"http://{entry}")) and ":" not in url.host and entry == endpoint(url):
                 self._listed[self._address_of(hostname(url)), url.port or 80] = hostname(url)
-        listed = [address for address in self._listed if address[1] not in DIRECT_PORTS]
         direct = [("0.0.0.0", port) for port in DIRECT_PORTS]
-        return [("udp", *NAME_SERVER), *(("tcp", *address) for address in {PROXY, *direct, *listed})]
+        return [("udp", *NAME_SERVER), *(("tcp", *address) for address in {PROXY, *direct, *self._listed})]
 
     @contextmanager
     def serving(self, sockets: Sequence[socket.socket]) -> Iterator[None]:
@@ -80,37 +82,39 @@ class Network:
             served.result()
 
     async def _serve(self, sockets: Sequence[socket.socket], task_status: TaskStatus[anyio.CancelScope]) -> None:
-        room = anyio.Semaphore(MOST_CONNECTIONS)
         async with anyio.create_task_group() as tasks:
             for each in sockets:
                 if each.type == socket.SOCK_DGRAM:
                     tasks.start_soon(self._answer_lookups, each)
                 else:
-                    tasks.start_soon(self._accept, each, room, tasks)
+                    tasks.start_soon(self._accept, each, tasks)
             task_status.started(tasks.cancel_scope)
 
-    async def _accept(self, listener: socket.socket, room: anyio.Semaphore, tasks: TaskGroup) -> None:
+    async def _accept(self, listener: socket.socket, tasks: TaskGroup) -> None:
         listener.setblocking(False)
         while True:
             await anyio.wait_readable(listener)
-            await room.acquire()
             try:
-                tasks.start_soon(self._take, listener.accept()[0], room)
+                accepted, _ = listener.accept()
             except OSError:  # The client has gone, or this process is out of file descriptors for now.
-                room.release()
                 await anyio.sleep(0.05)
+                continue
+            if self._connections < MOST_CONNECTIONS:
+                self._connections += 1
+                tasks.start_soon(self._take, accepted)
+            else:
+                accepted.close()
+                self._note(f"The sandbox allows {MOST_CONNECTIONS:,} connections at once. Open fewer.")
 
-    async def _take(self, accepted: socket.socket, room: anyio.Semaphore) -> None:
-        try:
-            with suppress(*BROKEN, ValueError):
-                async with await SocketStream.from_socket(accepted) as client:
-                    address, port = client.extra(SocketAttribute.local_address)
-                    if (address, port) == PROXY:
-                        await self._proxy(BufferedByteStream(client))
-                    else:
-                        await self._forward(client, str(address), int(port))
-        finally:
-            room.release()
+    async def _take(self, accepted: socket.socket) -> None:
+        with suppress(*BROKEN, ValueError):
+            address, port = accepted.getsockname()
+            async with await SocketStream.from_socket(accepted) as client:
+                if (address, port) == PROXY:
+                    await self._proxy(BufferedByteStream(client))
+                else:
+                    await self._forward(client, address, port)
+        self._connections -= 1
 
     async def _forward(self, client: ByteStream, address: str, port: int) -> None:
         host = self._listed.get((address, port)) or self._names.get(address, address)
@@ -118,9 +122,10 @@ class Network:
             try:
                 server = await outbound.connect(url, self.call)
             except (outbound.NotAllowed, OSError) as error:
-                self._note(url, error)
+                self._note(_refusal(url, error))
             else:
-                await _join(client, server)
+                async with server:
+                    await _join(client, server, server)
 
     async def _proxy(self, client: BufferedByteStream) -> None:
         line, *headers = (await client.receive_until(b"\r\n\r\n", LONGEST_HEAD)).split(b"\r\n")
@@ -134,21 +139,17 @@ class Network:
             server = await outbound.connect(url, self.call)
         except (outbound.NotAllowed, OSError) as error:
             status = "502 Bad Gateway" if isinstance(error, OSError) else "403 Forbidden"
-            await client.send(_reply(status, self._note(url, error)))
+            await client.send(_reply(status, self._note(_refusal(url, error))))
             return
         async with server:
             if method == "CONNECT":
                 await client.send(b"HTTP/1.1 200 OK\r\n\r\n")
-            else:  # One request to a connection, since the client's next may be for another host.
-                line = f"{method} {url.raw_path.decode()} {version}".encode()
-                kept = [header for header in headers if not header.lower().startswith(HOP_HEADERS)]
-                await server.send(b"\r\n".join([line, *kept, b"Connection: close", b"", b""]))
-            await _join(client, server)
+                await _join(client, server, server)
+            else:
+                await server.send(_closing(f"{method} {url.raw_path.decode()} {version}".encode(), *headers))
+                await _join(client, server, _closing_response(BufferedByteStream(server)))
 
-    def _note(self, url: URL, error: Exception) -> str:
-        verb = "could not" if isinstance(error, OSError) else "may not"
-        why = str(getattr(error, "strerror", None) or error).rstrip(".")
-        sentence = f"The sandbox {verb} reach {endpoint(url)[:300]}. {why}."
+    def _note(self, sentence: str) -> str:
         if sentence not in self.refusals and len(self.refusals) < MOST_REFUSALS:
             self.refusals.append(sentence)
         return sentence
@@ -183,22 +184,44 @@ def _dotted(name: bytes) -> str:
     return b".".join(labels).decode(errors="replace").lower()
 
 
+def _refusal(url: URL, error: Exception) -> str:
+    verb = "could not" if isinstance(error, OSError) else "may not"
+    why = str(getattr(error, "strerror", None) or error).rstrip(".")
+    return f"The sandbox {verb} reach {endpoint(url)[:300]}. {why}."
+
+
 def _reply(status: str, sentence: str) -> bytes:
     body = f"{sentence}\n".encode()
     return f"HTTP/1.1 {status}\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
 
 
-async def _join(client: ByteStream, server: ByteStream) -> None:
-    """Copy each side's bytes to the other, until both have ended or one breaks."""
+def _closing(line: bytes, *headers: bytes) -> bytes:
+    """Return a head that allows no further request on its connection, since a client's next may be for another host."""
+    kept = [header for header in headers if not header.lower().startswith(HOP_HEADERS)]
+    return b"\r\n".join([line, *kept, b"Connection: close", b"", b""])
 
-    async def copy(source: ByteStream, sink: ByteStream) -> None:
-        try:
-            async for chunk in source:
-                await sink.send(chunk)
-            await sink.send_eof()
-        except BROKEN:
-            both.cancel_scope.cancel()
 
-    async with server, anyio.create_task_group() as both:
-        both.start_soon(copy, client, server)
-        both.start_soon(copy, server, client)
+async def _closing_response(server: BufferedByteStream) -> AsyncIterator[bytes]:
+    while (head := await server.receive_until(b"\r\n\r\n", LONGEST_HEAD)).startswith(b"HTTP/1.1 1"):
+        yield head + b"\r\n\r\n"  # Such as 100 Continue.
+    yield _closing(*head.split(b"\r\n"))
+    async for chunk in server:
+        yield chunk
+
+
+async def _join(client: ByteStream, server: ByteStream, answer: AsyncIterable[bytes]) -> None:
+    """Send the client's bytes to the server and its answer back, until that ends. A client may end first."""
+
+    async def send_up() -> None:
+        with suppress(*BROKEN):
+            async for chunk in client:
+                await server.send(chunk)
+        with suppress(*BROKEN):
+            await server.send_eof()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(send_up)
+        with suppress(*BROKEN):
+            async for chunk in answer:
+                await client.send(chunk)
+        tasks.cancel_scope.cancel()

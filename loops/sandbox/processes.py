@@ -15,7 +15,8 @@ MARK = "LOOPCOURT_COMMAND_IN"
 def tree(pid: int) -> list[psutil.Process]:
     """Return the process and its descendants, or nothing if it is gone."""
     with suppress(psutil.Error):
-        return [first := psutil.Process(pid), *first.children(recursive=True)]
+        first = psutil.Process(pid)
+        return [first, *first.children(recursive=True)]
     return []
 
 

@@ -11,7 +11,7 @@ import anyio
 import psutil
 import pytest
 
-from loops.sandbox import bubblewrap
+from loops.sandbox import bubblewrap, network
 from loops.sandbox.bubblewrap import Access
 from loops.sandbox.services import Service
 from loops.tools import Call
@@ -85,11 +85,15 @@ def site(monkeypatch, settings):
         yield server
 
 
-def visit(engine, *targets, network=True):
+def visit(engine, *targets, online=True):
+    return run_python(engine, CLIENT, *targets, online=online)
+
+
+def run_python(engine, code, *targets, online=True):
     """Return how each request of a command ended, and what the sandbox added to its output."""
-    script = f"{PYTHON} -S -c '{CLIENT}' {' '.join(targets)}"
+    script = f"{PYTHON} -S -c '{code}' {' '.join(targets)}"
     step = {"id": "try", "tool": {"name": "command", "args": {"run": script}}}
-    output = engine.run_steps(step, sandbox={"read": [str(TOOLCHAIN)], "network": network}).output["output"]
+    output = engine.run_steps(step, sandbox={"read": [str(TOOLCHAIN)], "network": online}).output["output"]
     answers, _, notes = output.partition("\n\n")
     return answers.split(), notes
 
@@ -102,10 +106,21 @@ def test_a_public_host_is_reached_at_the_checked_address_with_or_without_the_pro
     assert site.paths == ["/page"] * 3
 
 
+def test_the_proxy_tells_a_client_not_to_send_another_hosts_request_the_same_way(engine, site):
+    code = """
+import http.client, os
+client = http.client.HTTPConnection(os.environ["http_proxy"].removeprefix("http://"))
+client.request("GET", "http://public.test/")
+print(client.getresponse().headers["Connection"])
+"""
+
+    assert run_python(engine, code) == (["close"], "")
+
+
 def test_without_the_network_not_even_a_listed_host_is_reached(engine, site, settings):
     settings.LOOPCOURT_PRIVATE_HOSTS = [f"127.0.0.1:{site.port}"]
 
-    said = visit(engine, "direct,public.test,443", f"direct,127.0.0.1,{site.port}", network=False)
+    said = visit(engine, "direct,public.test,443", f"direct,127.0.0.1,{site.port}", online=False)
 
     assert (said, site.dialled) == ((["closed"] * 2, ""), [])
 
@@ -134,13 +149,30 @@ def test_this_machine_is_refused_by_each_of_its_addresses_even_if_listed_without
 
 
 def test_a_listed_host_is_reached_on_its_port_by_a_program_that_knows_no_proxy(engine, site, settings):
-    settings.LOOPCOURT_PRIVATE_HOSTS = ["wiki.test:5432", "10.1.2.3:3128", f"localhost:{site.port}"]
-    listed = "direct,wiki.test,5432", "direct,10.1.2.3,3128", f"direct,localhost,{site.port}"
+    settings.LOOPCOURT_PRIVATE_HOSTS = ["wiki.test:5432", "10.1.2.3:443", f"localhost:{site.port}"]
+    listed = "direct,wiki.test,5432", "direct,10.1.2.3,443", f"direct,localhost,{site.port}"
 
     answers, _ = visit(engine, *listed, "direct,wiki.test,3128", "tunnel,wiki.test,6379")
 
     assert answers == ["200", "200", "200", "closed", "403"]
-    assert site.dialled[:2] == [("10.9.8.7", 5432), ("10.1.2.3", 3128)]
+    assert site.dialled[:2] == [("10.9.8.7", 5432), ("10.1.2.3", 443)]
+
+
+def test_too_many_connections_are_refused_at_once_and_those_that_a_server_ended_do_not_count(engine, site, monkeypatch):
+    monkeypatch.setattr(network, "MOST_CONNECTIONS", 2)
+    code = """
+import socket
+held = []
+for request in [b"GET / HTTP/1.0\\n\\n"] * 3 + [b""] * 3:
+    held.append(client := socket.create_connection(("public.test", 80)))
+    client.sendall(request)
+    if request or len(held) == 6:
+        print(client.makefile().read()[9:12] or "closed")
+"""
+
+    answers, notes = run_python(engine, code)
+
+    assert (answers, "2 connections at once" in notes) == (["200", "200", "200", "closed"], True)
 
 
 @pytest.mark.postgresql
