@@ -323,6 +323,12 @@ def test_a_call_is_held_wherever_in_a_chunk_it_is():
     assert b"secret" not in on_the_wire([*passed, *stream.release([DROP])])
 
 
+@pytest.mark.parametrize("data", ["{", "[]", "9" * 5000, "[" * 100_000], ids=["cut", "list", "long", "deep"])
+def test_an_event_that_is_not_a_json_object_is_unreadable(data):
+    with pytest.raises(Unreadable):
+        streamed(data)
+
+
 def test_a_stream_that_closes_early_has_not_ended_and_one_at_its_limit_is_cut_off():
     assert not streamed(chunk(content="Hi"))[0].ended
     assert not streamed("[DONE]")[0].ended

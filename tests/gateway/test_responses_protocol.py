@@ -122,6 +122,7 @@ def test_the_same_command_result_from_codex_reads_the_same_each_time():
     assert ran("da23", 0.1, 0) == ran("77fe", 0.3, 0)
     assert ran("da23", 0.1, 0) == Message("tool", "Process exited with code 0\nOutput:\nhi\n", call_id="c1")
     assert ran("da23", 0.1, 2).is_error
+    assert read(result("Wall time: 0.01 seconds\nOutput:\nrefunded")).messages[0].text == "Output:\nrefunded"
 
 
 @pytest.mark.parametrize(

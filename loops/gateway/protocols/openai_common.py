@@ -28,7 +28,7 @@ SEARCHING_MODEL = re.compile(r"-search-(preview|api)|:online\b|^(perplexity/)?so
 UNPRICED_FIELDS = {
     "brings in text that the provider has stored": ("previous_response_id", "conversation", "prompt", "preset"),
     "lets the provider work on after the connection ends": ("background",),
-    "makes the provider run the model more than once": ("context_management", "multi_agent.enabled", "best_of"),
+    "makes the provider run the model more than once": ("context_management", "multi_agent.enabled"),
     "lets the provider reason without a limit": ("reasoning.experimental.persistent",),
     "asks for audio, which has prices of its own": ("audio",),
     "is billed as output, on top of the output limit": ("prediction",),
@@ -42,7 +42,7 @@ PRICED_VALUES: dict[str, tuple[object, ...]] = {
     "service_tier": ("auto", "default", "flex", "on_demand"),
     "reasoning.mode": ("standard",),
     "modalities": (["text"],),
-    "n": (1,),
+    **dict.fromkeys(("n", "best_of", "n_cmpl"), (1,)),
 }
 
 
@@ -225,7 +225,7 @@ def reading_a_reply() -> Iterator[None]:
     """Turn a fault in the form of what is read into `Unreadable`."""
     try:
         yield
-    except (Malformed, Rejected, json.JSONDecodeError, RecursionError) as error:
+    except (Malformed, Rejected) as error:
         raise Unreadable(str(error)) from None
 
 
@@ -250,9 +250,12 @@ def error_in(body: Json) -> Json:
 
 
 def event_data(event: Event) -> Json:
-    data = json.loads(event.data)
+    try:
+        data = json.loads(event.data)
+    except (ValueError, RecursionError):
+        data = None
     if not isinstance(data, dict):
-        raise Malformed("An event of the stream is not an object.")
+        raise Malformed("An event of the stream is not a JSON object.")
     return data
 
 

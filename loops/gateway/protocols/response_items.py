@@ -39,8 +39,8 @@ CODEX_CONTEXT = re.compile(
     r"|Another language model started to solve this problem|You are performing a CONTEXT CHECKPOINT COMPACTION)"
 )
 """How the messages begin that Codex writes by itself in the user's voice."""
-CODEX_RESULT = re.compile(r"Chunk ID: \w+\nWall time: .*\n(?P<outcome>Process exited with code (?P<status>-?\d+)|.*)\n")
-"""Codex begins a command's result with an id and a time, which would make each repeat of the result look new."""
+CODEX_RESULT = re.compile(r"(Chunk ID: \w+\n)?Wall time: [\d.]+ seconds\n")
+"""Codex begins a tool's result with an id and a time, which would make each repeat of the result look new."""
 
 
 def provider_tools(tools: Iterable[Json]) -> Iterator[str]:
@@ -208,7 +208,8 @@ def turns(items: Iterable[Json]) -> Iterator[tuple[bool, list[Json]]]:
 def read_turn(turn: Sequence[Json], reading: Reading) -> Message:
     texts = []
     for item in turn:
-        texts.append(words([item], reading))
+        if _is_message(item):
+            texts.append(reading.text(item.get("content")))
         # Given only the id, the provider reads its own copy of the reasoning, or of what its tool found.
         if item.get("type") == "reasoning" and not (item.get("encrypted_content") or item.get("content")):
             reading.attachments.append(Attachment(None if item.get("id") else 0))
@@ -254,18 +255,29 @@ def _read_result(item: Json, reading: Reading) -> Message:
     else:
         text = reading.text(item.get("output"))
         if heading := CODEX_RESULT.match(text):
-            text, failed = f"{heading['outcome']}\n{text[heading.end() :]}", heading["status"] not in (None, "0")
+            text = text[heading.end() :]
+            failed = bool(re.match(r"Process exited with code (?!0\b)", text))
     return Message("tool", text, call_id=field(item, "call_id", str) or field(item, "id", str), is_error=failed)
 
 
-def untied(turn: list[Json]) -> list[Json]:
-    """Return an assistant's turn in a form that the provider takes back, though the gateway withheld one of its calls.
+def untied(items: Sequence[Json]) -> list[Json]:
+    """Return a copy of the input that the provider takes, though the gateway has withheld calls from its replies.
 
     OpenAI ties its reasoning to the items after it by their ids, and refuses either one without the other.
     """
-    if not str(turn[-1].get("id")).startswith(WITHHELD):
-        return turn
+    if not any(map(_follows_a_withheld_call, items)):
+        return list(items)
+    return [
+        item for _, turn in turns(items) for item in (_untied(turn) if _follows_a_withheld_call(turn[-1]) else turn)
+    ]
+
+
+def _follows_a_withheld_call(item: Json) -> bool:
+    return str(item.get("id")).startswith(WITHHELD)
+
+
+def _untied(turn: list[Json]) -> list[Json]:
     kept = [item for item in turn if item.get("type") != "reasoning" or item.get("content")]
-    if len(kept) == len(turn):
+    if len(kept) == len(turn):  # A server that shows its reasoning ties nothing to it.
         return turn
     return [without(item, "id") if _is_message(item) or item.get("call_id") else item for item in kept]

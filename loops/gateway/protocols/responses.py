@@ -79,10 +79,11 @@ class Responses(OpenAIProtocol):
     def for_provider(self, body: Json, model: ModelSpec, output_tokens: int, advice: str) -> Json:
         sent = without(body, *OUTPUT_LIMITS) | {"model": model.model_name, "max_output_tokens": output_tokens}
         if self.provider_tools(body):
-            sent["max_tool_calls"] = min(body.get("max_tool_calls") or MOST_PROVIDER_TOOL_USES, MOST_PROVIDER_TOOL_USES)
+            asked = body.get("max_tool_calls")
+            sent["max_tool_calls"] = MOST_PROVIDER_TOOL_USES if asked is None else min(asked, MOST_PROVIDER_TOOL_USES)
         listed = isinstance(body.get("input"), list)
         if listed:
-            sent["input"] = [item for _, group in items.turns(body["input"]) for item in items.untied(group)]
+            sent["input"] = items.untied(body["input"])
         if advice and listed and not body.get("instructions"):
             # Codex puts its tools and instructions at the head of the input, and the advice must follow them.
             roles = (item.get("role") for item in sent["input"])
@@ -223,7 +224,10 @@ def _input(body: Json) -> list[Json]:
 
 
 def _tools(body: Json) -> list[Json]:
-    return [*objects(body, "tools"), *(tool for item in _input(body) for tool in items.declared_tools(item))]
+    return [
+        *objects(body, "tools"),
+        *(tool for item in _input(body) if "tools" in item for tool in items.declared_tools(item)),
+    ]
 
 
 def _answer(response: Json, output: Sequence[Json]) -> Answer:
