@@ -61,6 +61,8 @@ def token_required(view: Callable[[TokenRequest], HttpResponse]) -> Callable[[Ht
             cause = "That token is unknown, expired or revoked." if sent_one else "The request has no token."
             fix = "Make one at /tokens/, and send `Authorization: Bearer TOKEN`."
             return error(401, cause, fix, {"WWW-Authenticate": "Bearer"})
+        if token.loop:
+            return error(403, f"That token is good only for {token.good_for}.", "Make one for the API at /tokens/.")
         from console.api.throttling import over_the_limit  # It loads django-ninja, which pages do without.
 
         # Before a receipt is made, or a 429 would be the key's answer for good.

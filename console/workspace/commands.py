@@ -10,6 +10,7 @@ from console.cli.people import actor, person
 from console.cli.root import loopcourt
 from console.workspace.schemas import NewToken, Person, SignInLink, Token
 from loops.engine import store
+from loops.gateway import sessions
 from loops.tools.catalog import BUILT_IN
 from loops.tools.files import folder
 from rulings.base.errors import Refused
@@ -59,7 +60,7 @@ def link(name: str) -> None:
 
 @loopcourt.group("tokens")
 def tokens_group() -> None:
-    """Make, list and revoke tokens for the API."""
+    """Make, list and revoke tokens for the API and the gateway."""
 
 
 @tokens_group.command()
@@ -68,18 +69,23 @@ def tokens_group() -> None:
     "--scope",
     "scopes",
     multiple=True,
-    default=["read"],
     type=click.Choice(Scope.values),
     help="What it may do. May be repeated. Default: read.",
 )
+@click.option("--loop", metavar="LOOP", help="Make it a gateway token, which is good for this loop's gateway alone.")
 @click.option("--personal", is_flag=True, help="For you alone, so it may hold the decide and admin scopes.")
 @click.option("--days", type=int, help="Days until it expires. Default: it never does.")
-def make(name: str, scopes: tuple[str, ...], personal: bool, days: int | None) -> None:
+def make(name: str, scopes: tuple[str, ...], loop: str | None, personal: bool, days: int | None) -> None:
     """Make a token. It is shown only now.
 
     The token alone goes to standard output, so a script can capture it.
     """
-    token, text = tokens.make(actor(), name, scopes, is_machine=not personal, days=days)
+    if loop is None:
+        token, text = tokens.make(actor(), name, scopes or [Scope.READ], is_machine=not personal, days=days)
+    elif scopes or personal:
+        raise Refused("A gateway token takes neither --scope nor --personal.", "Make another token for the API.")
+    else:
+        token, text = sessions.make_token(actor(), name, loop, days)
     warn(f"Made token {token.pk} for {token.user}. Keep it now: it cannot be shown again.")
     show(NewToken.of(token, token=text), text)
 
@@ -88,8 +94,8 @@ def make(name: str, scopes: tuple[str, ...], personal: bool, days: int | None) -
 def list_tokens() -> None:
     """List your tokens, or everyone's for an owner."""
     found = tokens.visible_to(actor())
-    rows = [(one.pk, one.name, one.user, one.start, ", ".join(one.scopes), one.state) for one in found]
-    show(list(map(Token.of, found)), table(["ID", "Name", "User", "Starts", "Scopes", "State"], rows, "No tokens."))
+    rows = [(one.pk, one.name, one.user, one.start, one.good_for, one.state) for one in found]
+    show(list(map(Token.of, found)), table(["ID", "Name", "User", "Starts", "Good for", "State"], rows, "No tokens."))
 
 
 @tokens_group.command()

@@ -32,6 +32,7 @@ class Token(Schema):
     user: str
     start: str = Field(description="The first characters of its text.")
     scopes: list[models.Scope]
+    loop: OrNull[str] = Field(description="The loop of a gateway token, which has no scopes.")
     machine: bool = Field(description="A machine's token cannot take a person's decisions.")
     state: Literal["live", "expired", "revoked"]
     made_at: IsoTime

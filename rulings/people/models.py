@@ -114,6 +114,10 @@ class Token(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def good_for(self) -> str:
+        return f"the gateway of {self.loop}" if self.loop else ", ".join(self.scopes)
+
     def allows(self, scope: str) -> bool:
         return scope in self.scopes and not (self.is_machine and scope in HUMAN_SCOPES)
 

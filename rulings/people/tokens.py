@@ -1,4 +1,4 @@
-"""Tokens for the API and the MCP server. Making one returns its text, which is never stored."""
+"""Tokens for the API, the MCP server and the gateway. Making one returns its text, which is never stored."""
 
 import secrets
 from collections.abc import Iterable
@@ -67,7 +67,7 @@ def make(
         is_machine=is_machine,
         expires_at=timezone.now() + timedelta(days) if days else None,
     )
-    log(by, f"made the token '{name}' for {', '.join(wanted) or f'the loop {loop}'}", f"token:{token.pk}")
+    log(by, f"made the token '{name}' for {token.good_for}", f"token:{token.pk}")
     return token, text
 
 

@@ -19,7 +19,7 @@ def confine(command):
     named = " ".join([*command, *os.environ.values()])
     ports = set(re.findall(r"http://(?:127\.0\.0\.1|localhost):(\d+)", named))
     ours, theirs = socket.socketpair()
-    bubblewrap = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
+    bubblewrap = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--unshare-net", "--die-with-parent"]
     inside = [sys.executable, "-IS", __file__, "--inside", str(theirs.fileno()), " ".join(ports)]
     with theirs:
         process = subprocess.Popen([*bubblewrap, *inside, *command], pass_fds=[theirs.fileno()])
