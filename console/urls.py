@@ -11,6 +11,7 @@ handler500 = status.server_error
 urlpatterns = [
     path("", include("console.ops.urls")),
     path("", include("console.runs.urls")),
+    path("", include("console.gateway.urls")),
     path("", include("console.law.urls")),
     path("", include("console.sales.urls")),
     path("", include("console.code.urls")),

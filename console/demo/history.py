@@ -9,7 +9,7 @@ from functools import partial
 import click
 from django.db import connection
 
-from console.demo import code, evals, law, ops, sales, sales_team, support
+from console.demo import code, evals, gateway, law, ops, sales, sales_team, support
 from console.demo.script import Timeline, answer
 from loops.providers.spec import IN_PROCESS_PROVIDERS
 
@@ -36,6 +36,7 @@ SCENES = [
     sales.plan_onboarding,
     code.plan_repository,
     ops.plan_cooperative_run,
+    gateway.plan_session,
     ops.plan_health,
 ]
 

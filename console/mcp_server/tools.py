@@ -98,11 +98,11 @@ def propose(
 
 @tool(effect="read")
 def list_loops() -> list[dict[str, Any]]:
-    """The loops, each with the JSON Schema of its input. A disabled or cooperative one cannot be started from here."""
+    """The loops, each with the JSON Schema of its input. A disabled, cooperative or gateway one cannot be started."""
     specs = {loop: store.read(LoopSpec, loop.current) for loop in store.defined("loop")}
     return [
         spec.model_dump(include={"name", "description", "input"})
-        | {"disabled": bool(loop.disabled_at), "cooperative": bool(spec.cooperative)}
+        | {"disabled": bool(loop.disabled_at), "cooperative": bool(spec.cooperative), "gateway": bool(spec.gateway)}
         for loop, spec in specs.items()
     ]
 

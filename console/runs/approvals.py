@@ -26,6 +26,7 @@ from loops.engine import pauses, store, values
 from loops.engine.admission import ALSO
 from loops.engine.models import Pause
 from loops.engine.values import as_text, digest
+from loops.gateway.models import Turn
 from loops.tools.base import ToolError
 from rulings.base.errors import Refused
 from rulings.base.text import storable
@@ -55,11 +56,12 @@ class DecisionForm(forms.Form):
     """The form that each button on a pause's page posts."""
 
     decision = forms.ChoiceField(
-        choices=[(name, name) for name in ("approve", "edit", "deny", "answer", "retry")],
+        choices=[(name, name) for name in ("approve", "edit", "edit-command", "deny", "answer", "retry")],
         error_messages=dict.fromkeys(["required", "invalid_choice"], "No decision was sent. Use one of the buttons."),
     )
     digest = forms.CharField(error_messages={"required": "The decision did not name the call. Look at it again."})
     args = forms.CharField(required=False, strip=False)
+    command = forms.CharField(required=False, strip=False)
     words = forms.CharField(required=False, strip=False)
 
     def decide(self, by: User, pause: Pause) -> Pause:
@@ -67,8 +69,9 @@ class DecisionForm(forms.Form):
         match self.cleaned_data["decision"]:
             case "approve":
                 return pauses.approve(by, pause, seen)
-            case "edit":
-                _refuse_if_forbidden(pause, args := self._parse_args())
+            case "edit" | "edit-command" as decision:
+                args = self._parse_args() if decision == "edit" else self._with_command(pause)
+                _refuse_if_forbidden(pause, args)
                 return pauses.approve(by, pause, seen, args)
             case "deny":
                 return pauses.deny(by, pause, words, seen)
@@ -84,6 +87,28 @@ class DecisionForm(forms.Form):
         if not isinstance(args, dict):  # To the service, `null` would mean "as they were".
             raise Refused("The arguments must be one JSON object, in braces.")
         return args
+
+    def _with_command(self, pause: Pause) -> dict[str, Any]:
+        command, typed = _editable_command(pause), self.cleaned_data["command"].replace("\r\n", "\n")
+        if not command:
+            raise Refused("This call has no command to edit.", "Edit its arguments.")
+        if not typed.strip():
+            raise Refused("The command is empty.", "Write one, or deny the call.")
+        return {**pause.args, command.argument: typed}
+
+
+def _editable_command(pause: Pause) -> timeline.Command | None:
+    """Return the call's shell command, if it is one text that a text box can show whole."""
+    command = timeline.command_in(pause.args) if pause.tool_is_the_agents else None
+    is_plain = command and isinstance(pause.args[command.argument], str) and not has_invisible({"": command.text})
+    return command if is_plain else None
+
+
+def _agent_has_left(pause: Pause) -> bool:
+    """Return whether the call is in a reply that no client is on line to receive."""
+    reply = pause.entry.path.rpartition("/")[0]
+    turns = Turn.objects.filter(entry__run=pause.run_id, entry__path=reply, entry__set_aside=False)
+    return pause.is_open and pause.entry.is_relayed and turns.filter(lease_until=None).exists()
 
 
 def _refuse_if_forbidden(pause: Pause, args: dict[str, Any]) -> None:
@@ -164,6 +189,8 @@ def show_pause(request: Request, pk: int) -> HttpResponse:
         "errors": [error for errors in form.errors.values() for error in errors],
         "tried": form.data,
         "editable_args": form.data.get("args", editable_json(pause.args)),
+        "command": _editable_command(pause),
+        "agent_left": _agent_has_left(pause),
         "others": Pause.objects.open().exclude(pk=pk).count(),
         "following": _next_after(pause),
         "sections": sections,

@@ -1,12 +1,13 @@
 """Budgets: how much of each is used, where the money went, and the owner's form for caps."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from datetime import timedelta
 from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_safe
@@ -23,8 +24,17 @@ from loops.budgets.caps import Amount, Cap, Unit
 from loops.budgets.ledger import NEARLY_SPENT, BudgetStatus
 from loops.budgets.spec import BudgetSpec
 from loops.engine import applying, resuming, statistics, store
-from loops.engine.budget_status import bears_on, budget_statuses, is_spent, loop_turned_away, loops_turned_away
+from loops.engine.budget_status import (
+    bears_on,
+    budget_statuses,
+    is_spent,
+    loop_turned_away,
+    loops_turned_away,
+    status_named,
+)
+from loops.engine.gateway_terms import gateway_terms
 from loops.engine.models import Run
+from loops.gateway import spending
 from rulings.base import formats
 from rulings.base.documents import Invalid
 from rulings.base.errors import Refused
@@ -37,6 +47,7 @@ from rulings.workspace.models import zone
 
 DAYS = 30
 HALTS_SHOWN = 5
+SHARES_SHOWN = 12
 FAR_CAP = 10  # A cap of more than this many times the highest day would flatten the bars.
 WORDING = {
     "usd": {"title": "Dollars", "description": "Give dollars, tokens or both."},
@@ -60,6 +71,19 @@ class BudgetForm(SchemaForm):
             zones.choices = [("", f"The console's ({zone()})"), *((name, name) for name in zone_names().values())]
 
 
+class DailyCapForm(forms.Form):
+    usd_a_day = forms.FloatField(
+        label="Dollars a day",
+        min_value=0,
+        max_value=10**6,
+        help_text="The most that all the loop's sessions together may spend, from midnight to midnight.",
+    )
+
+    def clean_usd_a_day(self) -> float:
+        dollars: float = self.cleaned_data["usd_a_day"]
+        return int(dollars) if dollars.is_integer() else dollars  # So that the YAML says 20, and not 20.0.
+
+
 @require_safe
 def list_budgets(request: Request) -> HttpResponse:
     now = timezone.now()
@@ -68,11 +92,13 @@ def list_budgets(request: Request) -> HttpResponse:
     free = not any(past.totals("usd"))
     unit: Unit = "tokens" if request.GET.get("unit", "tokens" if free else "usd") == "tokens" else "usd"
     today, _ = period_bounds("day", now, zone())
+    since = today - timedelta(days=DAYS - 1)
     context = {
         "budgets": [_card(status) for status in current],
         "tabs": tabs(request, [("usd", "Dollars", None), ("tokens", "Tokens", None)], unit, "unit"),
         "spending": _spending_chart(past, unit, current),
-        "per_run": statistics.per_run(today - timedelta(days=DAYS - 1)),
+        "per_run": statistics.per_run(since),
+        "splits": _splits(spending.split(past, since, now), unit),
         "days": DAYS,
         "owners": owners(),
     }
@@ -123,11 +149,29 @@ def _spending_chart(past: ledger.History, unit: Unit, current: Sequence[BudgetSt
         "amounts": [say(chart.top), say(chart.top // 2), say(0)],
         "days": [past.days[0], past.days[DAYS // 2]],
         "cap": cap and f"{name}: {cap.say(cap.limit)} a day",
+        "whole": sum(totals),
         "total": say(sum(totals)),
         "peak": say(max(totals)),
         "peak_day": past.days[totals.index(max(totals))],
         "unit": unit,
     }
+
+
+def _splits(split: spending.Split, unit: Unit) -> list[tuple[str, list[tuple[str, int, str]]]]:
+    """Return each heading with its largest shares, and then the rest as one, so that every list has the same sum."""
+    say = formats.usd if unit == "usd" else formats.tokens
+
+    def shares(amounts: dict[str, Amount]) -> list[tuple[str, int, str]]:
+        ranked = (+Counter({name: amount.of(unit) for name, amount in amounts.items()})).most_common()
+        if len(rest := ranked[SHARES_SHOWN:]) > 1:
+            ranked[SHARES_SHOWN:] = [(f"{len(rest)} others", sum(amount for _, amount in rest))]
+        return [(name, amount, say(amount)) for name, amount in ranked]
+
+    return [
+        ("loop", shares(split.by_loop)),
+        ("model", shares(split.by_model)),
+        ("token holder", shares(split.by_holder)),
+    ]
 
 
 def _daily_cap(current: Sequence[BudgetStatus], unit: Unit) -> tuple[str, Cap | None]:
@@ -150,8 +194,31 @@ def edit(request: Request, name: str | None = None) -> HttpResponse:
             if "resume" in request.POST:
                 _resume(request)
             return redirect("budgets")
-    context = {"form": form, "name": name, **version_context(request, version), **_halted_context(name)}
+    context = {
+        "form": form,
+        "name": name,
+        **version_context(request, version),
+        **_halted_context(f"budget:{name}" if name else ""),
+    }
     return render(request, "runs/budgets/form.html", context)
+
+
+def edit_daily_cap(request: Request, name: str) -> HttpResponse:
+    require(request.user, Role.OWNER, "change a daily cap")
+    loop = definition_or_404("loop", name)
+    if not (terms := gateway_terms(loop)):
+        raise Http404
+    form = DailyCapForm(request.POST or None, initial={"usd_a_day": terms.usd_a_day})
+    if form.is_valid():
+        with refusals_on(form):
+            with unless_stale(request, loop.current):
+                applying.put(request.user, "loop", name, {"gateway.usd_a_day": form.cleaned_data["usd_a_day"]})
+            messages.success(request, f"Saved the daily cap of {name}.")
+            if "resume" in request.POST:
+                _resume(request)
+            return redirect("budgets")
+    context = {"form": form, "loop": loop, **version_context(request, loop.current)}
+    return render(request, "runs/budgets/daily_cap.html", context | _halted_context(f"daily-cap:{name}"))
 
 
 def _resume(request: Request) -> None:
@@ -161,9 +228,9 @@ def _resume(request: Request) -> None:
         messages.error(request, str(refusal))
 
 
-def _halted_context(name: str | None) -> dict[str, Any]:
+def _halted_context(cause: str) -> dict[str, Any]:
     """Describe the runs that the budget halted, and the caps that would leave room for them."""
-    status = next((each for each in budget_statuses(timezone.now()) if each.budget.name == name), None)
+    status = status_named(cause, timezone.now())
     if not (status and (halted := resuming.oldest(resuming.held_by(status)))):
         return {}
     usual = {loop: resuming.usual_spend(loop) for loop in {run.loop_id for run in halted}}

@@ -17,8 +17,8 @@ from console.processes.lifetime import draining_on_signals
 from console.runs import schemas
 from console.runs.filters import RunFilter, open_pauses, with_related
 from loops.engine import applying, halts, pauses, queue, resuming, runs, store, values, worker
-from loops.engine.budget_status import budget_statuses
-from loops.engine.models import Definition, Pause, Run, State, WaitsFor
+from loops.engine.budget_status import budget_statuses, status_named
+from loops.engine.models import Definition, Pause, Reason, Run, State, WaitsFor
 from loops.engine.values import as_text, shorten
 from loops.sandbox import folders
 from loops.schedules import slots
@@ -259,9 +259,9 @@ def budgets_group() -> None:
 
 @budgets_group.command("list")
 def list_budgets() -> None:
-    """List the budgets, and where each stands."""
+    """List the budgets and the daily caps of gateway loops, and where each stands."""
     found = budget_statuses(timezone.now())
-    rows = [(one.budget.name, ", ".join(map(str, one.caps)), local_time(one.resets_at)) for one in found]
+    rows = [(one.budget.label, ", ".join(map(str, one.caps)), local_time(one.resets_at)) for one in found]
     show([schemas.Budget.of(one) for one in found], table(["Budget", "Spent", "Resets"], rows, "There are no budgets."))
 
 
@@ -359,19 +359,19 @@ def _describe_pause(pause: Pause) -> str:
 
 
 def _describe_state(run: Run) -> str:
-    sort = "cooperative" if run.cooperative else "" if run.is_real else run.purpose
+    sort = "gateway" if run.gateway else "cooperative" if run.cooperative else "" if run.is_real else run.purpose
     notes = [sort, "asked to stop" if run.is_stopping else run.reason]
     if run.state == State.SUCCEEDED:
-        setbacks = {"refusal": run.refusals, "handled failure": run.handled}
+        setbacks = {"refusal": run.notable_refusals, "handled failure": run.handled}
         notes += [formats.count(count, noun) for noun, count in setbacks.items() if count]
     return f"{run.state} ({', '.join(filter(None, notes))})" if any(notes) else run.state
 
 
 def _room_in_budget(run: Run) -> str:
-    for status in budget_statuses(timezone.now()):
-        if status.budget.cause == run.cause and (raised := resuming.caps_to_resume(status, [run])):
-            return f" A cap of {' and '.join(cap.say(cap.limit) for cap in raised)} leaves room for this run."
-    return ""
+    status = status_named(run.cause, timezone.now()) if run.reason == Reason.BUDGET else None
+    if not (status and (raised := resuming.caps_to_resume(status, [run]))):
+        return ""
+    return f" A cap of {' and '.join(cap.say(cap.limit) for cap in raised)} leaves room for this run."
 
 
 def _lines(run: Run) -> Iterator[str]:
@@ -386,7 +386,7 @@ def _lines(run: Run) -> Iterator[str]:
     if run.gave_up and run.is_real:
         limits = halts.suggested_limits([run]).get(run.pk, {})
         options = "".join(f" --limit {name}={value}" for name, value in limits.items())
-        yield f"\n{halts.advice(run.reason).next_step}{_room_in_budget(run)}\n  loopcourt runs resume {run.pk}{options}"
+        yield f"\n{halts.advice_for(run).next_step}{_room_in_budget(run)}\n  loopcourt runs resume {run.pk}{options}"
     elif full := queue.holding_back(run):
         yield f"\n{full} This one goes on as others end or wait."
     elif run.state == State.QUEUED or run.waits_for == WaitsFor.PROVIDER:

@@ -21,7 +21,7 @@ from console.web.listing import paginate, tabs
 from console.web.requests import Request, came_from
 from loops.budgets.ledger import BudgetStatus
 from loops.engine import halts, resuming, runs
-from loops.engine.budget_status import budget_statuses
+from loops.engine.budget_status import status_named
 from loops.engine.models import Reason, Run
 from loops.engine.models.runs import GAVE_UP, KNOWN_COST
 from loops.engine.resuming import MOST_RUNS
@@ -102,7 +102,7 @@ class HaltGroup:
 
     @property
     def advice(self) -> halts.Advice:
-        return halts.advice(self.reason)
+        return halts.advice_for(self.shown[0])
 
     @property
     def named(self) -> int:
@@ -179,8 +179,9 @@ def resume(request: Request) -> HttpResponse:
 
 
 def _chosen_runs(chosen: dict[str, str]) -> QuerySet[Run]:
-    for status in budget_statuses(timezone.now()):
-        if status.budget.name == chosen.get("budget"):
+    if "budget" in chosen:  # It is a budget's name, or the cause of a daily cap.
+        cause = chosen["budget"] if ":" in chosen["budget"] else f"budget:{chosen['budget']}"
+        if status := status_named(cause, timezone.now()):
             return resuming.held_by(status)
     group = _halted_runs().filter(loop__name=chosen.get("loop", ""), reason=chosen.get("reason", ""))
     return group.filter(acknowledged_at__isnull=chosen.get("state") != "acknowledged")
@@ -201,7 +202,7 @@ def resume_many(request: Request) -> HttpResponse:
     context = {
         "halted": halted,
         "loops": sorted({run.loop.name for run in halted}),
-        "advice": advice,
+        "advice": halts.advice_for(halted[0]) if halted else advice,
         "value": value,
         "first": first,
         "through": first and resuming.got_through(first),

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Count
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
@@ -18,7 +19,7 @@ from console.web.forms import refusals_on, version_seen
 from console.web.requests import Request, came_from
 from console.web.schema_forms import Schema, SchemaForm
 from loops.engine import applying, runs, statistics, store
-from loops.engine.budget_status import budget_holding
+from loops.engine.budget_status import budget_holding, status_named
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Purpose
 from loops.packs import starters, updating
@@ -39,9 +40,9 @@ COPES_WITHOUT = re.compile(r"\b(default|defined|undefined)\b")
 def list_loops(request: Request) -> HttpResponse:
     defined = list(store.defined("loop").select_related("schedule", "ready_made"))
     health = statistics.health(defined)
-    elsewhere = {each for each in defined if store.read(LoopSpec, each.current).cooperative}
     rows = [
-        {"loop": each, "health": health[each.pk], "cooperative": each in elsewhere, **_timing(each)} for each in defined
+        {"loop": each, "health": health[each.pk], "spec": store.read(LoopSpec, each.current), **_timing(each)}
+        for each in defined
     ]
     imported = Definition.objects.filter(current=None, runs__purpose=Purpose.IMPORT).annotate(imports=Count("runs"))
     context = {
@@ -66,8 +67,10 @@ def show_loop(request: Request, name: str) -> HttpResponse:
         "loop": definition,
         "spec": spec,
         "candidates": definition.versions.filter(candidate=True).defer("source", "data")[:3],
-        "cost_limit": to_nano(spec.limits.usd),
-        "work_limit": spec.limits.minutes * 60,
+        "limits": spec.run_limits,
+        "cost_limit": to_nano(spec.run_limits.usd),
+        "work_limit": spec.run_limits.minutes * 60,
+        "daily_cap": spec.gateway and status_named(f"daily-cap:{name}", timezone.now()),
         "answer_limit": (spec.limits.answer_minutes or 0) * 60,
         "takes_input": _input_schema(definition).get("properties") != {},
         "health": statistics.health([definition])[definition.pk],
@@ -86,6 +89,8 @@ def show_loop(request: Request, name: str) -> HttpResponse:
 def run_now(request: Request, name: str) -> HttpResponse:
     require(request.user, Role.OPERATOR, "start a run")
     definition = definition_or_404("loop", name)
+    if store.read(LoopSpec, definition.current).gateway and request.method != "POST":
+        return redirect(f"{reverse('connect')}?loop={name}")
     as_json = request.GET.get("as") == "json"
     schema = AS_JSON if as_json else _input_schema(definition)
     linked = {} if as_json else request.GET.dict()  # A link may fill in fields.

@@ -19,10 +19,13 @@ from console.web.display import readable
 from console.web.listing import paginate, tabs
 from console.web.requests import Request, query_choice
 from loops.budgets.caps import caps
+from loops.budgets.ledger import BudgetStatus
 from loops.engine import callbacks, halts, queue, runs
+from loops.engine.budget_status import status_named
 from loops.engine.models import Body, Definition, Entry, Pause, Purpose, Reason, Run, State, StopSwitch
 from loops.engine.models.runs import GAVE_UP
 from loops.engine.values import digest
+from loops.gateway.models import Session, Turn
 from rulings.base.formats import to_nano
 from rulings.base.text import storable
 from rulings.law.models import Citation
@@ -102,13 +105,13 @@ def _timeline_context(request: Request, run: Run) -> dict[str, Any]:
     sought = next((entry for entry in entries if str(entry.pk) == request.GET.get("at")), None)
     rows = timeline.entry_rows(troubles) if only_trouble else timeline.fold(entries, inside, sought)
     rows = rows if inside else timeline.with_events(rows, run.events.all())
-    # A run that has not succeeded opens at its last page, since that is what people come to see.
-    usual = 0 if run.state == State.SUCCEEDED else len(rows)
+    # A conversation, or a run that has not succeeded, opens at its last page, since that is what people come to see.
+    usual = 0 if run.state == State.SUCCEEDED and not run.gateway else len(rows)
     place = next((n for n, row in enumerate(rows) if isinstance(row, timeline.EntryRow) and row.entry is sought), usual)
     page = Paginator(rows, ROWS_ON_A_PAGE, orphans=20).get_page(request.GET.get("page") or place // ROWS_ON_A_PAGE + 1)
     on_page = {row.entry.pk for row in page if isinstance(row, timeline.EntryRow)}
     return {
-        "drawing": None if run.purpose == Purpose.IMPORT or run.cooperative else graph.of_run(run, on_page),
+        "drawing": None if run.purpose == Purpose.IMPORT or run.runs_elsewhere else graph.of_run(run, on_page),
         "inside": inside and timeline.in_words(inside),
         "only_trouble": only_trouble,
         "troubles": len(troubles),
@@ -132,13 +135,22 @@ def _awaited_webhooks(request: Request, run: Run) -> list[str]:
     return [request.build_absolute_uri(f"{callbacks.address(run)}/{name}") for name in sorted(names - came)]
 
 
+def _short_daily_cap(run: Run) -> BudgetStatus | None:
+    """Return the daily cap that would halt the run again if only its own limit were raised, which is often the same."""
+    status = status_named(f"daily-cap:{run.lineage}", timezone.now()) if run.gateway and run.gave_up else None
+    is_short = status and run.reason == Reason.COST_CAP and status.tightest.left < run.next_call_usd
+    return status if is_short else None
+
+
 def _run_context(request: Request, run: Run, fingerprint: str) -> dict[str, Any]:
     return {
         "run": run,
         "fingerprint": fingerprint,
-        "advice": halts.advice(run.reason) if run.gave_up else None,
+        "advice": halts.advice_for(run) if run.gave_up else None,
         "offer": limit_offers([run])[0],
         "spent": spent_budgets([run]) if run.reason == Reason.BUDGET else [],
+        "short_daily_cap": _short_daily_cap(run),
+        "session": Session.objects.filter(run=run).select_related("token").first() if run.gateway else None,
         "owners": owners(),
         "everything_stopped": StopSwitch.objects.exists(),
         "open_pauses": Pause.objects.open().filter(run__in=_family_ids(run)).select_related("run__loop"),
@@ -149,6 +161,7 @@ def _run_context(request: Request, run: Run, fingerprint: str) -> dict[str, Any]
         "caller_went_on": Run.objects.filter(pk__in=run.ancestors).exclude(state__in=GAVE_UP).first(),
         "cited": Citation.objects.filter(run=run.pk).order_by("ruling").values_list("ruling", flat=True).distinct(),
         "caps": {cap.unit: cap for cap in caps(to_nano(run.limits.usd), run.limits.tokens, run.spent, run.reserved)},
+        "own_calls": run.model_calls - run.relayed_calls,
         "seconds_limit": run.limits.minutes * 60,
         **_timeline_context(request, run),
     }
@@ -166,6 +179,15 @@ def run_live(request: Request, pk: int) -> HttpResponse:
     if (fingerprint := _fingerprint(found)) == request.headers.get("X-Seen"):
         return HttpResponse(status=204)
     return render(request, "runs/run_live.html", _run_context(request, found, fingerprint))
+
+
+@require_safe
+def reply_live(request: Request, pk: int, entry: int) -> HttpResponse:
+    """Answer with a reply as far as it has streamed. Once it is whole, the run's own poll draws it."""
+    streaming = Turn.objects.filter(pk=entry, entry__run=pk, entry__state=Entry.State.STARTED).select_related("entry")
+    if not (turn := streaming.first()):
+        return HttpResponse(status=204)
+    return render(request, "runs/timeline/relayed/streaming.html", {"entry": turn.entry})
 
 
 @require_POST

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from console.api.schemas import Id, IsoTime, OrNull, Schema, Usd
 from loops.budgets.ledger import BudgetStatus
+from loops.budgets.spec import DailyCap
 from loops.engine import models
 from loops.schedules import slots
 from rulings.base.formats import to_nano
@@ -16,7 +17,8 @@ from rulings.base.time import Period
 class Pause(Schema):
     id: Id
     run: Id = Field(description="The id of the run that waits.")
-    cooperative: bool = Field(description="Its agent runs elsewhere.")
+    cooperative: bool = Field(description="Its agent runs elsewhere, and asks before each call.")
+    gateway: bool = Field(description="Its agent runs elsewhere, and calls models through the gateway.")
     kind: models.Pause.Kind
     tool: str
     args: Any = Field(description="The arguments that the call would be made with, or the question.")
@@ -31,6 +33,7 @@ class Pause(Schema):
             pause,
             run=pause.run_id,
             cooperative=pause.run.cooperative,
+            gateway=pause.run.gateway,
             args=pause.final_args,
             args_before_edit=None if pause.edited_args is None else pause.args,
         )
@@ -47,7 +50,8 @@ class Run(Schema):
     loop: str
     version: int = Field(description="The loop's version.")
     purpose: models.Purpose
-    cooperative: bool = Field(description="Its agent runs elsewhere.")
+    cooperative: bool = Field(description="Its agent runs elsewhere, and asks before each call.")
+    gateway: bool = Field(description="Its agent runs elsewhere, and calls models through the gateway.")
     parent: Id | None = Field(description="The id of the run that called it.")
     state: models.State = Field(description="Ask again while it is `queued` or `running`.")
     reason: OrNull[models.Reason] = Field(description="Why it halted.")
@@ -179,6 +183,7 @@ class CandidateVersion(Schema):
 
 class Budget(Schema):
     name: str
+    daily_cap: bool = Field(description="It is the `usd_a_day` of the gateway loop that has this name.")
     period: Period
     loops: list[str] = Field(description="With none, it covers every loop.")
     usd: Usd | None = Field(description="The cap on money, as an exact decimal.")
@@ -195,6 +200,7 @@ class Budget(Schema):
         budget = status.budget
         return cls.from_row(
             budget,
+            daily_cap=isinstance(budget, DailyCap),
             usd=None if budget.usd is None else to_nano(budget.usd),
             spent_usd=status.spent.usd,
             spent_tokens=status.spent.tokens,

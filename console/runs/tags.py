@@ -4,8 +4,8 @@ from typing import Any
 
 from django import template
 
-from console.runs import evals, graph
-from loops.engine.models import Definition, Version
+from console.runs import evals, graph, timeline
+from loops.engine.models import Definition, Pause, Version
 from loops.evals import scores
 from loops.evals.models import Score
 
@@ -31,6 +31,12 @@ def evals_of(context: template.Context, loop: Definition) -> dict[str, Any]:
 def rounded(median: float) -> int:
     """Round a median, which can fall between two counts."""
     return round(median)
+
+
+@register.filter
+def shell_command(pause: Pause) -> timeline.Command | None:
+    """Return the command that an agent at the gateway would run, if the pause is about one."""
+    return timeline.command_in(pause.final_args) if pause.run.gateway else None
 
 
 @register.filter

@@ -1,16 +1,18 @@
 """A run's journal laid out for reading: by step, with items and failed attempts folded in a long one."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from django.db.models import prefetch_related_objects
 
 from loops.engine.models import Entry, Event, Pause, Run
+from rulings.base.database import in_batches
 from rulings.law.book import NEVER
 from rulings.law.models import Citation
 from rulings.law.rules import Effect
@@ -21,6 +23,10 @@ WITHIN_A_STEP = re.compile(r"/(?:(?:turn|try)-\d+|\.[^/]+)(?:/.*)?$")
 ROUND = re.compile(r"/(attempt-)?(\d+)(?=/|$)")  # An item of a for_each, or an attempt of a repeat.
 TURN = re.compile(r"/(turn|try)-(\d+)(/last-answer)?$")
 WORRYING_NOTES = {"warning", "handled", "stuck", "attempt_cap"}
+BACKGROUND = {"instructions": "Instructions", "earlier_reply": "Earlier reply", "earlier_result": "Earlier result"}
+"""The notes of what an agent sent beside the conversation that happened here, each with its label."""
+MOST_IN_A_BACKGROUND = 10
+COMMAND_ARGUMENTS = ("command", "cmd")  # Claude Code's and Codex's.
 
 
 def step_of(entry: Entry) -> str:
@@ -31,6 +37,28 @@ def in_words(path: str) -> str:
     """Spell a path out for a reader. Items count from 0, as they do in `index` and in the sentence of a failure."""
     spelt = ROUND.sub(lambda found: f"/{'attempt' if found[1] else 'item'} {found[2]}", f"/{path}")
     return spelt[1:].replace("/", " / ")
+
+
+class Command(NamedTuple):
+    """The shell command that a call of an agent's own tool runs."""
+
+    argument: str
+    text: str
+    others: dict[str, Any]
+
+
+def command_in(args: Any) -> Command | None:
+    for name in COMMAND_ARGUMENTS if isinstance(args, dict) else ():
+        value = args.get(name)
+        if isinstance(value, list) and all(isinstance(word, str) for word in value):
+            value = shlex.join(value)
+        if value and isinstance(value, str):
+            return Command(name, value, {other: each for other, each in args.items() if other != name})
+    return None
+
+
+def is_background(entry: Entry) -> bool:
+    return entry.kind == Entry.Kind.NOTE and entry.name in BACKGROUND
 
 
 def needs_a_look(entry: Entry) -> bool:
@@ -70,7 +98,12 @@ class EntryRow:
     def templates(self) -> list[str]:
         """The templates to try: a note's is named for its name and a call's for its kind, and the last draws any."""
         name = f"note-{self.entry.name}" if self.entry.kind == Entry.Kind.NOTE else self.entry.kind
-        return [f"runs/timeline/{name}.html", "runs/timeline/entry.html"]
+        relayed = [f"runs/timeline/relayed/{name}.html"] if self.entry.is_relayed else []
+        return [*relayed, f"runs/timeline/{name}.html", "runs/timeline/entry.html"]
+
+    @property
+    def command(self) -> Command | None:
+        return command_in(self.entry.body.arguments)
 
     @property
     def turn(self) -> str:
@@ -129,6 +162,31 @@ class FoldedRow:
 
 
 @dataclass(frozen=True)
+class BackgroundRow:
+    """A row that folds away an agent's instructions, and the messages of a history that did not pass through here."""
+
+    entries: list[Entry]
+    templates = ("runs/timeline/relayed/background.html",)
+
+    @property
+    def step(self) -> str:
+        return step_of(self.entries[0])
+
+    @property
+    def at(self) -> datetime:
+        return self.entries[0].created_at
+
+    @property
+    def title(self) -> str:
+        sorts = ("instructions" if entry.name == "instructions" else "earlier messages" for entry in self.entries)
+        return " and ".join(dict.fromkeys(sorts))
+
+    @property
+    def labelled(self) -> list[tuple[str, Entry]]:
+        return [(BACKGROUND[entry.name], entry) for entry in self.entries]
+
+
+@dataclass(frozen=True)
 class EventRow:
     """A row that shows a change in the run's state, such as a halt."""
 
@@ -141,7 +199,7 @@ class EventRow:
         return self.event.at
 
 
-Row = EntryRow | FoldedRow | EventRow
+Row = EntryRow | FoldedRow | BackgroundRow | EventRow
 
 
 class StepRows(NamedTuple):
@@ -173,7 +231,13 @@ def fold(entries: Sequence[Entry], inside: str = "", sought: Entry | None = None
 
 
 def entry_rows(entries: Iterable[Entry]) -> list[Row]:
-    return [EntryRow(entry, step_of(entry)) for entry in entries]
+    rows: list[Row] = []
+    for (step, folded), members in groupby(entries, lambda entry: (step_of(entry), is_background(entry))):
+        if folded:
+            rows += map(BackgroundRow, in_batches(members, MOST_IN_A_BACKGROUND))
+        else:
+            rows += [EntryRow(entry, step) for entry in members]
+    return rows
 
 
 def _in_reading_order(entries: Sequence[Entry]) -> list[Entry]:
@@ -202,6 +266,8 @@ def by_step(rows: Sequence[Row]) -> list[StepRows]:
     """Group the rows by step, and load their bodies. Those are bulky, so pass only the rows that are shown."""
     lines = [row for row in rows if isinstance(row, EntryRow)]
     prefetch_related_objects([line.entry for line in lines], "body", "pauses")
+    folded = [entry for row in rows if isinstance(row, BackgroundRow) for entry in row.entries]
+    prefetch_related_objects(folded, "body")
     _add_citations(lines)
     _add_children(lines)
     return [StepRows(in_words(step), list(members)) for step, members in groupby(rows, lambda row: row.step)]
@@ -235,8 +301,9 @@ def leading_to(pause: Pause) -> tuple[list[StepRows], int]:
         return all(path.startswith(f"{entry.path[: item.end()]}/") for item in items)
 
     earlier = Entry.objects.filter(run_id=pause.run_id, pk__lt=pause.entry_id, set_aside=False)
-    entries = [entry for entry in earlier.exclude(kind=Entry.Kind.NOTE, name="tools") if on_the_way(entry)]
-    shown = [entry for entry in entries[:-ENTRIES_BEFORE_A_PAUSE] if entry.path == f"{step}/.prompt"] + entries[
-        -ENTRIES_BEFORE_A_PAUSE:
-    ]
+    entries = list(filter(on_the_way, earlier.exclude(kind=Entry.Kind.NOTE, name__in=["tools", *BACKGROUND])))
+    spoken = [entry for entry in entries if entry.is_relayed and (entry.kind, entry.name) == (Entry.Kind.NOTE, "user")]
+    prompts = [entry for entry in entries if entry.path == f"{step}/.prompt"] or spoken[-1:]
+    latest = entries[-ENTRIES_BEFORE_A_PAUSE:]
+    shown = [*(entry for entry in prompts if entry not in latest), *latest]
     return by_step(entry_rows(shown)), len(entries) - len(shown)

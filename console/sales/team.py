@@ -16,7 +16,7 @@ from console.web.forms import refusals_on
 from console.web.listing import paginate
 from console.web.requests import Request, came_from
 from console.workspace.settings import SecretField
-from loops.engine.budget_status import budget_statuses
+from loops.engine.budget_status import status_named
 from loops.mail import links
 from loops.packs import installing
 from loops.sales.team import agents, questions, slack, slack_setup
@@ -61,7 +61,7 @@ def overview(request: Request) -> HttpResponse:
         "installed": agents.is_installed(),
         "missing": agents.missing(),
         "has_a_model": installing.has_a_model(),
-        "budget": next((each for each in budget_statuses(timezone.now()) if each.budget.name == agents.BUDGET), None),
+        "budget": status_named(f"budget:{agents.BUDGET}", timezone.now()),
         "usd_a_week": agents.USD_A_WEEK,
         "zone": zone(),
     }

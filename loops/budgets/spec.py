@@ -1,7 +1,7 @@
 """The YAML of `kind: budget`."""
 
 from decimal import Decimal
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -12,6 +12,11 @@ from rulings.references import LoopName
 
 class BudgetSpec(NamedSpec):
     """A cap on what model calls may use in a day, week or month."""
+
+    defined_in: ClassVar[str] = "budget"
+    """The kind of the definition that holds it."""
+    noun: ClassVar[str] = "budget"
+    """What stands before its name in a sentence."""
 
     period: Period = "day"
     """By the calendar."""
@@ -39,9 +44,20 @@ class BudgetSpec(NamedSpec):
     def title(self) -> str:
         return f"The budget '{self.name}'"
 
+    @property
+    def label(self) -> str:
+        """Its name in a list, where a budget and a loop may have the same."""
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return f"/budgets/{self.name}/"
+
 
 class DailyCap(BudgetSpec):
     """The budget that a gateway loop has by its `usd_a_day`. It has the loop's name."""
+
+    defined_in = "loop"
+    noun = "daily cap of"
 
     @property
     def cause(self) -> str:
@@ -50,3 +66,10 @@ class DailyCap(BudgetSpec):
     @property
     def title(self) -> str:
         return f"The daily cap of the loop '{self.name}'"
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} (daily cap)"
+
+    def get_absolute_url(self) -> str:
+        return f"/loops/{self.name}/daily-cap/"

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from typing import Any, Literal
 
 from django.db import transaction
@@ -116,15 +118,20 @@ def require_unchanged(kind: str, name: str, seen: int) -> None:
 
 
 def put(by: User, kind: str, name: str, fields: dict[str, Any]) -> Applied:
-    """Set fields from a form, keeping the comments and other fields of the YAML. None removes a field."""
+    """Set fields from a form, keeping the comments and other fields of the YAML. None removes a field.
+
+    A name with dots, such as `gateway.models`, is that of a field inside a mapping which is there already.
+    """
     yaml = YamlEditor(width=120)
     existing = store.defined(kind).filter(name=name).first()
     data = yaml.load(existing.current.source) if existing and existing.current else {"kind": kind, "name": name}
     for field, value in fields.items():
+        *outer, key = field.split(".")
+        mapping = reduce(getitem, outer, data)
         if value is None:
-            data.pop(field, None)
+            mapping.pop(key, None)
         else:
-            data[field] = value
+            mapping[key] = value
     return apply_text(by, yaml.text_of(data), name)[0]
 
 

@@ -6,6 +6,7 @@ from loops.budgets import ledger
 from loops.budgets.ledger import NEARLY_SPENT, BudgetStatus
 from loops.budgets.spec import BudgetSpec
 from loops.engine import store
+from loops.engine.gateway_terms import daily_caps, gateway_loops
 from loops.engine.loop_spec import LoopSpec, every_step
 from loops.engine.models import Definition, Reason, Run, State
 from loops.engine.models.runs import RunQuerySet
@@ -13,7 +14,13 @@ from loops.engine.steps.generate import Prompted
 
 
 def budget_statuses(now: datetime) -> list[BudgetStatus]:
-    return [ledger.status_of(budget, now) for budget in store.all_of(BudgetSpec)]
+    """Return where each budget stands, and then each gateway loop's daily cap."""
+    return [ledger.status_of(budget, now) for budget in [*store.all_of(BudgetSpec), *daily_caps(gateway_loops())]]
+
+
+def status_named(cause: str, now: datetime) -> BudgetStatus | None:
+    """Return the status of the budget or daily cap that has this `cause`."""
+    return next((status for status in budget_statuses(now) if status.budget.cause == cause), None)
 
 
 def bears_on(status: BudgetStatus, run: Run) -> bool:
@@ -28,10 +35,10 @@ def loop_turned_away(run: Run) -> Definition | None:
 
 def _halted_by(status: BudgetStatus) -> RunQuerySet:
     """Return the runs that the budget has halted in this period, since it was last changed."""
-    budget = store.get("budget", status.budget.name)
+    budget = store.get(status.budget.defined_in, status.budget.name)
     assert budget.current
     since = max(status.starts_at, budget.current.created_at)
-    return Run.objects.filter(state=State.HALTED, cause=budget.subject, ended_at__gte=since)
+    return Run.objects.filter(state=State.HALTED, cause=status.budget.cause, ended_at__gte=since)
 
 
 def loops_turned_away(status: BudgetStatus) -> list[str]:
@@ -54,7 +61,7 @@ def is_spent(status: BudgetStatus, loop: Definition | None = None) -> bool:
 
 
 def needs_a_model(loop: LoopSpec) -> bool:
-    return any(
+    return bool(loop.gateway) or any(
         isinstance(getattr(step, step.kind), Prompted)
         or ((called := step.calls()) and needs_a_model(store.named(LoopSpec, called)))
         for step in every_step(loop.steps)

@@ -39,6 +39,11 @@ def gateway_terms(loop: Definition) -> GatewayTerms | None:
     return vars(store.parse("loop", loop.current.data))["gateway"] if loop.current else None
 
 
+def gateway_loops() -> list[Definition]:
+    """Return the gateway loops. Every page asks, so a loop that does not even hold the word is never parsed."""
+    return [loop for loop in store.defined("loop").filter(current__data__icontains="gateway") if gateway_terms(loop)]
+
+
 def daily_caps(loops: Iterable[Definition]) -> Iterator[DailyCap]:
     """Yield the daily cap of each gateway loop among these."""
     for loop in loops:

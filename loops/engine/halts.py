@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from math import ceil
 
@@ -54,6 +54,29 @@ ADVICE = dict(
         (FAILED, Advice("Failed", Severity.S2, "Mend the cause, then resume. Only the failed part is tried again.")),
     ]
 )
+
+
+GATEWAY_NEXT_STEPS: dict[str, str] = {
+    Reason.COST_CAP: "If the rest is worth paying for, raise the limit and resume. Then tell the agent to go on.",
+    Reason.BUDGET: "Resume once the budget has reset or an owner has raised it. Then tell the agent to go on.",
+    Reason.REPEATED_CALL: "Resume it, and tell the agent what to do instead.",
+    Reason.NO_PROGRESS: "Read what its last calls kept meeting. Resume it, and tell the agent what to do instead.",
+    Reason.UNANSWERED: "Resume it, and tell the agent to go on. It then asks again.",
+    Reason.SILENT: "The agent left in the middle of its work. If it comes back, the run goes on by itself.",
+    Reason.RULING: "Supersede the ruling and resume, or leave it ended.",
+    Reason.STOPPED: "Resume it, and tell the agent to go on.",
+    "": "Read the command's own output. `loopcourt exec` opens a new run each time.",
+}
+"""What differs for a run whose agent is elsewhere, and does nothing until it next sends a request."""
+RAISE_THE_DAILY_CAP = "Resume tomorrow, or once an owner raises the loop's `usd_a_day`. Then tell the agent to go on."
+
+
+def advice_for(run: Run) -> Advice:
+    """Return the advice for a run that has given up."""
+    usual = advice(run.reason)
+    if run.cause.startswith("daily-cap:"):
+        return replace(usual, title="Daily cap reached", next_step=RAISE_THE_DAILY_CAP)
+    return replace(usual, next_step=GATEWAY_NEXT_STEPS.get(run.reason, usual.next_step)) if run.gateway else usual
 
 
 def advice(reason: str) -> Advice:

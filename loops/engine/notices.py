@@ -54,27 +54,28 @@ def unacknowledged_halts() -> Iterator[Notice]:
 
 def budgets_near_their_cap() -> Iterator[Notice]:
     for status in budget_statuses(timezone.now()):
-        cap, name, since = status.tightest, status.budget.name, status.starts_at
+        cap, budget, since = status.tightest, status.budget, status.starts_at
         if cap.share < NEARLY_SPENT:
             continue
         spent = is_spent(status)
-        sentence = f"The budget {name} is {'spent' if spent else f'{formats.percent(cap.spent, cap.limit)} spent'}"
+        how_much = "spent" if spent else f"{formats.percent(cap.spent, cap.limit)} spent"
+        sentence = f"The {budget.noun} {budget.name} is {how_much}"
         severity = Severity.S1 if spent else Severity.ATTENTION
         stage = AlertStage(f"{'spent' if spent else 'nearly spent'} since {since:%Y-%m-%d}", str(cap))
-        yield Notice(f"budget:{name}", severity, sentence, "/budgets/", since, str(cap), alert=stage)
+        yield Notice(f"budget:{budget.label}", severity, sentence, "/budgets/", since, str(cap), alert=stage)
 
 
 @notices.only_if(lambda now: Run.objects.filter(state=State.HALTED, reason=Reason.BUDGET))
 def budgets_too_small_for_a_call() -> Iterator[Notice]:
     """Report a budget that is little spent and yet turns large calls away, which holds their loop's schedule too."""
     for status in budget_statuses(timezone.now()):
-        cap, name, since = status.tightest, status.budget.name, status.starts_at
+        cap, budget, since = status.tightest, status.budget, status.starts_at
         if cap.share < NEARLY_SPENT and (loops := loops_turned_away(status)):
-            sentence = f"The budget {name} is turning runs away"
+            sentence = f"The {budget.noun} {budget.name} is turning runs away"
             detail = f"{cap} is used. What is left is too little for a call of {Truncator(', '.join(loops)).chars(120)}"
             # A cap that was raised, and is still too low, is worth another alert.
             stage = AlertStage(f"turning runs away at {cap.limit} since {since:%Y-%m-%d}", f"{cap} used")
-            yield Notice(f"budget:{name}", Severity.S1, sentence, "/budgets/", since, detail, alert=stage)
+            yield Notice(f"budget:{budget.label}", Severity.S1, sentence, "/budgets/", since, detail, alert=stage)
 
 
 def retiring_models() -> list[tuple[ModelSpec, Retirement]]:

@@ -87,7 +87,7 @@ def caps_to_resume(status: BudgetStatus, halted: Sequence[Run]) -> list[Cap]:
     """Return those of the budget's caps that are too low for all of these runs to go on, raised so that they can."""
     usual_of = cache(usual_spend)
     likely = sum(
-        (need_of(run, usual_of(run.loop_id)) for run in halted), _BudgetRoom(usual_of).taken[status.budget.name]
+        (need_of(run, usual_of(run.loop_id)) for run in halted), _BudgetRoom(usual_of).taken[status.budget.cause]
     )
     # Runs wait their turn for what others have reserved, so the largest call stands for all: once spent, once reserved.
     call = Amount().at_least(*(run.next_call for run in halted))
@@ -159,7 +159,7 @@ class _BudgetRoom:
 
     def __init__(self, usual_of: Callable[[int], Amount | None]) -> None:
         self.budgets = budget_statuses(timezone.now())
-        self.taken = {status.budget.name: Amount() for status in self.budgets}
+        self.taken = {status.budget.cause: Amount() for status in self.budgets}
         self.spent: dict[tuple[str, Definition | None], bool] = {}
         working = Run.objects.filter(state__in=[State.QUEUED, State.RUNNING]).exclude(parent__isnull=False)
         for run in working.only("loop", "lineage", "cause"):  # Or a second press would be given the same room.
@@ -170,7 +170,7 @@ class _BudgetRoom:
 
     def take(self, run: Run, need: Amount) -> None:
         for status in self._over(run):
-            self.taken[status.budget.name] += need
+            self.taken[status.budget.cause] += need
 
     def lacks(self, run: Run, need: Amount) -> str:
         """Say which budget has no room for this run, or return nothing if all have."""
@@ -178,11 +178,11 @@ class _BudgetRoom:
             return ""
         loop = loop_turned_away(run)
         for status in self._over(run):
-            name = status.budget.name
-            if (name, loop) not in self.spent:
-                self.spent[name, loop] = is_spent(status, loop)
-            if self.spent[name, loop]:
-                return f"The budget {name} {status.shortage}."
-            if any((self.taken[name] + need.at_least(run.next_call)).of(cap.unit) > cap.left for cap in status.caps):
-                return f"The budget {name} has too little left."
+            key, name = status.budget.cause, f"The {status.budget.noun} {status.budget.name}"
+            if (key, loop) not in self.spent:
+                self.spent[key, loop] = is_spent(status, loop)
+            if self.spent[key, loop]:
+                return f"{name} {status.shortage}."
+            if any((self.taken[key] + need.at_least(run.next_call)).of(cap.unit) > cap.left for cap in status.caps):
+                return f"{name} has too little left."
         return ""

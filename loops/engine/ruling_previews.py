@@ -12,6 +12,7 @@ from django.utils import timezone
 from loops.engine import store
 from loops.engine.calls import address_of
 from loops.engine.models import Entry, Purpose, Run
+from loops.engine.models.journal import RELAYED
 from loops.providers.spec import ModelSpec
 from loops.tools.base import ToolError
 from rulings.base import formats
@@ -133,12 +134,13 @@ def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: _ToolSchem
     )
     addresses = {model.name: address_of(model) for model in store.all_of(ModelSpec)}
     columns = ["pk", "kind", "name", "created_at", "run", "run__ancestors", "run__lineage", "body__arguments"]
-    columns += ["run__cooperative", "cost", "input_tokens", "cached_tokens", "output_tokens"]
+    columns += ["path", "run__cooperative", "cost", "input_tokens", "cached_tokens", "output_tokens"]
     for call in calls.values(*columns)[:MOST_CALLS]:
         where = call["created_at"], tuple(call["run__lineage"].split("/")), (*call["run__ancestors"], call["run"])
         if call["kind"] == Entry.Kind.TOOL:
-            # A cooperative agent's tool is its own, even if one here has the same name.
-            parameters = schemas.of(call["name"]) if rule.condition() and not call["run__cooperative"] else None
+            # The tool of an agent elsewhere is its own, even if one here has the same name.
+            its_own = call["run__cooperative"] or RELAYED in call["path"]
+            parameters = schemas.of(call["name"]) if rule.condition() and not its_own else None
             yield call["pk"], Attempt(*where, call["name"], call["body__arguments"] or {}, parameters=parameters)
         else:
             address, cached = addresses.get(call["name"], ""), call["cached_tokens"]

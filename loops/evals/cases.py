@@ -27,6 +27,8 @@ JSON_TYPES = {str: "string", dict: "object", list: "array", bool: "boolean", int
 
 def from_run(run: Run) -> dict[str, Any]:
     """Return a run as the fields of a case, less its name, as they would be written in YAML."""
+    if run.gateway:
+        raise Refused(f"The agent of run {run.pk} is elsewhere, so no eval could run it again.", "Save another run.")
     if run.is_live:
         raise Refused(f"Run {run.pk} has not ended.", "Save it as a case once it has.")
     family = [run.pk, *(child.pk for child in run.offspring())]

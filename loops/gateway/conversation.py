@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
-from loops.engine import stuck
+from loops.engine import stuck, transitions
 from loops.engine.exceptions import Halt
 from loops.engine.journal import Journal
 from loops.engine.models import Entry, Run
-from loops.engine.values import as_result, digest
+from loops.engine.values import as_result, digest, safe_text
 from loops.gateway.models import Session, Turn
 from loops.gateway.protocols.base import Message
 from rulings.base.database import in_batches
@@ -17,6 +17,7 @@ REPLIES_SOUGHT = 8  # So many of a history's last replies are looked for among o
 MESSAGES_OF_A_THREAD = 3
 MOST_NEW_MESSAGES = 500  # Of one request. Older ones are relayed, and not journalled.
 MESSAGES_WATCHED = 200
+LONGEST_TOPIC = 200  # Characters.
 NOTES = {"system": "instructions", "user": "user", "assistant": "earlier_reply", "tool": "earlier_result"}
 WAITING = re.compile(r"(?<![a-z])(sleep|wait|watch|poll)|write_stdin|(Bash|Task)Output", re.IGNORECASE)
 """It is in the name or the arguments of a call that is meant to be repeated."""
@@ -91,6 +92,14 @@ def record_messages(
         if path not in known:
             name, text = notes[path]
             journal.finish(journal.draft(path, Entry.Kind.NOTE, name), Entry.State.DONE, as_result(text))
+    _record_topic(journal.lease.run, messages)
+
+
+def _record_topic(run: Run, messages: Sequence[Message]) -> None:
+    """Make the beginning of a person's first words the input of a gateway run, which lists show and searches read."""
+    words = (message.text for message in messages if message.role == "user" and message.text)
+    if run.gateway and not run.input and (first := next(words, "")):
+        transitions.change(run, input={"topic": safe_text(first)[:LONGEST_TOPIC]})
 
 
 def reason_to_halt(run: Run, messages: Sequence[Message]) -> Halt | None:

@@ -1,5 +1,7 @@
 """What the relay remembers between requests. All that a person reads of a session is in its run's journal."""
 
+import re
+
 from django.db import models
 from django.db.models import Q
 
@@ -7,6 +9,16 @@ from loops.engine.models import Entry, Run
 from loops.engine.models.journal import RELAYED
 from rulings.fields import JSONText
 from rulings.people.models import Token, User
+
+CLIENTS = {
+    "claude-cli": "Claude Code",
+    "codex_cli_rs": "Codex",
+    "codex_exec": "Codex",
+    "codex-tui": "Codex",
+    "Agents/Python": "OpenAI Agents SDK",
+}
+"""The names that people know clients by, by how their User-Agent begins."""
+PRODUCT_AND_VERSION = re.compile(r"(\S+)[/ ](\d[\w.]*)")
 
 
 class Session(models.Model):
@@ -31,6 +43,11 @@ class Session(models.Model):
 
     def path(self, name: str) -> str:
         return f"{self.step}{RELAYED}{name}"
+
+    @property
+    def client_name(self) -> str:
+        found = PRODUCT_AND_VERSION.match(self.client)
+        return f"{CLIENTS.get(found[1], found[1])} {found[2]}" if found else self.client
 
 
 class Turn(models.Model):

@@ -41,8 +41,10 @@ def test_the_demo_fills_every_page_and_all_that_it_leaves_open_can_be_finished(t
     left = set(Run.objects.unacknowledged().values_list("reason", flat=True))
     assert left == {"step_cap", "cost_cap", "repeated_call", "attempt_cap", ""}
     assert {pause.kind for pause in Pause.objects.open()} == {"approval", "question", "uncertain"}
-    edited = Pause.objects.exclude(edited_args=None).get(run__cooperative=False)
+    edited = Pause.objects.exclude(edited_args=None).get(run__cooperative=False, run__gateway=False)
     assert edited.run.output.endswith("Refunded $20.00 on order 1241.")
+    commands = Run.objects.get(gateway=True, state="succeeded").entries.filter(name="Bash")
+    assert list(commands.values_list("state", "edited"))[-2:] == [("refused", False), ("done", True)]
     assert 0.8 < max(standing.tightest.share for standing in budget_statuses(now)) < 0.9
     assert {"pause", "halt", "budget", "slot"} <= {notice.topic for notice in notices.current()}
     assert {loop.name for loop, _ in slots.upcoming(5)} >= {"sweep", "stock-report"}

@@ -13,6 +13,8 @@ PAGES = [
     (ANYONE, ANYONE, "hooks/** callbacks/** slack/events api/v1 mcp metrics"),
     (OWNER, OWNER, "people/** settings/** go-live/** welcome/** market/edit market/check rulings/new"),
     (OWNER, OWNER, "budgets/-/new budgets/* definitions/new definitions/*/*/edit loops/-/starters/*"),
+    (OWNER, OWNER, "loops/*/daily-cap"),
+    (OPERATOR, OPERATOR, "connect/**"),
     (OWNER, OWNER, "runs/*/save-as-case venues/-/add venues/-/add-inbox repos/-/connect deliveries/*/as-sent"),
     (
         OPERATOR,

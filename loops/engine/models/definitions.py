@@ -73,6 +73,11 @@ class Limits(Spec):
     answer_minutes: float | None = Field(None, gt=0, le=525_600)
     """How long a pause may stay open before the run halts as `unanswered`."""
 
+    @property
+    def lifted(self) -> set[str]:
+        """The names of the limits that are as high as they can be, and so stand for no limit."""
+        return {name for name, highest in HIGHEST_LIMITS.items() if getattr(self, name) == highest}
+
 
 HIGHEST_LIMITS: dict[str, Any] = {"model_calls": 100_000, "tokens": 10**12, "minutes": 10_080, "nodes": 1_000_000}
 """The highest value that each of these limits can have, which is shown as no limit."""

@@ -267,6 +267,11 @@ class Run(models.Model):
         return self.input_tokens + self.output_tokens
 
     @property
+    def notable_refusals(self) -> int:
+        """Its refusals, less the errors of an outside agent's own tools: a failing test is part of that work."""
+        return self.refusals - self.tool_errors if self.gateway else self.refusals
+
+    @property
     def cost_incomplete(self) -> bool:
         """Whether it may have cost more than is on record. `COST_INCOMPLETE` says the same in a query."""
         reported_no_model_call = self.cooperative and not self.model_calls
