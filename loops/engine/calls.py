@@ -86,6 +86,13 @@ class ModelCall:
     """It asks for cache writes that last an hour."""
     fees: int = 0
     """The most nano-dollars that the provider's own tools can add."""
+    rounds: int = 1
+    """How often the model may write up to its output limit, as it can between uses of the provider's own tools."""
+
+    def worst(self, model: ModelSpec, reading: int, writing: int) -> Amount:
+        reading += writing * sum(range(self.rounds))  # Each round reads what the earlier ones wrote.
+        writing *= self.rounds
+        return Amount(prices.worst_case(model, reading, writing, self.long_cache) + self.fees, reading + writing)
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,7 @@ class Quote:
     instructions: str
     """The advice in words, for the end of the system prompt."""
     input_tokens: int
+    """All the tokens of `worst` beyond the output limit."""
     output_tokens: int
     worst: Amount
     last_answer: bool
@@ -129,7 +137,7 @@ def quotes_for(run: Run, name: str, call: ModelCall, definitions: CachedDefiniti
     try:
         model = call.model or definitions.models.get(name) or store.named(ModelSpec, name)
         worst = {
-            writing: Amount(prices.worst_case(model, reading, writing, call.long_cache) + call.fees, reading + writing)
+            writing: call.worst(model, reading, writing)
             for writing in call.output_limits or (accepted_limits(model) if call.external else model.output_allowances)
         }
         headers = {} if call.external else client.request_headers(model)
@@ -138,8 +146,8 @@ def quotes_for(run: Run, name: str, call: ModelCall, definitions: CachedDefiniti
     except (Refused, ModelError) as error:
         raise Failure(str(error), cause=f"model:{name}") from None
     return [
-        Quote(model, headers, advice, instructions, reading, writing, worst[writing], call.last_answer)
-        for writing in sorted(worst, reverse=True)
+        Quote(model, headers, advice, instructions, most.tokens - writing, writing, most, call.last_answer)
+        for writing, most in sorted(worst.items(), reverse=True)
     ]
 
 

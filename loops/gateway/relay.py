@@ -15,7 +15,7 @@ from loops.engine.walk import draining
 from loops.gateway import turns, upstream
 from loops.gateway.callers import HALTED, Caller
 from loops.gateway.line import EVENT_STREAM, JSON, Line
-from loops.gateway.protocols.base import Answer, Event, Protocol, Rejected, Unreadable, Verdict
+from loops.gateway.protocols.base import Answer, ConvertsStreams, Event, Protocol, Rejected, Unreadable, Verdict
 from loops.gateway.requests import Incoming, parse_body
 from loops.gateway.threads import in_thread
 from loops.gateway.turns import OpenTurn, Outcome
@@ -38,9 +38,14 @@ class WholeReply:
         self.protocol, self.line, self.as_sent = protocol, line, b""
 
     async def receive(self, response: httpx2.Response) -> Answer:
-        return await self.replay(await response.aread())
+        return self._read(await response.aread())
 
     async def replay(self, as_sent: bytes) -> Answer:
+        if isinstance(self.protocol, ConvertsStreams) and isinstance(events := from_json(as_sent), list):
+            as_sent = to_json(self.protocol.as_whole([Event(*event) for event in events]))
+        return self._read(as_sent)
+
+    def _read(self, as_sent: bytes) -> Answer:
         try:
             self.as_sent, body = as_sent, from_json(as_sent)
         except ValueError as error:
@@ -92,7 +97,10 @@ class StreamedReply:
         return self._answer()
 
     async def replay(self, as_sent: bytes) -> Answer:
-        for event in from_json(as_sent):
+        stored = from_json(as_sent)
+        if isinstance(self.protocol, ConvertsStreams) and isinstance(stored, dict):
+            stored = self.protocol.as_events(stored)
+        for event in stored:
             await self._pass_on(Event(*event))
         return self._answer()
 
@@ -191,11 +199,20 @@ class Relay:
             stops.append(refusal)
             asking.cancel()
 
-        watched = Watched(open_turn.turn, cut, lambda: self.reply.text)
-        with anyio.CancelScope() as asking, self.watcher.watching(watched):
-            async with self.providers.post(quote.model, path, headers, open_turn.body) as response:
+        async def ask(body: bytes, headers: dict[str, str]) -> Answer:
+            async with self.providers.post(quote.model, path, headers, body) as response:
                 self.line.answer_headers |= upstream.returned_headers(response)
                 return await self.reply.receive(response)
+
+        watched = Watched(open_turn.turn, cut, lambda: self.reply.text)
+        with anyio.CancelScope() as asking, self.watcher.watching(watched):
+            try:
+                return await ask(open_turn.body, headers)
+            except ProviderFailed as failure:
+                cost_nothing = failure.answer and not failure.billed
+                if not (second := cost_nothing and self.protocol.second_try(open_turn.body, headers, failure.cause)):
+                    raise
+            return await ask(to_json(second[0]), second[1])
         assert stops[0]
         raise stops[0]
 

@@ -13,7 +13,7 @@ from loops.engine.gateway_terms import GatewayTerms
 from loops.engine.model_calls import SLACK_TOKENS
 from loops.engine.values import digest
 from loops.gateway.models import Turn
-from loops.gateway.protocols.base import MOST_PROVIDER_TOOL_USES, AgentRequest, Json, Protocol, Rejected
+from loops.gateway.protocols.base import AgentRequest, ConvertsStreams, Json, Protocol, Rejected
 from loops.providers import prices
 from loops.providers.spec import OUTPUT_ALLOWANCES, ModelSpec
 from rulings.base.formats import to_nano
@@ -51,7 +51,8 @@ class Incoming:
     @cached_property
     def digest(self) -> str:
         """What a request has in common with itself when a client sends it again."""
-        return digest(self.protocol.path, self.model.name, self.request.streams, "".join(self.piece_digests))
+        form = self.request.streams and not isinstance(self.protocol, ConvertsStreams)
+        return digest(self.protocol.path, self.model.name, form, "".join(self.piece_digests))
 
     def as_call(self, terms: GatewayTerms, earlier: Turn | None) -> ModelCall:
         """Describe the request to admission. `earlier` is the turn whose reply it continues."""
@@ -59,15 +60,14 @@ class Incoming:
             self._most_input_tokens(earlier),
             [self._fee(terms, name) for name in self.request.provider_tools],
         )
-        if fees:  # After each use the model reads everything again.
-            uses = range(MOST_PROVIDER_TOOL_USES + 1)
-            reading = sum(reading + use * TOKENS_OF_A_PROVIDER_TOOL for use in uses)
+        uses = self.request.provider_tool_uses if fees else 0
         return ModelCall(
-            reading,
+            sum(reading + use * TOKENS_OF_A_PROVIDER_TOOL for use in range(uses + 1)),  # Each round reads all again.
             model=self.model,
             output_limits=output_limits(self.model, self.request),
             long_cache=self.request.long_cache,
-            fees=sum(fees) * MOST_PROVIDER_TOOL_USES,
+            fees=sum(fees) * uses,
+            rounds=uses + 1 if self.request.output_limit_per_round else 1,
         )
 
     def _most_input_tokens(self, earlier: Turn | None) -> int:

@@ -381,6 +381,8 @@ def test_the_client_gets_just_the_calls_that_were_allowed_whole_or_streamed(rece
 
     stream, passed = fed([BEGIN, *events, *ending(body["stop_reason"])])
     assert not any('"tool_use"' in each.data for each in passed)
+    assert MESSAGES.as_whole([BEGIN, *events, *ending(body["stop_reason"])]) == body
+    assert receive(MESSAGES.as_events(body)) == body
     for answer in stream.answer(), MESSAGES.read_reply(body):
         judged = [(each.id, json.loads(each.arguments)) for each in answer.reply.calls]
         assert judged == [(each["id"], each["input"]) for each in calls]
@@ -403,9 +405,11 @@ def test_the_client_gets_just_the_calls_that_were_allowed_whole_or_streamed(rece
 
 @pytest.mark.parametrize("written", ['{"command": "rm -rf /tm', ""])
 def test_a_call_that_was_cut_off_keeps_its_arguments_as_written(receive, written):
-    stream, passed = fed([BEGIN, start(0, call()), arguments(0, written), *ending("max_tokens")])
+    events = [BEGIN, start(0, call()), arguments(0, written), *ending("max_tokens")]
+    stream, passed = fed(events)
     answer = stream.answer().reply
     assert (answer.cut_off, answer.calls[0].arguments) == (True, written)
+    assert MESSAGES.as_whole(events)["content"][0]["input"] == (written or {})
     message = receive([*passed, *stream.release([DROP])])
     assert (message["content"], message["stop_reason"]) == ([text(DROP.note)], "max_tokens")
 
@@ -449,9 +453,11 @@ def test_no_mangled_event_lets_a_call_out_or_crashes_the_reader():
     for at, each in enumerate(events):
         for odd in mangled(json.loads(each.data)):
             with suppress(Unreadable):
-                stream, passed = fed([*events[:at], Event("", json.dumps(odd)), *events[at + 1 :]])
+                changed = [*events[:at], Event("", json.dumps(odd)), *events[at + 1 :]]
+                stream, passed = fed(changed)
                 sent = [*passed, *stream.release([DROP] * len(stream.answer().reply.calls))]
                 assert not any("toolu_1" in each.data for each in sent)
+                assert MESSAGES.read_reply(MESSAGES.as_whole(changed)).reply.text == stream.text
 
 
 def test_no_mangled_reply_lets_a_call_out_or_crashes_the_reader():

@@ -2,13 +2,27 @@
 
 from collections.abc import Mapping, Sequence
 
+from pydantic_core import from_json
+
 from loops.gateway.protocols import anthropic_replies as replies
 from loops.gateway.protocols import anthropic_requests as requests
-from loops.gateway.protocols.base import AgentRequest, Answer, Json, Protocol, Rejected, ReplyStream, Verdict
+from loops.gateway.protocols import anthropic_streams as streams
+from loops.gateway.protocols.base import (
+    AgentRequest,
+    Answer,
+    ConvertsStreams,
+    Event,
+    Json,
+    Rejected,
+    ReplyStream,
+    Verdict,
+)
 from loops.providers.spec import ModelSpec
 
+BLOCK_BINDING_BETA = "thinking-binding-controls-2026-08-01"
 
-class Messages(Protocol):
+
+class Messages(ConvertsStreams):
     provider = "anthropic"
     path = "/messages"
     counting_path = "/messages/count_tokens"
@@ -27,6 +41,18 @@ class Messages(Protocol):
             sent["tools"] = requests.with_bounded_uses(tools)
         return sent
 
+    def second_try(self, sent: bytes, headers: Mapping[str, str], refusal: str) -> tuple[Json, dict[str, str]] | None:
+        """Have old thinking dropped. It is signed for the system prompt of its day, which a new ruling changes."""
+        if "bound to a different conversation" not in refusal:
+            return None
+        body = from_json(sent)
+        thinking = body.get("thinking") or {"type": "adaptive"}
+        if thinking.get("block_binding"):  # The client has made its own choice.
+            return None
+        body["thinking"] = thinking | {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+        betas = ",".join(filter(None, [headers.get("anthropic-beta"), BLOCK_BINDING_BETA]))
+        return body, {**headers, "anthropic-beta": betas}
+
     def read_reply(self, body: Json) -> Answer:
         return replies.read(body)
 
@@ -34,7 +60,13 @@ class Messages(Protocol):
         return replies.amend(body, verdicts)
 
     def stream(self, body: Json) -> ReplyStream:
-        return replies.MessageStream()
+        return streams.MessageStream()
+
+    def as_whole(self, events: Sequence[Event]) -> Json:
+        return streams.as_whole(events)
+
+    def as_events(self, body: Json) -> Sequence[Event]:
+        return list(streams.as_events(body))
 
     def error(self, why: Rejected) -> Json:
         return replies.error(why)

@@ -19,7 +19,9 @@ BUILT_IN_TOOL_TOKENS = 10_000
 CLIENT_TOOLS = {"custom", "bash", "text_editor", "memory", "wait", "computer", "computer_toolset", "browser_toolset"}
 """The types of tool that the client runs. Any other is taken to be run by the provider."""
 WITHOUT_MAX_USES = {"code_execution", "mcp", "tool_search"}
-"""The provider's tools that take no limit. Anthropic itself pauses a turn after ten rounds of them."""
+"""The provider's tools that take no limit."""
+USES_BEFORE_A_PAUSE = 10
+"""Anthropic itself ends a reply after so many rounds of its own tools."""
 
 NOT_READ_BY_THE_MODEL = {"max_tokens", "stream", "metadata", "cache_control"}
 
@@ -70,6 +72,8 @@ def read(body: Json, headers: Mapping[str, str]) -> AgentRequest:
         reasons=thinking.get("type") != "disabled" and bool(thinking or effort),
         long_cache=prompt.long_cache,
         provider_tools=prompt.provider_tools,
+        provider_tool_uses=USES_BEFORE_A_PAUSE if prompt.provider_tools & WITHOUT_MAX_USES else MOST_PROVIDER_TOOL_USES,
+        output_limit_per_round=True,
         session=headers.get("x-claude-code-session-id", ""),
     )
 

@@ -82,6 +82,10 @@ class AgentRequest:
     """The request asks for cache writes that last an hour, which cost more."""
     provider_tools: Collection[str] = ()
     """The tools that the provider would run itself, named without a date, such as `web_search`."""
+    provider_tool_uses: int = MOST_PROVIDER_TOOL_USES
+    """How often it may run them, which is more for those that take no limit."""
+    output_limit_per_round: bool = False
+    """The output limit starts afresh after each use."""
     session: str = ""
     """The client's own name for its session, from a header."""
 
@@ -182,6 +186,10 @@ class Protocol(ABC):
     def for_provider(self, body: Json, model: ModelSpec, output_tokens: int, advice: str) -> Json:
         """Return a copy of the request with the provider's name for the model, this output limit and the advice."""
 
+    def second_try(self, sent: bytes, headers: Mapping[str, str], refusal: str) -> tuple[Json, dict[str, str]] | None:
+        """Return a body and headers to send instead, if the provider refused these over a change of the gateway's."""
+        return None
+
     @abstractmethod
     def read_reply(self, body: Json) -> Answer:
         """Read a reply that was not streamed, or raise `Unreadable`."""
@@ -201,6 +209,18 @@ class Protocol(ABC):
     @abstractmethod
     def model_list(self, names: Sequence[str]) -> Json:
         """Return the body of `GET /v1/models`."""
+
+
+class ConvertsStreams(Protocol):
+    """A protocol whose clients ask for a whole reply when a stream breaks, so a stored reply must go out either way."""
+
+    @abstractmethod
+    def as_whole(self, events: Sequence[Event]) -> Json:
+        """Return the body that says the same as a stream that has ended."""
+
+    @abstractmethod
+    def as_events(self, body: Json) -> Sequence[Event]:
+        """Return the stream that says the same as a whole reply."""
 
 
 def sent_text(text: str, verdicts: Sequence[Verdict]) -> str:
