@@ -156,12 +156,12 @@ class RateLimit(ToolRule):
             # A rehearsal neither uses up real calls nor depends on how many happen to have been made today.
             counted = in_family(attempt.runs[0]) if attempt.rehearsal else Q(run__purpose=Purpose.REAL)
             made = made.filter(counted, started_at__gt=attempt.at - WINDOWS[self.period])
-        if self.tools_in_words == self.tool:
-            made = made.filter(name__iexact=self.tool)
+        names = made.order_by().values_list("name", flat=True).distinct()
+        made = made.filter(name__in=[name for name in names if self.concerns(name)])
         times = [
             at
-            for at, tool, lineage in made.values_list("started_at", "name", "run__lineage")
-            if at and self.concerns(tool) and ledger.covers(ruling.loops, lineage)
+            for at, lineage in made.values_list("started_at", "run__lineage")
+            if at and ledger.covers(ruling.loops, lineage)
         ]
         return self._objection(times)
 

@@ -1,12 +1,12 @@
 """What a ruling would have done, had it been in force."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from loops.engine import store
@@ -95,6 +95,7 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
     warnings += [each.sentence for each in follows if each.is_warning]
     if rule is None:
         return Preview(ruling, 0, [], warnings, expected)
+    store.cached()  # It learns the other names of MCP servers' tools.
     schemas = _ToolSchemas()
     calls = _past_calls(ruling, rule, now - timedelta(DAYS), schemas)
     past = dict(sorted(calls, key=lambda call: (call[1].at, call[0])))
@@ -107,7 +108,7 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
                 hits.append(Hit(entry, attempt, objection))
     except OutOfTime:
         warnings.append(f"It is slow to judge, so only the first {looked_at:,} of {len(past):,} calls were tried.")
-    warnings += rule.warnings(_known_tools(list(past.values())))
+    warnings += rule.warnings(_known_tools(list(past.values()), now - timedelta(DAYS)))
     if schemas.failure:
         warnings.append(f"Calls of MCP tools were judged without their types, so this may be off. {schemas.failure}")
     if unjudged := [hit.objection.why for hit in hits if hit.objection.why.startswith(UNJUDGED)]:
@@ -119,8 +120,7 @@ def preview(draft: Draft, law: book.Book | None = None) -> Preview:
 def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: _ToolSchemas) -> Iterator[tuple[int, Attempt]]:
     """Yield the recent calls that the rule concerns. A model call counts at what it really cost."""
     recent = Entry.objects.filter(created_at__gte=since)
-    tools = recent.filter(kind=Entry.Kind.TOOL).order_by().values_list("name", flat=True).distinct()
-    wanted = Q(kind=Entry.Kind.TOOL, name__in=[tool for tool in tools if rule.concerns(tool)])
+    wanted = Q(kind=Entry.Kind.TOOL, name__in=[tool for tool in _tools_called(recent) if rule.concerns(tool)])
     if rule.concerns(None):
         wanted |= Q(kind=Entry.Kind.MODEL)
     active = Run.objects.filter(Q(ended_at__gte=since) | Q(ended_at=None))
@@ -148,10 +148,16 @@ def _past_calls(ruling: Ruling, rule: Rule, since: datetime, schemas: _ToolSchem
             yield call["pk"], Attempt(*where, address=address, usd=call["cost"], tokens=tokens, cached=cached)
 
 
-def _known_tools(past: list[Attempt]) -> Tools:
+def _tools_called(entries: QuerySet[Entry]) -> Iterable[str]:
+    return entries.filter(kind=Entry.Kind.TOOL).order_by().values_list("name", flat=True).distinct()
+
+
+def _known_tools(past: list[Attempt], since: datetime) -> Tools:
     """Return each tool's arguments. Those of a tool with no schema here are known only from its past calls."""
     catalog = store.catalog()
-    tools: dict[str, dict[str, Any] | None] = dict.fromkeys(catalog.names())
+    # A name that the engine's own agents made up is no tool, but one that an agent elsewhere called is.
+    elsewhere = Entry.objects.filter(Q(run__cooperative=True) | Q(path__contains=RELAYED), created_at__gte=since)
+    tools: dict[str, dict[str, Any] | None] = dict.fromkeys([*catalog.names(), *_tools_called(elsewhere)])
     for attempt in past:
         if attempt.tool:
             tools[attempt.tool] = (tools.get(attempt.tool) or {}) | dict.fromkeys(attempt.args)

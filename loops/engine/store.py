@@ -22,6 +22,8 @@ from rulings.base.documents import Document
 from rulings.base.errors import Refused, suggest
 from rulings.base.extensions import Registry
 from rulings.base.specs import NamedSpec
+from rulings.law import tool_names
+from rulings.law.tool_names import ServerTool
 from rulings.workspace import secrets
 from rulings.workspace.models import zone
 
@@ -117,8 +119,10 @@ def cached() -> CachedDefinitions:
     fingerprint, found = _read_fingerprint(), _cached
     if found is None or found.fingerprint != fingerprint:
         models = {model.name: model for model in all_of(ModelSpec)}
+        servers = all_of(McpSpec)
         secrets.learn()
-        found = _cached = CachedDefinitions(fingerprint, models, all_of(BudgetSpec), all_of(McpSpec), zone())
+        tool_names.learn(ServerTool(each.name, tool.name, tool.known_as) for each in servers for tool in each.tools)
+        found = _cached = CachedDefinitions(fingerprint, models, all_of(BudgetSpec), servers, zone())
     return found
 
 

@@ -11,7 +11,8 @@ from loops.engine.gateway_terms import GatewayTerms
 from loops.engine.models import Run
 from loops.gateway.protocols.base import Json
 from rulings.law import book
-from rulings.law.rules import ToolRule, names_tool
+from rulings.law.rules import ToolRule
+from rulings.law.tool_names import names_tool
 
 SCRIPT_TOOL = "exec"
 FIX = 'Start Codex with `-m NAME -c web_search="disabled"`, where NAME is a model definition\'s, to get plain calls.'

@@ -50,8 +50,9 @@ class NotAllowed(Refused):
 def suggest(name: object, valid: Iterable[str]) -> str:
     """Return the fix for an unknown name: the nearest valid one, or else the choices."""
     names = sorted(valid)
-    if nearest := get_close_matches(str(name).lower(), names, n=1):
-        return f"Did you mean '{nearest[0]}'?"
+    lowered = {each.lower(): each for each in names}
+    if nearest := get_close_matches(str(name).lower(), lowered, n=1):
+        return f"Did you mean '{lowered[nearest[0]]}'?"
     if not names:
         return "There are none yet."
     return f"Choose from: {', '.join(names[:20])}{', …' if len(names) > 20 else ''}."

@@ -27,6 +27,7 @@ from rulings.law.arguments import (
     spellings_of,
     type_of,
 )
+from rulings.law.tool_names import CalledTool, is_name_of
 
 PLAIN_NUMBERS = (int, float)
 EXACT = 2**53
@@ -60,6 +61,9 @@ def compare(how: str, left: Any, right: Any, zone: ZoneInfo) -> bool:
         return not compare(NEGATIONS[how], left, right, zone)
     if how == "in":
         return _contains(right, left, zone)
+    for tool, name in ((left, right), (right, left)):
+        if how == "eq" and isinstance(tool, CalledTool) and isinstance(name, str) and is_name_of(name, tool):
+            return True
     if left is None or right is None:
         if how != "eq":
             raise CannotJudge("the value is null, which is not above or below anything. Test `is not none` first")

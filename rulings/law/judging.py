@@ -10,6 +10,7 @@ from rulings.base.text import storable
 from rulings.law import conditions
 from rulings.law.models import Citation, Ruling
 from rulings.law.rules import Attempt, Effect, Objection, Rule
+from rulings.law.tool_names import Spellings, spellings_of
 from rulings.workspace.secrets import redact
 
 Lineage = tuple[str, ...]
@@ -65,17 +66,18 @@ class InForce:
         self, rulings: Sequence[Ruling], since: datetime, until: datetime, ends_at: Callable[[Ruling], datetime]
     ) -> None:
         self.rulings, self.since, self.until, self._ends_at = rulings, since, until, ends_at
-        self._applicable: dict[tuple[Lineage, str | None], ApplicableRules] = {}
+        self._applicable: dict[tuple[Lineage, str | None, Spellings], ApplicableRules] = {}
         self._advice: dict[Lineage, list[Ruling]] = {}
 
     def applicable_rules(self, lineage: Lineage, tool: str | None) -> ApplicableRules:
         """Return the rules that concern this tool, or model calls for None, in a loop that was reached this way."""
-        if (lineage, tool) not in self._applicable:
+        key = lineage, tool, spellings_of(tool or "")  # A change to an MCP server can give the tool another name.
+        if key not in self._applicable:
             rules = ((ruling, ruling.enforced_rule) for ruling in self.rulings if ruling.covers(lineage))
-            self._applicable[lineage, tool] = ApplicableRules(
+            self._applicable[key] = ApplicableRules(
                 [(ruling, rule) for ruling, rule in rules if rule and rule.concerns(tool)]
             )
-        return self._applicable[lineage, tool]
+        return self._applicable[key]
 
     def objections(self, attempt: Attempt) -> list[RulingObjection]:
         """Return every objection to the call, strictest first."""

@@ -10,6 +10,7 @@ from rulings.base import expressions, time
 from rulings.base.errors import BadValue, suggest
 from rulings.law import conditions, explaining, rules
 from rulings.law.rules import Attempt, Effect, Objection, Rule, RulingScope, ToolPattern, ToolRule, Tools
+from rulings.law.tool_names import is_name_of
 
 CONDITION_NAMES = ["args", "tool", "loop"]
 
@@ -42,7 +43,7 @@ class ConditionalRule(ToolRule):
         if self.when is None:
             return
         for name in explaining.compared_with(self.when, "tool"):
-            if name not in tools:
+            if not any(is_name_of(name, tool) for tool in tools):
                 yield f"There is no tool '{name}'. {suggest(name, tools)}"
         for tool, arguments in tools.items():
             if self.concerns(tool) and arguments is not None:

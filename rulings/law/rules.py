@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Protocol
 from urllib.parse import unquote, urlsplit
@@ -18,6 +17,7 @@ from rulings.base.errors import BadValue, suggest
 from rulings.base.extensions import Registry
 from rulings.base.specs import Spec, in_one_line, invalid
 from rulings.law.arguments import ArgumentType, with_types
+from rulings.law.tool_names import CalledTool, names_tool
 
 LONGEST_ADDRESS = 8192  # Only this much of a value is read for a host, which always comes first.
 
@@ -81,7 +81,7 @@ class Attempt:
         """The variables that a rule's condition can read."""
         return {
             "args": with_types(self.args, ArgumentType(self.parameters)),
-            "tool": self.tool,
+            "tool": self.tool and CalledTool(self.tool),
             "loop": self.lineage[-1],
         }
 
@@ -161,12 +161,6 @@ class PolicyRule(Rule):
 
 
 ToolPattern = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^\S+$", examples=["refund"])]
-
-
-def names_tool(pattern: str, tool: str) -> bool:
-    """Return whether a name or a pattern means this tool, which a client may call `mcp__shop__refund` for `refund`."""
-    parts = tool.lower().split("__") if tool.startswith("mcp__") else [tool.lower()]
-    return any(fnmatchcase("__".join(parts[start:]), pattern.lower()) for start in range(len(parts)))
 
 
 class ToolRule(Rule):
