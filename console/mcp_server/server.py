@@ -18,7 +18,7 @@ from mcp.shared.message import SessionMessage
 from console.mcp_server.tools import MCP_TOOLS, caller
 from loops.engine.values import as_text, plain
 from loops.tools import Call, ToolError
-from loops.tools.base import Tool
+from loops.tools.mcp.client import as_listed
 from rulings import outages
 from rulings.base import text
 from rulings.base.database import release_connection
@@ -37,7 +37,7 @@ INSTRUCTIONS = (
 def server_for(by: User) -> Server[Any]:
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         open_to_them = [tool for tool, scope in MCP_TOOLS.values() if by.token is None or by.token.allows(scope)]
-        return types.ListToolsResult(tools=[_describe(tool) for tool in open_to_them])
+        return types.ListToolsResult(tools=[as_listed(tool) for tool in open_to_them])
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         text, failed = await sync_to_async(_call)(by, params.name, params.arguments or {})
@@ -45,11 +45,6 @@ def server_for(by: User) -> Server[Any]:
 
     about: dict[str, Any] = {"version": version("loopcourt"), "instructions": INSTRUCTIONS}
     return Server("loopcourt", **about, on_list_tools=list_tools, on_call_tool=call_tool)
-
-
-def _describe(tool: Tool) -> types.Tool:
-    hints = types.ToolAnnotations(read_only_hint=tool.effect == "read", idempotent_hint=tool.effect != "once")
-    return types.Tool(name=tool.name, description=tool.description, input_schema=tool.parameters, annotations=hints)
 
 
 def _call(by: User, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:

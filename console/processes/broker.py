@@ -21,6 +21,7 @@ from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
 from loops.engine import worker
 from loops.engine.queue import FairOrder, spare_threads
 from loops.engine.walk import draining
+from loops.gateway import mcp_worker
 from loops.sandbox import folders
 from rulings import outages
 from rulings.base.errors import Refused
@@ -40,6 +41,7 @@ def advance(*ignored: object) -> None:
     """Work the queue. Whatever a message carries is ignored, since the rows say whose turn it is."""
     _unread.clear()
     try:
+        mcp_worker.work_calls(_turns)
         worker.work_queue(_turns)
     except Error as error:
         if not outages.advice(error):

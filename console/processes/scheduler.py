@@ -9,8 +9,8 @@ from django.utils import timezone
 from console.processes.lifetime import PULSE_EVERY, Chore, pulse, repeating
 from loops.alerts import alerting
 from loops.cooperative import lifetime
-from loops.engine import worker
-from loops.gateway import sessions, turns
+from loops.engine import queue, worker
+from loops.gateway import mcp_worker, sessions, turns
 from loops.ops import findings, health, retention
 from loops.sales.brain import ranking
 from loops.sales.calibration import decisions
@@ -42,6 +42,7 @@ def scheduling() -> Iterator[None]:
             Chore("reclaim expired leases", worker.reclaim_expired, only_if=worker.expired_runs),
             Chore("write off lost gateway calls", turns.write_off_lost_turns, only_if=turns.lost_turns),
             Chore("announce runs", worker.announce_due, only_if=worker.due_runs),
+            Chore("announce calls over MCP", queue.announce, only_if=mcp_worker.due_calls),
             Chore("fire schedules", lambda: slots.fire_due(timezone.now()), only_if=slots.due_schedules),
             Chore("record the scheduler's pulse", pulse_when_due),
         ),

@@ -4,15 +4,25 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, ValidationInfo
 
 from loops.budgets.spec import DailyCap
 from loops.engine import store
 from loops.engine.models import Definition
 from loops.engine.spec_fields import ToolName
+from loops.tools.catalog import Catalog
+from rulings.base.errors import BadValue
 from rulings.base.specs import Spec
 from rulings.law.rules import ToolPattern
-from rulings.references import refers_to
+from rulings.law.tool_names import names_tool
+from rulings.references import KnownNames, refers_to
+
+
+def _is_for_agents(name: str, info: ValidationInfo) -> str:
+    tools = info.context.names.get("tool") if isinstance(info.context, KnownNames) else None
+    if isinstance(tools, Catalog) and not tools.is_for_agents(name):
+        raise BadValue(f"No agent may call {name}.", fix="Use a 'tool' step of another loop for it.")
+    return name
 
 
 class GatewayTerms(Spec):
@@ -24,7 +34,7 @@ class GatewayTerms(Spec):
     """The models that it may ask for, by these names or by their providers' names for them."""
     approval: list[ToolPattern] = Field([], max_length=200)
     """The tools of which every call waits for a person. In a name, * stands for anything."""
-    tools: list[ToolName] = Field([], max_length=200)
+    tools: list[Annotated[ToolName, AfterValidator(_is_for_agents)]] = Field([], max_length=200)
     """The console's tools that it may call over MCP."""
     provider_tools: dict[str, Annotated[Decimal, Field(ge=0, le=1000)]] = Field({}, max_length=20)
     """The tools that the provider may run for it, unjudged, each with its fee in dollars: `{web_search: 0.01}`."""
@@ -32,6 +42,9 @@ class GatewayTerms(Spec):
     """The most that all its runs together spend in a day. It is also one run's limit, unless `limits` gives one."""
     quiet_minutes: float = Field(30, gt=0, le=10_080)
     """A run ends after this long with no request. A later request takes it up again."""
+
+    def needs_approval(self, tool: str) -> bool:
+        return any(names_tool(pattern, tool) for pattern in self.approval)
 
 
 def gateway_terms(loop: Definition) -> GatewayTerms | None:

@@ -8,7 +8,7 @@ from the root down, the advisory lock of rulings that count, and last the spendi
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
@@ -70,6 +70,15 @@ class Lease:
     def over_locked(cls, *family: Run) -> "Lease":
         """Return a lease on the last run of a family that the caller has locked, good until that transaction ends."""
         return cls(family[-1], list(family), in_transaction=True, borrowed=True)
+
+    def is_held(self, run: Run) -> bool:
+        """Return whether the lease still stands, given the run as it is under its lock."""
+        return (run.epoch, run.state) == (self.run.epoch, State.RUNNING)
+
+    @staticmethod
+    def renew_or_interrupt(held: "Sequence[Lease]") -> None:
+        """Renew these leases, which are all of this class, and interrupt those that are lost or should stop."""
+        _renew_or_interrupt(held)
 
     @contextmanager
     def write_lock(self) -> Iterator[None]:
@@ -145,7 +154,7 @@ def holding(lease: Lease) -> Iterator[list[Run]]:
             return
         with transaction.atomic():
             family = transitions.lock(lease.run.family)
-            if (family[-1].epoch, family[-1].state) != (lease.run.epoch, State.RUNNING):
+            if not lease.is_held(family[-1]):
                 raise LeaseLost(lease.run.pk)
             family[-1].loop, family[-1].version = lease.run.loop, lease.run.version
             lease.in_transaction, lease.family = True, family
@@ -183,14 +192,15 @@ def _beat_while_needed() -> None:
                 _beating = False
                 break
         try:
-            _renew_or_interrupt(held)
+            for kind in {type(lease) for lease in held}:
+                kind.renew_or_interrupt([lease for lease in held if type(lease) is kind])
         except Error as error:
             logger.warning("Could not renew leases, and will try again: %s", error)
             connection.close()
     connection.close()
 
 
-def _renew_or_interrupt(held: list[Lease]) -> None:
+def _renew_or_interrupt(held: Sequence[Lease]) -> None:
     now = timezone.now()
     runs = Run.objects.filter(state=State.RUNNING).defer("input", "output").in_bulk([lease.run.pk for lease in held])
     for lease in held:

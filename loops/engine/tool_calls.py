@@ -61,18 +61,34 @@ class TryResult:
     """The other side turned the call away for now."""
 
 
+class RelayedCall(ToolCall[Tool]):
+    """A call that passed the gateway's relay first, where a person saw its arguments without the tool's defaults."""
+
+    @property
+    def is_cleared(self) -> bool:
+        # Leave to put a question is no answer to it.
+        return self.decision is not None and self.decision.kind == (self.needs or Pause.Kind.APPROVAL)
+
+
 def call_tool(
     place: Place, name: str, arguments: Callable[[], Any], *, approval: bool = False, asks: ApprovalReason | None = None
 ) -> Entry:
     """Return the call's finished entry. `arguments` is called only the first time; after that the journal has them."""
     walk = place.walk
     entry = walk.journal.find(place.path) or walk.journal.draft(place.path, Entry.Kind.TOOL, name, arguments())
+    return finish_call(walk, entry, entry.name, approval=approval, asks=asks)
+
+
+def finish_call(
+    walk: Walk, entry: Entry, name: str, *, approval: bool = False, asks: ApprovalReason | None = None
+) -> Entry:
+    """Take a call of the named tool from wherever its entry stands to its end, or raise what is in the way."""
     while not entry.finished:  # A pass that neither finishes the entry nor raises has left it for another try.
         if entry.in_doubt:
             ask_whether_it_happened(walk.journal, entry)
         elif entry.retry_at and entry.retry_at > timezone.now():
             raise Blocked(WaitsFor.TIME, entry.remark, entry.retry_at)
-        elif call := _validate(walk, entry, approval, asks):
+        elif call := _validate(walk, entry, name, approval, asks):
             release_connection()  # The wait for a slot can be long.
             with walk.tool_slots:
                 walk.checkpoint()
@@ -90,13 +106,15 @@ def reject_call(place: Place, name: str, arguments: Any, why: str) -> Entry:
     return entry
 
 
-def _validate(walk: Walk, entry: Entry, approval: bool, asks: ApprovalReason | None) -> ToolCall[Tool] | None:
+def _validate(
+    walk: Walk, entry: Entry, name: str, approval: bool, asks: ApprovalReason | None
+) -> ToolCall[Tool] | None:
     """Return the call with its defaults filled in. If it was denied or is invalid, finish its entry and return None."""
     decision = apply_decision(walk.journal, entry)
     if entry.finished:
         return None
     try:
-        tool = walk.catalog.get(entry.name, before_a_wait=walk.journal.flush)
+        tool = walk.catalog.get(name, before_a_wait=walk.journal.flush)
         args = plain(tool.validate(decision.final_args if decision else entry.body.arguments))
         # Nothing that a rehearsal calls is real, so there is nothing to ask about.
         reasons = [] if walk.script else [tool.asks and tool.asks(args, walk.run.pk), asks and asks(tool, args)]
@@ -105,7 +123,9 @@ def _validate(walk: Walk, entry: Entry, approval: bool, asks: ApprovalReason | N
         return None
     why = " ".join(filter(None, reasons))
     needs = Pause.Kind.APPROVAL if approval or tool.approval or why else None
-    return ToolCall(tool, args, decision, Pause.Kind.QUESTION if tool.name == ASK_USER else needs, why, walk.script)
+    if tool.name == ASK_USER:
+        needs = Pause.Kind.QUESTION
+    return (RelayedCall if entry.is_relayed else ToolCall)(tool, args, decision, needs, why, walk.script)
 
 
 def _run_and_record(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) -> None:

@@ -5,7 +5,9 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
+import anyio
 from django.db import Error
+from django.utils.module_loading import import_string
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
@@ -29,6 +31,7 @@ from loops.providers.spec import ModelSpec
 logger = logging.getLogger(__name__)
 
 PREFIX = "/gateway/v1"
+MCP_EXCHANGE = "loops.gateway.mcp_server.Exchange"  # The MCP library takes over a second to import.
 ANTHROPIC, OPENAI = Messages(), Responses()
 PROTOCOLS = [ANTHROPIC, OPENAI, ChatCompletions()]
 
@@ -46,6 +49,7 @@ class Gateway:
             ("POST", "/gateway/runs/close"): (partial(_answer, command_runs.answer_closing), None),
             **{("POST", PREFIX + each.path): (self._relay, each) for each in PROTOCOLS},
             **{("POST", PREFIX + path): (self._count, each) for each in PROTOCOLS if (path := each.counting_path)},
+            **{(method, "/gateway/mcp"): (self._serve_tools, None) for method in ("POST", "GET", "DELETE")},
         }
 
     async def aclose(self) -> None:
@@ -68,6 +72,12 @@ class Gateway:
     async def _relay(self, protocol: Protocol, caller: Caller, line: Line) -> None:
         raw = await line.read()
         await line.unless_hung_up(partial(Relay(protocol, caller, line, self.providers, self.watcher).carry, raw))
+
+    async def _serve_tools(self, protocol: Protocol, caller: Caller, line: Line) -> None:
+        if not isinstance(caller, callers.TokenHolder):
+            raise Rejected("Only a gateway loop has tools to serve.", status=404, code="not_found")
+        exchange = await anyio.to_thread.run_sync(import_string, MCP_EXCHANGE)
+        await exchange(caller, line).answer()
 
     async def _list_models(self, protocol: Protocol, caller: Caller, line: Line) -> None:
         offered = [model for model in await in_thread(caller.models) if model.provider == protocol.provider]

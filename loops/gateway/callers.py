@@ -147,9 +147,7 @@ class TokenHolder(Caller):
         transitions.halt(run, why)  # Its other streams are paid for, so they go on and settle by themselves.
 
     def wait(self, run: Run, why: Blocked) -> None:
-        if not run.reserved_tokens:  # With a stream open it is still at work.
-            transitions.wait(run, Blocked(why.on, str(why)))  # No time to wake at: that would call a worker.
-            transitions.change(run, lease_until=sessions.quiet_at(self.terms))
+        sessions.wait(run, why, self.terms)
 
     def renewed(self) -> "TokenHolder":
         return authenticate(self.key)

@@ -57,6 +57,7 @@ def record_results(journal: Journal, turn: Turn, new: Sequence[Message]) -> None
     results = {message.call_id: message for message in reversed(new) if message.role == "tool"}
     by_path = {turn.call_path(index): results[id] for index, id in enumerate(turn.call_ids) if id in results}
     out = Entry.objects.filter(run=journal.lease.run, path__in=by_path, state__in=["started", "unknown"])
+    out = out.filter(mcp_call=None)  # How the console's own tool ended is not for the agent to say.
     for entry in out.select_related("body") if by_path else ():
         result = by_path[entry.path]
         if entry.state == Entry.State.UNKNOWN:

@@ -11,11 +11,10 @@ from loops.engine.models import Entry, Pause, WaitsFor
 from loops.engine.tool_calls import ask_whether_it_happened
 from loops.engine.values import as_result, as_text, parse, safe_text, same, shorten
 from loops.gateway import code_mode
-from loops.gateway.models import Turn
+from loops.gateway.models import McpCall, Turn
 from loops.gateway.protocols.base import SEND, Json, Verdict
 from loops.providers import messages
 from rulings.base.text import load_json
-from rulings.law.rules import names_tool
 
 State = Entry.State
 LONGEST_QUOTE = 4000
@@ -67,6 +66,8 @@ def _judge_call(
             entry.body.arguments = as_result(call.arguments)
             journal.fail_tool(entry, f"Its arguments cannot be judged. {error}")
         return _verdict_of_finished(entry)
+    if entry.pk and not entry.finished and McpCall.objects.filter(entry=entry).exists():
+        return Verdict(send=False, note=f"[Loopcourt] The call of {entry.name} was sent before, and has not ended.")
     try:
         if entry.in_doubt:
             _clear_doubt(journal, entry)
@@ -76,7 +77,7 @@ def _judge_call(
             journal.fail_tool(entry, why)
         if not entry.finished:
             args = decision.final_args if decision else asked
-            needs = Pause.Kind.APPROVAL if any(names_tool(name, call.name) for name in terms.approval) else None
+            needs = Pause.Kind.APPROVAL if terms.needs_approval(call.name) else None
             if start_call(journal, entry, ToolCall(ExternalTool(safe_text(call.name), "once"), args, decision, needs)):
                 return _verdict_of_started(entry, call, asked)
     except (Blocked, Halt) as obstacle:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 import anyio
 from pydantic_core import to_json
 from starlette.requests import Request
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from loops.gateway.protocols.base import Event, Protocol, Rejected
 from loops.gateway.requests import LARGEST_REQUEST
@@ -36,18 +36,18 @@ class Line:
         """The one query that a provider gets. Anthropic's clients send it with their beta headers."""
         return "?beta=true" if self.request.query_params.get("beta") == "true" else ""
 
-    async def read(self) -> bytes:
+    async def read(self, largest: int = LARGEST_REQUEST) -> bytes:
         """Return the request's body, or raise `Rejected` as soon as it is known to be too large."""
-        cause = f"The request is larger than {LARGEST_REQUEST:,} bytes."
+        cause = f"The request is larger than {largest:,} bytes."
         too_large = Rejected(cause, "Leave out some files or history.", status=413, code="request_too_large")
-        if int(self.headers.get("content-length", 0)) > LARGEST_REQUEST:
+        if int(self.headers.get("content-length", 0)) > largest:
             raise too_large
         if self.headers.get("content-encoding", "identity") != "identity":
             raise Rejected("The request is compressed.", "Turn compression off in the client.", status=415)
         body = bytearray()
         async for chunk in self.request.stream():
             body += chunk
-            if len(body) > LARGEST_REQUEST:
+            if len(body) > largest:
                 raise too_large
         return bytes(body)
 
@@ -89,6 +89,13 @@ class Line:
     async def refuse(self, protocol: Protocol, why: Rejected) -> None:
         retry = {"x-should-retry": "true", "retry-after": str(why.retry_after)} if why.retry_after else None
         await self.answer(to_json(protocol.error(why)), why.status, retry or {"x-should-retry": "false"})
+
+    async def pass_on(self, message: Message) -> None:
+        """Send a part of the answer that another ASGI application gives."""
+        if message["type"] == "http.response.start":
+            await self._start(message["status"], {name.decode(): value.decode() for name, value in message["headers"]})
+        else:
+            await self._send(message)
 
     async def _start(self, status: int, headers: Mapping[str, str]) -> None:
         self.begun = True

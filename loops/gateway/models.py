@@ -4,6 +4,7 @@ import re
 
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 
 from loops.engine.models import Entry, Run
 from loops.engine.models.journal import RELAYED
@@ -79,3 +80,32 @@ class Turn(models.Model):
 
     def call_path(self, index: int) -> str:
         return f"{self.entry.path}/call-{index + 1}"
+
+
+class McpCall(models.Model):
+    """One call of a console's tool over MCP. The row is also its place in the queue and its worker's lease."""
+
+    entry = models.OneToOneField(Entry, models.CASCADE, primary_key=True, related_name="mcp_call")
+    session = models.ForeignKey(Session, models.CASCADE, related_name="mcp_calls")
+    tool = models.CharField(max_length=64, help_text="The console's name for it. The entry may have the client's.")
+    digest = models.CharField(max_length=64, help_text="Of the tool and the arguments as the client sent them.")
+    asked_at = models.DateTimeField(default=timezone.now)
+
+    request = models.CharField(max_length=64, blank=True, help_text="Names the one request that gets the result.")
+    wanted_until = models.DateTimeField(null=True, help_text="Renewed for as long as that request waits.")
+    answered = models.BooleanField(default=False)
+
+    due_at = models.DateTimeField(null=True, help_text="When a worker should next try it.")
+    epoch = models.PositiveIntegerField(default=0, help_text="Raised by every claim. Only its holder may write.")
+    lease_until = models.DateTimeField(null=True)
+    why = models.TextField(blank=True, help_text="What it waits for, in a sentence.")
+
+    class Meta:
+        indexes = [
+            models.Index(name="unanswered_mcp_calls", fields=["digest"], condition=Q(answered=False)),
+            models.Index(name="wanted_mcp_calls", fields=["wanted_until"], condition=Q(wanted_until__isnull=False)),
+            models.Index(name="leased_mcp_calls", fields=["lease_until"], condition=Q(lease_until__isnull=False)),
+        ]
+
+    def __str__(self) -> str:
+        return f"call of entry {self.pk}"

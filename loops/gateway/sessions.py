@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from loops.engine import runs, store, transitions
-from loops.engine.exceptions import Failure, Halt
+from loops.engine.exceptions import Blocked, Failure, Halt
 from loops.engine.gateway_terms import GatewayTerms, gateway_terms
 from loops.engine.journal import Journal
 from loops.engine.leases import Lease
 from loops.engine.models import Definition, Entry, Reason, Run, State
-from loops.gateway.models import Session, Turn
+from loops.gateway.models import McpCall, Session, Turn
 from rulings.base import formats
 from rulings.base.errors import Refused
 from rulings.base.text import sha256_of
@@ -92,6 +92,13 @@ def take_up(run: Run) -> None:
         transitions.enqueue(run, ended_at=None, acknowledged_at=None, output=None)
 
 
+def wait(run: Run, why: Blocked, terms: GatewayTerms) -> None:
+    """Have a locked run wait. With a stream open, it is still at work."""
+    if not run.reserved_tokens:
+        transitions.wait(run, Blocked(why.on, str(why)))  # No time to wake at: that would call a worker.
+        transitions.change(run, lease_until=quiet_at(terms))
+
+
 def has_fallen_quiet(run: Run) -> bool:
     return run.state == State.SUCCEEDED or run.reason == Reason.SILENT
 
@@ -131,7 +138,8 @@ def give_up_on_calls(run: Run, under: str = "agent") -> None:
 
 def quiet_runs(now: datetime) -> QuerySet[Run]:
     on_line = Turn.objects.filter(session__run=OuterRef("pk"), lease_until__isnull=False)
-    return Run.objects.live().filter(~Exists(on_line), gateway=True, lease_until__lt=now)
+    calling = McpCall.objects.filter(Q(wanted_until__gt=now) | Q(lease_until__gt=now), session__run=OuterRef("pk"))
+    return Run.objects.live().filter(~Exists(on_line), ~Exists(calling), gateway=True, lease_until__lt=now)
 
 
 def end_quiet_runs() -> None:
@@ -148,10 +156,11 @@ def _end_as_quiet(run: Run, session: Session) -> None:
     spoke_at = (last.ended_at or last.created_at) if last else run.created_at
     quiet = f"Its agent said nothing for {formats.duration((timezone.now() - spoke_at).total_seconds())}."
     answered = last and last.kind == Entry.Kind.MODEL and last.state == Entry.State.DONE
+    only_called_tools = last and last.finished and not session.turn_count  # Its model calls go elsewhere.
     refused = last and last.state == Entry.State.REFUSED  # The reply then says why, and ends the agent's turn.
     transitions.change(run, worked_seconds=run.worked(spoke_at), claimed_at=None)
     give_up_on_calls(run)
-    if answered or refused:
+    if answered or only_called_tools or refused:
         transitions.note_event(run, "quiet", f"{quiet} A later request takes the run up again.")
         transitions.succeed(run, _last_words(session))
     else:

@@ -116,6 +116,11 @@ class Catalog:
         entry = self._entry(name)
         return entry.tool.parameters if entry and isinstance(entry.tool, Tool) else None
 
+    def is_for_agents(self, name: str) -> bool:
+        """Return False for a tool that only a `tool` step may call. Every tool of a server is for agents."""
+        entry = self._entry(name)
+        return not (entry and isinstance(entry.tool, Tool)) or entry.tool.for_agents
+
     def problems(self) -> list[str]:
         return self.inventory().problems
 

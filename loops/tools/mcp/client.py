@@ -72,6 +72,12 @@ def server_tool(server: McpSpec, allowed: AllowedTool) -> Tool:
     )
 
 
+def as_listed(tool: Tool) -> types.Tool:
+    """Describe a tool as an MCP server lists it."""
+    hints = types.ToolAnnotations(read_only_hint=tool.effect == "read", idempotent_hint=tool.effect != "once")
+    return types.Tool(name=tool.name, description=tool.description, input_schema=tool.parameters, annotations=hints)
+
+
 def _lists_every_argument(schema: dict[str, Any]) -> bool:
     return "properties" in schema and not schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"}
 
