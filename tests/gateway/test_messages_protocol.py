@@ -343,11 +343,14 @@ def test_the_first_events_guess_at_the_output_is_not_taken_for_usage():
     assert fed([BEGIN, *ending(usage=None)])[0].answer().reply.usage is None
 
 
-def test_thinking_and_text_pass_at_once_and_the_call_waits():
+def test_thinking_and_text_pass_at_once_and_their_block_stays_open_while_the_call_waits():
     events = streamed(THINKING, text("Let me look."), call(command="ls"))
-    first_held = events.index(start(2, call()))
+    first_held = events.index(event("content_block_stop", index=1))
     stream, passed = fed(events)
     assert passed == events[:first_held]
+    assert (
+        stream.keep_alive() == event("content_block_delta", index=1, delta={"type": "text_delta", "text": ""}).encode()
+    )
     assert stream.release([SEND]) == events[first_held:]
 
 
@@ -388,7 +391,7 @@ def test_the_client_gets_just_the_calls_that_were_allowed_whole_or_streamed(rece
         assert judged == [(each["id"], each["input"]) for each in calls]
 
     sent = [*passed, *stream.release(verdicts)]
-    message = receive(sent)
+    message = receive([*passed, stream.keep_alive(), *sent[len(passed) :]])
     assert message == MESSAGES.amend(body, verdicts)
     indexes = [json.loads(each.data)["index"] for each in sent if each.name == "content_block_start"]
     assert indexes == list(range(len(message["content"])))

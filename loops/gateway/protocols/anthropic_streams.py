@@ -8,11 +8,17 @@ from pydantic_core import from_json
 from loops.gateway.protocols.anthropic_replies import PROVIDER_CALLS, Amendment, Block, answer_of, compact_json, error
 from loops.gateway.protocols.base import Answer, Event, Json, Rejected, ReplyStream, Unreadable, Verdict
 
-STREAMED_FIELDS = ("text", "thinking", "signature")
+WORDS = ("text", "thinking")
+"""The types of block whose words are in a field of the same name."""
+STREAMED_FIELDS = (*WORDS, "signature")
 
 
 class MessageStream(ReplyStream):
-    """Holds all from the first tool call on, since the index of each later block depends on the verdicts."""
+    """Holds all from the first tool call on, since the index of each later block depends on the verdicts.
+
+    The words before the call go out, but their block is left open. Claude Code takes a closed block for a partial
+    reply, so if the wait were cut short it would send a new request, and not the one whose reply is stored.
+    """
 
     def __init__(self) -> None:
         self._blocks: list[Block] = []
@@ -20,7 +26,7 @@ class MessageStream(ReplyStream):
         """Each event with the index of its block, if it belongs to one."""
         self._usage: Json = {}
         self._stop_reason: object = None
-        self._is_ending = False
+        self._has_call = self._is_ending = False
 
     def feed(self, event: Event) -> Sequence[Event]:
         if self.ended or self.error or not event.data:
@@ -53,15 +59,18 @@ class MessageStream(ReplyStream):
                 self._feed_block(index := place, data)
             case _ if kind.startswith(("message_", "content_block_")) or "index" in data:
                 raise Unreadable(f"The event {kind[:60]!r} is out of order or lacks a field.")
-        if self._held or self._is_ending or (index is not None and self._blocks[index].is_call):
-            self._held.append((event, index))
+        self._held.append((event, index))
+        ends_words = kind == "content_block_stop" and index is not None and self._blocks[index].start["type"] in WORDS
+        if self._has_call or self._is_ending or ends_words:
             return []
-        return [event]
+        passed, self._held = self._held, []
+        return [event for event, _ in passed]
 
     def _feed_block(self, index: int, data: Json) -> None:
         if data["type"] == "content_block_start" and index == len(self._blocks):
             self._blocks.append(Block.checked(data.get("content_block")))
             self._blocks[-1].is_open = True
+            self._has_call |= self._blocks[-1].is_call
             return
         if not 0 <= index < len(self._blocks) or not self._blocks[index].is_open:
             raise Unreadable(f"The stream has an event for block {index}, which is not open.")
@@ -115,6 +124,11 @@ class MessageStream(ReplyStream):
                 yield from _block_events(indexes[old], self._blocks[old].start | {"input": change.edits[old]})
 
     def keep_alive(self) -> bytes:
+        """Add nothing to the block that was left open, if there is one. Claude Code gives up after pings alone."""
+        match self._held:
+            case [(Event("content_block_stop"), int(index)), *_]:
+                kind = self._blocks[index].start["type"]
+                return _event("content_block_delta", index=index, delta={"type": f"{kind}_delta", kind: ""}).encode()
         return _event("ping").encode()
 
     def break_off(self, why: Rejected) -> Sequence[Event]:
@@ -185,7 +199,7 @@ def _with_stop_reason(event: Event, change: Amendment) -> Event:
 
 def _block_events(index: int, block: Json) -> Iterator[Event]:
     """Yield the events of a whole block. Clients take its words and arguments only from deltas."""
-    streamed = [name for name in STREAMED_FIELDS if name in block and block["type"] in ("text", "thinking")]
+    streamed = [name for name in STREAMED_FIELDS if name in block and block["type"] in WORDS]
     start = block | dict.fromkeys(streamed, "")
     deltas = [{"type": f"{name}_delta", name: block[name]} for name in streamed]
     if "input" in block:
