@@ -130,7 +130,9 @@ class NewLoopForm(DailyCapForm):
         if ":" in chosen:
             spec = model_setup.save_model(by, store.free_name("model", self.client.provider), chosen, key=key)
         elif (spec := store.named(ModelSpec, chosen)) and key:
-            spec = model_setup.save_model(by, spec.name, spec.model, base_url=spec.base_url, key=key)
+            if spec.base_url or spec.api_key_env:
+                raise Refused(f"The model '{chosen}' has a server or a key of its own.", "Leave the key out.")
+            spec = model_setup.save_model(by, spec.name, spec.model, key=key)
         if spec.key_name and preferences.source_of(spec.key_name) == "missing":
             raise Refused(f"{spec.model_name} has no key yet.", "Paste it here, or in Settings.")
         if not model_setup.is_priced(spec):
@@ -186,7 +188,7 @@ def _show_lines(request: Request, client: Client, token: Token, key: str) -> Htt
     needed = client.settings(connection)
     lines = [f"unset {name}" for name in needed.unset]
     lines += [f"export {name}={shlex.quote(value)}" for name, value in needed.variables.items()]
-    lines += [shlex.join([client.program, *needed.arguments])] if client.program else []
+    lines += [_over_several_lines(client.program, needed.arguments)] if client.program else []
     context = {
         "client": client,
         "token": token,
@@ -196,6 +198,11 @@ def _show_lines(request: Request, client: Client, token: Token, key: str) -> Htt
         "mcp": f"{connection.url}/mcp" if terms.tools and not client.program else "",
     }
     return render(request, "gateway/lines.html", context)
+
+
+def _over_several_lines(program: str, arguments: list[str]) -> str:
+    """Return a shell command with each option on a line of its own."""
+    return program + "".join((" \\\n  " if word.startswith("-") else " ") + shlex.quote(word) for word in arguments)
 
 
 def _own_command() -> str:

@@ -21,10 +21,11 @@ from django.views.decorators.http import require_http_methods
 from pydantic import ValidationError
 
 from console.law.forms import RulingForm, SimpleCondition
+from console.runs.timeline import command_in
 from console.web.forms import password_field, refusals_on
 from console.web.requests import Request
-from loops.budgets.spec import BudgetSpec
-from loops.engine import pauses, ruling_previews, runs, store
+from loops.engine import pauses, ruling_previews, runs
+from loops.engine.budget_status import status_named
 from loops.engine.models import Entry, Pause, Reason, Run
 from loops.engine.values import digest
 from loops.sales.brain import ranking
@@ -71,7 +72,18 @@ def draft_from_pause(pause: Pause) -> Given:
     quantities = ((name, NUMBER.read(str(value))) for name, value in pause.final_args.items() if QUANTITY.search(name))
     amounts = [(name, number) for name, number in quantities if number is not None]
     rule: Given = {"kind": "forbid_tool", "tool": tool}
-    if amounts and pause.kind == Pause.Kind.APPROVAL:
+    if (
+        pause.tool_is_the_agents
+        and (command := command_in(pause.args))
+        and pause.args[command.argument] == command.text
+    ):
+        words = " ".join(command.text.split()[:2])[:100]  # A rule on the whole shell would be of no use.
+        rule["when"] = SimpleCondition(command.argument, "in", words).as_expression({})
+        rule["kind"] = "forbid_tool" if denied else "require_approval"
+        text = (
+            f"No command may contain {words}." if denied else f"A person approves every command that contains {words}."
+        )
+    elif amounts and pause.kind == Pause.Kind.APPROVAL:
         name, amount = amounts[0][0], f"{amounts[0][1].normalize():f}"
         rule["when"] = SimpleCondition(name, ">=" if denied else ">", amount).as_expression({})
         text = f"No {tool} whose {name} is {f'{amount} or more' if denied else f'above {amount}'}."
@@ -92,9 +104,14 @@ def draft_from_halt(run: Run) -> Given:
     if run.reason == Reason.TOKEN_CAP:
         text = f"No run of {loop} uses more than {formats.count(run.limits.tokens, 'token')}."
         return given | {"text": text, "rule": {"kind": "spend_cap", "tokens": run.limits.tokens, "period": "run"}}
-    if budget := next((each for each in store.all_of(BudgetSpec) if run.cause == each.cause), None):
+    if status := status_named(run.cause, timezone.now()):
+        budget = status.budget
         rule = {"kind": "spend_cap", "usd": budget.usd, "tokens": budget.tokens, "period": budget.period}
-        return {"text": f"Only a ruling may raise the budget '{budget.name}'.", "rule": rule, "loops": budget.loops}
+        return {
+            "text": f"Only a ruling may raise the {budget.noun} '{budget.name}'.",
+            "rule": rule,
+            "loops": budget.loops,
+        }
     made = run.entries.filter(kind=Entry.Kind.TOOL, started_at__isnull=False).values_list("name")
     if run.reason in GOING_IN_CIRCLES and (most := made.annotate(calls=Count("pk")).order_by("-calls", "name").first()):
         tool, calls = most

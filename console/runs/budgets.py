@@ -47,7 +47,7 @@ from rulings.workspace.models import zone
 
 DAYS = 30
 HALTS_SHOWN = 5
-SHARES_SHOWN = 12
+SHARES_SHOWN = 8
 FAR_CAP = 10  # A cap of more than this many times the highest day would flatten the bars.
 WORDING = {
     "usd": {"title": "Dollars", "description": "Give dollars, tokens or both."},
@@ -76,7 +76,7 @@ class DailyCapForm(forms.Form):
         label="Dollars a day",
         min_value=0,
         max_value=10**6,
-        help_text="The most that all the loop's sessions together may spend, from midnight to midnight.",
+        help_text="The most that all the loop's sessions together may spend in a day. Budgets hold too.",
     )
 
     def clean_usd_a_day(self) -> float:

@@ -14,6 +14,8 @@ from console.runs.definitions import definition_or_404
 from console.web.forms import refusals_on
 from console.web.listing import tabs
 from console.web.requests import Request, query_choice
+from loops.engine import store
+from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Purpose
 from loops.traces import drafting, importing
 from loops.traces.insights import LATEST, REPEAT, Insights, Path, count_ended_runs, ended_runs, read_traces
@@ -66,6 +68,7 @@ def show_insights(request: Request, name: str) -> HttpResponse:
         "no_tool_call": formats.rate(len(found.runs_with_no_tool_call), found.runs),
         "with_repeats": formats.rate(found.runs_with_repeats, found.runs),
         "repeat": REPEAT,
+        "may_draft": request.user.is_owner and not (loop.current and store.read(LoopSpec, loop.current).runs_elsewhere),
         "runs_needed": RUNS_NEEDED,
     }
     return render(request, "runs/insights/insights.html", context)

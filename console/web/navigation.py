@@ -87,7 +87,7 @@ SIDEBAR = {
                 Page("Loops", "loops"),
                 Page("Evals", "evals", topics=("trial", "score"), also_under=("/evaluations/", "/trials/")),
                 Page("Definitions", "definitions"),
-                Page("Connect an agent", "connect", Role.OPERATOR),
+                Page("Connect", "connect", Role.OPERATOR),
             ],
         ),
         Section("Ledger", "ledger", [Page("Ledger", "ledger", topics=("ledger",))], lambda now: Node.objects.all()),

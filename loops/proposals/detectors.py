@@ -203,8 +203,10 @@ def _tool_edits(tool: str) -> list[str]:
 
 def _step_edits(loop: Definition, tool: str) -> list[tuple[str, str]]:
     """Return the id of each step that insists on approval as the loop is now defined, with the edit to make."""
-    edits = []
-    for step in every_step(store.read(LoopSpec, loop.current).steps):
+    edits, spec = [], store.read(LoopSpec, loop.current)
+    if spec.gateway and spec.gateway.needs_approval(tool):  # A gateway run's entries are all under `agent`.
+        edits.append(("agent", f"change `gateway.approval` in {loop.name} so that it leaves out {tool}"))
+    for step in every_step(spec.steps):
         if isinstance(step, ToolStep) and step.tool.name == tool and step.tool.approval:
             edits.append((step.id, f"remove `approval: true` from the step {step.id} of {loop.name}"))
         elif isinstance(step, AgentStep) and tool in step.agent.approve:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import threading
 from html import unescape
 
@@ -11,12 +12,13 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from playwright.sync_api import expect
 
+from console.law.new_ruling import draft_from_halt, draft_from_pause
 from console.runs.timeline import command_in
 from loops.budgets.caps import Amount
 from loops.engine import store
 from loops.engine.gateway_terms import gateway_terms
 from loops.engine.models import Definition, Entry, Pause, Run
-from loops.gateway import callers, sessions
+from loops.gateway import callers, clients, sessions
 from loops.gateway.models import Turn
 from loops.providers.spec import ModelSpec
 from rulings import notices
@@ -84,6 +86,23 @@ def test_an_operator_connects_to_a_loop_that_suits_the_client_and_cannot_make_on
     assert client.get(f"/connect/{Token.objects.get(name='Claude Code').pk}/live/").status_code == 404
 
 
+def test_the_lines_for_codex_are_a_shell_command_with_its_settings(as_owner):
+    page = as_owner.post("/connect/?client=codex", NEW_LOOP | {"model": "openai:gpt-6-luna"})
+
+    script = f'codex() {{ printf "%s\\n" "$OPENAI_API_KEY" "$@"; }}\n{page.context["lines"]}'
+    key, *arguments = subprocess.check_output(["sh", "-c", script], text=True).splitlines()
+
+    to = clients.Connection("http://testserver/gateway", key, {"openai": "openai:gpt-6-luna"})
+    assert callers.authenticate(key).loop.name == "coding" and arguments == clients.codex(to).arguments
+
+
+def test_a_providers_key_is_not_saved_for_another_server(gateway, as_owner):
+    page = as_owner.post("/connect/?new=1", NEW_LOOP | {"model": "claude", "name": "other"})
+
+    assert "a server or a key of its own" in words(page)
+    assert store.named(ModelSpec, "claude").key_name == "STAND_IN_KEY"
+
+
 def test_an_agent_is_connected_watched_and_corrected_in_the_browser(gateway, tab):
     gateway.define(approval=["Bash"])
     go_on, origin = threading.Event(), gateway.url.removesuffix("/gateway").replace("127.0.0.1", "localhost")
@@ -130,6 +149,7 @@ def test_a_session_reads_as_a_conversation_and_every_page_about_its_loop_opens(g
         assert as_owner.get(path).status_code == 200, path
     assert as_owner.get("/loops/coding/run/").url == "/connect/?loop=coding"
     assert as_owner.get(f"/runs/{gateway.run.pk}/save-as-case/").status_code == 400
+    assert as_owner.post("/loops/coding/insights/draft/", {"tool": ["Bash", "Bash"]}).status_code == 302
     bearer = {"Authorization": f"Bearer {tokens.make(gateway.engine.owner, 'reader', ['read'])[1]}"}
     assert as_owner.get(f"/api/v1/runs/{gateway.run.pk}", headers=bearer).json()["gateway"] is True
 
@@ -164,6 +184,7 @@ def test_a_command_is_not_emptied_and_the_page_says_when_its_agent_has_left(gate
 
     assert "The command is empty" in words(page) and "has stopped waiting" in words(page)
     assert Pause.objects.get().is_open
+    assert draft_from_pause(pause)["rule"]["when"] == '"make" in args.command|lower'
 
 
 @pytest.mark.parametrize(
@@ -191,6 +212,7 @@ def test_a_spent_daily_cap_is_noticed_and_raised_in_its_loop_though_a_budget_has
     assert "The daily cap of coding is spent" in [notice.sentence for notice in notices.current()]
     for path in ["/halts/", gateway.run.get_absolute_url(), "/budgets/", "/loops/coding/"]:
         assert 'href="/loops/coding/daily-cap/"' in as_owner.get(path).text, path
+    assert draft_from_halt(gateway.run)["rule"]["usd"] == 1
     assert "Resume 1 run" in words(as_owner.get("/halts/resume-many/?budget=daily-cap:coding"))
     form = as_owner.get("/loops/coding/daily-cap/")
     hidden = dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form.text))
