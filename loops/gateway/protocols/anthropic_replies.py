@@ -19,6 +19,8 @@ ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
+NO_THREADS = "thread_unsupported_request"
+"""At this code Anthropic's tool runner, which asks for a thread by default, sends its whole history instead."""
 PROVIDER_CALLS = ("server_tool_use", "mcp_tool_use")
 
 
@@ -98,7 +100,8 @@ def amend(body: Json, verdicts: Sequence[Verdict]) -> Json:
 
 def error(why: Rejected) -> Json:
     kind = ERROR_TYPES.get(why.status, "api_error" if why.status >= 500 else "invalid_request_error")
-    return {"type": "error", "error": {"type": kind, "message": str(why)}}
+    details = {"details": {"error_code": NO_THREADS}} if why.code == NO_THREADS else {}
+    return {"type": "error", "error": {"type": kind, "message": str(why), **details}}
 
 
 def _blocks(body: Json) -> list[Block]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 from typing import Any
 
+from loops.gateway.protocols.anthropic_replies import NO_THREADS
 from loops.gateway.protocols.base import MOST_PROVIDER_TOOL_USES, AgentRequest, Json, Message, Piece, Rejected
 from loops.gateway.protocols.pieces import Attachment, piece
 from loops.providers.messages import ToolCall
@@ -96,12 +97,14 @@ def with_bounded_uses(tools: list[Json]) -> list[Json]:
 
 
 def _refuse_what_has_no_price(body: Json) -> None:
+    if body.get("thread") is not None:
+        why = "The request's 'thread' uses history that the provider stores, whose size is not known"
+        raise _unpriced(why, code=NO_THREADS)
     for name, harmless, why in (
         ("speed", "standard", "costs more than the model's price"),
         ("inference_geo", "global", "costs more than the model's price"),
         ("fallbacks", [], "lets other models answer, at other prices"),
         ("container", None, "uses files and skills that the provider stores, whose size is not known"),
-        ("thread", None, "uses history that the provider stores, whose size is not known"),
         ("resumption", {"type": "disabled"}, "uses output that the provider stores, whose size is not known"),
         ("compaction", None, "is billed apart from the reply, with no limit"),
     ):
@@ -114,8 +117,8 @@ def _refuse_what_has_no_price(body: Json) -> None:
             raise _unpriced(f"The edit {kind[:60]!r} in 'context_management' is billed apart from the reply")
 
 
-def _unpriced(why: str) -> Rejected:
-    return Rejected(f"{why}, so no budget could hold it.", "Send the request without it.")
+def _unpriced(why: str, code: str = "") -> Rejected:
+    return Rejected(f"{why}, so no budget could hold it.", "Send the request without it.", code=code)
 
 
 def _run_by_provider(tool: Json) -> str:
