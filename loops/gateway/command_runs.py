@@ -51,7 +51,7 @@ def close_run(run: int, exit_code: int | None) -> dict[str, Any]:
         "reason": ended.reason or None,
         "detail": ended.detail or None,
         "model_calls": ended.model_calls,
-        "refusals": ended.refusals,
+        "refusals": ended.notable_refusals,
         "cost_usd": formats.exact_usd(ended.cost),
         "cost_incomplete": ended.cost_incomplete,
     }
