@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from loops.engine import store
 from loops.engine.calls import address_of
+from loops.engine.gateway_terms import gateway_loops
 from loops.engine.models import Entry, Purpose, Run
 from loops.engine.models.journal import RELAYED
 from loops.providers.spec import ModelSpec
@@ -26,6 +27,8 @@ from rulings.law.rules import UNJUDGED, Attempt, Objection, PolicyRule, Rule, To
 DAYS = 30
 MOST_CALLS = 20_000
 SECONDS = 10
+CODING_CLI_TOOLS = ("Agent", "Bash", "Edit", "Read", "WebFetch", "Write", "apply_patch", "exec_command")
+"""The main tools of Claude Code and Codex, which an owner rules on before the gateway has seen them called."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +161,7 @@ def _known_tools(past: list[Attempt], since: datetime) -> Tools:
     # A name that the engine's own agents made up is no tool, but one that an agent elsewhere called is.
     elsewhere = Entry.objects.filter(Q(run__cooperative=True) | Q(path__contains=RELAYED), created_at__gte=since)
     tools: dict[str, dict[str, Any] | None] = dict.fromkeys([*catalog.names(), *_tools_called(elsewhere)])
+    tools |= dict.fromkeys(CODING_CLI_TOOLS if gateway_loops() else ())
     for attempt in past:
         if attempt.tool:
             tools[attempt.tool] = (tools.get(attempt.tool) or {}) | dict.fromkeys(attempt.args)
