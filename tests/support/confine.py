@@ -4,6 +4,7 @@
 
 The command gets a network namespace of its own. A socket stays in the namespace where it was made, so the ports are
 opened inside and handed out to this process, which joins each connection to the same port outside.
+All that the command sends is added to the file that CONFINE_LOG names, if it names one.
 """
 
 import os
@@ -12,6 +13,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 from threading import Thread
 
 
@@ -42,13 +44,14 @@ def forward(listener):
 
 def join(client):
     with suppress(OSError), client, socket.create_connection(client.getsockname()) as server:
-        Thread(target=copy, args=[client, server], daemon=True).start()
+        Thread(target=copy, args=[client, server, os.environ.get("CONFINE_LOG")], daemon=True).start()
         copy(server, client)
 
 
-def copy(source, sink):
-    with suppress(OSError):
+def copy(source, sink, log=None):
+    with suppress(OSError), Path(log or os.devnull).open("ab", buffering=0) as logged:
         while data := source.recv(65536):
+            logged.write(data)
             sink.sendall(data)
     with suppress(OSError):
         sink.shutdown(socket.SHUT_RDWR)

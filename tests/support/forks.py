@@ -14,7 +14,7 @@ import tempfile
 import threading
 import time
 from contextlib import contextmanager
-from importlib import import_module
+from importlib import import_module, reload
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
@@ -151,6 +151,7 @@ def _become_command(args, env, folder, out, err):
         settings._setup()
     except (Refused, OSError):
         os.execve(LOOPCOURT, sys.argv, env)  # How a start fails is for the real one to show.
+    reload(import_module("axes.conf"))  # It put its defaults on the settings that have just been replaced.
     del connections["default"], connections.settings
     connections.__init__()
 
