@@ -4,8 +4,11 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -49,6 +52,8 @@ def exec_command(loop: str, command: tuple[str, ...]) -> int:
         for warning in filter(None, [sandbox.warning, opened.get("warning"), _lack_of_model(loop, program, to)]):
             warn(warning)
         env = hiding.without_secrets(os.environ, opened["secret_variables"]) | clients.variables_for_any(to)
+        if Path(program).name == "codex":
+            to = replace(to, codex_catalog=_write_catalog(Path(folder), [*sandbox.command, program], env))
         env["PATH"] = os.pathsep.join([folder, *os.get_exec_path()])
         wrappers = _write_wrappers(Path(folder), program, to)
         words = [wrappers.get(Path(program).name, command[0]), *command[1:]]
@@ -58,6 +63,16 @@ def exec_command(loop: str, command: tuple[str, ...]) -> int:
         except Refused as refusal:
             warn(f"Run {opened['run']} could not be closed, and will end when it falls quiet. {refusal}")
     return foreground.exit_like(status) if invocation().owns_process else status
+
+
+def _write_catalog(folder: Path, codex: list[str], env: dict[str, str]) -> str:
+    """Return the path of a catalog in which this Codex makes plain tool calls, or "" if it is too old to have one."""
+    ask = [*codex, "debug", "models", "--bundled"]
+    printed = subprocess.run(ask, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False).stdout
+    with suppress(ValueError, LookupError, TypeError):
+        (path := folder / "models.json").write_text(clients.direct_catalog(printed))
+        return str(path)
+    return ""
 
 
 def _write_wrappers(folder: Path, program: str, to: clients.Connection) -> dict[str, str]:

@@ -34,6 +34,8 @@ class Connection:
     models: dict[str, str] = field(default_factory=dict)
     """The `model` of each listed definition by its name, in the loop's order: `{"default": "openai:gpt-6-luna"}`."""
     has_tools: bool = False
+    codex_catalog: str = ""
+    """The path of a file that holds a `direct_catalog`."""
 
     def models_of(self, provider: str) -> dict[str, str]:
         """Return this provider's name for each of its models, by the definition's name."""
@@ -84,6 +86,10 @@ def claude_code(to: Connection) -> Settings:
 
 
 def codex(to: Connection) -> Settings:
+    """To most models that it knows, Codex offers one tool that runs JavaScript, which hides the commands from rulings.
+
+    So it gets a catalog that says otherwise, or else the definition's name for the model, which it does not know.
+    """
     provider = {
         "name": "Loopcourt",
         "base_url": f"{to.url}/v1",
@@ -91,17 +97,29 @@ def codex(to: Connection) -> Settings:
         "wire_api": "responses",
         "supports_websockets": False,
     }
-    config: dict[str, object] = {"model_provider": "loopcourt", "web_search": "disabled"}
+    config: dict[str, object] = {
+        "model_provider": "loopcourt",
+        "cli_auth_credentials_store": "ephemeral",  # Or with a saved sign-in it would wait on ChatGPT's servers.
+        "web_search": "disabled",
+        "features.fast_mode": False,  # A dearer tier.
+    }
     config |= {f"model_providers.loopcourt.{name}": value for name, value in provider.items()}
-    if models := list(to.models_of("openai")):
-        # The definition's name. To a model that it knows, Codex offers one tool that runs JavaScript, which hides the
-        # commands from rulings.
-        config["model"] = models[0]
+    if models := to.models_of("openai"):
+        config["model"] = next(iter(models.values() if to.codex_catalog else models))
+    if to.codex_catalog:
+        config["model_catalog_json"] = to.codex_catalog
     if to.has_tools:
         server = {"url": f"{to.url}/mcp", "bearer_token_env_var": KEY_VARIABLE, "tool_timeout_sec": MCP_CALL_SECONDS}
         config |= {f"mcp_servers.{MCP_SERVER}.{name}": value for name, value in server.items()}
-    arguments = [word for name, value in config.items() for word in ("-c", f"{name}={json.dumps(value)}")]
+    arguments = [
+        word for name, value in config.items() for word in ("-c", f"{name}={json.dumps(value, ensure_ascii=False)}")
+    ]
     return Settings({KEY_VARIABLE: to.key}, arguments)
+
+
+def direct_catalog(bundled: bytes) -> str:
+    """Return the output of `codex debug models --bundled`, with plain tool calls for every model."""
+    return json.dumps({"models": [model | {"tool_mode": "direct"} for model in json.loads(bundled)["models"]]})
 
 
 PROGRAMS: dict[str, Callable[[Connection], Settings]] = {"claude": claude_code, "codex": codex}
