@@ -6,7 +6,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -55,8 +54,8 @@ def exec_command(loop: str, command: tuple[str, ...]) -> int:
         if Path(program).name == "codex":
             to = replace(to, codex_catalog=_write_catalog(Path(folder), [*sandbox.command, program], env))
         env["PATH"] = os.pathsep.join([folder, *os.get_exec_path()])
-        wrappers = _write_wrappers(Path(folder), program, to)
-        words = [wrappers.get(Path(program).name, command[0]), *command[1:]]
+        wrappers = _write_wrappers(Path(folder), program, to, env)
+        words = [*wrappers.get(Path(program).name, command[:1]), *command[1:]]
         status = foreground.run(words, _past_any_proxy(env), sandbox.command, started=keeper.watch)
         try:
             _say_how_it_ended(keeper.close(status))
@@ -75,17 +74,21 @@ def _write_catalog(folder: Path, codex: list[str], env: dict[str, str]) -> str:
     return ""
 
 
-def _write_wrappers(folder: Path, program: str, to: clients.Connection) -> dict[str, str]:
-    """Write a script that starts each coding CLI with its arguments, so that one started by a script gets them too."""
+def _write_wrappers(folder: Path, program: str, to: clients.Connection, env: dict[str, str]) -> dict[str, list[str]]:
+    """Write a script that starts each coding CLI with its settings, and return the words that run it.
+
+    The folder comes first on the command's PATH, so a CLI that the command starts gets the settings too.
+    """
     wrappers = {}
     for name, settings_for in clients.PROGRAMS.items():
         if real := program if Path(program).name == name else shutil.which(name):
             settings, wrapper = settings_for(to), folder / name
             start = shlex.join([str(Path(real).absolute()), *settings.arguments])
-            lines = ["#!/bin/sh", *(f"unset {variable}" for variable in settings.unset), f'exec {start} "$@"\n']
-            wrapper.write_bytes(os.fsencode("\n".join(lines)))
+            lines = [f"unset {each}" for each in settings.unset]
+            lines += [f"export {each}={shlex.quote(value)}" for each, value in settings.variables.items() if each not in env]
+            wrapper.write_bytes(os.fsencode("\n".join(["#!/bin/sh", *lines, f'exec {start} "$@"\n'])))
             wrapper.chmod(0o700)
-            wrappers[name] = str(wrapper)
+            wrappers[name] = ["/bin/sh", str(wrapper)]  # The folder may be mounted noexec.
     return wrappers
 
 
@@ -109,7 +112,7 @@ def _say_how_it_ended(run: dict[str, Any]) -> None:
     if invocation().as_json:
         print(json.dumps(run), file=sys.stderr)
         return
-    facts: Sequence[str] = [
+    facts = [
         formats.count(run["model_calls"], "model call"),
         *([formats.count(run["refusals"], "refusal")] if run["refusals"] else []),
         formats.cost(formats.to_nano(Decimal(run["cost_usd"])), run["cost_incomplete"]),

@@ -110,6 +110,7 @@ def codex(to: Connection) -> Settings:
         config["model_catalog_json"] = to.codex_catalog
     if to.has_tools:
         server = {"url": f"{to.url}/mcp", "bearer_token_env_var": KEY_VARIABLE, "tool_timeout_sec": MCP_CALL_SECONDS}
+        server["required"] = True  # Or its first turn would not wait for the tools.
         config |= {f"mcp_servers.{MCP_SERVER}.{name}": value for name, value in server.items()}
     arguments = [
         word for name, value in config.items() for word in ("-c", f"{name}={json.dumps(value, ensure_ascii=False)}")
@@ -127,4 +128,6 @@ PROGRAMS: dict[str, Callable[[Connection], Settings]] = {"claude": claude_code, 
 
 def variables_for_any(to: Connection) -> dict[str, str]:
     """Return the variables for a command that may start any of these clients."""
-    return openai_sdk(to).variables | anthropic_sdk(to).variables | claude_code(to).variables
+    variables = claude_code(to).variables | openai_sdk(to).variables | anthropic_sdk(to).variables
+    del variables["ANTHROPIC_AUTH_TOKEN"]  # Anthropic's SDK complains if it finds two keys.
+    return variables

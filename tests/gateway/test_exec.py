@@ -94,7 +94,7 @@ def test_a_signal_reaches_the_command(console):
 
 
 def test_the_command_finds_no_key_and_no_data_folder(console, tmp_path):
-    console.apply("{kind: mcp, name: shop, command: [shop-server], env: [SHOP_LOGIN, PATH]}")
+    console.apply("{kind: mcp, name: shop, command: shop-server, tools: [refund], env: [SHOP_LOGIN, PATH]}")
     secrets = ["OPENAI_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CODE_USE_BEDROCK", "SHOP_LOGIN", "SLACK_BOT_TOKEN"]
     console.env |= {name: f"do-not-show-{name}" for name in secrets}
     console.env |= {"A_COPY": f"Bearer {PROVIDER_KEY}", "MINE": "kept", "PGPASSFILE": str(tmp_path / "pgpass")}
@@ -277,7 +277,7 @@ def test_codex_uses_the_gateway_and_plain_calls_whatever_its_own_sign_in_and_set
     jwt = "e30." + base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=") + ".x"
     tokens = {"id_token": jwt, "access_token": jwt, "refresh_token": "made-up", "account_id": "made-up"}
     (own / "auth.json").write_text(json.dumps({"auth_mode": "chatgpt", "tokens": tokens}))
-    (own / "config.toml").write_text('model = "gpt-6-sol"\nservice_tier = "fast"\nweb_search = "live"\n')
+    (own / "config.toml").write_text('model = "gpt-6-sol"\nservice_tier = "fast"\nweb_search = "live"\nanalytics.enabled = false\n')
     model.script = [says("Done")]
 
     status, out, err = finished(start(console, *command, "exec", "--skip-git-repo-check", "Hello"))
