@@ -24,7 +24,6 @@ from rulings.base import formats
 from rulings.base.errors import Refused
 from rulings.workspace.credentials import hide_from_children
 
-CANNOT_RUN, NOT_FOUND = 126, 127  # As a shell exits.
 PROVIDERS = {"claude": "anthropic", "codex": "openai"}
 
 
@@ -41,7 +40,7 @@ def exec_command(loop: str, command: tuple[str, ...]) -> int:
     if not (program := shutil.which(command[0])):
         exists = os.sep in command[0] and Path(command[0]).exists()
         warn(f"{command[0]!r} is not a program." if exists else f"There is no command {command[0]!r}. Check PATH.")
-        return CANNOT_RUN if exists else NOT_FOUND
+        return foreground.CANNOT_RUN if exists else foreground.NOT_FOUND
     hide_from_children()
     sandbox = hiding.bubblewrap()
     with Keeper(loop) as keeper, TemporaryDirectory(prefix="loopcourt-exec-", ignore_cleanup_errors=True) as folder:
@@ -85,7 +84,9 @@ def _write_wrappers(folder: Path, program: str, to: clients.Connection, env: dic
             settings, wrapper = settings_for(to), folder / name
             start = shlex.join([str(Path(real).absolute()), *settings.arguments])
             lines = [f"unset {each}" for each in settings.unset]
-            lines += [f"export {each}={shlex.quote(value)}" for each, value in settings.variables.items() if each not in env]
+            lines += [
+                f"export {each}={shlex.quote(value)}" for each, value in settings.variables.items() if each not in env
+            ]
             wrapper.write_bytes(os.fsencode("\n".join(["#!/bin/sh", *lines, f'exec {start} "$@"\n'])))
             wrapper.chmod(0o700)
             wrappers[name] = ["/bin/sh", str(wrapper)]  # The folder may be mounted noexec.

@@ -8,8 +8,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from signal import SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2
 
-from rulings.base.errors import Refused
-
+CANNOT_RUN, NOT_FOUND = 126, 127  # As a shell exits.
 FROM_KEYS = {SIGINT, SIGQUIT, SIGTSTP}
 AWAITED = {*FROM_KEYS, SIGHUP, SIGTERM, SIGUSR1, SIGUSR2, SIGCONT, SIGCHLD}
 PR_SET_CHILD_SUBREAPER = 36
@@ -21,7 +20,7 @@ os.set_inheritable(report, False)
 try:
     pid = os.posix_spawnp(command[0], command, os.environ, setsigmask=[], setsigdef=[signal.SIGPIPE, signal.SIGXFSZ])
 except OSError as error:
-    sys.exit(str(error))
+    sys.exit(f"The command could not be started: {error}.")
 os.write(report, b"%d" % pid)
 """
 
@@ -29,12 +28,15 @@ os.write(report, b"%d" % pid)
 def run(command: Sequence[str], env: Mapping[str, str], sandbox: Sequence[str], started: Callable[[int], None]) -> int:
     """Run the command, and return its exit status, or minus the signal that ended it.
 
-    `started` is given its process id. Signals stay blocked afterwards, so that a late Ctrl-C cuts no tidying short.
+    `started` is given its process id, or 0 if it cannot start. Signals stay blocked afterwards, so that a late Ctrl-C
+    cuts no tidying short.
     """
     signal.signal(SIGCHLD, lambda *_: None)  # Or macOS would discard it.
     signal.pthread_sigmask(signal.SIG_BLOCK, AWAITED)
     pid = _start_in_sandbox(command, env, sandbox) if sandbox else _start(command, env)
     started(pid)
+    if not pid:
+        return CANNOT_RUN
     while True:
         if (number := _next_signal()) != SIGCHLD:
             os.kill(pid, number)
@@ -60,7 +62,8 @@ def _start(command: Sequence[str], env: Mapping[str, str]) -> int:
     try:
         return os.posix_spawnp(command[0], command, env, setsigmask=[], setsigdef=[signal.SIGPIPE, signal.SIGXFSZ])
     except OSError as error:
-        raise Refused(f"The command could not be started: {error}.") from None
+        print(f"The command could not be started: {error}.", file=sys.stderr)
+        return 0
 
 
 def _start_in_sandbox(command: Sequence[str], env: Mapping[str, str], sandbox: Sequence[str]) -> int:
@@ -76,9 +79,7 @@ def _start_in_sandbox(command: Sequence[str], env: Mapping[str, str], sandbox: S
     prctl(PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
     os.close(writing)
     with os.fdopen(reading) as report:
-        if pid := report.read():
-            return int(pid)
-    raise Refused("The command could not be started, for the reason above.")
+        return int(report.read() or 0)
 
 
 def _next_signal() -> int:

@@ -70,6 +70,7 @@ class Keeper:
     def _keep(self, pipe: Connection) -> None:
         self._pipe.close()
         os.setsid()
+        signal.signal(signal.SIGTERM, lambda *_: None)  # A service manager signals every process. This one goes last.
         os.dup2(2, 1)  # Standard output is the command's.
         url, token = os.environ.get("LOOPCOURT_URL", "").rstrip("/"), os.environ.get("LOOPCOURT_TOKEN", "").strip()
         try:

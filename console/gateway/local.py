@@ -30,7 +30,7 @@ def serving_run(loop: str) -> Iterator[tuple[dict[str, Any], Callable[[int | Non
     """Yield the opened run, and the function that closes it."""
     guards.reinstall()
     warning = OPEN_DATABASE if _needs_no_password() else ""
-    with ExitStack() as stack:
+    with guards.other_threads_as_machines(), ExitStack() as stack:
         # There may be no scheduler to clear up after an `exec` that was killed outright.
         write_off = Chore("write off lost gateway calls", turns.write_off_lost_turns, only_if=turns.lost_turns)
         end_quiet = Chore("end quiet gateway runs", sessions.end_quiet_runs, only_if=sessions.quiet_runs)

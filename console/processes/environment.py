@@ -140,7 +140,9 @@ VARIABLES = {
         Variable("REDDIT_USERNAME", "Of that app's owner."),
     ],
     "An agent that runs elsewhere": [
-        Variable("LOOPCOURT_TOKEN", "The API token that `loopcourt_client` sends to `LOOPCOURT_URL`."),
+        Variable(
+            "LOOPCOURT_TOKEN", "Sent to `LOOPCOURT_URL`: an API token by `loopcourt_client`, a gateway token by `exec`."
+        ),
     ],
 }
 

@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from rulings.law.tool_names import OWN_SERVER
+
 KEY_VARIABLE = "OPENAI_API_KEY"
 """Arguments name this variable in place of the key, since anybody on a machine can list a command's arguments."""
-MCP_SERVER = "loopcourt"
 MCP_CALL_SECONDS = 86_400  # A call may wait for a person.
 CLAUDE_FAMILIES = ("fable", "opus", "sonnet", "haiku")
 
@@ -81,7 +82,7 @@ def claude_code(to: Connection) -> Settings:
         variables[KEY_VARIABLE] = to.key
         server = {"type": "http", "url": f"{to.url}/mcp", "headers": {"Authorization": f"Bearer ${{{KEY_VARIABLE}}}"}}
         # Without the `=`, the option would take the prompt for a second file.
-        arguments.append(f"--mcp-config={json.dumps({'mcpServers': {MCP_SERVER: server}})}")
+        arguments.append(f"--mcp-config={json.dumps({'mcpServers': {OWN_SERVER: server}})}")
     return Settings(variables, arguments, unset=("ANTHROPIC_API_KEY",))  # It would ask whether to use that one.
 
 
@@ -111,7 +112,7 @@ def codex(to: Connection) -> Settings:
     if to.has_tools:
         server = {"url": f"{to.url}/mcp", "bearer_token_env_var": KEY_VARIABLE, "tool_timeout_sec": MCP_CALL_SECONDS}
         server["required"] = True  # Or its first turn would not wait for the tools.
-        config |= {f"mcp_servers.{MCP_SERVER}.{name}": value for name, value in server.items()}
+        config |= {f"mcp_servers.{OWN_SERVER}.{name}": value for name, value in server.items()}
     arguments = [
         word for name, value in config.items() for word in ("-c", f"{name}={json.dumps(value, ensure_ascii=False)}")
     ]

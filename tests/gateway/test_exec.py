@@ -78,10 +78,12 @@ def test_the_command_keeps_its_own_output_options_and_exit_status(console):
     assert finished(start(console, "sh", "-c", 'echo "$0"; exit 7', "--json"))[:2] == (7, "--json\n")
     assert finished(start(console, "sh", "-c", "kill -PIPE $$"))[0] == -signal.SIGPIPE
     assert finished(start(console, "no-such-program"))[0] == 127
+    (console.folder / "not-a-program").touch(0o700)
+    assert finished(start(console, "./not-a-program"))[0] == 126
     status, out, err = finished(start(console, "echo", "--json", loop="codin"))
 
     assert (status, out, err) == (1, "", ["There is no loop 'codin'. Did you mean 'coding'?"])
-    assert [state for state, *_ in runs(console)] == ["failed", "failed"]
+    assert [state for state, *_ in runs(console)] == ["failed"] * 3
 
 
 def test_a_signal_reaches_the_command(console):
@@ -91,6 +93,16 @@ def test_a_signal_reaches_the_command(console):
     process.send_signal(signal.SIGINT)
 
     assert finished(process)[0] == 42
+
+
+def test_the_run_is_closed_although_every_process_is_told_to_end(console):
+    process = start(console, "sh", "-c", "echo ready; exec sleep 600")
+    wait_until(process.out.read_text)
+
+    for child in psutil.Process(process.pid).children():
+        child.terminate()
+
+    assert (finished(process)[0], runs(console)) == (-signal.SIGTERM, [("failed", 0, 0)])
 
 
 def test_the_command_finds_no_key_and_no_data_folder(console, tmp_path):
@@ -277,7 +289,9 @@ def test_codex_uses_the_gateway_and_plain_calls_whatever_its_own_sign_in_and_set
     jwt = "e30." + base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip("=") + ".x"
     tokens = {"id_token": jwt, "access_token": jwt, "refresh_token": "made-up", "account_id": "made-up"}
     (own / "auth.json").write_text(json.dumps({"auth_mode": "chatgpt", "tokens": tokens}))
-    (own / "config.toml").write_text('model = "gpt-6-sol"\nservice_tier = "fast"\nweb_search = "live"\nanalytics.enabled = false\n')
+    (own / "config.toml").write_text(
+        'model = "gpt-6-sol"\nservice_tier = "fast"\nweb_search = "live"\nanalytics.enabled = false\n'
+    )
     model.script = [says("Done")]
 
     status, out, err = finished(start(console, *command, "exec", "--skip-git-repo-check", "Hello"))
