@@ -60,7 +60,7 @@ def exit_like(status: int) -> int:
 
 def _start(command: Sequence[str], env: Mapping[str, str]) -> int:
     try:
-        return os.posix_spawnp(command[0], command, env, setsigmask=[], setsigdef=[signal.SIGPIPE, signal.SIGXFSZ])
+        return os.posix_spawnp(command[0], [*command], env, setsigmask=[], setsigdef=[signal.SIGPIPE, signal.SIGXFSZ])
     except OSError as error:
         print(f"The command could not be started: {error}.", file=sys.stderr)
         return 0

@@ -59,7 +59,7 @@ def close_run(run: int, exit_code: int | None) -> dict[str, Any]:
 
 def secret_variables() -> list[str]:
     """Return the name of each variable from which any definition takes a secret."""
-    specs = [store.parse(kind, each.current.data) for kind in store.KINDS for each in store.defined(kind)]
+    specs = [spec for kind in store.KINDS.values() for spec in store.all_of(kind)]
     named = {name for spec in specs for name in _variables_in(spec)}
     return sorted(named | {name for server in store.all_of(McpSpec) for name in server.secret_names})
 

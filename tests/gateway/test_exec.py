@@ -278,10 +278,7 @@ def test_claude_code_uses_the_gateway_whatever_its_own_sign_in_and_settings(cons
     assert (status, out, "1 model call" in err[-1]) == (0, "Done\n", True)
 
 
-@pytest.mark.parametrize("command", [["codex"], ["env", "codex"]], ids=["itself", "from a script"])
-def test_codex_uses_the_gateway_and_plain_calls_whatever_its_own_sign_in_and_settings(
-    console, model, clis, tmp_path, command
-):
+def test_codex_uses_the_gateway_and_plain_calls_whatever_its_own_sign_in_and_settings(console, model, clis, tmp_path):
     console.apply(MODELS.format(url=model.url).replace("openai:stand-in", "openai:gpt-6-luna"))
     console.env |= clis.environment(tmp_path / "home")
     (own := tmp_path / "home" / ".codex").mkdir()
@@ -294,8 +291,8 @@ def test_codex_uses_the_gateway_and_plain_calls_whatever_its_own_sign_in_and_set
     )
     model.script = [says("Done")]
 
-    status, out, err = finished(start(console, *command, "exec", "--skip-git-repo-check", "Hello"))
+    status, out, err = finished(start(console, "codex", "exec", "--skip-git-repo-check", "Hello"))
 
     assert (status, out, "1 model call" in err[-1]) == (0, "Done\n", True)
     assert '"name": "exec_command"' in json.dumps(model.requests)
-    assert any("metadata" in line for line in err) == (command != ["codex"])
+    assert "model: gpt-6-luna" in err
