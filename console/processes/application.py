@@ -84,12 +84,12 @@ class Pages:
         """Wait for the views that are still at work. They need the event loop to end."""
         await asyncio.to_thread(self.threads.executor.shutdown, cancel_futures=True)
 
-    def _answer(self, environ: Any, start_response: Any) -> Iterable[bytes]:
+    def _answer(self, variables: Any, start_response: Any) -> Iterable[bytes]:
         guards.mark_as_person()  # Under `serve`, tools run in this process too, and they may not record a ruling.
-        body = environ["wsgi.input"] = environ["asgi.scope"]["body"]
-        environ["CONTENT_LENGTH"] = str(body.tell())  # A chunked request states none, and Django would read nothing.
+        body = variables["wsgi.input"] = variables["asgi.scope"]["body"]
+        variables["CONTENT_LENGTH"] = str(body.tell())  # A chunked request states none, and Django would read nothing.
         body.seek(0)
-        return self.django(environ, start_response)
+        return self.django(variables, start_response)
 
 
 async def _read_within_limit(request: Request, into: IO[bytes]) -> bool:
