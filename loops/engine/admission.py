@@ -232,9 +232,8 @@ def _start_on_premises(journal: Journal, entry: Entry, call: ToolCall[Any] | Mod
     knowledge, so every other answer is left to the locked transaction.
     """
     lease = journal.lease
-    # A stored entry may have a pause, a child must lock its ancestors, a script answers under the lock, and the
-    # request of an agent elsewhere holds the lock already.
-    if entry.pk or lease.run.parent_id or not lease.run.is_real or lease.borrowed:
+    # A stored entry may have a pause, a child must lock its ancestors, and a script answers under the lock.
+    if entry.pk or lease.run.parent_id or not lease.run.is_real:
         return None
     law, law_hash = book.last_read()
     starting: ToolCall[Any] | Quote
@@ -246,7 +245,7 @@ def _start_on_premises(journal: Journal, entry: Entry, call: ToolCall[Any] | Mod
         premises = Premises(law_hash)
     else:
         known = store.last_cached()
-        if not (headroom := known.headroom.get(lease.run.lineage)):
+        if not (headroom := known.headroom.get(limits.budgets_key(lease.run))):
             return None
         try:
             starting, *smaller = quotes_for(lease.run, entry.name, call, known, law)

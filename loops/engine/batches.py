@@ -4,13 +4,11 @@ On PostgreSQL a batch is one prepared statement. The ORM took longer to build th
 them: docs/reference/performance.md has the figures.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, lru_cache
-from itertools import count
 from typing import Any, NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
@@ -21,6 +19,7 @@ from loops.budgets.caps import Amount
 from loops.budgets.ledger import Headroom, quarter_of
 from loops.engine.models import Body, Entry, Run
 from loops.engine.store import fingerprint_sql
+from rulings.base.prepared import numbered
 
 GO = "{go}"  # In a write: true if the guards hold.
 NEW_ENTRY = "{new_entry}"  # The id of the row that the write before this one inserted.
@@ -122,7 +121,7 @@ class Batch:
     ) -> bool:
         """Write it all. Write nothing and return False if the run has left that epoch or a premise has failed."""
         database = connections[DEFAULT_DB_ALIAS]
-        guard = Statement(LOCKED, [run.pk]) if locked else self._guard(database, run, premises)
+        guard = Statement(LOCKED, [run.pk]) if locked and not premises else self._guard(database, run, premises)
         claim = self._claim(premises)
         writes = [*self._entries(database), *self._totals(database, run, renewed_until), *self._postings(database)]
         execute = _as_one_statement if database.vendor == "postgresql" else _one_by_one
@@ -237,8 +236,8 @@ def _as_one_statement(
     shape = tuple((write.sql, write.inserts is not None) for write in writes)
     sql = _composed(guard.sql, claim.sql if claim else "", must_claim, shape)
     params = [param for statement in (guard, claim, *writes) if statement for param in statement.params]
-    row = database.fetch_prepared(sql, params)
-    return None if row is None else list(row)
+    rows = database.fetch_prepared(sql, params)
+    return list(rows[0]) if rows else None
 
 
 @lru_cache(maxsize=256)
@@ -253,5 +252,4 @@ def _composed(guard: str, claim: str, must_claim: bool, writes: tuple[tuple[str,
         sql = sql.format(go="EXISTS (SELECT FROM go)", new_entry=f"(SELECT id FROM write_{number - 1})")
         parts.append(f"write_{number} AS ({sql}{' RETURNING id' if inserts else ''})")
     ids = [f"(SELECT id FROM write_{number})" for number, (_, inserts) in enumerate(writes) if inserts]
-    numbers = count(1)
-    return re.sub("%s", lambda _: f"${next(numbers)}", f"WITH {', '.join(parts)} SELECT {', '.join(ids)} FROM go")
+    return numbered(f"WITH {', '.join(parts)} SELECT {', '.join(ids)} FROM go")

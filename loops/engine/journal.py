@@ -25,6 +25,7 @@ from loops.providers.messages import Usage
 Family = list[Run]
 Row = TypeVar("Row", Entry, Body)
 BLANK_ENTRY, BLANK_BODY = Entry(), Body()
+MOST_DEFERRED = 8  # Entries. PostgreSQL prepares a statement for each size of batch, and is slow to plan a long one.
 
 
 class Journal:
@@ -246,7 +247,8 @@ class Journal:
         lease = self.lease
         with holding(lease) if locked or lease.run.parent_id else lease.write_lock():
             yield lease.family
-            if not (may_defer and self._back_to_back) or self._branches or lease.in_transaction:
+            can_wait = self._back_to_back and not self._branches and (lease.borrowed or not lease.in_transaction)
+            if not (may_defer and can_wait) or len(lease.batch.changes) >= MOST_DEFERRED:
                 self.flush()
 
     def _put(self, entry: Entry, body: dict[str, Any] | None = None, **changes: Any) -> None:

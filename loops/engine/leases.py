@@ -95,7 +95,7 @@ class Lease:
         """Write the batch, which is emptied whatever comes of it. The caller must hold `write_lock`."""
         batch, self.batch = self.batch, Batch()
         if self.borrowed:
-            return batch.commit(self.run, locked=True)
+            return batch.commit(self.run, premises=premises, locked=True)
         return batch.commit(self.family[-1], timezone.now() + lease_length(), premises)
 
     def flush(self) -> None:

@@ -41,10 +41,15 @@ def all_caps(family: list[Run], now: datetime) -> Iterator[NamedCap]:
     budgets = [*known.budgets, *(daily_caps([family[-1].loop]) if family[-1].gateway else ())]
     statuses = [ledger.status_of(budget, now) for budget in budgets if ledger.covers(budget.loops, lineage)]
     # Adding budgets up is the slow part, so the next calls of this lineage go by the room that was found now.
-    known.headroom[lineage] = ledger.headroom(meter, statuses)
+    known.headroom[budgets_key(family[-1])] = ledger.headroom(meter, statuses)
     for status in statuses:
         for cap in status.caps:
             yield NamedCap(cap, Reason.BUDGET, status.budget.title, status.budget.cause)
+
+
+def budgets_key(run: Run) -> str:
+    """Return what the runs that the same budgets cover have in common. A gateway loop's version holds its daily cap."""
+    return f"{run.lineage} {run.loop.current_id}" if run.gateway else run.lineage
 
 
 def short_of_money(named_caps: Iterable[NamedCap], need: Amount, now: datetime) -> Halt | Blocked | None:

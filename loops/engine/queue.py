@@ -14,13 +14,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db import connection, transaction
 
 from loops.engine.models import Run, State
 from rulings.base import formats
 from rulings.base.database import advisory_lock
+from rulings.base.prepared import execute
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -106,7 +107,7 @@ class QueueLine:
 
 def waiting_lines() -> list[QueueLine]:
     """Return every line that has a run in it."""
-    return [QueueLine(*row) for row in raw_rows(HEADS)]
+    return [QueueLine(*row) for row in execute(HEADS)]
 
 
 def spare_threads(threads: int) -> int:
@@ -185,19 +186,19 @@ class ConcurrencyLimit:
 
     def is_reached(self) -> bool:
         # Asked for the one loop, a database may read that loop's whole history.
-        working = raw_rows("SELECT loop_id FROM engine_run WHERE state = 'running' AND purpose = 'real'")
+        working = execute("SELECT loop_id FROM engine_run WHERE state = 'running' AND purpose = 'real'")
         return working.count((self.loop,)) >= self.most
 
     def lock(self) -> None:
         """Let no other worker count or claim this loop's runs until the transaction ends."""
         if connection.vendor == "postgresql":
-            raw_rows(f"SELECT {END_IF_SILENT}", f"{SHORTEST_SILENCE}s")
+            execute(f"SELECT {END_IF_SILENT}", [f"{SHORTEST_SILENCE}s"])
         advisory_lock(f"concurrency:{self.loop}")
 
 
 def concurrency_limit(run_id: int) -> ConcurrencyLimit | None:
     """Return the limit on the run's loop. It is the current version's, so that a change reaches queued runs."""
-    for loop, definition in raw_rows(CURRENT_DEFINITION, run_id):
+    for loop, definition in execute(CURRENT_DEFINITION, [run_id]):
         if most := json.loads(definition).get("concurrency"):
             return ConcurrencyLimit(loop, most)
     return None
@@ -207,10 +208,3 @@ def holding_back(run: Run) -> ConcurrencyLimit | None:
     """Return the limit that keeps this run in the queue, if one does."""
     limit = concurrency_limit(run.pk) if run.state == State.QUEUED else None
     return limit if limit and limit.is_reached() else None
-
-
-def raw_rows(sql: str, *parameters: Any) -> list[Any]:
-    """Run a query that every run needs. The ORM would take longer to build it than the database takes to answer."""
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)
-        return list(cursor.fetchall())

@@ -9,10 +9,11 @@ from django.utils import timezone
 from loops.engine import halts, journal, leases, store, transitions, worker
 from loops.engine.loop_spec import LoopSpec
 from loops.engine.models import Definition, Limits, Purpose, Reason, Run, State, StopSwitch, Version
-from loops.engine.queue import announce, raw_rows
+from loops.engine.queue import announce
 from loops.engine.rehearsals import Script
 from loops.engine.transitions import EVERYTHING, LEFT_STOPPED
 from loops.engine.values import plain, safe_text
+from rulings.base import prepared
 from rulings.base.errors import Refused
 from rulings.base.specs import refusing_invalid
 from rulings.base.text import is_row_id
@@ -71,7 +72,9 @@ def insert(loop: Definition, version: Version | None, given: Any, key: str, **mo
     spec = store.read(LoopSpec, version)
     limits = spec.run_limits.model_dump(mode="json")
     fields = {"version": version, "lineage": loop.name, "input": spec.accept(given), "limit_values": limits, **more}
-    return loop.runs.get_or_create(key=key, defaults=fields) if key else (loop.runs.create(**fields), True)
+    if key:
+        return loop.runs.get_or_create(key=key, defaults=fields)
+    return prepared.insert(Run(loop=loop, **fields)), True
 
 
 @transaction.atomic
@@ -224,7 +227,7 @@ def resume_everything(by: User, *, leave_stopped: bool = False) -> int:
 
 
 def _refuse_while_stopped() -> None:
-    if raw_rows("SELECT id FROM engine_stopswitch") and (switch := StopSwitch.objects.first()):
+    if prepared.execute("SELECT id FROM engine_stopswitch") and (switch := StopSwitch.objects.first()):
         raise Refused(str(switch), "Resume it on the Today page, or with `loopcourt resume-all`.")
 
 

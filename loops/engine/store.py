@@ -8,7 +8,7 @@ from itertools import chain, count
 from typing import Any, TypeVar, cast
 from zoneinfo import ZoneInfo
 
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import connection
 from django.db.models import QuerySet
 from pydantic import create_model
 
@@ -21,6 +21,7 @@ from loops.tools.mcp.spec import McpSpec
 from rulings.base.documents import Document
 from rulings.base.errors import Refused, suggest
 from rulings.base.extensions import Registry
+from rulings.base.prepared import execute, prepared
 from rulings.base.specs import NamedSpec
 from rulings.law import tool_names
 from rulings.law.tool_names import ServerTool
@@ -63,9 +64,14 @@ def free_name(kind: str, name: str, reserved: Collection[str] = ()) -> str:
 
 
 def get(kind: str, name: str) -> Definition:
-    if name.isprintable() and (definition := defined(kind).filter(name=name).first()):
-        return definition
+    if name.isprintable() and (found := _defined_as(kind, name)):
+        return found[0]
     raise Refused(f"There is no {kind} {name!r}.", suggest(name, defined(kind).values_list("name", flat=True)))
+
+
+@prepared
+def _defined_as(kind: str, name: str) -> QuerySet[Definition]:
+    return defined(kind).filter(name=name).order_by()
 
 
 def read(spec: type[S], version: Version | None) -> S:
@@ -139,12 +145,7 @@ def learn_secrets() -> None:
 
 
 def _read_fingerprint() -> str:
-    database: Any = connections[DEFAULT_DB_ALIAS]
-    sql = f"SELECT {fingerprint_sql(database.vendor)}"
-    if database.vendor == "postgresql":
-        return database.fetch_prepared(sql, [])[0]
-    with database.cursor() as cursor:
-        return cursor.execute(sql).fetchone()[0]
+    return execute(f"SELECT {fingerprint_sql(connection.vendor)}")[0][0]
 
 
 def tools_named_in(fields: dict[str, Any]) -> list[str]:

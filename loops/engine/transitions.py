@@ -12,11 +12,11 @@ from django.utils import timezone
 
 from loops.engine.exceptions import Blocked, Failure, Halt
 from loops.engine.models import Entry, Event, Pause, Reason, Run, State, StopSwitch, WaitsFor
-from loops.engine.queue import END_IF_SILENT, SHORTEST_SILENCE, announce, raw_rows
+from loops.engine.queue import END_IF_SILENT, SHORTEST_SILENCE, announce
 from loops.engine.values import safe_text
+from rulings.base.prepared import execute, prepared, update
 
 BULKY = ("input", "output", "redo", "script")
-SMALL_COLUMNS = ", ".join(f'"{field.column}"' for field in Run._meta.fields if field.name not in BULKY)
 
 EVERYTHING = "stop:everything"
 """The cause of a halt that ends when everything is resumed."""
@@ -33,22 +33,21 @@ def lock(family: Sequence[int]) -> list[Run]:
     """Lock a run and its ancestors, root first. Everyone locks in this order, so parent and child cannot deadlock."""
     if not family:
         return []
-    select = f"SELECT {SMALL_COLUMNS} FROM engine_run WHERE id IN ({', '.join(['%s'] * len(family))})"
-    if connection.vendor != "postgresql":  # On SQLite, the transaction has the only write lock already.
-        return list(Run.objects.raw(f"{select} ORDER BY id", family))
     silence = f"{max(settings.LOOPCOURT_LEASE_SECONDS, SHORTEST_SILENCE):.0f}s"
-    locking = f"{select} AND {END_IF_SILENT} IS NOT NULL ORDER BY id FOR NO KEY UPDATE"
-    return list(Run.objects.raw(locking, [*family, silence]))
+    return _locked_runs(list(family), silence)
+
+
+@prepared
+def _locked_runs(ids: list[int], silence: str) -> QuerySet[Run]:
+    runs = Run.objects.filter(pk__in=ids).defer(*BULKY).order_by("pk")
+    if connection.vendor != "postgresql":  # On SQLite, the transaction has the only write lock already.
+        return runs
+    return runs.extra(where=[f"{END_IF_SILENT} IS NOT NULL"], params=[silence]).select_for_update(no_key=True)
 
 
 def change(run: Run, **changes: Any) -> None:
     """Write these fields to the run's row and to the object."""
-    with connection.cursor() as cursor:
-        fields: list[Any] = [Run._meta.get_field(name) for name in changes]
-        values = [field.get_db_prep_save(changes[field.attname], cursor.db) for field in fields]
-        sets = ", ".join(f'"{field.column}" = %s' for field in fields)
-        cursor.execute(f"UPDATE engine_run SET {sets} WHERE id = %s", [*values, run.pk])
-    vars(run).update(changes)
+    update(run, changes)
 
 
 def note_event(run: Run, kind: str, detail: str = "") -> None:
@@ -168,5 +167,5 @@ def wake(waiting: QuerySet[Run]) -> None:
 def wake_runs_short_of_money() -> None:
     """Queue the runs that wait for reserved money. Call this once a run has given some back."""
     waiting = "state = 'waiting' AND waits_for = 'money' AND NOT (cooperative OR gateway)"  # An agent asks again.
-    if raw_rows(f"SELECT id FROM engine_run WHERE {waiting} LIMIT 1"):
+    if execute(f"SELECT id FROM engine_run WHERE {waiting} LIMIT 1"):
         wake(Run.objects.worked_here().filter(waits_for=WaitsFor.MONEY))

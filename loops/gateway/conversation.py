@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice, pairwise
 
+from django.db.models import QuerySet
+
 from loops.engine import stuck, transitions
 from loops.engine.exceptions import Halt
 from loops.engine.journal import Journal
@@ -12,6 +14,7 @@ from loops.engine.values import as_result, digest, safe_text
 from loops.gateway.models import Session, Turn
 from loops.gateway.protocols.base import Message
 from rulings.base.database import in_batches
+from rulings.base.prepared import prepared
 
 REPLIES_SOUGHT = 8  # So many of a history's last replies are looked for among ours.
 MESSAGES_OF_A_THREAD = 3
@@ -47,18 +50,34 @@ def _last_replies(messages: Sequence[Message]) -> list[int]:
 def continued_turn(session: Session, messages: Sequence[Message], request: str) -> tuple[Turn | None, int]:
     """Return the last of our replies in a history, and the position after it. No request continues its own reply."""
     positions = {reply_digest(messages[at]): at for at in reversed(_last_replies(messages))}
-    ours = session.turns.filter(reply_digest__in=positions).exclude(request_digest=request).select_related("entry")
-    turn = max(ours, key=lambda turn: (positions[turn.reply_digest], turn.pk), default=None) if positions else None
+    ours = _turns_that_replied(session.pk, list(positions), request)
+    turn = max(ours, key=lambda turn: (positions[turn.reply_digest], turn.pk), default=None)
     return turn, positions[turn.reply_digest] + 1 if turn else 0
+
+
+@prepared
+def _turns_that_replied(session: int, replies: list[str], but_not_to: str) -> QuerySet[Turn]:
+    turns = Turn.objects.filter(session=session, reply_digest__in=replies)
+    return turns.exclude(request_digest=but_not_to).select_related("entry")
+
+
+@prepared
+def _calls_out(run: int, paths: list[str]) -> QuerySet[Entry]:
+    out = Entry.objects.filter(run=run, path__in=paths, set_aside=False, state__in=["started", "unknown"])
+    out = out.filter(mcp_call=None)  # How the console's own tool ended is not for the agent to say.
+    return out.select_related("body")
+
+
+@prepared
+def _stored_paths(run: int, paths: list[str]) -> QuerySet[Entry, tuple[str]]:
+    return Entry.objects.filter(run=run, path__in=paths, set_aside=False).order_by().values_list("path")
 
 
 def record_results(journal: Journal, turn: Turn, new: Sequence[Message]) -> None:
     """Finish the turn's tool calls with the results that the agent has brought. The first report stands."""
     results = {message.call_id: message for message in reversed(new) if message.role == "tool"}
     by_path = {turn.call_path(index): results[id] for index, id in enumerate(turn.call_ids) if id in results}
-    out = Entry.objects.filter(run=journal.lease.run, path__in=by_path, state__in=["started", "unknown"])
-    out = out.filter(mcp_call=None)  # How the console's own tool ended is not for the agent to say.
-    for entry in out.select_related("body") if by_path else ():
+    for entry in _calls_out(journal.lease.run.pk, list(by_path)):
         result = by_path[entry.path]
         if entry.state == Entry.State.UNKNOWN:
             entry.pauses.open().withdraw()
@@ -87,13 +106,12 @@ def record_messages(
         ):
             notes[session.path(f"message-{digest(message.role, text, where)[:24]}")] = NOTES[message.role], text
     paths = list(notes)[-MOST_NEW_MESSAGES:]
-    stored = Entry.objects.filter(run=journal.lease.run, set_aside=False).values_list("path", flat=True)
-    known = {path for batch in in_batches(paths) for path in stored.filter(path__in=batch)}
+    known = {path for batch in in_batches(paths, 20) for (path,) in _stored_paths(session.run_id, batch)}
     for path in paths:
         if path not in known:
             name, text = notes[path]
             journal.finish(journal.draft(path, Entry.Kind.NOTE, name), Entry.State.DONE, as_result(text))
-    _record_topic(journal.lease.run, messages)
+    _record_topic(session.run, messages)  # The locked copy of the run was read without its input.
 
 
 def _record_topic(run: Run, messages: Sequence[Message]) -> None:

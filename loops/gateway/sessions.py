@@ -18,6 +18,7 @@ from loops.engine.models import Definition, Entry, Reason, Run, State
 from loops.gateway.models import McpCall, Session, Turn
 from rulings.base import formats
 from rulings.base.errors import Refused
+from rulings.base.prepared import insert
 from rulings.base.text import sha256_of
 from rulings.people import tokens
 from rulings.people.access import log, require
@@ -44,7 +45,7 @@ def quiet_at(terms: GatewayTerms) -> datetime:
     return timezone.now() + timedelta(minutes=terms.quiet_minutes)
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def open_session(by: User, loop: Definition, name: str = "") -> Session:
     """Open a run of a gateway loop. With a `name` that this person has used before, return that run's session."""
     require(by, Role.OPERATOR, "open a run")
@@ -54,7 +55,7 @@ def open_session(by: User, loop: Definition, name: str = "") -> Session:
     if not is_new:
         return run.sessions.get()
     log(by, f"opened {run} of {loop}", run.subject)
-    return run.sessions.create(user=by, token=by.token)
+    return insert(Session(run=run, user=by, token=by.token))
 
 
 def run_key(user: User, name: str) -> str:

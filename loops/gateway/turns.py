@@ -25,6 +25,7 @@ from loops.gateway.protocols.base import Answer, Message, Rejected, Verdict, sen
 from loops.gateway.requests import Incoming
 from loops.providers.messages import Reply
 from rulings.base.formats import to_nano
+from rulings.base.prepared import insert, prepared, update
 from rulings.workspace import secrets
 
 SAME_HALT_WITHIN = timedelta(hours=1)
@@ -52,7 +53,7 @@ def begin(caller: Caller, incoming: Incoming) -> OpenTurn | Blocked:
     store.learn_secrets()
     with transaction.atomic():
         session = caller.session_for(incoming)
-        with sessions.locked(session) as journal:
+        with sessions.locked(session) as journal, journal.back_to_back():
             outcome = _begin(caller, journal, session, incoming)
             run = journal.lease.run
         if not isinstance(outcome, OpenTurn) and (same := _earlier_refusal(session, run, outcome)):
@@ -78,7 +79,7 @@ def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incomin
     if stored := _take_over_held_reply(session, incoming, earlier):
         return OpenTurn(stored, thread)
     conversation.record_messages(journal, session, messages, earlier, new_from)
-    session.refresh_from_db(fields=["turn_count"])
+    [(session.turn_count,)] = _turn_count(session.pk)  # It was read before the run was locked.
     entry = journal.draft(session.path(f"turn-{session.turn_count + 1}"), Entry.Kind.MODEL, incoming.model.name)
     try:
         if stuck := conversation.reason_to_halt(run, messages):
@@ -88,20 +89,27 @@ def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incomin
         caller.wait(run, blocked)
         return blocked
     except Halt as halt:
+        journal.flush()  # Whoever hears that the run has ended must find its journal whole.
         caller.halt(run, halt)
         return refusal_for(run, halt)
     except Failure as failure:  # The model has no key.
         raise Rejected(str(failure), status=424, code="model_not_ready") from None
     client = session.client or safe_text(incoming.headers.get("user-agent", ""))[:200]
-    Session.objects.filter(pk=session.pk).update(turn_count=session.turn_count + 1, client=client)
-    turn = session.turns.create(
+    update(session, {"turn_count": session.turn_count + 1, "client": client})
+    turn = Turn(
+        session=session,
         entry=entry,
         follows=earlier and earlier.pk,
         request_digest=incoming.digest,
         piece_digests=" ".join(incoming.piece_digests),
         lease_until=timezone.now() + lease_length(),
     )
-    return OpenTurn(turn, thread, quote)
+    return OpenTurn(insert(turn), thread, quote)
+
+
+@prepared
+def _turn_count(session: int) -> QuerySet[Session, tuple[int]]:
+    return Session.objects.filter(pk=session).values_list("turn_count")
 
 
 def _earlier_refusal(session: Session, run: Run, outcome: Blocked | Rejected) -> Blocked | Rejected | None:
@@ -121,7 +129,8 @@ def _earlier_refusal(session: Session, run: Run, outcome: Blocked | Rejected) ->
 
 def _take_over_held_reply(session: Session, incoming: Incoming, earlier: Turn | None) -> Turn | None:
     """Return the turn that has a reply stored for this request. Stop asking about any that the agent has dropped."""
-    for turn in session.turns.filter(held__gt="").select_related("entry"):
+    for turn in _held_turns(session.pk):
+        turn.session = session
         if turn.request_digest == incoming.digest:
             turn.connections, turn.lease_until = turn.connections + 1, timezone.now() + lease_length()
             turn.save(update_fields=["connections", "lease_until"])
@@ -131,15 +140,20 @@ def _take_over_held_reply(session: Session, incoming: Incoming, earlier: Turn | 
     return None
 
 
+@prepared
+def _held_turns(session: int) -> QuerySet[Turn]:
+    return Turn.objects.filter(session=session, held__gt="").select_related("entry")
+
+
 def settle(caller: Caller, open_turn: OpenTurn, answer: Answer, as_sent: Callable[[], bytes]) -> Outcome:
     """Charge the reply and judge its calls. If one must wait, keep the reply as the provider sent it."""
     turn, reply = open_turn.turn, answer.reply
-    with sessions.locked(turn.session) as journal:
-        if _is_in_flight(turn):
+    with sessions.locked(turn.session) as journal, journal.back_to_back():
+        if _in_flight(turn.pk):
             result = plain(reply.model_dump(exclude_defaults=True))
             journal.finish_model(turn.entry, result, _charge(caller, open_turn, answer))
         if turn.follows:
-            Turn.objects.filter(pk=turn.follows).update(piece_digests="", held="")
+            update(Turn(pk=turn.follows), {"piece_digests": "", "held": ""})
         outcome = _judge(caller, journal, open_turn, reply)
         if isinstance(outcome, Blocked):
             _change(turn, held=secrets.seal(as_sent().decode()), text="")
@@ -185,7 +199,7 @@ def _charge(caller: Caller, open_turn: OpenTurn, answer: Answer) -> Charge | Non
 def end_without_reply(turn: Turn, why: str, *, billed: bool = True, text: str = "") -> None:
     """Close a turn whose reply did not reach the agent. One that was cut short stays charged at its reservation."""
     with sessions.locked(turn.session) as journal:
-        in_flight, why = _is_in_flight(turn), safe_text(why)
+        in_flight, why = _in_flight(turn.pk), safe_text(why)
         if in_flight and billed:
             journal.save(turn.entry, {"result": {"text": safe_text(text)} if text else None})
             journal.lose_model(turn.entry, why)
@@ -207,9 +221,10 @@ def write_off_lost_turns() -> None:
                 end_without_reply(turn, PROCESS_LOST, text=turn.text)
 
 
-def _is_in_flight(turn: Turn) -> bool:
-    """Return whether the call is still reserved, which it is not if this process was taken for dead meanwhile."""
-    return Entry.objects.filter(pk=turn.pk, state=Entry.State.STARTED).exists()
+@prepared
+def _in_flight(turn: int) -> QuerySet[Entry, tuple[int]]:
+    """Find the call if it is still reserved, which it is not if this process was taken for dead meanwhile."""
+    return Entry.objects.filter(pk=turn, state=Entry.State.STARTED).order_by().values_list("pk")
 
 
 def _still_ours(turn: Turn) -> QuerySet[Turn]:
@@ -217,5 +232,4 @@ def _still_ours(turn: Turn) -> QuerySet[Turn]:
 
 
 def _change(turn: Turn, **changes: Any) -> None:
-    _still_ours(turn).update(**changes)
-    vars(turn).update(changes)
+    update(turn, changes, only_if_same="connections")

@@ -1,6 +1,7 @@
 """What every service does for the person who calls it: check their role, and log what they did."""
 
 from rulings.base.errors import NotAllowed
+from rulings.base.prepared import insert
 from rulings.base.text import storable
 from rulings.people.models import Activity, Role, User
 
@@ -30,4 +31,4 @@ def _refuse_machine(by: User, to: str) -> None:
 def log(by: User, did: str, subject: str = "") -> None:
     """Add to the activity log, inside the transaction of the change. `did` follows the name: "stopped run 12"."""
     through = f" (with the token '{by.token}')" if by.token else ""
-    Activity.objects.create(who=by.username, did=storable(did + through), subject=subject)
+    insert(Activity(who=by.username, did=storable(did + through), subject=subject))

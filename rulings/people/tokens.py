@@ -9,6 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from rulings.base.errors import NotAllowed, Refused, suggest
+from rulings.base.prepared import prepared
 from rulings.base.text import sha256_of
 from rulings.people.access import log, require, require_person
 from rulings.people.models import HUMAN_SCOPES, Role, Scope, Token, User
@@ -86,13 +87,18 @@ def revoke(by: User, token: Token) -> None:
 
 def authenticate(text: str) -> Token | None:
     """Return the token if it works now. Its user is read afresh, so a change of role applies at once."""
-    token = Token.objects.select_related("user").filter(digest=sha256_of(text), user__is_active=True).first()
+    token = next(iter(_with_digest(sha256_of(text))), None)
     if token is None or token.state != "live":
         return None
     now = timezone.now()
     if token.used_at is None or now - token.used_at > USE_NOTED_EVERY:
         Token.objects.filter(pk=token.pk).update(used_at=now)
     return token
+
+
+@prepared
+def _with_digest(digest: str) -> QuerySet[Token]:
+    return Token.objects.select_related("user").filter(digest=digest, user__is_active=True).order_by()
 
 
 def require_scope(token: Token, scope: str) -> None:

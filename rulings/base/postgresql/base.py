@@ -135,13 +135,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self.pool.open()
         return self._take_live_connection()
 
-    def fetch_prepared(self, sql: str, params: Sequence[Any]) -> tuple[Any, ...] | None:
-        """Return one row of a prepared statement with $1, $2 and so on. Django's own cursor cannot prepare one."""
+    def fetch_prepared(self, sql: str, params: Sequence[Any]) -> list[tuple[Any, ...]]:
+        """Return the rows of a prepared statement with $1, $2 and so on. Django's own cursor cannot prepare one."""
         with self.wrap_database_errors, self._borrow_connection() as connection:
             cursors = vars(connection).setdefault("prepared_cursors", {})  # Each keeps its adapters for its text.
             if sql not in cursors:
                 cursors[sql] = RawCursor(connection)
-            return cursors[sql].execute(sql, params, prepare=True).fetchone()
+            cursor = cursors[sql].execute(sql, params, prepare=True)
+            return cursor.fetchall() if cursor.rownumber is not None else []
 
     @contextmanager
     def _borrow_connection(self) -> Iterator[Connection]:
