@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from loops.engine.models import Entry, Pause, Reason, Run, State
+from loops.engine.models.journal import RELAYED
 from loops.engine.spec_fields import Expression, Schema, Template, ToolName, kind_in, scope
 from loops.engine.values import as_text, matches, same, shorten
 from loops.tools.schemas import conform
@@ -49,12 +50,19 @@ class Subject:
 
     @classmethod
     def of_entries(cls, output: Any, entries: Iterable[Entry], **more: Any) -> Self:
+        """Describe these entries. A coding CLI is one call, and only its spending is taken from inside it."""
         entries = sorted(entries, key=lambda entry: entry.pk)
-        tools = [entry for entry in entries if entry.kind == Entry.Kind.TOOL]
+        called = {(entry.run_id, entry.path) for entry in entries if entry.kind == Entry.Kind.TOOL}
+        own = [
+            entry
+            for entry in entries
+            if not (entry.is_relayed and (entry.run_id, entry.path.partition(RELAYED)[0]) in called)
+        ]
+        tools = [entry for entry in own if entry.kind == Entry.Kind.TOOL]
         used = {
             "usd": sum(entry.cost for entry in entries),
             "tokens": sum(entry.input_tokens + entry.output_tokens for entry in entries),
-            "model_calls": sum(entry.kind == Entry.Kind.MODEL and entry.state == Entry.State.DONE for entry in entries),
+            "model_calls": sum(entry.kind == Entry.Kind.MODEL and entry.state == Entry.State.DONE for entry in own),
             "tool_calls": len(tools),
             "refusals": sum(entry.is_refusal for entry in tools),
             "pauses": Pause.objects.filter(entry__in=[entry.pk for entry in tools]).count(),

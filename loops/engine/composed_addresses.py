@@ -190,8 +190,10 @@ def _entries_before(run: Run, path: str) -> Iterator[Entry]:
         stems[pk] = f"{stems[parent]}{parent_path}/" if parent else ""
     here = f"{stems[run.pk]}{path}".split("/")
     runs = [pk for pk, stem in stems.items() if pk in run.family or _can_reach(stem, here)]
-    entries = Entry.objects.filter(run__in=runs, state__in=FINISHED, set_aside=False, body__isnull=False)
-    entries = entries.filter(~Q(kind=Entry.Kind.NOTE) | Q(name="prompt")).order_by("created_at", "pk")
+    entries = Entry.objects.outside_coding_clis().filter(run__in=runs, state__in=FINISHED, set_aside=False)
+    entries = entries.filter(~Q(kind=Entry.Kind.NOTE) | Q(name="prompt"), body__isnull=False).order_by(
+        "created_at", "pk"
+    )
     before = [pk for pk, its, at in entries.values_list("pk", "run", "path") if _can_reach(stems[its] + at, here)]
     found = entries.select_related("body").in_bulk(before)
     return (found[pk] for pk in before)

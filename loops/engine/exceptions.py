@@ -16,6 +16,12 @@ class Exit(Exception):
 
     path = ""
     """The path of the innermost step that raised this."""
+    cause = ""
+
+    @property
+    def is_the_models_fault(self) -> bool:
+        """Whether a model or a coding CLI could not be used, which says nothing of the task."""
+        return self.cause.startswith("model:")
 
 
 class Blocked(Exit):

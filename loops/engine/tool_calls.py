@@ -17,7 +17,7 @@ from loops.engine.admission import apply_decision, start_call
 from loops.engine.calls import ToolCall
 from loops.engine.case_law import Forbidden
 from loops.engine.composed_addresses import remark_on
-from loops.engine.exceptions import Blocked, waiting_on
+from loops.engine.exceptions import Blocked, Exit, Failure, waiting_on
 from loops.engine.journal import Journal, record_late_result
 from loops.engine.leases import holding
 from loops.engine.model_calls import LONGEST_OUTAGE, back_off
@@ -59,6 +59,8 @@ class TryResult:
     """The tool gave up when it was asked to, with no effect."""
     try_later: TryLater | None = None
     """The other side turned the call away for now."""
+    way_out: Exit | None = None
+    """A tool that calls models itself met what would halt, fail or hold up any step that calls one."""
 
 
 class RelayedCall(ToolCall[Tool]):
@@ -133,7 +135,7 @@ def _run_and_record(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) 
     journal, interrupted = walk.journal, walk.lease.interrupted
     # The time keeps the key apart from that of the same run number in another console.
     key = f"{walk.run.pk}-{int(walk.run.created_at.timestamp())}/{entry.path}"
-    call = Call(walk.run.pk, walk.run.loop.name, key, charge=partial(journal.charge_tool, entry))
+    call = Call(walk.run.pk, walk.run.loop.name, key, charge=partial(journal.charge_tool, entry), epoch=walk.run.epoch)
     release_connection()
     running = _run_in_thread(tool, plain(args), call)  # A copy, so that the tool cannot change the journal's.
     journalled = False
@@ -146,8 +148,14 @@ def _run_and_record(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) 
         elif tried.had_no_effect and interrupted.is_set():
             with holding(walk.lease):
                 journal.save(entry, state=State.WAITING)
+        elif tried.way_out:
+            journalled = True
+            with holding(walk.lease):  # Left waiting, so that the next walk makes the call again.
+                journal.save(entry, state=State.WAITING, remark=tried.value)
+            raise tried.way_out
         elif tried.try_later:
-            _retry_later(walk, entry, tried.value, tried.try_later)
+            journalled = True
+            _retry_later(walk, entry, tool, tried.value, tried.try_later)
         elif tried.ruling:
             journal.finish(entry, State.REFUSED, tried.value, ruling=tried.ruling)
         elif not tried.in_doubt or tool.effect == "read":
@@ -156,7 +164,7 @@ def _run_and_record(walk: Walk, entry: Entry, tool: Tool, args: dict[str, Any]) 
             with holding(walk.lease):
                 journal.save(entry, state=State.UNKNOWN, remark=tried.value)
         # An idempotent call stays started, and is made again here. As an error, it would come back with a new key.
-        journalled = entry.finished or tried.try_later is not None
+        journalled = journalled or entry.finished
     finally:
         if tool.effect != "read" and not journalled:  # It timed out, or the lease went while it ran.
             running.add_done_callback(partial(_keep_late_result, entry.pk, entry.starts))
@@ -176,6 +184,8 @@ def _run_in_thread(tool: Tool, args: dict[str, Any], call: Call) -> futures.Futu
             tried = TryResult(False, as_result(str(refusal)), ruling=refusal.ruling)
         except TryLater as later:
             tried = TryResult(False, as_result(str(later)), try_later=later)
+        except Exit as way_out:
+            tried = TryResult(False, as_result(str(way_out)), way_out=way_out)
         except NothingHappened:
             tried = TryResult(False, "It was interrupted.", had_no_effect=True)
         except BaseException as error:  # sys.exit() in a tool is only that tool's error.
@@ -229,11 +239,12 @@ def _wait_for(
     return running.result()
 
 
-def _retry_later(walk: Walk, entry: Entry, why: str, later: TryLater) -> None:
+def _retry_later(walk: Walk, entry: Entry, tool: Tool, why: str, later: TryLater) -> None:
     """Leave a call that was turned away waiting. Its next try passes admission like its first."""
     now = timezone.now()
     since, outages = entry.outage_since or now, entry.outages + 1
-    if later.at is None and now - since >= LONGEST_OUTAGE:
+    is_too_long = later.at is None and now - since >= LONGEST_OUTAGE
+    if is_too_long and not tool.spends:
         walk.journal.fail_tool(entry, f"{why} It was tried for an hour.")
         return
     retry_at = later.at or now + timedelta(seconds=back_off(outages, None))
@@ -241,6 +252,10 @@ def _retry_later(walk: Walk, entry: Entry, why: str, later: TryLater) -> None:
         # It has no start time, so that a ruling which counts calls does not hold this try against the next.
         unmade = {"state": State.WAITING, "started_at": None}
         walk.journal.save(entry, None, outages=outages, outage_since=since, retry_at=retry_at, remark=why, **unmade)
+    if is_too_long:  # Its model is down, which would fail every other step too.
+        raise Failure(f"{why} It was tried for an hour. Resume the run once it is back.", cause=f"model:{tool.name}")
+    if tool.spends:
+        raise Blocked(WaitsFor.PROVIDER, why, retry_at)
 
 
 def _keep_late_result(entry_id: int, start: int, ended: futures.Future[TryResult]) -> None:

@@ -15,7 +15,8 @@ from loops.engine.exceptions import Blocked, Failure, Halt, LeaseLost
 from loops.engine.journal import write_off_model_calls
 from loops.engine.leases import Lease
 from loops.engine.loop_spec import LoopSpec, walk_steps
-from loops.engine.models import Run, State, WaitsFor
+from loops.engine.models import Entry, Run, State, WaitsFor
+from loops.engine.models.journal import RELAYED
 from loops.engine.queue import FairOrder, announce, waiting_lines
 from loops.engine.run_context import working_for
 from loops.engine.walk import Walk, draining
@@ -122,6 +123,9 @@ def reclaim_expired() -> None:
 def _reclaim(family: list[Run], last_seen: datetime) -> None:
     run = family[-1]
     write_off_model_calls(family)
+    relayed = run.entries.filter(path__contains=RELAYED)  # A coding CLI ends with its worker.
+    relayed.filter(state=Entry.State.STARTED).update(state=Entry.State.UNKNOWN, remark="The worker was lost.")
+    run.pauses.open().filter(entry__in=relayed).withdraw()
     worked = run.worked(last_seen)
     transitions.change(run, epoch=run.epoch + 1, reclaims=run.reclaims + 1, claimed_at=None, worked_seconds=worked)
     transitions.note_event(run, "reclaimed", "Its worker stopped answering, so the run was taken back.")

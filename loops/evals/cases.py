@@ -32,7 +32,7 @@ def from_run(run: Run) -> dict[str, Any]:
     if run.is_live:
         raise Refused(f"Run {run.pk} has not ended.", "Save it as a case once it has.")
     family = [run.pk, *(child.pk for child in run.offspring())]
-    entries = Entry.objects.filter(run__in=family, kind=Entry.Kind.TOOL)
+    entries = Entry.objects.outside_coding_clis().filter(run__in=family, kind=Entry.Kind.TOOL)
     if Entry.objects.filter(run__in=family, body=None).exists():
         raise Refused(f"The calls of run {run.pk} are no longer kept.", "Save a more recent run.")
     # What a resume tried afresh is left out: replayed, it would end the case where the run went on.

@@ -86,6 +86,9 @@ class Caller(ABC):
     def wait(self, run: Run, why: Blocked) -> None:
         """Take note that a request must wait."""
 
+    def request_ended(self, refusal: Rejected | None) -> None:  # noqa: B027
+        """Take note that a request has had its reply, or this refusal. It is called on the event loop."""
+
     def renewed(self) -> "Caller":
         """Return the caller as it stands after a wait, or raise `Rejected` if its key no longer works."""
         return self

@@ -147,12 +147,14 @@ class Relay:
         try:
             verdicts = await self._get_judged_reply(await self._admit(raw))
         except Rejected as why:
+            self.caller.request_ended(why)
             await self._close_turn(str(why), billed=not isinstance(why, ProviderFailed) or why.billed)
             if isinstance(why, ProviderFailed) and (said := why.answer):
                 await self.line.answer(said.body, said.status, said.headers)
             else:
                 await self.reply.break_off(why)
         else:
+            self.caller.request_ended(None)
             self.unfinished = None
             await self.reply.release(verdicts)
         finally:

@@ -42,7 +42,20 @@ def _name_and_not_a_key(name: str) -> str:
     return name
 
 
+def _plain_address(address: str) -> str:
+    try:
+        url = HttpUrl(address)
+    except ValidationError:
+        raise ValueError("This is not a web address. Write it like 'http://127.0.0.1:8080/v1'.") from None
+    if url.username or url.password or url.query or url.fragment:
+        raise ValueError(
+            "A base_url cannot hold a password, '?' or '#'. Name the key with api_key_env, or a worker's key_env."
+        )
+    return str(url).rstrip("/")
+
+
 SecretName = Annotated[str, AfterValidator(_name_and_not_a_key)]
+BaseUrl = Annotated[str, AfterValidator(_plain_address)]
 
 
 def fits_in_a_header(value: str) -> bool:
@@ -69,7 +82,7 @@ class ModelSpec(NamedSpec):
 
     model: str = Field(max_length=200)
     """Written as provider:name, such as openai:gpt-6-luna."""
-    base_url: str | None = None
+    base_url: BaseUrl | None = None
     """Another server that speaks the provider's protocol."""
     protocol: Literal["chat_completions", "responses"] | None = None
     """Which of OpenAI's two APIs to speak. By default Responses, or Chat Completions for GPT-4 or a base_url."""
@@ -104,19 +117,6 @@ class ModelSpec(NamedSpec):
                 "For a server that is compatible with OpenAI, write 'openai:' and give its base_url."
             )
         return model
-
-    @field_validator("base_url")
-    @classmethod
-    def _is_a_plain_address(cls, address: str | None) -> str | None:
-        if address is None:
-            return None
-        try:
-            url = HttpUrl(address)
-        except ValidationError:
-            raise ValueError("This is not a web address. Write it like 'http://127.0.0.1:8080/v1'.") from None
-        if url.username or url.password or url.query or url.fragment:
-            raise ValueError("A base_url cannot hold a password, '?' or '#'. Name the key with api_key_env.")
-        return str(url).rstrip("/")
 
     @model_validator(mode="after")
     def _has_a_protocol_of_its_provider(self) -> Self:

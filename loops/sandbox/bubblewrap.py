@@ -42,8 +42,8 @@ POLL_SECONDS = 0.05
 # if the worker dies meanwhile.
 GATE = 'echo >&0 && read -r _ && exec /bin/sh -c "$1" <"$2"'
 
-CutShort = Literal["", "time", "stop"] | Limit
-EXIT_CODES = {"time": 124, "stop": 124, "memory": 137, "processes": 137, "disk": 137}
+CutShort = Literal["", "time", "stop", "service"] | Limit
+EXIT_CODES = {"time": 124, "stop": 124, "service": 124, "memory": 137, "processes": 137, "disk": 137}
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Access:
 
 
 class CommandResult(NamedTuple):
-    """How a command ended. `cut_short` names the limit that ended it, or says that a stop of the run did."""
+    """How a command ended. `cut_short` names the limit that ended it, or says that a stop or a service did."""
 
     exit_code: int
     output: str
@@ -103,7 +103,12 @@ def run(script: str, folder: Path, access: Access, *, seconds: float, call: Call
                 gate.sendall(b"\n")
 
             def reason_to_end() -> CutShort:
-                return "stop" if call.abandoned.is_set() else "time" if time.monotonic() > deadline else watch.passed
+                if call.abandoned.is_set():
+                    return "stop"
+                if any(service.has_closed() for service in access.services):
+                    return "service"
+                extra = sum(service.extra_seconds() for service in access.services)
+                return "time" if time.monotonic() > deadline + extra else watch.passed
 
             output, cut_short = _read_output(process, process.stdout, reason_to_end)
         finally:

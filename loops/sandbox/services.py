@@ -37,6 +37,10 @@ class Service:
     """
     variables: Callable[[str], Mapping[str, str]]
     """It is given the address, such as `http://127.0.0.1:8400`, and returns variables for the command."""
+    extra_seconds: Callable[[], float] = lambda: 0
+    """It says how long the service has kept the command waiting, which does not count against the time limit."""
+    has_closed: Callable[[], bool] = lambda: False
+    """It says that the service will do no more for the command, which is then ended."""
 
 
 def listen_inside(pid: int, addresses: Sequence[Address]) -> list[socket.socket]:

@@ -122,7 +122,7 @@ def check_ending(ran: CommandResult, access: Access, seconds: float) -> CommandR
         raise OutcomeUnknown("The command was ended half way, and could reach beyond its folder.")
     if ran.cut_short == "time":
         return ran._replace(output=f"{ran.output}\n[Ended at its time limit of {duration(seconds)}.]")
-    if ran.cut_short:
+    if ran.cut_short and ran.cut_short != "service":
         return ran._replace(output=f"{ran.output}\n[{access.limits.explain(ran.cut_short)}]")
     return ran
 

@@ -65,6 +65,8 @@ class Call:
     """It is set when the run is asked to stop or the time limit passes. A slow tool should then give up."""
     charge: Callable[[Usage, int, int], None] = lambda usage, cost, unknown: None
     """A tool that `spends` reports its spending to this, which is `Journal.charge_tool`."""
+    epoch: int = 0
+    """The run's epoch. Once the run has another, it has been taken from the worker that made this call."""
 
     @property
     def path(self) -> str:

@@ -66,6 +66,8 @@ class RunJournal:
 def draft(by: User, loop: Definition, tools: Sequence[str]) -> Version:
     """Save a candidate version in which a path is a graph. `tools` names a whole run's tool calls, in order."""
     require(by, Role.OWNER, "draft a graph")
+    if loop.current and not loop.current.data.get("steps"):
+        raise Refused(f"The agent of '{loop}' runs elsewhere, so it has no steps that a graph could replace.")
     if not 0 < len(tools) <= LONGEST_PATH:
         raise Refused(f"A graph is drafted from a path of 1 to {LONGEST_PATH} calls.", "Choose another path.")
     sample = insights.read_traces(insights.ended_runs(loop), insights.LATEST)
@@ -98,13 +100,14 @@ def _journals_to_learn_from(loop: Definition, taking: list[int]) -> list[RunJour
     """Read the runs whose every call worked. An error brings a retry, which in a graph would be a second effect."""
     if not taking:
         raise Refused(f"None of the latest runs of '{loop}' took that path.", "Choose one from its Insights page.")
-    failed_calls = Entry.objects.filter(run__in=taking, kind=Entry.Kind.TOOL, set_aside=False).exclude(
+    own = Entry.objects.outside_coding_clis()
+    failed_calls = own.filter(run__in=taking, kind=Entry.Kind.TOOL, set_aside=False).exclude(
         state=Entry.State.DONE, body__isnull=False
     )
     runs = Run.objects.filter(pk__in=taking, state=State.SUCCEEDED).exclude(pk__in=failed_calls.values("run"))
     chosen = list(runs.real()[:MOST_EXAMPLES]) or list(runs[:MOST_EXAMPLES])
     entries = defaultdict(list)
-    kept = Entry.objects.filter(run__in=chosen, set_aside=False, body__isnull=False).exclude(kind=Entry.Kind.MODEL)
+    kept = own.filter(run__in=chosen, set_aside=False, body__isnull=False).exclude(kind=Entry.Kind.MODEL)
     for entry in kept.select_related("body"):
         entries[entry.run_id].append(entry)
     journals = [journal for run in chosen if (journal := RunJournal(run, entries[run.pk])).well_formed]

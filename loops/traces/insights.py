@@ -176,6 +176,7 @@ def read_traces(runs: QuerySet[Run], latest: int | None = None) -> list[Trace]:
     }
     entries = (
         Entry.objects.filter(run__in=runs.filter(pk__gte=min(found, default=0)), set_aside=False)
+        .outside_coding_clis()
         .exclude(kind=Entry.Kind.NOTE)
         .order_by("run_id", "id")
         .values_list(

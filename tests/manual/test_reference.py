@@ -138,6 +138,7 @@ def test_the_table_of_variables_holds_all_that_the_source_reads_and_no_more():
             if file.samefile(servers.__file__):
                 read |= {servers.PREFIX + name for name in re.findall(r'"\{PREFIX\}([A-Z_]+)"', source)}
     for_other_programs = {"PATH", "DJANGO_SETTINGS_MODULE", "LOOPCOURT_USD_LEFT", "LOOPCOURT_COMMAND_IN"}
+    for_other_programs |= {"LOOPCOURT_GATEWAY_URL", "PGPASSFILE", "PGSERVICEFILE", "ANTHROPIC_AUTH_TOKEN"}
     assert read - for_other_programs == {variable.name for group in VARIABLES.values() for variable in group}
 
 

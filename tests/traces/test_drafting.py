@@ -168,3 +168,10 @@ def test_a_second_call_of_a_tool_is_written_knowing_of_the_first(engine):
     engine.model.script = [says('{"order": "A7"}'), says('{"order": "B7"}'), says("Both.")]
     assert engine.run("elsewhere", {"prompt": "Find A7 and B7."}).output == "Both."
     assert "find_order(order=A7) gave" in engine.model.requests[1]["messages"][-1]["content"]
+
+
+def test_a_loop_with_no_steps_is_not_drafted(engine):
+    engine.apply("{kind: loop, name: elsewhere, gateway: {models: [default]}}")
+
+    with pytest.raises(Refused, match="no steps"):
+        draft(engine.owner, store.get("loop", "elsewhere"), ["look_up"])

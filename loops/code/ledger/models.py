@@ -115,6 +115,7 @@ class Job(models.Model):
     run = models.OneToOneField(Run, models.PROTECT, null=True, blank=True, related_name="+")
     began_at = models.DateTimeField(default=timezone.now)
     finished = models.BooleanField(default=False)
+    counts = models.BooleanField(default=True, help_text="Towards its goal's tries. Not while its model is at fault.")
 
     measured = models.BooleanField(default=False)
     tokens = models.BigIntegerField(default=0)

@@ -60,9 +60,9 @@ class NextGoalStep(Step):
         try:
             with _refusals_fail(place):
                 self._work(place, job, taken)
-        except Failure:
+        except Failure as failure:
             with holding(place.walk.lease):
-                _finish_job(run, job, worked=False)
+                _finish_job(run, job, worked=False, counts=not failure.is_the_models_fault)
             raise
         return _once(place, "outcome", lambda: _finish_job(run, job, worked=True))
 
@@ -153,17 +153,19 @@ def _hold_goal(by: Run, job_id: int) -> Job:
         raise Refused("Its goal has been removed from the ledger.")
     if later := Job.objects.filter(goal=job.goal_id, pk__gt=job.pk).first():
         raise Refused(f"Run {later.root_id} has taken {job.goal} since.", "Start a new run for the next goal.")
-    Job.objects.filter(pk=job.pk).update(finished=False, measured=False)
+    if not job.counts:
+        Node.objects.filter(pk=job.goal_id).update(tries=F("tries") + 1)
+    Job.objects.filter(pk=job.pk).update(finished=False, measured=False, counts=True)
     return job
 
 
 @transaction.atomic
-def _finish_job(by: Run, job: Job, *, worked: bool) -> dict[str, Any]:
+def _finish_job(by: Run, job: Job, *, worked: bool, counts: bool = True) -> dict[str, Any]:
     """Let go of the goal, and hand it to a person if another job would not help."""
-    Job.objects.filter(pk=job.pk).update(finished=True)
+    Job.objects.filter(pk=job.pk).update(finished=True, counts=counts)
     row = begin_change(by, "finish a job")[job.goal.key]
     goal = row.node
-    if row.state == "blocked" and worked:  # Finding a detour is not a failure.
+    if (row.state == "blocked" and worked) or not counts:  # Finding a detour is not a failure.
         goal.tries = max(0, goal.tries - 1)
     elif row.state == "ready" and worked and not any(check.node.loop for check in row.open_checks):
         goal.handed_back = f"Run {job.run_id} has finished its work. A person must attest it."

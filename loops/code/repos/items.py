@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 from pydantic import Field
 
@@ -62,6 +62,10 @@ def count_attempt(item: Item) -> None:
         raise OutOfAttempts(f"{item} has had its {MOST_ATTEMPTS} attempts.", "A person can allow more, on its page.")
     item.attempts += 1
     item.save(update_fields=["attempts"])
+
+
+def give_back_attempt(item: Item) -> None:
+    Item.objects.filter(pk=item.pk, attempts__gt=0).update(attempts=F("attempts") - 1)
 
 
 def escalate(item: Item, why: str) -> None:

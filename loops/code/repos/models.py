@@ -148,6 +148,9 @@ class Attempt(models.Model):
     branch = models.CharField(max_length=200)
     base = models.CharField(max_length=64)
     patch = models.BinaryField(default=b"")
+    counts = models.BooleanField(
+        default=True, help_text="Towards its item's attempts. Not while its model is at fault."
+    )
     began_at = models.DateTimeField(default=timezone.now)
 
     def __str__(self) -> str:

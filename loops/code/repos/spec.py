@@ -1,23 +1,20 @@
 """A repository that loops look after: `kind: repo`."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from loops.providers.spec import VARIABLE, Price
+from loops.engine.exceptions import Failure
+from loops.providers.spec import VARIABLE, BaseUrl, Price
 from loops.sandbox.tools import MOST_SECONDS, SandboxSpec, Script
 from rulings.base.specs import NamedSpec, Spec
 
-# Nobody is there to answer a prompt for permission, and Codex's own sandbox need not start inside ours.
-PRESET_COMMANDS = {
-    "claude-code": "claude --print --bare --output-format json --permission-mode acceptEdits --allowedTools Bash"
-    ' --max-budget-usd "$LOOPCOURT_USD_LEFT"',
-    "codex": "codex exec --json --sandbox danger-full-access",
-}
 PRESET_KEYS = {"claude-code": "ANTHROPIC_API_KEY", "codex": "CODEX_API_KEY"}
+PRESET_PROVIDERS = {"claude-code": "anthropic", "codex": "openai"}
+URL_VARIABLE = "LOOPCOURT_GATEWAY_URL"  # It tells a worker where its relay is.
+LONGEST_WAIT = 3600  # Seconds in all. A CLI that waits for a person holds one of the worker process's threads.
 
 Glob = Annotated[str, Field(min_length=1, max_length=300)]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,63}$")]
@@ -35,29 +32,37 @@ class WorkerSpec(Spec):
     """For /bin/sh, with the prompt on its standard input."""
     model: str | None = Field(None, max_length=200)
     """Passed on as --model."""
+    base_url: BaseUrl | None = None
+    """For a preset: another server that speaks its provider's protocol. Only a key named in `key_env` goes there."""
     key_env: str | None = Field(None, max_length=64, pattern=f"^{VARIABLE.pattern}$")
-    """The name of the one secret that it gets."""
+    """The name of its key. A preset never sees it. A `command` is given it and the network, in place of the relay."""
     seconds: int = Field(900, ge=1, le=MOST_SECONDS)
-    """How long it may work."""
+    """How long it may work. Waiting for a person does not count."""
     price: Price | None = None
-    """For a CLI that reports tokens and no cost."""
+    """For a model with no published price, or a `command` that reports tokens and no cost."""
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> Self:
         if bool(self.preset) == bool(self.command):
             raise ValueError("Give either a 'preset' or a 'command'.")
-        if self.model and self.command:
-            raise ValueError("'model' is for a preset. Name the model in the command.")
+        if self.command and (self.model or self.base_url):
+            raise ValueError("'model' and 'base_url' are for a preset. Name the model in the command.")
         return self
 
     @property
-    def script(self) -> str:
-        command = PRESET_COMMANDS[self.preset] if self.preset else str(self.command)
-        return f"{command} --model {shlex.quote(self.model)}" if self.model else command
+    def provider(self) -> str | None:
+        return self.preset and PRESET_PROVIDERS[self.preset]
 
     @property
     def key_name(self) -> str | None:
-        return self.key_env or (PRESET_KEYS[self.preset] if self.preset else None)
+        return self.key_env or (PRESET_KEYS[self.preset] if self.preset and not self.base_url else None)
+
+
+class WorkerFailure(Failure):
+    """A coding CLI could not work. Like a model's failure, that says nothing of the task."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(why, cause="model:worker")
 
 
 class GitHubSpec(Spec):

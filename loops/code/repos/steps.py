@@ -12,6 +12,7 @@ from loops.code.repos.models import Attempt, Candidate
 from loops.code.repos.spec import RepoSpec
 from loops.code.repos.working_copies import WorkingCopy
 from loops.engine import store
+from loops.engine.exceptions import Exit
 from loops.engine.leases import holding
 from loops.engine.loop_spec import Step, Steps, walk_steps
 from loops.engine.model_setup import is_priced
@@ -84,6 +85,7 @@ class WorkingCopyStep(Step):
             repo = store.named(RepoSpec, attempt.item.repo)
             if not place.walk.journal.find(f"{place.path}/.candidate"):
                 items.hold(attempt.item, place.walk.run)  # A halt let go of it.
+                _count(place, attempt, counts=True)
 
             def keep(patch: bytes) -> None:
                 with holding(place.walk.lease):
@@ -93,6 +95,10 @@ class WorkingCopyStep(Step):
             with working_copies.in_use(copy, place.walk.run.pk, place.path):
                 said = walk_steps(self.working_copy.steps, inside)
             return self._freeze(place, attempt, copy, said)
+        except Exit as exit:
+            if exit.is_the_models_fault:
+                _count(place, attempt, counts=False)
+            raise
         except (Refused, ToolError) as error:
             reason = Reason.ATTEMPT_CAP if isinstance(error, items.OutOfAttempts) else None
             raise place.failure(str(error), reason=reason) from None
@@ -141,6 +147,15 @@ class WorkingCopyStep(Step):
             )
             output = {"candidate": candidate.name if candidate else None, "files": [each.path for each in changes]}
             return place.note("candidate", lambda: {**output, "said": said})
+
+
+def _count(place: Place, attempt: Attempt, *, counts: bool) -> None:
+    """Give an attempt back to its item, or use it up again when its run is resumed."""
+    if attempt.counts != counts:
+        with holding(place.walk.lease):
+            (items.count_attempt if counts else items.give_back_attempt)(attempt.item)
+            attempt.counts = counts
+            attempt.save(update_fields=["counts"])
 
 
 class Reviewers(Spec):
@@ -202,7 +217,7 @@ def _reviewers_for(candidate: Candidate) -> list[str]:
     specs = store.all_of(ModelSpec)
     calls = Entry.objects.filter(run=candidate.run_id, kind=Entry.Kind.MODEL).under(candidate.path)
     names = set(calls.values_list("name", flat=True))
-    wrote = {spec.model for spec in specs if spec.name in names}
+    wrote = {spec.model for spec in specs if names & {spec.name, spec.model_name}}  # A coding CLI uses the latter.
     others = [
         spec.name
         for spec in specs

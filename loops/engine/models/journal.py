@@ -20,6 +20,10 @@ class EntryQuerySet(models.QuerySet["Entry"]):
         """Filter to that path and all beneath it. `startswith` would ignore case on SQLite."""
         return self.alias(stem=Left("path", len(path) + 1)).filter(stem__in=[path, f"{path}/"])
 
+    def outside_coding_clis(self) -> "EntryQuerySet":
+        """Leave out what coding CLIs said and did. To the loop that started it, each is one call of a tool."""
+        return self.exclude(path__contains=RELAYED, run__gateway=False)
+
 
 class Entry(models.Model):
     """One model call, tool call or decision, named by its path in the definition."""

@@ -18,6 +18,7 @@ from loops.engine.checks import Checks, Ends, Subject
 from loops.engine.exceptions import StepFailure
 from loops.engine.loop_spec import OpenSteps, Outputs, Step, every_step, walk_each
 from loops.engine.models import Entry, Reason
+from loops.engine.models.journal import RELAYED
 from loops.engine.spec_fields import scope
 from loops.engine.steps.actions import ToolStep
 from loops.engine.steps.agent import AgentStep
@@ -132,7 +133,9 @@ class RepeatStep(Step):
 
 def _done_at(place: Place) -> list[Entry]:
     """Return the entries under this place, with everything that the loops called from there did."""
-    own = place.walk.journal.under(place.path)
+    own = [entry for entry in place.walk.journal.under(place.path) if not entry.is_relayed]
+    if any(entry.kind == Entry.Kind.TOOL for entry in own):  # A coding CLI's turns are written beside the walk.
+        own += place.walk.run.entries.under(place.path).filter(kind=Entry.Kind.MODEL, path__contains=RELAYED)
     children = {entry.body.result["run"] for entry in own if entry.path.endswith("/.call")}
     if not children:
         return own

@@ -7,7 +7,7 @@ import pytest
 from console.runs import schemas
 from loops.budgets.models import Spend
 from loops.code.repos.coding_cli import read_output
-from loops.code.repos.models import Attempt
+from loops.code.repos.models import Attempt, Item
 from loops.providers.messages import Usage
 from loops.providers.spec import Price
 from tests.code.repos.sample import FIX, an_item
@@ -35,17 +35,12 @@ def work(engine, repository):
 
 
 @pytest.mark.postgresql
-def test_what_a_preset_reports_is_charged_to_the_run_and_the_budgets(work, tmp_path, monkeypatch):
+def test_what_a_command_with_its_own_key_reports_is_charged_to_the_run_and_the_budgets(work, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
-    (toolchain := tmp_path / "toolchain").mkdir()
-    (toolchain / "claude").write_text(
-        f'#!/bin/sh\n[ "$ANTHROPIC_API_KEY" = {KEY} ] || exit 1\n'
-        'case "$*" in "--print "*"--output-format json "*"--max-budget-usd 1.5") ;; *) exit 2;; esac\n'
-        f"{FIX}; echo '{json.dumps(RESULT)}'"
-    )
-    (toolchain / "claude").chmod(0o755)
+    given = f'[ "$ANTHROPIC_API_KEY $LOOPCOURT_USD_LEFT $ANTHROPIC_BASE_URL" = "{KEY} 1.5 " ]'
+    command = f"{given} && {FIX} && echo '{json.dumps(RESULT)}'"
 
-    run = work("claude-code", more=f"sandbox: {{read: [{toolchain}]}}", limits={"usd": 1.5})
+    run = work({"command": command, "key_env": "ANTHROPIC_API_KEY"}, limits={"usd": 1.5})
 
     assert run.output["said"] == {"exit_code": 0, "output": "Mended.", "cost_usd": "0.25"}
     assert run.output["files"] == ["calc.sh"]
@@ -117,11 +112,26 @@ def test_a_missing_key_is_named_and_costs_nothing(work, monkeypatch):
 
     run = work("codex")
 
-    assert ("CODEX_API_KEY is not set" in run.detail, run.unknown_costs) == (True, 0)
+    assert ("CODEX_API_KEY is not set" in run.detail, run.unknown_costs, Item.objects.get().attempts) == (True, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "attempts"),
+    [
+        ("no-such-cli", 0),
+        ("""echo '{"is_error": true, "result": "Invalid API key", "total_cost_usd": 0}'; exit 1""", 0),
+        ("""echo '{"type": "turn.failed", "error": {"message": "Overloaded."}}'; exit 1""", 0),
+        ("echo I could not mend it; exit 1", 1),
+    ],
+)
+def test_a_command_that_never_came_to_its_task_uses_up_no_attempt(work, command, attempts):
+    run = work({"command": command})
+
+    assert (run.state, Item.objects.get().attempts) == ("succeeded" if attempts else "failed", attempts)
 
 
 def test_at_its_time_cap_a_cli_is_ended_and_its_work_so_far_is_kept(work):
-    run = work({"command": f"{FIX}; sleep 60", "seconds": 1})
+    run = work({"command": f"{FIX}; sleep 60", "seconds": 1}, more="sandbox: {network: true}")
 
     assert (run.output["said"]["exit_code"], run.output["files"], run.unknown_costs) == (124, ["calc.sh"], 1)
 
@@ -145,7 +155,7 @@ def test_claude_code_stopped_at_its_budget_says_so_and_its_tokens_count():
 
     account = read_output(json.dumps(stopped | {"modelUsage": {"one": used, "another": used}}), None)
 
-    assert account == (stopped["errors"][0], Usage(input=3000, cached=800, cache_write=200, output=100), 10_000_000)
+    assert account[:3] == (stopped["errors"][0], Usage(input=3000, cached=800, cache_write=200, output=100), 10_000_000)
 
 
 def test_codexs_failure_is_not_hidden_by_what_it_said_before():
