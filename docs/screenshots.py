@@ -19,6 +19,8 @@ WIDTH = 1280
 PICTURES = {
     "today": (800, "/"),
     "run": (900, "/runs/?loop=support&state=succeeded", "a:has-text('support')[href^='/runs/']"),
+    "session": (1400, "/runs/?loop=coding", "a:has-text('coding')[href^='/runs/']"),
+    "connect": (760, "/connect/?new=1"),
     "approvals": (620, "/approvals/"),
     "approval": (720, "/approvals/", "a:text('Review')"),
     "halts": (620, "/halts/"),

@@ -76,6 +76,11 @@ def a_console_that_serves(reader, request):
     reader.serve()
 
 
+@before("runs/gateway.md")
+def a_model_that_greets(reader, request):
+    add_model(reader, request, says("Hello."))
+
+
 @before("law/proposals.md")
 def three_denials(reader, request):
     reader.console.apply(
