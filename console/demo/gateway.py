@@ -13,6 +13,7 @@ from loops.engine.exceptions import Blocked
 from loops.gateway import callers, sessions, turns
 from loops.gateway.protocols.anthropic import Messages
 from loops.gateway.requests import Incoming
+from rulings.workspace import preferences
 
 DEFINITIONS = """
 kind: model
@@ -20,6 +21,7 @@ name: claude
 description: No such server exists. The demo's session with it was scripted, and its prices are invented.
 model: anthropic:sample-model
 base_url: https://models.example
+api_key_env: SAMPLE_MODEL_KEY
 max_output_tokens: 4000
 price: {input: 3, cached: 0.3, output: 15}
 ---
@@ -49,6 +51,7 @@ class Agent:
         self.history: list[dict[str, Any]] = []
 
     def connect(self) -> None:
+        preferences.save_secret(self.demo.owner, "SAMPLE_MODEL_KEY", "not-a-real-key")
         self.key = sessions.make_token(self.demo.operator, "laptop", "coding")[1]
 
     def hear(self, content: Any) -> None:
@@ -88,6 +91,7 @@ class Agent:
 
     def leave(self) -> None:
         sessions.close(self.turn.turn.session, 0)
+        preferences.remove_secret(self.demo.owner, "SAMPLE_MODEL_KEY")  # So that nothing ever calls that address.
 
 
 def plan_session(demo: Timeline) -> None:
@@ -96,7 +100,7 @@ def plan_session(demo: Timeline) -> None:
     for kind, (words, text) in RULINGS.items():
         rule = {"kind": kind, "tool": "Bash", "when": f"'{words}' in args.command"}
         demo.rule(demo.ago(days=2), {"text": text, "rule": rule, "loops": ["coding"]})
-    agent, start = Agent(demo), demo.ago(hours=3)
+    agent, start = Agent(demo), demo.ago(minutes=200)
     script = [
         agent.connect,
         lambda: agent.hear("Two teapots in one box are charged postage twice. Fix it, and push the fix."),

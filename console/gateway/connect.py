@@ -194,6 +194,7 @@ def _show_lines(request: Request, client: Client, token: Token, key: str) -> Htt
         "token": token,
         "lines": "\n".join(lines),
         "loopcourt": _own_command() if request.user.is_owner else "loopcourt",
+        "as_user": "" if _is_only_owner(request.user) else f" --as {shlex.quote(request.user.username)}",
         "models": connection.models_of(client.provider),
         "mcp": f"{connection.url}/mcp" if terms.tools and not client.program else "",
     }
@@ -203,6 +204,11 @@ def _show_lines(request: Request, client: Client, token: Token, key: str) -> Htt
 def _over_several_lines(program: str, arguments: list[str]) -> str:
     """Return a shell command with each option on a line of its own."""
     return program + "".join((" \\\n  " if word.startswith("-") else " ") + shlex.quote(word) for word in arguments)
+
+
+def _is_only_owner(user: User) -> bool:
+    """Return whether a command acts as this person without being told to."""
+    return list(User.objects.filter(role=Role.OWNER, is_active=True)) == [user]
 
 
 def _own_command() -> str:

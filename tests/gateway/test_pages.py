@@ -82,7 +82,7 @@ def test_an_operator_connects_to_a_loop_that_suits_the_client_and_cannot_make_on
     page = client.post("/connect/?client=anthropic", {"loop": "coding", "token_name": "laptop"})
 
     assert callers.authenticate(exported(page.context["lines"])["ANTHROPIC_API_KEY"]).user == operator
-    assert store.defined("loop").count() == 1
+    assert store.defined("loop").count() == 1 and f"exec coding --as {operator} --" in page.text
     assert client.get(f"/connect/{Token.objects.get(name='Claude Code').pk}/live/").status_code == 404
 
 

@@ -19,6 +19,7 @@ from loops.code.ledger import editing
 from loops.code.repos.models import Candidate, Item, Report
 from loops.engine import applying
 from loops.evals import cases, trials
+from loops.gateway import sessions
 from loops.mail.sending import Letter, send
 from loops.packs import starters
 from loops.sales.calibration.control import Figures
@@ -54,6 +55,7 @@ def sample_world(engine, viewer):
     """Values for each parameter of a route, so that it finds something."""
     engine.apply("{kind: budget, name: default, tokens: 100000}")
     engine.apply("{kind: venue, name: default, source: inbox}")
+    engine.apply("{kind: loop, name: coding, gateway: {}}")
     paused, halted, failed = paused_run(engine), capped_run(engine), failed_run(engine)
     starters.install(engine.owner, "watch-feed", {"url": "https://feed.test/", "phrases": ["tea"]})
     ways_in = [links.invite(engine.owner, "guest", "viewer"), links.reset_link(engine.owner, viewer), links.demo_link()]
@@ -78,7 +80,7 @@ def sample_world(engine, viewer):
         "entry": [paused.entries.get(name="find_order").pk],
         "part": ["output", "result"],
         "kind": ["loop", "model"],
-        "name": ["watch-feed", "default"],
+        "name": ["watch-feed", "default", "coding"],
         "key": [add_lead("Acme")],
         "loop": ["refunds"],
         "person": [researched(failed.pk)],
@@ -88,7 +90,7 @@ def sample_world(engine, viewer):
     asked = questions.ask(engine.owner, "What needs attention?")
     samples["pk"] |= {asked.pk, asked.conversation_id}
     samples["pk"].add(editing.add(engine.owner, "release", "Release", done_when="It is live").pk)
-    samples["pk"].add(mail.pk)
+    samples["pk"] |= {mail.pk, sessions.make_token(engine.owner, "laptop", "coding")[0].pk}
     engine.apply("{kind: repo, name: default, git: /srv/default, checks: [make test]}")
     samples["pk"].add(Item.objects.create(repo="default", key="task:tidy", kind="task").pk)
     item = Item.objects.create(repo="default", key="task:sample", kind="task")
