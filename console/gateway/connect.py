@@ -128,7 +128,9 @@ class NewLoopForm(DailyCapForm):
         """Return the chosen model, ready to call. A new one is not `default`, which every loop would then use."""
         chosen, key = self.cleaned_data["model"], self.cleaned_data.get("key", "")
         if ":" in chosen:
-            spec = model_setup.save_model(by, store.free_name("model", self.client.provider), chosen, key=key)
+            # Codex is given the definition's name, and hides its calls in scripts if it knows that name.
+            name = "openai" if self.client.provider == "openai" else chosen.partition(":")[2]
+            spec = model_setup.save_model(by, store.free_name("model", name), chosen, key=key)
         elif (spec := store.named(ModelSpec, chosen)) and key:
             if spec.base_url or spec.api_key_env:
                 raise Refused(f"The model '{chosen}' has a server or a key of its own.", "Leave the key out.")
