@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
 
@@ -51,6 +51,8 @@ class Incoming:
     @cached_property
     def digest(self) -> str:
         """What a request has in common with itself when a client sends it again."""
+        if first := self.protocol.as_first_sent(self.body):
+            return replace(self, body=first, request=self.protocol.read_request(first, self.headers)).digest
         form = self.request.streams and not isinstance(self.protocol, ConvertsStreams)
         return digest(self.protocol.path, self.model.name, form, "".join(self.piece_digests))
 

@@ -9,10 +9,11 @@ from playwright.sync_api import expect
 
 from tests.conftest import PASSWORD
 from tests.standins.models import calls, says
-from tests.support.processes import wait_until
+from tests.support.processes import PATIENCE, wait_until
 from tests.support.real_agents import CLIENTS, PROMPT, Desk
 
 every_client = pytest.mark.parametrize("client", CLIENTS.values(), ids=list(CLIENTS))
+both_clis = pytest.mark.parametrize("name", ["claude-code", "codex"])
 
 
 @pytest.fixture
@@ -108,3 +109,25 @@ def test_a_budget_ends_a_session_and_the_client_says_which(desk, client):
     # No header stops Codex from trying a 402 again. Anthropic's runner is refused a thread at its start.
     further = {CLIENTS["codex"]: 5, CLIENTS["anthropic"]: 1}.get(client, 0)
     assert desk.requests_sent == len(written) + 1 + further
+
+
+@both_clis
+def test_a_cli_whose_console_is_killed_during_an_approval_gets_the_same_reply_and_pays_once(desk, name):
+    client, console = CLIENTS[name], desk.console
+    desk.rule("Ask before deploying.", "require_approval", client, "deployed")
+    desk.model.script = [calls(client.runs("echo once >> deployed"), text="On it.", thought="Hm."), says("It is out.")]
+    web = console.spawn("web", "--port", "0")
+    url = console.ready(web)["url"].rstrip("/")
+
+    with desk.start_with_a_token(client, url) as agent:
+        [pause] = wait_until(lambda: console.call("pauses", "list"))
+        web.kill()
+        web.wait()
+        console.call("pauses", "approve", pause["id"], "--digest", pause["digest"])
+        console.spawn("web", "--port", urlsplit(url).port)
+        assert agent.wait(PATIENCE) == 0
+
+    assert (desk.folder / "deployed").read_text() == "once\n"
+    assert (len(desk.model.requests), desk.model.refusals) == (2, [])
+    assert json.dumps(desk.model.requests[-1]).count("On it.") == 1
+    assert desk.entries("tool") == [(client.tool, "done")]

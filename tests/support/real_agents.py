@@ -1,10 +1,13 @@
 """Real clients, unchanged, under `loopcourt exec`. Each has one way to run a shell command."""
 
 import json
+import subprocess
 import sys
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from loops.gateway import clients
 from tests.support.clis import CONFINE
 from tests.support.gateway import PROVIDER_KEY
 from tests.support.processes import PATIENCE
@@ -46,9 +49,11 @@ def _program(name):
     return Client([*CONFINE, sys.executable, str(Path(__file__).parents[1] / "gateway" / "programs" / name)])
 
 
+# With no network, Codex would wait five seconds at its exit to send its analytics.
+CODEX = "codex exec --skip-git-repo-check -s danger-full-access -c analytics.enabled=false"
 CLIENTS = {
     "claude-code": Client(["claude", "--allowedTools=Bash,Agent", "-p"], "Bash"),
-    "codex": Client(["codex", "exec", "--skip-git-repo-check", "-s", "danger-full-access"], "exec_command", "cmd"),
+    "codex": Client(CODEX.split(), "exec_command", "cmd"),
     "openai-chat": _program("with_chat_completions.py"),
     "openai-responses": _program("with_responses.py"),
     "anthropic": _program("with_anthropic.py"),
@@ -62,8 +67,8 @@ class Desk:
     def __init__(self, console, model, clis):
         self.console, self.model, self.folder = console, model, console.folder
         model.key = PROVIDER_KEY
-        console.env |= clis.environment(self.folder / "user")
-        console.env |= {"STAND_IN_KEY": PROVIDER_KEY, "CONFINE_LOG": str(self.folder / "sent")}
+        self.environment = clis.environment(self.folder / "user")
+        console.env |= self.environment | {"STAND_IN_KEY": PROVIDER_KEY, "CONFINE_LOG": str(self.folder / "sent")}
         console.apply(DEFINITIONS.format(terms=TERMS.format(url=model.url)))
 
     def rule(self, text, kind, client, word):
@@ -76,6 +81,20 @@ class Desk:
 
     def start(self, client, *words):
         return self.console.spawn("exec", "coding", "--", *client.command, *(words or [PROMPT]), as_json=False)
+
+    @contextmanager
+    def start_with_a_token(self, client, url):
+        """Run a CLI without `exec`, with the settings that Connect an agent gives."""
+        key = self.console.call("tokens", "make", "laptop", "--loop", "coding")["token"]
+        models = {"claude": "anthropic:claude-opus-5-6", "gpt": "openai:gpt-stand-in"}
+        program, *arguments = client.command
+        settings = clients.PROGRAMS[program](clients.Connection(f"{url}/gateway", key, models))
+        command, env = [program, *settings.arguments, *arguments, PROMPT], self.environment | settings.variables
+        with subprocess.Popen(command, env=env, cwd=self.folder, stdin=subprocess.DEVNULL) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def finish(self, process):
         """Return the agent's exit status, and all that it printed. Its provider must have taken every request."""

@@ -41,6 +41,9 @@ class Messages(ConvertsStreams):
             sent["tools"] = requests.with_bounded_uses(tools)
         return sent
 
+    def as_first_sent(self, body: Json) -> Json | None:
+        return requests.without_cut_off_reminders(body)
+
     def second_try(self, sent: bytes, headers: Mapping[str, str], refusal: str) -> tuple[Json, dict[str, str]] | None:
         """Have old thinking dropped. It is signed for the system prompt of its day, which a new ruling changes."""
         if "bound to a different conversation" not in refusal:

@@ -41,6 +41,7 @@ WRITTEN_BY_THE_CLIENT = (
     "[SYSTEM NOTIFICATION",
 )
 """The openings of the texts that Claude Code sends in the user's name."""
+CUT_OFF_REMINDER = "<system-reminder>\nYour response above was cut off mid-stream."
 TOKENS_LEFT = re.compile(r"\n\n<system-reminder>\n<total_tokens>\d+ tokens left</total_tokens>\n</system-reminder>")
 """Claude Code adds this count to a tool's result, where it would make each repeat of the result look new."""
 
@@ -84,6 +85,20 @@ def as_blocks(content: object) -> list[Json]:
     if isinstance(content, str):
         return [{"type": "text", "text": content}] if content.strip() else []
     return _objects(content, "content")
+
+
+def without_cut_off_reminders(body: Json) -> Json | None:
+    """Return the request without what Claude Code adds to its last user message each time a stream breaks, if any."""
+    messages = list(body["messages"])
+    last = next((at for at in reversed(range(len(messages))) if messages[at]["role"] != "system"), -1)
+    blocks = as_blocks(messages[last].get("content"))
+    kept = [block for block in blocks if not str(block.get("text")).startswith(CUT_OFF_REMINDER)]
+    if not 0 < len(kept) < len(blocks):
+        return None
+    if kept[-1].get("type") == "text":  # It puts a line break between two texts.
+        kept[-1] = kept[-1] | {"text": kept[-1]["text"].removesuffix("\n")}
+    messages[last] = messages[last] | {"content": kept}
+    return body | {"messages": messages}
 
 
 def with_bounded_uses(tools: list[Json]) -> list[Json]:

@@ -186,6 +186,10 @@ class Protocol(ABC):
     def for_provider(self, body: Json, model: ModelSpec, output_tokens: int, advice: str) -> Json:
         """Return a copy of the request with the provider's name for the model, this output limit and the advice."""
 
+    def as_first_sent(self, body: Json) -> Json | None:
+        """If a client added to this request when it sent it again after a broken stream, return it as it was."""
+        return None
+
     def second_try(self, sent: bytes, headers: Mapping[str, str], refusal: str) -> tuple[Json, dict[str, str]] | None:
         """Return a body and headers to send instead, if the provider refused these over a change of the gateway's."""
         return None

@@ -1,7 +1,8 @@
 """OpenAI's Responses API, which Codex and the Agents SDK speak."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from itertools import takewhile
 
 from loops.gateway.protocols import response_items as items
 from loops.gateway.protocols.base import (
@@ -109,8 +110,12 @@ class Responses(OpenAIProtocol):
             return body
         return body | {"output": items.amended(items.with_call_ids(body["output"], body), verdicts)}
 
+    def as_first_sent(self, body: Json) -> Json | None:
+        kept = _kept_of_a_broken_reply(body)
+        return body | {"input": body["input"][: -len(kept)]} if kept else None
+
     def stream(self, body: Json) -> ReplyStream:
-        return ResponseStream()
+        return ResponseStream(already_has=[item["id"] for item in _kept_of_a_broken_reply(body)])
 
 
 class ResponseStream(ReplyStream):
@@ -119,7 +124,9 @@ class ResponseStream(ReplyStream):
     No event of a call is ever passed on. They are all written anew from the item that was judged.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, already_has: Collection[str] = ()) -> None:
+        self._already_has = already_has
+        """The ids of the items that the client has kept, which it would put in its history twice."""
         self._response: Json = {}
         self._ending: Json = {}
         self._deltas: list[str] = []
@@ -171,6 +178,8 @@ class ResponseStream(ReplyStream):
             return False
         if item and not self._holding:
             self._passed[place] = field(item, "type", str)
+        if id in self._already_has:
+            return False
         is_of_an_item = bool(item) or place != "" or "delta" in data
         return not (self._holding and is_of_an_item) or place in self._passed
 
@@ -221,6 +230,16 @@ def _input(body: Json) -> list[Json]:
     return (
         [{"role": "user", "content": body["input"]}] if isinstance(body.get("input"), str) else objects(body, "input")
     )
+
+
+def _kept_of_a_broken_reply(body: Json) -> list[Json]:
+    """Return the thoughts and words that end a request of Codex, which keeps those that it got before a stream broke."""
+
+    def is_kept(item: Json) -> bool:
+        is_words = item.get("type") == "reasoning" or item.get("role") == "assistant"
+        return is_words and bool(item.get("id")) and not items.is_note(item)
+
+    return list(takewhile(is_kept, reversed(_input(body)))) if "client_metadata" in body else []
 
 
 def _tools(body: Json) -> list[Json]:
