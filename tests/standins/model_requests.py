@@ -163,6 +163,8 @@ def _returned(sent, message):
 def anthropic_faults(body, headers, issued):
     if "anthropic-version" not in headers:
         yield "anthropic-version: header is required"
+    if "dangerous-tool-use" in headers.get("anthropic-beta", ""):  # Claude Code's auto mode asks for this check.
+        body = {name: value for name, value in body.items() if name != "safeguards"}
     if headers.get("anthropic-version") == "2023-06-01":  # The last version to have it.
         body = {name: value for name, value in body.items() if name != "temperature"}
     yield from _typed(body, "anthropic.types.beta.message_create_params", f"MessageCreateParams{_streaming(body)}")

@@ -233,7 +233,7 @@ def _input(body: Json) -> list[Json]:
 
 
 def _kept_of_a_broken_reply(body: Json) -> list[Json]:
-    """Return the thoughts and words that end a request of Codex, which keeps those that it got before a stream broke."""
+    """Return the thoughts and words that end a request of Codex, which keeps them when a stream breaks."""
 
     def is_kept(item: Json) -> bool:
         is_words = item.get("type") == "reasoning" or item.get("role") == "assistant"
