@@ -157,7 +157,7 @@ def look(caller: TokenHolder, ours: McpCall, *, joined: bool) -> Result | str:
 def _result(entry: Entry, *, joined: bool) -> Result:
     notes = []
     if joined and entry.starts:
-        notes.append("[Loopcourt] This answers your earlier call with the same arguments. It was not made again.")
+        notes.append("[Loopcourt] You had asked for this call before and had no answer. It was made only once.")
     if entry.edited:
         notes.append(f"[Loopcourt] A person changed the arguments to {as_text(entry.body.arguments)}.")
     return Result(as_text(entry.body.result), entry.state != Entry.State.DONE, tuple(notes))

@@ -9,7 +9,8 @@ from django.db import Error, connection
 
 from rulings.base.database import release_connection
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 THREADS = 4
 
 _limiter: RunVar[anyio.CapacityLimiter] = RunVar("gateway threads")

@@ -164,11 +164,13 @@ def test_only_a_gateway_token_and_no_other_site_is_served(gateway, tools):
 
 @pytest.mark.postgresql
 @both_modes
-def test_a_client_that_gives_up_and_calls_again_joins_the_same_pause(gateway, tools, mode):
+def test_a_client_that_gives_up_and_calls_again_joins_the_same_pause(gateway, tools, mode, client):
     tools.mode = mode
     assert tools.call("refund", REFUND, until=lambda: any("approval" in said for said in tools.progress)) is None
     eventually(nobody_waits)
     assert gateway.run.state == State.WAITING
+    client.force_login(gateway.engine.owner)
+    assert all("A1" in client.get(each.get_absolute_url()).text for each in (gateway.run, gateway.open_pause()))
 
     calling = gateway.in_background(tools.call, "refund", REFUND)
     eventually(lambda: not nobody_waits())
@@ -196,7 +198,7 @@ def test_a_client_that_missed_the_result_of_a_once_call_gets_it_and_may_then_cal
     eventually(nobody_waits)
     (gateway.engine.home / "tools" / "go").touch()
 
-    assert "not made again" in tools.call("wire")[1] and len(gateway.engine.effects) == 1
+    assert "made only once" in tools.call("wire")[1] and len(gateway.engine.effects) == 1
     assert tools.call("wire") == (False, "Wired.") and len(gateway.engine.effects) == 2
 
 
