@@ -60,8 +60,9 @@ class Caller(ABC):
                 f"The model '{named[0].name}' does not speak /v1{protocol.path}, and the gateway does not translate."
             )
             raise Rejected(cause, f"Ask for an '{protocol.provider}:' model.", code="model_not_found")
-        choices = ", ".join(f"{model.name} ({model.model_name})" for model in offered)
-        fix = f"Ask for one of: {choices}. An owner can list more under `gateway.models`."
+        usable = [f"{model.name} ({model.model_name})" for model in offered if model.provider == protocol.provider]
+        choice = f"Ask for one of: {', '.join(usable)}." if usable else f"None of its models speaks /v1{protocol.path}."
+        fix = f"{choice} An owner can list more under `gateway.models`."
         raise Rejected(f"This loop has no model {name[:200]!r}.", fix, code="model_not_found")
 
     def require_reachable(self, model: ModelSpec) -> None:

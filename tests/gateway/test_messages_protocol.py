@@ -163,6 +163,12 @@ def test_a_subagents_prompt_is_not_a_persons():
     assert read(headers={"x-claude-code-agent-id": "a1"}).messages == [Message("system", "Hi")]
 
 
+def test_each_line_that_auto_mode_quotes_is_a_message_of_the_clients_so_is_stored_once():
+    lines = ["<transcript>", '{"user":"Hi"}', '{"Bash":"ls"}', "</transcript>"]
+    asked = read(turn("user", *(text(f"{line}\n") for line in lines)))
+    assert asked.messages == [Message("system", line) for line in lines]
+
+
 def test_a_message_is_the_same_piece_after_its_cache_breakpoint_has_moved_on():
     assert read(turn("user", text("Hi") | CACHED)).pieces == read({"role": "user", "content": "Hi"}).pieces
 

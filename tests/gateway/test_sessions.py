@@ -102,7 +102,7 @@ def test_a_run_at_its_limit_goes_on_when_it_is_resumed(gateway):
 @pytest.mark.parametrize(
     ("change", "status", "words"),
     [
-        ({"model": "other"}, 400, "claude (stand-in)"),
+        ({"model": "other"}, 400, "one of: claude (stand-in). An owner"),
         ({"model": "gpt"}, 400, "does not translate"),
         ({"max_tokens": 9000, "thinking": {"type": "enabled", "budget_tokens": 8000}}, 400, "max_output_tokens"),
         ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, 400, "provider_tools"),

@@ -41,6 +41,8 @@ WRITTEN_BY_THE_CLIENT = (
     "[SYSTEM NOTIFICATION",
 )
 """The openings of the texts that Claude Code sends in the user's name."""
+TRANSCRIPT = "<transcript>\n"
+"""With this block, Claude Code's auto mode begins to quote the whole session to a model that checks its next call."""
 CUT_OFF_REMINDER = "<system-reminder>\nYour response above was cut off mid-stream."
 TOKENS_LEFT = re.compile(r"\n\n<system-reminder>\n<total_tokens>\d+ tokens left</total_tokens>\n</system-reminder>")
 """Claude Code adds this count to a tool's result, where it would make each repeat of the result look new."""
@@ -213,14 +215,14 @@ class _Prompt:
 
     def _user_messages(self, blocks: list[Json]) -> Iterator[Message]:
         """Yield the tools' results and the client's own words, then all that the person said as one message."""
-        said = []
+        said, by_client = [], not self.has_person or any(block.get("text") == TRANSCRIPT for block in blocks)
         for block in blocks:
             text = self._text(block)
             if block.get("type") == "tool_result":
                 failed = block.get("is_error") is True or block.get("status") == "failed"
                 call_id = _field(block, "tool_use_id", str) or ""
                 yield Message("tool", TOKENS_LEFT.sub("", text), call_id=call_id, is_error=failed)
-            elif not self.has_person or text.startswith(WRITTEN_BY_THE_CLIENT):
+            elif by_client or text.startswith(WRITTEN_BY_THE_CLIENT):
                 yield Message("system", text.strip())
             else:
                 yield from (Message("system", added[0]) for added in ADDED_BY_THE_CLIENT.finditer(text))
