@@ -160,7 +160,9 @@ class Journal:
             self._put(entry, {"result": result}, state=state, ended_at=timezone.now(), **more)
             if entry.is_refusal:
                 _withdraw_pause(entry)
-                self.lease.batch.add(family, refusals=1)
+                # Commands that fail are a coding CLI's daily work, and no setback of the run.
+                is_routine = state == Entry.State.ERROR and entry.is_relayed and not family[-1].gateway
+                self.lease.batch.add(family, refusals=int(not is_routine))
             self.lease.batch.add(family[-1:], progress=True, **totals or {})
 
     def fail_tool(self, entry: Entry, why: str, **more: Any) -> None:

@@ -130,7 +130,7 @@ def test_a_real_cli_works_under_rulings_and_approvals_and_never_has_the_key(
     turns = run.entries.filter(kind="model", state="done", unconfirmed=False)
     assert spent() == (run.cost, 0) == (3 * turns[0].cost, 0)
     assert (run.output["said"]["cost_usd"], run.unknown_costs) == (str(run.cost / 1e9), 0)
-    assert run.cost and run.model_calls == 3 and run.counted_calls == 0
+    assert run.cost and (run.model_calls, run.counted_calls, run.refusals) == (3, 0, 1)
     assert "JavaScript" not in json.dumps(engine.model.requests[0])  # Codex's code mode would hide its commands.
 
 
