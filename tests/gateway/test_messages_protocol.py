@@ -163,6 +163,10 @@ def test_a_subagents_prompt_is_not_a_persons():
     assert read(headers={"x-claude-code-agent-id": "a1"}).messages == [Message("system", "Hi")]
 
 
+def test_claude_codes_word_that_it_has_loaded_a_tool_is_not_a_persons():
+    assert read(turn("user", text("Tool loaded."))).messages == [Message("system", "Tool loaded.")]
+
+
 def test_each_line_that_auto_mode_quotes_is_a_message_of_the_clients_so_is_stored_once():
     lines = ["<transcript>", '{"user":"Hi"}', '{"Bash":"ls"}', "</transcript>"]
     asked = read(turn("user", *(text(f"{line}\n") for line in lines)))

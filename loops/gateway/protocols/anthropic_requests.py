@@ -37,6 +37,7 @@ WRITTEN_BY_THE_CLIENT = (
     "Perform a web search for the query:",
     "Base directory for this skill:",
     "Stop hook feedback:",
+    "Tool loaded.",
     "[Request interrupted by user",
     "[SYSTEM NOTIFICATION",
 )
