@@ -124,6 +124,7 @@ def test_an_agent_is_connected_watched_and_corrected_in_the_browser(gateway, tab
     tab.get_by_label("Command to run instead").fill('ls "old build"\npwd')
     tab.get_by_role("button", name="Approve this command instead").click()
 
+    expect(tab.get_by_role("link", name="Edited and approved")).to_be_visible(timeout=20_000)
     assert asking.result().calls[0][2] == {"command": 'ls "old build"\npwd', "timeout": 5}
     assert faults == []
 
