@@ -20,10 +20,12 @@ from loops.engine.gateway_terms import gateway_terms
 from loops.engine.models import Definition, Entry, Pause, Run
 from loops.gateway import callers, clients, sessions
 from loops.gateway.models import Turn
+from loops.proposals import detectors
 from loops.providers.spec import ModelSpec
 from rulings import notices
 from rulings.people import tokens
 from rulings.people.models import Token
+from rulings.proposals.models import Proposal
 from rulings.workspace import preferences
 from tests.standins.models import calls, says
 from tests.support.accessibility import audit
@@ -186,6 +188,18 @@ def test_a_command_is_not_emptied_and_the_page_says_when_its_agent_has_left(gate
     assert "The command is empty" in words(page) and "has stopped waiting" in words(page)
     assert Pause.objects.get().is_open
     assert draft_from_pause(pause)["rule"]["when"] == '"make" in args.command|lower'
+
+
+def test_approvals_that_are_always_given_bring_a_proposal_to_change_the_loop(gateway, monkeypatch):
+    monkeypatch.setattr(detectors, "APPROVALS", 1)
+    gateway.define(approval=["Ba*"])
+    gateway.model.script = [calls(("Bash", {"command": "make"}))]
+    asking = gateway.in_background(gateway.post, "/messages", HELLO)
+    gateway.approve()
+
+    assert (
+        asking.result().status_code == 200 and "change `gateway.approval` in coding" in Proposal.objects.get().argument
+    )
 
 
 @pytest.mark.parametrize(
