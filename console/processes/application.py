@@ -8,56 +8,32 @@ from typing import IO, Any
 
 from a2wsgi import WSGIMiddleware
 from django.core.handlers.wsgi import WSGIHandler
-from django.utils.module_loading import import_string
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
+from loops.gateway.hosting import GatewayApplication
 from rulings.law import guards
 
-GATEWAY = "loops.gateway.app.Gateway"
 PAGE_THREADS = 8
 LARGEST_REQUEST = 50_000_000  # Bytes. The gateway has a limit of its own, and refuses in each protocol's form.
 LARGEST_IN_MEMORY = 500_000  # Bytes. A longer body waits in a temporary file.
-CLEAN_UP_SECONDS = 5
 
 
-class Application:
+class Application(GatewayApplication):
     """Send requests under /gateway/ to the gateway, and all others to Django."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.pages = Pages()
-        self.gateway: Any = None
-        self.relaying: set[asyncio.Task[Any]] = set()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            await self._live(receive, send)
-        elif scope["type"] == "http":
-            answer = self._relay if scope["path"].startswith("/gateway/") else self.pages
-            with suppress(asyncio.CancelledError):  # The server is stopping, and has logged that it cut the request.
-                await answer(scope, receive, send)
+    async def answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        application = super().answer if scope["path"].startswith("/gateway/") else self.pages
+        await application(scope, receive, send)
 
-    async def _relay(self, scope: Scope, receive: Receive, send: Send) -> None:
-        guards.mark_as_machine()
-        if self.gateway is None:  # It is slow to import, and pages must not wait for that.
-            make_gateway = await asyncio.to_thread(import_string, GATEWAY)
-            self.gateway = self.gateway or make_gateway()
-        if task := asyncio.current_task():
-            self.relaying.add(task)
-            task.add_done_callback(self.relaying.discard)
-        await self.gateway(scope, receive, send)
-
-    async def _live(self, receive: Receive, send: Send) -> None:
-        await receive()
-        await send({"type": "lifespan.startup.complete"})
-        await receive()
-        if self.relaying:  # The server has cancelled these, and does not wait for them to record that they were cut.
-            await asyncio.wait(self.relaying, timeout=CLEAN_UP_SECONDS)
-        if self.gateway:
-            await self.gateway.aclose()
+    async def aclose(self) -> None:
+        await super().aclose()
         await self.pages.aclose()
-        await send({"type": "lifespan.shutdown.complete"})
 
 
 class Pages:

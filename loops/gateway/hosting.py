@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from django.utils.module_loading import import_string
+
 from rulings.law import guards
 
 if TYPE_CHECKING:
@@ -26,8 +28,8 @@ def answering(application: Callable[..., Awaitable[None]], listener: socket.sock
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
     config = uvicorn.Config(
         application,
-        loop="asyncio",
-        http="h11",
+        loop="uvloop",
+        http="h11",  # httptools is a little faster, but puts no limit on the size of headers.
         ws="none",
         lifespan="on",
         log_config=None,
@@ -51,22 +53,38 @@ def answering(application: Callable[..., Awaitable[None]], listener: socket.sock
 
 def serving(gateway: "Gateway", listener: socket.socket) -> AbstractContextManager[None]:
     """Serve this gateway and nothing else. When the block is left, every request has been settled or charged."""
-    relaying: set[asyncio.Task[Any]] = set()
+    return answering(GatewayApplication(gateway), listener, DRAIN_SECONDS)
 
-    async def application(scope: Any, receive: Any, send: Any) -> None:
+
+class GatewayApplication:
+    """A gateway with the life of a server. At the end, the requests that were cut get time to record that."""
+
+    def __init__(self, gateway: "Gateway | None" = None) -> None:
+        self.gateway = gateway
+        self.answering: set[asyncio.Task[Any]] = set()
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] == "lifespan":
             await receive()
             await send({"type": "lifespan.startup.complete"})
             await receive()
-            if relaying:  # The server has cancelled these, and does not wait for them to record that they were cut.
-                await asyncio.wait(relaying, timeout=CLEAN_UP_SECONDS)
-            await gateway.aclose()
+            await self.aclose()
             await send({"type": "lifespan.shutdown.complete"})
-        elif task := asyncio.current_task():
+        elif scope["type"] == "http" and (task := asyncio.current_task()):
             guards.mark_as_machine()
-            relaying.add(task)
-            task.add_done_callback(relaying.discard)
-            with suppress(asyncio.CancelledError):
-                await gateway(scope, receive, send)
+            self.answering.add(task)
+            task.add_done_callback(self.answering.discard)
+            with suppress(asyncio.CancelledError):  # The server is stopping, and has logged that it cut the request.
+                await self.answer(scope, receive, send)
 
-    return answering(application, listener, DRAIN_SECONDS)
+    async def answer(self, scope: Any, receive: Any, send: Any) -> None:
+        if self.gateway is None:  # It is slow to import, and neither the start nor other requests may wait for that.
+            make_gateway = await asyncio.to_thread(import_string, "loops.gateway.app.Gateway")
+            self.gateway = self.gateway or make_gateway()
+        await self.gateway(scope, receive, send)
+
+    async def aclose(self) -> None:
+        if self.answering:  # The server has cancelled these, and does not wait for them.
+            await asyncio.wait(self.answering, timeout=CLEAN_UP_SECONDS)
+        if self.gateway:
+            await self.gateway.aclose()

@@ -13,6 +13,7 @@ from django.urls import include, path
 from starlette import responses
 
 from console.processes import application, serving
+from loops.gateway import hosting
 from rulings.law import guards
 from tests.support.processes import wait_until
 
@@ -65,7 +66,7 @@ def serve(settings, monkeypatch, db):
 
     @contextmanager
     def serve(gateway=Gateway):
-        monkeypatch.setattr(application, "import_string", lambda name: gateway)
+        monkeypatch.setattr(hosting, "import_string", lambda name: gateway)
         with serving.listen("127.0.0.1", 0) as listener, serving.answering(listener):
             try:
                 with httpx2.Client(base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=60) as client:
