@@ -124,7 +124,8 @@ def slow_streams(console: Loopcourt, count: int) -> Figures:
     return {
         f"Until all of {count} streams have begun": f"{max(opened) - began:.1f} s",
         "Most memory": f"{memory / 1e6:.0f} MB",
-        "Most threads, and database connections": f"{threads}, {connections}",
+        "Most threads": str(threads),
+        "Most connections to PostgreSQL": str(connections or ""),
         "A page before them, median": f"{median(before):.0f} ms",
         "A page while all are open, median and most": f"{median(pages):.0f} ms, {max(pages):.0f}",
     }

@@ -14,9 +14,9 @@ SLOW_REPLY, SECONDS_APART = " ".join(["word"] * 40), 0.5
 
 
 async def application(scope: Scope, receive: Receive, send: Send) -> None:
-    """Call the request's tool if it has one, and otherwise say 20 words. The model `slow` takes 20 seconds."""
+    """Call the request's tool if it has one, and otherwise say 20 words. The model `gpt-4.1` takes 20 seconds."""
     asked = await Request(scope, receive).json()
-    is_slow, usage = asked["model"] == "slow", (len(asked["messages"]) * 50, 20)
+    is_slow, usage = asked["model"] == "gpt-4.1", (len(asked["messages"]) * 50, 20)
     if "tools" in asked:
         turn = calls(("look_up", {"query": asked["messages"][-1]["content"][:20], "page": 1}), usage=usage)
     else:

@@ -20,16 +20,22 @@ from tests.support.processes import Console, wait_until
 
 PROVIDER_PORT, LITELLM_PORT, POSTGRESQL_PORT = 8001, 8002, 8003
 PROVIDER_URL = f"http://127.0.0.1:{PROVIDER_PORT}/v1"
-MODELS = ["instant", "slow"]
+MODELS = {"instant": "gpt-4.1-mini", "slow": "gpt-4.1"}  # LiteLLM knows their prices, as it would a real model's.
 DEFINITIONS = [
     *(
-        {"kind": "model", "name": name, "model": f"openai:{name}", "base_url": PROVIDER_URL}
+        {
+            "kind": "model",
+            "name": name,
+            "model": f"openai:{model}",
+            "base_url": PROVIDER_URL,
+            "api_key_env": "SAMPLE_KEY",
+        }
         | {"max_output_tokens": 1000, "price": {"input": 0.4, "output": 1.6}}
-        for name in MODELS
+        for name, model in MODELS.items()
     ),
     {"kind": "budget", "name": "default", "period": "day", "usd": 10_000},
     {"kind": "budget", "name": "agents", "period": "month", "tokens": 10**11, "loops": ["agent"]},
-    {"kind": "loop", "name": "agent", "gateway": {"models": MODELS, "usd_a_day": 1000}, "limits": {"usd": 100}},
+    {"kind": "loop", "name": "agent", "gateway": {"models": list(MODELS), "usd_a_day": 1000}, "limits": {"usd": 100}},
 ]
 TABLE_BYTES = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
 
@@ -52,9 +58,8 @@ class Loopcourt(Server):
     owner: Owner
 
     def connections(self) -> int:
-        if self.console.database:
-            return self.console.query(CONNECTIONS)[0][0]
-        return sum(file.path.endswith(".sqlite3-wal") for file in self.process.open_files())
+        """Return the connections to PostgreSQL. On SQLite, a thread has at most one."""
+        return self.console.query(CONNECTIONS)[0][0] if self.console.database else 0
 
     def stored_bytes(self) -> int:
         """Return the size of the tables and their indexes, without the space that dead rows leave."""
@@ -104,7 +109,7 @@ def provider(folder: Path) -> Iterator[Server]:
 def litellm(folder: Path, executable: Path) -> Iterator[Server]:
     """Start LiteLLM's proxy with a key and its models, and with no database, budget, guardrail or callback."""
     provider = {"api_base": PROVIDER_URL, "api_key": Server.key}
-    models = [{"model_name": name, "litellm_params": {"model": f"openai/{name}", **provider}} for name in MODELS]
+    models = [{"model_name": "instant", "litellm_params": {"model": f"openai/{MODELS['instant']}", **provider}}]
     key = f"sk-{os.urandom(24).hex()}"
     (folder / "litellm.yaml").write_text(json.dumps({"model_list": models, "general_settings": {"master_key": key}}))
     command = [executable, "--config=litellm.yaml", "--host=127.0.0.1", f"--port={LITELLM_PORT}"]
@@ -144,6 +149,7 @@ def loopcourt(folder: Path, database_url: str = "") -> Iterator[Loopcourt]:
     (folder / name).mkdir()
     console = Console(folder / name)
     console.env["DATABASE_URL"] = console.database = database_url
+    console.env["SAMPLE_KEY"] = Server.key
     with running(console, "serve", "--port", "0") as (process, said):
         owner = Owner(said)
         console.apply("\n---\n".join(map(json.dumps, DEFINITIONS)))

@@ -19,6 +19,7 @@ from loops.mail.links import absolute
 from loops.providers import prices
 from loops.providers.spec import ModelSpec
 from rulings.base.errors import Refused
+from rulings.base.prepared import prepared
 from rulings.base.text import sha256_of
 from rulings.law import book
 from rulings.law.rules import Attempt
@@ -117,17 +118,18 @@ class TokenHolder(Caller):
         name = incoming.headers.get(RUN_HEADER) or incoming.request.session
         if self.session or name:
             return self.session_named(name)
-        ours = Turn.objects.filter(session__in=self.open_to_it()).select_related("session__run").order_by("pk")
-        abandoned = ours.filter(held__gt="", request_digest=incoming.digest, lease_until=None, reply_digest="")
-        continued = ours.filter(thread_digest__in=conversation.thread_digests(incoming.request.messages))
-        turn = continued.last() or abandoned.last()
-        return turn.session if turn else self.session_named("")
+        ours, threads = (self.loop.pk, self.user.pk), conversation.thread_digests(incoming.request.messages)
+        turns = _last_continued(*ours, threads) or _last_abandoned(*ours, incoming.digest)
+        return turns[0].session if turns else self.session_named("")
 
     def session_named(self, name: str) -> Session:
         """Return the session of the key, or else the one with this name, or else a new one."""
-        named = self.open_to_it().filter(run__key=sessions.run_key(self.user, name)).select_related("run")
+        if self.session:
+            return self.session
+        if name and (named := _session_of_run(self.loop.pk, self.user.pk, sessions.run_key(self.user, name))):
+            return named[0]
         try:
-            return self.session or (name and named.first()) or sessions.open_session(self.user, self.loop, name)
+            return sessions.open_session(self.user, self.loop, name)
         except Refused as refusal:
             raise Rejected(refusal.cause, refusal.fix, status=HALTED, code="stopped") from None
 
@@ -144,7 +146,7 @@ class TokenHolder(Caller):
         sessions.take_up(run)
         if not run.is_live:
             return refusal_for(run)
-        transitions.change(run, lease_until=sessions.quiet_at(self.terms), nudged=False)
+        sessions.note_request(run, self.terms)
         return None
 
     def halt(self, run: Run, why: Halt) -> None:
@@ -155,6 +157,32 @@ class TokenHolder(Caller):
 
     def renewed(self) -> "TokenHolder":
         return authenticate(self.key)
+
+
+@prepared
+def _session_of_run(loop: int, user: int, key: str) -> QuerySet[Session]:
+    named = Session.objects.filter(run__loop=loop, user=user, run__key=key)
+    return named.exclude(run__key="").select_related("run")  # The index of keys leaves out the empty one.
+
+
+@prepared
+def _session_of_key(digest: str) -> QuerySet[Session]:
+    return Session.objects.filter(key_digest=digest).exclude(key_digest="").select_related("run", "user", "token")
+
+
+@prepared
+def _last_continued(loop: int, user: int, threads: list[str]) -> QuerySet[Turn]:
+    return _latest_turns(loop, user).filter(thread_digest__in=threads)[:1]
+
+
+@prepared
+def _last_abandoned(loop: int, user: int, request: str) -> QuerySet[Turn]:
+    return _latest_turns(loop, user).filter(held__gt="", request_digest=request, lease_until=None, reply_digest="")[:1]
+
+
+def _latest_turns(loop: int, user: int) -> QuerySet[Turn]:
+    turns = Turn.objects.filter(session__run__loop=loop, session__user=user)
+    return turns.select_related("session__run").order_by("-pk")
 
 
 def authenticate(key: str) -> TokenHolder:
@@ -177,7 +205,7 @@ def _holder_of_token(key: str) -> tuple[User, str, None]:
 
 
 def _holder_of_run_key(key: str) -> tuple[User, str, Session]:
-    session = Session.objects.filter(key_digest=sha256_of(key)).select_related("run", "user", "token").first()
+    session = next(iter(_session_of_key(sha256_of(key))), None)
     if session and session.user and session.user.is_active and (not session.token or session.token.state == "live"):
         return session.user, session.run.lineage, session
     raise _unknown("That key's command has ended, or its token was revoked.", key)

@@ -15,6 +15,7 @@ from loops.gateway.models import Session, Turn
 from loops.gateway.protocols.base import Message
 from rulings.base.database import in_batches
 from rulings.base.prepared import prepared
+from rulings.base.text import sha256_of
 
 REPLIES_SOUGHT = 8  # So many of a history's last replies are looked for among ours.
 MESSAGES_OF_A_THREAD = 3
@@ -28,7 +29,7 @@ WAITING = re.compile(r"(?<![a-z])(sleep|wait|watch|poll)|write_stdin|(Bash|Task)
 
 def reply_digest(message: Message) -> str:
     """Return what a reply has in common with itself when a client sends it back. Clients tidy arguments and spaces."""
-    return digest(message.calls[0].id) if message.calls else digest("".join(message.text.split()))
+    return sha256_of(message.calls[0].id if message.calls else "".join(message.text.split()))
 
 
 def thread_before(messages: Sequence[Message], end: int) -> str:
@@ -49,16 +50,16 @@ def _last_replies(messages: Sequence[Message]) -> list[int]:
 
 def continued_turn(session: Session, messages: Sequence[Message], request: str) -> tuple[Turn | None, int]:
     """Return the last of our replies in a history, and the position after it. No request continues its own reply."""
-    positions = {reply_digest(messages[at]): at for at in reversed(_last_replies(messages))}
-    ours = _turns_that_replied(session.pk, list(positions), request)
-    turn = max(ours, key=lambda turn: (positions[turn.reply_digest], turn.pk), default=None)
-    return turn, positions[turn.reply_digest] + 1 if turn else 0
+    for at in _last_replies(messages) if session.turn_count else ():
+        if turns := _last_to_reply(session.pk, reply_digest(messages[at]), request):
+            return turns[0], at + 1
+    return None, 0
 
 
 @prepared
-def _turns_that_replied(session: int, replies: list[str], but_not_to: str) -> QuerySet[Turn]:
-    turns = Turn.objects.filter(session=session, reply_digest__in=replies)
-    return turns.exclude(request_digest=but_not_to).select_related("entry")
+def _last_to_reply(session: int, reply: str, but_not_to: str) -> QuerySet[Turn]:
+    turns = Turn.objects.filter(session=session, reply_digest=reply).exclude(request_digest=but_not_to)
+    return turns.select_related("entry").order_by("-pk")[:1]
 
 
 @prepared
@@ -104,7 +105,10 @@ def record_messages(
         if text := "\n".join(
             filter(None, [message.text, *(f"{call.name} {call.arguments}" for call in message.calls)])
         ):
-            notes[session.path(f"message-{digest(message.role, text, where)[:24]}")] = NOTES[message.role], text
+            notes[session.path(f"message-{digest(message.role, sha256_of(text), where)[:24]}")] = (
+                NOTES[message.role],
+                text,
+            )
     paths = list(notes)[-MOST_NEW_MESSAGES:]
     known = {path for batch in in_batches(paths, 20) for (path,) in _stored_paths(session.run_id, batch)}
     for path in paths:

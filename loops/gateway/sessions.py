@@ -93,6 +93,13 @@ def take_up(run: Run) -> None:
         transitions.enqueue(run, ended_at=None, acknowledged_at=None, output=None)
 
 
+def note_request(run: Run, terms: GatewayTerms) -> None:
+    """Put off the end of a locked run. A change of under a hundredth of its quiet time is not worth a write."""
+    until, slack = quiet_at(terms), timedelta(minutes=terms.quiet_minutes) / 100
+    if run.nudged or not run.lease_until or abs(until - run.lease_until) > slack:
+        transitions.change(run, lease_until=until, nudged=False)
+
+
 def wait(run: Run, why: Blocked, terms: GatewayTerms) -> None:
     """Have a locked run wait. With a stream open, it is still at work."""
     if not run.reserved_tokens:

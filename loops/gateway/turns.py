@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, QuerySet
 from django.utils import timezone
 from pydantic_core import to_json
 
@@ -69,6 +69,7 @@ def begin(caller: Caller, incoming: Incoming) -> OpenTurn | Blocked:
 
 def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incoming) -> OpenTurn | Blocked | Rejected:
     run, messages = journal.lease.run, incoming.request.messages
+    [(session.turn_count, holds_replies)] = _state_of(session.pk)  # The session was read before its run was locked.
     earlier, new_from = conversation.continued_turn(session, messages, incoming.digest)
     call = incoming.as_call(caller.terms, earlier)
     if earlier:
@@ -76,10 +77,9 @@ def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incomin
     if refusal := caller.enter(run):
         return refusal
     thread = conversation.thread_before(messages, len(messages))
-    if stored := _take_over_held_reply(session, incoming, earlier):
+    if stored := holds_replies and _take_over_held_reply(session, incoming, earlier):
         return OpenTurn(stored, thread)
     conversation.record_messages(journal, session, messages, earlier, new_from)
-    [(session.turn_count,)] = _turn_count(session.pk)  # It was read before the run was locked.
     entry = journal.draft(session.path(f"turn-{session.turn_count + 1}"), Entry.Kind.MODEL, incoming.model.name)
     try:
         if stuck := conversation.reason_to_halt(run, messages):
@@ -108,8 +108,9 @@ def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incomin
 
 
 @prepared
-def _turn_count(session: int) -> QuerySet[Session, tuple[int]]:
-    return Session.objects.filter(pk=session).values_list("turn_count")
+def _state_of(session: int) -> QuerySet[Session, tuple[int, bool]]:
+    held = Turn.objects.filter(session=session, held__gt="")
+    return Session.objects.filter(pk=session).values_list("turn_count", Exists(held))
 
 
 def _earlier_refusal(session: Session, run: Run, outcome: Blocked | Rejected) -> Blocked | Rejected | None:
@@ -129,8 +130,7 @@ def _earlier_refusal(session: Session, run: Run, outcome: Blocked | Rejected) ->
 
 def _take_over_held_reply(session: Session, incoming: Incoming, earlier: Turn | None) -> Turn | None:
     """Return the turn that has a reply stored for this request. Stop asking about any that the agent has dropped."""
-    for turn in _held_turns(session.pk):
-        turn.session = session
+    for turn in session.turns.filter(held__gt="").select_related("entry"):
         if turn.request_digest == incoming.digest:
             turn.connections, turn.lease_until = turn.connections + 1, timezone.now() + lease_length()
             turn.save(update_fields=["connections", "lease_until"])
@@ -138,11 +138,6 @@ def _take_over_held_reply(session: Session, incoming: Incoming, earlier: Turn | 
         if turn.follows == (earlier and earlier.pk) and turn.lease_until is None:
             session.run.pauses.open().filter(entry__in=session.run.entries.under(turn.entry.path)).withdraw()
     return None
-
-
-@prepared
-def _held_turns(session: int) -> QuerySet[Turn]:
-    return Turn.objects.filter(session=session, held__gt="").select_related("entry")
 
 
 def settle(caller: Caller, open_turn: OpenTurn, answer: Answer, as_sent: Callable[[], bytes]) -> Outcome:

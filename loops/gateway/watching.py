@@ -19,6 +19,7 @@ from loops.gateway.callers import refusal_for
 from loops.gateway.models import Turn
 from loops.gateway.protocols.base import Rejected
 from loops.gateway.threads import in_thread
+from rulings.base.prepared import update
 
 logger = logging.getLogger(__name__)
 
@@ -92,15 +93,13 @@ def _write(texts: dict[Turn, str]) -> None:
     shown = {
         turn: safe_text(text[-2 * LONGEST_TEXT :]).rpartition(" ")[0][-LONGEST_TEXT:] for turn, text in texts.items()
     }
-    due = [turn for turn in texts if turn.lease_until and turn.lease_until - now < lease_length() * 2 / 3]
-    grown = [Turn(pk=turn.pk, text=text) for turn, text in shown.items() if text and text != turn.text]
-    if not (due or grown):
+    due = {turn for turn in texts if turn.lease_until and turn.lease_until - now < lease_length() * 2 / 3}
+    due |= {turn for turn, text in shown.items() if text and text != turn.text}
+    if not due:
         return
     with transaction.atomic():
         # A locked row is being settled. To wait for it while holding others could deadlock.
-        free = set(on_line.filter(pk__in=texts).select_for_update(skip_locked=True).values_list("pk", flat=True))
-        on_line.filter(pk__in=free).update(lease_until=now + lease_length())
-        on_line.bulk_update([turn for turn in grown if turn.pk in free], ["text"], batch_size=100)
-    for turn in texts:
-        if turn.pk in free and turn.lease_until:
-            turn.lease_until, turn.text = now + lease_length(), shown[turn]
+        free = set(on_line.filter(pk__in=due).select_for_update(skip_locked=True).values_list("pk", flat=True))
+        for turn in due:
+            if turn.pk in free:
+                update(turn, {"lease_until": now + lease_length(), "text": shown[turn] or turn.text})

@@ -14,6 +14,8 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 def storable(text: str) -> str:
     """Return the text with a replacement character for each one that a database cannot store."""
+    if text.isascii() and "\0" not in text:  # This takes a hundredth of the time that the search does.
+        return text
     return UNSTORABLE.sub("\ufffd", text)
 
 

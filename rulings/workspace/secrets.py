@@ -9,9 +9,11 @@ from functools import cache
 
 from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
+from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
 from rulings.base.errors import Refused
+from rulings.base.prepared import prepared
 from rulings.workspace.credentials import is_credential
 from rulings.workspace.models import Secret
 
@@ -55,10 +57,15 @@ def read(name: str, *, even_a_credential: bool = False) -> str | None:
             f"{name} holds one of Loopcourt's own credentials, which are sent nowhere.", "Name another secret."
         )
     value = os.environ.get(name, "").strip()
-    if not value and (secret := Secret.objects.filter(name=name).first()):
-        value = _unseal(secret)
+    if not value and (stored := _named(name)):
+        value = _unseal(stored[0])
     _known_values.add(value)
     return value or None
+
+
+@prepared
+def _named(name: str) -> QuerySet[Secret]:
+    return Secret.objects.filter(name=name)
 
 
 def _unseal(secret: Secret) -> str:

@@ -2,8 +2,10 @@
 
 import pytest
 from django.db import connection
+from django.db.models.signals import post_init
 
 from loops.engine.models import Entry, StopSwitch
+from loops.gateway.models import Turn
 from tests.standins.models import calls, says
 
 pytestmark = pytest.mark.postgresql
@@ -47,3 +49,22 @@ def test_a_long_history_that_is_new_to_the_console_is_journalled_whole_and_in_or
     history = [f"Message {number}" for number in range(45)]
     assert ask(gateway, *history).status_code == 200
     assert list(Entry.objects.order_by("pk").values_list("body__result", flat=True))[:-1] == history
+
+
+def test_a_request_reads_only_the_turn_that_it_continues_however_often_the_model_has_said_the_same(gateway):
+    gateway.model.respond = lambda body: says("Done.")
+    history, turns_read = [], []
+
+    def note(instance, **_):
+        turns_read.append(instance.pk)
+
+    for number in range(6):
+        history += [f"Task {number}", "Done."]
+        ask(gateway, *history[:-1])
+    post_init.connect(note, Turn)
+    try:
+        ask(gateway, *history, "One more")
+    finally:
+        post_init.disconnect(note, Turn)
+    *_, continued, new = Turn.objects.order_by("pk")
+    assert new.follows == continued.pk and set(turns_read) == {continued.pk, new.pk}
