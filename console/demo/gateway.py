@@ -8,11 +8,12 @@ from typing import Any
 from pydantic_core import to_json
 
 from console.demo.script import Timeline
-from loops.engine import pauses
+from loops.engine import pauses, store
 from loops.engine.exceptions import Blocked
 from loops.gateway import callers, sessions, turns
 from loops.gateway.protocols.anthropic import Messages
 from loops.gateway.requests import Incoming
+from loops.providers.spec import ModelSpec
 from rulings.workspace import preferences
 
 DEFINITIONS = """
@@ -51,7 +52,8 @@ class Agent:
         self.history: list[dict[str, Any]] = []
 
     def connect(self) -> None:
-        preferences.save_secret(self.demo.owner, "SAMPLE_MODEL_KEY", "not-a-real-key")
+        self.secret = str(store.named(ModelSpec, "claude").key_name)
+        preferences.save_secret(self.demo.owner, self.secret, "not-a-real-key")
         self.key = sessions.make_token(self.demo.operator, "laptop", "coding")[1]
 
     def hear(self, content: Any) -> None:
@@ -91,7 +93,7 @@ class Agent:
 
     def leave(self) -> None:
         sessions.close(self.turn.turn.session, 0)
-        preferences.remove_secret(self.demo.owner, "SAMPLE_MODEL_KEY")  # So that nothing ever calls that address.
+        preferences.remove_secret(self.demo.owner, self.secret)  # So that nothing ever calls that address.
 
 
 def plan_session(demo: Timeline) -> None:
