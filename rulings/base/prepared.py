@@ -12,7 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import Expression, Field, Model, QuerySet
-from django.db.models.query import get_related_populators  # type: ignore[attr-defined]
+from django.db.models.base import ModelState
 
 P, Row, M = ParamSpec("P"), TypeVar("Row"), TypeVar("M", bound=Model)
 
@@ -61,19 +61,34 @@ class CompiledQuery:
         self.positions = [each.position for each in parameters if isinstance(each, Argument)]
         columns = [column for column, *_ in self.compiler.select]
         self.converters = self.compiler.get_converters(columns)
-        self.model = query.model if query.query.default_cols else None
-        if self.model:
-            self.fields = [columns[at].target.attname for at in self.compiler.klass_info["select_fields"]]
-            self.related = get_related_populators(self.compiler.klass_info, self.compiler.select, DEFAULT_DB_ALIAS)
+        self.reader = ModelReader(self.compiler.klass_info, columns) if query.query.default_cols else tuple
 
     def rows(self, values: Sequence[Any]) -> list[Any]:
-        rows = self.compiler.apply_converters(execute(self.sql, [values[at] for at in self.positions]), self.converters)
-        return [self._as_model(self.model, row) if self.model else tuple(row) for row in rows]
+        rows = execute(self.sql, [values[at] for at in self.positions])
+        return list(map(self.reader, self.compiler.apply_converters(rows, self.converters)))
 
-    def _as_model(self, model: type[Model], row: Sequence[Any]) -> Model:
-        found = model.from_db(DEFAULT_DB_ALIAS, self.fields, row[: len(self.fields)])
-        for related in self.related:
-            related.populate(row, found)
+
+class ModelReader:
+    """Makes a model from a row, with those that were selected with it. It spares the model's slow constructor."""
+
+    def __init__(self, layout: dict[str, Any], columns: Sequence[Any]) -> None:
+        self.layout, self.related = (
+            layout,
+            [ModelReader(each, columns) for each in layout.get("related_klass_infos", ())],
+        )
+        self.start = layout["select_fields"][0]
+        self.names = [columns[at].target.attname for at in layout["select_fields"]]
+
+    def __call__(self, row: Sequence[Any]) -> Model | None:
+        found = object.__new__(self.layout["model"])
+        vars(found).update(zip(self.names, row[self.start :], strict=False), _state=ModelState())
+        if found.pk is None:  # An outer join found nothing.
+            return None
+        found._state.adding, found._state.db = False, DEFAULT_DB_ALIAS
+        for reader in self.related:
+            reader.layout["local_setter"](found, other := reader(row))
+            if other:
+                reader.layout["remote_setter"](other, found)
         return found
 
 

@@ -1,11 +1,13 @@
 """After its first request, a loop's calls are admitted by what the process last read. Every change must still bind."""
 
+from itertools import pairwise
+
 import pytest
 from django.db import connection
-from django.db.models.signals import post_init
 
 from loops.engine.models import Entry, StopSwitch
 from loops.gateway.models import Turn
+from rulings.base import prepared
 from tests.standins.models import calls, says
 
 pytestmark = pytest.mark.postgresql
@@ -51,20 +53,19 @@ def test_a_long_history_that_is_new_to_the_console_is_journalled_whole_and_in_or
     assert list(Entry.objects.order_by("pk").values_list("body__result", flat=True))[:-1] == history
 
 
-def test_a_request_reads_only_the_turn_that_it_continues_however_often_the_model_has_said_the_same(gateway):
+def test_a_request_reads_as_many_rows_however_often_the_model_has_said_the_same(gateway, monkeypatch):
     gateway.model.respond = lambda body: says("Done.")
-    history, turns_read = [], []
+    history, rows_read, execute = [], [], prepared.execute
 
-    def note(instance, **_):
-        turns_read.append(instance.pk)
+    def counting(*statement):
+        rows = execute(*statement)
+        rows_read[-1] += len(rows)
+        return rows
 
+    monkeypatch.setattr(prepared, "execute", counting)
     for number in range(6):
+        rows_read.append(0)
+        ask(gateway, *history, f"Task {number}")
         history += [f"Task {number}", "Done."]
-        ask(gateway, *history[:-1])
-    post_init.connect(note, Turn)
-    try:
-        ask(gateway, *history, "One more")
-    finally:
-        post_init.disconnect(note, Turn)
-    *_, continued, new = Turn.objects.order_by("pk")
-    assert new.follows == continued.pk and set(turns_read) == {continued.pk, new.pk}
+    assert rows_read[-1] == rows_read[2] > 0
+    assert all(later.follows == earlier.pk for earlier, later in pairwise(Turn.objects.order_by("pk")))

@@ -1,7 +1,7 @@
 """A run, and the switch and pulses that concern every run."""
 
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from django.db import models
 from django.db.models import Case, Q, When
@@ -64,6 +64,9 @@ GAVE_UP = [State.HALTED, State.FAILED]
 COST_INCOMPLETE = Q(purpose=Purpose.IMPORT) | Q(unknown_costs__gt=0) | Q(cooperative=True, model_calls=0)
 KNOWN_COST = Case(When(~COST_INCOMPLETE, then="cost"))
 """A run's cost in a query, which is null where it is not wholly known."""
+
+
+_limits = lru_cache(maxsize=256)(Limits)  # Most runs have the same ones, and every call reads them.
 
 
 def in_family(root: int) -> Q:
@@ -220,7 +223,7 @@ class Run(models.Model):
 
     @cached_property
     def limits(self) -> Limits:
-        return Limits.model_validate(self.limit_values)
+        return _limits(**self.limit_values)
 
     @property
     def family(self) -> list[int]:
