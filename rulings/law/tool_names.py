@@ -14,6 +14,7 @@ from typing import NamedTuple
 OWN_SERVER = "loopcourt"
 """The name under which the manual has clients add the gateway's MCP endpoint."""
 WITH_SERVER = re.compile(r"mcp__?(?P<server>.+?)__(?P<tool>.+)")
+WITH_LONGEST_SERVER = re.compile(r"mcp__?(?P<server>.+)__(?P<tool>.+)")  # `Shop (EU)` is written `Shop__EU_`.
 DIGEST = re.compile(r"_([0-9a-f]{8}|[0-9a-f]{12})$")  # The Agents SDK and Codex add one to a name that clashes.
 
 
@@ -47,9 +48,9 @@ def spellings_of(tool: str) -> Spellings:
 
 @lru_cache(maxsize=2000)
 def _spellings(tool: str, known: frozenset[ServerTool]) -> Spellings:
-    if parts := WITH_SERVER.fullmatch(tool):
-        server, name = _safe(parts["server"]), _safe(parts["tool"])
-        by_server = {(server, name), (server, DIGEST.sub("", name))}
+    if readings := [parts for form in (WITH_SERVER, WITH_LONGEST_SERVER) if (parts := form.fullmatch(tool))]:
+        by_server = {(_safe(parts["server"]), _safe(parts["tool"])) for parts in readings}
+        by_server |= {(server, DIGEST.sub("", name)) for server, name in by_server}
     elif tool.startswith(f"{OWN_SERVER}_"):
         by_server = {(OWN_SERVER, _safe(tool.removeprefix(f"{OWN_SERVER}_")))}
     elif ours := [each for each in known if each.known_as == tool]:

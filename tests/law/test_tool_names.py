@@ -32,6 +32,8 @@ def test_a_name_means_its_tool_as_each_client_spells_it_and_no_other(engine):
     same = {
         "refund": ["Refund", "mcp__shop__refund", "mcp_shop__refund", "mcp_a__refund_1f2e3d4c", "loopcourt_refund"],
         "get-order": ["mcp__shop__get-order", "mcp__shop__get_order"],
+        "pay": ["mcp__my__shop__pay", "mcp__Shop__EU___pay", "mcp__shop___pay"],
+        "bulk__pay": ["mcp__shop__bulk__pay"],
         "re*": ["mcp__shop__refund"],
         "cancel": ["my-shop_cancel", "my_shop__cancel"],
         "credit": ["mcp__my-shop__create_credit", "my-shop_create.credit"],
@@ -40,7 +42,7 @@ def test_a_name_means_its_tool_as_each_client_spells_it_and_no_other(engine):
         "mcp__my-shop__*": ["cancel", "mcp__my_shop__anything"],
     }
     other = {
-        "refund": ["partial_refund", "bulk__refund", "mcp__refund__list", "mcp__shop__bulk__refund", "mcp_refund"],
+        "refund": ["partial_refund", "bulk__refund", "mcp__refund__list", "mcp__shop__bulk_refund", "mcp_refund"],
         "get-order": ["get_order"],
         "shop*": ["mcp__shop__refund"],
         "search": ["shop_search"],
