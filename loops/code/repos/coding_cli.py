@@ -33,7 +33,12 @@ LONGEST_CALL = 2 * MOST_SECONDS + LONGEST_WAIT + 120  # For the setup, the work 
 CLAUDE_CODE = "claude --print --bare --output-format json --permission-mode acceptEdits --allowedTools Bash"
 CODEX = "codex exec --json --sandbox danger-full-access"
 # Codex's list of models has most of them call their tools from JavaScript, where no ruling could judge a call.
-CODEX_MODELS = """codex debug models --bundled </dev/null | sed 's/"code_mode_only"/null/g' >"$HOME/models.json\""""
+# It is asked for with no key and outside the copy, since a Codex too old to print it may take the words for a task.
+CODEX_MODELS = """
+(cd && env -i PATH="$PATH" HOME="$HOME" codex debug models --bundled </dev/null 2>/dev/null) |
+    sed 's/"code_mode_only"/null/g' >"$HOME/models.json"
+grep -q '"models"' "$HOME/models.json" && set -- -c model_catalog_json="$HOME/models.json"
+"""
 
 Count = Annotated[int, Field(ge=0, le=10**9)]
 
@@ -90,7 +95,7 @@ def script_of(worker: WorkerSpec) -> str:
     # The relay's address is known only once it listens, so the shell fills that in.
     settings = shlex.join(clients.codex(clients.Connection(URL_VARIABLE, key="")).arguments)
     settings = settings.replace(URL_VARIABLE, f"'\"${URL_VARIABLE}\"'")
-    return f'{CODEX_MODELS}; {CODEX} {settings} -c model_catalog_json="$HOME/models.json"{model}'
+    return f'{CODEX_MODELS}{CODEX} {settings} "$@"{model}'
 
 
 def _require_started(worker: WorkerSpec, ran: CommandResult, outcome: "Outcome") -> None:

@@ -130,6 +130,17 @@ def test_a_command_that_never_came_to_its_task_uses_up_no_attempt(work, command,
     assert (run.state, Item.objects.get().attempts) == ("succeeded" if attempts else "failed", attempts)
 
 
+def test_a_codex_that_cannot_list_its_models_works_once_and_is_given_no_list(work, tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_API_KEY", KEY)
+    (codex := tmp_path / "bin" / "codex").parent.mkdir()
+    codex.write_text('#!/bin/sh\ntouch "asked-$1"; echo "$@"')
+    codex.chmod(0o755)
+
+    output = work("codex", more=f"sandbox: {{read: [{codex.parent}]}}").output
+
+    assert (output["files"], "model_catalog_json" in output["said"]["output"]) == (["asked-exec"], False)
+
+
 def test_at_its_time_cap_a_cli_is_ended_and_its_work_so_far_is_kept(work):
     run = work({"command": f"{FIX}; sleep 60", "seconds": 1}, more="sandbox: {network: true}")
 
