@@ -246,6 +246,18 @@ def test_until_green_repeats_one_prompt_and_carries_only_the_files(engine, repos
     assert (repository.folder / "calc.sh").read_text() == MENDED["calc.sh"] and Item.objects.get().closed_at
 
 
+@pytest.mark.parametrize("loop", ["ci-sweeper", "until-green"])
+def test_a_cli_whose_key_is_refused_fails_each_round_and_its_item_stays_due(engine, repository, loop):
+    prepare(engine, repository, promoted=loop)
+    refused = """echo '{"is_error": true, "result": "Invalid API key"}'; exit 1"""
+    engine.apply(repository.definition(f"worker: {json.dumps({'command': refused})}"))
+
+    for run in [worked(engine, loop) for _ in range(2)]:
+        assert (run.state, "Invalid API key" in run.detail) == ("failed", True)
+
+    assert list(Item.objects.values_list("attempts", "escalated_at", "held_by")) == [(0, None, None)]
+
+
 def test_until_green_has_three_attempts_and_then_a_person(engine, repository):
     prepare(engine, repository, promoted="until-green")
 
