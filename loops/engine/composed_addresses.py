@@ -7,7 +7,7 @@ worked out from the journal, never from the messages, so a restart or a compacte
 import re
 import threading
 from bisect import bisect_left, insort
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 from urllib.parse import unquote
@@ -29,7 +29,7 @@ from rulings.law import book
 PRIVATE_HOST = "This address is on a private host."
 """The remark on such a fetch, which stays true if the host is later taken off the list."""
 MOST_ADDRESSES = 5000  # In one result. This bounds the work that a hostile page can cause.
-CALL_OF_AN_AGENT = re.compile(r"/turn-\d+/call-\d+$")
+CALL_OF_AN_AGENT = re.compile(r"/(turn-\d+/call|mcp)-\d+$")
 FINISHED = Entry.State.DONE, Entry.State.ERROR, Entry.State.REFUSED
 
 
@@ -113,17 +113,7 @@ class AddressGuard:
 
     def asks(self, tool: Tool, args: dict[str, Any]) -> str | None:
         """Return why this call needs approval, if it does."""
-        if not (unlisted := [url for url in targets(tool, args) if not addresses.is_among(url, self.hosts)]):
-            return None
-        sources = self._up_to_date()
-        composed = [url for url in unlisted if addresses.spelling(url) not in sources.shown]
-        if not (sources.private and composed):
-            return None
-        return (
-            f"The agent has read {sources.private}, and composed an address that it was not given. "
-            f"Fetching it could send what the agent has read to {web.hostname(composed[0])}. "
-            "If that host may have it, add the host to this step's 'hosts'."
-        )
+        return reason_to_ask(tool, args, self._up_to_date, self.hosts, "this step's 'hosts'")
 
     def _up_to_date(self) -> Sources:
         with self._lock:
@@ -148,6 +138,23 @@ class AddressGuard:
         names = {name for template in self.templates for name, _ in references(template, expression=False)}
         fixed = {"run", "now", "index", "attempt", *([] if self.place.walk.run.parent_id else ["input"])}
         return bool(self.place.briefing or names - fixed)
+
+
+def reason_to_ask(
+    tool: Tool, args: dict[str, Any], read_sources: Callable[[], Sources], hosts: Sequence[str], listed_in: str
+) -> str | None:
+    """Return why a call needs approval, if it does. The sources are read only for a fetch from an unlisted host."""
+    if not (unlisted := [url for url in targets(tool, args) if not addresses.is_among(url, hosts)]):
+        return None
+    sources = read_sources()
+    composed = [url for url in unlisted if addresses.spelling(url) not in sources.shown]
+    if not (sources.private and composed):
+        return None
+    return (
+        f"The agent has read {sources.private}, and composed an address that it was not given. "
+        f"Fetching it could send what the agent has read to {web.hostname(composed[0])}. "
+        f"If that host may have it, add the host to {listed_in}."
+    )
 
 
 def targets(tool: Tool | None, args: Any) -> list[URL]:

@@ -10,6 +10,7 @@ from loops.budgets.spec import DailyCap
 from loops.engine import store
 from loops.engine.models import Definition
 from loops.engine.spec_fields import ToolName
+from loops.tools.addresses import Host
 from loops.tools.catalog import Catalog
 from rulings.base.errors import BadValue
 from rulings.base.specs import Spec
@@ -36,6 +37,8 @@ class GatewayTerms(Spec):
     """The tools of which every call waits for a person. In a name, * stands for anything."""
     tools: list[Annotated[ToolName, AfterValidator(_is_for_agents)]] = Field([], max_length=200)
     """The console's tools that it may call over MCP."""
+    hosts: list[Host] = Field([], max_length=100, examples=[["docs.example.com", "*.example.org"]])
+    """Where those may fetch addresses of its own making, unasked, after it has read something that is not public."""
     provider_tools: dict[str, Annotated[Decimal, Field(ge=0, le=1000)]] = Field({}, max_length=20)
     """The tools that the provider may run for it, unjudged, each with its fee in dollars: `{web_search: 0.01}`."""
     usd_a_day: Decimal = Field(Decimal(20), ge=0, le=10**6)

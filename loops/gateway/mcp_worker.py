@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -12,6 +13,8 @@ from django.utils import timezone
 
 from loops.engine import transitions
 from loops.engine.batches import Batch, Premises
+from loops.engine.calls import advice_for
+from loops.engine.composed_addresses import Sources, reason_to_ask
 from loops.engine.exceptions import Blocked, Halt, LeaseLost
 from loops.engine.gateway_terms import GatewayTerms, gateway_terms
 from loops.engine.journal import Journal
@@ -23,9 +26,11 @@ from loops.engine.tool_calls import IDEMPOTENT_STARTS, finish_call
 from loops.engine.values import safe_text
 from loops.engine.walk import Walk, draining
 from loops.gateway import sessions
+from loops.gateway.conversation import NOTES
 from loops.gateway.models import McpCall
 from rulings import outages
 from rulings.base.database import probes_with_rows
+from rulings.law import book
 
 logger = logging.getLogger(__name__)
 
@@ -127,8 +132,10 @@ def _work(lease: CallLease) -> None:
 
 def _advance(lease: CallLease) -> Blocked | Halt | None:
     walk, entry, tool = Walk(lease), lease.call.entry, lease.call.tool
+    read_sources = partial(_sources_before, entry, walk)
+    asks = partial(reason_to_ask, read_sources=read_sources, hosts=lease.terms.hosts, listed_in="`gateway.hosts`")
     try:
-        finish_call(walk, entry, tool, approval=lease.terms.needs_approval(tool))
+        finish_call(walk, entry, tool, approval=lease.terms.needs_approval(tool), asks=asks)
     except (Blocked, Halt) as obstacle:
         return obstacle
     except Exception as error:
@@ -137,6 +144,21 @@ def _advance(lease: CallLease) -> Blocked | Halt | None:
         logger.exception("A call of run %s met a fault in Loopcourt.", lease.run.pk)
         walk.journal.fail_tool(entry, "Loopcourt met a fault of its own. The worker's log has the traceback.")
     return None
+
+
+def _sources_before(call: Entry, walk: Walk) -> Sources:
+    """Return what the agent had been shown when it asked for this call, as far as its run's journal tells."""
+    sources = Sources(walk.catalog)
+    sources.show([ruling.text for ruling in advice_for(walk.run, book.current())])
+    served = dict(McpCall.objects.filter(session__run=walk.run).values_list("entry", "tool"))
+    before = walk.run.entries.filter(ended_at__lte=call.created_at, set_aside=False, body__isnull=False)
+    for entry in before.select_related("body").order_by("pk").iterator(100):
+        if entry.kind == Entry.Kind.TOOL:  # The agent's own tool is not the console's, even with the same name.
+            entry.name = served.get(entry.pk, f"its own {entry.name}")
+        elif entry.name == NOTES["tool"]:
+            sources.private = sources.private or "the result of an earlier call"
+        sources.take([entry])
+    return sources
 
 
 def _release(lease: CallLease, run: Run, obstacle: Blocked | Halt | None) -> None:

@@ -17,11 +17,13 @@ from loops.gateway import mcp_worker, sessions
 from loops.gateway.models import McpCall
 from loops.providers.event_loop import portal
 from loops.providers.transport import ssl_context
+from loops.tools import web
 from loops.tools.mcp.connections import close_all
 from rulings.base.documents import Invalid
 from rulings.law.models import Ruling
 from tests.standins import mcp_server
 from tests.standins.models import calls, says
+from tests.standins.web import running_site
 from tests.support.gateway import eventually
 from tests.support.processes import wait_until
 
@@ -102,6 +104,14 @@ def tools(gateway, monkeypatch):
     yield Tools(gateway.url, gateway.key)
     for thread in threads:
         thread.join()
+
+
+@pytest.fixture
+def site(monkeypatch):
+    """A site on loopback that stands for a public one."""
+    monkeypatch.setattr(web, "is_public", lambda address: address.is_loopback)
+    with running_site() as site:
+        yield site
 
 
 def nobody_waits():
@@ -296,6 +306,37 @@ def test_a_relayed_call_is_judged_again_with_the_tools_defaults(gateway, tools):
     assert relay(gateway, ("mcp__x__refund", REFUND)).result().calls
     assert "No dollars." in tools.call("refund", REFUND)[1]
     assert tool_entries() == [("mcp__x__refund", "refused")]
+
+
+@pytest.mark.postgresql
+def test_after_a_private_result_a_composed_address_is_fetched_only_if_approved_or_listed(gateway, tools, site):
+    gateway.define(tools=["fetch_page", *TOOLS])
+    tools = Tools(gateway.url, gateway.key, run="work")
+    first, leak, listed = (site.serve(path, "Thanks.") for path in ("/first", "/leak?total=40", "/listed"))
+    assert not tools.call("fetch_page", {"url": first})[0]
+    tools.call("find_order", {"order": "A1"})
+    tools.call("append_log", {"line": leak})  # To get its own address back is not to be given it.
+
+    calling = gateway.in_background(tools.call, "fetch_page", {"url": leak})
+    assert "has read a result of find_order" in gateway.open_pause().why
+    assert not any("leak" in path for path, _ in site.requests)
+    gateway.approve()
+
+    assert not calling.result()[0]
+    gateway.define(tools=["fetch_page"], hosts=[site.host])
+    assert not tools.call("fetch_page", {"url": listed})[0] and Pause.objects.count() == 1
+
+
+def test_a_relayed_agent_that_has_read_a_file_fetches_unasked_only_what_it_was_given(gateway, tools, site):
+    gateway.define(tools=["fetch_page"])
+    given, leak = ({"url": site.serve(path, "Thanks.")} for path in ("/given", "/leak?key=1"))
+    gateway.model.script = [calls(("Read", {})), calls(*(("mcp__x__fetch_page", each) for each in (given, leak)))]
+    gateway.agent(run="work").say(f"See {given['url']} and my notes.").report("The key is 1.")
+
+    assert not tools.call("fetch_page", given)[0]
+    tools.call("fetch_page", leak, until=lambda: any("composed an address" in said for said in tools.progress))
+
+    assert (Pause.objects.get().args["url"], "its own Read" in Pause.objects.get().why) == (leak["url"], True)
 
 
 @pytest.mark.postgresql
