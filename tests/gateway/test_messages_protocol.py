@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loops.gateway.protocols.anthropic import Messages
+from loops.gateway.protocols.anthropic_streams import MOST_PINGS, WAITED
 from loops.gateway.protocols.base import SEND, Event, Message, Rejected, Unreadable, Verdict, sent_text
 from loops.providers.messages import ToolCall, Usage
 from loops.providers.spec import ModelSpec
@@ -368,6 +369,18 @@ def test_a_reply_whose_only_call_is_refused_ends_the_turn_with_the_ruling(receiv
     stream, passed = fed(streamed(THINKING, call(command="rm -rf ~")))
     message = receive([*passed, stream.keep_alive(), *stream.release([DROP])])
     assert (message["content"], message["stop_reason"]) == ([THINKING, text(DROP.note)], "end_turn")
+
+
+@pytest.mark.parametrize("verdicts", [[SEND, SEND], [DROP, SEND], [SEND, DROP], [DROP, DROP]])
+@pytest.mark.parametrize("before", [[], [SEARCH]])
+def test_a_long_wait_with_no_open_block_is_kept_alive_in_the_block_of_the_notes(receive, before, verdicts):
+    made = [call("a"), call("b")]
+    stream, passed = fed(streamed(*before, *made))
+    waiting = [stream.keep_alive() for _ in range(MOST_PINGS + 3)]
+    assert [b"ping" in each for each in waiting] == [True] * MOST_PINGS + [False] * 3
+    sent = [each for each, verdict in zip(made, verdicts, strict=True) if verdict.send]
+    message = receive([*passed, *waiting, *stream.release(verdicts)])
+    assert message["content"] == [*before, text(sent_text("", verdicts) or WAITED), *sent]
 
 
 def test_a_note_stands_before_the_calls_that_are_sent():

@@ -11,6 +11,9 @@ from loops.gateway.protocols.base import Answer, Event, Json, Rejected, ReplyStr
 WORDS = ("text", "thinking")
 """The types of block whose words are in a field of the same name."""
 STREAMED_FIELDS = (*WORDS, "signature")
+MOST_PINGS = 12
+"""So many keep a whole reply waiting, which is a minute. Claude Code gives up after ten minutes of pings alone."""
+WAITED = "[Loopcourt] This reply had to wait before it could go on."
 
 
 class MessageStream(ReplyStream):
@@ -27,6 +30,8 @@ class MessageStream(ReplyStream):
         self._usage: Json = {}
         self._stop_reason: object = None
         self._has_call = self._is_ending = False
+        self._pings = 0
+        self._note_begun_at: int | None = None
 
     def feed(self, event: Event) -> Sequence[Event]:
         if self.ended or self.error or not event.data:
@@ -102,6 +107,8 @@ class MessageStream(ReplyStream):
 
     def release(self, verdicts: Sequence[Verdict]) -> Sequence[Event]:
         change = Amendment(self._blocks, verdicts)
+        if self._note_begun_at is not None:  # Anthropic would refuse an empty block when the reply is sent back.
+            change.note, change.note_before = change.note or WAITED, self._note_begun_at
         order: list[int | None] = [place for place in range(len(self._blocks)) if place not in change.dropped]
         if change.note:
             order.insert(change.note_before - sum(place < change.note_before for place in change.dropped), None)
@@ -112,7 +119,8 @@ class MessageStream(ReplyStream):
         note = change.note
         for event, old in self._held:
             if note and (old == change.note_before or event.name in ("message_delta", "message_stop")):
-                yield from _block_events(indexes[None], {"type": "text", "text": note})
+                start, *rest = _block_events(indexes[None], {"type": "text", "text": note})
+                yield from [start, *rest] if self._note_begun_at is None else rest
                 note = ""
             if old is None:
                 yield _with_stop_reason(event, change) if event.name == "message_delta" else event
@@ -124,11 +132,16 @@ class MessageStream(ReplyStream):
                 yield from _block_events(indexes[old], self._blocks[old].start | {"input": change.edits[old]})
 
     def keep_alive(self) -> bytes:
-        """Add nothing to the block that was left open, if there is one. Claude Code gives up after pings alone."""
+        """Add nothing to the block that was left open. If there is none, a long wait opens the block of the notes."""
+        self._pings += self.ended
         match self._held:
             case [(Event("content_block_stop"), int(index)), *_]:
-                kind = self._blocks[index].start["type"]
-                return _event("content_block_delta", index=index, delta={"type": f"{kind}_delta", kind: ""}).encode()
+                return _empty_delta(index, self._blocks[index].start["type"])
+            case _ if self._note_begun_at is not None:
+                return _empty_delta(self._note_begun_at, "text")
+            case [(Event("content_block_start"), int(index)), *_] if self._pings > MOST_PINGS and not self.text:
+                self._note_begun_at = index
+                return next(_block_events(index, {"type": "text", "text": ""})).encode()
         return _event("ping").encode()
 
     def break_off(self, why: Rejected) -> Sequence[Event]:
@@ -208,6 +221,10 @@ def _block_events(index: int, block: Json) -> Iterator[Event]:
     yield _event("content_block_start", index=index, content_block=start)
     yield from (_event("content_block_delta", index=index, delta=delta) for delta in deltas)
     yield _event("content_block_stop", index=index)
+
+
+def _empty_delta(index: int, kind: str) -> bytes:
+    return _event("content_block_delta", index=index, delta={"type": f"{kind}_delta", kind: ""}).encode()
 
 
 def _latest(earlier: object, later: object) -> Json:
