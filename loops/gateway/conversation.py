@@ -25,6 +25,8 @@ LONGEST_TOPIC = 200  # Characters.
 NOTES = {"system": "instructions", "user": "user", "assistant": "earlier_reply", "tool": "earlier_result"}
 WAITING = re.compile(r"(?<![a-z])(sleep|wait|watch|poll)|write_stdin|(Bash|Task)Output", re.IGNORECASE)
 """It is in the name or the arguments of a call that is meant to be repeated."""
+UNSEEN = re.compile(r"\[(image|document|file)\]")
+"""It stands in a result for what is not stored, and may differ each time, as a screenshot does."""
 
 
 def reply_digest(message: Message) -> str:
@@ -66,7 +68,7 @@ def _last_to_reply(session: int, reply: str, but_not_to: str) -> QuerySet[Turn]:
 def _calls_out(run: int, paths: list[str]) -> QuerySet[Entry]:
     out = Entry.objects.filter(run=run, path__in=paths, set_aside=False, state__in=["started", "unknown"])
     out = out.filter(mcp_call=None)  # How the console's own tool ended is not for the agent to say.
-    return out.select_related("body")
+    return out.filter(body__isnull=False).select_related("body")  # Retention may have pruned a run that fell quiet.
 
 
 @prepared
@@ -148,5 +150,5 @@ def _moves_since_a_person_spoke(messages: Sequence[Message]) -> Iterator[stuck.M
         if message.role == "tool" and message.call_id in calls:
             call, turn = calls[message.call_id]
             waits = bool(WAITING.search(f"{call.name} {call.arguments[:500]}"))
-            fingerprint = str(hash((call.name, call.arguments, message.text)))
+            fingerprint = str(hash((call.name, call.arguments, message.text, UNSEEN.search(message.text) and at)))
             yield stuck.Move(call.name, fingerprint, message.is_error and not waits, may_repeat=waits, turn=turn)

@@ -12,13 +12,14 @@ from loops.engine.tool_calls import ask_whether_it_happened
 from loops.engine.values import as_result, as_text, parse, safe_text, same, shorten
 from loops.gateway import code_mode
 from loops.gateway.models import McpCall, Turn
-from loops.gateway.protocols.base import SEND, Json, Verdict
+from loops.gateway.protocols.base import SEND, FixedCall, Json, Verdict
 from loops.providers import messages
 from rulings.base.text import load_json
 
 State = Entry.State
 LONGEST_QUOTE = 4000
 MAY_HAVE_BEEN_SENT = "It was approved and sent, and then the agent asked for the same reply again."
+CANNOT_BE_EDITED = "A person changed its arguments, and the provider would have made it without the change."
 
 
 def judge(journal: Journal, terms: GatewayTerms, turn: Turn, reply: messages.Reply) -> list[Verdict] | Blocked | Halt:
@@ -72,6 +73,8 @@ def _judge_call(
         if entry.in_doubt:
             _clear_doubt(journal, entry)
         decision = None if entry.finished else apply_decision(journal, entry)
+        if not entry.finished and entry.edited and isinstance(call, FixedCall):
+            journal.fail_tool(entry, f"{CANNOT_BE_EDITED} They asked for: {as_text(entry.body.arguments)}")
         if not entry.finished and (why := code_mode.reason_to_withhold(journal.lease.run, terms, call.name, asked)):
             entry.body.arguments = asked
             journal.fail_tool(entry, why)

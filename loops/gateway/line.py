@@ -1,6 +1,7 @@
 """The connection to an agent, from its request's first byte to the answer's last."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 import anyio
@@ -16,10 +17,19 @@ JSON, EVENT_STREAM = "application/json", "text/event-stream; charset=utf-8"
 ON_EVERY_ANSWER = {"cache-control": "no-store", "x-content-type-options": "nosniff", "x-accel-buffering": "no"}
 
 
+def _joined(headers: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """Return the headers that have a value, with those of one name as one list."""
+    values = defaultdict(list)
+    for name, value in headers:
+        if value:
+            values[name].append(value)
+    return {name: ", ".join(each) for name, each in values.items()}
+
+
 class Line:
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         self.request, self._send = Request(scope, receive), send
-        self.headers = {name: ", ".join(self.request.headers.getlist(name)) for name in self.request.headers}
+        self.headers = _joined(self.request.headers.items())
         self.answer_headers = dict(ON_EVERY_ANSWER)
         self.begun = self.ended = False
         self._keep_alive: Callable[[], bytes] | None = None
@@ -87,6 +97,11 @@ class Line:
         await self.write(body, last=True)
 
     async def refuse(self, protocol: Protocol, why: Rejected) -> None:
+        """Answer with an error. After a status of 200 the answer is left unfinished, or it would pass for a reply."""
+        if self.begun:
+            self._keep_alive = None
+            await self.write(to_json(protocol.error(why)))
+            return
         retry = {"x-should-retry": "true", "retry-after": str(why.retry_after)} if why.retry_after else None
         await self.answer(to_json(protocol.error(why)), why.status, retry or {"x-should-retry": "false"})
 

@@ -22,7 +22,6 @@ from loops.gateway.turns import OpenTurn, Outcome
 from loops.gateway.upstream import ProviderFailed, Providers
 from loops.gateway.watching import Watched, Watcher
 from loops.providers.messages import Reply
-from rulings.workspace import secrets
 
 LONGEST_WAIT_FOR_MONEY = 120  # Seconds. No byte can be sent meanwhile, since the answer's status is not known yet.
 JUDGE_AGAIN_EVERY = 10  # Seconds. A decision is noticed sooner, but a new ruling is not.
@@ -167,6 +166,7 @@ class Relay:
             if outcome.on != WaitsFor.MONEY or anyio.current_time() > give_up_at:
                 raise _come_back_later(outcome)
             await anyio.sleep(pause := min(pause * 2, 2))
+            self.caller = await in_thread(self.caller.renewed)
         self.unfinished = outcome
         return outcome
 
@@ -187,7 +187,7 @@ class Relay:
             with anyio.CancelScope(shield=True):  # The reply is whole, so its true cost is known.
                 outcome = await in_thread(turns.settle, self.caller, open_turn, answer, lambda: self.reply.as_sent)
         else:
-            answer = await self.reply.replay(secrets.unseal(turn.held).encode())
+            answer = await self.reply.replay(open_turn.body)
             outcome = await in_thread(turns.judge_again, self.caller, open_turn, answer.reply)
         return await self._wait_for_verdicts(open_turn, answer.reply, outcome)
 
@@ -225,10 +225,10 @@ class Relay:
             await self.reply.keep_waiting()
             due = (outcome.until - timezone.now()).total_seconds() if outcome.until else JUDGE_AGAIN_EVERY
             with anyio.move_on_after(min(due, JUDGE_AGAIN_EVERY)) as waiting:
-                watched = Watched(open_turn.turn, lambda _: waiting.cancel(), pause=outcome.pause and outcome.pause.pk)
-                with self.watcher.watching(watched):
+                pause = outcome.pause.pk if outcome.pause else None
+                with self.watcher.watching(Watched(open_turn.turn, lambda _: waiting.cancel(), pause=pause)):
                     await anyio.sleep_forever()
-            outcome = await in_thread(turns.judge_again, self.caller, open_turn, reply)
+            outcome = await in_thread(turns.judge_again, self.caller, open_turn, reply, outcome)
         return outcome
 
     async def _close_turn(self, why: str, *, billed: bool) -> None:

@@ -89,7 +89,7 @@ class Incoming:
             if known[its_digest]:
                 known[its_digest] -= 1
             elif piece.most_tokens is None:
-                return prices.context_window(self.model) or LARGEST_CONTEXT
+                return max(prices.context_window(self.model) or LARGEST_CONTEXT, self.request.least_window)
             else:
                 tokens += piece.most_tokens
         return tokens + SLACK_TOKENS
@@ -109,7 +109,7 @@ def output_limits(model: ModelSpec, request: AgentRequest) -> tuple[int, ...]:
     """Return the output limits that the request may be given, the largest first. The smaller are for short money."""
     thinking, asked = request.thinking_tokens, request.output_tokens
     usual = model.output_allowances if asked or request.reasons else accepted_limits(model)
-    ceiling = model.max_output_tokens or max(usual[0], thinking + ROOM_TO_ANSWER)
+    ceiling = model.max_output_tokens or max(usual[0], min(thinking + ROOM_TO_ANSWER, LARGEST_CONTEXT))
     if ceiling <= thinking:
         raise Rejected(
             f"The request thinks for up to {thinking:,} tokens, and the model '{model.name}' may write {ceiling:,}.",

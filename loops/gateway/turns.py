@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
+from cryptography.fernet import InvalidToken
 from django.db import transaction
 from django.db.models import Exists, QuerySet
 from django.utils import timezone
@@ -16,7 +17,7 @@ from loops.engine.calls import Charge, Quote, charge_for
 from loops.engine.exceptions import Blocked, Failure, Halt
 from loops.engine.journal import Journal
 from loops.engine.leases import lease_length
-from loops.engine.models import Entry, Run, State
+from loops.engine.models import Entry, Run, State, StopSwitch
 from loops.engine.values import digest, plain, safe_text
 from loops.gateway import conversation, judging, sessions
 from loops.gateway.callers import Caller, refusal_for
@@ -42,7 +43,7 @@ class OpenTurn:
     quote: Quote | None = None
     """It is None if the reply is stored, so that the provider is not asked."""
     body: bytes = b""
-    """What to send to the provider."""
+    """What to send to the provider, or else the stored reply."""
 
 
 Outcome = Sequence[Verdict] | Blocked
@@ -78,7 +79,7 @@ def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incomin
         return refusal
     thread = conversation.thread_before(messages, len(messages))
     if stored := holds_replies and _take_over_held_reply(session, incoming, earlier):
-        return OpenTurn(stored, thread)
+        return OpenTurn(stored[0], thread, body=stored[1])
     conversation.record_messages(journal, session, messages, earlier, new_from)
     entry = journal.draft(session.path(f"turn-{session.turn_count + 1}"), Entry.Kind.MODEL, incoming.model.name)
     try:
@@ -101,7 +102,7 @@ def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incomin
         entry=entry,
         follows=earlier and earlier.pk,
         request_digest=incoming.digest,
-        piece_digests=" ".join(incoming.piece_digests),
+        piece_digests="" if incoming.request.trims else " ".join(incoming.piece_digests),
         lease_until=timezone.now() + lease_length(),
     )
     return OpenTurn(insert(turn), thread, quote)
@@ -128,16 +129,23 @@ def _earlier_refusal(session: Session, run: Run, outcome: Blocked | Rejected) ->
     return Rejected(f"Loopcourt refused the request. {run.detail}", status=outcome.status, code=outcome.code)
 
 
-def _take_over_held_reply(session: Session, incoming: Incoming, earlier: Turn | None) -> Turn | None:
-    """Return the turn that has a reply stored for this request. Stop asking about any that the agent has dropped."""
+def _take_over_held_reply(session: Session, incoming: Incoming, earlier: Turn | None) -> tuple[Turn, bytes] | None:
+    """Return the reply that is stored for this request, with its turn. Stop asking about any that has been dropped."""
     for turn in session.turns.filter(held__gt="").select_related("entry"):
-        if turn.request_digest == incoming.digest:
+        if turn.request_digest == incoming.digest and (reply := _held_reply(turn)):
             turn.connections, turn.lease_until = turn.connections + 1, timezone.now() + lease_length()
             turn.save(update_fields=["connections", "lease_until"])
-            return turn
+            return turn, reply
         if turn.follows == (earlier and earlier.pk) and turn.lease_until is None:
             session.run.pauses.open().filter(entry__in=session.run.entries.under(turn.entry.path)).withdraw()
     return None
+
+
+def _held_reply(turn: Turn) -> bytes | None:
+    try:
+        return secrets.unseal(turn.held).encode()
+    except InvalidToken:  # The console has another secret key now, so the provider is asked again.
+        return None
 
 
 def settle(caller: Caller, open_turn: OpenTurn, answer: Answer, as_sent: Callable[[], bytes]) -> Outcome:
@@ -149,20 +157,33 @@ def settle(caller: Caller, open_turn: OpenTurn, answer: Answer, as_sent: Callabl
             journal.finish_model(turn.entry, result, _charge(caller, open_turn, answer))
         if turn.follows:
             update(Turn(pk=turn.follows), {"piece_digests": "", "held": ""})
+        try:  # A reply can take minutes, in which the terms may change or the key be revoked.
+            caller = caller.renewed() if reply.calls or not journal.lease.run.is_live else caller
+        except Rejected as refusal:
+            return _send(open_turn, reply, refusal)
         outcome = _judge(caller, journal, open_turn, reply)
         if isinstance(outcome, Blocked):
             _change(turn, held=secrets.seal(as_sent().decode()), text="")
         return outcome
 
 
-def judge_again(caller: Caller, open_turn: OpenTurn, reply: Reply) -> Outcome:
+def judge_again(caller: Caller, open_turn: OpenTurn, reply: Reply, after: Blocked | None = None) -> Outcome:
     """Judge the calls of a reply that has waited, by the terms and the law as they are now."""
     store.learn_secrets()
     caller = caller.renewed()
     with sessions.locked(open_turn.turn.session) as journal:
         if not _still_ours(open_turn.turn).exists():
             raise Rejected("The same request came again, and gets this reply.", status=409, code="superseded")
+        if after and _waits_through_a_stop(journal.lease.run, after):
+            return after
         return _judge(caller, journal, open_turn, reply)
+
+
+def _waits_through_a_stop(run: Run, blocked: Blocked) -> bool:
+    """Return whether everything is stopped while a person has yet to decide. Such a run keeps its pause."""
+    if not blocked.pause or run.stop_asked_by or not StopSwitch.objects.exists():
+        return False
+    return run.pauses.open().filter(pk=blocked.pause.pk).exclude(deadline__lte=timezone.now()).exists()
 
 
 def _judge(caller: Caller, journal: Journal, open_turn: OpenTurn, reply: Reply) -> Outcome:
@@ -174,12 +195,18 @@ def _judge(caller: Caller, journal: Journal, open_turn: OpenTurn, reply: Reply) 
     if isinstance(outcome, Halt):
         caller.halt(run, outcome)
         outcome = refusal_for(run, outcome)
+    return _send(open_turn, reply, outcome)
+
+
+def _send(open_turn: OpenTurn, reply: Reply, outcome: Sequence[Verdict] | Rejected) -> Sequence[Verdict]:
+    """End the turn, noting how to know its reply when the agent sends that back."""
     if isinstance(outcome, Rejected):  # The reply is paid for, so its words go out without its calls.
         outcome = [judging.not_made(safe_text(call.name), outcome) for call in reply.calls]
     sent = tuple(call for call, verdict in zip(reply.calls, outcome, strict=True) if verdict.send)
     known_by = conversation.reply_digest(Message("assistant", sent_text(reply.text, outcome), sent))
     digests = {"reply_digest": known_by, "thread_digest": digest(open_turn.thread, known_by)}
-    _change(turn, **digests, call_ids=[safe_text(call.id) for call in reply.calls], lease_until=None, text="")
+    call_ids = [safe_text(call.id) for call in reply.calls]
+    _change(open_turn.turn, **digests, call_ids=call_ids, lease_until=None, text="")
     return outcome
 
 

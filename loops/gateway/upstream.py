@@ -9,7 +9,7 @@ from pydantic_core import from_json
 
 from loops.engine.values import shorten
 from loops.gateway.protocols.base import Declined, Event, Protocol, Rejected, Unreadable
-from loops.providers.spec import ModelSpec
+from loops.providers.spec import ModelSpec, fits_in_a_header
 from loops.providers.transport import LARGEST_REPLY, limit_reply_size, ssl_context, status_of
 from rulings.workspace.secrets import redact
 
@@ -22,7 +22,7 @@ RETURNED_HEADERS = (
     "anthropic-ratelimit-",
     "x-ratelimit-",
 )
-NEVER_SENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError
+NEVER_SENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.LocalProtocolError
 TIMED_OUT = {504, 524}  # A proxy's answers when the model was still writing.
 
 
@@ -87,7 +87,7 @@ class Providers:
 def headers_for(protocol: Protocol, agents: Mapping[str, str], ours: Mapping[str, str]) -> dict[str, str]:
     """Return the headers for the provider: the model's own, and those of the agent's that the protocol lists."""
     forwarded = {name: value for name, value in agents.items() if name.startswith(protocol.forwarded_headers)}
-    sendable = {name: value for name, value in forwarded.items() if value.isascii()}
+    sendable = {name: value for name, value in forwarded.items() if fits_in_a_header(value)}
     return {**sendable, "content-type": "application/json", **ours}
 
 

@@ -11,11 +11,11 @@ from django.db import Error, transaction
 from django.utils import timezone
 
 from loops.engine.leases import LOOK_EVERY, lease_length
-from loops.engine.models import Pause, Run
+from loops.engine.models import Pause, Run, StopSwitch
 from loops.engine.transitions import halt_for_stop
 from loops.engine.values import safe_text
 from loops.engine.walk import draining
-from loops.gateway.callers import refusal_for
+from loops.gateway.callers import HALTED, refusal_for
 from loops.gateway.models import Turn
 from loops.gateway.protocols.base import Rejected
 from loops.gateway.threads import in_thread
@@ -77,6 +77,9 @@ def _due_to_wake(watched: Sequence[Watched]) -> list[tuple[Watched, Rejected | N
     awaited = {each: each.pause for each in watched if each.pause}
     runs = Run.objects.filter(pk__in={each.turn.session.run_id for each in watched})
     stopped = {run.pk: refusal_for(run, halt_for_stop(run)) for run in runs.exclude(stop_asked_by="")}
+    if switch := StopSwitch.objects.first():  # No stop reaches a run that has ended, though its streams go on.
+        refusal = Rejected(str(switch), status=HALTED, code="stopped")
+        stopped = dict.fromkeys(runs.exclude(ended_at=None).values_list("pk", flat=True), refusal) | stopped
     still_open = set(Pause.objects.open().filter(pk__in=awaited.values()).values_list("pk", flat=True))
     return [
         (each, stopped.get(each.turn.session.run_id))

@@ -15,6 +15,7 @@ from django.db import models, transaction
 from django.db.models import Model, Q, QuerySet
 
 from loops.engine.models import Entry, Pause, Run, Version
+from loops.gateway.models import Turn
 from loops.mail.models import Delivery
 from loops.sales.brain.models import Record
 from loops.sales.research.models import Assignment, Comment, Draft, Kind, Source
@@ -215,6 +216,7 @@ def erase(by: User, names: Sequence[str], account: User | None = None) -> tuple[
                     model._default_manager.filter(pk=pk).update(**changes)
         for keys in in_batches(_runs_of(plan.found)):  # What was approved is no longer what would run.
             withdraw_unused_approvals(Run.objects.filter(pk__in=keys))
+            Turn.objects.filter(session__run__in=keys).update(held="")  # It is sealed, so it cannot be searched.
         log(by, f"erased a person, now {tombstone}")
     return tombstone, plan
 

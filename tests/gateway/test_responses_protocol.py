@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from loops.gateway.protocols.base import (
     MOST_PROVIDER_TOOL_USES,
     SEND,
+    FixedCall,
     Message,
     Rejected,
     Unreadable,
@@ -256,12 +257,11 @@ def test_every_action_is_a_call_that_can_be_refused_or_edited(item, name, argume
         assert (edited.id, edited.name, json.loads(edited.arguments)) == ("c1", name, EDIT.arguments)
 
 
-def test_a_request_to_approve_an_mcp_call_is_judged_and_never_sent_with_an_edit_that_would_be_ignored():
+def test_a_request_to_approve_an_mcp_call_is_judged_as_one_that_takes_no_edit():
     body = response(
         {"type": "mcp_approval_request", "id": "r", "server_label": "shop", "name": "pay", "arguments": "{}"}
     )
-    assert RESPONSES.read_reply(body).reply.calls == [ToolCall(id="r", name="mcp__shop__pay", arguments="{}")]
-    assert RESPONSES.read_reply(RESPONSES.amend(body, [EDIT])).reply.calls == []
+    assert RESPONSES.read_reply(body).reply.calls == [FixedCall(id="r", name="mcp__shop__pay", arguments="{}")]
 
 
 def test_the_providers_own_calls_are_counted_and_usage_is_read():

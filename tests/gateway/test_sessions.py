@@ -4,6 +4,7 @@ import threading
 from datetime import timedelta
 
 import anthropic
+import httpx2
 import pytest
 import time_machine
 from django.utils import timezone
@@ -11,6 +12,7 @@ from django.utils import timezone
 from loops.engine import runs
 from loops.engine.models import Body, Entry, Reason, Run, State
 from loops.gateway import sessions
+from loops.ops import retention
 from rulings.people import tokens
 from tests.standins.models import calls, fails, says
 from tests.support.gateway import PROVIDER_KEY, eventually
@@ -186,3 +188,50 @@ def test_an_agent_that_repeats_itself_is_halted_until_it_is_resumed(gateway):
     assert (gateway.run.reason, gateway.run.model_calls) == (Reason.REPEATED_CALL, 5)
     runs.resume(gateway.engine.owner, gateway.run)
     assert agent.ask().report("No rule.").calls
+
+
+def test_an_agent_that_sees_a_new_screenshot_each_time_is_not_stuck(gateway):
+    gateway.model.respond = lambda body: calls(("press", {"key": "PageDown"}))
+    agent = gateway.agent().say("Read it all.")
+    for page in range(6):
+        agent.report([{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": f"AAA{page}"}}])
+    assert (gateway.run.state, gateway.run.model_calls) == (State.RUNNING, 7)
+
+
+def test_what_the_provider_counted_of_a_history_that_it_may_have_trimmed_lowers_no_reservation(gateway):
+    gateway.model.respond = lambda body: says("Hi.")
+    history = [{"role": "user", "content": "x" * 50_000}]
+    trimming = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+    beta = {"anthropic-beta": "context-management-2025-06-27"}
+    gateway.post("/messages", HELLO | trimming | {"messages": history}, "a", headers=beta)
+    history += [{"role": "assistant", "content": "Hi."}, {"role": "user", "content": "More."}]
+    gateway.post("/messages", HELLO | {"messages": history}, "a")
+    assert Entry.objects.filter(kind="model").last().reserved_input > 50_000
+
+
+def test_stopping_everything_cuts_the_streams_of_a_run_that_has_already_halted(gateway, owner):
+    gateway.model.script = [says("One two three").paused(threading.Event(), "two")]
+    asking = gateway.in_background(gateway.agent(run="a").say, "Count.")
+    eventually(lambda: gateway.model.requests)
+    gateway.define(usd_a_day=0)
+    assert gateway.post("/messages", HELLO, "a").status_code == 402
+    runs.stop_everything(owner)
+    assert "stopped everything" in str(asking.exception(10))
+    assert gateway.run.reserved_usd == 0
+
+
+def test_a_run_that_was_pruned_is_taken_up_again(gateway, owner):
+    gateway.model.script = [calls(("ls", {})), says("A title."), says("Again.")]
+    agent = gateway.agent(run="a").say("Go.")
+    gateway.agent(run="a").say("Name this session.")
+    with time_machine.travel(timezone.now() + timedelta(minutes=31)):
+        sessions.end_quiet_runs()
+    with time_machine.travel(timezone.now() + timedelta(days=40)):
+        assert retention.prune(owner, 30)
+    assert agent.report("a.py").text == "Again."
+
+
+def test_empty_headers_are_left_out(gateway):
+    gateway.model.script = [says("Hi.")]
+    headers = [("x-api-key", gateway.key), ("anthropic-version", "2023-06-01"), *[("anthropic-beta", "")] * 2]
+    assert httpx2.post(f"{gateway.url}/v1/messages", json=HELLO, headers=headers).status_code == 200

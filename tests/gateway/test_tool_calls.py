@@ -1,15 +1,19 @@
 """The tool calls in a reply reach the agent only as case law and people allow."""
 
+import threading
 from concurrent.futures import wait
 
 import anthropic
 import pytest
+from cryptography.fernet import Fernet
 
 from loops.engine import pauses, runs
-from loops.engine.models import Body, Entry, Pause, State
+from loops.engine.models import Body, Entry, Pause, Reason, State
+from loops.gateway import relay
 from loops.gateway.models import Turn
+from loops.ops import erasing
 from rulings.people import tokens
-from tests.standins.models import calls, says
+from tests.standins.models import calls, raw, says
 from tests.support.gateway import PROVIDER_KEY, eventually
 
 REFUND = ("mcp__shop__refund", {"order": "A1", "amount": 500})
@@ -86,14 +90,15 @@ def test_a_waiting_call_is_not_sent_after_a(gateway, owner, what):
     assert ("stopped it" if what == "stop" else "Too much.") in asking.result().text
 
 
-def test_a_token_that_is_revoked_during_the_wait_gets_no_call(gateway, owner):
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_token_that_is_revoked_during_the_wait_gets_no_call(gateway, owner, stream):
     gateway.define(approval=["refund"])
     gateway.model.script = [calls(REFUND)]
-    asking = gateway.in_background(gateway.agent().say, "Refund A1.")
+    asking = gateway.in_background(gateway.agent(stream=stream).say, "Refund A1.")
     gateway.open_pause()
     tokens.revoke(owner, gateway.token)
     gateway.approve()
-    assert isinstance(asking.exception(), anthropic.APIError)
+    assert isinstance(asking.exception(), anthropic.APIStatusError) and "revoked" in str(asking.exception())
     assert gateway.run.tool_calls == 0
 
 
@@ -176,3 +181,66 @@ def test_a_rate_limit_counts_the_calls_of_one_reply_and_lets_the_first_ones_go(g
     agent = gateway.agent().say("Write to them.")
     assert [args["to"] for _, _, args in agent.calls] == ["a", "b"]
     assert "Ruling 1 holds it" in agent.text
+
+
+@pytest.mark.parametrize("change", ["approval", "revocation"])
+def test_what_changes_while_the_model_writes_binds_the_call_in_its_reply(gateway, owner, change):
+    changed = threading.Event()
+    gateway.model.script = [calls(REFUND, text="One two three").paused(changed, "two")]
+    asking = gateway.in_background(gateway.agent().say, "Refund A1.")
+    eventually(lambda: gateway.model.requests)
+    gateway.define(approval=["refund"]) if change == "approval" else tokens.revoke(owner, gateway.token)
+    changed.set()
+    if change == "approval":
+        pauses.deny(owner, gateway.open_pause())
+    assert asking.result().calls == []
+    assert gateway.run.cost == 140_000
+
+
+def test_a_call_keeps_its_pause_while_everything_is_stopped(gateway, owner, monkeypatch):
+    monkeypatch.setattr(relay, "JUDGE_AGAIN_EVERY", 0.02)
+    gateway.define(approval=["refund"])
+    gateway.model.script = [calls(REFUND)]
+    asking = gateway.in_background(gateway.agent().say, "Refund A1.")
+    gateway.open_pause()
+    runs.stop_everything(owner)
+    assert not wait([asking], 0.3).done
+    runs.resume_everything(owner)
+    gateway.approve()
+    assert names_and_arguments(asking.result()) == [REFUND]
+
+
+def test_a_call_that_nobody_decides_on_in_time_halts_its_run(gateway):
+    gateway.define({"answer_minutes": 0.005}, approval=["refund"])
+    gateway.model.script = [calls(REFUND)]
+    assert gateway.in_background(gateway.agent().say, "Refund A1.").result(8).calls == []
+    assert (gateway.run.reason, Pause.objects.open().count()) == (Reason.UNANSWERED, 0)
+
+
+def test_an_edit_that_the_provider_would_ignore_is_journalled_as_not_made(gateway):
+    gateway.define(approval=["pay"])
+    asks = {"type": "mcp_approval_request", "id": "r", "server_label": "shop", "name": "pay", "arguments": '{"n": 9}'}
+    gateway.model.script = [raw({"id": "resp_1", "status": "completed", "output": [asks]})]
+    asking = gateway.in_background(gateway.post, "/responses", {"model": "gpt", "input": "Pay."})
+    gateway.approve({"n": 1})
+    [note] = asking.result().json()["output"]
+    assert "not made. A person changed its arguments" in note["content"][0]["text"]
+    assert Entry.objects.filter(kind="tool").values_list("state", "starts").get() == ("error", 0)
+
+
+def test_a_stored_reply_that_cannot_be_unsealed_is_asked_for_again(gateway):
+    gateway.define(approval=["refund"])
+    gateway.model.script = [calls(REFUND), says("Never mind.")]
+    agent = give_up_waiting(gateway, run="a")
+    Turn.objects.update(held=Fernet(Fernet.generate_key()).encrypt(b"[]").decode())
+    assert agent.ask().text == "Never mind."
+    assert not Pause.objects.open().exists()
+
+
+def test_erasing_a_person_drops_the_stored_reply_that_names_them(gateway, owner):
+    gateway.define(approval=["refund"])
+    gateway.model.script = [calls(("refund", {"to": "Sample Customer"}))]
+    give_up_waiting(gateway)
+    runs.stop(owner, gateway.run)
+    erasing.erase(owner, ["Sample Customer"])
+    assert Turn.objects.get().held == ""

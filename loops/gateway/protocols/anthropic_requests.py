@@ -76,6 +76,8 @@ def read(body: Json, headers: Mapping[str, str]) -> AgentRequest:
         thinking_tokens=_field(thinking, "budget_tokens", int) or 0,
         reasons=thinking.get("type") != "disabled" and bool(thinking or effort),
         long_cache=prompt.long_cache,
+        trims=any(edit.get("keep") != "all" for edit in _edits(body)),
+        least_window=1_000_000 if "context-1m" in headers.get("anthropic-beta", "") else 0,
         provider_tools=prompt.provider_tools,
         provider_tool_uses=USES_BEFORE_A_PAUSE if prompt.provider_tools & WITHOUT_MAX_USES else MOST_PROVIDER_TOOL_USES,
         output_limit_per_round=True,
@@ -130,9 +132,13 @@ def _refuse_what_has_no_price(body: Json) -> None:
             raise _unpriced(f"The request's '{name}' {why}")
     if body.get("service_tier") not in (None, "auto", "standard_only"):
         raise _unpriced("The request's 'service_tier' has no known price")
-    for edit in _objects((_field(body, "context_management", dict) or {}).get("edits"), "edits"):
+    for edit in _edits(body):
         if not (kind := _field(edit, "type", str) or "").startswith("clear_"):
             raise _unpriced(f"The edit {kind[:60]!r} in 'context_management' is billed apart from the reply")
+
+
+def _edits(body: Json) -> list[Json]:
+    return _objects((_field(body, "context_management", dict) or {}).get("edits"), "edits")
 
 
 def _unpriced(why: str, code: str = "") -> Rejected:

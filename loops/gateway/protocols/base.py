@@ -80,6 +80,10 @@ class AgentRequest:
     """The request asks the model to reason, so it needs a generous output limit."""
     long_cache: bool = False
     """The request asks for cache writes that last an hour, which cost more."""
+    trims: bool = False
+    """The provider may leave parts of the history unread, so its count says nothing of what they take."""
+    least_window: int = 0
+    """The context window that the request asks for, which may be above the model's published one."""
     provider_tools: Collection[str] = ()
     """The tools that the provider would run itself, named without a date, such as `web_search`."""
     provider_tool_uses: int = MOST_PROVIDER_TOOL_USES
@@ -88,6 +92,10 @@ class AgentRequest:
     """The output limit starts afresh after each use."""
     session: str = ""
     """The client's own name for its session, from a header."""
+
+
+class FixedCall(ToolCall):
+    """A call that the provider makes as the model wrote it, once the client agrees. So it cannot carry an edit."""
 
 
 class Answer(NamedTuple):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from loops.gateway.protocols.base import Json, Message, Rejected, Verdict, sent_text
+from loops.gateway.protocols.base import FixedCall, Json, Message, Rejected, Verdict, sent_text
 from loops.gateway.protocols.openai_common import Malformed, Reading, as_text, field, made_up_id, objects, without
 from loops.gateway.protocols.pieces import Attachment
 from loops.providers.messages import ToolCall
@@ -106,7 +106,8 @@ def read_call(item: Json) -> ToolCall:
         case _:
             arguments = {name: value for name, value in without(item, *ENVELOPE).items() if value is not None}
     id = field(item, "call_id", str) or field(item, "id", str)
-    return ToolCall(id=id, name=_call_name(item), arguments=as_text(arguments))
+    form = FixedCall if kind == "mcp_approval_request" else ToolCall
+    return form(id=id, name=_call_name(item), arguments=as_text(arguments))
 
 
 def _call_name(item: Json) -> str:
@@ -119,7 +120,7 @@ def _call_name(item: Json) -> str:
 
 def _edited(item: Json, arguments: Json) -> Json:
     match kind := field(item, "type", str):
-        case "function_call":
+        case "function_call" | "mcp_approval_request":
             return item | {"arguments": as_text(arguments)}
         case "custom_tool_call":
             return item | {"input": as_text(arguments.get("input", ""))}
@@ -148,11 +149,8 @@ def amended(output: Sequence[Json], verdicts: Sequence[Verdict]) -> list[Json]:
     items = []
     for at, item in enumerate(output):
         verdict = verdict_at.get(at, Verdict(send=True))
-        if verdict.send and verdict.arguments is None:
-            items.append(item)
-        # The provider would run an MCP call as the model wrote it, so one that a person edited cannot be sent.
-        elif verdict.send and verdict.arguments is not None and item["type"] != "mcp_approval_request":
-            items.append(_edited(item, verdict.arguments))
+        if verdict.send:
+            items.append(item if verdict.arguments is None else _edited(item, verdict.arguments))
     text, lost_a_call = sent_text("", verdicts), len(items) < len(output)
     if text or lost_a_call:
         note = {
