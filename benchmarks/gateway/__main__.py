@@ -183,7 +183,8 @@ def main() -> None:
                 added_time(direct, rival, consoles, asked.rounds)
                 memory = (f"{each.name} {each.process.memory_info().rss / 1e6:.0f} MB" for each in [rival, *consoles])
                 print(f"\nMemory after that: {', '.join(memory)}.")
-        heading("", *(console.name for console in consoles))
+        if wanted != ["time"]:
+            heading("", *(console.name for console in consoles))
         for measure in (measures[name] for name in measures if name in wanted):
             figures = [measure(console) for console in consoles]
             for what in figures[0]:

@@ -14,7 +14,9 @@ from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import Expression, Field, Model, QuerySet
 from django.db.models.base import ModelState
 
-P, Row, M = ParamSpec("P"), TypeVar("Row"), TypeVar("M", bound=Model)
+P = ParamSpec("P")
+Row = TypeVar("Row")
+M = TypeVar("M", bound=Model)
 
 
 class Argument(Expression):
@@ -110,7 +112,7 @@ def numbered(sql: str) -> str:
 
 def insert(row: M) -> M:
     """Store a new row and return it. Unlike `save`, this sends no signal."""
-    fields, sql = _insert(type(row))
+    fields, sql = _insert(row._meta)
     [(row.pk,)] = execute(sql, [field.get_prep_value(getattr(row, field.attname)) for field in fields])
     row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
     return row
@@ -118,22 +120,22 @@ def insert(row: M) -> M:
 
 def update(row: Model, changes: Mapping[str, Any], only_if_same: str = "") -> None:
     """Write these fields to the object and to its row. With `only_if_same`, a row whose field differs is left alone."""
-    fields, sql = _update(type(row), tuple(changes), only_if_same)
+    fields, sql = _update(row._meta, tuple(changes), only_if_same)
     values = [field.get_prep_value(value) for field, value in zip(fields, changes.values(), strict=True)]
     execute(sql, [*values, row.pk, *([getattr(row, only_if_same)] if only_if_same else [])])
     vars(row).update(changes)
 
 
 @cache
-def _insert(model: Any) -> tuple[list[Any], str]:
-    fields = [field for field in model._meta.fields if field is not model._meta.auto_field]
+def _insert(table: Any) -> tuple[list[Any], str]:
+    fields = [field for field in table.fields if field is not table.auto_field]
     columns, places = ", ".join(f'"{field.column}"' for field in fields), ", ".join(["%s"] * len(fields))
-    return fields, f"INSERT INTO {model._meta.db_table} ({columns}) VALUES ({places}) RETURNING {model._meta.pk.column}"
+    return fields, f"INSERT INTO {table.db_table} ({columns}) VALUES ({places}) RETURNING {table.pk.column}"
 
 
 @cache
-def _update(model: Any, names: tuple[str, ...], only_if_same: str) -> tuple[list[Any], str]:
-    fields = [model._meta.get_field(name) for name in names]
+def _update(table: Any, names: tuple[str, ...], only_if_same: str) -> tuple[list[Any], str]:
+    fields = [table.get_field(name) for name in names]
     sets = ", ".join(f'"{field.column}" = %s' for field in fields)
-    conditions = " AND ".join(f'"{column}" = %s' for column in (model._meta.pk.column, only_if_same) if column)
-    return fields, f"UPDATE {model._meta.db_table} SET {sets} WHERE {conditions}"
+    conditions = " AND ".join(f'"{column}" = %s' for column in (table.pk.column, only_if_same) if column)
+    return fields, f"UPDATE {table.db_table} SET {sets} WHERE {conditions}"

@@ -46,7 +46,7 @@ def token(console, model):
 
 
 @pytest.fixture
-def race(token):
+def race(console, token):
     """Return a function that starts 50 streams, and returns their futures and a list of those that have begun."""
 
     def stream(url, run, number, begun):
@@ -67,6 +67,8 @@ def race(token):
     limits, key = httpx2.Limits(max_keepalive_connections=0), {"Authorization": f"Bearer {token}"}
     with httpx2.Client(headers=key, limits=limits, timeout=60) as client, ThreadPoolExecutor(AGENTS) as agents:
         yield race
+        for process in console.processes:  # After a failure, streams that are still held would never end.
+            process.kill()
 
 
 def ends_of(streams):
