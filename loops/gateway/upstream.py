@@ -74,9 +74,10 @@ class Providers:
                     raise _refusal(provider, response)
                 yield response
         except NEVER_SENT as error:
-            raise ProviderFailed(f"{provider} cannot be reached: {error!r}.", billed=False) from None
+            fix = "If that lasts, an owner should check the model's address in Settings."
+            raise ProviderFailed(f"{provider} cannot be reached: {_in_words(error)}.", fix, billed=False) from None
         except httpx2.HTTPError as error:
-            raise ProviderFailed(f"{provider} broke off its reply: {error!r}.", billed=True) from None
+            raise ProviderFailed(f"{provider} broke off its reply: {_in_words(error)}.", billed=True) from None
         except Declined as error:
             status, cause = status_of(error.error), f"{provider} answered with an error: {shorten(str(error), 2000)}"
             raise ProviderFailed(cause, billed=status in TIMED_OUT, retry=status == 429 or status >= 500) from None
@@ -102,6 +103,12 @@ async def events_of(response: httpx2.Response) -> AsyncGenerator[Event]:
             raise Unreadable(f"It is over {LARGEST_REPLY:,} characters.")
         if event.data:
             yield Event("" if event.event == "message" else event.event, event.data)
+
+
+def _in_words(error: httpx2.HTTPError) -> str:
+    if isinstance(error, httpx2.TimeoutException):
+        return "it was silent for too long"
+    return str(error).rstrip(".") or "the connection was lost"
 
 
 def _refusal(provider: str, response: httpx2.Response) -> ProviderFailed:

@@ -1,5 +1,6 @@
 """A session through the gateway is one run, with each message once and each call charged."""
 
+import socket
 import threading
 from datetime import timedelta
 
@@ -15,7 +16,7 @@ from loops.gateway import sessions
 from loops.ops import retention
 from rulings.people import tokens
 from tests.standins.models import calls, fails, says
-from tests.support.gateway import PROVIDER_KEY, eventually
+from tests.support.gateway import MODELS, PROVIDER_KEY, eventually
 
 HELLO = {"model": "claude", "max_tokens": 1000, "messages": [{"role": "user", "content": "Hello."}]}
 
@@ -235,3 +236,12 @@ def test_empty_headers_are_left_out(gateway):
     gateway.model.script = [says("Hi.")]
     headers = [("x-api-key", gateway.key), ("anthropic-version", "2023-06-01"), *[("anthropic-beta", "")] * 2]
     assert httpx2.post(f"{gateway.url}/v1/messages", json=HELLO, headers=headers).status_code == 200
+
+
+def test_a_provider_that_cannot_be_reached_is_named_in_plain_words_and_costs_nothing(gateway):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        gateway.engine.apply(MODELS.format(url=f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"))
+        answer = gateway.post("/messages", HELLO)
+    assert (answer.status_code, gateway.run.cost) == (502, 0)
+    assert "'claude' cannot be reached" in answer.text and "Error(" not in answer.text
