@@ -162,7 +162,7 @@ def largest_request(console: Loopcourt) -> Figures:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("litellm", type=Path, help="The `litellm` program, in a virtual environment of its own.")
-    parser.add_argument("--rounds", type=int, default=60, help="Of each kind of request.")
+    parser.add_argument("--rounds", type=int, default=40, help="Of each kind of request.")
     parser.add_argument("--streams", type=int, default=200)
     parser.add_argument("--only", choices=["time", "streams", "storage", "largest"], action="append")
     asked = parser.parse_args()

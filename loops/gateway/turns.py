@@ -100,7 +100,7 @@ def _begin(caller: Caller, journal: Journal, session: Session, incoming: Incomin
     turn = Turn(
         session=session,
         entry=entry,
-        follows=earlier and earlier.pk,
+        follows=earlier.pk if earlier else None,
         request_digest=incoming.digest,
         piece_digests="" if incoming.request.trims else " ".join(incoming.piece_digests),
         lease_until=timezone.now() + lease_length(),
