@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from itertools import islice
 
 from django.db.models import QuerySet
 
@@ -13,6 +13,7 @@ from loops.engine.models import Entry, Run
 from loops.engine.values import as_result, digest, safe_text
 from loops.gateway.models import Session, Turn
 from loops.gateway.protocols.base import Message
+from loops.providers.messages import ToolCall
 from rulings.base.database import in_batches
 from rulings.base.prepared import prepared
 from rulings.base.text import sha256_of
@@ -94,23 +95,8 @@ def record_messages(
     journal: Journal, session: Session, messages: Sequence[Message], turn: Turn | None, new_from: int
 ) -> None:
     """Journal the system prompt and the messages after our last reply. Each is named by digest, so is stored once."""
-    ours = set(turn.call_ids if turn else ())
     instructions = [message for message in messages[:new_from] if message.role == "system"]
-    notes = {}
-    for before, message in pairwise([None, *instructions, *messages[new_from:]]):
-        if message.call_id in ours or any(call.id in ours for call in message.calls):
-            continue
-        # A person may say the same twice, so their words are named for where they stand too.
-        where = (
-            None if message.role == "system" else (turn and turn.pk, before and before.role != "system" and before.text)
-        )
-        if text := "\n".join(
-            filter(None, [message.text, *(f"{call.name} {call.arguments}" for call in message.calls)])
-        ):
-            notes[session.path(f"message-{digest(message.role, sha256_of(text), where)[:24]}")] = (
-                NOTES[message.role],
-                text,
-            )
+    notes = {session.path(name): note for name, note in _as_notes([*instructions, *messages[new_from:]], turn)}
     paths = list(notes)[-MOST_NEW_MESSAGES:]
     known = {path for batch in in_batches(paths, 20) for (path,) in _stored_paths(session.run_id, batch)}
     for path in paths:
@@ -118,6 +104,20 @@ def record_messages(
             name, text = notes[path]
             journal.finish(journal.draft(path, Entry.Kind.NOTE, name), Entry.State.DONE, as_result(text))
     _record_topic(session.run, messages)  # The locked copy of the run was read without its input.
+
+
+def _as_notes(messages: Sequence[Message], turn: Turn | None) -> Iterator[tuple[str, tuple[str, str]]]:
+    """Yield a name for each message, with the sort of its note and its text. The turn's own calls have entries."""
+    ours, said_before = set(turn.call_ids if turn else ()), ""
+    for message in messages:
+        calls = [f"{call.name} {call.arguments}" for call in message.calls]
+        text = "\n".join(filter(None, [message.text, *calls]))
+        if text and ours.isdisjoint([message.call_id, *(call.id for call in message.calls)]):
+            # A person may say the same twice, so their words are named for where they stand too.
+            where = None if message.role == "system" else (turn and turn.pk, said_before)
+            yield f"message-{digest(message.role, sha256_of(text), where)[:24]}", (NOTES[message.role], text)
+        if message.role != "system":
+            said_before = message.text
 
 
 def _record_topic(run: Run, messages: Sequence[Message]) -> None:
@@ -144,7 +144,7 @@ def reason_to_halt(run: Run, messages: Sequence[Message]) -> Halt | None:
 
 def _moves_since_a_person_spoke(messages: Sequence[Message]) -> Iterator[stuck.Move]:
     spoke = max((at for at, message in enumerate(messages) if message.role == "user"), default=0)
-    calls = {}
+    calls: dict[str, tuple[ToolCall, str]] = {}
     for at, message in enumerate(messages[spoke:]):
         calls |= {call.id: (call, str(at)) for call in message.calls}
         if message.role == "tool" and message.call_id in calls:

@@ -16,14 +16,16 @@ from loops.gateway import turns, upstream
 from loops.gateway.callers import HALTED, Caller
 from loops.gateway.line import EVENT_STREAM, JSON, Line
 from loops.gateway.protocols.base import Answer, ConvertsStreams, Event, Protocol, Rejected, Unreadable, Verdict
-from loops.gateway.requests import Incoming, parse_body
+from loops.gateway.requests import MOST_MESSAGES, Incoming, parse_body
 from loops.gateway.threads import in_thread
 from loops.gateway.turns import OpenTurn, Outcome
 from loops.gateway.upstream import ProviderFailed, Providers
 from loops.gateway.watching import Watched, Watcher
 from loops.providers.messages import Reply
+from rulings.base import formats
 
 LONGEST_WAIT_FOR_MONEY = 120  # Seconds. No byte can be sent meanwhile, since the answer's status is not known yet.
+LONGEST_REPLY = 3600  # Seconds. Endless pings, or an agent that stops reading, must not keep money reserved for ever.
 JUDGE_AGAIN_EVERY = 10  # Seconds. A decision is noticed sooner, but a new ruling is not.
 HUNG_UP = "The agent hung up before the reply was whole."
 
@@ -173,6 +175,8 @@ class Relay:
     def _begin(self, raw: bytes) -> OpenTurn | Blocked:
         body = parse_body(raw)
         request = self.protocol.read_request(body, self.line.headers)
+        if len(request.messages) > MOST_MESSAGES:
+            raise Rejected(f"The request has more than {MOST_MESSAGES:,} messages.", "Shorten its history.", status=413)
         model = self.caller.model_named(request.model, self.protocol)
         incoming = Incoming(self.protocol, body, self.line.headers, request, model)
         if request.streams:
@@ -207,7 +211,7 @@ class Relay:
                 return await self.reply.receive(response)
 
         watched = Watched(open_turn.turn, cut, lambda: self.reply.text)
-        with anyio.CancelScope() as asking, self.watcher.watching(watched):
+        with anyio.move_on_after(LONGEST_REPLY) as asking, self.watcher.watching(watched):
             try:
                 return await ask(open_turn.body, headers)
             except ProviderFailed as failure:
@@ -215,8 +219,8 @@ class Relay:
                 if not (second := cost_nothing and self.protocol.second_try(open_turn.body, headers, failure.cause)):
                     raise
             return await ask(to_json(second[0]), second[1])
-        assert stops[0]
-        raise stops[0]
+        too_slow = ProviderFailed(f"The reply was not whole after {formats.duration(LONGEST_REPLY)}.", billed=True)
+        raise next(filter(None, stops), too_slow)
 
     async def _wait_for_verdicts(self, open_turn: OpenTurn, reply: Reply, outcome: Outcome) -> Sequence[Verdict]:
         while isinstance(outcome, Blocked):

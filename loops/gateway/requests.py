@@ -19,6 +19,7 @@ from loops.providers.spec import OUTPUT_ALLOWANCES, ModelSpec
 from rulings.base.formats import to_nano
 
 LARGEST_REQUEST = 50_000_000  # Bytes. No provider takes more.
+MOST_MESSAGES = 100_000  # As at Anthropic.
 LARGEST_CONTEXT = 2_000_000  # Tokens, for a model whose own window is not published.
 TOKENS_OF_A_PROVIDER_TOOL = 30_000  # What one use may add to the prompt. No provider states a bound.
 ROOM_TO_ANSWER = 1024  # Tokens beyond a thinking budget.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from cryptography.fernet import InvalidToken
@@ -213,8 +214,8 @@ def _send(open_turn: OpenTurn, reply: Reply, outcome: Sequence[Verdict] | Reject
 def _charge(caller: Caller, open_turn: OpenTurn, answer: Answer) -> Charge | None:
     assert open_turn.quote
     charge, listed = charge_for(open_turn.quote.model, answer.reply.usage), caller.terms.provider_tools
-    dearest = max(listed.values(), default=None)  # A reply may name a tool otherwise than its request did.
-    fees = sum(to_nano(listed.get(tool, dearest)) * uses for tool, uses in answer.provider_tool_uses.items() if listed)
+    dearest = max(listed.values(), default=Decimal(0))  # A reply may name a tool otherwise than its request did.
+    fees = sum(to_nano(listed.get(tool, dearest)) * uses for tool, uses in answer.provider_tool_uses.items())
     return charge and charge._replace(usd=charge.usd + fees)
 
 

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from loops.engine import runs
 from loops.engine.models import Body, Entry, Reason, Run, State
-from loops.gateway import sessions
+from loops.gateway import relay, sessions
 from loops.ops import retention
 from rulings.people import tokens
 from tests.standins.models import calls, fails, says
@@ -106,6 +106,7 @@ def test_a_run_at_its_limit_goes_on_when_it_is_resumed(gateway):
     ("change", "status", "words"),
     [
         ({"model": "other"}, 400, "one of: claude (stand-in). An owner"),
+        ({"messages": HELLO["messages"] * 100_001}, 413, "100,000 messages"),
         ({"model": "gpt"}, 400, "does not translate"),
         ({"max_tokens": 9000, "thinking": {"type": "enabled", "budget_tokens": 8000}}, 400, "max_output_tokens"),
         ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, 400, "provider_tools"),
@@ -153,6 +154,13 @@ def test_a_stream_that_is_cut_stays_charged_at_its_reservation(gateway, by):
     assert gateway.run.cost == entry.cost == entry.reserved_usd > 0
     assert gateway.run.reserved_usd == 0
     assert by == "provider" or gateway.model.hung_up.wait(5)
+
+
+def test_a_stream_that_never_ends_is_cut_so_that_its_money_is_not_reserved_for_ever(gateway, monkeypatch):
+    monkeypatch.setattr(relay, "LONGEST_REPLY", 1)
+    gateway.model.script = [says("One two three").paused(threading.Event())]
+    assert "was not whole" in gateway.post("/messages", HELLO | {"stream": True}).text
+    assert gateway.run.reserved_usd == 0 < gateway.run.cost
 
 
 def test_counting_tokens_and_listing_models_open_no_run(gateway):
