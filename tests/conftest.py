@@ -18,6 +18,7 @@ from loops.sales.venues import enriching
 from loops.tools import catalog, files
 from rulings.law import book, guards
 from rulings.people.models import Role, User
+from rulings.workspace import secrets
 from tests.standins.github import github  # noqa: F401
 from tests.standins.mail_provider import mail_provider  # noqa: F401
 from tests.standins.models import ModelServer
@@ -95,6 +96,12 @@ def home(settings, tmp_path):
     settings.LOOPCOURT_HOME = tmp_path / "home"
     (settings.LOOPCOURT_HOME / "tools").mkdir(parents=True)
     return settings.LOOPCOURT_HOME
+
+
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """Forget each test's secrets afterwards, or a later test would find its own text redacted."""
+    monkeypatch.setattr(secrets, "_known_values", set(secrets._known_values))
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from itertools import islice
 
 from django.db.models import QuerySet
@@ -32,7 +33,8 @@ UNSEEN = re.compile(r"\[(image|document|file)\]")
 
 def reply_digest(message: Message) -> str:
     """Return what a reply has in common with itself when a client sends it back. Clients tidy arguments and spaces."""
-    return sha256_of(message.calls[0].id if message.calls else "".join(message.text.split()))
+    known_by = message.calls[0].id if message.calls else message.text
+    return sha256(known_by.encode(errors="replace").translate(None, b" \t\r\n")).hexdigest()
 
 
 def thread_before(messages: Sequence[Message], end: int) -> str:

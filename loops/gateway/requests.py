@@ -59,10 +59,8 @@ class Incoming:
 
     def as_call(self, terms: GatewayTerms, earlier: Turn | None) -> ModelCall:
         """Describe the request to admission. `earlier` is the turn whose reply it continues."""
-        reading, fees = (
-            self._most_input_tokens(earlier),
-            [self._fee(terms, name) for name in self.request.provider_tools],
-        )
+        reading = self._most_input_tokens(earlier)
+        fees = [self._fee(terms, name) for name in self.request.provider_tools]
         uses = self.request.provider_tool_uses if fees else 0
         return ModelCall(
             sum(reading + use * TOKENS_OF_A_PROVIDER_TOOL for use in range(uses + 1)),  # Each round reads all again.

@@ -137,10 +137,8 @@ def _how_it_exited(code: int | None) -> str:
 
 def give_up_on_calls(run: Run, under: str = "agent") -> None:
     """Stop waiting for the tool calls of a session that is over. A result that comes after all still finishes one."""
-    out = (
-        Entry.objects.filter(run=run, kind=Entry.Kind.TOOL, state=Entry.State.STARTED).under(under).exclude(path=under)
-    )
-    out.update(state=Entry.State.UNKNOWN, remark=NO_RESULT)
+    out = Entry.objects.filter(run=run, kind=Entry.Kind.TOOL, state=Entry.State.STARTED).under(under)
+    out.exclude(path=under).update(state=Entry.State.UNKNOWN, remark=NO_RESULT)
     transitions.withdraw_pauses(run, under)
 
 

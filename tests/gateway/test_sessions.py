@@ -106,7 +106,6 @@ def test_a_run_at_its_limit_goes_on_when_it_is_resumed(gateway):
     ("change", "status", "words"),
     [
         ({"model": "other"}, 400, "one of: claude (stand-in). An owner"),
-        ({"messages": HELLO["messages"] * 100_001}, 413, "100,000 messages"),
         ({"model": "gpt"}, 400, "does not translate"),
         ({"max_tokens": 9000, "thinking": {"type": "enabled", "budget_tokens": 8000}}, 400, "max_output_tokens"),
         ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, 400, "provider_tools"),
@@ -117,6 +116,12 @@ def test_what_cannot_be_priced_is_refused_and_leaves_no_run(gateway, change, sta
     assert (answer.status_code, answer.json()["type"]) == (status, "error")
     assert words in answer.json()["error"]["message"]
     assert not Run.objects.exists() and not gateway.model.requests
+
+
+def test_a_history_of_too_many_messages_is_refused(gateway, monkeypatch):
+    monkeypatch.setattr(relay, "MOST_MESSAGES", 3)
+    answer = gateway.post("/chat/completions", {"model": "gpt", "messages": HELLO["messages"] * 4})
+    assert (answer.status_code, Run.objects.count()) == (413, 0)
 
 
 def test_only_a_live_gateway_token_is_let_in(gateway, owner):

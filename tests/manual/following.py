@@ -81,9 +81,12 @@ class Reader:
         self.address = self.console.ready(self.console.spawn("serve", "--port", "0"))["url"]
         self.console.forked = True
 
+    def activated(self, env):
+        """Return the environment of a reader whose virtualenv is active, so that `python` has the packages."""
+        return env | {"PATH": f"{self.console.executable.parent}:{env['PATH']}"}
+
     def shell(self, line):
-        env = self.console.env | self.variables
-        env["PATH"] = f"{self.console.executable.parent}:{env['PATH']}"
+        env = self.activated(self.console.env | self.variables)
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         done = subprocess.run(["sh", "-c", line], cwd=self.console.folder, env=env, timeout=PATIENCE, **streams)
         assert done.returncode == 0, done.stdout.decode()
@@ -92,7 +95,7 @@ class Reader:
     def loopcourt(self, words):
         console = self.console
         out, err = console.folder / "out", console.folder / "err"
-        console.forks.start(words, console.env, console.folder, out, err).wait(PATIENCE)
+        console.forks.start(words, self.activated(console.env), console.folder, out, err).wait(PATIENCE)
         assert "Traceback" not in err.read_text(), err.read_text()
         if offered := re.search(r"--digest (\w+)", out.read_text()):
             self.digest = offered[1]
