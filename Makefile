@@ -21,9 +21,8 @@ quick: fast-lint
 
 test: lint on-sqlite $(if $(TEST_DATABASE_URL),on-postgresql)
 
-# Three processes keep two cores busy, since many tests wait on a server, a lease or a browser.
 on-sqlite: .venv/has-tools
-	$(APART) $(BIN)/pytest -n 3 --dist worksteal
+	$(APART) $(BIN)/pytest -n 2 --dist worksteal
 
 on-postgresql: .venv/has-tools
 	@echo "On PostgreSQL and Redis."
