@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.gateway import servers
 from benchmarks.gateway.agent import TOOLS, Agent, chance, conversation, result_of, text
 from benchmarks.gateway.provider import SLOW_REPLY
-from benchmarks.gateway.servers import Loopcourt, Server
+from benchmarks.gateway.servers import DEFINITIONS, RULINGS, Loopcourt, Server
 from tests.support.processes import wait_until
 
 WARM_UP = 5  # Requests that are not counted.
@@ -177,7 +177,7 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory()))
         direct, address = (stack.enter_context(start(folder)) for start in (servers.provider, servers.postgresql))
-        consoles = [stack.enter_context(servers.loopcourt(folder, url)) for url in ("", address)]
+        consoles = [stack.enter_context(servers.loopcourt(folder, DEFINITIONS, RULINGS, url)) for url in ("", address)]
         if "time" in wanted:
             with servers.litellm(folder, asked.litellm.absolute()) as rival:
                 added_time(direct, rival, consoles, asked.rounds)

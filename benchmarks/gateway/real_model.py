@@ -1,7 +1,7 @@
 """The gateway in front of a real model: `python -m benchmarks.gateway.real_model http://127.0.0.1:8080`.
 
 The server must speak all three protocols and need no key, as llama.cpp's does. The official packages send each prompt
-to it directly and through a console. This exits with 1 if the two differ in any way that no ruling asked for.
+to it directly and through a console. This exits with 1 if the two differ, unless a call had to be withheld.
 """
 
 import json
@@ -16,7 +16,7 @@ from anthropic import Anthropic
 from openai import OpenAI
 from openai.lib.streaming.chat import ChatCompletionStreamState
 
-from benchmarks.serving import Owner, running
+from benchmarks.gateway import servers
 from tests.support.processes import Console
 
 PARAMETERS = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
@@ -89,9 +89,10 @@ def messages(url: str, key: str, history: list[Any], most: int, stream: bool) ->
 PROTOCOLS = {"Chat Completions": chat_completions, "Responses": responses, "Messages": messages}
 
 
-def check(ask: Callable[..., Reply], stream: bool, console: Console, urls: list[str]) -> Iterator[tuple[str, bool]]:
+def check(
+    ask: Callable[..., Reply], stream: bool, console: Console, urls: list[str], keys: dict[str, str]
+) -> Iterator[tuple[str, bool]]:
     """Yield the name of each case, and whether the gateway did what it should."""
-    keys = {loop: console.call("tokens", "make", "check", "--loop", loop)["token"] for loop in ("free", "ruled")}
 
     def both(loop: str, prompt: str, most: int, *later: Any) -> tuple[Reply, Reply, bool]:
         history = [{"role": "user", "content": prompt}, *later]
@@ -99,38 +100,35 @@ def check(ask: Callable[..., Reply], stream: bool, console: Console, urls: list[
         cost = (direct.tokens[0] * PRICE["input"] + direct.tokens[1] * PRICE["output"]) * 1000
         return direct, relayed, console.query(LAST_MODEL_CALL)[0] == (*direct.tokens, cost)
 
-    direct, relayed, charged = both("free", WORDS, 12)
+    direct, relayed, charged = both("agent", WORDS, 12)
     yield "Words", charged and bool(direct.text) and relayed[:3] == direct[:3]
-    direct, relayed, charged = both("free", CALL, 48)
+    direct, relayed, charged = both("agent", CALL, 48)
     yield "A call", charged and bool(direct.calls) and relayed[:3] == direct[:3]
-    direct, relayed, charged = both("free", CALL, 4, *relayed.history)
+    direct, relayed, charged = both("agent", CALL, 4, *relayed.history)
     one_run = console.query(f"{LAST_RUN} ORDER BY id") == [("model", "done"), ("tool", "done"), ("model", "done")]
     yield "Its result", charged and one_run and relayed[:3] == direct[:3]
     direct, relayed, charged = both("ruled", CALL, 48)
     yield "A forbidden call", charged and bool(direct.calls) and not relayed.calls and RULING["text"] in relayed.text
-    direct, relayed, charged = both("free", CALL, 18)
+    direct, relayed, charged = both("agent", CALL, 18)
     yield "A call cut short", charged and bool(direct.calls) and not relayed.calls and "not made" in relayed.text
 
 
-def define(console: Console, url: str) -> None:
+def definitions(url: str) -> list[dict[str, Any]]:
     addresses = {"openai": f"{url}/v1", "anthropic": url}
     models = [{"name": name, "model": f"{name}:local", "base_url": address} for name, address in addresses.items()]
-    loops = [{"kind": "loop", "name": name, "gateway": {"models": list(addresses)}} for name in ("free", "ruled")]
-    definitions = [*({"kind": "model", "price": PRICE} | model for model in models), *loops]
-    console.apply("\n---\n".join(map(json.dumps, definitions)))
-    (console.folder / "ruling.yaml").write_text(json.dumps(RULING))
-    console.call("rulings", "add", "ruling.yaml")
+    loops = [{"kind": "loop", "name": name, "gateway": {"models": list(addresses)}} for name in ("agent", "ruled")]
+    return [*({"kind": "model", "price": PRICE} | model for model in models), *loops]
 
 
 @click.command()
 @click.argument("url")
 def main(url: str) -> None:
     faults = 0
-    with TemporaryDirectory() as folder, running(console := Console(Path(folder)), "serve", "--port", "0") as (_, said):
-        Owner(said)
-        define(console, url)
+    with TemporaryDirectory() as folder, servers.loopcourt(Path(folder), definitions(url), [RULING]) as server:
+        console, urls = server.console, [url, f"http://127.0.0.1:{server.port}/gateway"]
+        keys = {"agent": server.key, "ruled": console.call("tokens", "make", "check", "--loop", "ruled")["token"]}
         for (name, ask), stream in product(PROTOCOLS.items(), [False, True]):
-            cases = dict(check(ask, stream, console, [url, f"{said['url']}/gateway"]))
+            cases = dict(check(ask, stream, console, urls, keys))
             wrong = [case for case, is_right in cases.items() if not is_right]
             print(
                 f"{name}{', streamed' * stream}: {len(cases) - len(wrong)} of {len(cases)} right.", *wrong, flush=True

@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -142,9 +142,17 @@ def ruling(number: int) -> dict[str, Any]:
     return {"text": f"Sample ruling {number}.", "rule": rules[number % 5]}
 
 
+RULINGS = [ruling(number) for number in range(20)]
+
+
 @contextmanager
-def loopcourt(folder: Path, database_url: str = "") -> Iterator[Loopcourt]:
-    """Start `loopcourt serve`, which has the worker and the scheduler in the same process as the gateway."""
+def loopcourt(
+    folder: Path, definitions: Sequence[Any], rulings: Sequence[Any], database_url: str = ""
+) -> Iterator[Loopcourt]:
+    """Start `loopcourt serve`, which has the worker and the scheduler in the same process as the gateway.
+
+    Its key is for the loop `agent`, which the definitions must have.
+    """
     name = "PostgreSQL" if database_url else "SQLite"
     (folder / name).mkdir()
     console = Console(folder / name)
@@ -152,9 +160,10 @@ def loopcourt(folder: Path, database_url: str = "") -> Iterator[Loopcourt]:
     console.env["SAMPLE_KEY"] = Server.key
     with running(console, "serve", "--port", "0") as (process, said):
         owner = Owner(said)
-        console.apply("\n---\n".join(map(json.dumps, DEFINITIONS)))
-        (console.folder / "rulings.yaml").write_text("\n---\n".join(json.dumps(ruling(each)) for each in range(20)))
-        assert len(console.call("rulings", "add", "rulings.yaml")) == 20
+        console.apply("\n---\n".join(map(json.dumps, definitions)))
+        (console.folder / "rulings.yaml").write_text("\n---\n".join(map(json.dumps, rulings)))
+        console.call("rulings", "add", "rulings.yaml")
+        assert len(console.call("rulings", "list")) == len(rulings)
         token = console.call("tokens", "make", "benchmark", "--loop", "agent")["token"]
         port = int(said["url"].rpartition(":")[2])
         yield Loopcourt(name, port, process, "/gateway/v1/chat/completions", token, console=console, owner=owner)
